@@ -1,0 +1,204 @@
+//! Dates and times in their usual spellings.
+
+use anyhow::{Result, bail};
+use jiff::civil::{Date, Time};
+
+/// What a label says. At least one of `date` and `time` is there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Moment {
+    pub date: Option<Date>,
+    pub time: Option<Time>,
+    /// Seconds east of UTC.
+    pub offset: Option<i32>,
+}
+
+impl Moment {
+    /// Nanoseconds from an arbitrary start: equal for two spellings of one moment.
+    pub fn rank(self) -> i128 {
+        let clock = self
+            .date
+            .unwrap_or(Date::ZERO)
+            .to_datetime(self.time.unwrap_or(Time::MIN));
+        let elapsed = clock.duration_since(Date::ZERO.to_datetime(Time::MIN));
+        elapsed.as_nanos() - i128::from(self.offset.unwrap_or(0)) * 1_000_000_000
+    }
+}
+
+pub enum Reading {
+    Moments(Vec<Moment>),
+    /// The position of a label that is no date or time.
+    NotADate(usize),
+}
+
+/// Reads all labels in one order of day and month, which they must settle between them.
+/// `place` says where a label was found.
+pub fn read_all(labels: &[&str], place: impl Fn(usize) -> String) -> Result<Reading> {
+    let mut readings = Vec::new();
+    for (position, label) in labels.iter().enumerate() {
+        match parse(label) {
+            Some(both) if both != [None, None] => readings.push(both),
+            _ => return Ok(Reading::NotADate(position)),
+        }
+    }
+    const FIX: &str = "write the dates as year-month-day, such as 2024-01-31";
+    let misfit = |order: usize| readings.iter().position(|both| both[order].is_none());
+    let order = match (misfit(0), misfit(1)) {
+        (Some(a), Some(b)) => bail!(
+            "{}: {:?} has the month first, but {:?} the day; {FIX}",
+            place(a),
+            labels[a],
+            labels[b]
+        ),
+        (Some(_), None) => 1,
+        (None, Some(_)) => 0,
+        (None, None) => match readings.iter().position(|both| both[0] != both[1]) {
+            Some(at) => bail!(
+                "{}: {:?} may have the day or the month first; {FIX}",
+                place(at),
+                labels[at]
+            ),
+            None => 0,
+        },
+    };
+    Ok(Reading::Moments(
+        readings.iter().filter_map(|both| both[order]).collect(),
+    ))
+}
+
+/// The label read with the day first, and with the month first.
+fn parse(label: &str) -> Option<[Option<Moment>; 2]> {
+    let (date, time, offset) = match label.split_once(':') {
+        Some((before, _)) => {
+            let date = before.trim_end_matches(|c: char| c.is_ascii_digit());
+            let (time, offset) = parse_time(&label[date.len()..])?;
+            (date.trim_end_matches(['T', ' ', ',']), Some(time), offset)
+        }
+        None => (label, None, None),
+    };
+    if date.is_empty() {
+        return time.map(|_| {
+            [Some(Moment {
+                date: None,
+                time,
+                offset,
+            }); 2]
+        });
+    }
+    Some(parse_date(date).map(|date| date.map(|_| Moment { date, time, offset })))
+}
+
+fn parse_time(text: &str) -> Option<(Time, Option<i32>)> {
+    let text = text.replace(char::is_whitespace, "").to_uppercase();
+    let (clock, zone) = text.split_at(text.find(['Z', 'U', '+', '-']).unwrap_or(text.len()));
+    let offset = match zone {
+        "" => None,
+        "Z" | "UTC" => Some(0),
+        _ => {
+            let parse = |format| jiff::fmt::strtime::parse(format, zone).ok()?.offset();
+            Some(
+                ["%:z", "%z", "%:::z"]
+                    .into_iter()
+                    .find_map(parse)?
+                    .seconds(),
+            )
+        }
+    };
+    let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p"];
+    let time = formats
+        .into_iter()
+        .find_map(|format| Time::strptime(format, clock).ok())?;
+    Some((time, offset))
+}
+
+fn parse_date(text: &str) -> [Option<Date>; 2] {
+    let mut parts: Vec<&str> = text
+        .split(['-', '/', '.', ',', ' '])
+        .filter(|part| !part.is_empty())
+        .collect();
+    let is_word = |part: &str| part.starts_with(char::is_alphabetic);
+    if matches!(parts[..], [month, year] if is_word(month) && year.len() == 4) {
+        parts.insert(0, "1");
+    }
+    let [first, second, third] = parts[..] else {
+        return [None; 2];
+    };
+    let date = |year: &str, month: &str, day: &str| {
+        let year_format = match year.len() {
+            4 => "%Y",
+            // Without slashes, a month's name or padding, `1.2.10` is likelier a code than a date.
+            2 if text.contains('/') || text.len() >= 8 => "%y",
+            _ => return None,
+        };
+        let spaced = format!("{year} {month} {day}");
+        let parse =
+            |month_format| Date::strptime(format!("{year_format} {month_format} %d"), &spaced).ok();
+        ["%m", "%b", "%B"].into_iter().find_map(parse)
+    };
+    if is_word(first) {
+        [date(third, first, second); 2]
+    } else if first.len() == 4 {
+        [date(first, second, third); 2]
+    } else if is_word(second) || text.contains('.') {
+        [date(third, second, first); 2]
+    } else {
+        [date(third, second, first), date(third, first, second)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::assert_fails;
+    use super::*;
+
+    fn ranks(labels: &[&str]) -> Result<Vec<i128>> {
+        match read_all(labels, |at| format!("label {at}"))? {
+            Reading::Moments(moments) => Ok(moments.into_iter().map(Moment::rank).collect()),
+            Reading::NotADate(at) => bail!("no date: {}", labels[at]),
+        }
+    }
+
+    #[test]
+    fn spellings_of_one_moment_agree() {
+        let expected = ranks(&["2024-01-31T14:05:00"]).unwrap();
+        for label in [
+            "2024/1/31 14:05",
+            "31.01.2024 14:05:00.000",
+            "31/01/24 14:05",
+            "1/31/2024 2:05 pm",
+            "31-Jan-2024 14:05",
+            "January 31, 2024, 2:05:00 PM",
+            "2024-01-31T14:05:00Z",
+            "2024-01-31 15:05:00+01:00",
+            "2024-01-31 09:05:00-05",
+        ] {
+            assert_eq!(ranks(&[label]).unwrap(), expected, "{label}");
+        }
+    }
+
+    #[test]
+    fn the_column_settles_day_and_month() {
+        let first = |labels| ranks(labels).unwrap()[0];
+        assert_eq!(first(&["01/02/2024", "13/02/2024"]), first(&["Feb 2024"]));
+        assert_eq!(first(&["01/02/2024", "02/13/2024"]), first(&["2024-01-02"]));
+        assert_fails(
+            ranks(&["01/01/2024", "01/02/2024"]),
+            "label 1: \"01/02/2024\" may have",
+        );
+        assert_fails(ranks(&["13/02/2024", "02/13/2024"]), "has the month first");
+    }
+
+    #[test]
+    fn codes_are_not_dates() {
+        for label in [
+            "2023/24",
+            "1.2.10",
+            "D2",
+            "2024-02-30",
+            "25:00",
+            "a:b",
+            "é:",
+        ] {
+            assert_fails(ranks(&[label]), "no date");
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Keeps text from running as a formula when our CSV is opened in a spreadsheet.
+
+use std::borrow::Cow;
+
+use super::number;
+
+pub fn guard(text: &str) -> Cow<'_, str> {
+    if needs_guard(text) {
+        format!("'{text}").into()
+    } else {
+        text.into()
+    }
+}
+
+/// The inverse of [`guard`].
+pub fn unguard(text: &str) -> &str {
+    text.strip_prefix('\'')
+        .filter(|rest| needs_guard(rest))
+        .unwrap_or(text)
+}
+
+/// Text that only looks guarded is guarded too, or reading it back would drop its apostrophe.
+fn needs_guard(text: &str) -> bool {
+    let bare = text.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
+    bare.starts_with(['=', '+', '-', '@']) && text != "-" && number::parse_either(text).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formulas_are_guarded_and_come_back() {
+        for text in ["=1+1", "@SUM(A1)", "-2+3", "+cmd", "'=x", "'-3", "\t=1"] {
+            assert_eq!(guard(text), format!("'{text}"));
+            assert_eq!(unguard(&guard(text)), text);
+        }
+    }
+
+    #[test]
+    fn numbers_and_words_are_left_alone() {
+        for text in ["-3", "-1,5", "+2e-3", "a=b", "'tis", "-", ""] {
+            assert_eq!((&*guard(text), unguard(text)), (text, text));
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A table's columns as numbers. One cell can be ambiguous (`1,234`), so a column is judged whole.
+
+use anyhow::{Result, anyhow, bail};
+
+use super::number::{self, DecimalMark};
+use super::table::{Table, quoted};
+
+/// How many rows are searched for the decimal mark of the table as a whole.
+const MARK_SAMPLE_ROWS: usize = 10_000;
+
+impl Table {
+    /// Finite numbers, and NaN where the value is missing.
+    pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
+        let mark = self.column_mark(column)?;
+        let sentinels: Vec<f64> = self
+            .sentinels
+            .iter()
+            .filter_map(|text| number::parse_either(text))
+            .collect();
+        let mut values = Vec::with_capacity(self.rows());
+        for (row, cell) in self.cells(column).enumerate() {
+            values.push(match number::parse(cell, mark) {
+                Some(value) if !sentinels.contains(&value) => value,
+                Some(_) => f64::NAN,
+                None if self.is_missing(row, column) => f64::NAN,
+                None => bail!(self.not_a_number(row, column)),
+            });
+        }
+        Ok(values)
+    }
+
+    /// False for a column of text. Mostly numbers with a stray word is an error, since a typing
+    /// slip would otherwise turn a measurement into categories.
+    pub fn is_numeric(&self, column: usize) -> Result<bool> {
+        let (mut present, mut number_like, mut first_word) = (0, 0, None);
+        for row in (0..self.rows()).filter(|&row| !self.is_missing(row, column)) {
+            let cell = self.cell(row, column);
+            present += 1;
+            if number::parse_either(cell).is_some() {
+                number_like += 1;
+            } else {
+                first_word.get_or_insert(row);
+                let bare = cell.trim_matches(['$', '€', '£', '%', '(', ')', '-', ' ', '\u{a0}']);
+                number_like += usize::from(number::parse_either(bare).is_some());
+            }
+        }
+        match first_word {
+            Some(row) if 2 * number_like > present => Err(anyhow!(
+                "{}. If the column holds categories, name it in --categorical",
+                self.not_a_number(row, column)
+            )),
+            _ => Ok(first_word.is_none()),
+        }
+    }
+
+    /// Whether the cell is blank, `NA` or the like, or one of the `--na` values.
+    pub fn is_missing(&self, row: usize, column: usize) -> bool {
+        let cell = self.cell(row, column);
+        let matches = |sentinel: &String| {
+            sentinel.eq_ignore_ascii_case(cell)
+                || number::parse_either(sentinel)
+                    .is_some_and(|value| number::parse_either(cell) == Some(value))
+        };
+        number::is_missing_word(cell) || self.sentinels.iter().any(matches)
+    }
+
+    fn not_a_number(&self, row: usize, column: usize) -> String {
+        let cell = self.cell(row, column);
+        let (place, value) = (self.place(row, column), quoted(cell));
+        if number::parse_either(cell).is_some() {
+            format!(
+                "{place}: {value} has another decimal mark than the numbers above it; use one throughout"
+            )
+        } else {
+            format!(
+                "{place}: {value} is not a finite number; write a plain number, or pass --na {value} if it means missing"
+            )
+        }
+    }
+
+    fn column_mark(&self, column: usize) -> Result<DecimalMark> {
+        let present = || {
+            (0..self.rows()).filter(|&row| {
+                self.cell(row, column).contains(['.', ',']) && !self.is_missing(row, column)
+            })
+        };
+        if let Some(mark) = present().find_map(|row| number::mark_shown_by(self.cell(row, column)))
+        {
+            return Ok(mark);
+        }
+        let Some(row) =
+            present().find(|&row| number::parse_either(self.cell(row, column)).is_some())
+        else {
+            return Ok(DecimalMark::Point);
+        };
+        let cell = self.cell(row, column);
+        let as_decimal = if cell.contains(',') {
+            DecimalMark::Comma
+        } else {
+            DecimalMark::Point
+        };
+        match self.shown_mark() {
+            // A file with commas between its cells does not group thousands with points.
+            _ if self.separator == b',' && as_decimal == DecimalMark::Point => Ok(as_decimal),
+            Some(mark) => Ok(mark),
+            None if as_decimal == self.customary_mark() => Ok(as_decimal),
+            None => bail!(
+                "{}: {} may have three decimals or a thousands separator; save the column \
+                 without thousands separators, or with another number of decimals",
+                self.place(row, column),
+                quoted(cell)
+            ),
+        }
+    }
+
+    /// The mark in which to write numbers beside this table's own.
+    pub(super) fn decimal_mark(&self) -> DecimalMark {
+        self.shown_mark().unwrap_or(self.customary_mark())
+    }
+
+    /// The mark that most columns show beyond doubt.
+    fn shown_mark(&self) -> Option<DecimalMark> {
+        let shown = |column| {
+            self.cells(column)
+                .take(MARK_SAMPLE_ROWS)
+                .find_map(number::mark_shown_by)
+        };
+        let marks: Vec<DecimalMark> = self.columns().filter_map(shown).collect();
+        [DecimalMark::Point, DecimalMark::Comma]
+            .into_iter()
+            .find(|mark| 2 * marks.iter().filter(|&other| other == mark).count() > marks.len())
+    }
+
+    fn customary_mark(&self) -> DecimalMark {
+        if self.separator == b';' {
+            DecimalMark::Comma
+        } else {
+            DecimalMark::Point
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{assert_fails, table};
+    use super::*;
+
+    #[test]
+    fn missing_values_and_sentinels() {
+        let text = b"k;v\na;NA\nb;\nc;-999,0\nd;BDL\ne;2,5\n";
+        let table = Table::parse("t.csv".as_ref(), text, &["-999".into(), "bdl".into()]).unwrap();
+        assert_eq!(
+            format!("{:?}", table.numbers(1).unwrap()),
+            "[NaN, NaN, NaN, NaN, 2.5]"
+        );
+        assert!(table.is_numeric(1).unwrap());
+        assert!(!table.is_numeric(0).unwrap());
+    }
+
+    #[test]
+    fn the_decimal_mark_comes_from_the_column_then_the_table() {
+        let first = |text| table(text).numbers(0).map(|values| values[0]);
+        assert_eq!(first("a;b\n1.234;x\n2,5;y\n").unwrap(), 1234.0);
+        assert_eq!(first("a;b\n1.234;0,5\n").unwrap(), 1234.0);
+        assert_eq!(first("a;b\n1.234;0.5\n").unwrap(), 1.234);
+        assert_eq!(first("a;b\n1,234;x\n").unwrap(), 1.234);
+        assert_eq!(first("a,b\n1.234,\"1,2\"\n").unwrap(), 1.234);
+        assert_fails(
+            first("a;b\n1.234;x\n"),
+            "three decimals or a thousands separator",
+        );
+        assert_fails(first("a;b\n1.5;x\n2,5;y\n"), "another decimal mark");
+    }
+
+    #[test]
+    fn a_stray_word_is_an_error() {
+        let table = table("a,b,c\n1,5%,inf\n2,6%,1\n3o,7%,2\n");
+        assert_fails(table.is_numeric(0), r#"line 4, column "a": "3o" is not"#);
+        assert_fails(table.is_numeric(1), "--categorical");
+        assert_fails(table.numbers(2), r#""inf" is not a finite number"#);
+    }
+}

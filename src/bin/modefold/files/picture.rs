@@ -1,0 +1,205 @@
+//! PNG and JPEG images as arrays.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use image::codecs::jpeg::JpegEncoder;
+use image::codecs::png::PngEncoder;
+use image::{ColorType, DynamicImage, ImageDecoder, ImageEncoder, ImageFormat, ImageReader};
+use ndarray::{ArrayD, ArrayViewD};
+
+use super::atomic;
+use super::element::Element;
+use super::kind::extension;
+
+const MAX_IMAGE_PIXELS: u64 = 100_000_000;
+const JPEG_QUALITY: u8 = 95;
+
+/// Height x width for grey, else height x width x channels, upright; and `U8` or `U16`.
+pub fn read(path: &Path) -> Result<(ArrayD<f32>, Element)> {
+    let (image, _) = decode(path)?;
+    let color = image.color();
+    let mut shape = vec![image.height() as usize, image.width() as usize];
+    if color.channel_count() > 1 {
+        shape.push(color.channel_count().into());
+    }
+    let bytes = image.as_bytes();
+    let (values, element) = if color.bytes_per_pixel() == color.channel_count() {
+        (
+            bytes.iter().map(|&value| value.into()).collect(),
+            Element::U8,
+        )
+    } else {
+        let samples = bytes.as_chunks().0.iter();
+        (
+            samples
+                .map(|&sample| u16::from_ne_bytes(sample).into())
+                .collect(),
+            Element::U16,
+        )
+    };
+    Ok((ArrayD::from_shape_vec(shape, values)?, element))
+}
+
+/// True where a pixel is neither black nor transparent. `frame` is the shape of the image or of
+/// one video frame, and the mask broadcasts against it.
+pub fn read_mask(path: &Path, frame: &[usize]) -> Result<ArrayD<bool>> {
+    let (image, format) = decode(path)?;
+    let mut shape = vec![image.height() as usize, image.width() as usize];
+    ensure!(
+        frame.starts_with(&shape),
+        "the mask {} has height and width {shape:?}, but the picture has shape {frame:?}",
+        path.display()
+    );
+    shape.resize(frame.len(), 1);
+    let observed = if format == Some(ImageFormat::Jpeg) {
+        // JPEG leaves ripples in the black beside each edge.
+        let grey = image.into_luma8().into_raw();
+        let half = grey.iter().max().map_or(0, |brightest| brightest / 2);
+        grey.iter().map(|&value| value > half).collect()
+    } else {
+        let pixels = image.into_rgba16();
+        pixels
+            .pixels()
+            .map(|pixel| pixel[3] > 0 && pixel.0[..3] != [0; 3])
+            .collect()
+    };
+    Ok(ArrayD::from_shape_vec(shape, observed)?)
+}
+
+fn decode(path: &Path) -> Result<(DynamicImage, Option<ImageFormat>)> {
+    let attempt = || {
+        let reader = ImageReader::open(path)?.with_guessed_format()?;
+        let format = reader.format();
+        let mut decoder = reader.into_decoder()?;
+        let (width, height) = decoder.dimensions();
+        ensure!(
+            u64::from(width) * u64::from(height) <= MAX_IMAGE_PIXELS,
+            "it is {width}x{height}, and the limit is {MAX_IMAGE_PIXELS} pixels"
+        );
+        let orientation = decoder.orientation()?;
+        let mut image = DynamicImage::from_decoder(decoder)?;
+        image.apply_orientation(orientation);
+        Ok((image, format))
+    };
+    attempt().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Writes a PNG or JPEG, by extension. Values run from 0 to 65535 if `element` is `U16` and else
+/// to 255, and are rounded and saturated. A JPEG has 8 bits and no transparency.
+pub fn write<T: Copy + Into<f64>>(
+    path: &Path,
+    array: ArrayViewD<T>,
+    element: Element,
+) -> Result<()> {
+    let (height, width, channels) = match *array.shape() {
+        [height, width] => (height, width, 1),
+        [height, width, channels @ 1..=4] => (height, width, channels),
+        _ => bail!(
+            "{}: an image is height x width, with up to 4 channels, but the shape is {:?}; use .npy",
+            atomic::cannot_write(path),
+            array.shape()
+        ),
+    };
+    let (height, width) = (u32::try_from(height)?, u32::try_from(width)?);
+    let narrow = [
+        ColorType::L8,
+        ColorType::La8,
+        ColorType::Rgb8,
+        ColorType::Rgba8,
+    ];
+    let wide = [
+        ColorType::L16,
+        ColorType::La16,
+        ColorType::Rgb16,
+        ColorType::Rgba16,
+    ];
+    let values = array.iter().map(|&value| value.into());
+    atomic::write(path, |out| {
+        if extension(path) != "png" {
+            let opaque = if channels < 3 { 1 } else { 3 };
+            let scale = if element == Element::U16 { 257.0 } else { 1.0 };
+            let colours = values.enumerate().filter(|(at, _)| at % channels < opaque);
+            let bytes: Vec<u8> = colours
+                .map(|(_, value)| (value / scale).round() as u8)
+                .collect();
+            JpegEncoder::new_with_quality(out, JPEG_QUALITY).write_image(
+                &bytes,
+                width,
+                height,
+                narrow[opaque - 1].into(),
+            )?;
+        } else if element == Element::U16 {
+            let bytes: Vec<u8> = values
+                .flat_map(|value| (value.round() as u16).to_ne_bytes())
+                .collect();
+            PngEncoder::new(out).write_image(&bytes, width, height, wide[channels - 1].into())?;
+        } else {
+            let bytes: Vec<u8> = values.map(|value| value.round() as u8).collect();
+            PngEncoder::new(out).write_image(&bytes, width, height, narrow[channels - 1].into())?;
+        }
+        Ok(())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::super::testing::{Scratch, assert_fails};
+    use super::*;
+
+    #[test]
+    fn png_round_trips_in_both_depths() {
+        let scratch = Scratch::new();
+        let path = scratch.path("a.PNG");
+        for (image, element) in [
+            (array![[0f32, 300.0, 65535.0]].into_dyn(), Element::U16),
+            (
+                array![[[1.0, 2.0, 3.0]], [[4.0, 5.0, 255.0]]].into_dyn(),
+                Element::U8,
+            ),
+        ] {
+            write(&path, image.view(), element).unwrap();
+            assert_eq!(read(&path).unwrap(), (image, element));
+        }
+        assert_fails(
+            write(
+                &path,
+                ArrayD::<f32>::zeros(vec![2, 2, 5]).view(),
+                Element::U8,
+            ),
+            "[2, 2, 5]",
+        );
+    }
+
+    #[test]
+    fn masks_survive_jpeg_and_broadcast() {
+        let scratch = Scratch::new();
+        let mask = ArrayD::from_shape_fn(vec![9, 14, 1], |at| (at[0] + at[1]) % 5 > 1);
+        for (name, white) in [("m.jpg", 255.0), ("m.png", 1.0)] {
+            let path = scratch.path(name);
+            write(
+                &path,
+                mask.mapv(|on| f32::from(on) * white).view(),
+                Element::U8,
+            )
+            .unwrap();
+            assert_eq!(read_mask(&path, &[9, 14, 3]).unwrap(), mask);
+            assert_fails(read_mask(&path, &[14, 9]), "[9, 14]");
+        }
+    }
+
+    #[test]
+    fn exif_orientation_is_applied() {
+        let turn_clockwise = b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+        let mut bytes = Vec::new();
+        let mut encoder = PngEncoder::new(&mut bytes);
+        encoder.set_exif_metadata(turn_clockwise.to_vec()).unwrap();
+        encoder
+            .write_image(&[1, 2], 2, 1, ColorType::L8.into())
+            .unwrap();
+        let (image, _) = read(&Scratch::new().file("a.png", bytes)).unwrap();
+        assert_eq!(image, array![[1.0], [2.0]].into_dyn());
+    }
+}

@@ -1,0 +1,398 @@
+//! A table of text cells, read from CSV as spreadsheets and people save it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use csv::StringRecord;
+
+use super::guard::unguard;
+use super::layout::{self, Layout};
+
+/// Keeps every offset within 32 bits, even where UTF-16 grows as it is decoded.
+const MAX_TABLE_BYTES: u64 = 2_000_000_000;
+const MAX_COLUMNS: usize = 100_000;
+const MAX_COLUMNS_LISTED: usize = 40;
+const MAX_CHARS_QUOTED: usize = 60;
+const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
+
+/// Rows and columns count from 0, and rows leave out the header and empty lines.
+pub struct Table {
+    path: PathBuf,
+    /// Empty for a column without a name, which is carried along but cannot be chosen.
+    pub(super) names: Vec<String>,
+    /// All cells, trimmed, row after row. Cell `i` is `text[bounds[i]..bounds[i + 1]]`.
+    text: String,
+    bounds: Vec<u32>,
+    /// The header's line, then (row, line) wherever a row does not follow on the next line.
+    header_line: usize,
+    line_jumps: Vec<(usize, usize)>,
+    pub(super) separator: u8,
+    pub(super) has_byte_order_mark: bool,
+    pub(super) sentinels: Vec<String>,
+}
+
+impl Table {
+    /// `sentinels` are further spellings of a missing value, from `--na`.
+    pub fn read(path: &Path, sentinels: &[String]) -> Result<Self> {
+        let attempt = || {
+            let file = File::open(path)?;
+            let size = file.metadata()?.len();
+            let too_large =
+                || format!("it is over the limit of {MAX_TABLE_BYTES} bytes for a table; use .npy");
+            ensure!(size <= MAX_TABLE_BYTES, too_large());
+            let mut bytes = Vec::with_capacity(size as usize);
+            // A pipe reports no size.
+            file.take(MAX_TABLE_BYTES + 1).read_to_end(&mut bytes)?;
+            ensure!(bytes.len() as u64 <= MAX_TABLE_BYTES, too_large());
+            Self::parse(path, &bytes, sentinels)
+        };
+        attempt().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub(super) fn parse(path: &Path, bytes: &[u8], sentinels: &[String]) -> Result<Self> {
+        let (source, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        if let Some(at) = source.find(if malformed { '\u{fffd}' } else { '\0' }) {
+            let line = 1 + count_line_ends(&source.as_bytes()[..at]);
+            let fault = if malformed {
+                "is not UTF-8 text"
+            } else {
+                "has a NUL byte"
+            };
+            bail!("line {line} {fault}; save the file as \"CSV UTF-8\"");
+        }
+        let Layout { separator, start } = Layout::of(&source)?;
+        let mut table = Self {
+            path: path.to_owned(),
+            names: Vec::new(),
+            text: String::with_capacity(source.len()),
+            bounds: vec![0],
+            header_line: 0,
+            line_jumps: Vec::new(),
+            separator,
+            has_byte_order_mark: encoding_rs::Encoding::for_bom(bytes).is_some(),
+            sentinels: sentinels
+                .iter()
+                .map(|text| text.trim().to_owned())
+                .collect(),
+        };
+        table.read_records(&source, start)?;
+        ensure!(
+            table.rows() > 0,
+            "it has a header on line {} but no rows",
+            table.header_line
+        );
+        table.refuse_totals_row()?;
+        Ok(table)
+    }
+
+    fn read_records(&mut self, source: &str, start: usize) -> Result<()> {
+        let mut reader = layout::reader(&source[start..], self.separator);
+        let mut record = StringRecord::new();
+        let bytes = source.as_bytes();
+        // The csv crate's own line numbers are off after CRLF, CR and empty lines.
+        let (mut line, mut counted) = (1, 0);
+        while reader.read_record(&mut record)? {
+            let mut begin = start + layout::start_of(&record);
+            begin += bytes[begin..]
+                .iter()
+                .take_while(|byte| b"\r\n".contains(byte))
+                .count();
+            line += count_line_ends(&bytes[counted..begin]);
+            counted = begin;
+
+            let end = start + reader.position().byte() as usize;
+            if end == bytes.len() && record.as_slice().contains(['\r', '\n']) {
+                let quotes = bytes[begin..].iter().filter(|&&byte| byte == b'"').count();
+                ensure!(
+                    quotes % 2 == 0,
+                    "line {line} opens a quote (\") that is never closed"
+                );
+            }
+            if layout::is_blank(&record) {
+                continue;
+            }
+            if self.names.is_empty() {
+                ensure!(
+                    record.len() <= MAX_COLUMNS,
+                    "it has {} columns, and the limit is {MAX_COLUMNS}",
+                    record.len()
+                );
+                self.names = record.iter().map(|name| clean(name).to_owned()).collect();
+                // A separator at the end of each line makes no column.
+                let named = self.names.iter().rposition(|name| !name.is_empty());
+                self.names.truncate(named.map_or(1, |last| last + 1));
+                self.header_line = line;
+            } else {
+                self.push_row(&record, line)?;
+            }
+        }
+        ensure!(!self.names.is_empty(), "it is empty");
+        Ok(())
+    }
+
+    fn push_row(&mut self, record: &StringRecord, line: usize) -> Result<()> {
+        let width = self.names.len();
+        if record.len() < width
+            || record
+                .iter()
+                .skip(width)
+                .any(|cell| !cell.trim().is_empty())
+        {
+            let separator = char::from(self.separator).to_string();
+            bail!(
+                "line {line} has {} cells, but the header on line {} names {width}: {}. Give each \
+                 column a name and each row a cell for it, quote text that contains {separator:?}, \
+                 and delete notes",
+                record.len(),
+                self.header_line,
+                quoted(&record.iter().collect::<Vec<_>>().join(&separator)),
+            );
+        }
+        let row = self.rows();
+        if self.line(row) != line {
+            self.line_jumps.push((row, line));
+        }
+        for cell in record.iter().take(width) {
+            match clean(cell) {
+                cell if cell.is_ascii() => self.text.push_str(cell),
+                // Text pasted from a web page would be a second label that looks like the first.
+                cell => self.text.push_str(&cell.replace(NO_BREAK_SPACES, " ")),
+            }
+            self.bounds.push(self.text.len() as u32);
+        }
+        Ok(())
+    }
+
+    /// A spreadsheet's totals would otherwise pass for one more task or slice.
+    fn refuse_totals_row(&self) -> Result<()> {
+        let last = self.rows() - 1;
+        for column in 0..self.names.len() {
+            let cell = self.cell(last, column);
+            let word = cell.trim_end_matches(':').to_lowercase();
+            let is_total = ["total", "totals", "grand total", "sum"].contains(&word.as_str());
+            ensure!(
+                !is_total || self.cells(column).take(last).any(|above| above == cell),
+                "line {} looks like a row of totals ({cell:?}); delete it, or move it up if it is data",
+                self.line(last)
+            );
+        }
+        Ok(())
+    }
+
+    pub fn rows(&self) -> usize {
+        (self.bounds.len() - 1) / self.names.len()
+    }
+
+    /// The columns that have a name.
+    pub fn columns(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.names.len()).filter(|&column| !self.names[column].is_empty())
+    }
+
+    pub fn name(&self, column: usize) -> &str {
+        &self.names[column]
+    }
+
+    /// The column of this name. Case and spacing count only where they tell two columns apart.
+    pub fn find(&self, name: &str) -> Result<Option<usize>> {
+        let wanted = fold(name);
+        let mut found: Vec<usize> = self
+            .columns()
+            .filter(|&column| self.name(column) == name.trim())
+            .collect();
+        if found.is_empty() {
+            found.extend(
+                self.columns()
+                    .filter(|&column| fold(self.name(column)) == wanted),
+            );
+        }
+        if let [first, second, ..] = found[..] {
+            let path = self.path.display();
+            bail!(
+                "{path}: columns {} and {} are both named {name:?}; rename one",
+                first + 1,
+                second + 1
+            );
+        }
+        Ok(found.pop())
+    }
+
+    /// As [`Self::find`], for a column that must be there.
+    pub fn column(&self, name: &str) -> Result<usize> {
+        self.find(name)?.with_context(|| {
+            let mut names: Vec<String> = self
+                .columns()
+                .map(|column| quoted(self.name(column)))
+                .collect();
+            if names.len() > MAX_COLUMNS_LISTED {
+                let rest = format!("and {} more", names.len() - MAX_COLUMNS_LISTED);
+                names.splice(MAX_COLUMNS_LISTED.., [rest]);
+            }
+            let (path, line) = (self.path.display(), self.header_line);
+            format!(
+                "{path} has no column {name:?}; its header, on line {line}, has {}",
+                names.join(", ")
+            )
+        })
+    }
+
+    /// The cell as typed, trimmed.
+    pub fn cell(&self, row: usize, column: usize) -> &str {
+        let index = row * self.names.len() + column;
+        &self.text[self.bounds[index] as usize..self.bounds[index + 1] as usize]
+    }
+
+    pub(super) fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
+        (0..self.rows()).map(move |row| self.cell(row, column))
+    }
+
+    /// Each row's label as typed. `NA` is a label like any other, and a blank is an error.
+    pub fn labels(&self, column: usize) -> Result<impl Iterator<Item = &str>> {
+        if let Some(row) = self.cells(column).position(str::is_empty) {
+            bail!(
+                "{}: the label is blank; fill it in or delete the row",
+                self.place(row, column)
+            );
+        }
+        Ok(self.cells(column))
+    }
+
+    /// File, line and column, to begin a message.
+    pub fn place(&self, row: usize, column: usize) -> String {
+        format!(
+            "{}, line {}, column {}",
+            self.path.display(),
+            self.line(row),
+            quoted(self.name(column))
+        )
+    }
+
+    fn line(&self, row: usize) -> usize {
+        let jumps = &self.line_jumps[..self.line_jumps.partition_point(|jump| jump.0 <= row)];
+        let (first_row, line) = jumps.last().copied().unwrap_or((0, self.header_line + 1));
+        line + row - first_row
+    }
+}
+
+fn clean(cell: &str) -> &str {
+    let trimmed = cell.trim();
+    // The csv crate takes a quote after `, ` for text.
+    let unquoted = trimmed
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    unguard(
+        unquoted
+            .filter(|_| cell.starts_with(' '))
+            .unwrap_or(trimmed),
+    )
+}
+
+fn fold(name: &str) -> String {
+    name.split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .to_lowercase()
+}
+
+fn count_line_ends(bytes: &[u8]) -> usize {
+    let ends_line = |&(at, &byte): &(usize, &u8)| {
+        byte == b'\n' || (byte == b'\r' && bytes.get(at + 1) != Some(&b'\n'))
+    };
+    bytes.iter().enumerate().filter(ends_line).count()
+}
+
+/// Users' text for a message: short, and with control characters escaped.
+pub(super) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(MAX_CHARS_QUOTED) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::testing::{assert_fails, parse_table, seeded, table};
+
+    #[test]
+    fn files_as_people_save_them_match_the_clean_one() {
+        let clean = "site,level\nZoë,1.5\n007,-2\n";
+        let utf16 = format!("\u{feff}{clean}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        let texts = [
+            clean,
+            "\u{feff}site,level\r\nZoë,1.5\r\n\r\n007,-2",
+            "sep=;\rSite ;LEVEL;\rZoë;1,5;\r007;-2;\r;;\r",
+            "Levels\n\n\tsite\tlevel\n\t Zoë \t1.5\n  \n\t007\t-2\n",
+            "level, \"site\"\n1.5, \"Zoë\"\n-2, \"007\"\n",
+        ];
+        for bytes in texts.map(Vec::from).into_iter().chain([utf16]) {
+            let table = parse_table(bytes).unwrap();
+            let sites: Vec<_> = table
+                .labels(table.column("site").unwrap())
+                .unwrap()
+                .collect();
+            assert_eq!(sites, ["Zoë", "007"]);
+            assert_eq!(
+                table.numbers(table.column("level").unwrap()).unwrap(),
+                [1.5, -2.0]
+            );
+            assert_eq!(table.columns().count(), 2);
+        }
+    }
+
+    #[test]
+    fn places_count_every_line_of_the_source() {
+        let table = table("Title\r\n\r\na,b\r\n\"x\r\ny\",1\r\n\r\nz,2\r\n,3\r\n");
+        assert_eq!([0, 1, 2].map(|row| table.line(row)), [4, 7, 8]);
+        assert_fails(
+            table.labels(0),
+            "t.csv, line 8, column \"a\": the label is blank",
+        );
+    }
+
+    #[test]
+    fn column_look_up() {
+        let table = table("x,X,y,y\n1,a\u{a0}b,3,4\n");
+        assert_eq!(table.column("X").unwrap(), 1);
+        assert_eq!(table.cell(0, 1), "a b");
+        assert_fails(table.column("y"), "columns 3 and 4");
+        assert_fails(table.column("z"), r#"has "x", "X", "y", "y""#);
+    }
+
+    #[test]
+    fn damage_is_named() {
+        assert_fails(parse_table(""), "empty");
+        assert_fails(parse_table("a,b\n"), "no rows");
+        assert_fails(parse_table(b"a,b\nZo\xeb,1\n"), "line 2 is not UTF-8");
+        assert_fails(
+            parse_table("a,b\nx,1\ny,2,5\nz,3\nw,4\n"),
+            "line 3 has 3 cells",
+        );
+        assert_fails(parse_table("a,b\n1,\"x\n2,y\n"), "line 2 opens a quote");
+        assert_fails(
+            parse_table("a,b\nx,1\ny,2\nTotal,3\n"),
+            "line 4 looks like a row of totals",
+        );
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+        #[test]
+        fn no_bytes_panic(
+            text in "(sep=)?[-a1 0,,;\t\n\n\r\"'=.é\u{feff}]{0,40}",
+            noise in prop::collection::vec(any::<u8>(), 0..40),
+        ) {
+            for table in [parse_table(text), parse_table(noise)].into_iter().flatten() {
+                for column in table.columns() {
+                    table.is_numeric(column).ok();
+                    table.numbers(column).ok();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! Video as a stream of RGB frames, so that memory does not grow with its length.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use image::RgbImage;
+use image::imageops::{self, FilterType};
+use ndarray::{Array3, ArrayView3};
+
+use super::atomic::{Draft, cannot_write};
+use super::kind::extension;
+use super::{ffmpeg, yuv};
+
+const MAX_FRAME_SIDE: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pub size: Size,
+    pub rate: FrameRate,
+}
+
+/// Spelled `160x90`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size {
+    pub width: usize,
+    pub height: usize,
+}
+
+impl Size {
+    pub fn new(width: usize, height: usize) -> Result<Self> {
+        for side in [width, height] {
+            ensure!(
+                (1..=MAX_FRAME_SIDE).contains(&side),
+                "a frame's sides must be 1 to {MAX_FRAME_SIDE} pixels, not {side}"
+            );
+        }
+        Ok(Self { width, height })
+    }
+}
+
+impl FromStr for Size {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let sides = text.split_once(['x', 'X', '×']);
+        let sides = sides
+            .and_then(|(width, height)| width.trim().parse().ok().zip(height.trim().parse().ok()));
+        let (width, height) = sides.context("expected WIDTHxHEIGHT, such as 160x90")?;
+        Self::new(width, height)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}x{}", self.width, self.height)
+    }
+}
+
+/// So many frames in so many seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameRate {
+    pub frames: usize,
+    pub seconds: usize,
+}
+
+impl Default for FrameRate {
+    fn default() -> Self {
+        Self {
+            frames: 25,
+            seconds: 1,
+        }
+    }
+}
+
+/// Spelled `A..B`: from frame A, counting from 0, up to but not including B. Either may be left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FrameRange {
+    start: usize,
+    end: Option<usize>,
+}
+
+impl FromStr for FrameRange {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        const EXPECTED: &str = "expected FIRST..END, such as 0..200, 100.. or ..200";
+        let bound = |text: &str| {
+            (!text.is_empty())
+                .then(|| text.parse())
+                .transpose()
+                .ok()
+                .context(EXPECTED)
+        };
+        let (start, end) = text.split_once("..").context(EXPECTED)?;
+        let (start, end) = (bound(start.trim())?.unwrap_or(0), bound(end.trim())?);
+        ensure!(
+            end.is_none_or(|end| start < end),
+            "the range {text} holds no frames"
+        );
+        Ok(Self { start, end })
+    }
+}
+
+pub struct VideoReader {
+    source: Source,
+    path: PathBuf,
+    format: Format,
+    range: FrameRange,
+    frames_read: usize,
+}
+
+enum Source {
+    Y4m(yuv::Reader),
+    Ffmpeg(ffmpeg::Reader),
+}
+
+impl VideoReader {
+    /// Frames are scaled to `size` if it is given.
+    pub fn open(path: &Path, range: FrameRange, size: Option<Size>) -> Result<Self> {
+        let opened = if extension(path) == "y4m" {
+            yuv::Reader::open(path).map(|reader| (reader.format, Source::Y4m(reader)))
+        } else {
+            ffmpeg::Reader::open(path, size).map(|reader| (reader.format, Source::Ffmpeg(reader)))
+        };
+        let (mut format, source) =
+            opened.with_context(|| format!("cannot read {}", path.display()))?;
+        format.size = size.unwrap_or(format.size);
+        Ok(Self {
+            source,
+            path: path.to_owned(),
+            format,
+            range,
+            frames_read: 0,
+        })
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Height x width x 3, or `None` after the last frame. A range with no frames is an error.
+    pub fn next_frame(&mut self) -> Result<Option<Array3<u8>>> {
+        while self.range.end != Some(self.frames_read) {
+            let (pixels, stored) = match &mut self.source {
+                Source::Y4m(reader) => (reader.next_frame(), reader.format.size),
+                Source::Ffmpeg(reader) => (reader.next_frame(), reader.format.size),
+            };
+            let (path, count, start) = (self.path.display(), self.frames_read, self.range.start);
+            let Some(pixels) =
+                pixels.with_context(|| format!("cannot read frame {count} of {path}"))?
+            else {
+                ensure!(
+                    count > start,
+                    "{path} has {count} frames, so there is no frame {start}"
+                );
+                break;
+            };
+            self.frames_read += 1;
+            if count >= start {
+                return to_array(pixels, stored, self.format.size).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn to_array(mut pixels: Vec<u8>, stored: Size, wanted: Size) -> Result<Array3<u8>> {
+    if stored != wanted {
+        let image = RgbImage::from_raw(stored.width as u32, stored.height as u32, pixels)
+            .context("a frame is cut short")?;
+        pixels = imageops::resize(
+            &image,
+            wanted.width as u32,
+            wanted.height as u32,
+            FilterType::Triangle,
+        )
+        .into_raw();
+    }
+    Ok(Array3::from_shape_vec(
+        (wanted.height, wanted.width, 3),
+        pixels,
+    )?)
+}
+
+/// Nothing appears at the path until [`Self::finish`].
+pub struct VideoWriter {
+    // Before `draft`, so that ffmpeg has stopped by the time its file is removed.
+    sink: Sink,
+    draft: Draft,
+    path: PathBuf,
+    size: Size,
+}
+
+enum Sink {
+    Y4m(yuv::Writer),
+    Ffmpeg(ffmpeg::Writer),
+}
+
+impl VideoWriter {
+    /// Except in `.y4m` and `.gif`, an odd side grows by one pixel, a copy of its neighbour.
+    pub fn create(path: &Path, format: Format) -> Result<Self> {
+        let draft = Draft::new(path)?;
+        let sink = if extension(path) == "y4m" {
+            yuv::Writer::new(draft.file().try_clone()?, format).map(Sink::Y4m)
+        } else {
+            ffmpeg::Writer::new(draft.path(), format).map(Sink::Ffmpeg)
+        };
+        let sink = sink.with_context(|| cannot_write(path))?;
+        Ok(Self {
+            sink,
+            draft,
+            path: path.to_owned(),
+            size: format.size,
+        })
+    }
+
+    /// `frame` is height x width x 3.
+    pub fn write_frame(&mut self, frame: ArrayView3<u8>) -> Result<()> {
+        let expected = [self.size.height, self.size.width, 3];
+        ensure!(
+            frame.shape() == expected,
+            "a frame has shape {:?}, not {expected:?}",
+            frame.shape()
+        );
+        let written = match &mut self.sink {
+            Sink::Y4m(writer) => writer.write_frame(frame),
+            Sink::Ffmpeg(writer) => writer.write_frame(frame),
+        };
+        written.with_context(|| cannot_write(&self.path))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        if let Sink::Ffmpeg(writer) = self.sink {
+            writer.finish().with_context(|| cannot_write(&self.path))?;
+        }
+        self.draft.publish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{Scratch, assert_fails};
+    use super::*;
+
+    const FORMAT: Format = Format {
+        size: Size {
+            width: 33,
+            height: 17,
+        },
+        rate: FrameRate {
+            frames: 30_000,
+            seconds: 1001,
+        },
+    };
+
+    fn frame(number: usize, size: Size) -> Array3<u8> {
+        Array3::from_shape_fn((size.height, size.width, 3), |(_, _, channel)| {
+            [20 * number as u8, 90, 200][channel]
+        })
+    }
+
+    fn write_clip(path: &Path) -> VideoWriter {
+        let mut writer = VideoWriter::create(path, FORMAT).unwrap();
+        (0..10).for_each(|number| {
+            writer
+                .write_frame(frame(number, FORMAT.size).view())
+                .unwrap()
+        });
+        writer
+    }
+
+    fn assert_frames(
+        mut reader: VideoReader,
+        numbers: std::ops::Range<usize>,
+        size: &str,
+        tolerance: u8,
+    ) {
+        let size = size.parse().unwrap();
+        assert_eq!(reader.format(), Format { size, ..FORMAT });
+        for number in numbers {
+            let read = reader.next_frame().unwrap().unwrap();
+            let error = read
+                .iter()
+                .zip(frame(number, size))
+                .map(|(a, b)| a.abs_diff(b))
+                .max();
+            assert!(
+                error <= Some(tolerance),
+                "frame {number} is off by {error:?}"
+            );
+        }
+        assert_eq!(reader.next_frame().unwrap(), None);
+    }
+
+    fn round_trip(name: &str, stored_size: &str, tolerance: u8) {
+        let scratch = Scratch::new();
+        let path = scratch.path(name);
+        drop(write_clip(&path));
+        assert_eq!(scratch.file_count(), 0);
+        write_clip(&path).finish().unwrap();
+        let open =
+            |range: &str, size| VideoReader::open(&path, range.parse().unwrap(), size).unwrap();
+        assert_frames(open("..", None), 0..10, stored_size, tolerance);
+        assert_frames(open("3..5", "8x4".parse().ok()), 3..5, "8x4", tolerance);
+        assert_fails(open("10..", None).next_frame(), "has 10 frames");
+    }
+
+    #[test]
+    fn y4m_round_trips() {
+        round_trip("a.Y4M", "33x17", 1);
+    }
+
+    #[test]
+    fn mp4_round_trips_where_there_is_ffmpeg() {
+        if std::process::Command::new("ffmpeg")
+            .arg("-version")
+            .output()
+            .is_ok()
+        {
+            round_trip("-a: b%d.MP4", "34x18", 6);
+            let scratch = Scratch::new();
+            assert_fails(
+                VideoReader::open(&scratch.file("a.mp4", "text"), FrameRange::default(), None),
+                "ffmpeg failed",
+            );
+        }
+    }
+
+    #[test]
+    fn bad_options_are_explained() {
+        assert_fails("5..5".parse::<FrameRange>(), "no frames");
+        assert_fails("5-9".parse::<FrameRange>(), "FIRST..END");
+        assert_fails("0x9".parse::<Size>(), "not 0");
+    }
+}
