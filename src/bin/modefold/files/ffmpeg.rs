@@ -97,7 +97,7 @@ impl Writer {
         let h264 = format!("{colour} -c:v libx264 -crf 16 -rc-lookahead 10");
         let (padded, codec) = match extension(path).as_str() {
             "gif" => (size, String::new()),
-            "mp4" | "m4v" | "mov" => (even, format!("{h264} -movflags +faststart")),
+            "mp4" | "m4v" | "mov" | "3gp" => (even, format!("{h264} -movflags +faststart")),
             "mkv" | "ts" | "mts" | "m2ts" => (even, h264),
             "webm" => (even, format!("{colour} -crf 20 -b:v 0")),
             "ogv" => (even, format!("{colour} -q:v 9")),
