@@ -1,0 +1,17 @@
+// Workgroups are numbered along a 2-D grid, since one dimension holds only 65,535.
+// The grid may be a little larger than `params.workgroups`: kernels skip the excess.
+
+struct Place {
+    @builtin(workgroup_id) workgroup: vec3u,
+    @builtin(num_workgroups) grid: vec3u,
+    @builtin(local_invocation_index) thread: u32,
+}
+
+fn workgroup_of(place: Place) -> u32 {
+    return place.workgroup.y * place.grid.x + place.workgroup.x;
+}
+
+// The thread's number among all, for workgroups of 256.
+fn thread_of(place: Place) -> u32 {
+    return workgroup_of(place) * 256u + place.thread;
+}

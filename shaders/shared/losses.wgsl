@@ -1,0 +1,47 @@
+// The losses of a prediction f against a target y, chosen by LOSS. Labels are -1 and 1.
+
+const SQUARED = 0u;
+const LOGISTIC = 1u;
+
+// 1 / (1 + exp(margin)), kept from overflowing.
+fn doubt(margin: vec4f) -> vec4f {
+    return 1.0 / (1.0 + exp(clamp(margin, vec4f(-60.0), vec4f(60.0))));
+}
+
+fn loss_value(y: vec4f, f: vec4f) -> vec4f {
+    if LOSS == SQUARED {
+        return (y - f) * (y - f);
+    }
+    if LOSS == LOGISTIC {
+        return max(-y * f, vec4f()) + log(1.0 + exp(-abs(y * f)));
+    }
+    return max(1.0 - y * f, vec4f());
+}
+
+fn loss_slope(y: vec4f, f: vec4f) -> vec4f {
+    if LOSS == SQUARED {
+        return 2.0 * (f - y);
+    }
+    if LOSS == LOGISTIC {
+        return -y * doubt(y * f);
+    }
+    return select(vec4f(), -y, y * f < vec4f(1.0));
+}
+
+// The minimiser of t loss(y, .) + (. - f)^2 / 2.
+fn loss_prox(y: vec4f, f: vec4f, t: f32) -> vec4f {
+    if LOSS == SQUARED {
+        return (f + 2.0 * t * y) / (1.0 + 2.0 * t);
+    }
+    let start = y * f;
+    if LOSS == LOGISTIC {
+        // From the inflection at 0, Newton's method approaches the root from one side.
+        var margin = clamp(vec4f(), start, start + t);
+        for (var trip = 0u; trip < 24u; trip++) {
+            let p = doubt(margin);
+            margin -= (margin - start - t * p) / (1.0 + t * p * (1.0 - p));
+        }
+        return y * margin;
+    }
+    return y * clamp(vec4f(1.0), start, start + t);
+}

@@ -1,0 +1,94 @@
+//! The result of a dense completion.
+
+use ndarray::{ArrayD, ArrayViewD};
+
+use super::Report;
+use crate::data::{Indexer, Observations, Standardiser};
+use crate::model::completion::CompletionParams;
+
+/// A completed tensor, and how it was found.
+#[derive(Clone, Debug)]
+pub struct Completed<T> {
+    pub(super) array: ArrayD<T>,
+    pub(super) outliers: Option<ArrayD<T>>,
+    pub(super) report: Report<CompletionParams>,
+}
+
+impl<T> Completed<T> {
+    /// The tensor, in C order.
+    pub fn array(&self) -> ArrayViewD<'_, T> {
+        self.array.view()
+    }
+
+    /// The tensor, without a copy.
+    pub fn into_array(self) -> ArrayD<T> {
+        self.array
+    }
+
+    /// For a robust fit, what was taken out of each observation: mostly zeros.
+    pub fn outliers(&self) -> Option<ArrayViewD<'_, T>> {
+        self.outliers.as_ref().map(|outliers| outliers.view())
+    }
+
+    /// The status, the settings used and the validation behind them.
+    pub fn report(&self) -> &Report<CompletionParams> {
+        &self.report
+    }
+}
+
+/// The data's terms of the objective, in the solver's units.
+#[derive(Default)]
+pub(super) struct Misfit {
+    /// `1/2 sum (y - W - S)^2`.
+    pub squares: f64,
+    /// `mu |S|_1`.
+    pub sparse_penalty: f64,
+    /// The cells where `S` is not zero, with its size in the data's units.
+    pub outliers: Vec<(usize, f64)>,
+}
+
+impl Misfit {
+    /// `mu` is given for a robust fit, where each cell's `S` is the soft threshold of its residual.
+    pub fn of(
+        seen: &Observations,
+        standardiser: &Standardiser,
+        fitted: impl Fn(usize) -> f64,
+        lambda: f64,
+        mu: Option<f64>,
+    ) -> Self {
+        let mut misfit = Self::default();
+        if lambda == 0.0 && mu.is_none() {
+            return misfit;
+        }
+        let indexer = Indexer::new(seen.shape());
+        let mut close = |cell: usize, [count, sum, squares]: [f64; 3]| {
+            let (mean, mu) = (sum / count, mu.unwrap_or(f64::MAX));
+            let outlier = (mean.abs() - lambda * mu / count).max(0.0).copysign(mean);
+            misfit.squares += (squares - 2.0 * outlier * sum + count * outlier * outlier) / 2.0;
+            // Anything smaller is rounding.
+            if outlier.abs() > 1e-6 {
+                let restore = |residual| standardiser.restore(&indexer, cell, residual);
+                misfit.sparse_penalty += mu * outlier.abs();
+                misfit.outliers.push((
+                    cell,
+                    restore(fitted(cell) + outlier) - restore(fitted(cell)),
+                ));
+            }
+        };
+        let mut open: Option<(usize, [f64; 3])> = None;
+        seen.visit(0..seen.cell_count(), |cell, value| {
+            if let Some((cell, sums)) = open.take_if(|open| open.0 != cell) {
+                close(cell, sums);
+            }
+            let residual = standardiser.forward(&indexer, cell, value) - fitted(cell);
+            let [count, sum, squares] = &mut open.get_or_insert((cell, [0.0; 3])).1;
+            (*count, *sum, *squares) = (
+                *count + 1.0,
+                *sum + residual,
+                *squares + residual * residual,
+            );
+        });
+        open.into_iter().for_each(|(cell, sums)| close(cell, sums));
+        misfit
+    }
+}

@@ -1,0 +1,111 @@
+//! The settings that every builder has: they change how a model is fitted, not which.
+
+use super::Device;
+use crate::backend::{Placer, Precision};
+use crate::error::{Error, Result, require_positive};
+use crate::select::Job;
+use crate::solver::{Limits, Observer, Stage, Watch};
+
+#[derive(Clone, Default)]
+pub(super) struct Control {
+    pub device: Device,
+    pub precision: Option<Precision>,
+    pub tolerance: Option<f64>,
+    pub max_iterations: Option<usize>,
+    pub folds: Option<usize>,
+    pub seed: u64,
+    pub observer: Option<Observer>,
+}
+
+impl std::fmt::Debug for Control {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self {
+            device,
+            precision,
+            tolerance,
+            max_iterations,
+            folds,
+            seed,
+            ..
+        } = self;
+        write!(
+            formatter,
+            "{device:?}, precision {precision:?}, tol {tolerance:?}, max_iter {max_iterations:?}, folds {folds:?}, seed {seed}"
+        )
+    }
+}
+
+impl Control {
+    pub fn job(&self, cpu_default: Precision) -> Result<Job> {
+        require_positive("tol", self.tolerance)?;
+        if self.max_iterations == Some(0) {
+            return Err(Error::argument("max-iter", 0, "1 or more"));
+        }
+        if let Some(folds) = self.folds.filter(|folds| !(2..=1000).contains(folds)) {
+            return Err(Error::argument("folds", folds, "from 2 to 1000"));
+        }
+        let placer = Placer::new(&self.device.0, self.precision, cpu_default)?;
+        Ok(Job {
+            placer,
+            watch: Watch::new(self.observer.clone()),
+            seed: self.seed,
+            folds: self.folds,
+        })
+    }
+
+    /// The limits of the final fit, from the defaults of its kind.
+    pub fn limits<'a>(
+        &self,
+        job: &'a Job,
+        [tolerance, low_rank_tolerance]: [f64; 2],
+        max_iterations: usize,
+    ) -> Limits<'a> {
+        Limits {
+            tolerance: self.tolerance.unwrap_or(tolerance),
+            low_rank_tolerance: self.tolerance.unwrap_or(low_rank_tolerance),
+            max_iterations: self.max_iterations.unwrap_or(max_iterations),
+            stage: Stage::Fitting,
+            watch: &job.watch,
+        }
+    }
+}
+
+/// Builder methods that each set one field, wrapping the argument as given.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($argument:ident: $type:ty) => $($field:ident).+ = $value:expr;)+) => {
+        $($(#[$doc])*
+        pub fn $name(mut self, $argument: $type) -> Self {
+            self.$($field).+ = $value;
+            self
+        })+
+    };
+}
+
+/// The builder methods of [`Control`].
+macro_rules! control_setters {
+    () => {
+        $crate::api::control::setters! {
+            /// Where to run. The default is [`Device::auto`](crate::Device::auto).
+            device(device: &$crate::Device) => control.device = device.clone();
+            /// The arithmetic of the solve. A GPU has f32 only.
+            precision(precision: $crate::Precision) => control.precision = Some(precision);
+            /// The bound on both relative residuals of the final fit.
+            tol(tolerance: f64) => control.tolerance = Some(tolerance);
+            /// The cap on the final fit's iterations.
+            max_iter(iterations: usize) => control.max_iterations = Some(iterations);
+            /// The number of validation folds.
+            folds(folds: usize) => control.folds = Some(folds);
+            /// The seed of the folds. The same seed gives the same choices at any thread count.
+            seed(seed: u64) => control.seed = seed;
+        }
+
+        /// Shows each iteration to `observer`, which may be called from several threads while
+        /// validating. If it breaks, the job ends with the estimate so far and
+        /// [`Status::Interrupted`](crate::Status::Interrupted).
+        pub fn observer(mut self, observer: impl Fn(&$crate::Iteration) -> std::ops::ControlFlow<()> + Send + Sync + 'static) -> Self {
+            self.control.observer = Some(std::sync::Arc::new(observer));
+            self
+        }
+    };
+}
+pub(super) use {control_setters, setters};

@@ -1,0 +1,159 @@
+//! Where the arithmetic runs.
+
+#[cfg(feature = "gpu")]
+use std::sync::Arc;
+
+use crate::backend::Policy;
+#[cfg(feature = "gpu")]
+use crate::backend::gpu::{self, Context};
+use crate::error::{Error, Result};
+
+/// Where the arithmetic runs. Clones share one open GPU and its compiled shaders.
+///
+/// ```
+/// use modefold::Device;
+///
+/// let device = Device::gpu().unwrap_or_else(|_| Device::cpu());
+/// # let _ = device;
+/// ```
+#[derive(Clone, Default)]
+pub struct Device(pub(crate) Policy);
+
+/// A GPU, or a software imitation of one, that [`Device::named`] can open.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Adapter {
+    /// The name that its driver gives.
+    pub name: String,
+    /// The graphics interface, such as `vulkan`.
+    pub interface: String,
+    /// The driver and its version.
+    pub driver: String,
+    /// Whether it runs on the CPU. Such an adapter checks results and is slow.
+    pub software: bool,
+    /// The largest array that one shader can see, in bytes. Larger tensors run in slabs.
+    pub binding_limit: u64,
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match &self.0 {
+            Policy::Cpu => formatter.write_str("Device::cpu()"),
+            #[cfg(feature = "gpu")]
+            Policy::Gpu(context) => write!(formatter, "Device::named({:?})", context.info.name),
+            _ => formatter.write_str("Device::auto()"),
+        }
+    }
+}
+
+impl Device {
+    /// A hardware GPU for jobs large enough to gain from one, and otherwise the CPU. If the GPU
+    /// cannot hold a job or is lost, the job runs on the CPU and its report warns of that.
+    pub fn auto() -> Self {
+        Self(Policy::Auto)
+    }
+
+    /// The CPU, on the threads of the current rayon pool.
+    pub fn cpu() -> Self {
+        Self(Policy::Cpu)
+    }
+
+    /// The best adapter, even a software one.
+    ///
+    /// # Errors
+    /// [`Error::NoGpu`] if there is none, or the `gpu` feature is off.
+    pub fn gpu() -> Result<Self> {
+        Self::named("")
+    }
+
+    /// The best adapter whose name contains `name`, in any letter case.
+    ///
+    /// # Errors
+    /// [`Error::NoGpu`], which lists the adapters, if none matches.
+    pub fn named(name: &str) -> Result<Self> {
+        #[cfg(feature = "gpu")]
+        return pollster::block_on(Self::named_async(name));
+        #[cfg(not(feature = "gpu"))]
+        Err(not_built(name))
+    }
+
+    /// [`Device::gpu`], for any executor.
+    ///
+    /// # Errors
+    /// As for [`Device::gpu`].
+    pub async fn gpu_async() -> Result<Self> {
+        Self::named_async("").await
+    }
+
+    /// [`Device::named`], for any executor.
+    ///
+    /// # Errors
+    /// As for [`Device::named`].
+    pub async fn named_async(name: &str) -> Result<Self> {
+        #[cfg(feature = "gpu")]
+        {
+            let adapters = gpu::adapters().await;
+            let names: Vec<String> = adapters
+                .iter()
+                .map(|adapter| adapter.get_info().name)
+                .collect();
+            match names.iter().position(|own| own.to_lowercase().contains(&name.to_lowercase())) {
+                Some(at) => Ok(Self(Policy::Gpu(Arc::new(Context::open(&adapters[at], adapters[at].limits()).await?)))),
+                None if names.is_empty() => Err(Error::NoGpu("no Vulkan, Metal or DirectX 12 adapter was found; install a driver or use the CPU".into())),
+                None => Err(Error::NoGpu(format!("no adapter is named {name:?}; there are: {}", names.join("; ")))),
+            }
+        }
+        #[cfg(not(feature = "gpu"))]
+        Err(not_built(name))
+    }
+
+    /// An application's own device, whose callbacks are left alone. It needs WebGPU's default limits.
+    #[cfg(feature = "unstable-wgpu")]
+    pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self(Policy::Gpu(Arc::new(Context::borrow(device, queue))))
+    }
+
+    /// Every adapter, the best first.
+    pub fn adapters() -> Vec<Adapter> {
+        #[cfg(feature = "gpu")]
+        {
+            let describe = |adapter: wgpu::Adapter| {
+                let info = adapter.get_info();
+                Adapter {
+                    interface: info.backend.to_string(),
+                    driver: format!("{} {}", info.driver, info.driver_info)
+                        .trim()
+                        .into(),
+                    software: info.device_type == wgpu::DeviceType::Cpu,
+                    binding_limit: adapter.limits().max_storage_buffer_binding_size,
+                    name: info.name,
+                }
+            };
+            pollster::block_on(gpu::adapters())
+                .into_iter()
+                .map(describe)
+                .collect()
+        }
+        #[cfg(not(feature = "gpu"))]
+        Vec::new()
+    }
+}
+
+#[cfg(not(feature = "gpu"))]
+fn not_built(_name: &str) -> Error {
+    Error::NoGpu("modefold was built without its `gpu` feature".into())
+}
+
+impl std::str::FromStr for Device {
+    type Err = Error;
+
+    /// Opens `auto`, `cpu`, `gpu`, or the adapter with any other name.
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_lowercase().as_str() {
+            "auto" => Ok(Self::auto()),
+            "cpu" => Ok(Self::cpu()),
+            "gpu" => Self::gpu(),
+            name => Self::named(name),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Results that are not a dense tensor.
+
+use ndarray::{Array1, ArrayView1, ArrayView2};
+
+use super::Report;
+use crate::data::{Indexer, Standardiser};
+use crate::error::Result;
+use crate::model::completion::CompletionParams;
+use crate::model::tucker::Tucker;
+
+/// A completion held as a Tucker model, which gives any cell on request.
+#[derive(Clone, Debug)]
+pub struct Factored {
+    pub(crate) model: Tucker<f64>,
+    pub(crate) standardiser: Standardiser,
+    pub(crate) labels: Vec<(String, Vec<String>)>,
+    pub(crate) report: Report<CompletionParams>,
+}
+
+impl Factored {
+    /// The values at the rows of `indices`.
+    ///
+    /// # Errors
+    /// If an index is outside the shape.
+    pub fn predict(&self, indices: ArrayView2<usize>) -> Result<Array1<f64>> {
+        let (indexer, [low, high]) = (
+            Indexer::new(&self.standardiser.shape),
+            self.report.params.range(),
+        );
+        let cells = indexer.cells(indices)?;
+        let restore = |(residual, &cell)| {
+            self.standardiser
+                .restore(&indexer, cell, residual)
+                .clamp(low, high)
+        };
+        Ok(self
+            .model
+            .values_at(&cells)
+            .into_iter()
+            .zip(&cells)
+            .map(restore)
+            .collect())
+    }
+
+    /// The core and factors. They model the data after its offset, scaled to unit spread.
+    pub fn tucker(&self) -> &Tucker<f64> {
+        &self.model
+    }
+
+    /// Each mode's name and labels, if the observations had them.
+    pub fn labels(&self) -> &[(String, Vec<String>)] {
+        &self.labels
+    }
+
+    /// The status, the settings used and the validation behind them.
+    pub fn report(&self) -> &Report<CompletionParams> {
+        &self.report
+    }
+}
+
+/// The completed values of some cells.
+#[derive(Clone, Debug)]
+pub struct Predicted {
+    pub(super) values: Array1<f64>,
+    pub(super) report: Report<CompletionParams>,
+}
+
+impl Predicted {
+    /// One value for each cell asked for.
+    pub fn values(&self) -> ArrayView1<'_, f64> {
+        self.values.view()
+    }
+
+    /// The status, the settings used and the validation behind them.
+    pub fn report(&self) -> &Report<CompletionParams> {
+        &self.report
+    }
+}

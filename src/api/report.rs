@@ -1,0 +1,142 @@
+//! What a fit says about itself.
+
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Engine;
+use crate::select::{Candidate, Job};
+use crate::solver::{Iteration, Run, Status};
+
+crate::data::choice! {
+    /// The backend that did the work.
+    DeviceKind as "kind" {
+        /// faer and rayon.
+        Cpu = "cpu",
+        /// WGSL shaders.
+        Gpu = "gpu",
+    }
+}
+
+/// The hardware that did the work.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The backend.
+    pub kind: DeviceKind,
+    /// The adapter's name, or the CPU's threads and precision.
+    pub name: String,
+}
+
+/// The arrays that crossed to and from a GPU, validation included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Transfers {
+    /// The times that the host waited for results.
+    pub reads: u64,
+    /// Bytes sent.
+    pub bytes_up: u64,
+    /// Bytes received.
+    pub bytes_down: u64,
+}
+
+/// How a fit went, with its settings `P`. As JSON, this is the command's report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report<P> {
+    /// Why the final fit stopped.
+    pub status: Status,
+    /// The iterations of the final fit: 0 for a direct solve.
+    pub iterations: usize,
+    /// The objective at the result, before clipping. For an exact fit, the penalty alone.
+    pub objective: f64,
+    /// A bound on how far the objective is above its optimum, for models that have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duality_gap: Option<f64>,
+    /// From arrays in memory to result in memory, validation and transfers included.
+    pub seconds: f64,
+    /// What ran the final fit.
+    pub device: DeviceInfo,
+    /// The settings used, whether given or chosen. Passing them to another fit skips validation.
+    pub params: P,
+    /// The rank of each penalised unfolding. For slices, the largest of each block.
+    pub ranks: Vec<usize>,
+    /// The best trial of each candidate, in each round.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub validation: Vec<Candidate<P>>,
+    /// The winner's validated error: what to expect on entries or rows that were not seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_error: Option<f64>,
+    /// Present if a GPU did any of the work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transfers: Option<Transfers>,
+    /// Doubts about the result.
+    pub warnings: Vec<String>,
+    /// The residuals of the final fit. They are left out of JSON and of model files.
+    #[serde(skip)]
+    pub history: Vec<Iteration>,
+}
+
+impl DeviceInfo {
+    pub(crate) fn of(engine: &Engine) -> Self {
+        let cpu = |precision| Self {
+            kind: DeviceKind::Cpu,
+            name: format!("CPU, {} threads, {precision}", rayon::current_num_threads()),
+        };
+        match engine {
+            Engine::Cpu32 => cpu("f32"),
+            Engine::Cpu64 => cpu("f64"),
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(link) => Self {
+                kind: DeviceKind::Gpu,
+                name: link.context.info.name.clone(),
+            },
+        }
+    }
+}
+
+impl<P> Report<P> {
+    /// The parts that all fits share. The caller fills in the rest.
+    pub(crate) fn new(job: &Job, engine: &Engine, run: Run, params: P, started: Instant) -> Self {
+        let residual = run
+            .history
+            .last()
+            .map_or(0.0, |last| last.primal.max(last.dual));
+        let unfinished = match run.status {
+            Status::MaxIterations => Some("raise max-iter, or loosen tol"),
+            Status::Stalled => Some("loosen tol, or use f64"),
+            Status::Interrupted => Some("the result is the estimate so far"),
+            _ => None,
+        };
+        let unfinished = unfinished.map(|advice| format!("not converged: {} after {} iterations, with a residual of {residual:.1e}; {advice}", run.status, run.history.len()));
+        #[cfg(feature = "gpu")]
+        let transfers = {
+            let traffic = &job.placer.traffic;
+            let [reads, bytes_up, bytes_down] =
+                [&traffic.reads, &traffic.bytes_up, &traffic.bytes_down]
+                    .map(|count| count.load(std::sync::atomic::Ordering::Relaxed));
+            (reads > 0).then_some(Transfers {
+                reads,
+                bytes_up,
+                bytes_down,
+            })
+        };
+        #[cfg(not(feature = "gpu"))]
+        let transfers = None;
+        Self {
+            status: run.status,
+            iterations: run.history.len(),
+            objective: 0.0,
+            duality_gap: None,
+            seconds: started.elapsed().as_secs_f64(),
+            device: DeviceInfo::of(engine),
+            params,
+            ranks: Vec::new(),
+            validation: Vec::new(),
+            expected_error: None,
+            transfers,
+            warnings: job.placer.warning().into_iter().chain(unfinished).collect(),
+            history: run.history,
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The CPU backend: faer's kernels and rayon's threads, with passes fused and blocked for cache.
+//!
+//! Work is cut into pieces by its size alone, and partial sums are added in order, so that results
+//! do not depend on the number of threads.
+
+mod consensus;
+mod eigen;
+mod entrywise;
+mod product;
+mod ragged;
+mod rows;
+mod scale;
+mod shrink;
+mod svd;
+mod unfold;
+
+use std::marker::PhantomData;
+
+use super::{
+    Backend, Ball, Consensus, Effort, Eigen, Entrywise, Group, ModeView, Product, Ragged, Scaling,
+    Slot, SpectralMap, WideSvd,
+};
+use crate::data::Real;
+use crate::error::Result;
+
+pub(crate) trait CpuReal: Real + faer::traits::RealField {}
+impl CpuReal for f32 {}
+impl CpuReal for f64 {}
+
+/// Entries that are worth handing to another thread.
+const GRAIN: usize = 1 << 15;
+
+/// Runs `work` compiled for the widest vector instructions that this processor has.
+#[inline(always)]
+fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(work)
+}
+
+pub(crate) struct Cpu<T>(PhantomData<T>);
+
+impl<T> Cpu<T> {
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+fn store<T: CpuReal>(slot: Slot<Cpu<T>>, sums: [f64; 2]) {
+    slot.array[2 * slot.index..][..2].copy_from_slice(&sums.map(T::of));
+}
+
+fn add_pairs(pairs: impl IntoIterator<Item = [f64; 2]>) -> [f64; 2] {
+    pairs.into_iter().fold([0.0; 2], |total, pair| {
+        [total[0] + pair[0], total[1] + pair[1]]
+    })
+}
+
+impl<T: CpuReal> Backend for Cpu<T> {
+    type Real = T;
+    type Array = Vec<T>;
+    type Indices = Vec<u32>;
+    type Sweeps = ();
+
+    const READS_WAIT: bool = false;
+
+    fn slab_len(&self) -> usize {
+        1 << (usize::BITS - 1)
+    }
+
+    fn zeros(&self, len: usize) -> Vec<T> {
+        bytemuck::zeroed_vec(len)
+    }
+
+    fn upload(&self, values: Vec<T>) -> Vec<T> {
+        values
+    }
+
+    fn upload_indices(&self, indices: Vec<u32>) -> Vec<u32> {
+        indices
+    }
+
+    fn write(&self, array: &mut Vec<T>, values: &[f64]) {
+        array
+            .iter_mut()
+            .zip(values)
+            .for_each(|(entry, &value)| *entry = T::of(value));
+    }
+
+    fn read(&self, arrays: &[&Vec<T>]) -> Result<Vec<Vec<T>>> {
+        Ok(arrays.iter().map(|&array| array.clone()).collect())
+    }
+
+    fn download(&self, array: Vec<T>) -> Result<Vec<T>> {
+        Ok(array)
+    }
+
+    fn product(&self, product: &Product, a: &Vec<T>, b: &Vec<T>, out: &mut Vec<T>) {
+        product::run(product, a, b, out);
+    }
+
+    fn scale(&self, scaling: &Scaling, gains: &Vec<T>, source: &Vec<T>, out: &mut Vec<T>) {
+        scale::run(scaling, gains, source, out);
+    }
+
+    fn unfold(&self, view: ModeView, source: &Vec<T>, out: &mut Vec<T>) {
+        unfold::run(view, source, out);
+    }
+
+    fn entrywise(
+        &self,
+        op: Entrywise,
+        own: &mut Vec<T>,
+        inputs: &[&Vec<T>],
+        sums: Option<Slot<Self>>,
+    ) {
+        let total = entrywise::run(op, own, inputs);
+        if let Some(slot) = sums {
+            store(slot, total);
+        }
+    }
+
+    fn plan_sweeps(&self, _: &[Group]) {}
+
+    fn decompose(&self, eigen: &mut Eigen<Self>, _: Effort) {
+        eigen::decompose(eigen);
+    }
+
+    fn invert_definite(&self, matrices: &mut Vec<T>, n: usize) -> bool {
+        eigen::invert_definite(matrices, n)
+    }
+
+    fn svd(&self, batch: Vec<T>, shape: [usize; 3]) -> Result<WideSvd<Vec<T>>> {
+        svd::run(&batch, shape)
+    }
+
+    fn shrink(
+        &self,
+        map: &SpectralMap<Self>,
+        relax: Entrywise,
+        state: &mut Vec<T>,
+        anchor: &Vec<T>,
+        sums: Slot<Self>,
+    ) {
+        store(sums, shrink::run(map, relax, state, anchor));
+    }
+
+    fn agree(&self, consensus: Consensus<Vec<T>>, sums: Slot<Self>) {
+        store(sums, consensus::run(consensus));
+    }
+
+    fn predict(&self, ragged: &Ragged<Self>, rows: &Vec<T>, weights: &Vec<T>, out: &mut Vec<T>) {
+        ragged::predict(ragged, rows, weights, out);
+    }
+
+    fn gather(
+        &self,
+        ragged: &Ragged<Self>,
+        rows: &Vec<T>,
+        coefficients: &Vec<T>,
+        depth: usize,
+        out: &mut Vec<T>,
+    ) {
+        ragged::gather(ragged, rows, coefficients, depth, out);
+    }
+
+    fn khatri_rao(
+        &self,
+        shape: [usize; 3],
+        left: &Vec<T>,
+        factor: &Vec<T>,
+        index: &Vec<u32>,
+        out: &mut Vec<T>,
+    ) {
+        rows::khatri_rao(shape, left, factor, index, out);
+    }
+
+    fn project_rows(&self, ball: Ball, width: usize, rows: &mut Vec<T>) {
+        rows::project(ball, width, rows);
+    }
+}

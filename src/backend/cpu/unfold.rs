@@ -1,0 +1,61 @@
+//! Unfolding: a transpose of runs, blocked so that both sides stay in cache.
+
+use ndarray::{ArrayViewMut3, Axis};
+use rayon::prelude::*;
+
+use super::{CpuReal, GRAIN};
+use crate::backend::ModeView;
+
+pub(super) fn run<T: CpuReal>(view: ModeView, source: &[T], out: &mut [T]) {
+    let out =
+        ArrayViewMut3::from_shape((view.size, view.before, view.after), &mut out[..view.len()])
+            .expect("the length matches");
+    split(view, source, out, [0, 0]);
+}
+
+/// `origin` is where `out` starts, along the mode and along the modes before it.
+fn split<T: CpuReal>(view: ModeView, source: &[T], mut out: ArrayViewMut3<T>, origin: [usize; 2]) {
+    let (sizes, befores, after) = out.dim();
+    if out.len() > GRAIN / 4 && sizes.max(befores) > 1 {
+        let axis = usize::from(befores > sizes);
+        let (half, parallel) = (out.len_of(Axis(axis)) / 2, out.len() > 2 * GRAIN);
+        let mut further = origin;
+        further[axis] += half;
+        let (first, second) = out.split_at(Axis(axis), half);
+        let halves = [(first, origin), (second, further)];
+        let descend = |(out, origin)| split(view, source, out, origin);
+        return if parallel {
+            halves.into_par_iter().for_each(descend)
+        } else {
+            halves.into_iter().for_each(descend)
+        };
+    }
+    let start = (origin[1] * view.size + origin[0]) * after;
+    if after == 1 && befores < sizes {
+        // Keep the long side innermost.
+        for (before, mut lane) in out
+            .index_axis_mut(Axis(2), 0)
+            .columns_mut()
+            .into_iter()
+            .enumerate()
+        {
+            lane.assign(&ndarray::aview1(
+                &source[start + before * view.size..][..sizes],
+            ));
+        }
+        return;
+    }
+    for (index, mut rows) in out.outer_iter_mut().enumerate() {
+        let rows = rows.as_slice_mut().expect("only the outer axes are split");
+        let runs = source[start + index * after..].chunks(view.size * after);
+        if after == 1 {
+            rows.iter_mut()
+                .zip(runs)
+                .for_each(|(entry, run)| *entry = run[0]);
+        } else {
+            rows.chunks_mut(after)
+                .zip(runs)
+                .for_each(|(row, run)| row.copy_from_slice(&run[..after]));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The workspace in which symmetric matrices of several sizes are decomposed together.
+
+use super::{Backend, Matrices, Product, Scaling};
+
+/// How far an iterative decomposition goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effort {
+    /// To working precision.
+    Exact,
+    /// The matrices are close to the last ones, and the caller will come back with closer ones,
+    /// so a few sweeps from the last basis will do.
+    Track,
+}
+
+/// `count` matrices of order `n`, and their place in the workspace.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Group {
+    pub count: usize,
+    pub n: usize,
+    pub offset: usize,
+    pub stride: usize,
+    pub value_offset: usize,
+}
+
+impl Group {
+    pub fn matrices(&self) -> Matrices {
+        Matrices {
+            offset: self.offset,
+            shape: [self.count, self.n, self.n],
+            strides: [self.stride, self.n, 1],
+        }
+    }
+
+    pub fn value_range(&self) -> std::ops::Range<usize> {
+        self.value_offset..self.value_offset + self.count * self.n
+    }
+}
+
+pub(crate) struct Eigen<B: Backend> {
+    pub groups: Vec<Group>,
+    pub matrices: B::Array,
+    /// An eigenvector in each row, in the order of `values`.
+    pub basis: B::Array,
+    pub scratch: B::Array,
+    /// Descending within each matrix.
+    pub values: B::Array,
+    pub sweeps: B::Sweeps,
+}
+
+impl<B: Backend> Eigen<B> {
+    /// A workspace for groups of the given count and order.
+    pub fn new(backend: &B, sizes: &[(usize, usize)]) -> Self {
+        // Where the workspace spans slabs, strides that are powers of two keep each matrix in one.
+        let tight: usize = sizes.iter().map(|&(count, n)| count * n * n).sum();
+        let padded = tight > backend.slab_len() / 2;
+        let (mut end, mut values) = (0usize, 0);
+        let place = |&(count, n): &(usize, usize)| {
+            let stride = if padded {
+                (n * n).next_power_of_two()
+            } else {
+                n * n
+            };
+            let offset = if padded {
+                end.next_multiple_of(stride)
+            } else {
+                end
+            };
+            let group = Group {
+                count,
+                n,
+                offset,
+                stride,
+                value_offset: values,
+            };
+            end = offset + count * stride;
+            values += count * n;
+            group
+        };
+        let groups: Vec<Group> = sizes.iter().map(place).collect();
+        Self {
+            matrices: backend.zeros(end),
+            basis: backend.zeros(end),
+            scratch: backend.zeros(end),
+            values: backend.zeros(values),
+            sweeps: backend.plan_sweeps(&groups),
+            groups,
+        }
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.groups
+            .last()
+            .map_or(0, |group| group.value_range().end)
+    }
+
+    /// Leaves `diag(gains) V` in `scratch`, for the first `rank` eigenvectors of a group.
+    pub fn weigh_basis(&mut self, backend: &B, group: usize, rank: usize, gains: &B::Array) {
+        let group = self.groups[group];
+        let rows = group.matrices().first_rows(rank);
+        backend.scale(
+            &Scaling::new(rows, group.value_offset, [group.n, 1, 0]),
+            gains,
+            &self.basis,
+            &mut self.scratch,
+        );
+    }
+
+    /// The product `V' diag(gains) V` of `basis` and `scratch`, after [`Self::weigh_basis`].
+    pub fn recomposition(&self, group: usize, rank: usize, out: Matrices) -> Product {
+        let rows = self.groups[group].matrices().first_rows(rank);
+        Product::new(rows.transposed(), rows, out).symmetric()
+    }
+}

@@ -1,0 +1,102 @@
+//! The choice of backend and precision, as a value.
+
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub(crate) enum Engine {
+    Cpu32,
+    Cpu64,
+    #[cfg(feature = "gpu")]
+    Gpu(super::gpu::Link),
+}
+
+/// Evaluates `$body` with `$backend` bound to a new backend of the engine's type.
+macro_rules! on_engine {
+    ($engine:expr, |$backend:ident| $body:expr) => {
+        match $engine {
+            $crate::backend::Engine::Cpu32 => {
+                let $backend = $crate::backend::cpu::Cpu::<f32>::new();
+                $body
+            }
+            $crate::backend::Engine::Cpu64 => {
+                let $backend = $crate::backend::cpu::Cpu::<f64>::new();
+                $body
+            }
+            #[cfg(feature = "gpu")]
+            $crate::backend::Engine::Gpu(link) => {
+                let $backend = $crate::backend::gpu::Gpu::new(link.clone());
+                $body
+            }
+        }
+    };
+}
+pub(crate) use on_engine;
+
+/// Jobs below this many bytes are not worth asking the system about.
+const ALWAYS_FITS: f64 = 256e6;
+
+/// A smaller job finds out whether the card has room by allocating, which costs it little.
+#[cfg(feature = "gpu")]
+const WORTH_RESERVING: f64 = 8e9;
+
+impl Engine {
+    pub fn is_cpu(&self) -> bool {
+        matches!(self, Self::Cpu32 | Self::Cpu64)
+    }
+
+    pub fn bytes(&self, elements: f64) -> f64 {
+        elements
+            * if matches!(self, Self::Cpu64) {
+                8.0
+            } else {
+                4.0
+            }
+    }
+
+    /// Refuses, before anything is allocated, a job that holds `elements` on the backend and
+    /// passes `staged` of them through the host.
+    pub fn admit(&self, what: impl Fn() -> String, elements: f64, staged: f64) -> Result<()> {
+        #[cfg(feature = "gpu")]
+        if let Self::Gpu(link) = self
+            && link.context.has_own_memory()
+            && self.bytes(elements) > WORTH_RESERVING
+        {
+            admit_bytes(&what, self.bytes(staged))?;
+            if !link.context.has_room(self.bytes(elements)) {
+                return Err(Error::Gpu(format!(
+                    "{} needs about {:.1} GB, which is more than it has",
+                    what(),
+                    self.bytes(elements) / 1e9
+                )));
+            }
+        }
+        let on_host = match self {
+            #[cfg(feature = "gpu")]
+            Self::Gpu(link) if link.context.has_own_memory() => staged,
+            _ => elements.max(staged),
+        };
+        admit_bytes(what, self.bytes(on_host))
+    }
+}
+
+/// Refuses a job of `needed` bytes that the machine, or its container, cannot hold.
+pub(crate) fn admit_bytes(what: impl FnOnce() -> String, needed: f64) -> Result<()> {
+    if needed < ALWAYS_FITS {
+        return Ok(());
+    }
+    let Ok(mut system) = sysinfo::System::new() else {
+        return Ok(());
+    };
+    system.refresh_memory();
+    let available = system
+        .cgroup_limits()
+        .map_or(system.total_memory(), |limits| limits.total_memory) as f64;
+    if needed > available && available > 0.0 {
+        return Err(Error::TooLarge {
+            what: what(),
+            needed,
+            available,
+        });
+    }
+    Ok(())
+}

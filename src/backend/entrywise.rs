@@ -1,0 +1,67 @@
+//! The passes that treat each entry alone. `x` is the array updated; `a`, `b`, `c` are inputs.
+
+use super::Backend;
+use crate::data::Loss;
+
+/// Where a pass leaves its two sums: entries `2 * index` and `2 * index + 1` of an array.
+pub(crate) struct Slot<'a, B: Backend> {
+    pub array: &'a mut B::Array,
+    pub index: usize,
+}
+
+/// How observed cells pull on an estimate `z`: it becomes
+/// `z + clamp(count / (count + step) * (mean - z), limit)`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CellPull {
+    /// Zero for an exact fit.
+    pub step: f64,
+    /// Finite for a robust fit.
+    pub limit: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Entrywise {
+    Fill(f64),
+    /// `x = k0 x + k1 a + k2 b + k3 c`, which does not read `x` if `k0` is 0. Sums `x^2`.
+    Combine([f64; 4]),
+    /// `x = x a`.
+    Multiply,
+    /// `x = x / (a + shift)`.
+    Divide {
+        shift: f64,
+    },
+    /// `x = 1 / a` where `a > cutoff x`, else 0.
+    PseudoInvert {
+        cutoff: f64,
+    },
+    /// From a squared norm `x`, the gain of a soft threshold: `x = max(0, 1 - threshold / sqrt(x))`.
+    SoftGain {
+        threshold: f64,
+    },
+    /// Changes nothing. Sums `x a` and `x^2`.
+    Dot,
+    /// `x = exp(x)`.
+    Exp,
+    /// `x = x^degree`.
+    Power(u32),
+    /// From `x = 2 a - Z` and its prox `b`: `x = Z + relax (b - a)`. Sums `(b - a)^2` and `a^2`.
+    Relax {
+        relax: f64,
+    },
+    /// From `x = Z`: `x = a - rescale (Z - a)`. With `b` the previous `a`, sums `(a - b)^2` and
+    /// `(Z - a)^2`, both times `step`.
+    Reflect {
+        rescale: f64,
+        step: f64,
+    },
+    /// Pulls `x` towards the cell means `a`, which are NaN where missing. `b`, if given, has
+    /// the counts.
+    FitCells(CellPull),
+    /// The prox of `threshold * loss(a, x)`.
+    LossProx {
+        loss: Loss,
+        threshold: f64,
+    },
+    /// `x = b loss'(a, x)`. Sums `b loss(a, x)`.
+    LossSlope(Loss),
+}

@@ -1,0 +1,160 @@
+//! Finding adapters and opening a device.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::kernel::{Pipeline, PipelineKey};
+use crate::error::{Error, Result};
+
+/// OpenGL is left out: without a Vulkan driver, wgpu would silently pick a software one.
+const BACKENDS: wgpu::Backends = wgpu::Backends::PRIMARY;
+/// Keeps every index, and a little beyond, within `u32`.
+const LARGEST_SLAB: usize = 1 << 29;
+
+/// An open device, with the pipelines compiled for it so far.
+pub(crate) struct Context {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub info: wgpu::AdapterInfo,
+    pub(super) limits: wgpu::Limits,
+    pub(super) slab_len: usize,
+    pub(super) pipelines: Mutex<HashMap<PipelineKey, Arc<Pipeline>>>,
+    /// Read-back buffers that earlier jobs left: pinning host memory is slow.
+    pub(super) staging: Mutex<Vec<wgpu::Buffer>>,
+    lost: Arc<OnceLock<String>>,
+}
+
+/// All adapters, the most capable kind first.
+pub(crate) async fn adapters() -> Vec<wgpu::Adapter> {
+    // One instance for the process: creating two at once can crash NVIDIA's driver.
+    static INSTANCE: OnceLock<wgpu::Instance> = OnceLock::new();
+    let instance = INSTANCE.get_or_init(|| {
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+        descriptor.backends = BACKENDS;
+        descriptor.flags = wgpu::InstanceFlags::empty().with_env();
+        // Fail an allocation cleanly rather than let the driver page.
+        descriptor.memory_budget_thresholds.for_resource_creation = Some(97);
+        wgpu::Instance::new(descriptor)
+    });
+    let mut adapters = instance.enumerate_adapters(BACKENDS).await;
+    adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
+        wgpu::DeviceType::DiscreteGpu => 0,
+        wgpu::DeviceType::IntegratedGpu => 1,
+        wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
+        wgpu::DeviceType::Cpu => 3,
+    });
+    adapters
+}
+
+impl Context {
+    pub async fn open(adapter: &wgpu::Adapter, limits: wgpu::Limits) -> Result<Self> {
+        let descriptor = wgpu::DeviceDescriptor {
+            label: Some("modefold"),
+            required_limits: limits,
+            ..Default::default()
+        };
+        let (device, queue) = adapter.request_device(&descriptor).await.map_err(|error| {
+            Error::NoGpu(format!("{} did not open: {error}", adapter.get_info().name))
+        })?;
+        let context = Self::borrow(device, queue);
+        let lost = context.lost.clone();
+        context
+            .device
+            .set_device_lost_callback(move |reason, message| {
+                lost.get_or_init(|| {
+                    format!("the device was lost ({reason:?}) {message}")
+                        .trim_end()
+                        .into()
+                });
+            });
+        Ok(context)
+    }
+
+    /// Uses a device as it is. Its loss then shows as a failed read.
+    pub fn borrow(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        let limits = device.limits();
+        let bindable = limits
+            .max_storage_buffer_binding_size
+            .min(limits.max_buffer_size)
+            / 4;
+        Self {
+            info: device.adapter_info(),
+            slab_len: 1 << (bindable.clamp(4, LARGEST_SLAB as u64)).ilog2(),
+            pipelines: Mutex::default(),
+            staging: Mutex::default(),
+            lost: Arc::default(),
+            device,
+            queue,
+            limits,
+        }
+    }
+
+    pub fn lost(&self) -> Option<&String> {
+        self.lost.get()
+    }
+
+    pub fn has_own_memory(&self) -> bool {
+        self.info.device_type == wgpu::DeviceType::DiscreteGpu
+    }
+
+    /// Runs `work` with wgpu's errors caught, so that none reaches a handler that panics.
+    pub(super) fn guarded<R>(&self, work: impl FnOnce() -> R) -> (R, Option<String>) {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let scopes =
+            [Internal, Validation, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
+        let result = work();
+        let mut failure = None;
+        for scope in scopes.into_iter().rev() {
+            let error = pollster::block_on(scope.pop());
+            failure = failure.or(error.map(|error| match error {
+                wgpu::Error::OutOfMemory { .. } => "the job does not fit in its memory".into(),
+                other => other.to_string(),
+            }));
+        }
+        (result, failure)
+    }
+
+    /// Whether the card has room. wgpu does not report memory, so this reserves it, untouched,
+    /// and lets it go.
+    pub fn has_room(&self, bytes: f64) -> bool {
+        let size = 4 * self.slab_len as u64;
+        let descriptor = wgpu::BufferDescriptor {
+            label: Some("reservation"),
+            size,
+            usage: wgpu::BufferUsages::STORAGE,
+            mapped_at_creation: false,
+        };
+        let mut held = Vec::new();
+        (0..(bytes / size as f64) as usize).all(|_| {
+            let (buffer, failure) = self.guarded(|| self.device.create_buffer(&descriptor));
+            held.push(buffer);
+            failure.is_none()
+        })
+    }
+}
+
+/// The best hardware adapter, opened once for the process and again if it is lost.
+pub(crate) fn shared_hardware() -> Option<Arc<Context>> {
+    static SHARED: Mutex<Option<Option<Arc<Context>>>> = Mutex::new(None);
+    let mut shared = SHARED
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner);
+    shared.take_if(|opened| {
+        opened
+            .as_ref()
+            .is_some_and(|context| context.lost().is_some())
+    });
+    let open = async {
+        let adapter = adapters()
+            .await
+            .into_iter()
+            .find(|adapter| adapter.get_info().device_type != wgpu::DeviceType::Cpu)?;
+        Context::open(&adapter, adapter.limits())
+            .await
+            .ok()
+            .map(Arc::new)
+    };
+    shared
+        .get_or_insert_with(|| pollster::block_on(open))
+        .clone()
+}

@@ -1,0 +1,246 @@
+//! Batched symmetric eigendecomposition by Jacobi rotations.
+//!
+//! A matrix of order up to 32 is diagonalised by one workgroup. A larger one is cut into blocks of
+//! 16, which meet in round-robin order; a round is two dispatches, one that sweeps each 32 x 32
+//! pivot and one that applies the rotations to the rest. Matrices of all sizes share the
+//! dispatches, and tiles that are already diagonal are skipped on the device.
+
+use super::array::Scratch;
+use super::kernel::{Call, Kernel, kernel, scalars};
+use super::{Array, Gpu, MOST_TRIPS};
+use crate::backend::{Backend, Effort, Eigen, Group, Product};
+
+static PIVOT: Kernel = kernel!("jacobi_pivot", "round_robin");
+static APPLY: Kernel = kernel!("jacobi_apply", "round_robin");
+static SORT: Kernel = kernel!("jacobi_sort");
+
+const PIVOT_ORDER: usize = 32;
+/// Sweeps from the last basis when tracking, and for the first few calls, whose matrices move most.
+const TRACKING_SWEEPS: usize = 2;
+const EARLY_SWEEPS: usize = 3;
+const EARLY_CALLS: usize = 4;
+/// Sweeps from the identity when tracking.
+const COLD_SWEEPS: usize = 6;
+/// Rounding drifts the basis from orthogonal by about 4e-7 a call.
+const CALLS_BETWEEN_REPAIRS: usize = 8;
+
+/// The job tables of the matrices in one slab.
+struct Bank {
+    slab: usize,
+    /// Offset, order, pair and the matrix's first rotation. Blocked matrices come first.
+    pivots: Array,
+    blocked_pivots: usize,
+    /// Offset, order, first rotation, and a tile's row and column in 16 bits each.
+    tiles: Array,
+    rotations: Array,
+    moved: Array,
+    /// Rounds in one sweep of the largest matrix.
+    rounds: usize,
+}
+
+pub(crate) struct Sweeps {
+    banks: Vec<Bank>,
+    /// Calls since the basis was last the identity.
+    calls: usize,
+}
+
+/// The matrices of a group in each slab: slab, offset in it, first matrix and count.
+fn spread(group: Group, slab_len: usize) -> impl Iterator<Item = [usize; 4]> {
+    let mut first = 0;
+    std::iter::from_fn(move || {
+        let offset = group.offset + first * group.stride;
+        let count = ((slab_len - offset % slab_len) / group.stride).min(group.count - first);
+        first += count;
+        (count > 0).then_some([offset / slab_len, offset % slab_len, first - count, count])
+    })
+}
+
+impl Sweeps {
+    pub(super) fn plan(gpu: &Gpu, groups: &[Group]) -> Self {
+        let slab_len = gpu.slab_len();
+        if let Some(group) = groups
+            .iter()
+            .find(|group| group.stride > slab_len || group.n > MOST_TRIPS)
+        {
+            gpu.fail(format!(
+                "a {0} x {0} Gram matrix is above the adapter's limits",
+                group.n
+            ));
+            return Self {
+                banks: Vec::new(),
+                calls: 0,
+            };
+        }
+        let slabs = groups.last().map_or(0, |last| {
+            (last.offset + last.count * last.stride).div_ceil(slab_len)
+        });
+        Self {
+            banks: (0..slabs)
+                .map(|slab| Bank::plan(gpu, groups, slab))
+                .collect(),
+            calls: 0,
+        }
+    }
+
+    /// Makes the next call start from the identity.
+    pub(super) fn restart(&mut self) {
+        self.calls = 0;
+    }
+}
+
+impl Bank {
+    fn plan(gpu: &Gpu, groups: &[Group], slab: usize) -> Self {
+        let (mut blocked, mut whole, mut tiles, mut rounds) =
+            (Vec::new(), Vec::new(), Vec::new(), 0);
+        for &group in groups {
+            let (n, pairs) = (group.n, group.n.div_ceil(PIVOT_ORDER));
+            let here = spread(group, gpu.slab_len()).filter(|part| part[0] == slab);
+            for offset in here.flat_map(|[_, offset, _, count]| {
+                (0..count).map(move |at| offset + at * group.stride)
+            }) {
+                if pairs == 1 {
+                    whole.extend([offset, n, 0, 0]);
+                    continue;
+                }
+                let first = blocked.len() / 4;
+                rounds = rounds.max(2 * pairs - 1);
+                for pair in 0..pairs {
+                    blocked.extend([offset, n, pair, first]);
+                    // Columns below `pair` are tiles of the matrix; those from `pairs` on, of the basis.
+                    tiles.extend(
+                        (0..pair)
+                            .chain(pairs..2 * pairs)
+                            .flat_map(|col| [offset, n, first, pair << 16 | col]),
+                    );
+                }
+            }
+        }
+        let blocked_pivots = blocked.len() / 4;
+        let upload = |table: Vec<usize>| {
+            gpu.upload_indices(table.into_iter().map(|entry| entry as u32).collect())
+        };
+        blocked.append(&mut whole);
+        Self {
+            slab,
+            pivots: upload(blocked),
+            tiles: upload(tiles),
+            rotations: gpu.zeros(blocked_pivots * PIVOT_ORDER * PIVOT_ORDER),
+            moved: gpu.zeros(blocked_pivots),
+            blocked_pivots,
+            rounds,
+        }
+    }
+
+    fn sweep(&self, gpu: &Gpu, eigen: &Eigen<Gpu>, sweeps: usize, cold: bool) {
+        let (matrices, basis) = (
+            &eigen.matrices.slabs[self.slab],
+            &eigen.basis.slabs[self.slab],
+        );
+        let (rotations, moved) = (self.rotations.whole(gpu), self.moved.whole(gpu));
+        for round in 0..(sweeps * self.rounds).max(1) {
+            gpu.dispatch(Call {
+                kernel: &PIVOT,
+                constants: &[],
+                params: &scalars![round],
+                reads: &[self.pivots.whole(gpu)],
+                writes: &[matrices, basis, rotations, moved],
+                workgroups: if round == 0 {
+                    self.pivots.len / 4
+                } else {
+                    self.blocked_pivots
+                },
+            });
+            gpu.dispatch(Call {
+                kernel: &APPLY,
+                constants: &[],
+                params: &scalars![round, from_identity = cold && round == 0],
+                reads: &[self.tiles.whole(gpu), rotations, moved],
+                writes: &[matrices, basis],
+                workgroups: self.tiles.len / 4,
+            });
+        }
+    }
+}
+
+pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, effort: Effort) {
+    let calls = eigen.sweeps.calls;
+    eigen.sweeps.calls += 1;
+    if calls > 0 {
+        if calls.is_multiple_of(CALLS_BETWEEN_REPAIRS) {
+            repair_basis(gpu, eigen);
+        }
+        for group in eigen.groups.iter().filter(|group| group.n > PIVOT_ORDER) {
+            let own = group.matrices();
+            gpu.product(
+                &Product::new(own, own, own),
+                &eigen.basis,
+                &eigen.matrices,
+                &mut eigen.scratch,
+            );
+            gpu.product(
+                &Product::new(own, own.transposed(), own).symmetric(),
+                &eigen.scratch,
+                &eigen.basis,
+                &mut eigen.matrices,
+            );
+        }
+    }
+    let largest = eigen.groups.iter().map(|group| group.n).max().unwrap_or(1);
+    let sweeps = match effort {
+        Effort::Exact => 6 + largest.ilog2() as usize,
+        Effort::Track if calls == 0 => COLD_SWEEPS,
+        Effort::Track if calls < EARLY_CALLS => EARLY_SWEEPS,
+        Effort::Track => TRACKING_SWEEPS,
+    };
+    for bank in &eigen.sweeps.banks {
+        bank.sweep(gpu, eigen, sweeps, calls == 0);
+    }
+    sort(gpu, eigen);
+}
+
+/// One Newton-Schulz step, `V = 1.5 V - 0.5 V V' V`, which squares the distance from orthogonal.
+pub(super) fn repair_basis(gpu: &Gpu, eigen: &mut Eigen<Gpu>) {
+    let mut overlaps = Vec::new();
+    for group in eigen.groups.iter().filter(|group| group.n > PIVOT_ORDER) {
+        let own = group.matrices();
+        gpu.product(
+            &Product::gram(own, own),
+            &eigen.basis,
+            &eigen.basis,
+            &mut eigen.scratch,
+        );
+        overlaps.push(Product::new(own, own, own).times(-0.5).keeping(1.5));
+    }
+    if overlaps.is_empty() {
+        return;
+    }
+    gpu.with_scratch(Scratch::Tensor, eigen.basis.len, |previous| {
+        gpu.copy(&eigen.basis, previous);
+        for product in &overlaps {
+            gpu.product(product, &eigen.scratch, previous, &mut eigen.basis);
+        }
+    });
+}
+
+fn sort(gpu: &Gpu, eigen: &mut Eigen<Gpu>) {
+    for &group in &eigen.groups {
+        for [slab, offset, first, count] in spread(group, gpu.slab_len()) {
+            let rows = count * group.n;
+            gpu.dispatch(Call {
+                kernel: &SORT,
+                constants: &[],
+                params: &scalars![
+                    rows,
+                    offset,
+                    n = group.n,
+                    stride = group.stride,
+                    value_offset = group.value_offset + first * group.n
+                ],
+                reads: &[&eigen.matrices.slabs[slab], &eigen.basis.slabs[slab]],
+                writes: &[&eigen.scratch.slabs[slab], eigen.values.whole(gpu)],
+                workgroups: rows.div_ceil(8),
+            });
+        }
+    }
+    std::mem::swap(&mut eigen.basis, &mut eigen.scratch);
+}

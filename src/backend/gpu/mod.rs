@@ -1,0 +1,183 @@
+//! The GPU backend: WGSL kernels through wgpu, in f32. Each kernel's host side is the file named
+//! as its shader.
+//!
+//! Some drivers end an invocation's loops after 65,535 trips in total, so the host cuts work to
+//! keep every kernel under [`MOST_TRIPS`].
+
+mod array;
+mod consensus;
+mod context;
+mod entrywise;
+mod jacobi;
+mod kernel;
+mod product;
+mod ragged;
+mod recorder;
+mod rows;
+mod scale;
+mod shrink;
+mod slabs;
+mod svd;
+mod transfer;
+mod unfold;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+pub(crate) use context::{Context, adapters, shared_hardware};
+pub(crate) use transfer::Traffic;
+
+use self::array::Array;
+use super::{
+    Backend, Ball, Consensus, Effort, Eigen, Entrywise, Group, ModeView, Product, Ragged, Scaling,
+    Slot, SpectralMap, WideSvd,
+};
+use crate::error::Result;
+
+const MOST_TRIPS: usize = 16_384;
+/// The threads of a workgroup, in every kernel that does not say otherwise.
+const THREADS: usize = 256;
+
+/// A device, and the tally of one job's transfers.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub context: Arc<Context>,
+    pub traffic: Arc<Traffic>,
+}
+
+/// One solver's stream of work on a device.
+pub(crate) struct Gpu {
+    link: Link,
+    recorder: RefCell<recorder::Recorder>,
+    scratch: RefCell<[Option<Array>; array::SCRATCH_KINDS]>,
+}
+
+impl Gpu {
+    pub fn new(link: Link) -> Self {
+        Self {
+            link,
+            recorder: RefCell::default(),
+            scratch: RefCell::default(),
+        }
+    }
+}
+
+impl Backend for Gpu {
+    type Real = f32;
+    type Array = Array;
+    type Indices = Array;
+    type Sweeps = jacobi::Sweeps;
+
+    const READS_WAIT: bool = true;
+
+    fn slab_len(&self) -> usize {
+        self.link.context.slab_len
+    }
+
+    fn zeros(&self, len: usize) -> Array {
+        Array::zeros(self, len)
+    }
+
+    fn upload(&self, values: Vec<f32>) -> Array {
+        transfer::upload(self, bytemuck::cast_slice(&values))
+    }
+
+    fn upload_indices(&self, indices: Vec<u32>) -> Array {
+        transfer::upload(self, &indices)
+    }
+
+    fn write(&self, array: &mut Array, values: &[f64]) {
+        let words: Vec<u32> = values
+            .iter()
+            .map(|&value| (value as f32).to_bits())
+            .collect();
+        transfer::write(self, array, &words);
+    }
+
+    fn read(&self, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
+        transfer::read(self, arrays)
+    }
+
+    fn download(&self, array: Array) -> Result<Vec<f32>> {
+        Ok(self.read(&[&array])?.remove(0))
+    }
+
+    fn product(&self, product: &Product, a: &Array, b: &Array, out: &mut Array) {
+        product::run(self, product, a, b, out);
+    }
+
+    fn scale(&self, scaling: &Scaling, gains: &Array, source: &Array, out: &mut Array) {
+        scale::run(self, scaling, gains, source, out);
+    }
+
+    fn unfold(&self, view: ModeView, source: &Array, out: &mut Array) {
+        unfold::run(self, view, source, out);
+    }
+
+    fn entrywise(
+        &self,
+        op: Entrywise,
+        own: &mut Array,
+        inputs: &[&Array],
+        sums: Option<Slot<Self>>,
+    ) {
+        entrywise::run(self, op, own, inputs, sums);
+    }
+
+    fn plan_sweeps(&self, groups: &[Group]) -> jacobi::Sweeps {
+        jacobi::Sweeps::plan(self, groups)
+    }
+
+    fn decompose(&self, eigen: &mut Eigen<Self>, effort: Effort) {
+        jacobi::decompose(self, eigen, effort);
+    }
+
+    fn svd(&self, batch: Array, shape: [usize; 3]) -> Result<WideSvd<Array>> {
+        svd::run(self, batch, shape)
+    }
+
+    fn shrink(
+        &self,
+        map: &SpectralMap<Self>,
+        relax: Entrywise,
+        state: &mut Array,
+        anchor: &Array,
+        sums: Slot<Self>,
+    ) {
+        shrink::run(self, map, relax, state, anchor, sums);
+    }
+
+    fn agree(&self, consensus: Consensus<Array>, sums: Slot<Self>) {
+        consensus::run(self, consensus, sums);
+    }
+
+    fn predict(&self, ragged: &Ragged<Self>, rows: &Array, weights: &Array, out: &mut Array) {
+        ragged::predict(self, ragged, rows, weights, out);
+    }
+
+    fn gather(
+        &self,
+        ragged: &Ragged<Self>,
+        rows: &Array,
+        coefficients: &Array,
+        depth: usize,
+        out: &mut Array,
+    ) {
+        ragged::gather(self, ragged, rows, coefficients, depth, out);
+    }
+
+    fn khatri_rao(
+        &self,
+        shape: [usize; 3],
+        left: &Array,
+        factor: &Array,
+        index: &Array,
+        out: &mut Array,
+    ) {
+        rows::khatri_rao(self, shape, left, factor, index, out);
+    }
+
+    fn project_rows(&self, ball: Ball, width: usize, rows: &mut Array) {
+        rows::project(self, ball, width, rows);
+    }
+}

@@ -1,0 +1,105 @@
+//! One-sided block Jacobi SVD.
+//!
+//! A pass rotates the rows of `A` by the eigenvectors of `A A'`. In f32 one Gram matrix resolves
+//! singular values down to about 1e-3 of the largest, and each further pass, on rows that are
+//! nearly orthogonal, goes three decades deeper. The rows end as `diag(s) V'`.
+
+use super::kernel::{Call, Kernel, kernel, scalars};
+use super::{Array, Gpu, THREADS};
+use crate::backend::{Backend, Effort, Eigen, Matrices, Product, Scaling, WideSvd};
+use crate::error::Result;
+
+static JITTER: Kernel = kernel!("svd_jitter");
+static NORMS: Kernel = kernel!("svd_norms");
+
+/// The norm of the noise added to each row, about one rounding of the largest singular value.
+/// It gives the rows of a rank-deficient matrix directions to be made orthogonal.
+const JITTER_NORM: f64 = 1e-7;
+const PASSES: usize = 4;
+
+pub(super) fn run(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> Result<WideSvd<Array>> {
+    let (wide, square) = (Matrices::batch(count, n, m), Matrices::batch(count, n, n));
+    let mut eigen = Eigen::new(gpu, &[(count, n)]);
+    let basis = eigen.groups[0].matrices();
+    let (mut rotated, mut left, mut next_left) = (
+        gpu.zeros(wide.len()),
+        gpu.zeros(square.len()),
+        gpu.zeros(square.len()),
+    );
+    let mut previous = Vec::new();
+    for pass in 0..PASSES {
+        gpu.product(
+            &Product::gram(wide, basis),
+            &rows,
+            &rows,
+            &mut eigen.matrices,
+        );
+        eigen.sweeps.restart();
+        gpu.decompose(&mut eigen, Effort::Exact);
+        if pass == 0 {
+            // Later passes must not: it would mix the large rows into the small ones.
+            super::jacobi::repair_basis(gpu, &mut eigen);
+            gpu.restride(basis, &eigen.basis, square, &mut left);
+        } else {
+            gpu.product(
+                &Product::new(basis, square, square),
+                &eigen.basis,
+                &left,
+                &mut next_left,
+            );
+            std::mem::swap(&mut left, &mut next_left);
+        }
+        gpu.product(
+            &Product::new(basis, wide, wide),
+            &eigen.basis,
+            &rows,
+            &mut rotated,
+        );
+        std::mem::swap(&mut rows, &mut rotated);
+        if pass == 0 {
+            jitter(gpu, &rows, JITTER_NORM / (m as f64).sqrt());
+        }
+        // Once a pass leaves every norm about as it found it, it began near enough to orthogonal.
+        let squares = gpu.read_wide(&eigen.values)?;
+        let settled = |(new, old): (&f64, &f64)| (new - old).abs() <= 0.25 * new.abs();
+        if pass > 0 && squares.iter().zip(&previous).all(settled) {
+            break;
+        }
+        previous = squares;
+    }
+
+    let (values, reciprocals) = (eigen.values, gpu.zeros(count * n));
+    gpu.dispatch(Call {
+        kernel: &NORMS,
+        constants: &[],
+        params: &scalars![len = count * n],
+        reads: &[],
+        writes: &[values.whole(gpu), reciprocals.whole(gpu)],
+        workgroups: (count * n).div_ceil(THREADS),
+    });
+    gpu.scale(
+        &Scaling::new(wide, 0, [n, 1, 0]),
+        &reciprocals,
+        &rows,
+        &mut rotated,
+    );
+    Ok(WideSvd {
+        left,
+        values,
+        right: rotated,
+    })
+}
+
+fn jitter(gpu: &Gpu, rows: &Array, size: f64) {
+    for (seed, (slab, len)) in rows.parts(gpu).enumerate() {
+        let params = scalars![len, size, seed];
+        gpu.dispatch(Call {
+            kernel: &JITTER,
+            constants: &[],
+            params: &params,
+            reads: &[],
+            writes: &[slab],
+            workgroups: len.div_ceil(THREADS),
+        });
+    }
+}

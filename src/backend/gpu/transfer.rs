@@ -1,0 +1,173 @@
+//! Everything that crosses between host and device, counted.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{PoisonError, mpsc};
+
+use rayon::prelude::*;
+use wgpu::BufferUsages;
+
+use super::{Array, Gpu};
+use crate::error::Result;
+
+/// Large arrays cross in pieces of this many words, which bounds the pinned host memory.
+const PIECE: usize = 4 << 20;
+/// Words that one thread copies.
+const COPY_GRAIN: usize = 1 << 17;
+
+/// Array contents only: the few scalars that accompany each dispatch are not counted.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    pub reads: AtomicU64,
+    pub bytes_up: AtomicU64,
+    pub bytes_down: AtomicU64,
+}
+
+pub(super) fn upload(gpu: &Gpu, words: &[u32]) -> Array {
+    let array = Array::zeros(gpu, words.len());
+    send(gpu, &array, words);
+    array
+}
+
+pub(super) fn write(gpu: &Gpu, array: &Array, words: &[u32]) {
+    // A queued write runs before the next submission, so it would overtake pending dispatches.
+    gpu.flush();
+    send(gpu, array, words);
+}
+
+fn send(gpu: &Gpu, array: &Array, words: &[u32]) {
+    gpu.link
+        .traffic
+        .bytes_up
+        .fetch_add(4 * words.len() as u64, Relaxed);
+    let context = &gpu.link.context;
+    let mut in_flight = None;
+    for (slab, words) in array.slabs.iter().zip(words.chunks(context.slab_len)) {
+        for (at, piece) in words.chunks(PIECE).enumerate() {
+            if gpu.check().is_err() {
+                return;
+            }
+            gpu.guarded(|| {
+                context.queue.write_buffer(
+                    slab,
+                    (4 * at * PIECE) as u64,
+                    bytemuck::cast_slice(piece),
+                )
+            });
+            if piece.len() == PIECE
+                && let Some(earlier) = std::mem::replace(&mut in_flight, gpu.submit(|_| {}))
+            {
+                wait(gpu, Some(earlier));
+            }
+        }
+    }
+}
+
+fn wait(gpu: &Gpu, submission_index: Option<wgpu::SubmissionIndex>) {
+    let polled = gpu.guarded(|| {
+        gpu.link.context.device.poll(wgpu::PollType::Wait {
+            submission_index,
+            timeout: None,
+        })
+    });
+    if let Err(error) = polled {
+        gpu.fail(error.to_string());
+    }
+}
+
+/// A run of one slab, and where on the host it goes.
+struct Span<'a> {
+    slab: &'a wgpu::Buffer,
+    start: usize,
+    out: &'a mut [f32],
+}
+
+pub(super) fn read(gpu: &Gpu, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
+    gpu.check()?;
+    let context = &gpu.link.context;
+    let piece = PIECE.min(context.slab_len);
+    let mut results: Vec<Vec<f32>> = arrays.iter().map(|array| vec![0.0; array.len]).collect();
+    // Spans are packed into loads that each fit the staging buffer.
+    let (mut loads, mut filled) = (vec![Vec::new()], 0);
+    for (array, result) in arrays.iter().zip(&mut results) {
+        for (slab, part) in array.slabs.iter().zip(result.chunks_mut(context.slab_len)) {
+            for (at, out) in part.chunks_mut(piece).enumerate() {
+                if filled + out.len() > piece {
+                    loads.push(Vec::new());
+                    filled = 0;
+                }
+                filled += out.len();
+                loads.last_mut().expect("there is a load").push(Span {
+                    slab,
+                    start: at * piece,
+                    out,
+                });
+            }
+        }
+    }
+    let pool = || {
+        context
+            .staging
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    };
+    let kept = pool().pop();
+    let staging = kept.unwrap_or_else(|| {
+        gpu.buffer(
+            "staging",
+            4 * piece,
+            BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+        )
+    });
+    for load in loads {
+        fetch(gpu, &staging, load);
+        gpu.check()?;
+    }
+    pool().push(staging);
+    gpu.link.traffic.reads.fetch_add(1, Relaxed);
+    gpu.link.traffic.bytes_down.fetch_add(
+        arrays.iter().map(|array| 4 * array.len as u64).sum(),
+        Relaxed,
+    );
+    Ok(results)
+}
+
+fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>) {
+    let mut bytes = 0;
+    let submission = gpu.submit(|encoder| {
+        for span in &spans {
+            let size = 4 * span.out.len() as u64;
+            encoder.copy_buffer_to_buffer(span.slab, 4 * span.start as u64, staging, bytes, size);
+            bytes += size;
+        }
+    });
+    if bytes == 0 || gpu.check().is_err() {
+        return;
+    }
+    let (sender, receiver) = mpsc::channel();
+    gpu.guarded(|| {
+        staging.map_async(wgpu::MapMode::Read, ..bytes, move |outcome| {
+            drop(sender.send(outcome))
+        })
+    });
+    wait(gpu, submission);
+    // Another thread's poll may be the one that runs the callback, so wait for it too.
+    let mapped = gpu.check().is_ok() && matches!(receiver.recv(), Ok(Ok(())));
+    let Some(view) = mapped
+        .then(|| staging.get_mapped_range(..bytes).ok())
+        .flatten()
+    else {
+        return gpu.fail("the device was lost during a read".into());
+    };
+    let mut words: &[f32] = bytemuck::cast_slice(&view);
+    for span in spans {
+        let source = words
+            .split_off(..span.out.len())
+            .expect("the load holds every span");
+        span.out
+            .par_chunks_mut(COPY_GRAIN)
+            .zip(source.par_chunks(COPY_GRAIN))
+            .for_each(|(out, source)| out.copy_from_slice(source));
+    }
+    drop(view);
+    gpu.guarded(|| staging.unmap());
+}

@@ -1,0 +1,100 @@
+//! Pseudo-inverses of a batch of positive semidefinite matrices, without leaving the device.
+
+use super::{Backend, Effort, Eigen, Entrywise, Matrices, Product, Scaling};
+use crate::data::epsilon;
+
+/// Eigenvalues within this many roundings of the largest are noise.
+const NOISE_ROUNDINGS: f64 = 20.0;
+
+pub(crate) struct Inverse<B: Backend> {
+    /// `[count, n, n]`: the caller fills it, and [`Self::invert`] replaces it.
+    pub matrices: B::Array,
+    shape: Matrices,
+    /// Made when first needed, since a backend's shortcut may always do.
+    workspace: Option<Workspace<B>>,
+}
+
+struct Workspace<B: Backend> {
+    eigen: Eigen<B>,
+    ones: B::Array,
+    gains: B::Array,
+}
+
+impl<B: Backend> Inverse<B> {
+    pub fn new(backend: &B, count: usize, n: usize) -> Self {
+        Self {
+            matrices: backend.zeros(count * n * n),
+            shape: Matrices::batch(count, n, n),
+            workspace: None,
+        }
+    }
+
+    /// Starts each matrix as `ridge` times the identity.
+    pub fn ridge(backend: &B, count: usize, n: usize, ridge: f64) -> Self {
+        let (mut own, mut entry) = (Self::new(backend, count, n), backend.zeros(1));
+        backend.fill(&mut entry, ridge);
+        let diagonals = Matrices {
+            offset: 0,
+            shape: [count, n, 1],
+            strides: [n * n, n + 1, 1],
+        };
+        let mut ones = backend.zeros(n);
+        backend.fill(&mut ones, 1.0);
+        let each = Matrices {
+            offset: 0,
+            shape: [count, 1, 1],
+            strides: [0, 1, 1],
+        };
+        backend.product(
+            &Product::new(Matrices::one(n, 1), each, diagonals),
+            &ones,
+            &entry,
+            &mut own.matrices,
+        );
+        own
+    }
+
+    pub fn shape(&self) -> Matrices {
+        self.shape
+    }
+
+    pub fn invert(&mut self, backend: &B) {
+        let [count, n, _] = self.shape.shape;
+        if backend.invert_definite(&mut self.matrices, n) {
+            return;
+        }
+        let Workspace { eigen, ones, gains } = self.workspace.get_or_insert_with(|| {
+            let mut ones = backend.zeros(count * n);
+            backend.fill(&mut ones, 1.0);
+            Workspace {
+                eigen: Eigen::new(backend, &[(count, n)]),
+                gains: backend.zeros(count * n),
+                ones,
+            }
+        });
+        backend.restride(
+            self.shape,
+            &self.matrices,
+            eigen.groups[0].matrices(),
+            &mut eigen.matrices,
+        );
+        backend.decompose(eigen, Effort::Exact);
+
+        let largest_of_each = Scaling::new(Matrices::one(count, n), 0, [0, n, 0]);
+        backend.scale(&largest_of_each, &eigen.values, ones, gains);
+        let cutoff = NOISE_ROUNDINGS * epsilon::<B::Real>();
+        backend.entrywise(
+            Entrywise::PseudoInvert { cutoff },
+            gains,
+            &[&eigen.values],
+            None,
+        );
+        eigen.weigh_basis(backend, 0, n, gains);
+        backend.product(
+            &eigen.recomposition(0, n, self.shape),
+            &eigen.basis,
+            &eigen.scratch,
+            &mut self.matrices,
+        );
+    }
+}

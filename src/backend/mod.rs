@@ -1,0 +1,221 @@
+//! The seam between solvers and hardware.
+//!
+//! A solver is written once, over [`Backend`]. One method is one pass over large arrays. No pass
+//! returns a number: sums land in an array on the device, and only [`Backend::read`] waits.
+//! A failure on the device is therefore reported by the next read.
+
+pub(crate) mod cpu;
+mod dense;
+mod eigen;
+mod engine;
+mod entrywise;
+#[cfg(feature = "gpu")]
+pub(crate) mod gpu;
+mod inverse;
+mod layout;
+mod placement;
+mod product;
+mod ragged;
+mod spectral;
+
+pub(crate) use dense::{Dense, ascending_order, inverse_order, unfolded};
+pub(crate) use eigen::{Effort, Eigen, Group};
+pub(crate) use engine::{Engine, admit_bytes, on_engine};
+pub(crate) use entrywise::{CellPull, Entrywise, Slot};
+pub(crate) use inverse::Inverse;
+pub(crate) use layout::{Layout, ModeView, Multiplier, Side};
+pub use placement::Precision;
+pub(crate) use placement::{Placer, Policy};
+pub(crate) use product::{Matrices, Product, Scaling};
+pub(crate) use ragged::{Ragged, Segment};
+pub(crate) use spectral::{Spectra, SpectralMap, roots};
+
+use crate::data::{Real, convert};
+use crate::error::Result;
+
+/// The thin SVDs of a batch of `n x m` matrices with `n <= m`, values descending.
+pub(crate) struct WideSvd<A> {
+    /// `[count, n, n]`, a left vector in each row.
+    pub left: A,
+    /// `[count, n]`.
+    pub values: A,
+    /// `[count, n, m]`, a right vector in each row.
+    pub right: A,
+}
+
+/// The arrays of the fused step in which all blocks agree on one estimate.
+pub(crate) struct Consensus<'a, A> {
+    /// Each block's `Z` on entry, and `2 W - Z` on return.
+    pub states: &'a mut [A],
+    /// Each block's step size.
+    pub steps: &'a [f64],
+    /// The factor on each multiplier `Z - W`, when the steps are about to change.
+    pub rescale: f64,
+    pub estimate: &'a mut A,
+    /// Cell means, NaN where nothing was observed.
+    pub means: &'a A,
+    /// Observations in each cell, where any cell has several.
+    pub counts: Option<&'a A>,
+    pub pull: CellPull,
+}
+
+/// The norm that bounds each row in [`Backend::project_rows`].
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ball {
+    L1(f64),
+    UnitL2,
+}
+
+pub(crate) trait Backend: Sized + Send + 'static {
+    type Real: Real;
+    type Array: Send;
+    type Indices: Send;
+    /// What [`Backend::decompose`] keeps between calls.
+    type Sweeps: Send;
+
+    /// Whether a read stalls the device, so that a solver should make one an iteration.
+    const READS_WAIT: bool;
+
+    /// The most elements that are contiguous on the device: a power of two.
+    fn slab_len(&self) -> usize;
+    fn zeros(&self, len: usize) -> Self::Array;
+    fn upload(&self, values: Vec<Self::Real>) -> Self::Array;
+    fn upload_indices(&self, indices: Vec<u32>) -> Self::Indices;
+    /// Overwrites the start of a small array.
+    fn write(&self, array: &mut Self::Array, values: &[f64]);
+    /// Waits for all earlier passes and copies the arrays back, in one transfer.
+    fn read(&self, arrays: &[&Self::Array]) -> Result<Vec<Vec<Self::Real>>>;
+    /// Reads an array that is needed no longer.
+    fn download(&self, array: Self::Array) -> Result<Vec<Self::Real>>;
+
+    fn product(&self, product: &Product, a: &Self::Array, b: &Self::Array, out: &mut Self::Array);
+    /// Multiplies by gains that are broadcast along some axes.
+    fn scale(
+        &self,
+        scaling: &Scaling,
+        gains: &Self::Array,
+        source: &Self::Array,
+        out: &mut Self::Array,
+    );
+    /// Copies `[before, size, after]` to `[size, before, after]`. Folding is the same pass on the
+    /// swapped view.
+    fn unfold(&self, view: ModeView, source: &Self::Array, out: &mut Self::Array);
+    /// Updates `own` from up to three arrays that are at least as long.
+    fn entrywise(
+        &self,
+        op: Entrywise,
+        own: &mut Self::Array,
+        inputs: &[&Self::Array],
+        sums: Option<Slot<Self>>,
+    );
+
+    fn plan_sweeps(&self, groups: &[Group]) -> Self::Sweeps;
+    /// Eigendecomposes every matrix of every group, and leaves the matrices undefined.
+    fn decompose(&self, eigen: &mut Eigen<Self>, effort: Effort);
+    /// Inverts a batch of `n x n` matrices in place, if the backend has a shortcut that is safe
+    /// for them. Otherwise changes nothing and returns false.
+    fn invert_definite(&self, _matrices: &mut Self::Array, _n: usize) -> bool {
+        false
+    }
+    /// Decomposes `[count, n, m]` with `n <= m`, whose matrices are scaled to about 1.
+    fn svd(&self, batch: Self::Array, shape: [usize; 3]) -> Result<WideSvd<Self::Array>>;
+
+    /// Applies a spectral prox to `state`, fused with [`Entrywise::Relax`] against `anchor`.
+    fn shrink(
+        &self,
+        map: &SpectralMap<Self>,
+        relax: Entrywise,
+        state: &mut Self::Array,
+        anchor: &Self::Array,
+        sums: Slot<Self>,
+    );
+    /// The data step of completion, fused with [`Entrywise::Reflect`] on every block.
+    fn agree(&self, consensus: Consensus<Self::Array>, sums: Slot<Self>);
+
+    /// `out[i] = <row i, weights of its task>`.
+    fn predict(
+        &self,
+        ragged: &Ragged<Self>,
+        rows: &Self::Array,
+        weights: &Self::Array,
+        out: &mut Self::Array,
+    );
+    /// `out[task, j, :] += sum over its rows i of coefficients[i, j] * row i`, for `j < depth`.
+    fn gather(
+        &self,
+        ragged: &Ragged<Self>,
+        rows: &Self::Array,
+        coefficients: &Self::Array,
+        depth: usize,
+        out: &mut Self::Array,
+    );
+    /// `out[i, p, j] = left[i, p] * factor[index[i], j]`, where `shape` is that of `out`.
+    fn khatri_rao(
+        &self,
+        shape: [usize; 3],
+        left: &Self::Array,
+        factor: &Self::Array,
+        index: &Self::Indices,
+        out: &mut Self::Array,
+    );
+    /// Projects each row of `width` entries onto a ball.
+    fn project_rows(&self, ball: Ball, width: usize, rows: &mut Self::Array);
+
+    fn upload_wide(&self, values: Vec<f64>) -> Self::Array {
+        self.upload(convert(values))
+    }
+
+    fn read_wide(&self, array: &Self::Array) -> Result<Vec<f64>> {
+        Ok(convert(self.read(&[array])?.remove(0)))
+    }
+
+    fn fill(&self, own: &mut Self::Array, value: f64) {
+        self.entrywise(Entrywise::Fill(value), own, &[], None);
+    }
+
+    fn copy(&self, source: &Self::Array, out: &mut Self::Array) {
+        self.combine(out, 0.0, &[(1.0, source)]);
+    }
+
+    fn duplicate(&self, source: &Self::Array, len: usize) -> Self::Array {
+        let mut out = self.zeros(len);
+        self.copy(source, &mut out);
+        out
+    }
+
+    /// `own = keep * own + sum of factor * term`.
+    fn combine(&self, own: &mut Self::Array, keep: f64, terms: &[(f64, &Self::Array)]) {
+        for start in (0..terms.len().max(1)).step_by(3) {
+            let terms = &terms[start..terms.len().min(start + 3)];
+            let mut factors = [if start == 0 { keep } else { 1.0 }, 0.0, 0.0, 0.0];
+            for (factor, term) in factors[1..].iter_mut().zip(terms) {
+                *factor = term.0;
+            }
+            let inputs: Vec<_> = terms.iter().map(|term| term.1).collect();
+            self.entrywise(Entrywise::Combine(factors), own, &inputs, None);
+        }
+    }
+
+    /// Copies matrices to a place with other strides, as products with the number 1.
+    fn restride(&self, from: Matrices, source: &Self::Array, to: Matrices, out: &mut Self::Array) {
+        let mut one = self.zeros(1);
+        self.fill(&mut one, 1.0);
+        self.product(
+            &Product::new(from.flattened(), Matrices::one(1, 1), to.flattened()),
+            source,
+            &one,
+            out,
+        );
+    }
+
+    /// Moves a tensor's modes into `order`, by as few unfoldings as will do it.
+    fn permute(&self, mut tensor: Self::Array, shape: &[usize], order: &[usize]) -> Self::Array {
+        let mut spare = None;
+        for view in layout::unfoldings_to(shape, order) {
+            let out = spare.get_or_insert_with(|| self.zeros(view.len()));
+            self.unfold(view, &tensor, out);
+            std::mem::swap(&mut tensor, out);
+        }
+        tensor
+    }
+}

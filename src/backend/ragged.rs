@@ -1,0 +1,86 @@
+//! Rows that belong to tasks, in runs of unequal length.
+
+use super::{Backend, Matrices, Product};
+
+/// One task's run of rows. Tasks that share their rows have the same `row`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Segment {
+    pub task: usize,
+    pub row: usize,
+    pub len: usize,
+}
+
+/// Segments in ascending order of task. Their outputs follow one another in the same order.
+pub(crate) struct Ragged<B: Backend> {
+    /// Task, first row, first output and length of each segment.
+    pub table: B::Indices,
+    pub width: usize,
+    pub outputs: usize,
+    #[cfg(feature = "gpu")]
+    pub longest: usize,
+    /// The count and length of the segments, when they are tasks `0..count` on the same rows.
+    shared: Option<(usize, usize)>,
+}
+
+impl<B: Backend> Ragged<B> {
+    pub fn new(backend: &B, segments: &[Segment], width: usize) -> Self {
+        let mut table = Vec::with_capacity(4 * segments.len());
+        let mut outputs = 0;
+        for segment in segments.iter().filter(|segment| segment.len > 0) {
+            table.extend(
+                [segment.task, segment.row, outputs, segment.len].map(|entry| entry as u32),
+            );
+            outputs += segment.len;
+        }
+        let len = segments.first().map_or(0, |first| first.len);
+        let same = |(at, segment): (usize, &Segment)| {
+            (segment.task, segment.row, segment.len) == (at, 0, len)
+        };
+        let shared =
+            (len > 0 && segments.iter().enumerate().all(same)).then_some((segments.len(), len));
+        Self {
+            table: backend.upload_indices(table),
+            width,
+            outputs,
+            #[cfg(feature = "gpu")]
+            longest: segments
+                .iter()
+                .map(|segment| segment.len)
+                .max()
+                .unwrap_or(0),
+            shared,
+        }
+    }
+
+    /// [`Backend::predict`], as one matrix product where the rows are shared.
+    pub fn predict(&self, backend: &B, rows: &B::Array, weights: &B::Array, out: &mut B::Array) {
+        match self.shared {
+            Some((tasks, len)) => {
+                let product = Product::packed(
+                    Matrices::one(tasks, self.width),
+                    Matrices::one(len, self.width).transposed(),
+                );
+                backend.product(&product, weights, rows, out);
+            }
+            None => backend.predict(self, rows, weights, out),
+        }
+    }
+
+    /// The adjoint of [`Self::predict`], added to `out`.
+    pub fn gather(
+        &self,
+        backend: &B,
+        rows: &B::Array,
+        coefficients: &B::Array,
+        out: &mut B::Array,
+    ) {
+        match self.shared {
+            Some((tasks, len)) => {
+                let product =
+                    Product::packed(Matrices::one(tasks, len), Matrices::one(len, self.width));
+                backend.product(&product.keeping(1.0), coefficients, rows, out);
+            }
+            None => backend.gather(self, rows, coefficients, 1, out),
+        }
+    }
+}

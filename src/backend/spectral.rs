@@ -1,0 +1,162 @@
+//! Maps on singular values, through Gram matrices.
+//!
+//! With `A A' = V' diag(s^2) V`, the matrix with singular values `f(s)` and the same vectors is
+//! `V' diag(f(s) / s) V A`. The ratios `f(s) / s` are the *gains*.
+
+use super::{Backend, Effort, Eigen, Layout, Matrices, Multiplier, Product};
+use crate::data::{convert, epsilon};
+use crate::error::{Error, Result};
+
+/// Two thin products cost `2 rank` against `n`, at a lower rate, so they gain below `n / 3`.
+const THIN_RATIO: usize = 3;
+
+/// The singular values and short-side vectors of several layouts, found in one batch.
+pub(crate) struct Spectra<B: Backend> {
+    pub layouts: Vec<Layout>,
+    pub eigen: Eigen<B>,
+    gains: B::Array,
+}
+
+/// `V' diag(gains) V`, ready to multiply an array.
+pub(crate) struct SpectralMap<'a, B: Backend> {
+    pub layout: Layout,
+    /// Applied in order: the whole matrix, or its two thin factors when few directions survive.
+    pub factors: Vec<(Matrices, &'a B::Array)>,
+}
+
+impl<B: Backend> SpectralMap<'_, B> {
+    /// The scratch that [`Self::apply`] needs, the same for every rank that is factored.
+    pub fn thin_len(&self) -> usize {
+        if self.factors.len() == 1 {
+            0
+        } else {
+            self.layout.len() / THIN_RATIO
+        }
+    }
+
+    /// `out = map(source)`.
+    pub fn apply(&self, backend: &B, source: &B::Array, thin: &mut B::Array, out: &mut B::Array) {
+        let multiplier = |at: usize| Multiplier::new(self.factors[at].0, self.factors[at].1);
+        if self.factors.len() == 1 {
+            self.layout.multiply(backend, multiplier(0), source, out);
+        } else {
+            self.layout.multiply(backend, multiplier(0), source, thin);
+            self.layout.with_order(self.factors[0].0.shape[1]).multiply(
+                backend,
+                multiplier(1),
+                thin,
+                out,
+            );
+        }
+    }
+}
+
+impl<B: Backend> Spectra<B> {
+    pub fn new(backend: &B, layouts: Vec<Layout>) -> Self {
+        let sizes: Vec<_> = layouts
+            .iter()
+            .map(|layout| (layout.grams(), layout.order()))
+            .collect();
+        let eigen = Eigen::new(backend, &sizes);
+        Self {
+            layouts,
+            gains: backend.zeros(eigen.value_count()),
+            eigen,
+        }
+    }
+
+    /// Decomposes one array for each layout. The eigenvalues stay on the device.
+    pub fn measure(&mut self, backend: &B, arrays: &[&B::Array], effort: Effort) {
+        for (at, array) in arrays.iter().enumerate() {
+            let gram = Product::gram(
+                self.layouts[at].oriented(),
+                self.eigen.groups[at].matrices(),
+            );
+            backend.product(&gram, array, array, &mut self.eigen.matrices);
+        }
+        backend.decompose(&mut self.eigen, effort);
+    }
+
+    /// The singular values of the arrays. A Gram matrix hides those below the root of the
+    /// rounding error, so where there are such, they are measured again on the rotated array.
+    pub fn singular_values(&mut self, backend: &B, arrays: &[&B::Array]) -> Result<Vec<f64>> {
+        self.measure(backend, arrays, Effort::Exact);
+        let mut values = roots(backend.read_wide(&self.eigen.values)?)?;
+        let blurred = 10.0 * epsilon::<B::Real>().sqrt();
+        for ((group, layout), array) in self.eigen.groups.iter().zip(&self.layouts).zip(arrays) {
+            let values = &mut values[group.value_range()];
+            if values
+                .chunks(group.n)
+                .all(|own| own[group.n - 1] >= blurred * own[0])
+            {
+                continue;
+            }
+            let mut rotated = backend.zeros(layout.len());
+            layout.multiply(
+                backend,
+                Multiplier::new(group.matrices(), &self.eigen.basis),
+                array,
+                &mut rotated,
+            );
+            let shape = Matrices::batch(group.count, group.n, group.n);
+            let (mut gram, mut diagonal) =
+                (backend.zeros(shape.len()), backend.zeros(values.len()));
+            backend.product(
+                &Product::gram(layout.oriented(), shape),
+                &rotated,
+                &rotated,
+                &mut gram,
+            );
+            let entries = Matrices {
+                shape: [group.count, group.n, 1],
+                strides: [group.n * group.n, group.n + 1, 1],
+                offset: 0,
+            };
+            backend.restride(
+                entries,
+                &gram,
+                Matrices::batch(group.count, group.n, 1),
+                &mut diagonal,
+            );
+            values.copy_from_slice(&roots(convert(backend.download(diagonal)?))?);
+            values
+                .chunks_mut(group.n)
+                .for_each(|own| own.sort_by(|a, b| b.total_cmp(a)));
+        }
+        Ok(values)
+    }
+
+    /// Sends the gains of every layout, in the order of the eigenvalues.
+    pub fn set_gains(&mut self, backend: &B, gains: &[f64]) {
+        backend.write(&mut self.gains, gains);
+    }
+
+    /// The map for one layout, whose gains are zero after the first `rank` of each matrix.
+    pub fn map(&mut self, backend: &B, at: usize, rank: usize) -> SpectralMap<'_, B> {
+        let (layout, group, rank) = (self.layouts[at], self.eigen.groups[at], rank.max(1));
+        let eigen = &mut self.eigen;
+        eigen.weigh_basis(backend, at, rank, &self.gains);
+        let factors = if THIN_RATIO * rank <= group.n {
+            let rows = group.matrices().first_rows(rank);
+            vec![(rows, &eigen.scratch), (rows.transposed(), &eigen.basis)]
+        } else {
+            let product = eigen.recomposition(at, rank, group.matrices());
+            backend.product(&product, &eigen.basis, &eigen.scratch, &mut eigen.matrices);
+            vec![(group.matrices(), &eigen.matrices)]
+        };
+        SpectralMap { layout, factors }
+    }
+}
+
+/// Singular values from a Gram matrix's eigenvalues, which rounding can make negative.
+pub(crate) fn roots(mut squares: Vec<f64>) -> Result<Vec<f64>> {
+    if !squares.iter().all(|square| square.is_finite()) {
+        return Err(Error::Numerical(
+            "a spectrum is not finite; check the settings' scale".into(),
+        ));
+    }
+    squares
+        .iter_mut()
+        .for_each(|square| *square = square.max(0.0).sqrt());
+    Ok(squares)
+}

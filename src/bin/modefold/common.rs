@@ -1,0 +1,220 @@
+//! The flags that subcommands share, and how they report.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use modefold::{Device, Precision};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::files::table::Table;
+
+/// Flags that do not go together. It exits with status 2, as clap's own errors do.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum DeviceChoice {
+    Auto,
+    Cpu,
+    Gpu,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// Where to run; auto takes a hardware GPU when the job is large enough to gain
+    #[arg(
+        long,
+        global = true,
+        env = "MODEFOLD_DEVICE",
+        default_value = "auto",
+        ignore_case = true
+    )]
+    pub device: DeviceChoice,
+    /// Run on the adapter whose name contains this
+    #[arg(long, global = true, value_name = "NAME")]
+    pub adapter: Option<String>,
+    /// f32 or f64 [default: f32, but f64 for fit on the CPU]
+    #[arg(long, global = true)]
+    pub precision: Option<Precision>,
+    /// CPU threads [default: all]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub threads: Option<u16>,
+    /// The seed of masks and folds
+    #[arg(long, global = true, default_value_t = 0)]
+    pub seed: u64,
+    /// Print one JSON object, and nothing else, on stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Show no progress bar
+    #[arg(long, global = true)]
+    pub quiet: bool,
+    /// Further spellings of a missing value in tables, such as -999
+    #[arg(
+        long,
+        global = true,
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        value_name = "TEXT"
+    )]
+    pub na: Vec<String>,
+}
+
+impl Common {
+    pub fn device(&self) -> Result<Device> {
+        Ok(match (self.device, &self.adapter) {
+            (DeviceChoice::Cpu, Some(_)) => {
+                bail!(Usage("--adapter names a GPU, but the device is cpu".into()))
+            }
+            (_, Some(name)) => Device::named(name)?,
+            (DeviceChoice::Auto, None) => Device::auto(),
+            (DeviceChoice::Cpu, None) => Device::cpu(),
+            (DeviceChoice::Gpu, None) => Device::gpu()?,
+        })
+    }
+
+    pub fn table(&self, path: &Path) -> Result<Table> {
+        Table::read(path, &self.na)
+    }
+
+    /// Prints the report's warnings, then the report as JSON or else `text`.
+    pub fn print(&self, report: &Value, text: &str) -> Result<()> {
+        for warning in report["warnings"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
+            eprintln!("warning: {warning}");
+        }
+        let output = if self.json {
+            report.to_string()
+        } else {
+            text.trim_end().into()
+        };
+        match writeln!(std::io::stdout(), "{output}") {
+            // The reader, `head` perhaps, has seen enough.
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+            outcome => Ok(outcome?),
+        }
+    }
+}
+
+/// The flags of subcommands that validate and iterate.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Solver")]
+pub struct Solver {
+    /// The bound on both relative residuals
+    #[arg(long)]
+    pub tol: Option<f64>,
+    /// The cap on iterations
+    #[arg(long)]
+    pub max_iter: Option<usize>,
+    /// The number of validation folds, or a column that names each row's
+    #[arg(long, value_name = "K|COL")]
+    pub folds: Option<String>,
+    /// Reuse the settings in an earlier JSON report, and skip validation
+    #[arg(long, value_name = "REPORT.json")]
+    pub params: Option<PathBuf>,
+    /// Write a self-contained page of pictures
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+}
+
+impl Solver {
+    pub fn fold_count(&self) -> Option<usize> {
+        self.folds.as_ref()?.parse().ok()
+    }
+
+    /// The column that `--folds` names, and a number for each row's fold.
+    pub fn fold_column(&self, table: &Table) -> Result<Option<(usize, Vec<usize>)>> {
+        let Some(name) = self.folds.as_ref().filter(|_| self.fold_count().is_none()) else {
+            return Ok(None);
+        };
+        let column = table.column(name)?;
+        let positions = crate::files::labels::order(&[(table, column)])?.positions;
+        Ok(Some((
+            column,
+            positions.into_iter().map(|fold| fold as usize).collect(),
+        )))
+    }
+
+    /// The settings of `--params`, or none.
+    pub fn earlier_params<P: DeserializeOwned + Default>(&self) -> Result<P> {
+        let Some(path) = &self.params else {
+            return Ok(P::default());
+        };
+        let read = || -> Result<P> {
+            let mut report: Value =
+                serde_json::from_str(&encoding_rs::UTF_8.decode(&std::fs::read(path)?).0)?;
+            Ok(serde_json::from_value(
+                report.get_mut("params").map(Value::take).unwrap_or(report),
+            )?)
+        };
+        read().with_context(|| format!("cannot take settings from {}", path.display()))
+    }
+}
+
+/// Applies [`Common`] and [`Solver`] to a builder of the library.
+macro_rules! configure {
+    ($builder:expr, $common:expr, $solver:expr, $progress:expr) => {{
+        let mut builder = $builder
+            .device(&$common.device()?)
+            .seed($common.seed)
+            .observer($progress.observer());
+        if let Some(precision) = $common.precision {
+            builder = builder.precision(precision);
+        }
+        if let Some(tolerance) = $solver.tol {
+            builder = builder.tol(tolerance);
+        }
+        if let Some(iterations) = $solver.max_iter {
+            builder = builder.max_iter(iterations);
+        }
+        if let Some(folds) = $solver.fold_count() {
+            builder = builder.folds(folds);
+        }
+        builder
+    }};
+}
+pub(crate) use configure;
+
+/// Fails now, rather than after a long solve, if an output has nowhere to go.
+pub fn check_outputs<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    for path in paths {
+        let folder = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        ensure!(
+            folder.is_dir(),
+            "cannot write {}: the folder {} does not exist",
+            path.display(),
+            folder.display()
+        );
+        ensure!(
+            !path.is_dir(),
+            "cannot write {}: it is a folder",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+pub fn parse_fraction(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|fraction| *fraction > 0.0 && *fraction < 1.0)
+        .ok_or("expected a number above 0 and below 1".into())
+}
+
+/// Whether each of `count` things is kept, each with chance `fraction`. `stream` separates draws.
+pub fn draw(seed: u64, stream: u64, fraction: f64, count: usize) -> impl Iterator<Item = bool> {
+    use rand::{RngExt, SeedableRng};
+    let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(stream | 1 << 63);
+    (0..count).map(move |_| random.random::<f32>() < fraction as f32)
+}

@@ -1,0 +1,239 @@
+//! The flags of `complete`, and the library settings that they stand for.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use modefold::{Center, Completion, CompletionParams, Penalty, Transform};
+
+use crate::common::{Common, Solver, Usage, configure, parse_fraction};
+use crate::files::kind::Kind;
+use crate::files::timeline::Every;
+use crate::files::video::{FrameRange, Size};
+use crate::progress::Progress;
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Arguments {
+    /// A .npy array (NaN is missing), a table of cells, an image or a video
+    pub input: PathBuf,
+    /// A .npy array, a .csv table, an image or a video, by extension
+    #[arg(short, long)]
+    pub output: PathBuf,
+    /// A .npy array or an image, non-zero where an entry is observed; finite entries under it are scored
+    #[arg(long, value_name = "FILE")]
+    pub mask: Option<PathBuf>,
+    /// Hide all but this share at random, and score on the rest
+    #[arg(long, value_name = "FRACTION", value_parser = parse_fraction)]
+    pub keep: Option<f64>,
+    /// Write the fitted value in observed cells too
+    #[arg(long)]
+    pub denoise: bool,
+    /// Write the sparse errors of a robust fit here; implies --robust
+    #[arg(long, value_name = "FILE")]
+    pub outliers: Option<PathBuf>,
+
+    /// The columns that index a table's cells
+    #[arg(
+        long,
+        value_name = "COLS",
+        value_delimiter = ',',
+        help_heading = "Tables"
+    )]
+    pub index: Vec<String>,
+    /// The column of values
+    #[arg(long, value_name = "COL", help_heading = "Tables")]
+    pub value: Option<String>,
+    /// A column of timestamps, folded into the modes day and slot
+    #[arg(long, value_name = "COL", requires = "every", help_heading = "Tables")]
+    pub time: Option<String>,
+    /// The length of a slot, such as 15min
+    #[arg(
+        long,
+        value_name = "INTERVAL",
+        requires = "time",
+        help_heading = "Tables"
+    )]
+    pub every: Option<Every>,
+    /// Write only these rows, with their prediction; scored if they have the value column
+    #[arg(long, value_name = "CELLS.csv", conflicts_with_all = ["outliers", "keep"], help_heading = "Tables")]
+    pub at: Option<PathBuf>,
+    /// Fit a Tucker model and save it for `predict`
+    #[arg(long, value_name = "MODEL", requires = "at", help_heading = "Tables")]
+    pub save: Option<PathBuf>,
+
+    /// The frames to read, counted from 0, without B
+    #[arg(long, value_name = "A..B", help_heading = "Video")]
+    pub frames: Option<FrameRange>,
+    /// Scale the frames to this size
+    #[arg(long, value_name = "WxH", help_heading = "Video")]
+    pub size: Option<Size>,
+    /// The frames solved at once [default: 48, fewer for large frames]
+    #[arg(long, value_name = "FRAMES", value_parser = clap::value_parser!(u32).range(2..), help_heading = "Video")]
+    pub window: Option<u32>,
+
+    #[command(flatten)]
+    model: Model,
+    #[command(flatten)]
+    pub solver: Solver,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Model (what is left out is chosen by validation)")]
+struct Model {
+    /// auto (the default), trace, envelope, latent, truncated, tubal, gradient or tucker
+    #[arg(long)]
+    penalty: Option<Penalty>,
+    /// The penalty's weight; 0 matches the observations exactly
+    #[arg(long)]
+    lambda: Option<f64>,
+    /// The radius of envelope, in the data's units
+    #[arg(long)]
+    alpha: Option<f64>,
+    /// The share of each mode's singular values that truncated spares
+    #[arg(long)]
+    theta: Option<f64>,
+    /// The ranks of tucker, one for each mode
+    #[arg(long, value_delimiter = ',')]
+    ranks: Option<Vec<usize>>,
+    /// Allow for observations that are wrong; implies --denoise
+    #[arg(long)]
+    robust: bool,
+    /// The weight of a robust fit's sparse errors
+    #[arg(long)]
+    mu: Option<f64>,
+    /// The offset: none, mean or effects
+    #[arg(long)]
+    center: Option<Center>,
+    /// The ridge on the effects
+    #[arg(long)]
+    shrinkage: Option<f64>,
+    /// Weights of the unfoldings, in place of 1/N
+    #[arg(long, value_delimiter = ',', value_name = "WEIGHTS")]
+    mode_weights: Option<Vec<f64>>,
+    /// The two modes of a slice, for tubal and gradient
+    #[arg(long, value_delimiter = ',', value_name = "MODES")]
+    slice_modes: Option<Vec<String>>,
+    /// The modes along which neighbours are alike, for gradient
+    #[arg(long, value_delimiter = ',', value_name = "MODES")]
+    ordered_modes: Option<Vec<String>>,
+    /// Standardise each slice of this mode, for slices in different units
+    #[arg(long, value_name = "MODE")]
+    scale_by: Option<String>,
+    /// Fit on the scale log, log1p or sqrt
+    #[arg(long)]
+    transform: Option<Transform>,
+    /// Clip the result [default: an integer type's range]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        value_name = "LO,HI",
+        allow_hyphen_values = true
+    )]
+    bounds: Option<Vec<f64>>,
+}
+
+fn pair<T>(flag: &str, values: Vec<T>) -> Result<[T; 2]> {
+    Ok(values
+        .try_into()
+        .map_err(|_| Usage(format!("{flag} takes two values, with a comma between")))?)
+}
+
+impl Arguments {
+    /// Each flag that suits only some inputs: its name, whether it was given, and those inputs.
+    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 9] {
+        let (table, video) = (&[Kind::Table][..], &[Kind::Video][..]);
+        [
+            ("--index", !self.index.is_empty(), table),
+            ("--value", self.value.is_some(), table),
+            ("--time", self.time.is_some(), table),
+            ("--at", self.at.is_some(), &[Kind::Table, Kind::Npy]),
+            (
+                "--folds with a column",
+                self.solver.folds.is_some() && self.solver.fold_count().is_none(),
+                table,
+            ),
+            (
+                "--mask",
+                self.mask.is_some(),
+                &[Kind::Npy, Kind::Image, Kind::Video],
+            ),
+            ("--frames", self.frames.is_some(), video),
+            ("--size", self.size.is_some(), video),
+            ("--window", self.window.is_some(), video),
+        ]
+    }
+
+    /// `modes` are the names that flags may use, and `range` is that of the input's integer type.
+    pub fn params(&self, modes: &[&str], range: Option<(f64, f64)>) -> Result<CompletionParams> {
+        let mode = |text: &String| match modes
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(text.trim()))
+        {
+            Some(mode) => Ok(mode),
+            None => match text.trim().parse() {
+                Ok(mode) => Ok(mode),
+                Err(_) => bail!(Usage(format!(
+                    "{text:?} is not a mode; give its number, counted from 0, or its name: {}",
+                    modes.join(", ")
+                ))),
+            },
+        };
+        let list = |texts: &Option<Vec<String>>| {
+            texts
+                .as_ref()
+                .map(|texts| texts.iter().map(mode).collect::<Result<Vec<usize>>>())
+                .transpose()
+        };
+        let (given, mut params) = (
+            &self.model,
+            self.solver.earlier_params::<CompletionParams>()?,
+        );
+        params.penalty = given.penalty.unwrap_or(params.penalty);
+        params.lambda = given.lambda.or(params.lambda);
+        params.alpha = given.alpha.or(params.alpha);
+        params.theta = given.theta.or(params.theta);
+        params.ranks = given.ranks.clone().or(params.ranks);
+        params.robust |= given.robust || self.outliers.is_some();
+        params.mu = given.mu.or(params.mu);
+        params.center = given.center.or(params.center);
+        params.shrinkage = given.shrinkage.or(params.shrinkage);
+        params.mode_weights = given.mode_weights.clone().or(params.mode_weights);
+        params.slice_modes = list(&given.slice_modes)?
+            .map(|modes| pair("--slice-modes", modes))
+            .transpose()?
+            .or(params.slice_modes);
+        params.ordered_modes = list(&given.ordered_modes)?.or(params.ordered_modes);
+        params.scale_by = given
+            .scale_by
+            .as_ref()
+            .map(mode)
+            .transpose()?
+            .or(params.scale_by);
+        params.transform = given.transform.or(params.transform);
+        params.bounds = given
+            .bounds
+            .clone()
+            .map(|bounds| pair("--bounds", bounds))
+            .transpose()?
+            .or(params.bounds)
+            .or(range.map(Into::into));
+        Ok(params)
+    }
+
+    pub fn completion(
+        &self,
+        common: &Common,
+        params: CompletionParams,
+    ) -> Result<(Completion, Progress)> {
+        let progress = Progress::start(common, self.solver.tol)?;
+        Ok((
+            configure!(
+                Completion::new().params(params).denoise(self.denoise),
+                common,
+                self.solver,
+                progress
+            ),
+            progress,
+        ))
+    }
+}

@@ -1,0 +1,52 @@
+//! Which entries of an array or a video the solver may see: `--mask` and `--keep`.
+
+use anyhow::{Result, anyhow};
+use ndarray::{ArrayD, Axis};
+
+use super::Arguments;
+use crate::common::draw;
+use crate::files::kind::Kind;
+use crate::files::{npy, picture};
+
+/// The file of `--mask`. An image is shaped to broadcast against `shape`, or against its frames.
+pub fn read(arguments: &Arguments, shape: &[usize]) -> Result<Option<ArrayD<bool>>> {
+    let read = |path: &std::path::PathBuf| match Kind::of(path)? {
+        Kind::Image => picture::read_mask(path, &shape[shape.len().saturating_sub(3)..]),
+        _ => npy::read_mask(path),
+    };
+    arguments.mask.as_ref().map(read).transpose()
+}
+
+/// A mask of the full `shape`, thinned by `--keep`. Each index of the first mode, counted from
+/// `first`, has its own draws, so that a video is hidden alike however it is cut into windows.
+pub fn spread(
+    mask: Option<ArrayD<bool>>,
+    shape: &[usize],
+    keep: Option<f64>,
+    seed: u64,
+    first: usize,
+) -> Result<ArrayD<bool>> {
+    let mut mask = match mask {
+        Some(mask) if mask.shape() == shape => mask,
+        Some(mask) => match mask.broadcast(shape) {
+            Some(spread) => spread.as_standard_layout().into_owned(),
+            None => {
+                return Err(anyhow!(
+                    "the mask's shape, {:?}, does not broadcast to the data's, {shape:?}",
+                    mask.shape()
+                ));
+            }
+        },
+        None => ArrayD::from_elem(shape, true),
+    };
+    if let Some(fraction) = keep.filter(|_| !shape.is_empty()) {
+        for (mut slice, stream) in mask.axis_iter_mut(Axis(0)).zip(first as u64..) {
+            let draws = draw(seed, stream, fraction, slice.len());
+            slice
+                .iter_mut()
+                .zip(draws)
+                .for_each(|(kept, drawn)| *kept &= drawn);
+        }
+    }
+    Ok(mask)
+}

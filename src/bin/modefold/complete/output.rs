@@ -1,0 +1,106 @@
+//! Writes a tensor in the format that its path names.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use ndarray::{Array3, ArrayViewD, Axis, Ix3};
+
+use crate::common::Usage;
+use crate::files::element::Element;
+use crate::files::grid::Grid;
+use crate::files::kind::Kind;
+use crate::files::video::{Format, FrameRate, Size, VideoWriter};
+use crate::files::{npy, picture};
+
+/// An element of an array that the command completes.
+pub trait Number: modefold::Real + Into<f64> + Default {}
+impl Number for f32 {}
+impl Number for f64 {}
+
+/// Refuses, before any solving, a format that cannot hold the shape.
+pub fn check(path: &Path, shape: &[usize]) -> Result<()> {
+    let wanted = match (Kind::of(path)?, shape) {
+        (Kind::Npy | Kind::Table, _)
+        | (Kind::Image, [_, _] | [_, _, 1..=4])
+        | (Kind::Video, [_, _, _] | [_, _, _, 1 | 3]) => return Ok(()),
+        (Kind::Image, _) => "height x width, with up to 4 channels",
+        (Kind::Video, _) => "frames x height x width, with 1 or 3 channels",
+    };
+    bail!(Usage(format!(
+        "{} needs an array of {wanted}, and this one is {shape:?}",
+        path.display()
+    )))
+}
+
+/// A grey or colour frame as bytes of red, green and blue.
+pub fn rgb<T: Number>(frame: ArrayViewD<T>) -> Result<Array3<u8>> {
+    let frame = if frame.ndim() == 2 {
+        frame.insert_axis(Axis(2))
+    } else {
+        frame
+    }
+    .into_dimensionality::<Ix3>()?;
+    let (height, width, channels) = frame.dim();
+    Ok(Array3::from_shape_fn(
+        (height, width, 3),
+        |(row, col, channel)| frame[[row, col, channel % channels]].into().round() as u8,
+    ))
+}
+
+/// How to write a tensor, whatever the format.
+pub struct Output<'a> {
+    /// The element type of a `.npy` file, and that of a picture.
+    pub elements: [Element; 2],
+    pub rate: FrameRate,
+    pub grid: Option<&'a Grid>,
+}
+
+impl Output<'_> {
+    /// `observed` is called for a table, whose rows say whether they were filled.
+    pub fn write<T: Number>(
+        &self,
+        path: &Path,
+        tensor: ArrayViewD<T>,
+        observed: impl FnOnce() -> ndarray::ArrayD<bool>,
+    ) -> Result<()> {
+        match Kind::of(path)? {
+            Kind::Npy => npy::write(path, tensor, self.elements[0]),
+            Kind::Image => picture::write(path, tensor, self.elements[1]),
+            Kind::Table => self
+                .grid
+                .unwrap_or(&Grid::numbered(tensor.shape()))
+                .write_csv(path, tensor.view(), observed().view()),
+            Kind::Video => {
+                let size = Size::new(tensor.shape()[2], tensor.shape()[1])?;
+                let mut writer = VideoWriter::create(
+                    path,
+                    Format {
+                        size,
+                        rate: self.rate,
+                    },
+                )?;
+                tensor
+                    .outer_iter()
+                    .try_for_each(|frame| writer.write_frame(rgb(frame)?.view()))?;
+                writer.finish()
+            }
+        }
+    }
+
+    /// Pictures cannot hold a sign, so they get the size of each outlier.
+    pub fn write_outliers<T: Number>(
+        &self,
+        path: &Path,
+        outliers: ArrayViewD<T>,
+        observed: impl FnOnce() -> ndarray::ArrayD<bool>,
+    ) -> Result<()> {
+        match Kind::of(path)? {
+            Kind::Image | Kind::Video => self.write(
+                path,
+                outliers.mapv(|outlier| outlier.into().abs()).view(),
+                observed,
+            ),
+            _ => self.write(path, outliers, observed),
+        }
+    }
+}

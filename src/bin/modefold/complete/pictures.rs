@@ -1,0 +1,162 @@
+//! The page of a completion: before and after, and each mode's spectrum.
+
+use anyhow::Result;
+use modefold::{Completed, Device, ops};
+use ndarray::{ArrayD, ArrayViewD, Axis, Zip};
+use serde_json::Value;
+
+use super::Arguments;
+use super::output::Number;
+use crate::page::{Chart, Mark, Picture, Series};
+use crate::summary;
+
+/// A longer mode's spectrum is taken from evenly spaced slices, to keep the page quick.
+const MOST_SLICES: usize = 600;
+
+pub fn title(arguments: &Arguments) -> String {
+    format!(
+        "Completion of {}",
+        arguments.input.file_name().unwrap_or_default().display()
+    )
+}
+
+/// The middle of every mode but `kept`.
+fn section<T: Copy>(mut tensor: ArrayViewD<T>, kept: &[usize]) -> ArrayD<T> {
+    for mode in (0..tensor.ndim()).rev().filter(|mode| !kept.contains(mode)) {
+        let middle = tensor.len_of(Axis(mode)) / 2;
+        tensor = tensor.index_axis_move(Axis(mode), middle);
+    }
+    tensor.to_owned()
+}
+
+/// `given` is the input, of which the solver saw the entries that are `observed`.
+pub fn write_page<T: Number>(
+    arguments: &Arguments,
+    report: &Value,
+    completed: &Completed<T>,
+    given: ArrayViewD<T>,
+    observed: ArrayViewD<bool>,
+    names: &[&str],
+) -> Result<()> {
+    let Some(path) = &arguments.solver.report else {
+        return Ok(());
+    };
+    let mut page = summary::open_page(&title(arguments), report);
+    let shape = given.shape();
+    let name = |mode: usize| {
+        names
+            .get(mode)
+            .map_or(format!("mode {mode}"), |name| name.to_string())
+    };
+    let mut longest: Vec<usize> = (0..shape.len()).collect();
+    longest.sort_by_key(|&mode| std::cmp::Reverse(shape[mode]));
+    let coloured = shape.len() > 2
+        && shape[shape.len() - 1] == 3
+        && completed.report().params.bounds.is_some();
+
+    // Observed, completed and, if the input knows more than the solver did, original.
+    let views = |modes: &[usize]| {
+        let numbers =
+            |tensor: ArrayViewD<T>| section(tensor, modes).mapv(|value| value.into() as f32);
+        let original = numbers(given.view());
+        let seen = Zip::from(&original)
+            .and(&section(observed.view(), modes))
+            .map_collect(|&value, &observed| if observed { value } else { f32::NAN });
+        let knows_more = original
+            .iter()
+            .zip(&seen)
+            .any(|(original, seen)| original.is_finite() && seen.is_nan());
+        let mut views = vec![
+            ("observed", seen),
+            ("completed", numbers(completed.array())),
+        ];
+        views.extend(knows_more.then_some(("original", original)));
+        views.extend(
+            completed
+                .outliers()
+                .filter(|_| modes.len() > 1)
+                .map(|outliers| ("size of outliers", numbers(outliers).mapv(f32::abs))),
+        );
+        views
+    };
+    let modes = if coloured {
+        (shape.len() - 3..shape.len()).collect()
+    } else {
+        longest[..2].to_vec()
+    };
+    let slices = views(&modes);
+    let range = slices[1]
+        .1
+        .iter()
+        .fold((f32::INFINITY, f32::NEG_INFINITY), |(low, high), &value| {
+            (low.min(value), high.max(value))
+        });
+    let pictures: Vec<Picture> = slices
+        .iter()
+        .map(|(caption, values)| Picture {
+            caption,
+            values: values.view(),
+            range,
+        })
+        .collect();
+    page.pictures(
+        &format!(
+            "The middle slice: {} by {}",
+            name(modes[0].min(modes[1])),
+            name(modes[0].max(modes[1]))
+        ),
+        &pictures,
+    )?;
+    if !coloured {
+        let line = |(name, values): (&str, ArrayD<f32>)| Series {
+            name: name.into(),
+            points: values
+                .iter()
+                .enumerate()
+                .map(|(at, &value)| (at as f64, value.into()))
+                .collect(),
+            mark: if name == "observed" {
+                Mark::Points
+            } else {
+                Mark::Line
+            },
+        };
+        let series = views(&longest[..1]).into_iter().map(line).collect();
+        page.chart(&Chart {
+            title: "The middle series",
+            x_label: &name(longest[0]),
+            y_label: "value",
+            series,
+            ..Chart::default()
+        })?;
+    }
+
+    let array = completed.array();
+    let sample = array.slice_each_axis(|axis| {
+        ndarray::Slice::new(0, None, axis.len.div_ceil(MOST_SLICES) as isize)
+    });
+    let spectrum = |mode: usize| -> Result<(String, Vec<f64>)> {
+        let unfolding =
+            ops::unfold(&Device::cpu(), sample.view(), mode)?.mapv(|value| value.into());
+        let short = if unfolding.nrows() <= unfolding.ncols() {
+            unfolding.view()
+        } else {
+            unfolding.t()
+        };
+        let gram = ops::matmul(&Device::cpu(), short, short.t())?;
+        Ok((
+            name(mode),
+            ops::svd(&Device::cpu(), gram.view())?
+                .s
+                .iter()
+                .map(|square: &f64| square.sqrt())
+                .collect(),
+        ))
+    };
+    summary::spectra_chart(
+        &mut page,
+        "Each mode's spectrum",
+        (0..shape.len()).map(spectrum).collect::<Result<_>>()?,
+    )?;
+    summary::close_page(page, report, &completed.report().history, path)
+}

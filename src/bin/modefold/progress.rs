@@ -1,0 +1,76 @@
+//! The progress bar, and Ctrl-C.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use modefold::{Iteration, Stage};
+
+use crate::common::Common;
+
+/// The bar fills as the residual falls from 1 to about this.
+const TYPICAL_TOLERANCE: f64 = 1e-3;
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Drawn on stderr, and only if that is a terminal.
+pub struct Progress {
+    bar: ProgressBar,
+    tolerance: f64,
+}
+
+impl Progress {
+    /// From here on a first Ctrl-C ends the solve with its estimate so far, and a second the process.
+    pub fn start(common: &Common, tolerance: Option<f64>) -> anyhow::Result<Self> {
+        ctrlc::set_handler(|| {
+            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                std::process::exit(130);
+            }
+        })?;
+        let bar = if common.quiet {
+            ProgressBar::hidden()
+        } else {
+            ProgressBar::new(100)
+        };
+        bar.set_style(ProgressStyle::with_template(
+            "{spinner} {elapsed:>3} {prefix}{bar:24} {msg}",
+        )?);
+        Ok(Self {
+            bar,
+            tolerance: tolerance.unwrap_or(TYPICAL_TOLERANCE),
+        })
+    }
+
+    pub fn set_place(&self, place: String) {
+        self.bar.set_prefix(place + " ");
+    }
+
+    pub fn observer(&self) -> impl Fn(&Iteration) -> ControlFlow<()> + Send + Sync + 'static {
+        let (bar, tolerance) = (self.bar.clone(), self.tolerance);
+        move |iteration| {
+            if !bar.is_hidden() {
+                let residual = iteration.primal.max(iteration.dual);
+                if iteration.stage == Stage::Fitting {
+                    bar.set_position(
+                        (100.0 * residual.ln() / tolerance.ln()).clamp(0.0, 100.0) as u64
+                    );
+                }
+                bar.set_message(format!(
+                    "{}, iteration {}, residual {residual:.1e}",
+                    iteration.stage, iteration.number
+                ));
+            }
+            if INTERRUPTED.load(Ordering::Relaxed) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

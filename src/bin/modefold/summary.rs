@@ -1,0 +1,192 @@
+//! A JSON report in words, for the terminal and for the HTML page.
+
+use anyhow::Result;
+use modefold::Iteration;
+use serde_json::Value;
+
+use crate::page::{Chart, Mark, Page, Series};
+
+/// Four or five significant digits.
+pub fn number(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size if !(1e-3..1e9).contains(&size) => format!("{value:.3e}"),
+        size => format!(
+            "{value:.*}",
+            (3.0 - size.log10().floor()).clamp(1.0, 6.0) as usize
+        ),
+    }
+}
+
+fn words(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Number(own) if own.is_f64() => number(own.as_f64().unwrap_or_default()),
+        Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(","),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| format!("{key} {}", words(value)))
+            .collect::<Vec<_>>()
+            .join(", "),
+        other => other.to_string(),
+    }
+}
+
+/// The entries that a person wants first, of those that the report has.
+pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
+    let entries = [
+        ("status", "/status"),
+        ("settings", "/params"),
+        ("iterations", "/iterations"),
+        ("objective", "/objective"),
+        ("duality gap", "/duality_gap"),
+        ("ranks", "/ranks"),
+        ("validated error", "/expected_error"),
+        ("baselines", "/baselines"),
+        ("score", "/score"),
+        ("device", "/device/name"),
+        ("seconds", "/seconds"),
+    ];
+    let fact = |(name, pointer): (&'static str, &str)| {
+        Some((name, words(report.pointer(pointer)?))).filter(|fact| !fact.1.is_empty())
+    };
+    entries.into_iter().filter_map(fact).collect()
+}
+
+pub fn text(report: &Value) -> String {
+    facts(report)
+        .iter()
+        .map(|(name, value)| format!("{name:<16}{value}\n"))
+        .collect()
+}
+
+/// Rows of text in aligned columns.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, &width)| format!("{cell:<width$}  "))
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+            + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// A page that opens with the report's facts and warnings.
+pub fn open_page(title: &str, report: &Value) -> Page {
+    let mut page = Page::new(title);
+    page.facts(&facts(report));
+    page.warnings(
+        &report["warnings"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(words)
+            .collect::<Vec<_>>(),
+    );
+    page
+}
+
+/// Adds convergence and validation, and writes the page.
+pub fn close_page(
+    mut page: Page,
+    report: &Value,
+    history: &[Iteration],
+    path: &std::path::Path,
+) -> Result<()> {
+    if let Some(candidates) = report["validation"].as_array() {
+        let row = |candidate: &Value| {
+            ["round", "params", "error"]
+                .map(|key| words(&candidate[key]))
+                .to_vec()
+        };
+        let winner = candidates
+            .iter()
+            .rposition(|candidate| candidate["error"] == report["expected_error"]);
+        page.table(
+            "Validation",
+            &["Round", "Settings", "Held-out error"],
+            &candidates.iter().map(row).collect::<Vec<_>>(),
+            winner,
+        );
+    }
+    if !history.is_empty() {
+        let line = |name: &str, residual: fn(&Iteration) -> f64| Series {
+            name: name.into(),
+            points: history
+                .iter()
+                .map(|iteration| (iteration.number as f64, residual(iteration)))
+                .collect(),
+            mark: Mark::Line,
+        };
+        let series = vec![
+            line("primal", |iteration| iteration.primal),
+            line("dual", |iteration| iteration.dual),
+        ];
+        page.chart(&Chart {
+            title: "Convergence",
+            x_label: "iteration",
+            y_label: "relative residual",
+            log_y: true,
+            series,
+            ..Chart::default()
+        })?;
+    }
+    crate::files::atomic::write(path, |file| {
+        Ok(std::io::Write::write_all(file, page.html().as_bytes())?)
+    })
+}
+
+/// Singular values, one line for each named matrix.
+pub fn spectra_chart(page: &mut Page, title: &str, spectra: Vec<(String, Vec<f64>)>) -> Result<()> {
+    let line = |(name, values): (String, Vec<f64>)| Series {
+        name,
+        points: (1..).map(f64::from).zip(values).collect(),
+        mark: Mark::Line,
+    };
+    let series = spectra.into_iter().map(line).collect();
+    page.chart(&Chart {
+        title,
+        x_label: "index",
+        y_label: "singular value",
+        log_y: true,
+        series,
+        ..Chart::default()
+    })
+}
+
+/// Predictions against the truth, thinned to what a chart can show.
+pub fn scatter_chart(
+    page: &mut Page,
+    title: &str,
+    truth: &[f64],
+    predictions: &[f64],
+) -> Result<()> {
+    let points = truth
+        .iter()
+        .copied()
+        .zip(predictions.iter().copied())
+        .step_by(truth.len() / 1500 + 1)
+        .collect();
+    let series = vec![Series {
+        name: "rows".into(),
+        points,
+        mark: Mark::Points,
+    }];
+    page.chart(&Chart {
+        title,
+        x_label: "actual",
+        y_label: "predicted",
+        series,
+        ..Chart::default()
+    })
+}

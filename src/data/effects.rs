@@ -1,0 +1,62 @@
+//! An additive effect for each index of each mode, by backfitting:
+//!
+//! `minimise sum (residual - sum_n a_n[i_n])^2 + shrinkage sum a^2`
+
+use super::{Indexer, Listed};
+
+const MOST_SWEEPS: usize = 200;
+/// Sweeps end when one lowers the objective by less than this share of where it began.
+const TOLERANCE: f64 = 1e-9;
+
+pub(super) fn backfit(shape: &[usize], residuals: Listed, shrinkage: f64) -> Vec<Vec<f64>> {
+    let (
+        indexer,
+        Listed {
+            cells,
+            values: mut residuals,
+        },
+    ) = (Indexer::new(shape), residuals);
+    let indices: Vec<Vec<u32>> = (0..shape.len())
+        .map(|mode| {
+            cells
+                .iter()
+                .map(|&cell| indexer.index(cell, mode) as u32)
+                .collect()
+        })
+        .collect();
+    let mut effects: Vec<Vec<f64>> = shape.iter().map(|&size| vec![0.0; size]).collect();
+    let start: f64 = residuals.iter().map(|residual| residual * residual).sum();
+    for _ in 0..MOST_SWEEPS {
+        let mut decrease = 0.0;
+        for (effects, indices) in effects.iter_mut().zip(&indices) {
+            let mut slices: Vec<(f64, f64)> = effects
+                .iter()
+                .map(|effect| (-shrinkage * effect, shrinkage))
+                .collect();
+            for (&index, residual) in indices.iter().zip(&residuals) {
+                let (slope, curvature) = &mut slices[index as usize];
+                (*slope, *curvature) = (*slope + residual, *curvature + 1.0);
+            }
+            let moves: Vec<f64> = slices
+                .iter()
+                .map(|(slope, curvature)| slope / curvature)
+                .collect();
+            decrease += slices
+                .iter()
+                .map(|(slope, curvature)| slope * slope / curvature)
+                .sum::<f64>();
+            effects
+                .iter_mut()
+                .zip(&moves)
+                .for_each(|(effect, change)| *effect += change);
+            residuals
+                .iter_mut()
+                .zip(indices)
+                .for_each(|(residual, &index)| *residual -= moves[index as usize]);
+        }
+        if decrease <= TOLERANCE * start {
+            break;
+        }
+    }
+    effects
+}

@@ -1,0 +1,67 @@
+//! Between a cell's number in C order and its index along each mode.
+
+use ndarray::ArrayView2;
+
+use super::spell;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Indexer {
+    pub shape: Vec<usize>,
+    pub strides: Vec<usize>,
+}
+
+impl Indexer {
+    pub fn new(shape: &[usize]) -> Self {
+        let strides = (0..shape.len())
+            .map(|mode| shape[mode + 1..].iter().product())
+            .collect();
+        Self {
+            shape: shape.to_vec(),
+            strides,
+        }
+    }
+
+    /// For a shape that no array backs, whose cells may be too many to number.
+    pub fn checked(shape: &[usize]) -> Result<Self> {
+        let cells = shape
+            .iter()
+            .try_fold(1usize, |cells, &size| cells.checked_mul(size.max(1)));
+        if cells.is_none() || shape.iter().any(|&size| size > u32::MAX as usize) {
+            return Err(Error::data(format!(
+                "the shape {} is past the limits of 2^64 cells and 2^32 indices a mode",
+                spell(shape)
+            )));
+        }
+        Ok(Self::new(shape))
+    }
+
+    #[inline]
+    pub fn index(&self, cell: usize, mode: usize) -> usize {
+        cell / self.strides[mode] % self.shape[mode]
+    }
+
+    pub fn indices(&self, cell: usize) -> impl Iterator<Item = usize> {
+        (0..self.shape.len()).map(move |mode| self.index(cell, mode))
+    }
+
+    /// The cell of each row of indices.
+    pub fn cells(&self, indices: ArrayView2<usize>) -> Result<Vec<usize>> {
+        let cell = |(row, index): (usize, ndarray::ArrayView1<usize>)| {
+            if index.len() != self.shape.len()
+                || index.iter().zip(&self.shape).any(|(at, size)| at >= size)
+            {
+                return Err(Error::data(format!(
+                    "row {row} has the index {index}, which is outside the shape {}",
+                    spell(&self.shape)
+                )));
+            }
+            Ok(index
+                .iter()
+                .zip(&self.strides)
+                .map(|(at, stride)| at * stride)
+                .sum())
+        };
+        indices.rows().into_iter().enumerate().map(cell).collect()
+    }
+}

@@ -1,0 +1,62 @@
+//! What is fitted, on the host: observations, tasks, and their scaling.
+
+mod choice;
+mod effects;
+mod indexer;
+mod loss;
+mod observations;
+mod real;
+mod standardise;
+mod summary;
+
+pub(crate) use choice::choice;
+pub(crate) use indexer::Indexer;
+pub use loss::Loss;
+pub(crate) use observations::Listed;
+pub use observations::Observations;
+pub use real::Real;
+pub(crate) use real::sealed::{AnyView, Sealed};
+pub(crate) use real::{Floats, convert, epsilon};
+pub use standardise::{Center, Transform};
+pub(crate) use standardise::{Preparation, Standardiser};
+pub(crate) use summary::Summary;
+
+/// The same stream on every platform and in every release. `purpose` separates the uses of a seed.
+pub(crate) fn generator(seed: u64, purpose: u64) -> rand::rngs::ChaCha8Rng {
+    let mut generator = <rand::rngs::ChaCha8Rng as rand::SeedableRng>::seed_from_u64(seed);
+    generator.set_stream(purpose);
+    generator
+}
+
+/// A shape as `32 x 112 x 160`.
+pub(crate) fn spell(shape: &[usize]) -> String {
+    shape
+        .iter()
+        .map(usize::to_string)
+        .collect::<Vec<_>>()
+        .join(" x ")
+}
+
+/// Numbers folds from 0 without gaps. There were `given` of them for a table of `rows`.
+pub(crate) fn number_folds(
+    folds: impl Iterator<Item = usize> + Clone,
+    given: usize,
+    rows: usize,
+) -> crate::Result<Vec<u32>> {
+    let distinct: Vec<usize> = folds
+        .clone()
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    if given != rows || !(2..=1000).contains(&distinct.len()) {
+        let found = format!("{given} labels of {} folds", distinct.len());
+        return Err(crate::Error::argument(
+            "folds",
+            found,
+            format!("{rows} labels of 2 to 1000 folds"),
+        ));
+    }
+    Ok(folds
+        .map(|fold| distinct.partition_point(|&other| other < fold) as u32)
+        .collect())
+}

@@ -1,0 +1,320 @@
+//! The known entries of a tensor, in a dense array or in a list.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use ndarray::{ArrayView, ArrayView1, ArrayView2, ArrayViewD, Dimension};
+use rayon::prelude::*;
+
+use super::{AnyView, Indexer, Real, number_folds, spell};
+use crate::error::{Error, Result};
+
+/// The most modes of a tensor.
+const MOST_MODES: usize = 32;
+
+/// The known entries of a tensor: the input of [`Completion`](crate::Completion).
+///
+/// An array in C order is borrowed; any other layout is copied once.
+///
+/// ```
+/// use modefold::Observations;
+/// use modefold::ndarray::array;
+///
+/// let cells = array![[0, 0], [0, 0], [1, 2]];
+/// let seen = Observations::from_cells(&[2, 3], cells.view(), array![4.0, 6.0, 1.0].view())?;
+/// assert_eq!(seen.shape(), [2, 3]);
+/// # Ok::<(), modefold::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Observations<'a> {
+    shape: Vec<usize>,
+    source: Source<'a>,
+    mask: Option<Cow<'a, [bool]>>,
+    /// The name of each mode, with the labels of its indices.
+    pub(crate) labels: Vec<(String, Vec<String>)>,
+    /// The validation fold of each listed observation, numbered without gaps.
+    pub(crate) folds: Option<Vec<u32>>,
+}
+
+#[derive(Clone)]
+enum Source<'a> {
+    F32(Cow<'a, [f32]>),
+    F64(Cow<'a, [f64]>),
+    Listed(Listed),
+}
+
+/// Observations in ascending order of their cell's number in C order. A cell may repeat.
+#[derive(Clone, Default)]
+pub(crate) struct Listed {
+    pub cells: Vec<usize>,
+    pub values: Vec<f64>,
+}
+
+impl FromIterator<(usize, f64)> for Listed {
+    fn from_iter<I: IntoIterator<Item = (usize, f64)>>(pairs: I) -> Self {
+        let (cells, values) = pairs.into_iter().unzip();
+        Self { cells, values }
+    }
+}
+
+impl std::fmt::Debug for Observations<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter
+            .debug_struct("Observations")
+            .field("shape", &self.shape)
+            .finish_non_exhaustive()
+    }
+}
+
+fn in_c_order<T: Copy>(view: ArrayViewD<'_, T>) -> Cow<'_, [T]> {
+    view.to_slice().map_or_else(
+        || {
+            view.as_standard_layout()
+                .into_owned()
+                .into_raw_vec_and_offset()
+                .0
+                .into()
+        },
+        Cow::Borrowed,
+    )
+}
+
+impl<'a> Observations<'a> {
+    /// The entries of an array that are not NaN.
+    pub fn from_array<T: Real, D: Dimension>(values: ArrayView<'a, T, D>) -> Self {
+        let shape = values.shape().to_vec();
+        let source = match T::erase(values.into_dyn()) {
+            AnyView::F32(view) => Source::F32(in_c_order(view)),
+            AnyView::F64(view) => Source::F64(in_c_order(view)),
+        };
+        Self {
+            shape,
+            source,
+            mask: None,
+            labels: Vec::new(),
+            folds: None,
+        }
+    }
+
+    /// The entries that are not NaN and where `mask`, broadcast as in NumPy, is true.
+    ///
+    /// # Errors
+    /// If the mask does not broadcast to the array's shape.
+    pub fn from_masked<T: Real, D: Dimension, E: Dimension>(
+        values: ArrayView<'a, T, D>,
+        mask: ArrayView<'a, bool, E>,
+    ) -> Result<Self> {
+        let mask = match mask.broadcast(values.shape()) {
+            Some(_) if mask.shape() == values.shape() => in_c_order(mask.into_dyn()),
+            Some(spread) => in_c_order(spread).into_owned().into(),
+            None => {
+                let (mask, data) = (spell(mask.shape()), spell(values.shape()));
+                return Err(Error::data(format!(
+                    "the mask's shape, {mask}, does not broadcast to the data's, {data}"
+                )));
+            }
+        };
+        Ok(Self {
+            mask: Some(mask),
+            ..Self::from_array(values)
+        })
+    }
+
+    /// One observation for each row of `indices`. A cell may be observed many times, and NaN values
+    /// are passed over.
+    ///
+    /// # Errors
+    /// If the lengths disagree, or an index is outside `shape`.
+    pub fn from_cells(
+        shape: &[usize],
+        indices: ArrayView2<usize>,
+        values: ArrayView1<f64>,
+    ) -> Result<Self> {
+        if indices.nrows() != values.len() {
+            return Err(Error::data(format!(
+                "there are {} rows of indices and {} values",
+                indices.nrows(),
+                values.len()
+            )));
+        }
+        let cells = Indexer::checked(shape)?.cells(indices)?;
+        let mut pairs: Vec<_> = cells
+            .into_iter()
+            .zip(values.iter().copied())
+            .filter(|pair| !pair.1.is_nan())
+            .collect();
+        pairs.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        Ok(Self::from_listed(shape, pairs.into_iter().collect()))
+    }
+
+    /// As [`Observations::from_cells`], with the validation fold of each row.
+    ///
+    /// # Errors
+    /// As for [`Observations::from_cells`], and unless there are two folds or more.
+    pub fn from_cells_in_folds(
+        shape: &[usize],
+        indices: ArrayView2<usize>,
+        values: ArrayView1<f64>,
+        folds: &[usize],
+    ) -> Result<Self> {
+        let own = Self::from_cells(shape, indices, values)?;
+        let cells = Indexer::new(shape).cells(indices)?;
+        let mut rows: Vec<usize> = (0..values.len().min(folds.len()))
+            .filter(|&row| !values[row].is_nan())
+            .collect();
+        rows.sort_by(|&a, &b| {
+            cells[a]
+                .cmp(&cells[b])
+                .then(values[a].total_cmp(&values[b]))
+        });
+        let numbered = number_folds(
+            rows.iter().map(|&row| folds[row]),
+            folds.len(),
+            values.len(),
+        )?;
+        Ok(Self {
+            folds: Some(numbered),
+            ..own
+        })
+    }
+
+    /// Names each mode and labels its indices, for messages and saved models.
+    #[must_use]
+    pub fn with_labels(mut self, modes: Vec<(String, Vec<String>)>) -> Self {
+        self.labels = modes;
+        self
+    }
+
+    /// The tensor's shape.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub(crate) fn from_listed(shape: &[usize], listed: Listed) -> Self {
+        Self {
+            shape: shape.to_vec(),
+            source: Source::Listed(listed),
+            mask: None,
+            labels: Vec::new(),
+            folds: None,
+        }
+    }
+
+    pub(crate) fn cell_count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub(crate) fn has_repeats(&self) -> bool {
+        matches!(&self.source, Source::Listed(listed) if listed.cells.windows(2).any(|pair| pair[0] == pair[1]))
+    }
+
+    pub(crate) fn mode_name(&self, mode: usize) -> String {
+        self.labels
+            .get(mode)
+            .map_or(format!("mode {mode}"), |(name, _)| {
+                format!("mode {mode} ({name})")
+            })
+    }
+
+    pub(crate) fn check_shape(&self) -> Result<()> {
+        if !(2..=MOST_MODES).contains(&self.shape.len()) {
+            return Err(Error::data(format!(
+                "a tensor needs 2 to {MOST_MODES} modes, and this has {}",
+                self.shape.len()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` with the cell and value of each observation in a range of cells, in order.
+    #[inline]
+    pub(crate) fn visit(&self, range: Range<usize>, mut visit: impl FnMut(usize, f64)) {
+        let mask = self.mask.as_deref();
+        match &self.source {
+            Source::F32(values) => visit_dense(values, mask, range, visit),
+            Source::F64(values) => visit_dense(values, mask, range, visit),
+            Source::Listed(Listed { cells, values }) => {
+                let [start, end] = [range.start, range.end]
+                    .map(|bound| cells.partition_point(|&cell| cell < bound));
+                (start..end).for_each(|at| visit(cells[at], values[at]));
+            }
+        }
+    }
+
+    /// Visits all observations in parallel, in pieces that depend on the data alone.
+    pub(crate) fn fold<A: Send>(
+        &self,
+        start: impl Fn() -> A + Sync,
+        visit: impl Fn(&mut A, usize, f64) + Sync,
+    ) -> Vec<A> {
+        let (cells, listed) = (
+            self.cell_count(),
+            if let Source::Listed(listed) = &self.source {
+                Some(&listed.cells)
+            } else {
+                None
+            },
+        );
+        let pieces = (listed.map_or(cells, Vec::len) >> 17).clamp(1, 64);
+        let bound = |piece: usize| match listed {
+            _ if piece == pieces => cells,
+            Some(listed) if piece > 0 => listed[piece * listed.len() / pieces],
+            _ => cells / pieces * piece,
+        };
+        let piece = |piece: usize| {
+            let mut total = start();
+            self.visit(bound(piece)..bound(piece + 1), |cell, value| {
+                visit(&mut total, cell, value)
+            });
+            total
+        };
+        (0..pieces).into_par_iter().map(piece).collect()
+    }
+
+    /// The observations that `place` gives a cell, which must ascend with the original cell.
+    pub(crate) fn list(&self, place: impl Fn(usize) -> Option<usize> + Sync) -> Listed {
+        let pieces = self.fold(Vec::new, |pairs, cell, value| {
+            pairs.extend(place(cell).map(|cell| (cell, value)))
+        });
+        pieces.into_iter().flatten().collect()
+    }
+}
+
+#[inline]
+fn visit_dense<T: Real>(
+    values: &[T],
+    mask: Option<&[bool]>,
+    range: Range<usize>,
+    mut visit: impl FnMut(usize, f64),
+) {
+    // Gathering 64 flags first avoids a mispredicted branch for every few cells.
+    for start in range.clone().step_by(64) {
+        let run = start..range.end.min(start + 64);
+        let mut flags = [0u8; 64];
+        match mask {
+            Some(mask) => flags
+                .iter_mut()
+                .zip(&mask[run])
+                .for_each(|(flag, &kept)| *flag = kept.into()),
+            None => flags
+                .iter_mut()
+                .zip(&values[run])
+                .for_each(|(flag, value)| *flag = (!value.is_nan()).into()),
+        }
+        let pack =
+            |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        let mut bits = flags
+            .as_chunks()
+            .0
+            .iter()
+            .rev()
+            .fold(0, |bits, eight| bits << 8 | pack(eight));
+        while bits != 0 {
+            let cell = start + bits.trailing_zeros() as usize;
+            bits &= bits - 1;
+            if !values[cell].is_nan() {
+                visit(cell, values[cell].wide());
+            }
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! A first pass over the observations: whether they can be fitted, and what to warn about.
+
+use super::{Indexer, Observations};
+use crate::error::{Error, Result};
+
+/// Slices whose spreads differ by this factor are probably in different units.
+const MIXED_UNITS_RATIO: f64 = 100.0;
+/// Fewer observations say little about a slice's spread.
+const FEWEST_FOR_SPREAD: f64 = 8.0;
+const MOST_LISTED: usize = 5;
+
+/// Count, sum and sum of squares.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Moments(pub [f64; 3]);
+
+impl Moments {
+    #[inline]
+    pub fn add(&mut self, value: f64) {
+        self.merge(Self([1.0, value, value * value]));
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: Self) {
+        (0..3).for_each(|at| self.0[at] += other.0[at]);
+    }
+
+    pub fn total(parts: Vec<Self>) -> Self {
+        let mut total = Self::default();
+        parts.into_iter().for_each(|part| total.merge(part));
+        total
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.0[1] / self.0[0].max(1.0)
+    }
+
+    pub fn root_mean_square(&self) -> f64 {
+        (self.0[2] / self.0[0].max(1.0)).sqrt()
+    }
+
+    /// Zero where it is lost in the rounding of the mean.
+    pub fn deviation(&self) -> f64 {
+        let variance = self.root_mean_square().powi(2) - self.mean().powi(2);
+        if variance > 1e-14 * self.mean().powi(2) {
+            variance.sqrt()
+        } else {
+            0.0
+        }
+    }
+}
+
+/// The moments of `value` in every slice of the given modes.
+pub(super) fn slice_moments(
+    seen: &Observations,
+    modes: &[usize],
+    value: impl Fn(f64) -> f64 + Sync,
+) -> Vec<Vec<Moments>> {
+    let indexer = Indexer::new(seen.shape());
+    let empty = || {
+        modes
+            .iter()
+            .map(|&mode| vec![Moments::default(); seen.shape()[mode]])
+            .collect::<Vec<_>>()
+    };
+    let mut total = empty();
+    let mut merge = |part: Vec<Vec<Moments>>| {
+        total
+            .iter_mut()
+            .flatten()
+            .zip(part.into_iter().flatten())
+            .for_each(|(total, part)| total.merge(part))
+    };
+    let add = |slices: &mut Vec<Vec<Moments>>, cell: usize, raw: f64| {
+        let value = value(raw);
+        slices
+            .iter_mut()
+            .zip(modes)
+            .for_each(|(slices, &mode)| slices[indexer.index(cell, mode)].add(value));
+    };
+    // Each parallel piece has its own table, which a very long mode cannot afford.
+    if seen.shape().iter().sum::<usize>() > 20_000 {
+        let mut whole = empty();
+        seen.visit(0..seen.cell_count(), |cell, raw| add(&mut whole, cell, raw));
+        merge(whole);
+    } else {
+        seen.fold(empty, add).into_iter().for_each(merge);
+    }
+    total
+}
+
+pub(crate) struct Summary {
+    pub count: usize,
+    slices: Vec<Vec<Moments>>,
+}
+
+impl Summary {
+    pub fn of(seen: &Observations) -> Result<Self> {
+        seen.check_shape()?;
+        let modes: Vec<usize> = (0..seen.shape().len()).collect();
+        let slices = slice_moments(seen, &modes, |value| value);
+        let whole = Moments::total(slices[0].clone());
+        if whole.0[0] == 0.0 {
+            return Err(Error::data(
+                "nothing is observed: every entry is NaN or masked",
+            ));
+        }
+        if !whole.0[2].is_finite() {
+            first_where(
+                seen,
+                |value| value.abs() > 1e140,
+                "observations must be finite and within 1e140",
+            )?;
+        }
+        Ok(Self {
+            count: whole.0[0] as usize,
+            slices,
+        })
+    }
+
+    pub fn warnings(&self, seen: &Observations, scaled: bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (mode, slices) in self.slices.iter().enumerate() {
+            let empty: Vec<usize> = (0..slices.len())
+                .filter(|&index| slices[index].0[0] == 0.0)
+                .collect();
+            if !empty.is_empty() {
+                let label = |&index: &usize| match seen
+                    .labels
+                    .get(mode)
+                    .and_then(|(_, labels)| labels.get(index))
+                {
+                    Some(label) => format!("{index} ({label})"),
+                    None => index.to_string(),
+                };
+                let listed = empty
+                    .iter()
+                    .take(MOST_LISTED)
+                    .map(label)
+                    .collect::<Vec<_>>()
+                    .join(", ");
+                let more = if empty.len() > MOST_LISTED {
+                    format!(" and {} more", empty.len() - MOST_LISTED)
+                } else {
+                    String::new()
+                };
+                warnings.push(format!(
+                    "{} has no observation at index {listed}{more}; values there are guesses",
+                    seen.mode_name(mode)
+                ));
+            }
+        }
+        let widest = (0..self.slices.len())
+            .map(|mode| (mode, self.spread_ratio(mode)))
+            .max_by(|a, b| a.1.total_cmp(&b.1));
+        if let Some((mode, ratio)) =
+            widest.filter(|&(_, ratio)| !scaled && ratio > MIXED_UNITS_RATIO)
+        {
+            warnings.push(format!(
+                "the slices of {} differ {ratio:.0} times in spread; if they are in different units, try --scale-by {mode} or --transform log",
+                seen.mode_name(mode)
+            ));
+        }
+        warnings
+    }
+
+    /// Between the slices a tenth of the way in from each end, so that a few odd ones do not count.
+    fn spread_ratio(&self, mode: usize) -> f64 {
+        let measured = self.slices[mode]
+            .iter()
+            .filter(|slice| slice.0[0] >= FEWEST_FOR_SPREAD);
+        let mut spreads: Vec<f64> = measured
+            .map(Moments::deviation)
+            .filter(|&spread| spread > 0.0)
+            .collect();
+        spreads.sort_by(f64::total_cmp);
+        let edge = spreads.len() / 10;
+        spreads
+            .get(edge)
+            .map_or(1.0, |least| spreads[spreads.len() - 1 - edge] / least)
+    }
+}
+
+/// An error that places the first observation that is `wrong`, if there is one.
+pub(super) fn first_where(
+    seen: &Observations,
+    wrong: impl Fn(f64) -> bool + Sync,
+    rule: &str,
+) -> Result<()> {
+    let firsts = seen.fold(
+        || None,
+        |first, cell, value| *first = first.or(wrong(value).then_some((cell, value))),
+    );
+    match firsts.into_iter().flatten().next() {
+        Some((cell, value)) => {
+            let index: Vec<usize> = Indexer::new(seen.shape()).indices(cell).collect();
+            Err(Error::data(format!(
+                "the observation at {index:?} is {value:e}, and {rule}"
+            )))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,152 @@
+//! A model file: safetensors of f64 arrays, whose metadata has a format name, a version, a JSON
+//! header and a checksum. `docs/formats.md` describes it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ndarray::{Array, ArrayD, Dimension};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+
+const VERSION: u32 = 1;
+const FORMAT_PREFIX: &str = "modefold-";
+
+#[derive(Default)]
+pub(super) struct Container {
+    arrays: BTreeMap<String, ArrayD<f64>>,
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::Format(format!("the model file is damaged: {cause}"))
+}
+
+/// Of the header, then of each array's bytes in the order of their names.
+fn checksum<'a>(header: &str, arrays: impl Iterator<Item = &'a [u8]>) -> String {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(header.as_bytes());
+    arrays.for_each(|bytes| hasher.update(bytes));
+    format!("{:08x}", hasher.finalize())
+}
+
+impl Container {
+    pub fn put<D: Dimension>(&mut self, name: &str, array: &Array<f64, D>) {
+        self.arrays.insert(name.into(), array.clone().into_dyn());
+    }
+
+    pub fn take_optional<D: Dimension>(&mut self, name: &str) -> Result<Option<Array<f64, D>>> {
+        let shaped = |array: ArrayD<f64>| {
+            array
+                .into_dimensionality()
+                .map_err(|_| damaged(format!("{name} has the wrong number of axes")))
+        };
+        self.arrays.remove(name).map(shaped).transpose()
+    }
+
+    pub fn take<D: Dimension>(&mut self, name: &str) -> Result<Array<f64, D>> {
+        self.take_optional(name)?
+            .ok_or_else(|| damaged(format!("it has no {name}")))
+    }
+
+    pub fn encode(&self, format: &str, header: &impl Serialize) -> Vec<u8> {
+        let header = serde_json::to_string(header).expect("a header is plain data");
+        let bytes: Vec<Vec<u8>> = self
+            .arrays
+            .values()
+            .map(|array| array.iter().flat_map(|value| value.to_le_bytes()).collect())
+            .collect();
+        let metadata = [
+            ("format", format!("{FORMAT_PREFIX}{format}")),
+            ("version", VERSION.to_string()),
+            (
+                "checksum",
+                checksum(&header, bytes.iter().map(Vec::as_slice)),
+            ),
+            ("header", header),
+        ];
+        let views = self
+            .arrays
+            .iter()
+            .zip(&bytes)
+            .map(|((name, array), bytes)| {
+                (
+                    name,
+                    TensorView::new(Dtype::F64, array.shape().to_vec(), bytes)
+                        .expect("the shape is the array's"),
+                )
+            });
+        let metadata: HashMap<String, String> = metadata
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect();
+        safetensors::serialize(views, Some(metadata)).expect("the views are valid")
+    }
+
+    pub fn decode<H: DeserializeOwned>(bytes: &[u8], format: &str) -> Result<(H, Self)> {
+        let unreadable = |error| {
+            Error::Format(format!(
+                "this is not a modefold model, or it is cut short ({error})"
+            ))
+        };
+        let metadata = SafeTensors::read_metadata(bytes).map_err(unreadable)?.1;
+        let field = |key: &str| {
+            metadata
+                .metadata()
+                .as_ref()
+                .and_then(|fields| fields.get(key))
+                .map_or("", String::as_str)
+        };
+        match field("format").strip_prefix(FORMAT_PREFIX) {
+            None => {
+                return Err(Error::Format(
+                    "this safetensors file is not a modefold model".into(),
+                ));
+            }
+            Some(found) if found != format => {
+                return Err(Error::Format(format!(
+                    "this is a {found} model, where a {format} model is needed"
+                )));
+            }
+            Some(_) => {}
+        }
+        if field("version") != VERSION.to_string() {
+            return Err(Error::Format(format!(
+                "the model has format version {}, and this release reads {VERSION}; upgrade modefold",
+                field("version")
+            )));
+        }
+        let tensors: BTreeMap<String, TensorView> = SafeTensors::deserialize(bytes)
+            .map_err(unreadable)?
+            .tensors()
+            .into_iter()
+            .collect();
+        if checksum(field("header"), tensors.values().map(TensorView::data)) != field("checksum") {
+            return Err(damaged("its checksum does not match"));
+        }
+        let array = |(name, view): (String, TensorView)| {
+            let values: Vec<f64> = view
+                .data()
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| f64::from_le_bytes(bytes))
+                .collect();
+            match ArrayD::from_shape_vec(view.shape(), values) {
+                Ok(array)
+                    if view.dtype() == Dtype::F64
+                        && array.iter().all(|value| value.is_finite()) =>
+                {
+                    Ok((name, array))
+                }
+                _ => Err(damaged(format!("{name} is not an array of finite f64"))),
+            }
+        };
+        let arrays = tensors.into_iter().map(array).collect::<Result<_>>()?;
+        Ok((
+            serde_json::from_str(field("header")).map_err(damaged)?,
+            Self { arrays },
+        ))
+    }
+}

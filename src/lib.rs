@@ -1,0 +1,47 @@
+//! Tensor completion, multi-task learning and Tucker compression, on the GPU or the CPU.
+//!
+//! | To | Use |
+//! |---|---|
+//! | fill in a tensor from some of its entries | [`Completion`] |
+//! | learn many small, related tasks together | [`MultiTask`] |
+//! | store an array within an error bound | [`Compression`] |
+//! | run a batched product, unfolding, SVD or prox | [`ops`] |
+//! | choose the hardware | [`Device`] |
+//!
+//! Arrays are [`ndarray`]'s, in any layout. The library prints nothing and does not panic on input.
+//! Settings that are left out are chosen by validation, and every fit returns a [`Report`].
+//!
+//! # Features
+//!
+//! `gpu` (default) builds the WGSL backend, and `cli` (default) the command. `unstable-wgpu` adds
+//! `Device::from_wgpu` and re-exports wgpu; it is the one part that may break between releases.
+
+#![warn(missing_docs)]
+#![deny(unsafe_code)]
+
+mod api;
+mod backend;
+mod data;
+mod error;
+mod io;
+mod model;
+mod penalty;
+mod select;
+mod solver;
+
+pub use ndarray;
+#[cfg(feature = "unstable-wgpu")]
+pub use wgpu;
+
+pub use crate::api::*;
+pub use crate::backend::Precision;
+pub use crate::data::{Center, Loss, Observations, Real, Transform};
+pub use crate::error::{Error, Result};
+pub use crate::model::completion::{CompletionParams, Penalty};
+pub use crate::model::tucker::Tucker;
+pub use crate::select::Candidate;
+pub use crate::solver::{Iteration, Stage, Status};
+
+pub(crate) fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(format!("MF_{name}")).map_or(default, |v| v.parse().unwrap())
+}

@@ -1,0 +1,389 @@
+//! Alternating least squares for a Tucker model, from its examples alone:
+//!
+//! `minimise sum weight loss(y, prediction + <shared, x>) + lambda / 2 (|core|^2 + sum |factor|^2)`
+//!
+//! Each part in turn takes a Newton step, with the loss's curvature at its bound. That is the exact
+//! minimiser for the squared loss, and a descent step for the logistic. The rows of an indexed
+//! factor separate; the core and the feature factor go by conjugate gradients.
+
+use ndarray::{Array2, ArrayD};
+
+use super::Tucker;
+use super::design::{Bench, Chunk, Examples};
+use crate::backend::{Backend, Dense, Entrywise, Inverse, Matrices, Product, Scaling, Slot};
+use crate::data::Loss;
+use crate::error::{Error, Result};
+use crate::solver::{Limits, Run, descend, dot};
+
+pub(crate) struct Als<B: Backend> {
+    core: Dense<B>,
+    factors: Vec<B::Array>,
+    /// The examples, sorted for each indexed mode.
+    chunks: Vec<Vec<Chunk<B>>>,
+    bench: Bench<B>,
+    loss: Loss,
+    total_weight: f64,
+    /// A free weight vector for all examples, and the inverse of its curvature.
+    shared: Option<(B::Array, Inverse<B>)>,
+    /// Each chunk's loss.
+    sums: B::Array,
+}
+
+impl<B: Backend> Als<B> {
+    /// The core starts at zero.
+    pub fn new(
+        backend: &B,
+        examples: &Examples,
+        factors: &[Array2<f64>],
+        loss: Loss,
+        shared: bool,
+    ) -> Self {
+        let (sizes, ranks): (Vec<usize>, Vec<usize>) =
+            factors.iter().map(|factor| factor.dim()).unzip();
+        let bench = Bench::new(backend, examples, &sizes, &ranks);
+        let chunks: Vec<_> = (0..examples.indices.len())
+            .map(|mode| bench.chunks(backend, examples, mode))
+            .collect();
+        let shared = shared.then(|| {
+            let width = sizes[sizes.len() - 1];
+            let (mut inverse, mut weighted, tall) = (
+                Inverse::new(backend, 1, width),
+                backend.zeros(bench.len * width),
+                bench.tall(width),
+            );
+            for (chunk, features) in chunks[0]
+                .iter()
+                .filter_map(|chunk| Some((chunk, chunk.features.as_ref()?)))
+            {
+                backend.scale(
+                    &Scaling::new(tall, 0, [0, 1, 0]),
+                    &chunk.weights,
+                    features,
+                    &mut weighted,
+                );
+                let product = Product::packed(tall.transposed(), tall)
+                    .times(loss.curvature())
+                    .keeping(1.0);
+                backend.product(&product, &weighted, features, &mut inverse.matrices);
+            }
+            inverse.invert(backend);
+            (backend.zeros(width), inverse)
+        });
+        let copies = (examples.targets.len() / examples.weights.len()) as f64;
+        Self {
+            core: Dense {
+                array: backend.zeros(ranks.iter().product()),
+                shape: ranks,
+            },
+            factors: factors
+                .iter()
+                .map(|factor| backend.upload_wide(factor.iter().copied().collect()))
+                .collect(),
+            total_weight: copies * examples.weights.iter().sum::<f64>(),
+            sums: backend.zeros(2 * chunks[0].len()),
+            chunks,
+            bench,
+            loss,
+            shared,
+        }
+    }
+
+    /// The reported change is the root of the objective's relative fall, which is on the scale of
+    /// ADMM's residuals.
+    pub fn run(&mut self, backend: &B, lambda: f64, limits: &Limits) -> Result<Run> {
+        let (mut run, mut objective) = (Run::new(), f64::INFINITY);
+        loop {
+            self.update_shared(backend);
+            self.update_core(backend, lambda)?;
+            for mode in 0..self.chunks.len() {
+                self.update_rows(backend, mode, lambda);
+            }
+            if self.factors.len() > self.chunks.len() {
+                self.update_feature_factor(backend, lambda)?;
+            }
+            // The last pass measured the loss just before its own step, which is close enough to stop by.
+            let loss: f64 = backend.read_wide(&self.sums)?.iter().sum();
+            let previous =
+                std::mem::replace(&mut objective, loss + lambda * self.balance(backend)?);
+            if !objective.is_finite() {
+                return Err(Error::Numerical("the factors overflowed".into()));
+            }
+            let change = ((previous - objective).abs() / objective.max(1e-12 * self.total_weight))
+                .sqrt()
+                .min(1.0);
+            if run.record(limits, change, change).is_break() {
+                return Ok(run);
+            }
+        }
+    }
+
+    /// Leaves each example's weighted loss slope in the bench's predictions.
+    fn slopes(
+        &mut self,
+        backend: &B,
+        sorted_by: usize,
+        at: usize,
+        mode: usize,
+        unfolding: &B::Array,
+    ) {
+        let (chunk, bench) = (&self.chunks[sorted_by][at], &mut self.bench);
+        bench.prepare(backend, chunk, &self.factors, mode, unfolding);
+        bench.predict(backend, chunk, mode, &self.factors[mode]);
+        if let (Some((shared, inverse)), Some(features)) = (&self.shared, &chunk.features) {
+            let width = inverse.shape().shape[1];
+            backend.product(
+                &Product::packed(bench.tall(width), Matrices::one(width, 1)).keeping(1.0),
+                features,
+                shared,
+                &mut bench.predictions,
+            );
+        }
+        let slot = Slot {
+            array: &mut self.sums,
+            index: at,
+        };
+        backend.entrywise(
+            Entrywise::LossSlope(self.loss),
+            &mut bench.predictions,
+            &[&chunk.targets, &chunk.weights],
+            Some(slot),
+        );
+    }
+
+    fn update_shared(&mut self, backend: &B) {
+        let Some(width) = self
+            .shared
+            .as_ref()
+            .map(|(_, inverse)| inverse.shape().shape[1])
+        else {
+            return;
+        };
+        let (unfolding, mut gradient) = (self.core.unfolding(backend, 0), backend.zeros(width));
+        for at in 0..self.chunks[0].len() {
+            self.slopes(backend, 0, at, 0, &unfolding);
+            let (bench, Some(features)) = (&self.bench, &self.chunks[0][at].features) else {
+                continue;
+            };
+            backend.product(
+                &Product::packed(bench.tall(1).transposed(), bench.tall(width)).keeping(1.0),
+                &bench.predictions,
+                features,
+                &mut gradient,
+            );
+        }
+        if let Some((shared, inverse)) = &mut self.shared {
+            let step = Product::packed(Matrices::one(1, width), inverse.shape())
+                .times(-1.0)
+                .keeping(1.0);
+            backend.product(&step, &gradient, &inverse.matrices, shared);
+        }
+    }
+
+    fn update_rows(&mut self, backend: &B, mode: usize, lambda: f64) {
+        let (size, rank) = (self.bench.sizes[mode], self.bench.ranks[mode]);
+        let unfolding = self.core.unfolding(backend, mode);
+        let (mut curvature, mut gradient) = (
+            Inverse::ridge(backend, size, rank, lambda),
+            backend.zeros(size * rank),
+        );
+        backend.combine(&mut gradient, 0.0, &[(lambda, &self.factors[mode])]);
+        for at in 0..self.chunks[mode].len() {
+            self.slopes(backend, mode, at, mode, &unfolding);
+            let (chunk, bench) = (&self.chunks[mode][at], &mut self.bench);
+            chunk
+                .runs
+                .gather(backend, &bench.partners, &bench.predictions, &mut gradient);
+            bench.weigh_partners(backend, mode, self.loss.curvature(), Some(&chunk.weights));
+            backend.gather(
+                &chunk.runs,
+                &bench.partners,
+                &bench.spare,
+                rank,
+                &mut curvature.matrices,
+            );
+        }
+        curvature.invert(backend);
+        let step = Product::packed(Matrices::batch(size, 1, rank), curvature.shape())
+            .times(-1.0)
+            .keeping(1.0);
+        backend.product(
+            &step,
+            &gradient,
+            &curvature.matrices,
+            &mut self.factors[mode],
+        );
+    }
+
+    fn update_core(&mut self, backend: &B, lambda: f64) -> Result<()> {
+        let len = self.core.shape.iter().product();
+        let (unfolding, mut gradient) = (self.core.unfolding(backend, 0), backend.zeros(len));
+        backend.combine(&mut gradient, 0.0, &[(lambda, &unfolding)]);
+        for at in 0..self.chunks[0].len() {
+            self.slopes(backend, 0, at, 0, &unfolding);
+            self.bench.pull_core(
+                backend,
+                &self.chunks[0][at],
+                &self.factors[0],
+                &mut gradient,
+            );
+        }
+
+        // Under uniform sampling the curvature is the Kronecker product of the factors' Gram matrices.
+        let (curvature, modes) = (self.loss.curvature(), self.factors.len());
+        let floor = (lambda / (curvature * self.total_weight)).powf(1.0 / modes as f64);
+        let inverse_gram = |mode: usize| {
+            let (size, rank) = (self.bench.sizes[mode], self.bench.ranks[mode]);
+            let mut inverse = Inverse::ridge(backend, 1, rank, floor);
+            let mean = if mode < self.chunks.len() {
+                1.0 / size as f64
+            } else {
+                1.0
+            };
+            let product = Product::gram(Matrices::one(size, rank).transposed(), inverse.shape())
+                .times(mean)
+                .keeping(1.0);
+            backend.product(
+                &product,
+                &self.factors[mode],
+                &self.factors[mode],
+                &mut inverse.matrices,
+            );
+            inverse.invert(backend);
+            inverse
+        };
+        let inverses: Vec<Inverse<B>> = (0..modes).map(inverse_gram).collect();
+        let precondition = |gradient: &B::Array| {
+            let mut tensor = Dense::<B> {
+                array: backend.zeros(len),
+                shape: self.core.shape.clone(),
+            };
+            backend.copy(gradient, &mut tensor.array);
+            let along = |tensor: Dense<B>, (mode, inverse): (usize, &Inverse<B>)| {
+                tensor.multiply(backend, mode, inverse.shape(), &inverse.matrices)
+            };
+            inverses.iter().enumerate().fold(tensor, along).array
+        };
+        let multiply = |direction: &B::Array, out: &mut B::Array| {
+            backend.fill(out, 0.0);
+            for chunk in &self.chunks[0] {
+                self.bench
+                    .prepare(backend, chunk, &self.factors, 0, direction);
+                self.bench.predict(backend, chunk, 0, &self.factors[0]);
+                backend.entrywise(
+                    Entrywise::Multiply,
+                    &mut self.bench.predictions,
+                    &[&chunk.weights],
+                    None,
+                );
+                self.bench.pull_core(backend, chunk, &self.factors[0], out);
+            }
+            backend.combine(out, curvature, &[(lambda, direction)]);
+        };
+        descend(
+            backend,
+            (&mut self.core.array, len),
+            gradient,
+            multiply,
+            precondition,
+        )
+    }
+
+    fn update_feature_factor(&mut self, backend: &B, lambda: f64) -> Result<()> {
+        let last = self.factors.len() - 1;
+        let len = self.bench.sizes[last] * self.bench.ranks[last];
+        let (unfolding, mut gradient) = (self.core.unfolding(backend, last), backend.zeros(len));
+        backend.combine(&mut gradient, 0.0, &[(lambda, &self.factors[last])]);
+        for at in 0..self.chunks[0].len() {
+            self.slopes(backend, 0, at, last, &unfolding);
+            if let Some(features) = &self.chunks[0][at].features {
+                self.bench.pull_features(backend, features, &mut gradient);
+            }
+        }
+        let (indexed, factor) = self.factors.split_at_mut(last);
+        let multiply = |direction: &B::Array, out: &mut B::Array| {
+            backend.fill(out, 0.0);
+            for (chunk, features) in self.chunks[0]
+                .iter()
+                .filter_map(|chunk| Some((chunk, chunk.features.as_ref()?)))
+            {
+                self.bench
+                    .prepare(backend, chunk, indexed, last, &unfolding);
+                self.bench.predict(backend, chunk, last, direction);
+                backend.entrywise(
+                    Entrywise::Multiply,
+                    &mut self.bench.predictions,
+                    &[&chunk.weights],
+                    None,
+                );
+                self.bench.pull_features(backend, features, out);
+            }
+            backend.combine(out, self.loss.curvature(), &[(lambda, direction)]);
+        };
+        descend(
+            backend,
+            (&mut factor[0], len),
+            gradient,
+            multiply,
+            |gradient| backend.duplicate(gradient, len),
+        )
+    }
+
+    /// Gives core and factors equal norms, which keeps the predictions and lowers the penalty.
+    /// Returns the penalty.
+    fn balance(&mut self, backend: &B) -> Result<f64> {
+        let lens = self
+            .bench
+            .sizes
+            .iter()
+            .zip(&self.bench.ranks)
+            .map(|(size, rank)| size * rank)
+            .chain([self.core.shape.iter().product()]);
+        let mut parts: Vec<_> = self
+            .factors
+            .iter_mut()
+            .chain([&mut self.core.array])
+            .zip(lens)
+            .collect();
+        let square = |(part, len): &mut (&mut B::Array, usize)| {
+            dot(backend, &mut backend.duplicate(part, *len), part)
+        };
+        let squares = parts.iter_mut().map(square).collect::<Result<Vec<f64>>>()?;
+        if squares.iter().any(|&square| square < 1e-20) {
+            return Ok(squares.iter().sum::<f64>() / 2.0);
+        }
+        let common =
+            (squares.iter().map(|square| square.ln()).sum::<f64>() / squares.len() as f64).exp();
+        for ((part, _), square) in parts.into_iter().zip(&squares) {
+            backend.combine(part, (common / square).sqrt(), &[]);
+        }
+        Ok(common * squares.len() as f64 / 2.0)
+    }
+
+    pub fn model(&self, backend: &B) -> Result<Tucker<f64>> {
+        let factor = |(mode, factor): (usize, &B::Array)| {
+            let shape = (self.bench.sizes[mode], self.bench.ranks[mode]);
+            Ok(Array2::from_shape_vec(shape, backend.read_wide(factor)?)
+                .expect("the shape is the array's"))
+        };
+        Ok(Tucker {
+            core: ArrayD::from_shape_vec(
+                self.core.shape.clone(),
+                backend.read_wide(&self.core.array)?,
+            )
+            .expect("the shape is the array's"),
+            factors: self
+                .factors
+                .iter()
+                .enumerate()
+                .map(factor)
+                .collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn shared(&self, backend: &B) -> Result<Option<Vec<f64>>> {
+        self.shared
+            .as_ref()
+            .map(|(shared, _)| backend.read_wide(shared))
+            .transpose()
+    }
+}

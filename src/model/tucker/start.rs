@@ -1,0 +1,94 @@
+//! The spectral start of a Tucker model from sparse observations.
+//!
+//! With `A` a mode's unfolding of the observations, clipped to one deviation, a factor starts as
+//! the leading eigenvectors of `A A'` without its diagonal, which holds only squared noise. Random
+//! and unclipped starts fail on large, sparse shapes.
+
+use ndarray::{Array2, Axis};
+use rand_distr::{Distribution, StandardNormal};
+
+use crate::backend::cpu::Cpu;
+use crate::backend::{Backend, Effort, Eigen};
+use crate::data::{Indexer, Listed, generator};
+use crate::error::Result;
+
+const POWER_STEPS: usize = 30;
+/// Further vectors speed the iteration, and make room for the negative eigenvalues.
+const EXTRA_VECTORS: usize = 10;
+
+/// A factor whose entries have unit mean square.
+pub(super) fn factor(
+    indexer: &Indexer,
+    seen: &Listed,
+    mode: usize,
+    rank: usize,
+) -> Result<Array2<f64>> {
+    let size = indexer.shape[mode];
+    let entry = |(&cell, value): (&usize, &f64)| {
+        let index = indexer.index(cell, mode);
+        (
+            cell - index * indexer.strides[mode],
+            index as u32,
+            value.clamp(-1.0, 1.0) as f32,
+        )
+    };
+    let mut entries: Vec<(usize, u32, f32)> =
+        seen.cells.iter().zip(&seen.values).map(entry).collect();
+    entries.sort_by_key(|entry| entry.0);
+    // A column with one entry adds only to the diagonal.
+    let columns: Vec<_> = entries
+        .chunk_by(|a, b| a.0 == b.0)
+        .filter(|column| column.len() > 1)
+        .collect();
+
+    let width = size.min(rank + EXTRA_VECTORS);
+    let multiply = |vectors: &Array2<f64>| {
+        let vectors = vectors.as_standard_layout();
+        let (rows, mut out, mut sum) = (
+            vectors.as_slice().expect("the layout is standard"),
+            vec![0.0; size * width],
+            vec![0.0; width],
+        );
+        for column in &columns {
+            sum.fill(0.0);
+            for &(_, index, value) in *column {
+                sum.iter_mut()
+                    .zip(&rows[index as usize * width..])
+                    .for_each(|(sum, entry)| *sum += f64::from(value) * entry);
+            }
+            for &(_, index, value) in *column {
+                let (start, value) = (index as usize * width, f64::from(value));
+                out[start..]
+                    .iter_mut()
+                    .zip(sum.iter().zip(&rows[start..]))
+                    .for_each(|(out, (sum, own))| *out += value * (sum - value * own));
+            }
+        }
+        Array2::from_shape_vec((size, width), out).expect("the shape is the array's")
+    };
+    let cpu = Cpu::<f64>::new();
+    let orthonormal = |vectors: Array2<f64>| -> Result<Array2<f64>> {
+        let svd = cpu.svd(vectors.t().iter().copied().collect(), [1, width, size])?;
+        Ok(Array2::from_shape_vec((width, size), svd.right)
+            .expect("the shape is the array's")
+            .reversed_axes())
+    };
+
+    let mut random = generator(0, mode as u64);
+    let mut vectors = orthonormal(Array2::from_shape_simple_fn((size, width), || {
+        StandardNormal.sample(&mut random)
+    }))?;
+    for _ in 0..if width < size && !columns.is_empty() {
+        POWER_STEPS
+    } else {
+        0
+    } {
+        vectors = orthonormal(multiply(&vectors))?;
+    }
+    let mut eigen = Eigen::new(&cpu, &[(1, width)]);
+    eigen.matrices = vectors.t().dot(&multiply(&vectors)).into_iter().collect();
+    cpu.decompose(&mut eigen, Effort::Exact);
+    let leading =
+        Array2::from_shape_vec((width, width), eigen.basis).expect("the shape is the array's");
+    Ok(vectors.dot(&leading.slice_axis(Axis(0), (..rank).into()).t()) * (size as f64).sqrt())
+}

@@ -1,0 +1,13 @@
+//! Iterations, written once for both backends. They know nothing of files or of units.
+
+mod admm;
+mod conjugate;
+mod control;
+mod coupling;
+mod residuals;
+
+pub(crate) use admm::{Admm, Block, Problem, Schedule, Update};
+pub(crate) use conjugate::{descend, dot};
+pub use control::{Iteration, Stage, Status};
+pub(crate) use control::{Limits, Observer, Run, Watch};
+pub(crate) use coupling::Coupling;
