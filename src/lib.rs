@@ -35,9 +35,11 @@ pub use wgpu;
 
 pub use crate::api::*;
 pub use crate::backend::Precision;
-pub use crate::data::{Center, Loss, Observations, Real, Transform};
+pub use crate::data::{Center, Element, Loss, Observations, Real, Tasks, Transform};
 pub use crate::error::{Error, Result};
+pub use crate::io::{Compressed, Compression, CompressionReport, Decompressed, decompress};
 pub use crate::model::completion::{CompletionParams, Penalty};
+pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer};
 pub use crate::model::tucker::Tucker;
 pub use crate::select::Candidate;
 pub use crate::solver::{Iteration, Stage, Status};

@@ -1,15 +1,24 @@
 //! What users call. Everything public here is re-exported at the crate's root.
 
+mod adapt;
+pub mod bench;
+pub mod bounds;
 mod completed;
 mod completion;
 mod control;
 mod device;
 mod factored;
+mod model;
+mod multitask;
 pub mod ops;
+mod predictions;
 mod report;
 
 pub use completed::Completed;
 pub use completion::Completion;
 pub use device::{Adapter, Device};
 pub use factored::{Factored, Predicted};
+pub use model::{Direction, Model, TaskWeights};
+pub use multitask::MultiTask;
+pub use predictions::{Predictions, Score};
 pub use report::{DeviceInfo, DeviceKind, Report, Transfers};

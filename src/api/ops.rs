@@ -71,7 +71,7 @@ fn size(shape: &[usize]) -> f64 {
     shape.iter().map(|&size| size as f64).product()
 }
 
-fn check_filled(name: &'static str, shape: &[usize], least_axes: usize) -> Result<()> {
+pub(crate) fn check_filled(name: &'static str, shape: &[usize], least_axes: usize) -> Result<()> {
     if shape.len() < least_axes || shape.contains(&0) {
         return Err(Error::argument(
             name,
@@ -238,7 +238,7 @@ pub struct Svd<T> {
     pub vt: ArrayD<T>,
 }
 
-fn check_finite<T: Real, D: Dimension>(array: &ArrayView<T, D>) -> Result<()> {
+pub(crate) fn check_finite<T: Real, D: Dimension>(array: &ArrayView<T, D>) -> Result<()> {
     if array.fold(true, |finite, value| finite & value.is_finite()) {
         return Ok(());
     }

@@ -1,5 +1,6 @@
 //! What a fit says about itself.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -67,6 +68,9 @@ pub struct Report<P> {
     /// The winner's validated error: what to expect on entries or rows that were not seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_error: Option<f64>,
+    /// The validated errors of `ridge` and `pooled`, which show whether sharing helped.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub baselines: BTreeMap<String, f64>,
     /// Present if a GPU did any of the work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transfers: Option<Transfers>,
@@ -134,6 +138,7 @@ impl<P> Report<P> {
             ranks: Vec::new(),
             validation: Vec::new(),
             expected_error: None,
+            baselines: BTreeMap::new(),
             transfers,
             warnings: job.placer.warning().into_iter().chain(unfinished).collect(),
             history: run.history,

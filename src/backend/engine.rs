@@ -40,8 +40,13 @@ const ALWAYS_FITS: f64 = 256e6;
 const WORTH_RESERVING: f64 = 8e9;
 
 impl Engine {
-    pub fn is_cpu(&self) -> bool {
-        matches!(self, Self::Cpu32 | Self::Cpu64)
+    /// The least singular value, over the largest, that a Gram matrix resolves well.
+    pub fn resolution(&self) -> f64 {
+        if matches!(self, Self::Cpu64) {
+            1e-6
+        } else {
+            3e-3
+        }
     }
 
     pub fn bytes(&self, elements: f64) -> f64 {

@@ -31,15 +31,17 @@ impl<B: Backend> Inverse<B> {
 
     /// Starts each matrix as `ridge` times the identity.
     pub fn ridge(backend: &B, count: usize, n: usize, ridge: f64) -> Self {
-        let (mut own, mut entry) = (Self::new(backend, count, n), backend.zeros(1));
-        backend.fill(&mut entry, ridge);
+        let (mut own, entry, ones) = (
+            Self::new(backend, count, n),
+            backend.filled(1, ridge),
+            backend.filled(n, 1.0),
+        );
         let diagonals = Matrices {
             offset: 0,
             shape: [count, n, 1],
             strides: [n * n, n + 1, 1],
         };
-        let mut ones = backend.zeros(n);
-        backend.fill(&mut ones, 1.0);
+
         let each = Matrices {
             offset: 0,
             shape: [count, 1, 1],
@@ -64,8 +66,7 @@ impl<B: Backend> Inverse<B> {
             return;
         }
         let Workspace { eigen, ones, gains } = self.workspace.get_or_insert_with(|| {
-            let mut ones = backend.zeros(count * n);
-            backend.fill(&mut ones, 1.0);
+            let ones = backend.filled(count * n, 1.0);
             Workspace {
                 eigen: Eigen::new(backend, &[(count, n)]),
                 gains: backend.zeros(count * n),

@@ -169,6 +169,17 @@ pub(crate) trait Backend: Sized + Send + 'static {
         Ok(convert(self.read(&[array])?.remove(0)))
     }
 
+    fn read_all<const N: usize>(&self, arrays: [&Self::Array; N]) -> Result<[Vec<f64>; N]> {
+        let mut read = self.read(&arrays)?.into_iter();
+        Ok(arrays.map(|_| convert(read.next().expect("each array was read"))))
+    }
+
+    fn filled(&self, len: usize, value: f64) -> Self::Array {
+        let mut array = self.zeros(len);
+        self.fill(&mut array, value);
+        array
+    }
+
     fn fill(&self, own: &mut Self::Array, value: f64) {
         self.entrywise(Entrywise::Fill(value), own, &[], None);
     }
@@ -198,8 +209,7 @@ pub(crate) trait Backend: Sized + Send + 'static {
 
     /// Copies matrices to a place with other strides, as products with the number 1.
     fn restride(&self, from: Matrices, source: &Self::Array, to: Matrices, out: &mut Self::Array) {
-        let mut one = self.zeros(1);
-        self.fill(&mut one, 1.0);
+        let one = self.filled(1, 1.0);
         self.product(
             &Product::new(from.flattened(), Matrices::one(1, 1), to.flattened()),
             source,

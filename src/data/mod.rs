@@ -2,14 +2,20 @@
 
 mod choice;
 mod effects;
+mod element;
+mod encoder;
 mod indexer;
 mod loss;
 mod observations;
 mod real;
+mod roster;
 mod standardise;
 mod summary;
+mod tasks;
 
 pub(crate) use choice::choice;
+pub use element::Element;
+pub(crate) use encoder::Encoder;
 pub(crate) use indexer::Indexer;
 pub use loss::Loss;
 pub(crate) use observations::Listed;
@@ -17,9 +23,11 @@ pub use observations::Observations;
 pub use real::Real;
 pub(crate) use real::sealed::{AnyView, Sealed};
 pub(crate) use real::{Floats, convert, epsilon};
+pub(crate) use roster::Roster;
 pub use standardise::{Center, Transform};
 pub(crate) use standardise::{Preparation, Standardiser};
 pub(crate) use summary::Summary;
+pub use tasks::Tasks;
 
 /// The same stream on every platform and in every release. `purpose` separates the uses of a seed.
 pub(crate) fn generator(seed: u64, purpose: u64) -> rand::rngs::ChaCha8Rng {

@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ndarray::{Array, ArrayD, Dimension};
+use ndarray::{Array, Array2, ArrayD, Dimension};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
+use crate::model::tucker::Tucker;
 
 const VERSION: u32 = 1;
 const FORMAT_PREFIX: &str = "modefold-";
@@ -48,6 +49,33 @@ impl Container {
     pub fn take<D: Dimension>(&mut self, name: &str) -> Result<Array<f64, D>> {
         self.take_optional(name)?
             .ok_or_else(|| damaged(format!("it has no {name}")))
+    }
+
+    pub fn put_tucker(&mut self, model: &Tucker<f64>) {
+        self.put("core", &model.core);
+        model
+            .factors
+            .iter()
+            .enumerate()
+            .for_each(|(mode, factor)| self.put(&format!("factor_{mode}"), factor));
+    }
+
+    pub fn take_tucker(&mut self) -> Result<Option<Tucker<f64>>> {
+        let Some::<ArrayD<f64>>(core) = self.take_optional("core")? else {
+            return Ok(None);
+        };
+        let factors: Vec<Array2<f64>> = (0..core.ndim())
+            .map(|mode| self.take(&format!("factor_{mode}")))
+            .collect::<Result<_>>()?;
+        if core.is_empty()
+            || !factors
+                .iter()
+                .map(|factor| factor.ncols())
+                .eq(core.shape().iter().copied())
+        {
+            return Err(damaged("its core and factors disagree in shape"));
+        }
+        Ok(Some(Tucker { core, factors }))
     }
 
     pub fn encode(&self, format: &str, header: &impl Serialize) -> Vec<u8> {

@@ -9,7 +9,6 @@ use crate::api::{Factored, Report};
 use crate::data::{Indexer, Standardiser};
 use crate::error::Result;
 use crate::model::completion::CompletionParams;
-use crate::model::tucker::Tucker;
 
 const FORMAT: &str = "completion";
 
@@ -27,12 +26,7 @@ impl Factored {
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut container = Container::default();
-        container.put("core", &self.model.core);
-        self.model
-            .factors
-            .iter()
-            .enumerate()
-            .for_each(|(mode, factor)| container.put(&format!("factor_{mode}"), factor));
+        container.put_tucker(&self.model);
         let header = Header {
             scaling: self.standardiser.clone(),
             modes: self.labels.clone(),
@@ -54,20 +48,11 @@ impl Factored {
             },
             mut container,
         ) = Container::decode(&std::fs::read(path)?, FORMAT)?;
-        let core: ndarray::ArrayD<f64> = container.take("core")?;
-        let factors = (0..core.ndim())
-            .map(|mode| container.take(&format!("factor_{mode}")))
-            .collect::<Result<_>>()?;
-        let model = Tucker { core, factors };
-        let ranked = model.factors.iter().map(|factor| factor.ncols()).eq(model
-            .core
-            .shape()
-            .iter()
-            .copied())
-            && !model.core.is_empty();
+        let model = container
+            .take_tucker()?
+            .ok_or_else(|| damaged("it has no core"))?;
         let [low, high] = report.params.range();
-        if !(ranked
-            && model.shape() == scaling.shape
+        if !(model.shape() == scaling.shape
             && scaling.is_consistent()
             && Indexer::checked(&scaling.shape).is_ok()
             && low <= high)

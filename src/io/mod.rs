@@ -1,11 +1,15 @@
 //! The files that the library reads and writes.
 
+mod compression;
 mod container;
 mod factored;
+mod model;
+mod packed;
 
 use std::io::Write;
 use std::path::Path;
 
+pub use self::compression::{Compressed, Compression, CompressionReport, Decompressed, decompress};
 use crate::error::Result;
 
 /// Writes a file whole or not at all.

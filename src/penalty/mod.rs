@@ -4,11 +4,17 @@
 //! in f64, on a few numbers. The others are passes on the backend.
 
 mod envelope;
+mod graph;
+mod l21;
+mod orthogonal;
 mod root;
 mod trace;
 mod truncated;
 
 pub(crate) use envelope::Envelope;
+pub(crate) use graph::Graph;
+pub(crate) use l21::L21;
+pub(crate) use orthogonal::Orthogonal;
 pub(crate) use trace::Trace;
 pub(crate) use truncated::Truncated;
 

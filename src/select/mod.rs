@@ -1,6 +1,7 @@
 //! Choosing the settings that were left out, by validation.
 
 pub(crate) mod completion;
+pub(crate) mod multitask;
 
 use crate::backend::Placer;
 use crate::solver::Watch;

@@ -19,7 +19,6 @@ use std::ops::ControlFlow;
 use super::residuals::Residuals;
 use super::{Limits, Run};
 use crate::backend::{Backend, Effort, Entrywise, Group, Layout, Slot, Spectra, roots};
-use crate::data::convert;
 use crate::error::{Error, Result};
 use crate::penalty::{SpectralPenalty, into_gains};
 
@@ -218,9 +217,8 @@ impl<B: Backend> Admm<B> {
     fn measure(&mut self, backend: &B) -> Result<(Vec<f64>, Vec<f64>)> {
         let states: Vec<_> = self.states.iter().take(self.ranks.len()).collect();
         self.spectra.measure(backend, &states, Effort::Track);
-        let mut read = backend.read(&[&self.spectra.eigen.values, &self.sums])?;
-        let sums = convert(read.remove(1));
-        Ok((roots(convert(read.remove(0)))?, sums))
+        let [squares, sums] = backend.read_all([&self.spectra.eigen.values, &self.sums])?;
+        Ok((roots(squares)?, sums))
     }
 
     /// Sends each spectral block's gains, and notes its rank and penalty.
@@ -394,6 +392,22 @@ impl<B: Backend> Admm<B> {
             out,
         );
         Ok(())
+    }
+
+    /// The subgradient of a block's penalty that its prox implies.
+    pub fn subgradient(
+        &mut self,
+        backend: &B,
+        problem: &mut impl Problem<B>,
+        block: usize,
+    ) -> Result<Vec<f64>> {
+        let (mut slopes, gain) = (
+            backend.zeros(self.blocks[block].len),
+            1.0 / self.blocks[block].threshold,
+        );
+        self.settle(backend, problem, block, &mut slopes)?;
+        backend.combine(&mut slopes, -gain, &[(gain, &self.states[block])]);
+        backend.read_wide(&slopes)
     }
 
     /// The weighted penalty of the spectral blocks at `anchors`. One with no closed form is taken

@@ -4,6 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::error::{Error, Result};
+
 crate::data::choice! {
     /// Why a solver stopped. Every status comes with a result.
     Status as "status" {
@@ -95,6 +97,24 @@ impl Run {
             history: Vec::new(),
             best: (f64::INFINITY, 0),
         }
+    }
+
+    /// Records a sweep of a solver that only descends. Its residual is the root of the objective's
+    /// relative fall, which is on the scale of ADMM's. An objective under `floor` counts as that.
+    pub fn record_fall(
+        &mut self,
+        limits: &Limits,
+        previous: f64,
+        objective: f64,
+        floor: f64,
+    ) -> Result<ControlFlow<()>> {
+        if !objective.is_finite() {
+            return Err(Error::Numerical("the factors overflowed".into()));
+        }
+        let change = ((previous - objective).abs() / objective.max(floor))
+            .sqrt()
+            .min(1.0);
+        Ok(self.record(limits, change, change))
     }
 
     /// Records an iteration, and breaks if it is the last.

@@ -1,11 +1,13 @@
 //! Iterations, written once for both backends. They know nothing of files or of units.
 
+mod accelerated;
 mod admm;
 mod conjugate;
 mod control;
 mod coupling;
 mod residuals;
 
+pub(crate) use accelerated::accelerate;
 pub(crate) use admm::{Admm, Block, Problem, Schedule, Update};
 pub(crate) use conjugate::{descend, dot};
 pub use control::{Iteration, Stage, Status};

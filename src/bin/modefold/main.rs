@@ -1,12 +1,21 @@
 //! The `modefold` command.
 
+mod adapt;
+mod bench;
 mod common;
 mod complete;
+mod compress;
+mod decompress;
 mod demo;
 mod devices;
+mod examples;
 mod files;
+mod fit;
 mod page;
+mod predict;
 mod progress;
+mod show;
+
 mod summary;
 
 use std::process::ExitCode;
@@ -29,8 +38,22 @@ enum Command {
     Demo(demo::Arguments),
     /// List the adapters, their limits, and what auto would pick
     Devices,
+    /// Time the CPU against each adapter on this machine
+    Bench(bench::Arguments),
     /// Fill in the missing entries of an array, a table of cells, an image or a video
     Complete(Box<complete::Arguments>),
+    /// Learn many related tasks from a table of examples
+    Fit(Box<fit::Arguments>),
+    /// Add predictions to a table, and score them if it has the target
+    Predict(predict::Arguments),
+    /// Add new tasks to a model from a few rows, reusing what it learned
+    Adapt(adapt::Arguments),
+    /// Explain a model
+    Show(show::Arguments),
+    /// Compress an array, an image or a video to an error bound
+    Compress(compress::Arguments),
+    /// Restore a compressed file
+    Decompress(decompress::Arguments),
 }
 
 fn run(Arguments { command, common }: Arguments) -> anyhow::Result<()> {
@@ -41,6 +64,13 @@ fn run(Arguments { command, common }: Arguments) -> anyhow::Result<()> {
     }
     match command {
         Command::Demo(arguments) => demo::run(&arguments, &common),
+        Command::Bench(arguments) => bench::run(&arguments, &common),
+        Command::Fit(arguments) => fit::run(&arguments, &common),
+        Command::Predict(arguments) => predict::run(&arguments, &common),
+        Command::Adapt(arguments) => adapt::run(&arguments, &common),
+        Command::Show(arguments) => show::run(&arguments, &common),
+        Command::Compress(arguments) => compress::run(&arguments, &common),
+        Command::Decompress(arguments) => decompress::run(&arguments, &common),
         Command::Devices => devices::run(&common),
         Command::Complete(arguments) => complete::run(&arguments, &common),
     }

@@ -20,6 +20,7 @@ pub fn number(value: f64) -> String {
 
 fn words(value: &Value) -> String {
     match value {
+        Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Number(own) if own.is_f64() => number(own.as_f64().unwrap_or_default()),
         Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(","),
@@ -40,6 +41,11 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("iterations", "/iterations"),
         ("objective", "/objective"),
         ("duality gap", "/duality_gap"),
+        ("new tasks", "/new_tasks"),
+        ("bytes", "/bytes"),
+        ("ratio", "/ratio"),
+        ("PSNR", "/psnr"),
+        ("relative error", "/error"),
         ("ranks", "/ranks"),
         ("validated error", "/expected_error"),
         ("baselines", "/baselines"),

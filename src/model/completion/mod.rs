@@ -15,7 +15,7 @@ mod tubal;
 
 pub(crate) use fit::{Finished, Path, admit, open};
 pub use params::{CompletionParams, Penalty};
-pub(crate) use recipe::{Amount, Recipe, Units};
+pub(crate) use recipe::{Recipe, Units};
 
 use self::cells::Cells;
 use crate::backend::Backend;

@@ -2,21 +2,7 @@
 
 use super::{CompletionParams, Penalty};
 use crate::data::{Center, Preparation, Standardiser};
-
-/// A setting that has a scale.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Amount {
-    /// In the data's units.
-    Given(f64),
-    /// A multiple of the natural size in [`Units`].
-    Relative(f64),
-}
-
-impl Amount {
-    pub fn is_zero(self) -> bool {
-        matches!(self, Self::Given(0.0) | Self::Relative(0.0))
-    }
-}
+use crate::model::Amount;
 
 /// Every setting of one fit. `params` has those that need no scaling.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,12 +26,12 @@ impl Recipe {
                 center,
                 ..params.clone()
             },
-            lambda: amount(
+            lambda: Amount::or(
                 params.lambda,
                 if penalty == Penalty::Tucker { 1.0 } else { 0.0 },
             ),
-            alpha: amount(params.alpha, 1.35),
-            mu: amount(params.mu, 1.4),
+            alpha: Amount::or(params.alpha, 1.35),
+            mu: Amount::or(params.mu, 1.4),
         }
     }
 
@@ -153,10 +139,7 @@ impl Units {
     pub fn of(recipe: &Recipe, shape: &[usize], count: usize, spread: f64) -> Self {
         let cells: f64 = shape.iter().map(|&size| size as f64).product();
         let density = count as f64 / cells;
-        let alpha = match recipe.alpha {
-            Amount::Given(alpha) => alpha / spread,
-            Amount::Relative(multiple) => multiple * cells.sqrt(),
-        };
+        let alpha = recipe.alpha.resolve(spread, cells.sqrt());
         // Each kind of matrix that is penalised: its weight and its two sides.
         let matrices: Vec<(f64, f64, f64)> = match (recipe.params.penalty, recipe.slice_modes()) {
             (Penalty::Tubal | Penalty::Gradient, [rows, cols]) => {
@@ -190,10 +173,7 @@ impl Units {
             ),
             _ => (spread, 1.0 / slope, slope),
         };
-        let mu = match recipe.mu {
-            Amount::Given(mu) => mu * lambda_scale / spread,
-            Amount::Relative(multiple) => multiple * slope,
-        };
+        let mu = recipe.mu.resolve(spread / lambda_scale, slope);
         Self {
             spread,
             lambda_scale,
@@ -204,10 +184,7 @@ impl Units {
     }
 
     pub fn lambda(&self, lambda: Amount) -> f64 {
-        match lambda {
-            Amount::Given(lambda) => lambda / self.lambda_scale,
-            Amount::Relative(multiple) => multiple * self.noise_lambda,
-        }
+        lambda.resolve(self.lambda_scale, self.noise_lambda)
     }
 
     /// The objective in the data's units, from its terms in the solver's.
@@ -222,24 +199,20 @@ impl Units {
 
     /// The recipe's settings in the data's units. Those that were given stay exactly as given.
     pub fn resolve(&self, recipe: &Recipe) -> CompletionParams {
-        let pick = |amount: Amount, found: f64| {
-            if let Amount::Given(given) = amount {
-                given
-            } else {
-                found
-            }
-        };
         let params = recipe.params.clone();
         CompletionParams {
-            lambda: Some(pick(
-                recipe.lambda,
-                self.lambda(recipe.lambda) * self.lambda_scale,
-            )),
+            lambda: Some(
+                recipe
+                    .lambda
+                    .given_or(self.lambda(recipe.lambda) * self.lambda_scale),
+            ),
             alpha: (params.penalty == Penalty::Envelope)
-                .then(|| pick(recipe.alpha, self.alpha * self.spread)),
-            mu: params
-                .robust
-                .then(|| pick(recipe.mu, self.mu * self.spread / self.lambda_scale)),
+                .then(|| recipe.alpha.given_or(self.alpha * self.spread)),
+            mu: params.robust.then(|| {
+                recipe
+                    .mu
+                    .given_or(self.mu * self.spread / self.lambda_scale)
+            }),
             shrinkage: params
                 .shrinkage
                 .filter(|_| params.center == Some(Center::Effects)),

@@ -12,7 +12,7 @@ use super::Tucker;
 use super::design::{Bench, Chunk, Examples};
 use crate::backend::{Backend, Dense, Entrywise, Inverse, Matrices, Product, Scaling, Slot};
 use crate::data::Loss;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::solver::{Limits, Run, descend, dot};
 
 pub(crate) struct Als<B: Backend> {
@@ -88,8 +88,6 @@ impl<B: Backend> Als<B> {
         }
     }
 
-    /// The reported change is the root of the objective's relative fall, which is on the scale of
-    /// ADMM's residuals.
     pub fn run(&mut self, backend: &B, lambda: f64, limits: &Limits) -> Result<Run> {
         let (mut run, mut objective) = (Run::new(), f64::INFINITY);
         loop {
@@ -105,13 +103,10 @@ impl<B: Backend> Als<B> {
             let loss: f64 = backend.read_wide(&self.sums)?.iter().sum();
             let previous =
                 std::mem::replace(&mut objective, loss + lambda * self.balance(backend)?);
-            if !objective.is_finite() {
-                return Err(Error::Numerical("the factors overflowed".into()));
-            }
-            let change = ((previous - objective).abs() / objective.max(1e-12 * self.total_weight))
-                .sqrt()
-                .min(1.0);
-            if run.record(limits, change, change).is_break() {
+            if run
+                .record_fall(limits, previous, objective, 1e-7 * self.total_weight)?
+                .is_break()
+            {
                 return Ok(run);
             }
         }

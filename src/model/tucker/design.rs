@@ -66,8 +66,7 @@ impl<B: Backend> Bench<B> {
                 Ragged::new(backend, &singles, ranks[ranks.len() - 1]),
             )
         });
-        let mut ones = backend.zeros(len);
-        backend.fill(&mut ones, 1.0);
+        let ones = backend.filled(len, 1.0);
         let zeros = |width: usize| backend.zeros(len * width);
         Self {
             others: [zeros(widest), zeros(widest)],

@@ -15,7 +15,7 @@ const TOLERANCE: f64 = 2e-6;
 #[derive(Clone)]
 pub(crate) enum Size {
     Ranks(Vec<usize>),
-    /// The least ranks that keep the error within this share of the norm.
+    /// The least ranks that keep the error within this share of the norm. Below 0, all.
     Error(f64),
 }
 
@@ -59,7 +59,7 @@ pub(crate) fn decompose<B: Backend>(
         if let Size::Error(error) = size {
             // Each mode may spend an equal share of what the earlier ones left.
             let allowed = dropped + (error * error * energy - dropped) / (mode + 1) as f64;
-            while rank > 1 && dropped + basis.values[rank - 1].powi(2) <= allowed {
+            while *error >= 0.0 && rank > 1 && dropped + basis.values[rank - 1].powi(2) <= allowed {
                 rank -= 1;
                 dropped += basis.values[rank].powi(2);
             }

@@ -5,7 +5,8 @@ use super::structure::slice_pairs;
 use super::trial::{Judge, Trial};
 use crate::data::Center;
 use crate::error::{Error, Result};
-use crate::model::completion::{Amount, CompletionParams, Penalty, Recipe, admit};
+use crate::model::Amount;
+use crate::model::completion::{CompletionParams, Penalty, Recipe, admit};
 use crate::model::tucker::rank_ladder;
 
 /// Errors beyond these multiples of the leader's are not worth a path of lambdas, or a search.

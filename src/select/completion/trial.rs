@@ -6,7 +6,8 @@ use super::arena::Fold;
 use crate::backend::Engine;
 use crate::data::{Indexer, Standardiser};
 use crate::error::{Error, Result};
-use crate::model::completion::{self, Amount, Path, Penalty, Recipe, Units};
+use crate::model::Amount;
+use crate::model::completion::{self, Path, Penalty, Recipe, Units};
 use crate::select::Job;
 use crate::solver::{Limits, Stage};
 

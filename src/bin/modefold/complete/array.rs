@@ -97,7 +97,7 @@ pub fn run<T: Number>(
 }
 
 /// The cells of an array that `--at` lists: a column of indices for each mode, then perhaps values.
-fn numbered_queries(table: &Table, shape: &[usize]) -> Result<Queries> {
+pub fn numbered_queries(table: &Table, shape: &[usize]) -> Result<Queries> {
     let columns: Vec<usize> = table.columns().collect();
     ensure!(
         columns.len() >= shape.len(),

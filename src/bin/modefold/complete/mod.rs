@@ -4,7 +4,7 @@ mod arguments;
 mod array;
 mod cells;
 mod mask;
-mod output;
+pub mod output;
 mod pictures;
 mod score;
 mod windows;
@@ -12,6 +12,7 @@ mod windows;
 use anyhow::{Result, bail};
 
 pub use self::arguments::Arguments;
+pub use self::array::numbered_queries;
 pub use self::score::Score;
 use crate::common::{Common, Usage, check_outputs};
 use crate::files::kind::Kind;

@@ -1,0 +1,265 @@
+//! Adding tasks to a fitted model.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use ndarray::{Array1, Array2, ArrayD, Axis};
+
+use super::{Device, Model, MultiTask, Report, ops};
+use crate::backend::Precision;
+use crate::data::Tasks;
+use crate::error::{Error, Result};
+use crate::model::multitask::Regularizer;
+use crate::model::multitask::adapt::{self, Example, Prior};
+
+impl MultiTask {
+    /// A copy of `model` with the table's new tasks, each fitted to its own few rows under what the
+    /// model learned: its mean, its features, its dictionary or its factors.
+    ///
+    /// The old data is not needed, and the predictions of old tasks do not change. Rows of tasks that
+    /// the model was trained on are left out, with a warning. The model's settings are used; of this
+    /// builder's, only the device, precision, limits and observer are.
+    ///
+    /// # Errors
+    /// If a column that the model needs is absent, or the table has no new task.
+    pub fn adapt(&self, model: &Model, table: &Tasks) -> Result<Model> {
+        let (started, job, params) = (
+            Instant::now(),
+            self.control.job(Precision::F64)?,
+            &model.report.params,
+        );
+        table.check()?;
+        let (mut grown, targets) = (model.clone(), model.roster.read_targets(table)?);
+        let slice_mode = grown.enrol(table)?;
+        let tasks = grown
+            .roster
+            .locate(table)?
+            .mapv(|task| task.expect("every task was enrolled") as usize);
+        let places = grown.places(model, slice_mode);
+
+        let (mut outputs, mut passed_over, mut totals) =
+            (Vec::new(), 0, vec![0.0; grown.rows.len()]);
+        for ((row, target), &task) in tasks.indexed_iter().filter(|&((row, target), _)| {
+            table.weight(row) > 0.0 && !targets[[row, target]].is_nan()
+        }) {
+            match model.rows.get(task) {
+                Some(1..) => passed_over += 1,
+                _ => outputs.push((row, target, task)),
+            }
+        }
+        if outputs.is_empty() {
+            return Err(Error::data(
+                "the table has no row with a target for a task that is new to the model",
+            ));
+        }
+        for &(row, _, task) in &outputs {
+            totals[task] += table.weight(row);
+            grown.rows[task] += 1;
+        }
+
+        let mut units: Vec<usize> = outputs.iter().map(|output| places[output.2].0).collect();
+        units.sort_unstable();
+        units.dedup();
+
+        let (prior, width, mut warnings) =
+            (model.prior(slice_mode)?, model.features.width(), Vec::new());
+        let features = model.features.apply(
+            &job.placer.cpu(),
+            table,
+            &(0..table.rows()).collect::<Vec<_>>(),
+            &mut warnings,
+        )?;
+        let example = |&(row, target, task): &(usize, usize, usize)| Example {
+            unit: units.partition_point(|&unit| unit < places[task].0),
+            part: places[task].1,
+            target: targets[[row, target]],
+            offset: features
+                .row(row)
+                .dot(&(&grown.weights.shared + &grown.weights.own.row(task))),
+            weight: table.weight(row) / totals[task],
+            row,
+        };
+        let mut examples: Vec<Example> = outputs.iter().map(example).collect();
+        examples.sort_by_key(|example| example.unit);
+        let parts = slice_mode.map_or(1, |mode| model.fitted / model.roster.shape()[mode]);
+        let limits = self.limits(&job, Regularizer::Ridge);
+        let fit = |engine: &_| {
+            adapt::fit(
+                engine,
+                &prior,
+                params,
+                features.view(),
+                &examples,
+                [units.len(), parts],
+                &limits,
+            )
+        };
+        let ((found, run), engine) = job
+            .placer
+            .run((examples.len() * width * width) as f64, fit)?;
+
+        for (mut own, &(unit, part)) in grown.weights.own.rows_mut().into_iter().zip(&places) {
+            if let Ok(unit) = units.binary_search(&unit) {
+                own += &found
+                    .row(unit)
+                    .slice_axis(Axis(0), (part * width..(part + 1) * width).into());
+            }
+        }
+        warnings.extend((passed_over > 0).then(|| {
+            format!("{passed_over} rows of tasks that the model already has were left out")
+        }));
+        grown.report = Report {
+            objective: model.report.objective,
+            ranks: model.report.ranks.clone(),
+            ..Report::new(&job, &engine, run, params.clone(), started)
+        };
+        grown.report.warnings.extend(warnings);
+        Ok(grown)
+    }
+}
+
+impl Model {
+    /// Adds the table's new labels and tasks. If, in a tensor model, every row has a new label in the
+    /// same one column, each such label brings a whole slice of tasks, and that mode is returned.
+    fn enrol(&mut self, table: &Tasks) -> Result<Option<usize>> {
+        let (mut codes, mut grown_columns) = (Vec::new(), Vec::new());
+        for (at, (name, levels)) in self.roster.columns.iter_mut().enumerate() {
+            let (column, known) = (table.labelled(name)?, levels.len());
+            let places = column.places_in(levels);
+            let place = |(place, level): (Option<usize>, &String)| {
+                place.unwrap_or_else(|| {
+                    levels.push(level.clone());
+                    levels.len() - 1
+                }) as u32
+            };
+            let places: Vec<u32> = places.into_iter().zip(&column.levels).map(place).collect();
+            codes.push(
+                column
+                    .codes
+                    .iter()
+                    .map(|&code| places[code as usize])
+                    .collect::<Vec<u32>>(),
+            );
+            if levels.len() > known {
+                grown_columns.push((at, known..levels.len()));
+            }
+        }
+        let combination = |row: usize| codes.iter().map(move |codes| codes[row]);
+        let slice = match (&grown_columns[..], &self.roster.grid) {
+            ([(column, new)], Some((modes, shape))) => {
+                let within = |row: usize| {
+                    modes.iter().zip(shape).all(|(&other, &size)| {
+                        other == *column
+                            || codes
+                                .get(other)
+                                .is_none_or(|codes| (codes[row] as usize) < size)
+                    })
+                };
+                let only_new = (0..table.rows())
+                    .all(|row| new.contains(&(codes[*column][row] as usize)) && within(row));
+                modes
+                    .iter()
+                    .position(|mode| mode == column)
+                    .filter(|_| only_new)
+                    .map(|mode| (mode, *column, new.clone()))
+            }
+            _ => None,
+        };
+        let members: Vec<Vec<u32>> = match &slice {
+            Some((_, column, new)) => {
+                let relabelled = |label: usize| {
+                    self.roster.members[..self.fitted]
+                        .iter()
+                        .filter(|member| member[*column] == 0)
+                        .map(move |member| {
+                            [&member[..*column], &[label as u32], &member[column + 1..]].concat()
+                        })
+                };
+                new.clone().flat_map(relabelled).collect()
+            }
+            None => {
+                let all = (0..table.rows()).flat_map(|row| {
+                    (0..self.roster.targets.len() as u32)
+                        .map(move |target| combination(row).chain([target]).collect())
+                });
+                let mut members: BTreeSet<Vec<u32>> = all.collect();
+                self.roster
+                    .members
+                    .iter()
+                    .for_each(|known| _ = members.remove(known));
+                members.into_iter().collect()
+            }
+        };
+        for member in members {
+            // Penalties are centred on zero, but a graph's new task has no edges to go by.
+            let start = match self.report.params.model {
+                Regularizer::Graph => {
+                    self.fallback(member[member.len() - 1] as usize) - &self.weights.shared
+                }
+                _ => Array1::zeros(self.features.width()),
+            };
+            self.weights
+                .own
+                .push_row(start.view())
+                .expect("the widths agree");
+            self.roster.members.push(member);
+            self.rows.push(0);
+        }
+        Ok(slice.map(|slice| slice.0))
+    }
+
+    /// Each task's unit, and its place among that unit's tasks.
+    fn places(&self, before: &Model, slice_mode: Option<usize>) -> Vec<(usize, usize)> {
+        let (old, parts) = (
+            before.rows.len(),
+            slice_mode.map_or(1, |mode| self.fitted / self.roster.shape()[mode]),
+        );
+        (0..self.rows.len())
+            .map(|task| {
+                if task < old {
+                    (task, 0)
+                } else {
+                    (old + (task - old) / parts, (task - old) % parts)
+                }
+            })
+            .collect()
+    }
+
+    fn prior(&self, slice_mode: Option<usize>) -> Result<Prior> {
+        let (params, cpu) = (&self.report.params, Device::cpu());
+        let tasks = self.rows[..self.fitted]
+            .iter()
+            .filter(|&&rows| rows > 0)
+            .count() as f64;
+        let own = self.weights.own.slice_axis(Axis(0), (..self.fitted).into());
+        if let Some(atoms) = &self.atoms {
+            return Ok(Prior::Atoms(atoms.clone()));
+        }
+        let Some(mode) = slice_mode else {
+            return Prior::learned(params, own.to_owned(), tasks, 1.0);
+        };
+        if let Some(tucker) = &self.tucker {
+            // A new label is a new row of its factor, under the same ridge as the others.
+            let mut rest = tucker.clone();
+            rest.factors[mode] = Array2::eye(rest.core.shape()[mode]);
+            let ridge = params.lambda.unwrap_or(0.0).max(1e-12) * tasks / 2.0;
+            return Ok(Prior::Directions(
+                ops::unfold(&cpu, ops::expand(&cpu, &rest)?.view(), mode)? / ridge.sqrt(),
+            ));
+        }
+        let shape = [self.roster.shape(), vec![own.ncols()]].concat();
+        let share = if params.model == Regularizer::Latent {
+            1.0 / (shape[mode] as f64).sqrt()
+        } else {
+            1.0
+        };
+        let tensor = ArrayD::from_shape_vec(shape, own.iter().copied().collect())
+            .expect("the fitted tasks fill the tensor");
+        Prior::learned(
+            params,
+            ops::unfold(&cpu, tensor.view(), mode)?,
+            tasks,
+            share,
+        )
+    }
+}

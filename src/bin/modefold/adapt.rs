@@ -1,0 +1,83 @@
+//! `modefold adapt`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use modefold::{Model, MultiTask};
+
+use crate::common::{Common, check_outputs};
+use crate::examples::{Columns, Missing};
+use crate::progress::Progress;
+use crate::summary;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A file from fit
+    model: PathBuf,
+    /// The rows of the new tasks, with their targets
+    table: PathBuf,
+    /// The model with the old tasks and the new
+    #[arg(short, long, value_name = "MODEL2")]
+    output: PathBuf,
+    /// A column of row weights
+    #[arg(long, value_name = "COL")]
+    weight: Option<String>,
+    /// What to do with a blank feature [default: stop]
+    #[arg(long)]
+    missing: Option<Missing>,
+    /// The bound on both relative residuals
+    #[arg(long)]
+    tol: Option<f64>,
+    /// The cap on iterations
+    #[arg(long)]
+    max_iter: Option<usize>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    check_outputs([&arguments.output])?;
+    let model = Model::load(&arguments.model)
+        .with_context(|| format!("cannot read {}", arguments.model.display()))?;
+    let table = common.table(&arguments.table)?;
+    let weight = arguments
+        .weight
+        .as_ref()
+        .map(|name| table.column(name))
+        .transpose()?;
+    let columns = Columns {
+        weight,
+        ..Columns::of_model(&table, &model)?
+    };
+    let features = columns.features(&table, arguments.missing, Some(model.feature_means()))?;
+    let examples = columns.examples(
+        &table,
+        &features,
+        &features.rows,
+        model.report().params.loss,
+    )?;
+    let grown = {
+        let progress = Progress::start(common, arguments.tol)?;
+        let solver = crate::common::Solver {
+            tol: arguments.tol,
+            max_iter: arguments.max_iter,
+            folds: None,
+            params: None,
+            report: None,
+        };
+        crate::common::configure!(MultiTask::new(), common, solver, progress)
+            .adapt(&model, &examples)?
+    };
+    grown
+        .save(&arguments.output)
+        .with_context(|| format!("cannot write {}", arguments.output.display()))?;
+    let with_rows = |model: &Model| model.tasks().iter().filter(|task| task.rows > 0).count();
+    let mut report = serde_json::to_value(grown.report())?;
+    report["new_tasks"] = (with_rows(&grown) - with_rows(&model)).into();
+    report["warnings"] = grown
+        .report()
+        .warnings
+        .iter()
+        .cloned()
+        .chain(features.warning(&table))
+        .collect();
+    common.print(&report, &summary::text(&report))
+}

@@ -1,0 +1,113 @@
+//! `modefold compress`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use modefold::Compression;
+use ndarray::{ArrayD, Axis};
+
+use crate::common::{Common, Usage, check_outputs};
+use crate::files::element::Element;
+use crate::files::kind::Kind;
+use crate::files::npy::{self, Values};
+use crate::files::video::{FrameRange, Size, VideoReader};
+use crate::files::{atomic, picture};
+use crate::summary;
+
+/// The notes that restore a video's rate, and a type that the library holds as another.
+pub const RATE_NOTE: &str = "frame-rate";
+pub const TYPE_NOTE: &str = "npy-type";
+/// A video is compressed whole, at about 70 bytes of memory for each value.
+const LARGEST_VIDEO: usize = 1 << 28;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("bound").required(true))]
+pub struct Arguments {
+    /// A .npy array, an image or a video
+    input: PathBuf,
+    /// The compressed file
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The least PSNR of the decoded data
+    #[arg(long, value_name = "DB", group = "bound")]
+    psnr: Option<f64>,
+    /// The greatest error of the decoded data, as a share of its norm
+    #[arg(long, value_name = "RELATIVE", group = "bound")]
+    error: Option<f64>,
+    /// The frames of a video to read, counted from 0, without B
+    #[arg(long, value_name = "A..B")]
+    frames: Option<FrameRange>,
+    /// Scale a video's frames to this size
+    #[arg(long, value_name = "WxH")]
+    size: Option<Size>,
+}
+
+pub fn library_element(element: Element) -> modefold::Element {
+    use modefold::Element as Library;
+    match element {
+        Element::Bool => Library::Bool,
+        Element::U8 => Library::U8,
+        Element::U16 => Library::U16,
+        Element::U32 => Library::U32,
+        Element::U64 => Library::U64,
+        Element::I8 => Library::I8,
+        Element::I16 => Library::I16,
+        Element::I32 => Library::I32,
+        Element::I64 => Library::I64,
+        Element::F16 => Library::F16,
+        Element::F32 => Library::F32,
+        Element::F64 | Element::LongDouble => Library::F64,
+    }
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    check_outputs([&arguments.output])?;
+    let bounded = arguments.psnr.map_or_else(
+        || Compression::relative_error(arguments.error.unwrap_or_default()),
+        Compression::psnr,
+    );
+    let mut compression = bounded.device(&common.device()?);
+    let (values, element) = match Kind::of(&arguments.input)? {
+        Kind::Video => {
+            let mut reader = VideoReader::open(
+                &arguments.input,
+                arguments.frames.unwrap_or_default(),
+                arguments.size,
+            )?;
+            let (size, rate) = (reader.format().size, reader.format().rate);
+            let mut frames = ArrayD::zeros(vec![0, size.height, size.width, 3]);
+            while let Some(frame) = reader.next_frame()? {
+                frames.push(Axis(0), frame.mapv(f32::from).into_dyn().view())?;
+                ensure!(
+                    frames.len() <= LARGEST_VIDEO,
+                    "the video has over {LARGEST_VIDEO} values; take less with --frames or --size"
+                );
+            }
+            compression = compression.note(RATE_NOTE, &format!("{}/{}", rate.frames, rate.seconds));
+            (Values::F32(frames), Element::U8)
+        }
+        _ if arguments.frames.is_some() || arguments.size.is_some() => {
+            bail!(Usage("--frames and --size apply to a video".into()))
+        }
+        Kind::Image => picture::read(&arguments.input)
+            .map(|(values, element)| (Values::F32(values), element))?,
+        Kind::Npy => npy::read(&arguments.input)?,
+        Kind::Table => bail!(Usage(
+            "compress takes an array, an image or a video, not a table".into()
+        )),
+    };
+    compression = compression.element(library_element(element));
+    if element == Element::LongDouble {
+        compression = compression.note(TYPE_NOTE, &element.code());
+    }
+    let compressed = match values {
+        Values::F32(values) => compression.compress(values.view())?,
+        Values::F64(values) => compression.compress(values.view())?,
+    };
+    atomic::write(&arguments.output, |file| {
+        Ok(file.write_all(compressed.bytes())?)
+    })?;
+    let report = serde_json::to_value(compressed.report())?;
+    common.print(&report, &summary::text(&report))
+}

@@ -1,0 +1,70 @@
+//! `modefold decompress`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use ndarray::ArrayD;
+use serde_json::json;
+
+use crate::common::{Common, check_outputs};
+use crate::complete::output::{self, Output};
+use crate::compress::{RATE_NOTE, TYPE_NOTE, library_element};
+use crate::files::element::Element;
+use crate::files::video::FrameRate;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A file from compress
+    file: PathBuf,
+    /// A .npy array, a .csv table, an image or a video, by extension
+    #[arg(short, long)]
+    output: PathBuf,
+}
+
+fn parse_rate(text: &str) -> Option<FrameRate> {
+    let (frames, seconds) = text.split_once('/')?;
+    Some(FrameRate {
+        frames: frames.parse().ok()?,
+        seconds: seconds.parse().ok()?,
+    })
+    .filter(|rate| rate.frames > 0 && rate.seconds > 0)
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    check_outputs([&arguments.output])?;
+    let read = || Ok::<_, anyhow::Error>(modefold::decompress(&std::fs::read(&arguments.file)?)?);
+    let decoded = read().with_context(|| format!("cannot read {}", arguments.file.display()))?;
+    let (array, own) = (
+        decoded.array(),
+        Element::ALL
+            .into_iter()
+            .find(|&element| library_element(element) == decoded.element()),
+    );
+    output::check(&arguments.output, array.shape())?;
+    let element = decoded
+        .note(TYPE_NOTE)
+        .and_then(Element::from_code)
+        .or(own)
+        .unwrap_or(Element::F64);
+    let output = Output {
+        elements: [element; 2],
+        rate: decoded
+            .note(RATE_NOTE)
+            .and_then(parse_rate)
+            .unwrap_or_default(),
+        grid: None,
+    };
+    output.write(&arguments.output, array.view(), || {
+        ArrayD::from_elem(array.shape(), true)
+    })?;
+    let report = json!({"shape": array.shape(), "element": decoded.element(), "warnings": []});
+    common.print(
+        &report,
+        &format!(
+            "wrote {}: {:?} of {}",
+            arguments.output.display(),
+            array.shape(),
+            decoded.element()
+        ),
+    )
+}

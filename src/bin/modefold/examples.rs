@@ -1,0 +1,178 @@
+//! From a table to the library's examples, for `fit`, `predict` and `adapt`.
+
+use anyhow::{Result, bail};
+use modefold::{Loss, Model, Tasks};
+use ndarray::{Array2, aview1};
+
+use crate::files::table::Table;
+
+/// A column, and the name that the model knows it by.
+pub type Named = (usize, String);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Missing {
+    /// Leave the row out
+    Drop,
+    /// Put in the column's mean
+    Mean,
+}
+
+/// The part that each column plays.
+#[derive(Default)]
+pub struct Columns {
+    pub tasks: Vec<Named>,
+    pub numeric: Vec<Named>,
+    pub categories: Vec<Named>,
+    pub targets: Vec<Named>,
+    pub weight: Option<usize>,
+    pub group: Option<Named>,
+    pub folds: Option<Vec<usize>>,
+}
+
+/// The numeric features of a table, with their blanks dealt with.
+pub struct Features {
+    columns: Vec<Vec<f64>>,
+    /// The rows that are left.
+    pub rows: Vec<usize>,
+}
+
+impl Columns {
+    /// The columns that a model needs, found by name, and those of its targets that are there.
+    pub fn of_model(table: &Table, model: &Model) -> Result<Self> {
+        let find = |names: Vec<&str>| {
+            names
+                .into_iter()
+                .map(|name| Ok((table.column(name)?, name.to_owned())))
+                .collect::<Result<Vec<_>>>()
+        };
+        let targets = model.targets().into_iter().filter_map(|name| {
+            table
+                .find(name)
+                .map(|column| Some((column?, name.to_owned())))
+                .transpose()
+        });
+        Ok(Self {
+            tasks: find(model.task_columns())?,
+            numeric: find(model.numeric_columns())?,
+            categories: find(model.category_columns())?,
+            targets: targets.collect::<Result<_>>()?,
+            ..Self::default()
+        })
+    }
+
+    /// `means` stand in for blanks. Without them, each column's own mean does.
+    pub fn features(
+        &self,
+        table: &Table,
+        missing: Option<Missing>,
+        means: Option<&[f64]>,
+    ) -> Result<Features> {
+        let (mut columns, mut whole) = (Vec::new(), vec![true; table.rows()]);
+        let mut blank = |row: usize, column: usize| match missing {
+            None => bail!(
+                "{}: a feature is blank; fill it in, or pass --missing drop or --missing mean",
+                table.place(row, column)
+            ),
+            Some(policy) => {
+                whole[row] &= policy == Missing::Mean;
+                Ok(())
+            }
+        };
+        for (at, &(column, _)) in self.numeric.iter().enumerate() {
+            let mut values = table.numbers(column)?;
+            let known = || values.iter().filter(|value| !value.is_nan());
+            let mean = means.map_or_else(
+                || known().sum::<f64>() / known().count().max(1) as f64,
+                |means| means[at],
+            );
+            for (row, value) in values
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, value)| value.is_nan())
+            {
+                blank(row, column)?;
+                *value = mean;
+            }
+            columns.push(values);
+        }
+        // Under `mean`, a blank category is a label of its own.
+        for &(column, _) in &self.categories {
+            (0..table.rows())
+                .filter(|&row| table.cell(row, column).is_empty())
+                .try_for_each(|row| blank(row, column))?;
+        }
+        Ok(Features {
+            columns,
+            rows: (0..table.rows()).filter(|&row| whole[row]).collect(),
+        })
+    }
+
+    pub fn examples(
+        &self,
+        table: &Table,
+        features: &Features,
+        rows: &[usize],
+        loss: Loss,
+    ) -> Result<Tasks> {
+        let numbers = Array2::from_shape_fn((rows.len(), self.numeric.len()), |(at, column)| {
+            features.columns[column][rows[at]]
+        });
+        let mut examples =
+            Tasks::new(numbers.view()).feature_names(self.numeric.iter().map(|(_, name)| name));
+        let cells = |column: usize| rows.iter().map(move |&row| table.cell(row, column));
+        let picked = |column: usize| {
+            table
+                .numbers(column)
+                .map(|values| rows.iter().map(|&row| values[row]).collect::<Vec<f64>>())
+        };
+        for (column, name) in &self.tasks {
+            drop(table.labels(*column)?);
+            examples = examples.task(name, cells(*column));
+        }
+        for (column, name) in &self.categories {
+            examples = examples.category(name, cells(*column));
+        }
+        for &(column, ref name) in &self.targets {
+            examples = match loss == Loss::Squared || table.is_numeric(column).unwrap_or(false) {
+                true => examples.target(name, aview1(&picked(column)?)),
+                false => examples.classes(
+                    name,
+                    rows.iter().map(|&row| {
+                        if table.is_missing(row, column) {
+                            ""
+                        } else {
+                            table.cell(row, column)
+                        }
+                    }),
+                ),
+            };
+        }
+        if let Some(column) = self.weight {
+            let weights = picked(column)?;
+            if let Some(at) = weights
+                .iter()
+                .position(|weight| weight.is_nan() || *weight < 0.0)
+            {
+                bail!(
+                    "{}: a weight must be a number, 0 or more",
+                    table.place(rows[at], column)
+                );
+            }
+            examples = examples.weights(aview1(&weights));
+        }
+        if let Some((column, name)) = &self.group {
+            examples = examples.group(name, cells(*column));
+        }
+        if let Some(folds) = &self.folds {
+            examples = examples.folds(&rows.iter().map(|&row| folds[row]).collect::<Vec<_>>());
+        }
+        Ok(examples)
+    }
+}
+
+impl Features {
+    pub fn warning(&self, table: &Table) -> Option<String> {
+        let dropped = table.rows() - self.rows.len();
+        (dropped > 0).then(|| format!("{dropped} rows with a blank feature were left out"))
+    }
+}

@@ -1,0 +1,281 @@
+//! `modefold fit`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use modefold::{Kernel, Loss, MultiTask, MultiTaskParams, Regularizer, Tasks};
+
+use crate::common::{Common, Solver, Usage, check_outputs, configure, draw, parse_fraction};
+use crate::examples::{Columns, Missing, Named};
+use crate::files::table::Table;
+use crate::progress::Progress;
+use crate::{show, summary};
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Arguments {
+    /// A table with a row for each example
+    table: PathBuf,
+    /// The model file to write
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+    /// The columns that name a row's task; several index a tensor of tasks
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    task: Vec<String>,
+    /// The columns to predict; several are tasks that share their rows
+    #[arg(long, value_name = "COLS", value_delimiter = ',', required = true)]
+    target: Vec<String>,
+    /// The features [default: all other columns]
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    features: Vec<String>,
+    /// Features to read as categories, as text columns always are
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    categorical: Vec<String>,
+    /// A column of row weights
+    #[arg(long, value_name = "COL")]
+    weight: Option<String>,
+    /// A two-valued column, constant within a task, for orthogonal
+    #[arg(long, value_name = "COL")]
+    group: Option<String>,
+    /// A table of source, target and weight, for graph
+    #[arg(long, value_name = "EDGES.csv")]
+    graph: Option<PathBuf>,
+    /// What to do with a blank feature [default: stop]
+    #[arg(long)]
+    missing: Option<Missing>,
+    /// Keep this share of the rows out of fitting and validation, and score on them
+    #[arg(long, value_name = "FRACTION", value_parser = parse_fraction)]
+    holdout: Option<f64>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    solver: Solver,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Model (what is left out is cross-validated)")]
+struct Settings {
+    /// auto (the default), ridge, pooled, mean, graph, l21, trace, mean-trace, multilinear, envelope,
+    /// latent, tucker, orthogonal or dictionary
+    #[arg(long)]
+    model: Option<Regularizer>,
+    /// squared (the default), logistic or hinge
+    #[arg(long)]
+    loss: Option<Loss>,
+    /// The penalty's weight
+    #[arg(long)]
+    lambda: Option<f64>,
+    /// For mean: 1 is ridge, and 0 is pooled
+    #[arg(long)]
+    beta: Option<f64>,
+    /// The second weight of graph, mean-trace and orthogonal
+    #[arg(long)]
+    gamma: Option<f64>,
+    /// The radius of envelope, or of the codes of dictionary
+    #[arg(long)]
+    alpha: Option<f64>,
+    /// The weight on the overlap of the groups of orthogonal
+    #[arg(long)]
+    rho: Option<f64>,
+    /// For tucker: a rank for each task column, for the targets if several, and for the features
+    #[arg(long, value_delimiter = ',')]
+    ranks: Option<Vec<usize>>,
+    /// The size of dictionary
+    #[arg(long)]
+    atoms: Option<usize>,
+    /// linear, polynomial or gaussian, for ridge, pooled, mean and graph
+    #[arg(long)]
+    kernel: Option<Kernel>,
+    /// The Gaussian kernel's width
+    #[arg(long)]
+    bandwidth: Option<f64>,
+    /// The polynomial kernel's degree
+    #[arg(long)]
+    degree: Option<u32>,
+    /// One task for each value of the first task column, the others as indicators
+    #[arg(long)]
+    flat: bool,
+    /// No intercepts, scaling or shared mean: the bare objective
+    #[arg(long)]
+    raw: bool,
+}
+
+impl Arguments {
+    fn params(&self) -> Result<MultiTaskParams> {
+        let (given, mut params) = (
+            &self.settings,
+            self.solver.earlier_params::<MultiTaskParams>()?,
+        );
+        params.model = given.model.unwrap_or(params.model);
+        params.loss = given.loss.unwrap_or(params.loss);
+        params.lambda = given.lambda.or(params.lambda);
+        params.beta = given.beta.or(params.beta);
+        params.gamma = given.gamma.or(params.gamma);
+        params.alpha = given.alpha.or(params.alpha);
+        params.rho = given.rho.or(params.rho);
+        params.ranks = given.ranks.clone().or(params.ranks);
+        params.atoms = given.atoms.or(params.atoms);
+        params.kernel = given.kernel.or(params.kernel);
+        params.bandwidth = given.bandwidth.or(params.bandwidth);
+        params.degree = given.degree.or(params.degree);
+        params.flat |= given.flat;
+        params.raw |= given.raw;
+        Ok(params)
+    }
+
+    fn columns(&self, table: &Table) -> Result<Columns> {
+        let named = |column: usize| (column, table.name(column).to_owned());
+        let find = |names: &[String]| {
+            names
+                .iter()
+                .map(|name| table.column(name).map(named))
+                .collect::<Result<Vec<Named>>>()
+        };
+        let (fold_column, folds) = self.solver.fold_column(table)?.unzip();
+        let mut columns = Columns {
+            tasks: find(&self.task)?,
+            targets: find(&self.target)?,
+            weight: find(self.weight.as_slice())?.pop().map(|column| column.0),
+            group: find(self.group.as_slice())?.pop(),
+            folds,
+            ..Columns::default()
+        };
+        let taken: Vec<usize> = columns
+            .tasks
+            .iter()
+            .chain(&columns.targets)
+            .chain(&columns.group)
+            .map(|column| column.0)
+            .chain(columns.weight)
+            .chain(fold_column)
+            .collect();
+        let categorical = find(&self.categorical)?;
+        let mut features = if self.features.is_empty() {
+            table
+                .columns()
+                .filter(|column| !taken.contains(column))
+                .map(named)
+                .collect()
+        } else {
+            find(&self.features)?
+        };
+        features.extend(
+            categorical
+                .iter()
+                .filter(|column| !features.contains(column))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+        for feature in features {
+            if columns.tasks.contains(&feature) || columns.targets.contains(&feature) {
+                bail!(Usage(format!(
+                    "the column {:?} cannot be both a feature and a task or target",
+                    feature.1
+                )));
+            }
+            let numeric = !categorical.contains(&feature) && table.is_numeric(feature.0)?;
+            if numeric {
+                &mut columns.numeric
+            } else {
+                &mut columns.categories
+            }
+            .push(feature);
+        }
+        Ok(columns)
+    }
+}
+
+/// The columns are `source`, `target` and perhaps `weight`, or else the first three.
+fn add_edges(mut examples: Tasks, graph: &Table) -> Result<Tasks> {
+    let positional: Vec<usize> = graph.columns().collect();
+    ensure!(
+        positional.len() >= 2,
+        "a graph needs the columns source and target"
+    );
+    let (ends, weight) = match (
+        graph.find("source")?,
+        graph.find("target")?,
+        graph.find("weight")?,
+    ) {
+        (Some(source), Some(target), Some(weight)) => ([source, target], Some(weight)),
+        (Some(source), Some(target), None) => (
+            [source, target],
+            positional
+                .iter()
+                .copied()
+                .find(|column| ![source, target].contains(column)),
+        ),
+        _ => ([positional[0], positional[1]], positional.get(2).copied()),
+    };
+    let weights = weight.map(|column| graph.numbers(column)).transpose()?;
+    for (row, (source, target)) in graph
+        .labels(ends[0])?
+        .zip(graph.labels(ends[1])?)
+        .enumerate()
+    {
+        let strength = weights.as_ref().map_or(1.0, |weights| weights[row]);
+        ensure!(
+            strength >= 0.0,
+            "{}: an edge's weight must be a number, 0 or more",
+            graph.place(row, weight.unwrap_or(ends[0]))
+        );
+        examples = examples.edge(source, target, strength);
+    }
+    Ok(examples)
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    check_outputs(
+        [&arguments.output]
+            .into_iter()
+            .chain(&arguments.solver.report),
+    )?;
+    let (table, params) = (common.table(&arguments.table)?, arguments.params()?);
+    let columns = arguments.columns(&table)?;
+    let features = columns.features(&table, arguments.missing, None)?;
+    let mut held = draw(
+        common.seed,
+        0,
+        arguments.holdout.unwrap_or(0.0),
+        features.rows.len(),
+    );
+    let (held_out, kept): (Vec<usize>, Vec<usize>) = features
+        .rows
+        .iter()
+        .partition(|_| held.next() == Some(true));
+    let mut examples = columns.examples(&table, &features, &kept, params.loss)?;
+    if let Some(path) = &arguments.graph {
+        examples = add_edges(examples, &common.table(path)?)
+            .with_context(|| path.display().to_string())?;
+    }
+    let held_out = (!held_out.is_empty())
+        .then(|| columns.examples(&table, &features, &held_out, params.loss))
+        .transpose()?;
+    let mut warnings: Vec<String> = features.warning(&table).into_iter().collect();
+    drop((table, features));
+
+    let model = {
+        let progress = Progress::start(common, arguments.solver.tol)?;
+        configure!(
+            MultiTask::new().params(params),
+            common,
+            arguments.solver,
+            progress
+        )
+        .fit(&examples)?
+    };
+    let mut report = serde_json::to_value(model.report())?;
+    if let Some(held_out) = held_out {
+        let predictions = model.predict(&held_out)?;
+        report["score"] = serde_json::to_value(predictions.score())?;
+        warnings.extend_from_slice(predictions.warnings());
+    }
+    report["warnings"] = [&model.report().warnings[..], &warnings].concat().into();
+    model
+        .save(&arguments.output)
+        .with_context(|| format!("cannot write {}", arguments.output.display()))?;
+    if let Some(path) = &arguments.solver.report {
+        show::write_page(&model, &report, path)?;
+    }
+    common.print(&report, &summary::text(&report))
+}

@@ -1,0 +1,142 @@
+//! From a table's columns to rows of numbers: indicators, then centring and scaling.
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::tasks::{Labelled, Tasks};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Encoder {
+    pub numeric: Vec<String>,
+    /// Each category's name and labels.
+    pub categories: Vec<(String, Vec<String>)>,
+    /// Of the numeric columns.
+    pub means: Vec<f64>,
+    pub centres: Vec<f64>,
+    pub scales: Vec<f64>,
+}
+
+impl Encoder {
+    /// Learns from `rows` alone. `indicated` are the columns that become indicators.
+    pub fn fit(table: &Tasks, rows: &[usize], indicated: &[&Labelled], raw: bool) -> Self {
+        let count = rows.len().max(1) as f64;
+        let (mut centres, mut scales, mut categories) = (Vec::new(), Vec::new(), Vec::new());
+        for column in table.features.columns() {
+            let values = || rows.iter().map(|&row| column[row]);
+            let (low, high) = values()
+                .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| {
+                    (low.min(value), high.max(value))
+                });
+            let mean = (values().sum::<f64>() / count).min(high).max(low);
+            // Two deviations put a continuous feature on the scale of an indicator.
+            let two_valued = values().all(|value| value == low || value == high);
+            let scale = if two_valued {
+                high - low
+            } else {
+                2.0 * (values().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt()
+            };
+            centres.push(mean);
+            scales.push(if scale > 0.0 { scale } else { 1.0 });
+        }
+        let means = centres.clone();
+        for column in indicated {
+            let mut counts = vec![0.0; column.levels.len()];
+            rows.iter()
+                .for_each(|&row| counts[column.codes[row] as usize] += 1.0);
+            let present = || {
+                column
+                    .levels
+                    .iter()
+                    .zip(&counts)
+                    .filter(|(_, count)| **count > 0.0)
+            };
+            categories.push((
+                column.name.clone(),
+                present().map(|(level, _)| level.clone()).collect(),
+            ));
+            centres.extend(present().map(|(_, own)| own / count));
+        }
+        scales.resize(centres.len(), 1.0);
+        if raw {
+            centres.fill(0.0);
+            scales.fill(1.0);
+        }
+        Self {
+            numeric: table.feature_names.clone(),
+            categories,
+            means,
+            centres,
+            scales,
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.centres.len()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let indicators = self
+            .categories
+            .iter()
+            .flat_map(|(name, levels)| levels.iter().map(move |level| format!("{name}={level}")));
+        self.numeric.iter().cloned().chain(indicators).collect()
+    }
+
+    /// Whether the parts agree, as those from a file may not.
+    pub fn is_consistent(&self) -> bool {
+        self.means.len() == self.numeric.len()
+            && self.names().len() == self.width()
+            && self.scales.len() == self.width()
+            && self.scales.iter().all(|&scale| scale > 0.0)
+    }
+
+    /// The encoded rows, with `spare` more columns of zeros. A label not seen in training counts as
+    /// the average one, and is noted in `warnings`.
+    pub fn encode(
+        &self,
+        table: &Tasks,
+        rows: &[usize],
+        spare: usize,
+        warnings: &mut Vec<String>,
+    ) -> Result<Array2<f64>> {
+        let places: std::collections::HashMap<&String, usize> =
+            table.feature_names.iter().zip(0..).collect();
+        let locate = |name: &String| {
+            places
+                .get(name)
+                .copied()
+                .ok_or_else(|| Error::data(format!("the model needs the feature {name:?}")))
+        };
+        let sources = self
+            .numeric
+            .iter()
+            .map(locate)
+            .collect::<Result<Vec<usize>>>()?;
+        let mut encoded = Array2::zeros((rows.len(), self.width() + spare));
+        for (mut out, &row) in encoded.rows_mut().into_iter().zip(rows) {
+            for (column, &source) in sources.iter().enumerate() {
+                out[column] =
+                    (table.features[[row, source]] - self.centres[column]) / self.scales[column];
+            }
+        }
+        let mut first = sources.len();
+        for (name, levels) in &self.categories {
+            let column = table.labelled(name)?;
+            let (places, mut unseen) = (column.places_in(levels), Vec::new());
+            for (mut out, &row) in encoded.rows_mut().into_iter().zip(rows) {
+                match places[column.codes[row] as usize] {
+                    Some(place) => (0..levels.len()).for_each(|level| {
+                        out[first + level] = f64::from(level == place) - self.centres[first + level]
+                    }),
+                    None => unseen.push(row),
+                }
+            }
+            if let Some(&row) = unseen.first() {
+                warnings.push(format!("{} rows have a {name} that was not seen in training, such as {:?}; they count as an average one", unseen.len(), column.label(row)));
+            }
+            first += levels.len();
+        }
+        Ok(encoded)
+    }
+}

@@ -1,0 +1,247 @@
+//! Which tasks there are, and which rows and targets belong to each.
+
+use std::collections::{BTreeSet, HashMap};
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::tasks::{Target, Tasks};
+use super::{Indexer, Loss, spell};
+use crate::error::{Error, Result};
+
+/// The most combinations in a tensor of tasks.
+const LARGEST_GRID: f64 = 2e7;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    /// Each task column's name and labels.
+    pub columns: Vec<(String, Vec<String>)>,
+    /// Each target's name, and for a classifier its negative and positive label.
+    pub targets: Vec<(String, Option<[String; 2]>)>,
+    /// Each task's label in every column, then its target.
+    pub members: Vec<Vec<u32>>,
+    /// For a tensor of tasks: the place in a member of each of its modes, and their sizes. The
+    /// members begin with this tensor in C order. Longer modes come first.
+    pub grid: Option<(Vec<usize>, Vec<usize>)>,
+}
+
+impl Roster {
+    /// The first `columns` task columns make the tasks: all their combinations if `grid`, else
+    /// those that occur.
+    pub fn new(table: &Tasks, columns: usize, loss: Loss, grid: bool) -> Result<Self> {
+        let used = &table.tasks[..columns];
+        let sizes: Vec<usize> = used
+            .iter()
+            .map(|column| column.levels.len())
+            .chain([table.targets.len()])
+            .collect();
+        let (members, grid) = if grid {
+            if sizes.iter().map(|&size| size as f64).product::<f64>() > LARGEST_GRID {
+                return Err(Error::data(format!(
+                    "a tensor of {} tasks is past the limit of {LARGEST_GRID:e}",
+                    spell(&sizes[..columns])
+                )));
+            }
+            // A lone target is no mode, unless there is no other.
+            let mut modes: Vec<usize> =
+                (0..columns + usize::from(sizes[columns] > 1 || columns == 0)).collect();
+            modes.sort_by_key(|&mode| std::cmp::Reverse(sizes[mode]));
+            let indexer = Indexer::new(&modes.iter().map(|&mode| sizes[mode]).collect::<Vec<_>>());
+            let member = |task: usize| {
+                let mut member = vec![0; columns + 1];
+                modes
+                    .iter()
+                    .zip(indexer.indices(task))
+                    .for_each(|(&mode, index)| member[mode] = index as u32);
+                member
+            };
+            (
+                (0..sizes.iter().product()).map(member).collect(),
+                Some((modes, indexer.shape)),
+            )
+        } else {
+            let present: BTreeSet<Vec<u32>> = (0..table.rows())
+                .map(|row| used.iter().map(|column| column.codes[row]).collect())
+                .collect();
+            let with_targets = |labels: Vec<u32>| {
+                (0..sizes[columns] as u32).map(move |target| [&labels[..], &[target]].concat())
+            };
+            (present.into_iter().flat_map(with_targets).collect(), None)
+        };
+        let target = |target: &Target| {
+            Ok((
+                target.name().to_owned(),
+                (loss != Loss::Squared)
+                    .then(|| two_classes(target))
+                    .transpose()?,
+            ))
+        };
+        Ok(Self {
+            columns: used
+                .iter()
+                .map(|column| (column.name.clone(), column.levels.clone()))
+                .collect(),
+            targets: table.targets.iter().map(target).collect::<Result<_>>()?,
+            members,
+            grid,
+        })
+    }
+
+    /// The shape of the tasks: that of the tensor, or one long mode.
+    pub fn shape(&self) -> Vec<usize> {
+        self.grid
+            .as_ref()
+            .map_or(vec![self.members.len()], |(_, shape)| shape.clone())
+    }
+
+    /// Numbers of the tensor's modes, put back in the order of the columns.
+    pub fn in_column_order<T: Copy>(&self, mut numbers: Vec<T>) -> Vec<T> {
+        if let Some((modes, _)) = self
+            .grid
+            .as_ref()
+            .filter(|(modes, _)| numbers.len() > modes.len())
+        {
+            let ordered = numbers.clone();
+            modes
+                .iter()
+                .zip(ordered)
+                .for_each(|(&mode, number)| numbers[mode] = number);
+        }
+        numbers
+    }
+
+    /// The inverse of [`Self::in_column_order`].
+    pub fn in_mode_order<T: Copy>(&self, numbers: &[T]) -> Vec<T> {
+        let modes = self.grid.as_ref().map_or(&[][..], |(modes, _)| modes);
+        modes
+            .iter()
+            .map(|&mode| numbers[mode])
+            .chain(numbers[modes.len()..].iter().copied())
+            .collect()
+    }
+
+    pub fn labels(&self, member: &[u32]) -> Vec<String> {
+        let target = (self.targets.len() > 1 || self.columns.is_empty())
+            .then(|| self.targets[member[self.columns.len()] as usize].0.clone());
+        self.columns
+            .iter()
+            .zip(member)
+            .map(|((_, levels), &code)| levels[code as usize].clone())
+            .chain(target)
+            .collect()
+    }
+
+    /// Whether the parts agree, as those from a file may not.
+    pub fn is_consistent(&self) -> bool {
+        let sizes: Vec<usize> = self
+            .columns
+            .iter()
+            .map(|(_, levels)| levels.len())
+            .chain([self.targets.len()])
+            .collect();
+        let within = |member: &Vec<u32>| {
+            member.len() == sizes.len()
+                && member
+                    .iter()
+                    .zip(&sizes)
+                    .all(|(&code, &size)| (code as usize) < size)
+        };
+        let gridded = |(modes, shape): &(Vec<usize>, Vec<usize>)| {
+            let cells = shape.iter().map(|&size| size as f64).product::<f64>();
+            modes.len() == shape.len()
+                && modes
+                    .iter()
+                    .all(|&mode| mode < modes.len().min(sizes.len()))
+                && (1.0..=self.members.len() as f64).contains(&cells)
+        };
+        !self.members.is_empty() && self.members.iter().all(within) && self.grid.iter().all(gridded)
+    }
+
+    /// The task of each row and target, where the roster has it.
+    pub fn locate(&self, table: &Tasks) -> Result<Array2<Option<u32>>> {
+        let tasks: HashMap<&[u32], u32> = self.members.iter().map(Vec::as_slice).zip(0..).collect();
+        let column = |(name, levels): &(String, Vec<String>)| {
+            table
+                .labelled(name)
+                .map(|column| (column, column.places_in(levels)))
+        };
+        let columns = self
+            .columns
+            .iter()
+            .map(column)
+            .collect::<Result<Vec<_>>>()?;
+        let mut member = Vec::new();
+        Ok(Array2::from_shape_fn(
+            (table.rows(), self.targets.len()),
+            |(row, target)| {
+                member.clear();
+                for (column, places) in &columns {
+                    member.push(places[column.codes[row] as usize]? as u32);
+                }
+                member.push(target as u32);
+                tasks.get(member.as_slice()).copied()
+            },
+        ))
+    }
+
+    /// Each row's targets: numbers, or -1 and 1 for classes, with NaN for a blank or absent one.
+    pub fn read_targets(&self, table: &Tasks) -> Result<Array2<f64>> {
+        let mut values = Array2::from_elem((table.rows(), self.targets.len()), f64::NAN);
+        for ((name, classes), mut out) in self.targets.iter().zip(values.columns_mut()) {
+            match (
+                table.targets.iter().find(|target| target.name() == name),
+                classes,
+            ) {
+                (None, _) => {}
+                (Some(Target::Numbers(_, numbers)), None) => out.assign(&ndarray::aview1(numbers)),
+                (Some(Target::Classes(_)), None) => {
+                    return Err(Error::data(format!(
+                        "the target {name:?} is text, which needs the logistic or hinge loss"
+                    )));
+                }
+                (Some(target), Some(classes)) => {
+                    let column = target.classes();
+                    let places = column.places_in(classes);
+                    for (row, out) in out
+                        .iter_mut()
+                        .enumerate()
+                        .filter(|(row, _)| !column.label(*row).is_empty())
+                    {
+                        let unknown = || {
+                            Error::data(format!(
+                                "row {row} of {name:?} is {:?}, and the classes are {classes:?}",
+                                column.label(row)
+                            ))
+                        };
+                        *out = 2.0 * places[column.codes[row] as usize].ok_or_else(unknown)? as f64
+                            - 1.0;
+                    }
+                }
+            }
+        }
+        Ok(values)
+    }
+}
+
+/// The lesser label first: as numbers if both are, else in natural order.
+fn two_classes(target: &Target) -> Result<[String; 2]> {
+    let levels: Vec<String> = target
+        .classes()
+        .levels
+        .into_iter()
+        .filter(|level| !level.is_empty())
+        .collect();
+    let mut pair: [String; 2] = levels.try_into().map_err(|levels: Vec<String>| {
+        Error::data(format!(
+            "a classifier needs two classes, and the target {:?} has {}: {:?}",
+            target.name(),
+            levels.len(),
+            &levels[..levels.len().min(5)]
+        ))
+    })?;
+    if matches!((pair[0].parse::<f64>(), pair[1].parse::<f64>()), (Ok(first), Ok(second)) if first > second)
+    {
+        pair.reverse();
+    }
+    Ok(pair)
+}

@@ -1,0 +1,313 @@
+//! A table of examples, each of which belongs to a task.
+
+use std::collections::HashMap;
+
+use ndarray::{Array2, ArrayView1, ArrayView2};
+
+use super::Real;
+use crate::error::{Error, Result};
+
+/// A column of labels, as codes into its distinct labels in natural order.
+#[derive(Clone, Debug)]
+pub(crate) struct Labelled {
+    pub name: String,
+    pub levels: Vec<String>,
+    pub codes: Vec<u32>,
+}
+
+impl Labelled {
+    fn new(name: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut seen: HashMap<String, u32> = HashMap::new();
+        let mut code = |label: &str| match seen.get(label) {
+            Some(&code) => code,
+            None => {
+                seen.insert(label.into(), seen.len() as u32);
+                seen.len() as u32 - 1
+            }
+        };
+        let codes: Vec<u32> = labels
+            .into_iter()
+            .map(|label| code(label.as_ref()))
+            .collect();
+        let mut levels: Vec<(String, u32)> = seen.into_iter().collect();
+        levels.sort_by(|a, b| natord::compare(&a.0, &b.0).then_with(|| a.0.cmp(&b.0)));
+        let mut places = vec![0; levels.len()];
+        levels
+            .iter()
+            .zip(0..)
+            .for_each(|((_, first), place)| places[*first as usize] = place);
+        let codes = codes
+            .into_iter()
+            .map(|code| places[code as usize])
+            .collect();
+        Self {
+            name: name.into(),
+            levels: levels.into_iter().map(|level| level.0).collect(),
+            codes,
+        }
+    }
+
+    pub fn label(&self, row: usize) -> &str {
+        &self.levels[self.codes[row] as usize]
+    }
+
+    /// The place of each of this column's levels among `known` ones.
+    pub fn places_in(&self, known: &[String]) -> Vec<Option<usize>> {
+        let places: HashMap<&String, usize> = known.iter().zip(0..).collect();
+        self.levels
+            .iter()
+            .map(|level| places.get(level).copied())
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Target {
+    /// NaN where blank.
+    Numbers(String, Vec<f64>),
+    /// The empty label where blank.
+    Classes(Labelled),
+}
+
+impl Target {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Numbers(name, _) | Self::Classes(Labelled { name, .. }) => name,
+        }
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Numbers(_, values) => values.len(),
+            Self::Classes(column) => column.codes.len(),
+        }
+    }
+
+    /// The column as class labels.
+    pub fn classes(&self) -> Labelled {
+        match self {
+            // Adding zero turns -0 into 0.
+            Self::Numbers(name, values) => Labelled::new(
+                name,
+                values.iter().map(|value| {
+                    if value.is_nan() {
+                        String::new()
+                    } else {
+                        (value + 0.0).to_string()
+                    }
+                }),
+            ),
+            Self::Classes(column) => column.clone(),
+        }
+    }
+}
+
+/// A table of examples: the input of [`MultiTask`](crate::MultiTask), and of a model's predictions.
+///
+/// Every column has one entry for each row of the features. A task is a combination of labels in
+/// the task columns. With several targets, each target is a task of its own on the same rows.
+/// Columns are matched by name at prediction, and labels as they are typed.
+///
+/// ```
+/// use modefold::Tasks;
+/// use modefold::ndarray::array;
+///
+/// let table = Tasks::new(array![[1.0, 0.5], [0.0, 2.0], [1.0, 1.5]].view())
+///     .feature_names(["hours", "sleep"])
+///     .task("school", ["north", "north", "south"])
+///     .target("score", array![61.0, 48.0, 70.0].view());
+/// assert_eq!(table.rows(), 3);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Tasks {
+    pub(crate) features: Array2<f64>,
+    pub(crate) feature_names: Vec<String>,
+    pub(crate) categories: Vec<Labelled>,
+    pub(crate) tasks: Vec<Labelled>,
+    pub(crate) targets: Vec<Target>,
+    pub(crate) weights: Option<Vec<f64>>,
+    pub(crate) folds: Option<Vec<usize>>,
+    pub(crate) group: Option<Labelled>,
+    pub(crate) edges: Vec<(String, String, f64)>,
+}
+
+impl Tasks {
+    /// A row of numeric features for each example. They are named `x0`, `x1` and so on.
+    pub fn new<T: Real>(features: ArrayView2<T>) -> Self {
+        Self {
+            feature_names: (0..features.ncols())
+                .map(|column| format!("x{column}"))
+                .collect(),
+            features: features.mapv(T::wide),
+            categories: Vec::new(),
+            tasks: Vec::new(),
+            targets: Vec::new(),
+            weights: None,
+            folds: None,
+            group: None,
+            edges: Vec::new(),
+        }
+    }
+
+    /// Names the numeric features.
+    pub fn feature_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.feature_names = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Adds a feature that is a category. Each of its labels becomes an indicator, `name=label`.
+    pub fn category(
+        mut self,
+        name: &str,
+        labels: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        self.categories.push(Labelled::new(name, labels));
+        self
+    }
+
+    /// Adds a task column. Several of them index a tensor of tasks.
+    pub fn task(mut self, name: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.tasks.push(Labelled::new(name, labels));
+        self
+    }
+
+    /// Adds a target. NaN drops the row for this target only. A classifier takes any two values.
+    pub fn target<T: Real>(mut self, name: &str, values: ArrayView1<T>) -> Self {
+        self.targets.push(Target::Numbers(
+            name.into(),
+            values.iter().map(|value| value.wide()).collect(),
+        ));
+        self
+    }
+
+    /// Adds a target of two class labels. An empty label drops the row for this target only.
+    pub fn classes(
+        mut self,
+        name: &str,
+        labels: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        self.targets
+            .push(Target::Classes(Labelled::new(name, labels)));
+        self
+    }
+
+    /// Weighs the rows within each task's mean loss.
+    pub fn weights<T: Real>(mut self, weights: ArrayView1<T>) -> Self {
+        self.weights = Some(weights.iter().map(|weight| weight.wide()).collect());
+        self
+    }
+
+    /// Gives each row its validation fold, in place of random ones.
+    pub fn folds(mut self, folds: &[usize]) -> Self {
+        self.folds = Some(folds.to_vec());
+        self
+    }
+
+    /// Puts each task in one of two groups, for [`Regularizer::Orthogonal`](crate::Regularizer::Orthogonal).
+    pub fn group(mut self, name: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.group = Some(Labelled::new(name, labels));
+        self
+    }
+
+    /// Joins two tasks, for [`Regularizer::Graph`](crate::Regularizer::Graph). A task is named by
+    /// its labels, joined with `/`.
+    pub fn edge(mut self, source: &str, target: &str, weight: f64) -> Self {
+        self.edges.push((source.into(), target.into(), weight));
+        self
+    }
+
+    /// The number of examples.
+    pub fn rows(&self) -> usize {
+        self.features.nrows()
+    }
+
+    pub(crate) fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
+    /// The task or category column of this name.
+    pub(crate) fn labelled(&self, name: &str) -> Result<&Labelled> {
+        let found = self
+            .tasks
+            .iter()
+            .chain(&self.categories)
+            .find(|column| column.name == name);
+        found.ok_or_else(|| Error::data(format!("the model needs the column {name:?}")))
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let labelled = self
+            .tasks
+            .iter()
+            .chain(&self.categories)
+            .chain(&self.group)
+            .map(|column| (column.name.as_str(), column.codes.len()));
+        let mut lengths = labelled
+            .chain(
+                self.targets
+                    .iter()
+                    .map(|target| (target.name(), target.len())),
+            )
+            .chain(
+                self.weights
+                    .iter()
+                    .map(|weights| ("weights", weights.len())),
+            );
+        if let Some((name, len)) = lengths.find(|&(_, len)| len != self.rows()) {
+            return Err(Error::data(format!(
+                "the column {name:?} has {len} rows, and the features have {}",
+                self.rows()
+            )));
+        }
+        if self.feature_names.len() != self.features.ncols() {
+            return Err(Error::data(format!(
+                "there are {} names for {} features",
+                self.feature_names.len(),
+                self.features.ncols()
+            )));
+        }
+        let mut names: Vec<&str> = self
+            .tasks
+            .iter()
+            .chain(&self.categories)
+            .map(|column| column.name.as_str())
+            .collect();
+        names.extend(
+            self.feature_names
+                .iter()
+                .map(String::as_str)
+                .chain(self.targets.iter().map(Target::name)),
+        );
+        names.sort_unstable();
+        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(Error::data(format!("two columns are named {:?}", pair[0])));
+        }
+        let wrong = |row: usize, name: &str, value: f64, rule: &str| {
+            Err(Error::data(format!(
+                "row {row} of {name:?} is {value:e}, and must be {rule}"
+            )))
+        };
+        if let Some(((row, column), &value)) = self
+            .features
+            .indexed_iter()
+            .find(|(_, value)| value.is_nan() || value.abs() > 1e140)
+        {
+            return wrong(row, &self.feature_names[column], value, "a finite number");
+        }
+        for target in &self.targets {
+            let Target::Numbers(name, values) = target else {
+                continue;
+            };
+            if let Some(row) = values.iter().position(|value| value.abs() > 1e140) {
+                return wrong(row, name, values[row], "finite or blank");
+            }
+        }
+        match (0..self.rows())
+            .find(|&row| !(self.weight(row).is_finite() && self.weight(row) >= 0.0))
+        {
+            Some(row) => wrong(row, "weights", self.weight(row), "0 or more"),
+            None => Ok(()),
+        }
+    }
+}

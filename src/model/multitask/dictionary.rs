@@ -1,0 +1,339 @@
+//! Sparse coding of tasks: `own_t = D' g_t`, with `|g_t|_1 <= alpha` and atoms, the rows of `D`, of
+//! norm at most 1. Maurer, Pontil and Romera-Paredes 2013.
+//!
+//! A sweep takes a few accelerated projected gradient steps on all codes at once, then on the atoms.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::least_squares::LeastSquares;
+use super::scales::{Scales, operator_norms, shared_columns};
+use super::splitting::Outputs;
+use super::{Finished, MultiTaskParams, Path, Recipe, Regularizer, Sample, Weights};
+use crate::backend::cpu::Cpu;
+use crate::backend::{Backend, Ball, Entrywise, Matrices, Product, Scaling, Slot};
+use crate::error::Result;
+use crate::model::tucker::hooi;
+use crate::solver::{Limits, Run, accelerate};
+
+const CODE_STEPS: usize = 12;
+const ATOM_STEPS: usize = 6;
+
+pub(super) struct Fit<'a, B: Backend> {
+    backend: B,
+    sample: &'a Sample,
+    loss: Smooth<B>,
+    codes: (Matrices, B::Array),
+    atoms: (Matrices, B::Array),
+    frozen: bool,
+    /// Each task's largest curvature, and its reciprocal.
+    curvatures: [B::Array; 2],
+    /// The typical norm of a task's weights.
+    typical: f64,
+}
+
+/// The mean loss as a function of the own weights, with a shared intercept beside them.
+struct Smooth<B: Backend> {
+    outputs: Outputs<B>,
+    own: B::Array,
+    gradient: B::Array,
+    slopes: B::Array,
+    ones: B::Array,
+    /// The shared part of every prediction.
+    intercept: B::Array,
+    sums: B::Array,
+}
+
+impl<B: Backend> Smooth<B> {
+    /// Sets the slopes, the gradient and the sum from `codes` and `atoms`.
+    fn evaluate(
+        &mut self,
+        backend: &B,
+        sample: &Sample,
+        codes: (Matrices, &B::Array),
+        atoms: (Matrices, &B::Array),
+    ) {
+        let outputs = &self.outputs;
+        backend.product(
+            &Product::packed(codes.0, atoms.0),
+            codes.1,
+            atoms.1,
+            &mut self.own,
+        );
+        outputs.predict(backend, &self.own, &mut self.slopes);
+        if sample.constant.is_some() {
+            let spread =
+                Product::packed(Matrices::one(1, 1), Matrices::one(1, sample.targets.len()))
+                    .keeping(1.0);
+            backend.product(&spread, &self.intercept, &self.ones, &mut self.slopes);
+        }
+        let slot = Slot {
+            array: &mut self.sums,
+            index: 0,
+        };
+        backend.entrywise(
+            Entrywise::LossSlope(sample.loss),
+            &mut self.slopes,
+            &[&outputs.targets, &outputs.weights],
+            Some(slot),
+        );
+        backend.fill(&mut self.gradient, 0.0);
+        outputs
+            .ragged
+            .gather(backend, &outputs.rows, &self.slopes, &mut self.gradient);
+    }
+}
+
+/// Atoms start as the tasks' rough weights, projected on their leading subspace: first the strongest,
+/// then each time the one that those before explain least.
+fn first_atoms(pull: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
+    let rank = count.min(pull.ncols()).min(pull.nrows());
+    let leading = hooi::decompose(
+        &Cpu::<f64>::new(),
+        pull.iter().copied().collect(),
+        pull.shape(),
+        &hooi::Size::Ranks(vec![rank; 2]),
+        false,
+    )?
+    .factors
+    .remove(1);
+    let rough = pull.dot(&leading).dot(&leading.t());
+    let norms = rough.map_axis(Axis(1), |row| row.dot(&row).sqrt());
+    let (mut atoms, mut unexplained) = (
+        Array2::zeros((count, pull.ncols())),
+        Array1::<f64>::ones(pull.nrows()),
+    );
+    for mut atom in atoms.rows_mut() {
+        let merit = |task: usize| norms[task].sqrt() * unexplained[task];
+        let pick = (0..norms.len())
+            .max_by(|&a, &b| merit(a).total_cmp(&merit(b)))
+            .unwrap_or(0);
+        atom.assign(&(&rough.row(pick) / norms[pick].max(1e-300)));
+        let cosines = rough.dot(&atom) / norms.mapv(|norm| norm.max(1e-300));
+        unexplained.zip_mut_with(&cosines, |left, cosine| {
+            *left = left.min(1.0 - cosine * cosine)
+        });
+    }
+    Ok(atoms)
+}
+
+impl<'a, B: Backend> Fit<'a, B> {
+    /// With `frozen` atoms, only the codes are fitted.
+    pub fn new(
+        backend: B,
+        sample: &'a Sample,
+        recipe: &Recipe,
+        frozen: Option<&Array2<f64>>,
+    ) -> Result<Self> {
+        let (tasks, width, space) = (sample.tasks(), sample.width(), sample.row_space(&backend)?);
+        let outputs = Outputs::new(&backend, sample);
+        let mut solver = LeastSquares::new(
+            &backend,
+            sample,
+            space,
+            shared_columns(sample, Regularizer::Dictionary, None),
+        );
+        let scales = Scales::measure(&backend, sample, &outputs, &mut solver)?;
+        let atoms = frozen.map_or_else(
+            || first_atoms(&scales.pull, recipe.params.atoms.unwrap_or(1)),
+            |atoms| Ok(atoms.clone()),
+        )?;
+
+        let mut curvatures = vec![0.0; tasks];
+        for segment in space.segments.iter().filter(|segment| segment.len > 0) {
+            curvatures[segment.task] =
+                space.curvatures[segment.row] * sample.loss.curvature() / 2.0;
+        }
+        let reciprocals = curvatures
+            .iter()
+            .map(|&curvature| {
+                if curvature > 0.0 {
+                    1.0 / curvature
+                } else {
+                    0.0
+                }
+            })
+            .collect();
+        let (zeros, len) = (|len: usize| backend.zeros(len), sample.targets.len());
+        Ok(Self {
+            loss: Smooth {
+                outputs,
+                own: zeros(tasks * width),
+                gradient: zeros(tasks * width),
+                slopes: zeros(len),
+                ones: backend.filled(len, 1.0),
+                intercept: zeros(1),
+                sums: zeros(2),
+            },
+            codes: (
+                Matrices::one(tasks, atoms.nrows()),
+                zeros(tasks * atoms.nrows()),
+            ),
+            atoms: (
+                Matrices::one(atoms.nrows(), width),
+                backend.upload_wide(atoms.iter().copied().collect()),
+            ),
+            frozen: frozen.is_some(),
+            curvatures: [curvatures, reciprocals].map(|values| backend.upload_wide(values)),
+            typical: 2.0 * scales.norm / sample.tasks_with_rows().sqrt(),
+            backend,
+            sample,
+        })
+    }
+
+    /// The largest eigenvalue of `a' b`, which is symmetric and as small as the dictionary.
+    fn largest_eigenvalue(&self, shape: Matrices, a: &B::Array, b: &B::Array) -> Result<f64> {
+        let count = shape.shape[2];
+        let mut gram = self.backend.zeros(count * count);
+        self.backend
+            .product(&Product::packed(shape.transposed(), shape), a, b, &mut gram);
+        let gram = Array2::from_shape_vec((count, count), self.backend.read_wide(&gram)?)
+            .expect("the shape is the array's");
+        Ok(operator_norms(&gram, &[count, count], 1)?[0].max(1e-30))
+    }
+
+    fn step_codes(&mut self, alpha: f64) -> Result<()> {
+        let step = 1.0
+            / self.largest_eigenvalue(self.atoms.0.transposed(), &self.atoms.1, &self.atoms.1)?;
+        let Self {
+            backend,
+            sample,
+            loss,
+            codes: (shape, codes),
+            atoms,
+            curvatures,
+            ..
+        } = self;
+        let mut slope = backend.zeros(shape.len());
+        accelerate(backend, codes, shape.len(), CODE_STEPS, |codes| {
+            loss.evaluate(backend, sample, (*shape, codes), (atoms.0, &atoms.1));
+            backend.product(
+                &Product::packed(
+                    Matrices::one(sample.tasks(), sample.width()),
+                    atoms.0.transposed(),
+                ),
+                &loss.gradient,
+                &atoms.1,
+                &mut slope,
+            );
+            backend.scale(
+                &Scaling {
+                    factor: -step,
+                    keep: 1.0,
+                    ..Scaling::new(*shape, 0, [0, 1, 0])
+                },
+                &curvatures[1],
+                &slope,
+                codes,
+            );
+            backend.project_rows(Ball::L1(alpha), shape.shape[2], codes);
+        });
+        Ok(())
+    }
+
+    fn step_atoms(&mut self) -> Result<()> {
+        let mut weighted = self.backend.zeros(self.codes.0.len());
+        self.backend.scale(
+            &Scaling::new(self.codes.0, 0, [0, 1, 0]),
+            &self.curvatures[0],
+            &self.codes.1,
+            &mut weighted,
+        );
+        let step = 1.0 / self.largest_eigenvalue(self.codes.0, &weighted, &self.codes.1)?;
+        let Self {
+            backend,
+            sample,
+            loss,
+            codes,
+            atoms: (shape, atoms),
+            ..
+        } = self;
+        accelerate(backend, atoms, shape.len(), ATOM_STEPS, |atoms| {
+            loss.evaluate(backend, sample, (codes.0, &codes.1), (*shape, atoms));
+            let descent = Product::packed(
+                codes.0.transposed(),
+                Matrices::one(sample.tasks(), sample.width()),
+            )
+            .times(-step)
+            .keeping(1.0);
+            backend.product(&descent, &codes.1, &loss.gradient, atoms);
+            backend.project_rows(Ball::UnitL2, sample.width(), atoms);
+        });
+        Ok(())
+    }
+
+    fn solver_weights(&self) -> Result<Weights> {
+        let [own, intercept] = self
+            .backend
+            .read_all([&self.loss.own, &self.loss.intercept])?;
+        let mut shared = vec![0.0; self.sample.width()];
+        shared[self.sample.width() - 1] = intercept[0] / self.sample.constant.unwrap_or(1.0);
+        Ok(self.sample.weights_from(own, shared))
+    }
+}
+
+impl<B: Backend> Path for Fit<'_, B> {
+    fn solve(&mut self, recipe: &Recipe, limits: &Limits) -> Result<Run> {
+        let (mut run, mut objective) = (Run::new(), f64::INFINITY);
+        loop {
+            self.step_codes(recipe.alpha.resolve(self.sample.spread, self.typical))?;
+            if !self.frozen {
+                self.step_atoms()?;
+            }
+            let Self {
+                backend,
+                sample,
+                loss,
+                codes,
+                atoms,
+                ..
+            } = self;
+            loss.evaluate(backend, sample, (codes.0, &codes.1), (atoms.0, &atoms.1));
+            if sample.constant.is_some() {
+                let row = Matrices::one(1, sample.targets.len());
+                backend.product(
+                    &Product::packed(row, row.transposed())
+                        .times(-1.0 / sample.loss.curvature())
+                        .keeping(1.0),
+                    &loss.slopes,
+                    &loss.ones,
+                    &mut loss.intercept,
+                );
+            }
+            let previous = std::mem::replace(&mut objective, backend.read_wide(&loss.sums)?[0]);
+            if run
+                .record_fall(limits, previous, objective, 1e-6)?
+                .is_break()
+            {
+                return Ok(run);
+            }
+        }
+    }
+
+    fn params(&self, recipe: &Recipe) -> MultiTaskParams {
+        let alpha = recipe.alpha.resolve(self.sample.spread, self.typical) * self.sample.spread;
+        MultiTaskParams {
+            alpha: Some(recipe.alpha.given_or(alpha)),
+            ..recipe.params.clone()
+        }
+    }
+
+    fn weights(&mut self) -> Result<Weights> {
+        Ok(self.sample.restore(self.solver_weights()?))
+    }
+
+    fn finish(&mut self, _: &Recipe) -> Result<Finished> {
+        let (weights, spread) = (self.solver_weights()?, self.sample.spread);
+        let atoms = Array2::from_shape_vec(
+            (self.atoms.0.shape[1], self.sample.width()),
+            self.backend.read_wide(&self.atoms.1)?,
+        );
+        Ok(Finished {
+            objective: self.sample.mean_loss(&weights) * spread * spread,
+            weights: self.sample.restore(weights),
+            duality_gap: None,
+            ranks: Vec::new(),
+            atoms: Some(atoms.expect("the shape is the array's")),
+            tucker: None,
+        })
+    }
+}

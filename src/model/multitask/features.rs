@@ -1,0 +1,66 @@
+//! The whole way from a table's row to the vector that weights multiply.
+
+use ndarray::Array2;
+
+use super::KernelMap;
+use crate::backend::{Engine, on_engine};
+use crate::data::{Encoder, Tasks};
+use crate::error::Result;
+
+/// The value of the last feature, whose weight is a task's intercept. At 2 the intercept is
+/// penalised less than a slope, which measured best.
+const CONSTANT: f64 = 2.0;
+
+#[derive(Clone, Debug)]
+pub(crate) struct FeatureMap {
+    pub encoder: Encoder,
+    pub kernel: Option<KernelMap>,
+    pub intercept: bool,
+}
+
+impl FeatureMap {
+    pub fn width(&self) -> usize {
+        self.kernel
+            .as_ref()
+            .map_or(self.encoder.width(), |kernel| kernel.projection.nrows())
+            + usize::from(self.intercept)
+    }
+
+    pub fn constant(&self) -> Option<f64> {
+        self.intercept.then_some(CONSTANT)
+    }
+
+    pub fn apply(
+        &self,
+        engine: &Engine,
+        table: &Tasks,
+        rows: &[usize],
+        warnings: &mut Vec<String>,
+    ) -> Result<Array2<f64>> {
+        let spare = usize::from(self.intercept);
+        let numbers = rows.len() as f64 * self.width() as f64;
+        Engine::Cpu64.admit(
+            || {
+                format!(
+                    "a table of {} rows and {} encoded features",
+                    rows.len(),
+                    self.width()
+                )
+            },
+            numbers,
+            numbers,
+        )?;
+        let mut features = match &self.kernel {
+            None => self.encoder.encode(table, rows, spare, warnings)?,
+            Some(kernel) => on_engine!(engine, |backend| kernel.apply(
+                &backend,
+                self.encoder.encode(table, rows, 0, warnings)?.view(),
+                spare
+            ))?,
+        };
+        if self.intercept {
+            features.column_mut(self.width() - 1).fill(CONSTANT);
+        }
+        Ok(features)
+    }
+}

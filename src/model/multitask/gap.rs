@@ -1,0 +1,65 @@
+//! A lower bound on the optimum of `l21` and `trace`, from Fenchel duality.
+//!
+//! Any slopes `theta` whose gradient `X' C theta` has a dual norm of at most lambda, and that sum to
+//! zero if there is a free intercept, give the bound `-sum C conjugate(theta)`.
+
+use super::scales::{column_norms, operator_norms};
+use super::{Regularizer, Sample, Weights};
+use crate::data::Loss;
+use crate::error::Result;
+
+/// `slopes` are the loss's, at the predictions unless given.
+pub(super) fn lower_bound(
+    sample: &Sample,
+    model: Regularizer,
+    lambda: f64,
+    weights: &Weights,
+    slopes: Option<Vec<f64>>,
+) -> Result<f64> {
+    let at_predictions = || {
+        sample
+            .predictions(weights)
+            .into_iter()
+            .zip(&sample.targets)
+            .map(|(prediction, &target)| sample.loss.value_and_slope(target, prediction).1)
+            .collect()
+    };
+    let mut slopes: Vec<f64> = slopes.unwrap_or_else(at_predictions);
+    if sample.constant.is_some() {
+        let side = |sign: f64| {
+            slopes
+                .iter()
+                .zip(&sample.weights)
+                .map(|(slope, weight)| weight * (sign * slope).max(0.0))
+                .sum::<f64>()
+        };
+        let (up, down) = (side(1.0), side(-1.0));
+        // Shrinking the heavier side keeps every slope within its loss's range.
+        slopes.iter_mut().for_each(|slope| {
+            *slope *= up.min(down) / if *slope > 0.0 { up } else { down }.max(f64::MIN_POSITIVE)
+        });
+    }
+    let gradient = sample.gradient(&slopes);
+    let norms = if model == Regularizer::L21 {
+        column_norms(&gradient)
+    } else {
+        operator_norms(&gradient, gradient.shape(), 1)?
+    };
+    let shrink = (lambda / norms.into_iter().fold(0.0, f64::max)).min(1.0);
+    let minus_conjugate = |(slope, &y): (f64, &f64)| {
+        let doubt = (-y * shrink * slope).clamp(0.0, 1.0);
+        let entropy = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
+        match sample.loss {
+            Loss::Squared => -shrink * slope * (y + shrink * slope / 4.0),
+            Loss::Logistic => entropy(doubt) + entropy(1.0 - doubt),
+            Loss::Hinge => doubt,
+        }
+    };
+    Ok(slopes
+        .into_iter()
+        .zip(&sample.targets)
+        .map(minus_conjugate)
+        .zip(&sample.weights)
+        .map(|(term, weight)| weight * term)
+        .sum())
+}

@@ -1,0 +1,176 @@
+//! A kernel as explicit features.
+//!
+//! With landmarks `Z` and `k(Z, Z) = V' diag(e) V`, the features `diag(e)^(-1/2) V k(Z, x)` have the
+//! kernel as their inner product on the landmarks. When every training row is a landmark, a linear
+//! model on them is exactly the kernel model, for every loss and every quadratic penalty on tasks.
+//! With more rows than landmarks it is Nystrom's approximation.
+
+use ndarray::{Array2, ArrayView2, Axis, concatenate};
+use rand::seq::SliceRandom;
+
+use super::{Kernel, Recipe};
+use crate::backend::{Backend, Effort, Eigen, Entrywise, Matrices, Product};
+use crate::data::{epsilon, generator};
+use crate::error::Result;
+
+/// The rows whose distances give the median.
+const MEDIAN_ROWS: usize = 400;
+/// The rows that are mapped at a time.
+const BAND: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub(crate) struct KernelMap {
+    /// The Gaussian's bandwidth, or else the polynomial's degree.
+    pub bandwidth: Option<f64>,
+    pub degree: u32,
+    pub landmarks: Array2<f64>,
+    /// A row for each feature, and a column for each landmark.
+    pub projection: Array2<f64>,
+}
+
+fn median_distance(rows: ArrayView2<f64>) -> f64 {
+    let some = rows.slice_axis(Axis(0), (..rows.nrows().min(MEDIAN_ROWS)).into());
+    let distance = |(a, b): (usize, usize)| {
+        some.row(a)
+            .iter()
+            .zip(some.row(b))
+            .map(|(a, b)| (a - b).powi(2))
+            .sum::<f64>()
+            .sqrt()
+    };
+    let mut distances: Vec<f64> = (0..some.nrows())
+        .flat_map(|a| (0..a).map(move |b| (a, b)))
+        .map(distance)
+        .collect();
+    distances.sort_by(f64::total_cmp);
+    distances.get(distances.len() / 2).copied().unwrap_or(1.0)
+}
+
+impl KernelMap {
+    /// Returns the map, and whether the rows were too many for it to be exact.
+    pub fn fit<B: Backend>(
+        backend: &B,
+        rows: ArrayView2<f64>,
+        recipe: &Recipe,
+        most: usize,
+    ) -> Result<(Self, bool)> {
+        let mut distinct: Vec<usize> = (0..rows.nrows()).collect();
+        distinct.sort_by(|&a, &b| {
+            rows.row(a)
+                .iter()
+                .partial_cmp(rows.row(b))
+                .unwrap_or(std::cmp::Ordering::Equal)
+        });
+        distinct.dedup_by(|a, b| rows.row(*a) == rows.row(*b));
+        distinct.shuffle(&mut generator(0, 0));
+        let landmarks = rows.select(Axis(0), &distinct[..distinct.len().min(most)]);
+        let count = landmarks.nrows();
+        let bandwidth = (recipe.params.kernel == Some(Kernel::Gaussian)).then(|| {
+            recipe
+                .bandwidth
+                .resolve(1.0, median_distance(landmarks.view()))
+        });
+        let mut map = Self {
+            bandwidth,
+            degree: recipe.params.degree.unwrap_or(2),
+            landmarks,
+            projection: Array2::zeros((0, count)),
+        };
+
+        let mut eigen = Eigen::new(backend, &[(1, count)]);
+        let square = Matrices::one(count, count);
+        backend.restride(
+            square,
+            &map.against_landmarks(backend, map.landmarks.view()),
+            eigen.groups[0].matrices(),
+            &mut eigen.matrices,
+        );
+        backend.decompose(&mut eigen, Effort::Exact);
+        let values = crate::backend::roots(backend.read_wide(&eigen.values)?)?;
+        let rank = values
+            .partition_point(|&root| root > (10.0 * epsilon::<B::Real>()).sqrt() * values[0])
+            .max(1);
+        let basis = backend.read_wide(&eigen.basis)?;
+        map.projection = Array2::from_shape_fn((rank, count), |(feature, landmark)| {
+            basis[feature * count + landmark] / values[feature]
+        });
+        Ok((map, distinct.len() > most))
+    }
+
+    /// Two more columns make the kernel's argument one matrix product.
+    fn widened(&self, rows: ArrayView2<f64>, own_column: usize) -> Vec<f64> {
+        let scaled = &rows / self.bandwidth.unwrap_or(1.0);
+        let mut extra = Array2::ones((rows.nrows(), 2));
+        match self.bandwidth {
+            Some(_) => extra
+                .column_mut(own_column)
+                .assign(&scaled.map_axis(Axis(1), |row| -0.5 * row.dot(&row))),
+            None => extra.column_mut(0).fill(0.0),
+        }
+        concatenate(Axis(1), &[scaled.view(), extra.view()])
+            .expect("the rows agree")
+            .iter()
+            .copied()
+            .collect()
+    }
+
+    fn against_landmarks<B: Backend>(&self, backend: &B, rows: ArrayView2<f64>) -> B::Array {
+        let (count, width) = (self.landmarks.nrows(), rows.ncols() + 2);
+        let (left, right) = (
+            backend.upload_wide(self.widened(rows, 0)),
+            backend.upload_wide(self.widened(self.landmarks.view(), 1)),
+        );
+        let mut values = backend.zeros(rows.nrows() * count);
+        backend.product(
+            &Product::packed(
+                Matrices::one(rows.nrows(), width),
+                Matrices::one(count, width).transposed(),
+            ),
+            &left,
+            &right,
+            &mut values,
+        );
+        backend.entrywise(
+            if self.bandwidth.is_some() {
+                Entrywise::Exp
+            } else {
+                Entrywise::Power(self.degree)
+            },
+            &mut values,
+            &[],
+            None,
+        );
+        values
+    }
+
+    /// The features of each row, with `spare` more columns of zeros.
+    pub fn apply<B: Backend>(
+        &self,
+        backend: &B,
+        rows: ArrayView2<f64>,
+        spare: usize,
+    ) -> Result<Array2<f64>> {
+        let ((rank, count), mut features) = (self.projection.dim(), Vec::new());
+        let projection = backend.upload_wide(self.projection.iter().copied().collect());
+        for band in rows.axis_chunks_iter(Axis(0), BAND) {
+            let mut out = backend.zeros(band.nrows() * (rank + spare));
+            let target = Matrices::one(band.nrows(), rank + spare).columns(0..rank);
+            let product = Product::new(
+                Matrices::one(band.nrows(), count),
+                Matrices::one(rank, count).transposed(),
+                target,
+            );
+            backend.product(
+                &product,
+                &self.against_landmarks(backend, band),
+                &projection,
+                &mut out,
+            );
+            features.extend(backend.read_wide(&out)?);
+        }
+        Ok(
+            Array2::from_shape_vec((rows.nrows(), rank + spare), features)
+                .expect("the shape is the array's"),
+        )
+    }
+}
