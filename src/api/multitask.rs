@@ -7,10 +7,13 @@ use ndarray::Array2;
 
 use super::control::{Control, control_setters, setters};
 use super::{Model, Report};
-use crate::backend::Precision;
+use crate::backend::{Engine, Precision};
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
-use crate::model::multitask::{self, Kernel, MultiTaskParams, Prepared, Regularizer, Setting};
+use crate::model::Amount;
+use crate::model::multitask::{
+    self, Kernel, MultiTaskParams, Prepared, Regularizer, Setting, Weights,
+};
 use crate::select::Job;
 use crate::select::multitask::choose;
 use crate::solver::Limits;
@@ -120,75 +123,93 @@ impl MultiTask {
     /// If a setting is out of range, a value is not finite, there is no target, the job is too large
     /// for the machine, or a GPU that was asked for fails.
     pub fn fit(&self, table: &Tasks) -> Result<Model> {
+        Ok(self.fit_each(table, &[self.params.lambda])?.remove(0))
+    }
+
+    /// One model for each lambda, each started from the last, so descending lambdas are quickest.
+    /// Other settings that are left out are validated at the first.
+    ///
+    /// # Errors
+    /// As for [`MultiTask::fit`], and if there is no lambda.
+    pub fn fit_path(&self, table: &Tasks, lambdas: &[f64]) -> Result<Vec<Model>> {
+        if lambdas.is_empty() {
+            return Err(Error::argument("path", "empty", "one lambda or more"));
+        }
+        self.fit_each(
+            table,
+            &lambdas.iter().copied().map(Some).collect::<Vec<_>>(),
+        )
+    }
+
+    fn fit_each(&self, table: &Tasks, lambdas: &[Option<f64>]) -> Result<Vec<Model>> {
         let (started, job) = (Instant::now(), self.control.job(Precision::F64)?);
+        let given = |lambda| MultiTaskParams {
+            lambda,
+            ..self.params.clone()
+        };
         table.check()?;
-        self.params.check(table)?;
+        lambdas
+            .iter()
+            .try_for_each(|&lambda| given(lambda).check(table))?;
         if table.targets.is_empty() || table.rows() == 0 {
             return Err(Error::data("a fit needs a target and at least one row"));
         }
-        let (recipe, evidence) = choose(&job, table, &self.params)?;
-
+        let (recipe, evidence) = choose(&job, table, &given(lambdas[0]))?;
         let (setting, rows) = (
             Setting::new(table, &recipe)?,
             (0..table.rows()).collect::<Vec<_>>(),
         );
-        let ((prepared, run, finished), engine) = job.placer.run(setting.work(), |engine| {
-            let prepared = setting.prepare(engine, &rows, &recipe, LANDMARKS)?;
-            let start = self
-                .start
-                .as_deref()
-                .filter(|start| start.dim() == (prepared.sample.tasks(), prepared.sample.width()));
-            let mut path = multitask::open(engine, &prepared.sample, &recipe, start)?;
-            let (run, finished) = (
-                path.solve(&recipe, &self.limits(&job, recipe.params.model))?,
-                path.finish(&recipe)?,
-            );
-            let params = path.params(&recipe);
-            drop(path);
-            Ok((prepared, run, (finished, params)))
-        })?;
-        let (
-            Prepared {
+        let limits = self.limits(&job, recipe.params.model);
+
+        let walk = |engine: &Engine| {
+            let Prepared {
                 features,
                 sample,
                 warnings,
-            },
-            (finished, mut params),
-        ) = (prepared, finished);
-        params.bandwidth = features.kernel.as_ref().and_then(|kernel| kernel.bandwidth);
-        if !finished
-            .weights
-            .own
-            .iter()
-            .chain(&finished.weights.shared)
-            .all(|weight| weight.is_finite())
-        {
-            return Err(Error::Numerical(
-                "the weights overflowed; check the features' scale".into(),
-            ));
-        }
-
-        let mut report = Report::new(&job, &engine, run, params, started);
-        (report.objective, report.duality_gap, report.ranks) = (
-            finished.objective,
-            finished.duality_gap,
-            setting.roster.in_column_order(finished.ranks),
-        );
-        (report.validation, report.baselines, report.expected_error) = (
-            evidence.candidates,
-            evidence.baselines,
-            evidence.expected_error,
-        );
-        report.warnings.extend(warnings);
-        Ok(Model {
-            features,
-            roster: setting.roster,
-            weights: finished.weights,
-            fitted: sample.tasks(),
-            rows: sample.counts,
-            atoms: finished.atoms,
-            tucker: finished.tucker,
-            report,
-        })
+            } = setting.prepare(engine, &rows, &recipe, LANDMARKS)?;
+            let start = self
+                .start
+                .as_deref()
+                .filter(|start| start.dim() == (sample.tasks(), sample.width()));
+            let mut path = multitask::open(engine, &sample, &recipe, start)?;
+            let fit = |lambda: &Option<f64>| {
+                let recipe = recipe
+                    .with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
+                let (run, finished) = (path.solve(&recipe, &limits)?, path.finish(&recipe)?);
+                let Weights { own, shared } = &finished.weights;
+                if !own.iter().chain(shared).all(|weight| weight.is_finite()) {
+                    return Err(Error::Numerical(
+                        "the weights overflowed; check the features' scale".into(),
+                    ));
+                }
+                let bandwidth = features.kernel.as_ref().and_then(|kernel| kernel.bandwidth);
+                let params = MultiTaskParams {
+                    bandwidth,
+                    ..path.params(&recipe)
+                };
+                let mut report = Report {
+                    objective: finished.objective,
+                    duality_gap: finished.duality_gap,
+                    ranks: setting.roster.in_column_order(finished.ranks),
+                    validation: evidence.candidates.clone(),
+                    baselines: evidence.baselines.clone(),
+                    expected_error: evidence.expected_error,
+                    ..Report::new(&job, engine, run, params, started)
+                };
+                report.warnings.extend_from_slice(&warnings);
+                Ok(Model {
+                    features: features.clone(),
+                    roster: setting.roster.clone(),
+                    weights: finished.weights,
+                    fitted: sample.tasks(),
+                    rows: sample.counts.clone(),
+                    atoms: finished.atoms,
+                    tucker: finished.tucker,
+                    report,
+                })
+            };
+            lambdas.iter().map(fit).collect()
+        };
+        Ok(job.placer.run(setting.work(), walk)?.0)
     }
 }

@@ -192,7 +192,7 @@ impl Standardiser {
     /// Each cell's mean residual, NaN where it has none; and the counts, if any cell repeats.
     pub fn dense<T: Real>(&self, seen: &Observations) -> (Vec<T>, Option<Vec<T>>) {
         let indexer = Indexer::new(&self.shape);
-        let mut means: Vec<T> = bytemuck::zeroed_vec(seen.cell_count());
+        let mut means: Vec<T> = super::zeroed(seen.cell_count());
         if seen.has_repeats() {
             let mut counts = means.clone();
             seen.visit(0..means.len(), |cell, value| {
@@ -237,8 +237,9 @@ impl Standardiser {
             .for_each(|(piece, values)| {
                 let start = piece * PIECE;
                 if affine {
-                    values.iter_mut().for_each(|value| {
-                        *value = T::of((value.wide() * self.spread + self.mean).clamp(low, high))
+                    let (spread, mean) = (self.spread, self.mean);
+                    values.iter_mut().for_each(move |value| {
+                        *value = T::of((value.wide() * spread + mean).max(low).min(high))
                     });
                 } else {
                     values.iter_mut().zip(start..).for_each(|(value, cell)| {

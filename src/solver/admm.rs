@@ -252,7 +252,7 @@ impl<B: Backend> Admm<B> {
         self.set_gains(backend, values);
         let relax = Entrywise::Relax {
             relax: if self.schedule == Schedule::Adaptive {
-                RELAXATION
+                crate::tune("R", RELAXATION)
             } else {
                 1.0
             },

@@ -1,10 +1,25 @@
-//! The data step of completion and every block's reflection, while the entries are in cache.
+//! The data step of completion and every block's reflection, in one pass over all the arrays.
 
 use rayon::prelude::*;
 
-use super::entrywise::{RUN, apply};
-use super::{CpuReal, GRAIN, add_pairs};
-use crate::backend::{Consensus, Entrywise};
+use super::entrywise::{LANES, fit_cell, halve};
+use super::{CpuReal, GRAIN, add_pairs, vectorised};
+use crate::backend::{CellPull, Consensus};
+
+/// One thread's part of each array.
+struct Piece<'a, T> {
+    estimate: &'a mut [T],
+    states: Vec<&'a mut [T]>,
+    means: &'a [T],
+    counts: Option<&'a [T]>,
+}
+
+struct Rule<T> {
+    /// Each block's share of the total step.
+    shares: Vec<T>,
+    rescale: T,
+    pull: CellPull,
+}
 
 pub(super) fn run<T: CpuReal>(consensus: Consensus<Vec<T>>) -> [f64; 2] {
     let Consensus {
@@ -17,58 +32,87 @@ pub(super) fn run<T: CpuReal>(consensus: Consensus<Vec<T>>) -> [f64; 2] {
         pull,
     } = consensus;
     let total_step: f64 = steps.iter().sum();
-    let mut pieces: Vec<(&mut [T], Vec<&mut [T]>)> = estimate
-        .chunks_mut(GRAIN)
-        .map(|piece| (piece, Vec::new()))
-        .collect();
+    let rule = Rule {
+        shares: steps.iter().map(|step| T::of(step / total_step)).collect(),
+        rescale: T::of(rescale),
+        pull,
+    };
+    let piece = |(at, estimate)| Piece {
+        estimate,
+        states: Vec::new(),
+        means: &means[at * GRAIN..],
+        counts: counts.map(|counts| &counts[at * GRAIN..]),
+    };
+    let mut pieces: Vec<Piece<T>> = estimate.chunks_mut(GRAIN).enumerate().map(piece).collect();
     for state in states {
         pieces
             .iter_mut()
             .zip(state.chunks_mut(GRAIN))
-            .for_each(|(piece, part)| piece.1.push(part));
+            .for_each(|(piece, part)| piece.states.push(part));
     }
-    let update = |(at, (estimate, mut states)): (usize, (&mut [T], Vec<&mut [T]>))| {
-        let mut buffer = [T::of(0.0); RUN];
-        let mut sums = [0.0; 2];
-        for (run, previous) in estimate.chunks_mut(RUN).enumerate() {
-            let (local, start) = (run * RUN, at * GRAIN + run * RUN);
-            let next = &mut buffer[..previous.len()];
-            for (group, (states, steps)) in states.chunks(3).zip(steps.chunks(3)).enumerate() {
-                let mut factors = [group.min(1) as f64, 0.0, 0.0, 0.0];
-                let mut inputs: [&[T]; 3] = [&[]; 3];
-                for (which, (state, step)) in states.iter().zip(steps).enumerate() {
-                    (inputs[which], factors[which + 1]) = (&state[local..], step / total_step);
-                }
-                apply(Entrywise::Combine(factors), next, &inputs[..states.len()]);
-            }
-            match counts {
-                Some(counts) => apply(
-                    Entrywise::FitCells(pull),
-                    next,
-                    &[&means[start..], &counts[start..]],
-                ),
-                None => apply(Entrywise::FitCells(pull), next, &[&means[start..]]),
-            };
-            for (state, &step) in states.iter_mut().zip(steps) {
-                let state = &mut state[local..][..next.len()];
-                sums = add_pairs([
-                    sums,
-                    apply(
-                        Entrywise::Reflect { rescale, step },
-                        state,
-                        &[next, previous],
-                    ),
-                ]);
-            }
-            previous.copy_from_slice(next);
-        }
-        sums
+    let update = |mut piece: Piece<T>| {
+        let (len, whole) = (piece.estimate.len(), piece.estimate.len() / LANES * LANES);
+        vectorised(
+            #[inline(always)]
+            || {
+                add_pairs([
+                    piece.update::<LANES>(&rule, 0..whole),
+                    piece.update::<1>(&rule, whole..len),
+                ])
+            },
+        )
     };
-    add_pairs(
-        pieces
-            .into_par_iter()
-            .enumerate()
-            .map(update)
-            .collect::<Vec<_>>(),
-    )
+    add_pairs(pieces.into_par_iter().map(update).collect::<Vec<_>>()).map(|sum| sum * total_step)
+}
+
+#[inline(always)]
+fn lanes<T: Copy, const N: usize>(array: &[T], at: usize) -> [T; N] {
+    *array[at..]
+        .first_chunk()
+        .expect("the range is whole chunks")
+}
+
+impl<T: CpuReal> Piece<'_, T> {
+    #[inline(always)]
+    fn update<const N: usize>(
+        &mut self,
+        rule: &Rule<T>,
+        range: std::ops::Range<usize>,
+    ) -> [f64; 2] {
+        let (zeros, rescale, pull) = ([T::of(0.0); N], rule.rescale, rule.pull);
+        let (mut movement, mut multiplier) = (zeros, zeros);
+        for at in range.step_by(N) {
+            let mut next = zeros;
+            for (state, &share) in self.states.iter().zip(&rule.shares) {
+                let z = lanes::<T, N>(state, at);
+                (0..N).for_each(|lane| next[lane] += share * z[lane]);
+            }
+            let (means, previous) = (
+                lanes::<T, N>(self.means, at),
+                lanes::<T, N>(self.estimate, at),
+            );
+            let counts = self
+                .counts
+                .map_or([T::of(1.0); N], |counts| lanes(counts, at));
+            for lane in 0..N {
+                next[lane] = fit_cell(pull, next[lane], means[lane], counts[lane]);
+                movement[lane] += (next[lane] - previous[lane]) * (next[lane] - previous[lane]);
+            }
+            self.estimate[at..][..N].copy_from_slice(&next);
+            for (state, &share) in self.states.iter_mut().zip(&rule.shares) {
+                let mut z = lanes::<T, N>(state, at);
+                for lane in 0..N {
+                    let gap = z[lane] - next[lane];
+                    multiplier[lane] += share * gap * gap;
+                    z[lane] = next[lane] - rescale * gap;
+                }
+                state[at..][..N].copy_from_slice(&z);
+            }
+        }
+        // Without the fences the compiler interleaves the two sums, and the loop with them.
+        [
+            halve(std::hint::black_box(movement)).wide(),
+            halve(std::hint::black_box(multiplier)).wide(),
+        ]
+    }
 }

@@ -6,9 +6,9 @@ use super::{CpuReal, GRAIN, add_pairs, vectorised};
 use crate::backend::{CellPull, Entrywise};
 
 /// Entries of one run: a few of them fit the first-level cache, and sums stay short.
-pub(super) const RUN: usize = 2048;
+const RUN: usize = 2048;
 /// Separate running sums, so that additions need not keep their order.
-const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 
 pub(super) fn run<T: CpuReal>(op: Entrywise, own: &mut [T], inputs: &[&Vec<T>]) -> [f64; 2] {
     let piece = |(at, own): (usize, &mut [T])| {
@@ -96,7 +96,7 @@ pub(super) fn apply<T: CpuReal>(op: Entrywise, own: &mut [T], inputs: &[&[T]]) -
 }
 
 #[inline(always)]
-fn fit_cell<T: CpuReal>(pull: CellPull, z: T, mean: T, count: T) -> T {
+pub(super) fn fit_cell<T: CpuReal>(pull: CellPull, z: T, mean: T, count: T) -> T {
     let limit = T::of(pull.limit);
     let shift = count / (count + T::of(pull.step)) * (mean - z);
     let shift = if shift > limit { limit } else { shift };

@@ -11,6 +11,7 @@ mod ragged;
 mod rows;
 mod scale;
 mod shrink;
+mod skinny;
 mod svd;
 mod unfold;
 
@@ -23,7 +24,7 @@ use super::{
 use crate::data::Real;
 use crate::error::Result;
 
-pub(crate) trait CpuReal: Real + faer::traits::RealField {}
+pub(crate) trait CpuReal: Real + faer::traits::RealField + skinny::Lanes {}
 impl CpuReal for f32 {}
 impl CpuReal for f64 {}
 
@@ -67,7 +68,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
     }
 
     fn zeros(&self, len: usize) -> Vec<T> {
-        bytemuck::zeroed_vec(len)
+        crate::data::zeroed(len)
     }
 
     fn upload(&self, values: Vec<T>) -> Vec<T> {

@@ -1,21 +1,26 @@
 //! Batched matrix products, cut along whichever axis is long.
 
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::reborrow::ReborrowMut;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
 use super::CpuReal;
+use super::skinny::{Ahead, Outer, add_gram};
 use crate::backend::{Matrices, Product};
 
 /// Multiplications that are worth handing to another thread.
 const WORK_GRAIN: usize = 1 << 21;
+/// The least entries of an operand in one share of a long sum, so that fetching ahead pays.
+const SHARE: usize = 1 << 18;
 /// The most partial sums of one deep product.
 const MOST_PARTIALS: usize = 32;
 /// The most terms in one running sum.
 const DEPTH_RUN: usize = 4096;
 /// The side of a tile of a large product.
 const TILE: usize = 512;
+/// The longest side for which the skinny kernels beat faer's.
+const SKINNY: usize = 320;
 
 /// Matrix `index` of a batch.
 pub(super) fn view<'a, T>(matrices: &Matrices, index: usize, data: &'a [T]) -> MatRef<'a, T> {
@@ -38,7 +43,7 @@ pub(super) fn view_mut<T>(
 }
 
 /// `out (+)= factor a b` on this thread. A symmetric product fills the lower triangle only.
-pub(super) fn multiply<T: CpuReal>(
+fn multiply<T: CpuReal>(
     out: MatMut<T>,
     accum: Accum,
     a: MatRef<T>,
@@ -46,7 +51,29 @@ pub(super) fn multiply<T: CpuReal>(
     factor: f64,
     symmetric: bool,
 ) {
-    let full = BlockStructure::Rectangular;
+    let (full, sides) = (
+        BlockStructure::Rectangular,
+        [a.nrows(), b.ncols(), a.ncols()],
+    );
+    let copies_little =
+        (a.col_stride() == 1 || sides[1] >= 32) && (b.col_stride() == 1 || sides[0] >= 64);
+    if out.col_stride() == 1
+        && copies_little
+        && sides[0] > 1
+        && sides[1] >= 16
+        && sides[2] > 1
+        && sides.iter().any(|&side| side <= SKINNY)
+    {
+        return Outer {
+            out,
+            a,
+            b,
+            factor,
+            adds: accum == Accum::Add,
+            lower: symmetric,
+        }
+        .run(Ahead::default());
+    }
     if symmetric {
         triangular::matmul(
             out,
@@ -162,7 +189,7 @@ fn tiled<T: CpuReal>(product: &Product, out: MatMut<T>, accum: Accum, a: MatRef<
     }
 }
 
-/// A small output with a long sum: each thread takes a share of the sum.
+/// A small output with a long sum: each thread takes a share of the sum, and holds it by rows.
 fn summed<T: CpuReal>(product: &Product, a: &[T], b: &[T], mut out: MatMut<T>, accum: Accum) {
     let [count, rows, cols, depth] = product.extents();
     let runs_each = depth.div_ceil(DEPTH_RUN);
@@ -170,18 +197,37 @@ fn summed<T: CpuReal>(product: &Product, a: &[T], b: &[T], mut out: MatMut<T>, a
     let work = count * rows * cols.max(16) * depth;
     let shares = (work / WORK_GRAIN)
         .min(count * depth / (16 * rows.max(cols)))
+        .min(
+            (count * depth * rows.max(cols) / SHARE)
+                .next_power_of_two()
+                .max(2),
+        )
         .clamp(1, MOST_PARTIALS)
         .min(runs);
+    let is_gram = product.symmetric
+        && std::ptr::eq(
+            view(&product.a, 0, a).as_ptr(),
+            view(&product.b, 0, b).as_ptr(),
+        );
     let partial = |share: usize| {
-        let mut sum = Mat::<T>::zeros(rows, cols);
-        for run in share * runs / shares..(share + 1) * runs / shares {
+        let mut sum = Mat::<T>::zeros(cols, rows);
+        let operands = (share * runs / shares..(share + 1) * runs / shares).map(|run| {
             let (index, start) = (run / runs_each, run % runs_each * DEPTH_RUN);
             let len = DEPTH_RUN.min(depth - start);
-            let (a, b) = (
+            (
                 view(&product.a, index, a).subcols(start, len),
                 view(&product.b, index, b).subrows(start, len),
+            )
+        });
+        if is_gram && product.a.strides[2] == 1 && depth >= 8 && rows <= SKINNY {
+            add_gram(
+                sum.as_mut().transpose_mut(),
+                &operands.map(|(a, _)| a).collect::<Vec<_>>(),
+                product.factor,
             );
-            tiled(product, sum.as_mut(), Accum::Add, a, b);
+        } else {
+            operands
+                .for_each(|(a, b)| tiled(product, sum.as_mut().transpose_mut(), Accum::Add, a, b));
         }
         sum
     };
@@ -191,7 +237,7 @@ fn summed<T: CpuReal>(product: &Product, a: &[T], b: &[T], mut out: MatMut<T>, a
         .reduce(|total, partial| total + partial)
         .expect("there is a share");
     match accum {
-        Accum::Replace => out.copy_from(total.rb()),
-        Accum::Add => out += total.rb(),
+        Accum::Replace => out.copy_from(total.transpose()),
+        Accum::Add => out += total.transpose(),
     }
 }

@@ -31,30 +31,28 @@ fn split<T: CpuReal>(view: ModeView, source: &[T], mut out: ArrayViewMut3<T>, or
         };
     }
     let start = (origin[1] * view.size + origin[0]) * after;
-    if after == 1 && befores < sizes {
+    if let Some(out) = out.as_slice_mut().filter(|_| after == 1 && befores < sizes) {
         // Keep the long side innermost.
-        for (before, mut lane) in out
-            .index_axis_mut(Axis(2), 0)
-            .columns_mut()
-            .into_iter()
-            .enumerate()
-        {
-            lane.assign(&ndarray::aview1(
-                &source[start + before * view.size..][..sizes],
-            ));
+        for before in 0..befores {
+            for (row, &entry) in out
+                .chunks_exact_mut(befores)
+                .zip(&source[start + before * view.size..])
+            {
+                row[before] = entry;
+            }
         }
         return;
     }
     for (index, mut rows) in out.outer_iter_mut().enumerate() {
         let rows = rows.as_slice_mut().expect("only the outer axes are split");
-        let runs = source[start + index * after..].chunks(view.size * after);
+        let source = &source[start + index * after..];
         if after == 1 {
             rows.iter_mut()
-                .zip(runs)
-                .for_each(|(entry, run)| *entry = run[0]);
+                .enumerate()
+                .for_each(|(before, entry)| *entry = source[before * view.size]);
         } else {
             rows.chunks_mut(after)
-                .zip(runs)
+                .zip(source.chunks(view.size * after))
                 .for_each(|(row, run)| row.copy_from_slice(&run[..after]));
         }
     }

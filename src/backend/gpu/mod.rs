@@ -18,6 +18,8 @@ mod scale;
 mod shrink;
 mod slabs;
 mod svd;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod unfold;
 

@@ -85,7 +85,10 @@ pub(super) fn read(gpu: &Gpu, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
     gpu.check()?;
     let context = &gpu.link.context;
     let piece = PIECE.min(context.slab_len);
-    let mut results: Vec<Vec<f32>> = arrays.iter().map(|array| vec![0.0; array.len]).collect();
+    let mut results: Vec<Vec<f32>> = arrays
+        .iter()
+        .map(|array| crate::data::zeroed(array.len))
+        .collect();
     // Spans are packed into loads that each fit the staging buffer.
     let (mut loads, mut filled) = (vec![Vec::new()], 0);
     for (array, result) in arrays.iter().zip(&mut results) {

@@ -1,9 +1,10 @@
 //! `modefold fit`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use modefold::{Kernel, Loss, MultiTask, MultiTaskParams, Regularizer, Tasks};
+use modefold::{Kernel, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks};
+use serde_json::{Value, json};
 
 use crate::common::{Common, Solver, Usage, check_outputs, configure, draw, parse_fraction};
 use crate::examples::{Columns, Missing, Named};
@@ -46,6 +47,9 @@ pub struct Arguments {
     /// Keep this share of the rows out of fitting and validation, and score on them
     #[arg(long, value_name = "FRACTION", value_parser = parse_fraction)]
     holdout: Option<f64>,
+    /// Fit each of these lambdas, starting from the last, and write MODEL.1, MODEL.2 and so on
+    #[arg(long, value_name = "LAMBDAS", value_delimiter = ',', conflicts_with_all = ["lambda", "report"])]
+    path: Vec<f64>,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -251,31 +255,67 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let held_out = (!held_out.is_empty())
         .then(|| columns.examples(&table, &features, &held_out, params.loss))
         .transpose()?;
-    let mut warnings: Vec<String> = features.warning(&table).into_iter().collect();
+    let warnings: Vec<String> = features.warning(&table).into_iter().collect();
     drop((table, features));
 
-    let model = {
+    let models = {
         let progress = Progress::start(common, arguments.solver.tol)?;
-        configure!(
+        let builder = configure!(
             MultiTask::new().params(params),
             common,
             arguments.solver,
             progress
-        )
-        .fit(&examples)?
+        );
+        match &arguments.path[..] {
+            [] => vec![builder.fit(&examples)?],
+            lambdas => builder.fit_path(&examples, lambdas)?,
+        }
     };
-    let mut report = serde_json::to_value(model.report())?;
-    if let Some(held_out) = held_out {
-        let predictions = model.predict(&held_out)?;
-        report["score"] = serde_json::to_value(predictions.score())?;
-        warnings.extend_from_slice(predictions.warnings());
+    let deliver = |model: &Model, path: &Path| -> Result<Value> {
+        let (mut report, mut warnings) = (
+            serde_json::to_value(model.report())?,
+            [&model.report().warnings[..], &warnings].concat(),
+        );
+        if let Some(held_out) = &held_out {
+            let predictions = model.predict(held_out)?;
+            report["score"] = serde_json::to_value(predictions.score())?;
+            warnings.extend_from_slice(predictions.warnings());
+        }
+        report["warnings"] = warnings.into();
+        model
+            .save(path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(report)
+    };
+    if arguments.path.is_empty() {
+        let report = deliver(&models[0], &arguments.output)?;
+        if let Some(path) = &arguments.solver.report {
+            show::write_page(&models[0], &report, path)?;
+        }
+        return common.print(&report, &summary::text(&report));
     }
-    report["warnings"] = [&model.report().warnings[..], &warnings].concat().into();
-    model
-        .save(&arguments.output)
-        .with_context(|| format!("cannot write {}", arguments.output.display()))?;
-    if let Some(path) = &arguments.solver.report {
-        show::write_page(&model, &report, path)?;
-    }
-    common.print(&report, &summary::text(&report))
+    let numbered = |(model, number): (&Model, usize)| {
+        deliver(
+            model,
+            &arguments.output.with_added_extension(number.to_string()),
+        )
+    };
+    let reports = models
+        .iter()
+        .zip(1..)
+        .map(numbered)
+        .collect::<Result<Vec<Value>>>()?;
+    let warnings: Vec<&Value> = reports
+        .iter()
+        .filter_map(|report| report["warnings"].as_array())
+        .flatten()
+        .collect();
+    common.print(
+        &json!({"path": reports, "warnings": warnings}),
+        &reports
+            .iter()
+            .map(summary::text)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }

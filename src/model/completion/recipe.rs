@@ -16,9 +16,6 @@ pub(crate) struct Recipe {
 impl Recipe {
     /// The given settings, with a neutral value for each that is left out.
     pub fn new(params: &CompletionParams, penalty: Penalty) -> Self {
-        let amount = |given: Option<f64>, otherwise| {
-            given.map_or(Amount::Relative(otherwise), Amount::Given)
-        };
         let center = params.center.or(Some(Center::Mean));
         Self {
             params: CompletionParams {

@@ -1,6 +1,8 @@
 //! The Tucker model of a tensor of tasks by features. Romera-Paredes, Aung, Bianchi-Berthouze and
 //! Pontil 2013.
 
+use ndarray::Array2;
+
 use super::least_squares::LeastSquares;
 use super::scales::{Scales, shared_columns};
 use super::splitting::Outputs;
@@ -16,6 +18,7 @@ pub(super) struct Fit<'a, B: Backend> {
     backend: B,
     sample: &'a Sample,
     als: Als<B>,
+    first_factors: Vec<Array2<f64>>,
     /// About the lambda at which one component stops paying for itself.
     top: f64,
 }
@@ -96,6 +99,7 @@ impl<'a, B: Backend> Fit<'a, B> {
             backend,
             sample,
             als,
+            first_factors: factors,
             top: scales.curvature * (strongest / part).powi(2),
         })
     }
@@ -127,6 +131,8 @@ impl<'a, B: Backend> Fit<'a, B> {
 
 impl<B: Backend> Path for Fit<'_, B> {
     fn solve(&mut self, recipe: &Recipe, limits: &Limits) -> Result<Run> {
+        // A component that a stronger lambda has zeroed would never come back.
+        self.als.restart(&self.backend, &self.first_factors);
         self.als.run(
             &self.backend,
             recipe.lambda.resolve(self.lambda_unit(), self.top),

@@ -199,15 +199,24 @@ fn search(judge: &Judge, recipe: &Recipe, given: &MultiTaskParams) -> Result<Tri
                     recipe.params.ranks = Some(judge.setting.roster.in_column_order(ranks))
                 })
             };
-            climb(
-                &rank_ladder(&judge.shape(), judge.setting.targets.len())
+            let climb_within = |shape: &[usize]| {
+                let rungs: Vec<Recipe> = rank_ladder(shape, judge.setting.targets.len())
                     .into_iter()
                     .map(ranked)
-                    .collect::<Vec<_>>(),
-                0,
-                2,
-                attempt,
-            )
+                    .collect();
+                climb(&rungs, 0, 2, attempt)
+            };
+            let mut shape = judge.shape();
+            let even = climb_within(&shape)?;
+            // Even ranks soon give the shortest task mode its full rank, at which its labels share
+            // nothing. So a second ladder holds it at 1.
+            let [_, .., shortest @ (2..), _] = &mut shape[..] else {
+                return Ok(even);
+            };
+            *shortest = 1;
+            Ok(std::cmp::min_by(even, climb_within(&shape)?, |a, b| {
+                a.error.total_cmp(&b.error)
+            }))
         }
         R::Dictionary if given.atoms.is_none() => climb(
             &ATOMS.map(|atoms| recipe.with(|recipe| recipe.params.atoms = Some(atoms))),

@@ -22,6 +22,8 @@ const LANDMARKS: usize = 600;
 /// A path ends once its error has been this much above its best for a few steps.
 const SETBACK: f64 = 0.003;
 const PATIENCE: usize = 3;
+/// An error can dip twice, so a path has a least length, unless it rises to this multiple of its best.
+const LOST: f64 = 1.1;
 
 #[derive(Clone)]
 pub(super) struct Trial {
@@ -155,9 +157,9 @@ impl<'a> Judge<'a> {
             _ if model == Regularizer::Dictionary || recipe.params.lambda.is_some() => {
                 return self.solve(recipe.clone(), &mut paths);
             }
-            Regularizer::Tucker => (0.3, 2.5, [1.0, 6.0]),
+            Regularizer::Tucker => (0.03, 2.5, [0.0, 6.0]),
             _ if model.is_quadratic() => (1.0, 5.0, [3.0, 11.0]),
-            _ => (1.0, 5.0, [1.0, 7.0]),
+            _ => (1.0, 5.0, [2.5, 7.0]),
         };
         let (mut best, mut previous, mut misses) = (None::<Trial>, f64::INFINITY, 0);
         for step in 0..=(decades[1] * density) as usize {
@@ -180,8 +182,14 @@ impl<'a> Judge<'a> {
             } else {
                 0
             };
+            let lost = error > LOST * least.error;
             (best, previous) = (Some(least), error);
-            if (misses >= PATIENCE && decade >= decades[0]) || self.job.watch.stopped() {
+            let patience = if model == Regularizer::Tucker {
+                1
+            } else {
+                PATIENCE
+            };
+            if (misses >= patience && (decade >= decades[0] || lost)) || self.job.watch.stopped() {
                 break;
             }
         }
@@ -190,7 +198,7 @@ impl<'a> Judge<'a> {
 
     fn solve(&self, recipe: Recipe, paths: &mut [Box<dyn Path + '_>]) -> Result<Trial> {
         let (tolerance, max_iterations) = match recipe.params.model {
-            Regularizer::Tucker | Regularizer::Dictionary => (1.5e-2, 25),
+            Regularizer::Tucker | Regularizer::Dictionary => (1.5e-2, 40),
             _ => (3e-3, 200),
         };
         let limits = Limits {

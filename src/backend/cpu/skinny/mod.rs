@@ -1,0 +1,97 @@
+//! Products in which one side is a mode's size and the other is as long as the tensor.
+//!
+//! These read each entry from memory for only a few dozen multiplications, where faer's kernels,
+//! made for large square products, reach about half the processor's rate. The kernels here fetch the
+//! next tile while they multiply, and waste little on a triangle.
+
+mod ahead;
+mod gram;
+mod outer;
+
+use std::cell::RefCell;
+
+use bytemuck::{Pod, Zeroable};
+use pulp::Simd;
+
+pub(super) use self::ahead::Ahead;
+pub(super) use self::gram::add_gram;
+pub(super) use self::outer::Outer;
+
+/// A float's vector type and arithmetic on any instruction set.
+pub(crate) trait Lanes: Pod {
+    type Pack<S: Simd>: Pod;
+
+    fn spread<S: Simd>(simd: S, value: Self) -> Self::Pack<S>;
+    fn fused<S: Simd>(
+        simd: S,
+        a: Self::Pack<S>,
+        b: Self::Pack<S>,
+        sum: Self::Pack<S>,
+    ) -> Self::Pack<S>;
+    fn total<S: Simd>(simd: S, pack: Self::Pack<S>) -> Self;
+}
+
+macro_rules! lanes {
+    ($float:ty, $pack:ident, $splat:ident, $mul_add:ident, $reduce:ident) => {
+        impl Lanes for $float {
+            type Pack<S: Simd> = S::$pack;
+
+            #[inline(always)]
+            fn spread<S: Simd>(simd: S, value: Self) -> S::$pack {
+                simd.$splat(value)
+            }
+
+            #[inline(always)]
+            fn fused<S: Simd>(simd: S, a: S::$pack, b: S::$pack, sum: S::$pack) -> S::$pack {
+                simd.$mul_add(a, b, sum)
+            }
+
+            #[inline(always)]
+            fn total<S: Simd>(simd: S, pack: S::$pack) -> Self {
+                simd.$reduce(pack)
+            }
+        }
+    };
+}
+lanes!(f32, f32s, splat_f32s, mul_add_e_f32s, reduce_sum_f32s);
+lanes!(f64, f64s, splat_f64s, mul_add_e_f64s, reduce_sum_f64s);
+
+const fn lane_count<T: Lanes, S: Simd>() -> usize {
+    size_of::<T::Pack<S>>() / size_of::<T>()
+}
+
+/// Copies entries into as many vectors as they need, and zeroes what is left of the last.
+#[inline(always)]
+fn pack<T: Lanes, S: Simd>(entries: &[T], out: &mut [T::Pack<S>]) {
+    let whole = entries.len() / lane_count::<T, S>();
+    let (head, tail) = entries.split_at(whole * lane_count::<T, S>());
+    for (out, entries) in out.iter_mut().zip(head.chunks_exact(lane_count::<T, S>())) {
+        *out = bytemuck::pod_read_unaligned(bytemuck::cast_slice(entries));
+    }
+    if !tail.is_empty() {
+        out[whole] = Zeroable::zeroed();
+        bytemuck::cast_slice_mut::<_, T>(&mut out[whole..])[..tail.len()].copy_from_slice(tail);
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
+
+/// Lends this thread's buffer for packed operands, with room for `bytes`.
+fn with_buffer(bytes: usize, work: impl FnOnce(&mut [CacheLine])) {
+    thread_local!(static BUFFER: RefCell<Vec<CacheLine>> = RefCell::default());
+    BUFFER.with_borrow_mut(|buffer| {
+        buffer.resize(buffer.len().max(bytes.div_ceil(64)), CacheLine::zeroed());
+        work(buffer);
+    });
+}
+
+#[inline(always)]
+fn row<'a, T>(matrix: faer::MatRef<'a, T>, index: usize) -> &'a [T] {
+    matrix
+        .row(index)
+        .try_as_row_major()
+        .expect("rows are contiguous")
+        .as_slice()
+}
