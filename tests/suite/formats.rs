@@ -1,0 +1,69 @@
+//! Files from every release still open. The samples in `fixtures/formats` are never regenerated:
+//! a new version of a format adds its own.
+
+use crate::support::*;
+
+#[test]
+fn version_1_models_predict_as_they_did() {
+    let folder = Folder::new();
+    for (model, table) in [
+        ("mean-trace", "examples"),
+        ("kernel", "examples"),
+        ("tucker", "examples"),
+        ("dictionary", "examples"),
+        ("completion", "cells"),
+    ] {
+        folder.run(&format!("predict $FIXTURES/formats/v1-{model}.safetensors $FIXTURES/formats/{table}.csv -o out.csv"));
+        let last_column = |text: String| {
+            text.lines()
+                .skip(1)
+                .map(|line| line.rsplit(',').next().unwrap().parse().unwrap())
+                .collect::<Vec<f64>>()
+        };
+        let expected = last_column(
+            std::fs::read_to_string(fixture(&format!("formats/v1-{model}.csv"))).unwrap(),
+        );
+        assert_close(
+            distance(&last_column(folder.text("out.csv")), &expected),
+            0.0,
+            1e-9,
+            model,
+        );
+    }
+}
+
+#[test]
+fn a_version_1_compressed_file_decodes_as_it_did() {
+    let decoded = modefold::decompress(&std::fs::read(fixture("formats/v1.mfz")).unwrap()).unwrap();
+    assert_eq!(decoded.element(), modefold::Element::U8);
+    assert_eq!(
+        decoded.into_array(),
+        read_npy::<u8>(fixture("formats/v1.npy")).mapv(f64::from)
+    );
+}
+
+#[test]
+fn cut_changed_foreign_and_later_models_are_refused() {
+    let (bytes, open) = (
+        std::fs::read(fixture("formats/v1-mean-trace.safetensors")).unwrap(),
+        modefold::Model::from_bytes,
+    );
+    let replaced = |old: &[u8], new: &[u8]| {
+        let at = bytes
+            .windows(old.len())
+            .position(|window| window == old)
+            .unwrap();
+        [&bytes[..at], new, &bytes[at + old.len()..]].concat()
+    };
+    assert_fails(open(&bytes[..bytes.len() - 1]), &["cut short"]);
+    assert_fails(open(b"school,score\n1,2\n"), &["not a modefold model"]);
+    assert_fails(open(&replaced(b"converged", b"convergeD")), &["checksum"]);
+    assert_fails(
+        open(&replaced(b"modefold-", b"somebody-")),
+        &["not a modefold model"],
+    );
+    assert_fails(
+        open(&replaced(br#""version":"1""#, br#""version":"9""#)),
+        &["version 9", "upgrade"],
+    );
+}

@@ -1,0 +1,17 @@
+//! The product's tests, in one binary so that it is linked once.
+
+mod bounds;
+mod command;
+mod completion;
+mod completion_inputs;
+mod compression;
+mod formats;
+mod multitask;
+mod multitask_inputs;
+mod ops;
+mod properties;
+mod real_data;
+mod reference;
+mod richer_models;
+mod support;
+mod transfers;
