@@ -66,7 +66,8 @@ impl Device {
         Self::named("")
     }
 
-    /// The best adapter whose name contains `name`, in any letter case.
+    /// The best adapter whose name contains `name`, in any letter case. Identical cards share a
+    /// name, so `gpu:0`, `gpu:1` and so on stand for the places in [`Device::adapters`].
     ///
     /// # Errors
     /// [`Error::NoGpu`], which lists the adapters, if none matches.
@@ -97,7 +98,11 @@ impl Device {
                 .iter()
                 .map(|adapter| adapter.get_info().name)
                 .collect();
-            match names.iter().position(|own| own.to_lowercase().contains(&name.to_lowercase())) {
+            let wanted = name.to_lowercase();
+            let matches = |&at: &usize| {
+                wanted == format!("gpu:{at}") || names[at].to_lowercase().contains(&wanted)
+            };
+            match (0..names.len()).find(matches) {
                 Some(at) => Ok(Self(Policy::Gpu(Arc::new(Context::open(&adapters[at], adapters[at].limits()).await?)))),
                 None if names.is_empty() => Err(Error::NoGpu("no Vulkan, Metal or DirectX 12 adapter was found; install a driver or use the CPU".into())),
                 None => Err(Error::NoGpu(format!("no adapter is named {name:?}; there are: {}", names.join("; ")))),
