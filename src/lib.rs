@@ -26,6 +26,8 @@ mod error;
 mod io;
 mod model;
 mod penalty;
+#[cfg(feature = "python")]
+mod python;
 mod select;
 mod solver;
 

@@ -1,0 +1,32 @@
+//! `modefold._native`, the extension module under the Python package.
+//!
+//! It is private to `python/modefold`, which prepares every argument. Settings and reports cross as
+//! JSON, so that each is defined once, in the library.
+
+mod arrays;
+mod completion;
+mod compression;
+mod devices;
+mod errors;
+mod job;
+mod json;
+mod model;
+mod ops;
+mod pool;
+mod table;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        completion::complete,
+        compression::{compress, decompress},
+        devices::adapters,
+        job::Job,
+        model::Model,
+        ops::{expand, fold, matmul, mode_product, prox, svd, tucker, unfold},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
