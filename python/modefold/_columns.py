@@ -1,0 +1,147 @@
+"""A frame or a 2-D array, as named columns of numbers or labels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import as_array, is_frame, is_series, is_xarray
+from ._labels import spell_all
+
+# A name, or a position.
+ColumnKey = str | int
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    values: NDArray[Any]
+    # Whether its type says that it holds labels, even if they look like numbers.
+    declared_labels: bool = False
+
+    @classmethod
+    def of_series(cls, name: str, series: Any) -> "Column":
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
+            values = as_array(series)
+        else:
+            values = np.array(series.astype(object))
+            values[series.isna().to_numpy()] = None
+        # In a CSV file, booleans are the words True and False.
+        return cls(name, values, series.dtype.name in ("category", "bool", "boolean"))
+
+    def numbers(self) -> NDArray[np.float64]:
+        """A blank is NaN."""
+        if self.values.dtype.kind in "mM":
+            raise ValueError(f"the column {self.name!r} holds times, and must hold numbers")
+        try:
+            return np.require(self.values, np.float64, "A")
+        except ValueError as error:
+            raise ValueError(f"the column {self.name!r} must hold numbers: {error}") from None
+
+    def labels(self) -> list[str]:
+        labels = spell_all(self.values)
+        if "" in labels:
+            raise ValueError(f"row {labels.index('')} of {self.name!r} is blank, and needs a label")
+        return labels
+
+    def is_numeric(self) -> bool:
+        """Mostly numbers with a stray word is an error, lest a slip turn them into categories."""
+        if self.declared_labels or self.values.dtype.kind in "mM":
+            return False
+        if self.values.dtype.kind in "biuf":
+            return True
+        words = [row for row, cell in enumerate(self.values) if _is_word(cell)]
+        present = sum(label != "" for label in spell_all(self.values)) if words else 0
+        if words and 2 * len(words) < present:
+            raise ValueError(
+                f"row {words[0]} of {self.name!r} is {str(self.values[words[0]])!r}, among "
+                "numbers. If the column holds categories, name it in `categorical`"
+            )
+        return not words
+
+
+def _is_word(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return cell is not None
+    return False
+
+
+class Columns:
+    def __init__(self, columns: Sequence[Column], rows: int, named: bool) -> None:
+        self.by_name = {column.name: column for column in columns}
+        self.names = [column.name for column in columns]
+        self.rows = rows
+        self.named = named
+        if len(self.by_name) < len(columns):
+            repeated = next(name for name in self.names if self.names.count(name) > 1)
+            raise ValueError(f"two columns are named {repeated!r}")
+
+    @classmethod
+    def of_features(cls, X: Any) -> "Columns":
+        """Columns without names are ``x0``, ``x1`` and so on."""
+        table = X.to_pandas() if is_xarray(X) and X.ndim == 2 else X
+        table = table if is_frame(table) else as_array(table)
+        if table.ndim != 2:
+            raise ValueError(
+                f"X must have rows and columns, and its shape is {table.shape}. Reshape your data"
+            )
+        if 0 in table.shape:
+            what = "sample(s)" if len(table) == 0 else "feature(s)"
+            raise ValueError(
+                f"X has 0 {what} (shape={table.shape}) while a minimum of 1 is required."
+            )
+        return cls._of_table(table, [f"x{place}" for place in range(table.shape[1])])
+
+    @classmethod
+    def of_targets(cls, y: Any, taken: Iterable[str] = ()) -> "Columns":
+        """Columns without names are ``y``, or ``y0``, ``y1`` and so on, unless that is `taken`."""
+        if y is None:
+            raise ValueError("the estimator requires y to be passed, but the target y is None")
+        table = y.to_pandas() if is_xarray(y) and y.ndim in (1, 2) else y
+        if is_xarray(y) and y.ndim == 1:
+            table = table.rename(y.name)
+        table = table.to_frame() if is_series(table) else table
+        table = table if is_frame(table) else as_array(table)
+        table = table[:, np.newaxis] if table.ndim == 1 else table
+        if table.ndim != 2 or table.shape[1] == 0:
+            raise ValueError(f"y must have a column for each target; its shape is {table.shape}")
+        names = ["y"] if table.shape[1] == 1 else [f"y{place}" for place in range(table.shape[1])]
+        while set(names) & set(taken):
+            names = [f"_{name}" for name in names]
+        return cls._of_table(table, names)
+
+    @classmethod
+    def _of_table(cls, table: Any, stand_ins: list[str]) -> "Columns":
+        if not is_frame(table):
+            columns = [Column(name, table[:, place]) for place, name in enumerate(stand_ins)]
+            return cls(columns, len(table), named=False)
+        named = any(isinstance(name, str) for name in table.columns)
+        names = [str(name) for name in table.columns] if named else stand_ins
+        columns = [Column.of_series(name, table.iloc[:, place]) for place, name in enumerate(names)]
+        return cls(columns, len(table), named)
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self.by_name:
+            raise ValueError(f"the model needs the column {name!r}; there are {self.names}")
+        return self.by_name[name]
+
+    def renamed(self, names: Sequence[str]) -> "Columns":
+        pairs = zip(names, self.by_name.values(), strict=True)
+        columns = [Column(name, old.values, old.declared_labels) for name, old in pairs]
+        return Columns(columns, self.rows, named=True)
+
+    def find(self, setting: str, keys: ColumnKey | Iterable[ColumnKey] | None) -> list[str]:
+        """The names of the columns that a setting gives."""
+        if keys is None:
+            return []
+        if isinstance(keys, Iterable) and not isinstance(keys, str):
+            return [name for key in keys for name in self.find(setting, key)]
+        if isinstance(keys, int | np.integer) and -len(self.names) <= keys < len(self.names):
+            return [self.names[keys]]
+        if isinstance(keys, str) and keys in self.by_name:
+            return [keys]
+        raise ValueError(f"{setting} names the column {keys!r}, and X has {self.names}")

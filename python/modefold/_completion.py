@@ -1,0 +1,238 @@
+"""Tensor completion."""
+
+import json
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypedDict, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+from typing_extensions import Self, Unpack
+
+from . import _native
+from ._arrays import Floats, is_xarray
+from ._job import Progress, Solver, warn
+from ._tensors import Tensor, with_labels_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+_PLAIN_SETTINGS = (
+    *("penalty", "lam", "alpha", "theta", "ranks", "robust", "mu", "center", "shrinkage"),
+    *("mode_weights", "value_transform", "bounds"),
+)
+_MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[misc]
+    """Fills in a tensor from some of its entries, and then new slices of its mode 0.
+
+    It minimises ``1/2 sum over observations (y - c - W[cell])^2 + lam Omega(W)``, and returns
+    ``c + W``. A model setting left at ``None`` is chosen by validation on held-out entries.
+
+    Parameters
+    ----------
+    penalty : str
+        ``Omega``: auto (the default), trace, envelope, latent, truncated, tubal, gradient or
+        tucker.
+    lam : float
+        The penalty's weight. 0 matches the observations exactly.
+    alpha, theta, ranks
+        The radius of envelope, the share of each mode that truncated spares, and the core's shape
+        for tucker.
+    robust, mu
+        Whether some observations may be grossly wrong, and the weight of those errors.
+    center, shrinkage
+        The offset ``c``, which is none, mean or effects, and the ridge on the effects.
+    mode_weights : list of float
+        Weights of the unfoldings, in place of 1/N.
+    slice_modes, ordered_modes
+        The two modes of a slice, and those along which neighbours are alike, for tubal and
+        gradient. Here and in `scale_by`, an xarray array's modes may be given by name.
+    scale_by : int or str
+        A mode whose slices are in different units. Each is standardised.
+    value_transform : str
+        Fits on the scale log, log1p or sqrt.
+    bounds : (low, high)
+        Clips the result. The default for integers is their type's range.
+    denoise : bool
+        Returns fitted values in observed cells too. By default they come back as given.
+    params : dict
+        An earlier ``report_["params"]``, which skips validation. Other keywords override it.
+    folds, seed : int
+        The number of validation folds, and their seed.
+    tol, max_iter
+        The bound on both relative residuals, and the cap on iterations.
+    device : str
+        auto, cpu, gpu, or an adapter from `devices`. The default is ``$MODEFOLD_DEVICE``, or auto.
+    precision, threads
+        f32 or f64 arithmetic, and the number of CPU threads.
+    progress : bool or callable
+        Shows the latest iteration on stderr, or passes it to a function as a dict.
+
+    Attributes
+    ----------
+    completed_
+        The fitted tensor, filled in, with its labels.
+    outliers_
+        What a robust fit took out of each observation, and otherwise None.
+    report_ : dict
+        The status, the settings used and the validation behind them.
+    """
+
+    penalty: str | None = None
+    lam: float | None = None
+    alpha: float | None = None
+    theta: float | None = None
+    ranks: Sequence[int] | None = None
+    robust: bool | None = None
+    mu: float | None = None
+    center: str | None = None
+    shrinkage: float | None = None
+    mode_weights: Sequence[float] | None = None
+    slice_modes: Sequence[int | str] | None = None
+    ordered_modes: Sequence[int | str] | None = None
+    scale_by: int | str | None = None
+    value_transform: str | None = None
+    bounds: Sequence[float] | None = None
+    denoise: bool = False
+    folds: int | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _given_params(self, tensor: Tensor) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in _PLAIN_SETTINGS}
+        modes = {name: tensor.number(getattr(self, name)) for name in _MODE_SETTINGS}
+        return self._params(plain | modes)
+
+    def _solve(self, tensor: Tensor, params: dict[str, Any]) -> tuple[Floats, Floats | None, str]:
+        with self._job(self.folds) as job:
+            solution = _native.complete(job, tensor, json.dumps(params), bool(self.denoise))
+        warn(json.loads(solution[2])["warnings"])
+        return solution
+
+    def fit(self, X: Any, y: object = None, mask: ArrayLike | None = None) -> Self:
+        """Completes `X`, which is as the data of `complete`, as is `mask`. `y` is not used."""
+        tensor = Tensor.of(X, mask, self.precision)
+        filled, outliers, report = self._solve(tensor, self._given_params(tensor))
+        self._check_columns(X, tensor, reset=True)
+        self._keep_report(report)
+        self._observed = tensor.with_nans()
+        self.completed_ = with_labels_of(X, filled)
+        self.outliers_: Any = None if outliers is None else with_labels_of(X, outliers)
+        return self
+
+    def fit_transform(self, X: Any, y: object = None, mask: ArrayLike | None = None) -> Any:
+        """Fits `X` and returns it filled in, with one solve."""
+        return self.fit(X, mask=mask).completed_.copy()
+
+    def transform(self, X: Any, mask: ArrayLike | None = None) -> Any:
+        """Fills in new slices of mode 0, such as new days or subjects.
+
+        They are put after the fitted slices, and all are solved together under the settings
+        already chosen. The other modes must be as they were in `fit`.
+        """
+        check_is_fitted(self)
+        if is_xarray(X) and is_xarray(self.completed_):
+            self._check_coordinates(X)
+        old, new = self._observed, Tensor.of(X, mask, self.precision).with_nans()
+        self._check_columns(X, new, reset=False)
+        if new.values.shape[1:] != old.values.shape[1:]:
+            raise ValueError(
+                f"the slices have the shape {new.values.shape[1:]}, "
+                f"and the fitted ones {old.values.shape[1:]}"
+            )
+        both = replace(old, values=np.concatenate([old.values, new.values]))
+        params = dict(self.report_["params"])
+        if "alpha" in params:
+            # The radius is a norm of the whole tensor, so it grows with it.
+            params["alpha"] *= math.sqrt(len(both.values) / len(old.values))
+        filled, _, _ = self._solve(both, params)
+        return with_labels_of(X, filled[len(old.values) :].astype(new.values.dtype))
+
+    def _check_columns(self, X: Any, tensor: Tensor, reset: bool) -> None:
+        named = X if hasattr(X, "columns") else tensor.values
+        validate_data(self, named, reset=reset, skip_check_array=True)
+
+    def _check_coordinates(self, X: Any) -> None:
+        fitted = self.completed_
+        if X.dims != fitted.dims:
+            raise ValueError(f"the modes are {X.dims}, and the fitted ones {fitted.dims}")
+        sys.modules["xarray"].align(X, fitted, join="exact", exclude=X.dims[:1], copy=False)
+
+
+class _Settings(TypedDict, total=False):
+    """The keywords of `TensorCompleter`."""
+
+    penalty: str | None
+    lam: float | None
+    alpha: float | None
+    theta: float | None
+    ranks: Sequence[int] | None
+    robust: bool | None
+    mu: float | None
+    center: str | None
+    shrinkage: float | None
+    mode_weights: Sequence[float] | None
+    slice_modes: Sequence[int | str] | None
+    ordered_modes: Sequence[int | str] | None
+    scale_by: int | str | None
+    value_transform: str | None
+    bounds: Sequence[float] | None
+    denoise: bool
+    folds: int | None
+    params: Mapping[str, Any] | None
+    tol: float | None
+    max_iter: int | None
+    seed: int | None
+    device: str | None
+    precision: str | None
+    threads: int | None
+    progress: Progress
+
+
+@overload
+def complete(
+    data: "xr.DataArray", mask: ArrayLike | None = None, **settings: Unpack[_Settings]
+) -> "xr.DataArray": ...
+@overload
+def complete(
+    data: "pd.DataFrame", mask: ArrayLike | None = None, **settings: Unpack[_Settings]
+) -> "pd.DataFrame": ...
+@overload
+def complete(
+    data: ArrayLike, mask: ArrayLike | None = None, **settings: Unpack[_Settings]
+) -> Floats: ...
+def complete(data: Any, mask: ArrayLike | None = None, **settings: Unpack[_Settings]) -> Any:
+    """Fills in the missing entries of a tensor.
+
+    Parameters
+    ----------
+    data
+        An array of 2 or more modes, a pandas frame or an xarray array. NaN is missing, and so are
+        the masked entries of a masked array.
+    mask
+        Non-zero where an entry is observed. It broadcasts, and values under it have no effect.
+    **settings
+        The keywords of `TensorCompleter`, which also gives the report.
+
+    Returns
+    -------
+    A new array of the same shape and labels: float32 if that holds the data's type exactly and
+    `precision` is not f64, and otherwise float64.
+    """
+    completer = TensorCompleter(**settings)
+    tensor = Tensor.of(data, mask, completer.precision)
+    filled, _, _ = completer._solve(tensor, completer._given_params(tensor))
+    return with_labels_of(data, filled)

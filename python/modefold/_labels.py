@@ -1,0 +1,43 @@
+"""Labels, spelled as the command reads them from a CSV file, so that both share model files."""
+
+import datetime
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_BOOLEANS = {"False": False, "True": True}
+
+
+def spell(label: object) -> str:
+    """12.0 is ``12``, a midnight is its date, and a missing label is empty."""
+    if isinstance(label, np.datetime64):
+        label = label.astype("datetime64[us]").item()
+    if label is None or (isinstance(label, float | np.floating) and np.isnan(label)):
+        return ""
+    if isinstance(label, float | np.floating):
+        return "0" if label == 0 else np.format_float_positional(label, trim="-")
+    if isinstance(label, datetime.datetime):
+        return str(label).removesuffix(" 00:00:00")
+    return (label.decode() if isinstance(label, bytes) else str(label)).strip()
+
+
+def spell_all(labels: NDArray[Any]) -> list[str]:
+    if labels.dtype.kind == "O":
+        return [spell(label) for label in labels]
+    distinct, places = np.unique(labels, return_inverse=True)
+    spelled: list[str] = np.array([spell(label) for label in distinct], object)[places].tolist()
+    return spelled
+
+
+def unspell(labels: Sequence[str]) -> NDArray[Any]:
+    """Booleans or numbers if they would be spelled just so, and otherwise the text."""
+    for parse in (_BOOLEANS.__getitem__, int, float):
+        try:
+            values = np.array([parse(label) for label in labels])
+        except (KeyError, ValueError):
+            continue
+        if spell_all(values) == list(labels):
+            return values
+    return np.array(labels)

@@ -1,0 +1,225 @@
+"""What the multi-task regressor and classifier share."""
+
+import copy
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from typing_extensions import Self
+
+from . import _native
+from ._arrays import Floats
+from ._columns import ColumnKey, Columns
+from ._examples import Examples, as_edges, as_weights
+from ._job import Solver, job, warn
+
+_SETTINGS = (
+    *("model", "lam", "beta", "gamma", "alpha", "rho", "ranks", "atoms"),
+    *("kernel", "bandwidth", "degree", "flat", "raw"),
+)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MultiTask(Solver, ABC):
+    task: ColumnKey | Sequence[ColumnKey] | None = None
+    categorical: ColumnKey | Sequence[ColumnKey] | None = None
+    group: ColumnKey | None = None
+    graph: Any = None
+    folds: int | str | None = None
+    model: str | None = None
+    lam: float | None = None
+    beta: float | None = None
+    gamma: float | None = None
+    alpha: float | None = None
+    rho: float | None = None
+    ranks: Sequence[int] | None = None
+    atoms: int | None = None
+    kernel: str | None = None
+    bandwidth: float | None = None
+    degree: int | None = None
+    flat: bool | None = None
+    raw: bool | None = None
+
+    # Those that it can fit, the default first.
+    _losses: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def _add_targets(self, examples: Examples, y: Columns) -> None: ...
+
+    def _given_loss(self) -> str:
+        return str(self._params({}).get("loss", self._losses[0]))
+
+    def _check_loss(self, loss: str) -> str:
+        if loss not in self._losses:
+            allowed = " or ".join(self._losses)
+            raise ValueError(f"loss is {loss}, but must be {allowed} for a {type(self).__name__}")
+        return loss
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _fit(self, X: Columns, y: Columns, sample_weight: ArrayLike | None) -> None:
+        settings = {name: getattr(self, name) for name in _SETTINGS}
+        params = self._params(settings | {"loss": self._check_loss(self._given_loss())})
+        examples = self._training_examples(X)
+        examples.weights = as_weights(sample_weight)
+        self._add_targets(examples, y)
+        with self._job(None if isinstance(self.folds, str) else self.folds) as fitting:
+            self._keep_model(_native.Model.fit(fitting, examples, json.dumps(params)))
+        self._column_order: list[str] | None = X.names
+        self.n_features_in_ = len(X.names)
+        if X.named:
+            self.feature_names_in_ = np.array(X.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        warn(self.report_["warnings"])
+
+    def _training_examples(self, X: Columns) -> Examples:
+        tasks, group = X.find("task", self.task), X.find("group", self.group)
+        folds = X.find("folds", self.folds) if isinstance(self.folds, str) else []
+        categorical = X.find("categorical", self.categorical)
+        if len(group) > 1:
+            raise ValueError(f"group names {len(group)} columns, but must name one")
+        taken = {*tasks, *group, *folds}
+        features = [name for name in X.names if name not in taken]
+        categories = [name for name in features if name in categorical or not X[name].is_numeric()]
+        numeric = [name for name in features if name not in categories]
+        examples = Examples.of(X, numeric, categories, tasks)
+        if group:
+            examples.group = (group[0], X[group[0]].labels())
+        if folds:
+            examples.folds = np.unique(X[folds[0]].labels(), return_inverse=True)[1].tolist()
+        if self.graph is not None:
+            examples.edges = as_edges(self.graph)
+        return examples
+
+    def _keep_model(self, model: _native.Model) -> None:
+        self._model = model
+        self._keep_report(model.report())
+
+    def _fitted(self) -> _native.Model:
+        check_is_fitted(self)
+        return self._model
+
+    def _examples(self, X: Any) -> Examples:
+        """Columns are matched by name where both sides have names, and otherwise by position."""
+        model, columns = self._fitted(), Columns.of_features(X)
+        order = self._column_order
+        if order is not None and not (columns.named and hasattr(self, "feature_names_in_")):
+            if len(columns.names) != len(order):
+                raise ValueError(
+                    f"X has {len(columns.names)} features, but {type(self).__name__} is "
+                    f"expecting {len(order)} features as input"
+                )
+            columns = columns.renamed(order)
+        return Examples.of(
+            columns, model.numeric_columns(), model.category_columns(), model.task_columns()
+        )
+
+    def _targets(self, y: Any) -> Columns:
+        """The targets in the model's order: by name if `y` has them all, or else by position."""
+        names, given = self._fitted().targets(), Columns.of_targets(y)
+        if set(names) <= set(given.names):
+            return Columns([given[name] for name in names], given.rows, named=True)
+        if len(given.names) != len(names) or set(names) & set(given.names):
+            raise ValueError(f"y has the targets {given.names}, and the model has {names}")
+        return given.renamed(names)
+
+    def _scores(self, X: Any) -> Floats:
+        """Rows by targets."""
+        scores, warnings = self._fitted().predict(job("cpu", self.threads), self._examples(X))
+        warn(warnings)
+        return scores
+
+    def adapt(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """A copy with the new tasks in `X`, each fitted to its few rows under what was learned.
+
+        The old data is not needed, and the predictions of old tasks do not change.
+        """
+        examples = self._examples(X)
+        examples.weights = as_weights(sample_weight)
+        self._add_targets(examples, self._targets(y))
+        grown = copy.copy(self)
+        with self._job() as adapting:
+            grown._keep_model(self._model.adapt(adapting, examples))
+        warn(grown.report_["warnings"])
+        return grown
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the file that ``modefold fit`` would, whole or not at all."""
+        self._fitted().save(path)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """A fitted estimator, from a file of `save`, ``modefold fit`` or ``modefold adapt``.
+
+        A file has the columns' names but not their order, so `X` must have the same names.
+        """
+        model = _native.Model(Path(path).read_bytes())
+        params = json.loads(model.report())["params"]
+        loaded = cls(task=model.task_columns(), categorical=model.category_columns(), params=params)
+        loaded._check_loss(params["loss"])
+        loaded._keep_model(model)
+        loaded._column_order = None
+        return loaded
+
+    def _weights(self) -> tuple[Floats, Floats]:
+        return self._fitted().weights()
+
+    @property
+    def tasks_(self) -> list[tuple[str, ...]]:
+        """Each task's labels, and then its target's name if there are several."""
+        return [tuple(labels) for labels in self._fitted().task_labels()]
+
+    @property
+    def features_(self) -> list[str]:
+        """The numeric columns, and then an indicator ``column=label`` for each category."""
+        return self._fitted().features()
+
+    @property
+    def coef_(self) -> Floats:
+        """The weights in the data's units, as `tasks_` by `features_`."""
+        weights, _ = self._weights()
+        if weights.shape[1] != len(self.features_):
+            raise AttributeError("a model with a non-linear kernel has no coef_")
+        return weights
+
+    @property
+    def intercept_(self) -> Floats:
+        """The constant term of each of `tasks_`."""
+        return self._weights()[1]
+
+
+def lone_column(table: Any) -> Any:
+    """One target's results are a vector."""
+    return table[:, 0] if table.shape[1] == 1 else table
+
+
+def mean_over_targets(
+    metric: Callable[..., float],
+    truths: list[NDArray[Any]],
+    predictions: list[NDArray[Any]],
+    known: list[NDArray[np.bool_]],
+    sample_weight: ArrayLike | None,
+) -> float:
+    """Each target is scored on its `known` rows."""
+    weights = as_weights(sample_weight)
+    check_consistent_length(truths[0], predictions[0], weights)
+    scores = [
+        metric(truth[rows], found[rows], sample_weight=None if weights is None else weights[rows])
+        for truth, found, rows in zip(truths, predictions, known, strict=True)
+        if rows.any()
+    ]
+    if not scores:
+        raise ValueError("every target is blank, so there is nothing to score")
+    return float(np.mean(scores))

@@ -1,0 +1,90 @@
+"""A tensor's numbers, apart from its labels and together with them again."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import Floats, as_floats, as_numbers, element_name, is_frame, is_xarray
+
+
+@dataclass(frozen=True)
+class Tensor:
+    values: Floats
+    # True where observed. It broadcasts to the values.
+    mask: NDArray[np.bool_] | None
+    # The type that the values had before they became floats.
+    element: str
+    # The modes' names, if they have any.
+    modes: list[str]
+
+    @classmethod
+    def of(cls, data: Any, mask: Any, precision: str | None) -> "Tensor":
+        numbers = as_numbers(data)
+        if numbers.ndim < 2:
+            raise ValueError(
+                f"a tensor needs 2 or more modes, and this has {numbers.ndim}. Reshape your data"
+            )
+        if numbers.size == 0:
+            what = "0 feature(s)" if numbers.shape[1] == 0 else "an empty mode"
+            raise ValueError(
+                f"the tensor has {what} (shape={numbers.shape}) while a minimum of 1 is required."
+            )
+        [values] = as_floats(numbers)
+        return cls(
+            values.astype(np.float64, copy=False) if precision == "f64" else values,
+            None if mask is None else _as_mask(mask, data),
+            element_name(data.dtype if _is_masked_numbers(data) else numbers.dtype),
+            [str(name) for name in data.dims] if is_xarray(data) else [],
+        )
+
+    def with_nans(self) -> "Tensor":
+        """A copy that needs no mask."""
+        if self.mask is None:
+            return replace(self, values=self.values.copy())
+        try:
+            mask = np.broadcast_to(self.mask, self.values.shape)
+        except ValueError:
+            raise ValueError(
+                f"the mask's shape, {self.mask.shape}, does not broadcast to the data's, "
+                f"{self.values.shape}"
+            ) from None
+        return replace(self, values=np.where(mask, self.values, np.nan), mask=None)
+
+    def number(self, modes: Any) -> Any:
+        """A mode or a list of modes, with each name replaced by its number."""
+        if isinstance(modes, str):
+            if modes not in self.modes:
+                known = ", ".join(self.modes) or "only an xarray array has names"
+                raise ValueError(f"no mode is named {modes!r} ({known})")
+            return self.modes.index(modes)
+        return [self.number(mode) for mode in modes] if isinstance(modes, Sequence) else modes
+
+
+def _is_masked_numbers(data: Any) -> bool:
+    return bool(np.ma.isMaskedArray(data) and data.dtype.kind in "biuf")
+
+
+def _as_mask(mask: Any, data: Any) -> NDArray[np.bool_]:
+    if is_xarray(mask) and is_xarray(data):
+        sys.modules["xarray"].align(mask, data, join="exact", copy=False)
+        mask = mask.broadcast_like(data).transpose(*data.dims)
+    framed = is_frame(mask) and is_frame(data)
+    if framed and not (mask.index.equals(data.index) and mask.columns.equals(data.columns)):
+        raise ValueError("the mask's index and columns must be the data's")
+    flags = as_numbers(mask)
+    return flags if flags.dtype == bool else (flags != 0) & ~np.isnan(flags)
+
+
+def with_labels_of(data: Any, values: Floats) -> Any:
+    if is_xarray(data):
+        labelled = data.copy(deep=False, data=values)
+        # An encoding as integers would round the new values on their way to a file.
+        labelled.encoding = {}
+        return labelled
+    if is_frame(data):
+        return sys.modules["pandas"].DataFrame(values, data.index, data.columns, copy=False)
+    return values
