@@ -34,6 +34,8 @@ fn loss_prox(y: vec4f, f: vec4f, t: f32) -> vec4f {
         return (f + 2.0 * t * y) / (1.0 + 2.0 * t);
     }
     let start = y * f;
+    // A blank label is 0, and its loss is flat.
+    let blank = y == vec4f();
     if LOSS == LOGISTIC {
         // From the inflection at 0, Newton's method approaches the root from one side.
         var margin = clamp(vec4f(), start, start + t);
@@ -41,7 +43,7 @@ fn loss_prox(y: vec4f, f: vec4f, t: f32) -> vec4f {
             let p = doubt(margin);
             margin -= (margin - start - t * p) / (1.0 + t * p * (1.0 - p));
         }
-        return y * margin;
+        return select(y * margin, f, blank);
     }
-    return y * clamp(vec4f(1.0), start, start + t);
+    return select(y * clamp(vec4f(1.0), start, start + t), f, blank);
 }

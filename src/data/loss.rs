@@ -34,6 +34,8 @@ impl Loss {
         let start = y * f;
         match self {
             Self::Squared => (f + 2.0 * t * y) / (1.0 + 2.0 * t),
+            // A blank label is 0, and its loss is flat.
+            _ if y == 0.0 => f,
             Self::Hinge => y * 1f64.max(start).min(start + t),
             Self::Logistic => {
                 // From the inflection at 0, Newton's method approaches the root from one side.
