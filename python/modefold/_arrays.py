@@ -28,7 +28,7 @@ def is_xarray(value: object) -> bool:
 
 
 def as_array(data: Any) -> NDArray[Any]:
-    """A dense array of real numbers or of labels, in which a masked entry is NaN."""
+    """A dense array of real numbers or of labels, in which a masked entry or a pandas NA is NaN."""
     if issparse(data):
         raise TypeError("sparse input is not supported; pass a dense array")
     array = np.asarray(data)
@@ -38,6 +38,9 @@ def as_array(data: Any) -> NDArray[Any]:
         numeric = array.dtype.kind in "biuf"
         array = array.astype(np.result_type(array.dtype, np.float32) if numeric else object)
         array[np.ma.getmask(data)] = np.nan
+    if array.dtype.kind == "O" and "pandas" in sys.modules:
+        array = array.copy()
+        array[sys.modules["pandas"].isna(array)] = np.nan
     return array
 
 
@@ -45,8 +48,6 @@ def as_numbers(data: Any) -> NDArray[Any]:
     """As `as_array`, with only numbers allowed."""
     array = as_array(data)
     if array.dtype.kind == "O":
-        if is_frame(data) or is_series(data):
-            array = data.to_numpy(dtype=object, na_value=np.nan)
         return array.astype(np.float64)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"expected real numbers, and got an array of {array.dtype}")

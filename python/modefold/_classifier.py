@@ -10,6 +10,7 @@ from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 from typing_extensions import Self
 
 from ._arrays import Floats
@@ -33,6 +34,17 @@ def _two_classes(target: Column) -> NDArray[Any]:
     if len(classes) < 2:
         raise ValueError(f"the target {target.name!r} has {len(classes)} class(es), and needs two")
     return classes
+
+
+def _places(target: Column, pair: NDArray[Any]) -> NDArray[np.intp]:
+    """Each row's class as 0 or 1, and -1 for a blank."""
+    places = {"": -1, spell(pair[0]): 0, spell(pair[1]): 1}
+    if pair.dtype.kind in "biuf" and pair.tolist() == [0, 1]:
+        places |= {"0": 0, "False": 0, "1": 1, "True": 1}
+    try:
+        return np.array([places[label] for label in spell_all(target.values)], np.intp)
+    except KeyError as error:
+        raise ValueError(f"{target.name!r} has {error}, and the classes are {pair}") from None
 
 
 def _is_logistic(classifier: "MultiTaskClassifier") -> bool:
@@ -112,9 +124,9 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
             signs = np.array([of_target[labels[-1]] for labels in self.tasks_])
         return weights * signs[:, np.newaxis], intercepts * signs
 
-    def _labels(self, X: Any) -> list[NDArray[Any]]:
-        places = (self._scores(X) > 0).astype(int)
-        return [pair[column] for pair, column in zip(self._pairs, places.T, strict=True)]
+    def _predicted_places(self, X: Any) -> NDArray[np.intp]:
+        """Targets by rows."""
+        return (self._scores(X).T > 0).astype(np.intp)
 
     def decision_function(self, X: Any) -> Floats:
         """Scores that are above zero for the second class: a vector, or rows by targets."""
@@ -123,7 +135,9 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Labels: a vector, or rows by targets. An unseen task gets the shared part, and warns."""
-        columns = self._labels(X)
+        check_is_fitted(self)
+        pairs = zip(self._pairs, self._predicted_places(X), strict=True)
+        columns = [pair[places] for pair, places in pairs]
         alike = len({column.dtype.kind for column in columns}) == 1
         table = np.stack(columns, axis=1, dtype=None if alike else object)
         labels: NDArray[Any] = lone_column(table)
@@ -138,7 +152,8 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean over targets of the accuracy, on the rows where each is not blank."""
         targets = self._targets(y)
-        truths = [np.array(spell_all(targets[name].values)) for name in targets.names]
-        found = [np.array(spell_all(labels)) for labels in self._labels(X)]
-        known = [truth != "" for truth in truths]
+        pairs = zip(targets.names, self._pairs, strict=True)
+        truths = [_places(targets[name], pair) for name, pair in pairs]
+        known = [truth >= 0 for truth in truths]
+        found = list(self._predicted_places(X))
         return mean_over_targets(accuracy_score, truths, found, known, sample_weight)

@@ -23,11 +23,8 @@ class Column:
 
     @classmethod
     def of_series(cls, name: str, series: Any) -> "Column":
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
-            values = as_array(series)
-        else:
-            values = np.array(series.astype(object))
-            values[series.isna().to_numpy()] = None
+        # NumPy would turn nullable integers into floats, which cannot hold a long identifier.
+        values = as_array(series if isinstance(series.dtype, np.dtype) else series.astype(object))
         # In a CSV file, booleans are the words True and False.
         return cls(name, values, series.dtype.name in ("category", "bool", "boolean"))
 

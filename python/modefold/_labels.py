@@ -12,8 +12,8 @@ _BOOLEANS = {"False": False, "True": True}
 
 def spell(label: object) -> str:
     """12.0 is ``12``, a midnight is its date, and a missing label is empty."""
-    if isinstance(label, np.datetime64):
-        label = label.astype("datetime64[us]").item()
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        label = label.astype(f"{label.dtype.kind}8[us]").item()
     if label is None or (isinstance(label, float | np.floating) and np.isnan(label)):
         return ""
     if isinstance(label, float | np.floating):

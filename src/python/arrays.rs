@@ -5,6 +5,10 @@ use numpy::{IntoPyArray, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::errors::to_python;
+use crate::backend::admit_bytes;
+use crate::data::spell;
+
 /// The `numpy` crate panics past this.
 const MOST_AXES: usize = 32;
 
@@ -39,6 +43,9 @@ pub fn view<'a, T: numpy::Element, D: Dimension>(
     array: &'a numpy::PyReadonlyArray<T, D>,
 ) -> PyResult<ArrayView<'a, T, D>> {
     check_axes(array.ndim())?;
+    // A memory map or a broadcast view can be far larger than memory, and a failed copy would abort.
+    let what = || format!("an array of {}", spell(array.shape()));
+    admit_bytes(what, array.len() as f64 * size_of::<T>() as f64).map_err(to_python)?;
     Ok(array.as_array())
 }
 
