@@ -33,14 +33,18 @@ class Harness:
         return self._report([str(self.command), *line.split()])
 
     def run_measured(self, line: str) -> Report:
-        """The report, with the process's peak `megabytes` and its `wall` seconds from GNU time."""
-        report = self._report(["time", "-f", "%M %e", "-o", "usage", str(self.command), *line.split()])
+        """The report, with the peak `megabytes` and the `wall` seconds from GNU time."""
+        report = self._report(
+            ["time", "-f", "%M %e", "-o", "usage", str(self.command), *line.split()]
+        )
         kilobytes, wall = Path("usage").read_text().split()
         return {**report, "megabytes": int(kilobytes) * 1024 / 1e6, "wall": float(wall)}
 
-    def median(self, line: str, runs: int = 5) -> Report:
+    def median(self, line: str, runs: int = 9) -> Report:
         """The run of median time."""
-        return sorted((self.run(line) for _ in range(runs)), key=lambda run: run["seconds"])[runs // 2]
+        return sorted((self.run(line) for _ in range(runs)), key=lambda run: run["seconds"])[
+            runs // 2
+        ]
 
     @staticmethod
     def same_settings(report: Report) -> str:
@@ -55,16 +59,38 @@ class Harness:
             raise RuntimeError(f"{' '.join(words)}: {done.stderr}")
         return dict(json.loads(done.stdout))
 
-    def check(self, name: str, figure: float, *, least: float = -np.inf, most: float = np.inf, note: str = "") -> None:
+    def check(
+        self,
+        name: str,
+        figure: float,
+        *,
+        least: float = -np.inf,
+        most: float = np.inf,
+        note: str = "",
+    ) -> None:
         """Prints a figure beside its target, if it has one, and remembers a miss."""
         met = least <= figure <= most
-        bounds = [f"{sign} {bound:g}" for sign, bound in ((">=", least), ("<=", most)) if np.isfinite(bound)]
-        print(f"{'ok  ' if met else 'MISS'} {name:<62} {figure:<10.5g} {', '.join(bounds):<20} {note}", flush=True)
+        bounds = [
+            f"{sign} {bound:g}"
+            for sign, bound in ((">=", least), ("<=", most))
+            if np.isfinite(bound)
+        ]
+        print(
+            (
+                f"{'ok  ' if met else 'MISS'} {name:<62} {figure:<10.5g} "
+                f"{', '.join(bounds):<20} {note}"
+            ),
+            flush=True,
+        )
         if not met:
             self.misses.append(name)
 
 
-def main(description: str | None, sections: Mapping[str, Callable[[Harness], None]], optional: tuple[str, ...] = ()) -> None:
+def main(
+    description: str | None,
+    sections: Mapping[str, Callable[[Harness], None]],
+    optional: tuple[str, ...] = (),
+) -> None:
     """Runs the sections named on the command line, or all but the `optional`."""
     # These make OpenBLAS use older kernels, and it reads them as it loads.
     handicaps = [os.environ.pop(name, None) for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")]

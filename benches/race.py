@@ -10,8 +10,20 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+
 import tuned_admm
-from harness import EXACT_TRACE, Array, Harness, main, names, psnr, save_gappy, save_table, synthetic, timed
+from harness import (
+    EXACT_TRACE,
+    Array,
+    Harness,
+    main,
+    names,
+    psnr,
+    save_gappy,
+    save_table,
+    synthetic,
+    timed,
+)
 
 GAP = 1e-4
 
@@ -21,7 +33,7 @@ def cars() -> tuple[Array, Array]:
 
 
 def baseline(tensor: Array, mask: Array, device: str | None) -> tuple[float, dict[str, Any]]:
-    """The optimum, and the tuned solver's time to come within GAP of it: NumPy, or PyTorch on a device."""
+    """The optimum, and the time to come within GAP of it in NumPy, or PyTorch on a device."""
     data, scale = tuned_admm.standardise(tensor, mask)
     xp: ModuleType = import_module("torch") if device else np
     inputs = [xp.from_numpy(array).to(device) if device else array for array in (data, mask)]
@@ -31,7 +43,9 @@ def baseline(tensor: Array, mask: Array, device: str | None) -> tuple[float, dic
 
 def gap(estimate: Array, tensor: Array, mask: Array, optimum: float) -> float:
     """How far an exact fit's objective is above the optimum, relatively."""
-    centred = np.where(mask, tensor, estimate).astype(np.float64) - tensor[mask].mean(dtype=np.float64)
+    centred = np.where(mask, tensor, estimate).astype(np.float64) - tensor[mask].mean(
+        dtype=np.float64
+    )
     return tuned_admm.objective(centred) / optimum - 1
 
 
@@ -39,14 +53,37 @@ def race_trace(harness: Harness, name: str, tensor: Array, mask: Array) -> None:
     save_gappy("in.npy", tensor, mask)
     optimum, numpy = baseline(tensor, mask, None)
     ours = harness.median(f"complete in.npy -o out.npy {EXACT_TRACE} --device cpu")
-    harness.check(f"trace, {name}: gap", gap(np.load("out.npy"), tensor, mask, optimum), most=GAP, note=f"{ours['seconds']:.3f} s, {ours['iterations']} iterations")
-    harness.check(f"trace, {name}: times as fast as NumPy", numpy["seconds"] / ours["seconds"], least=4, note=str(numpy))
+    harness.check(
+        f"trace, {name}: gap",
+        gap(np.load("out.npy"), tensor, mask, optimum),
+        most=GAP,
+        note=f"{ours['seconds']:.3f} s, {ours['iterations']} iterations",
+    )
+    harness.check(
+        f"trace, {name}: times as fast as NumPy",
+        numpy["seconds"] / ours["seconds"],
+        least=4,
+        note=str(numpy),
+    )
     if find_spec("torch"):
         # The step and the count that NumPy found hold for the same arithmetic in PyTorch.
         torch = import_module("torch")
-        data, kept = torch.from_numpy(tuned_admm.standardise(tensor, mask)[0]), torch.from_numpy(mask)
-        seconds, _ = timed(lambda: tuned_admm.take(tuned_admm.iterates(torch, data, kept, numpy["step"]), numpy["iterations"]), 3)
-        harness.check(f"trace, {name}: times as fast as PyTorch", seconds / ours["seconds"], least=1, note=f"{seconds:.3f} s")
+        data, kept = (
+            torch.from_numpy(tuned_admm.standardise(tensor, mask)[0]),
+            torch.from_numpy(mask),
+        )
+        seconds, _ = timed(
+            lambda: tuned_admm.take(
+                tuned_admm.iterates(torch, data, kept, numpy["step"]), numpy["iterations"]
+            ),
+            3,
+        )
+        harness.check(
+            f"trace, {name}: times as fast as PyTorch",
+            seconds / ours["seconds"],
+            least=1,
+            note=f"{seconds:.3f} s",
+        )
 
 
 def race_robust_pca(harness: Harness) -> None:
@@ -54,26 +91,60 @@ def race_robust_pca(harness: Harness) -> None:
     tensor, mask = cars()
     data, scale = tuned_admm.standardise(tensor, mask)
     robust_pca = import_module("tensorly.decomposition").robust_pca
-    seconds, (low_rank, _) = timed(lambda: robust_pca(data, mask=mask.astype(np.float32), reg_E=1e6, mu_init=1e-3, n_iter_max=60, verbose=0))
-    ours = harness.median(f"complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy {EXACT_TRACE} --device cpu")
+    seconds, (low_rank, _) = timed(
+        lambda: robust_pca(
+            data, mask=mask.astype(np.float32), reg_E=1e6, mu_init=1e-3, n_iter_max=60, verbose=0
+        )
+    )
+    ours = harness.median(
+        "complete data/video/cars.npy --mask data/video/keep10.npy "
+        f"-o out.npy {EXACT_TRACE} --device cpu"
+    )
     behind = gap(low_rank * scale + tensor[mask].mean(), tensor, mask, ours["objective"])
-    harness.check("trace, cars: times as fast as TensorLy's robust_pca", seconds / ours["seconds"], least=1, note=f"{seconds:.1f} s, ending {behind:.1e} above ours")
+    harness.check(
+        "trace, cars: times as fast as TensorLy's robust_pca",
+        seconds / ours["seconds"],
+        least=1,
+        note=f"{seconds:.1f} s, ending {behind:.1e} above ours",
+    )
 
 
 def race_gradient(harness: Harness) -> None:
     target, (tensor, mask) = 30.1, cars()
     script = [sys.executable, str(Path(tuned_admm.__file__).with_name("tuned_gradient.py"))]
-    peer = json.loads(subprocess.check_output([*script, "data/video/cars.npy", "data/video/keep10.npy", "--psnr", str(target)]))
-    line = "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy --penalty gradient --lambda 0 --slice-modes 1,2 --ordered-modes 0,1,2 --device cpu"
+    peer = json.loads(
+        subprocess.check_output(
+            [*script, "data/video/cars.npy", "data/video/keep10.npy", "--psnr", str(target)]
+        )
+    )
+    line = (
+        "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy "
+        "--penalty gradient --lambda 0 --slice-modes 1,2 --ordered-modes "
+        "0,1,2 --device cpu"
+    )
     # As for the peer, the count of iterations is found first, untimed.
     short, enough = 16, 64
     while enough - short > 1:
         middle = (short + enough) // 2
         harness.run(f"{line} --max-iter {middle}")
-        short, enough = (short, middle) if psnr(np.load("out.npy")[~mask], tensor[~mask]) >= target else (middle, enough)
+        short, enough = (
+            (short, middle)
+            if psnr(np.load("out.npy")[~mask], tensor[~mask]) >= target
+            else (middle, enough)
+        )
     ours = harness.median(f"{line} --max-iter {enough}", 3)
-    harness.check("gradient, cars: PSNR", psnr(np.load("out.npy")[~mask], tensor[~mask]), least=target, note=f"{ours['seconds']:.2f} s, {enough} iterations")
-    harness.check("gradient, cars: times as fast as NumPy", peer["seconds"] / ours["seconds"], least=3, note=str(peer))
+    harness.check(
+        "gradient, cars: PSNR",
+        psnr(np.load("out.npy")[~mask], tensor[~mask]),
+        least=target,
+        note=f"{ours['seconds']:.2f} s, {enough} iterations",
+    )
+    harness.check(
+        "gradient, cars: times as fast as NumPy",
+        peer["seconds"] / ours["seconds"],
+        least=3,
+        note=str(peer),
+    )
 
 
 def weights(harness: Harness, model: str) -> Array:
@@ -84,24 +155,44 @@ def weights(harness: Harness, model: str) -> Array:
 def race_l21(harness: Harness) -> None:
     random, rows, features, targets = np.random.default_rng(0), 2000, 500, 50
     x = random.standard_normal((rows, features))
-    y = x[:, :25] @ random.standard_normal((25, targets)) + 3 * random.standard_normal((rows, targets))
+    y = x[:, :25] @ random.standard_normal((25, targets)) + 3 * random.standard_normal(
+        (rows, targets)
+    )
     save_table("in.csv", names("x", features) + names("y", targets), [x, y])
     alphas = np.linalg.norm(x.T @ y, axis=1).max() / rows * np.logspace(0, -3, 20)
 
     def peer_path() -> list[Array]:
-        lasso = import_module("sklearn.linear_model").MultiTaskLasso(fit_intercept=False, warm_start=True)
+        lasso = import_module("sklearn.linear_model").MultiTaskLasso(
+            fit_intercept=False, warm_start=True
+        )
         return [lasso.set_params(alpha=alpha).fit(x, y).coef_.copy() for alpha in alphas]
 
     def objective(found: Array, alpha: float) -> float:
-        return float(((y - x @ found.T) ** 2).sum() / (2 * rows) + alpha * np.linalg.norm(found, axis=0).sum())
+        return float(
+            ((y - x @ found.T) ** 2).sum() / (2 * rows)
+            + alpha * np.linalg.norm(found, axis=0).sum()
+        )
 
     seconds, peer = timed(peer_path, 3)
     path = ",".join(str(2 * alpha / targets) for alpha in alphas)
-    line = f"fit in.csv --target {','.join(names('y', targets))} --model l21 --raw --path {path} -o model --device cpu"
+    line = (
+        f"fit in.csv --target {','.join(names('y', targets))} --model "
+        f"l21 --raw --path {path} -o model --device cpu"
+    )
     ours = float(np.median([harness.run(line)["path"][-1]["seconds"] for _ in range(3)]))
-    excess = max(objective(weights(harness, f"model.{at + 1}"), alpha) / objective(peer[at], alpha) - 1 for at, alpha in enumerate(alphas))
-    harness.check("l21 path: objective above MultiTaskLasso's", excess, most=1e-6, note=f"{ours:.3f} s")
-    harness.check("l21 path: times as fast as MultiTaskLasso", seconds / ours, least=1, note=f"{seconds:.3f} s")
+    excess = max(
+        objective(weights(harness, f"model.{at + 1}"), alpha) / objective(peer[at], alpha) - 1
+        for at, alpha in enumerate(alphas)
+    )
+    harness.check(
+        "l21 path: objective above MultiTaskLasso's", excess, most=1e-6, note=f"{ours:.3f} s"
+    )
+    harness.check(
+        "l21 path: times as fast as MultiTaskLasso",
+        seconds / ours,
+        least=1,
+        note=f"{seconds:.3f} s",
+    )
 
 
 def race_cvxpy(harness: Harness) -> None:
@@ -114,42 +205,93 @@ def race_cvxpy(harness: Harness) -> None:
     problem.solve(solver="SCS")
 
     def objective(found: Array) -> float:
-        return float(np.mean((y - (x * found[task]).sum(1)) ** 2) + strength * np.linalg.norm(found, "nuc"))
+        return float(
+            np.mean((y - (x * found[task]).sum(1)) ** 2) + strength * np.linalg.norm(found, "nuc")
+        )
 
-    ours = harness.median(f"fit data/lenk/train.csv --task person --target rating --model trace --lambda {strength} --raw -o model --device cpu")
+    ours = harness.median(
+        "fit data/lenk/train.csv --task person --target rating --model "
+        f"trace --lambda {strength} --raw -o model --device cpu"
+    )
     seconds = problem.solver_stats.solve_time
-    harness.check("trace, lenk: objective above SCS's", objective(weights(harness, "model")) / objective(unknown.value) - 1, most=1e-6, note=f"{ours['seconds']:.4f} s")
-    harness.check("trace, lenk: times as fast as SCS", seconds / ours["seconds"], least=50, note=f"{seconds:.2f} s")
+    harness.check(
+        "trace, lenk: objective above SCS's",
+        objective(weights(harness, "model")) / objective(unknown.value) - 1,
+        most=1e-6,
+        note=f"{ours['seconds']:.4f} s",
+    )
+    harness.check(
+        "trace, lenk: times as fast as SCS",
+        seconds / ours["seconds"],
+        least=50,
+        note=f"{seconds:.2f} s",
+    )
 
 
 def race_tucker(harness: Harness) -> None:
-    tensorly, modefold, ranks = import_module("tensorly"), import_module("modefold"), [16, 40, 40, 3]
+    tensorly, modefold, ranks = (
+        import_module("tensorly"),
+        import_module("modefold"),
+        [16, 40, 40, 3],
+    )
     tensor = cars()[0].astype(np.float32)
     seconds, peer = timed(lambda: import_module("tensorly.decomposition").tucker(tensor, ranks), 3)
     ours, (core, factors) = timed(lambda: modefold.ops.tucker(tensor, ranks=ranks, device="cpu"), 5)
-    errors = [np.linalg.norm(tensorly.tucker_to_tensor(model) - tensor.astype(np.float64)) for model in ((core, factors), peer)]
-    harness.check("Tucker, cars: error over TensorLy's", errors[0] / errors[1], most=1, note=f"{ours:.3f} s")
-    harness.check("Tucker, cars: times as fast as TensorLy", seconds / ours, least=5, note=f"{seconds:.3f} s")
+    errors = [
+        np.linalg.norm(tensorly.tucker_to_tensor(model) - tensor.astype(np.float64))
+        for model in ((core, factors), peer)
+    ]
+    harness.check(
+        "Tucker, cars: error over TensorLy's",
+        float(errors[0] / errors[1]),
+        most=1,
+        note=f"{ours:.3f} s",
+    )
+    harness.check(
+        "Tucker, cars: times as fast as TensorLy", seconds / ours, least=5, note=f"{seconds:.3f} s"
+    )
 
 
 def race_gpu_solves(harness: Harness) -> None:
-    """The peer starts with its data on the card and its kernels loaded, and so does our steady state."""
+    """The peer starts with data and kernels on the card, and so does our steady state."""
     for name, (tensor, mask) in {"cars": cars(), "512^3": synthetic((512, 512, 512))}.items():
         save_gappy("in.npy", tensor, mask)
         optimum, peer = baseline(tensor, mask, "cuda")
         cold = harness.run(f"complete in.npy -o out.npy {EXACT_TRACE} --device gpu")
         cpu, gpu = harness.run("bench --input in.npy")["results"][:2]
-        harness.check(f"GPU trace, {name}: gap", gap(np.load("out.npy"), tensor, mask, optimum), most=GAP, note=f"{gpu['device']}; first run {cold['seconds']:.3f} s, {cold['iterations']} iterations")
-        harness.check(f"GPU trace, {name}: times as fast as PyTorch CUDA", peer["seconds"] / gpu["seconds"], least=2, note=f"{gpu['seconds']:.3f} s against {peer}")
+        harness.check(
+            f"GPU trace, {name}: gap",
+            gap(np.load("out.npy"), tensor, mask, optimum),
+            most=GAP,
+            note=(
+                f"{gpu['device']}; first run {cold['seconds']:.3f} "
+                f"s, {cold['iterations']} iterations"
+            ),
+        )
+        harness.check(
+            f"GPU trace, {name}: times as fast as PyTorch CUDA",
+            peer["seconds"] / gpu["seconds"],
+            least=2,
+            note=f"{gpu['seconds']:.3f} s against {peer}",
+        )
         whole = [run["seconds"] + run["transfer_seconds"] for run in (cpu, gpu)]
-        harness.check(f"GPU trace, {name}: times our CPU, with transfers", whole[0] / whole[1], least=10 if name == "512^3" else -np.inf, note=f"{whole[1]:.3f} s against {whole[0]:.3f} s")
+        harness.check(
+            f"GPU trace, {name}: times our CPU, with transfers",
+            whole[0] / whole[1],
+            least=10 if name == "512^3" else -np.inf,
+            note=f"{whole[1]:.3f} s against {whole[0]:.3f} s",
+        )
 
 
 def race_gpu_kernels(harness: Harness) -> None:
     torch = import_module("torch")
     torch.backends.cuda.matmul.allow_tf32 = False
     results = harness.run("bench --full --only 4096,svd,multilinear")["results"]
-    ours = {result["size"]: result for result in results if not result["device"].startswith("CPU") and not result["software"]}
+    ours = {
+        result["size"]: result
+        for result in results
+        if not result["device"].startswith("CPU") and not result["software"]
+    }
     cases = [
         ("4096 x 4096", "matmul", (4096, 4096), lambda array: array @ array, 0.5),
         ("10000 of 32 x 32", "SVD", (10_000, 32, 32), torch.linalg.svd, 1),
@@ -164,9 +306,19 @@ def race_gpu_kernels(harness: Harness) -> None:
 
         work()
         seconds, own = timed(work, 5)[0], ours[size]["seconds"]
-        harness.check(f"GPU {name}, {size}: times PyTorch's rate", seconds / own, least=least, note=f"{1e3 * own:.2f} ms against {1e3 * seconds:.2f} ms")
+        harness.check(
+            f"GPU {name}, {size}: times PyTorch's rate",
+            seconds / own,
+            least=least,
+            note=f"{1e3 * own:.2f} ms against {1e3 * seconds:.2f} ms",
+        )
     tasks = ours["1000 x 100 x 64"]
-    harness.check("GPU multilinear, 1000 x 100 x 64: times our CPU", tasks["speed_up"], least=10, note=str(tasks))
+    harness.check(
+        "GPU multilinear, 1000 x 100 x 64: times our CPU",
+        tasks["speed_up"],
+        least=10,
+        note=str(tasks),
+    )
 
 
 if __name__ == "__main__":

@@ -4,10 +4,14 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+
 import tuned_admm
 from harness import EXACT_TRACE, Array, Harness, main, psnr, rmse, save_gappy
 
-CELLS = "--index school,gender,vr_band,ethnic,year --value score --at data/school/cells_test.csv -o out.csv"
+CELLS = (
+    "--index school,gender,vr_band,ethnic,year --value "
+    "score --at data/school/cells_test.csv -o out.csv"
+)
 CARS = "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy"
 
 
@@ -18,10 +22,27 @@ def exact_fits(harness: Harness) -> None:
         objective = tuned_admm.objective(np.load("out.npy") - tensor[mask].mean())
         harness.check(f"trace, cars, {device}: gap", abs(objective / 104883.35 - 1), most=1e-4)
         harness.check(f"trace, cars, {device}: PSNR", trace, least=18.795, most=18.805)
-        line = f"complete data/traffic/hangzhou.npy --mask data/traffic/keep_random60.npy -o out.npy {EXACT_TRACE} --center none --device {device}"
-        harness.check(f"trace, Hangzhou, {device}: RMSE", harness.run(line)["score"]["rmse"], least=31.71, most=31.91)
-    harness.check("envelope, cars: dB above trace", harness.run(f"{CARS} --penalty envelope --lambda 0")["score"]["psnr"] - trace, least=0.4)
-    trace, envelope = (harness.run(f"complete data/school/cells_train.csv {CELLS} --penalty {penalty}")["score"]["rmse"] for penalty in ("trace", "envelope"))
+        line = (
+            "complete data/traffic/hangzhou.npy --mask data/traffic/keep_random60.npy "
+            f"-o out.npy {EXACT_TRACE} --center none --device {device}"
+        )
+        harness.check(
+            f"trace, Hangzhou, {device}: RMSE",
+            harness.run(line)["score"]["rmse"],
+            least=31.71,
+            most=31.91,
+        )
+    harness.check(
+        "envelope, cars: dB above trace",
+        harness.run(f"{CARS} --penalty envelope --lambda 0")["score"]["psnr"] - trace,
+        least=0.4,
+    )
+    trace, envelope = (
+        harness.run(f"complete data/school/cells_train.csv {CELLS} --penalty {penalty}")["score"][
+            "rmse"
+        ]
+        for penalty in ("trace", "envelope")
+    )
     harness.check("trace, exam cells: RMSE", trace, most=11.05)
     harness.check("envelope, exam cells: RMSE", envelope, most=trace)
 
@@ -37,38 +58,86 @@ def auto(harness: Harness) -> None:
         tensor, mask = np.load(f"data/{data}.npy"), np.load(f"data/{kept}.npy")
         order = (3, 1, 0, 2) if tensor.ndim == 4 else (2, 0, 1)
         save_gappy("moved.npy", tensor.transpose(order), mask.transpose(order))
-        for form, source in (("", f"data/{data}.npy --mask data/{kept}.npy"), (", moved", "moved.npy")):
+        for form, source in (
+            ("", f"data/{data}.npy --mask data/{kept}.npy"),
+            (", moved", "moved.npy"),
+        ):
             report = harness.run(f"complete {source} -o out.npy")
             filled = np.load("out.npy").transpose(np.argsort(order) if form else None)[~mask]
-            name, note = f"auto, {data}, {kept}{form}", f"{report['params']['penalty']}, {report['seconds']:.1f} s"
+            name, note = (
+                f"auto, {data}, {kept}{form}",
+                f"{report['params']['penalty']}, {report['seconds']:.1f} s",
+            )
             if tensor.ndim == 4:
                 harness.check(f"{name}: PSNR", psnr(filled, tensor[~mask]), least=target, note=note)
             else:
                 harness.check(f"{name}: RMSE", rmse(filled, tensor[~mask]), most=target, note=note)
-    for form, flags in (("", CELLS), (", moved", CELLS.replace("school,gender,vr_band,ethnic,year", "year,ethnic,school,gender,vr_band"))):
+    for form, flags in (
+        ("", CELLS),
+        (
+            ", moved",
+            CELLS.replace("school,gender,vr_band,ethnic,year", "year,ethnic,school,gender,vr_band"),
+        ),
+    ):
         report = harness.run(f"complete data/school/cells_train.csv {flags}")
-        harness.check(f"auto, exam cells{form}: RMSE", report["score"]["rmse"], most=10.12, note=f"{report['params']['penalty']}, {report['seconds']:.1f} s")
+        harness.check(
+            f"auto, exam cells{form}: RMSE",
+            report["score"]["rmse"],
+            most=10.12,
+            note=f"{report['params']['penalty']}, {report['seconds']:.1f} s",
+        )
 
 
 def robust(harness: Harness) -> None:
     tensor, random = np.load("data/video/hall.npy"), np.random.default_rng(0)
-    np.save("in.npy", np.where(random.random(tensor.shape) < 0.1, 255 * random.integers(2, size=tensor.shape), tensor).astype(np.uint8))
+    np.save(
+        "in.npy",
+        np.where(
+            random.random(tensor.shape) < 0.1, 255 * random.integers(2, size=tensor.shape), tensor
+        ).astype(np.uint8),
+    )
     np.save("mask.npy", random.random(tensor.shape) < 0.5)
     report = harness.run("complete in.npy --mask mask.npy --robust -o out.npy")
-    harness.check("robust, hall: PSNR", psnr(np.load("out.npy"), tensor), least=37, note=f"{report['params']}, {report['seconds']:.1f} s")
+    harness.check(
+        "robust, hall: PSNR",
+        psnr(np.load("out.npy"), tensor),
+        least=37,
+        note=f"{report['params']}, {report['seconds']:.1f} s",
+    )
 
 
 def windows(harness: Harness) -> None:
     # A lossless copy lets this script see the same pixels as the command.
-    ffmpeg = ["ffmpeg", "-v", "error", "-y", "-i", "data/video/bottles_full.mp4", "-frames:v", "128", "-vf", "scale=160:90", "-pix_fmt", "yuv444p", "clip.y4m"]
+    ffmpeg = [
+        "ffmpeg",
+        "-v",
+        "error",
+        "-y",
+        "-i",
+        "data/video/bottles_full.mp4",
+        "-frames:v",
+        "128",
+        "-vf",
+        "scale=160:90",
+        "-pix_fmt",
+        "yuv444p",
+        "clip.y4m",
+    ]
     subprocess.run(ffmpeg, check=True)
     harness.run(f"complete clip.y4m -o truth.npy {EXACT_TRACE} --max-iter 1")
     truth, reports, by_frame = np.load("truth.npy"), [], []
     for flags in ("", "--window 128"):
         reports.append(harness.run(f"complete clip.y4m --keep 0.2 -o out.npy {flags}"))
-        by_frame.append(np.array([psnr(*pair) for pair in zip(np.load("out.npy"), truth, strict=True)]))
+        by_frame.append(
+            np.array([psnr(*pair) for pair in zip(np.load("out.npy"), truth, strict=True)])
+        )
     in_windows, whole = (report["score"]["psnr"] for report in reports)
-    harness.check("128 frames: dB lost in windows", whole - in_windows, most=0.5, note=f"{in_windows:.2f} against {whole:.2f}")
+    harness.check(
+        "128 frames: dB lost in windows",
+        whole - in_windows,
+        most=0.5,
+        note=f"{in_windows:.2f} against {whole:.2f}",
+    )
     edges = np.array([edge + side for edge in (40, 48, 80, 88, 120) for side in (-1, 0)])
     dips = (by_frame[0][edges - 1] + by_frame[0][edges + 1]) / 2 - by_frame[0][edges]
     harness.check("128 frames: worst dip at a window's edge, dB", dips.max(), most=1)
@@ -78,12 +147,27 @@ def timestamps(harness: Harness) -> None:
     tensor, mask = np.load("data/traffic/hangzhou.npy"), np.load("data/traffic/keep_random60.npy")
     for name, wanted in (("seen.csv", mask), ("hidden.csv", ~mask)):
         station, day, slot = np.nonzero(wanted & np.isfinite(tensor))
-        stamps = np.datetime64("2019-01-01T06:00") + (day * 1440 + slot * 10).astype("timedelta64[m]")
-        rows = (f"{a},{b},{c:g}\n" for a, b, c in zip(station, stamps, tensor[station, day, slot], strict=True))
+        stamps = np.datetime64("2019-01-01T06:00") + (day * 1440 + slot * 10).astype(
+            "timedelta64[m]"
+        )
+        rows = (
+            f"{a},{b},{c:g}\n"
+            for a, b, c in zip(station, stamps, tensor[station, day, slot], strict=True)
+        )
         Path(name).write_text("station,timestamp,count\n" + "".join(rows))
-    table = harness.run("complete seen.csv --index station --time timestamp --every 10min --value count --at hidden.csv -o out.csv")
-    array = harness.run("complete data/traffic/hangzhou.npy --mask data/traffic/keep_random60.npy -o out.npy")
-    harness.check("Hangzhou by --time: RMSE over the array's", table["score"]["rmse"] / array["score"]["rmse"], least=0.98, most=1.02)
+    table = harness.run(
+        "complete seen.csv --index station --time timestamp --every "
+        "10min --value count --at hidden.csv -o out.csv"
+    )
+    array = harness.run(
+        "complete data/traffic/hangzhou.npy --mask data/traffic/keep_random60.npy -o out.npy"
+    )
+    harness.check(
+        "Hangzhou by --time: RMSE over the array's",
+        table["score"]["rmse"] / array["score"]["rmse"],
+        least=0.98,
+        most=1.02,
+    )
 
 
 def split(source: str, first: Array) -> None:
@@ -109,27 +193,51 @@ def multitask(harness: Harness) -> None:
         ("landmine/", "--target label --task field --loss logistic", "auc", 0.735),
     ]
     for stem, flags, measure, target in cases:
-        fit, predict = f"fit data/{stem}train.csv {flags} -o model", f"predict model data/{stem}test.csv -o out.csv"
+        fit, predict = (
+            f"fit data/{stem}train.csv {flags} -o model",
+            f"predict model data/{stem}test.csv -o out.csv",
+        )
         report = harness.run(fit)
         score, name = harness.run(predict)["score"][measure], f"{stem} {report['params']['model']}"
         bounds = (target, np.inf) if measure == "auc" else (-np.inf, target)
-        harness.check(f"{name}: {measure}", score, least=bounds[0], most=bounds[1], note=f"{report['seconds']:.1f} s")
+        harness.check(
+            f"{name}: {measure}",
+            score,
+            least=bounds[0],
+            most=bounds[1],
+            note=f"{report['seconds']:.1f} s",
+        )
         if stem == "school/":
             harness.check(f"{name}: seconds", report["seconds"], most=10)
         if stem.startswith("school"):
             harness.run(f"{fit} --device gpu {harness.same_settings(report)}")
-            harness.check(f"{name}: GPU against CPU", abs(harness.run(predict)["score"][measure] - score), most=0.01)
+            harness.check(
+                f"{name}: GPU against CPU",
+                abs(harness.run(predict)["score"][measure] - score),
+                most=0.01,
+            )
 
 
 def transfer(harness: Harness) -> None:
     for table, kept in (("test", "last.csv"), ("train", "new.csv")):
-        split(f"data/lenk/{table}.csv", np.loadtxt(f"data/lenk/{table}.csv", delimiter=",", skiprows=1)[:, 0] <= 150)
+        split(
+            f"data/lenk/{table}.csv",
+            np.loadtxt(f"data/lenk/{table}.csv", delimiter=",", skiprows=1)[:, 0] <= 150,
+        )
         Path("second.csv").rename(kept)
     harness.run("fit first.csv --task person --target rating -o old")
     harness.run("adapt old new.csv -o adapted")
     harness.run("fit data/lenk/train.csv --task person --target rating -o joint")
-    adapted, joint = (harness.run(f"predict {model} last.csv -o out.csv")["score"]["mse"] for model in ("adapted", "joint"))
-    harness.check("adapt, lenk: MSE over the joint fit's", adapted / joint, most=1.05, note=f"{adapted:.3f} against {joint:.3f}")
+    adapted, joint = (
+        harness.run(f"predict {model} last.csv -o out.csv")["score"]["mse"]
+        for model in ("adapted", "joint")
+    )
+    harness.check(
+        "adapt, lenk: MSE over the joint fit's",
+        adapted / joint,
+        most=1.05,
+        note=f"{adapted:.3f} against {joint:.3f}",
+    )
 
 
 def kernel(harness: Harness) -> None:
@@ -137,11 +245,22 @@ def kernel(harness: Harness) -> None:
     held_out, errors = np.arange(len(table)) % 3 == 2, []
     split("data/sarcos/sarcos.csv", ~held_out)
     for flags in ("", "--kernel gaussian"):
-        report = harness.run(f"fit first.csv --target {','.join(f'torque{at}' for at in range(1, 8))} --model ridge {flags} -o model")
+        report = harness.run(
+            f"fit first.csv --target {','.join(f'torque{at}' for at in range(1, 8))} "
+            f"--model ridge {flags} -o model"
+        )
         harness.run("predict model second.csv -o out.csv")
-        predicted, truth = np.loadtxt("out.csv", delimiter=",", skiprows=1)[:, -7:], table[held_out, -7:]
+        predicted, truth = (
+            np.loadtxt("out.csv", delimiter=",", skiprows=1)[:, -7:],
+            table[held_out, -7:],
+        )
         errors.append((((predicted - truth) ** 2).mean(0) / truth.var(0)).mean())
-    harness.check("sarcos: Gaussian over linear normalised MSE", errors[1] / errors[0], most=0.2, note=f"{errors[1]:.4f} against {errors[0]:.4f}, {report['seconds']:.0f} s")
+    harness.check(
+        "sarcos: Gaussian over linear normalised MSE",
+        errors[1] / errors[0],
+        most=0.2,
+        note=f"{errors[1]:.4f} against {errors[0]:.4f}, {report['seconds']:.0f} s",
+    )
 
 
 def compression(harness: Harness) -> None:
@@ -150,9 +269,21 @@ def compression(harness: Harness) -> None:
         harness.run("decompress packed -o out.npy")
         tensor = np.load(f"data/video/{clip}.npy")
         harness.check(f"compress, {clip}: PSNR", psnr(np.load("out.npy"), tensor), least=35)
-        harness.check(f"compress, {clip}: ratio", tensor.nbytes / Path("packed").stat().st_size, least=22)
+        harness.check(
+            f"compress, {clip}: ratio", tensor.nbytes / Path("packed").stat().st_size, least=22
+        )
 
 
 if __name__ == "__main__":
-    sections = (exact_fits, auto, robust, windows, timestamps, multitask, transfer, kernel, compression)
+    sections = (
+        exact_fits,
+        auto,
+        robust,
+        windows,
+        timestamps,
+        multitask,
+        transfer,
+        kernel,
+        compression,
+    )
     main(__doc__, {section.__name__: section for section in sections})

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.fft import dctn, idctn
+
 from tuned_admm import RELAXATION, Tensor, standardise
 
 THRESHOLD = 2.0

@@ -22,6 +22,7 @@ pub enum Error {
     },
     /// The data cannot be fitted. The text names the cause and the place.
     #[error("{0}")]
+    #[non_exhaustive]
     InvalidData(String),
     /// The job needs more memory than the machine has.
     #[error(
@@ -39,15 +40,19 @@ pub enum Error {
     },
     /// A GPU was asked for and none can be opened.
     #[error("no GPU: {0}")]
+    #[non_exhaustive]
     NoGpu(String),
     /// The GPU was lost, or cannot hold the job.
     #[error("the GPU failed: {0}")]
+    #[non_exhaustive]
     Gpu(String),
     /// The arithmetic overflowed or a decomposition broke down.
     #[error("numerical failure: {0}")]
+    #[non_exhaustive]
     Numerical(String),
     /// A model or compressed file is damaged, foreign or from a later release.
     #[error("{0}")]
+    #[non_exhaustive]
     Format(String),
     /// A file could not be read or written.
     #[error(transparent)]

@@ -8,7 +8,7 @@
 //! | run a batched product, unfolding, SVD or prox | [`ops`] |
 //! | choose the hardware | [`Device`] |
 //!
-//! Arrays are [`ndarray`]'s, in any layout. The library prints nothing and does not panic on input.
+//! Arrays are those of the re-exported [`ndarray`] 0.17, in any layout. The library prints nothing and does not panic on input.
 //! Settings that are left out are chosen by validation, and every fit returns a [`Report`].
 //!
 //! # Features
@@ -46,6 +46,6 @@ pub use crate::model::tucker::Tucker;
 pub use crate::select::Candidate;
 pub use crate::solver::{Iteration, Stage, Status};
 
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(format!("MF_{name}")).map_or(default, |v| v.parse().unwrap())
-}
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,11 +1,17 @@
+import json
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from samples import may_reach_the_cap
 
-MANUAL = Path(__file__).parents[2] / "docs/python.md"
+ROOT = Path(__file__).parents[2]
+MANUAL = ROOT / "docs/python.md"
+FIXTURES = ROOT / "tests/fixtures"
 
 
 @may_reach_the_cap
@@ -14,3 +20,53 @@ def test_examples_in_the_manual_run(tmp_path: Path, monkeypatch: pytest.MonkeyPa
     assert blocks
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks), "the manual's examples", "exec"), {})
+
+
+def write_the_manuals_files():
+    shutil.copy(FIXTURES / "completion/gaps.npy", "gaps.npy")
+    shutil.copy(FIXTURES / "formats/v1.npy", "clip.npy")
+    shutil.copy(FIXTURES / "formats/picture.png", "photo.png")
+    train = (FIXTURES / "formats/examples.csv").read_text()
+    cells = (
+        "site,dose,day,response\n"
+        + (FIXTURES / "completion/repeats.csv").read_text().split("\n", 1)[1]
+    )
+    stamps = np.datetime64("2024-03-01T00:00") + np.arange(16) * np.timedelta64(6, "h")
+    readings = [
+        f"{meter},{stamp},{at % 4}\n" for meter in "ab" for at, stamp in enumerate(stamps) if at % 5
+    ]
+    files = {
+        "train.csv": train,
+        "new_sites.csv": train.replace("north", "west"),
+        "edges.csv": "source,target,weight\nnorth,east,1\n",
+        "cells.csv": cells,
+        "wanted.csv": cells,
+        "meters.csv": "meter,when,load\n" + "".join(readings),
+    }
+    for name, text in files.items():
+        Path(name).write_text(text)
+    scratch = ["-vf", "geq=lum='255*gt(mod(X+Y,5),0)',format=gray", "intact.png"]
+    for arguments in (["photo.png", *scratch], [str(FIXTURES / "formats/clip.y4m"), "movie.mp4"]):
+        subprocess.run(["ffmpeg", "-v", "error", "-i", *arguments], check=True)
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the manual's video needs ffmpeg")
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("completion", "multitask", "compression", "command")),
+    ],
+)
+def test_commands_in_the_manual_run(page, command, tmp_path, monkeypatch):
+    lines = "".join(
+        re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
+    ).splitlines()
+    assert lines
+    monkeypatch.chdir(tmp_path)
+    write_the_manuals_files()
+    for line in lines:
+        words, _, saved = line.partition(" --json > ")
+        report = command(*words.split()[1:])
+        if saved:
+            Path(saved).write_text(json.dumps(report))

@@ -18,7 +18,8 @@ impl MultiTask {
     ///
     /// The old data is not needed, and the predictions of old tasks do not change. Rows of tasks that
     /// the model was trained on are left out, with a warning. The model's settings are used; of this
-    /// builder's, only the device, precision, limits and observer are.
+    /// builder's, only the device, precision, limits and observer are. The report keeps the old
+    /// model's objective and ranks.
     ///
     /// # Errors
     /// If a column that the model needs is absent, or the table has no new task.
@@ -114,7 +115,7 @@ impl MultiTask {
             ..Report::new(&job, &engine, run, params.clone(), started)
         };
         grown.report.warnings.extend(warnings);
-        Ok(grown)
+        Ok(grown.fill_empty_tasks(model.rows.len()))
     }
 }
 

@@ -243,6 +243,35 @@ impl Model {
             + &self.weights.shared
     }
 
+    /// Outside a tensor or a graph, nothing ties a task without rows to the others, so it gets the
+    /// weights of a task that is not known.
+    pub(super) fn fill_empty_tasks(mut self, first: usize) -> Self {
+        let empty: Vec<usize> = (first..self.rows.len())
+            .filter(|&task| self.rows[task] == 0)
+            .collect();
+        if empty.is_empty()
+            || self.roster.grid.is_some()
+            || self.report.params.model == Regularizer::Graph
+        {
+            return self;
+        }
+        let own: Vec<Array1<f64>> = (0..self.roster.targets.len())
+            .map(|target| self.fallback(target) - &self.weights.shared)
+            .collect();
+        for &task in &empty {
+            self.weights
+                .own
+                .row_mut(task)
+                .assign(&own[self.roster.members[task][self.roster.columns.len()] as usize]);
+        }
+        let name = self.roster.labels(&self.roster.members[empty[0]]).join("/");
+        self.report.warnings.push(format!(
+            "{} tasks have no rows, such as {name:?}; they get the shared part of the model",
+            empty.len()
+        ));
+        self
+    }
+
     /// Predicts every target for each row. If the table has targets, they are scored.
     ///
     /// # Errors

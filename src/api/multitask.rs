@@ -206,7 +206,8 @@ impl MultiTask {
                     atoms: finished.atoms,
                     tucker: finished.tucker,
                     report,
-                })
+                }
+                .fill_empty_tasks(0))
             };
             lambdas.iter().map(fit).collect()
         };

@@ -44,6 +44,7 @@ pub(crate) struct Eigen<B: Backend> {
     pub scratch: B::Array,
     /// Descending within each matrix.
     pub values: B::Array,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     pub sweeps: B::Sweeps,
 }
 

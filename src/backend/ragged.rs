@@ -15,6 +15,7 @@ pub(crate) struct Ragged<B: Backend> {
     /// Task, first row, first output and length of each segment.
     pub table: B::Indices,
     pub width: usize,
+    #[cfg(feature = "gpu")]
     pub outputs: usize,
     #[cfg(feature = "gpu")]
     pub longest: usize,
@@ -41,6 +42,7 @@ impl<B: Backend> Ragged<B> {
         Self {
             table: backend.upload_indices(table),
             width,
+            #[cfg(feature = "gpu")]
             outputs,
             #[cfg(feature = "gpu")]
             longest: segments

@@ -4,7 +4,7 @@
 //! `V' diag(f(s) / s) V A`. The ratios `f(s) / s` are the *gains*.
 
 use super::{Backend, Effort, Eigen, Layout, Matrices, Multiplier, Product};
-use crate::data::{convert, epsilon};
+use crate::data::epsilon;
 use crate::error::{Error, Result};
 
 /// Two thin products cost `2 rank` against `n`, at a lower rate, so they gain below `n / 3`.
@@ -77,49 +77,56 @@ impl<B: Backend> Spectra<B> {
         backend.decompose(&mut self.eigen, effort);
     }
 
-    /// The singular values of the arrays. A Gram matrix hides those below the root of the
-    /// rounding error, so where there are such, they are measured again on the rotated array.
+    /// The singular values of the arrays, in one read. A Gram matrix hides those below the root of
+    /// the rounding error, so where there are such, they are the norms of the rotated array's rows.
     pub fn singular_values(&mut self, backend: &B, arrays: &[&B::Array]) -> Result<Vec<f64>> {
         self.measure(backend, arrays, Effort::Exact);
-        let mut values = roots(backend.read_wide(&self.eigen.values)?)?;
-        let blurred = 10.0 * epsilon::<B::Real>().sqrt();
-        for ((group, layout), array) in self.eigen.groups.iter().zip(&self.layouts).zip(arrays) {
-            let values = &mut values[group.value_range()];
-            if values
-                .chunks(group.n)
-                .all(|own| own[group.n - 1] >= blurred * own[0])
+        let Eigen {
+            groups,
+            matrices,
+            basis,
+            values,
+            ..
+        } = &mut self.eigen;
+        // Where a read stalls the device, measuring again is cheaper than asking whether to.
+        let squares = (!B::READS_WAIT)
+            .then(|| backend.read_wide(values))
+            .transpose()?;
+        for ((group, layout), array) in groups.iter().zip(&self.layouts).zip(arrays) {
+            let sharp = |own: &[f64]| own[group.n - 1] >= 100.0 * epsilon::<B::Real>() * own[0];
+            if squares
+                .as_ref()
+                .is_some_and(|squares| squares[group.value_range()].chunks(group.n).all(sharp))
             {
                 continue;
             }
             let mut rotated = backend.zeros(layout.len());
             layout.multiply(
                 backend,
-                Multiplier::new(group.matrices(), &self.eigen.basis),
+                Multiplier::new(group.matrices(), basis),
                 array,
                 &mut rotated,
             );
-            let shape = Matrices::batch(group.count, group.n, group.n);
-            let (mut gram, mut diagonal) =
-                (backend.zeros(shape.len()), backend.zeros(values.len()));
             backend.product(
-                &Product::gram(layout.oriented(), shape),
+                &Product::gram(layout.oriented(), group.matrices()),
                 &rotated,
                 &rotated,
-                &mut gram,
+                matrices,
             );
-            let entries = Matrices {
-                shape: [group.count, group.n, 1],
-                strides: [group.n * group.n, group.n + 1, 1],
-                offset: 0,
+            let columns = Matrices {
+                offset: group.value_offset,
+                ..Matrices::batch(group.count, group.n, 1)
             };
-            backend.restride(
-                entries,
-                &gram,
-                Matrices::batch(group.count, group.n, 1),
-                &mut diagonal,
-            );
-            values.copy_from_slice(&roots(convert(backend.download(diagonal)?))?);
-            values
+            let diagonals = Matrices {
+                offset: group.offset,
+                strides: [group.stride, group.n + 1, 1],
+                ..columns
+            };
+            backend.restride(diagonals, matrices, columns, values);
+        }
+        let mut values = roots(backend.read_wide(values)?)?;
+        for group in groups {
+            values[group.value_range()]
                 .chunks_mut(group.n)
                 .for_each(|own| own.sort_by(|a, b| b.total_cmp(a)));
         }

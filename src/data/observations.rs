@@ -208,6 +208,18 @@ impl<'a> Observations<'a> {
         matches!(&self.source, Source::Listed(listed) if listed.cells.windows(2).any(|pair| pair[0] == pair[1]))
     }
 
+    /// The indices of a mode that have an observation, and its `first` few in any case.
+    pub(crate) fn used_indices(&self, mode: usize, first: usize) -> Vec<usize> {
+        let (indexer, mut used): (_, Vec<bool>) = (
+            Indexer::new(&self.shape),
+            (0..self.shape[mode]).map(|index| index < first).collect(),
+        );
+        self.visit(0..self.cell_count(), |cell, _| {
+            used[indexer.index(cell, mode)] = true
+        });
+        (0..used.len()).filter(|&index| used[index]).collect()
+    }
+
     pub(crate) fn mode_name(&self, mode: usize) -> String {
         self.labels
             .get(mode)

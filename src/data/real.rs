@@ -2,7 +2,7 @@
 
 use std::fmt::{Debug, Display};
 
-/// `f32` or `f64`. The trait is sealed.
+/// `f32` or `f64`. The trait is sealed, and only the standard traits listed here are promised.
 pub trait Real:
     sealed::Sealed + Copy + PartialOrd + Debug + Display + Send + Sync + 'static
 {
@@ -25,8 +25,11 @@ pub(crate) mod sealed {
     }
 
     pub trait Sealed: num_traits::Float + AddAssign + bytemuck::Pod {
+        #[doc(hidden)]
         fn of(value: f64) -> Self;
+        #[doc(hidden)]
         fn wide(self) -> f64;
+        #[doc(hidden)]
         fn erase(view: ArrayViewD<'_, Self>) -> AnyView<'_>;
     }
 

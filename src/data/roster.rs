@@ -201,7 +201,16 @@ impl Roster {
                 }
                 (Some(target), Some(classes)) => {
                     let column = target.classes();
-                    let places = column.places_in(classes);
+                    let same = |a: &str, b: &str| {
+                        a == b || a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a))
+                    };
+                    let place = |level: &String| {
+                        classes
+                            .iter()
+                            .position(|class| class == level)
+                            .or_else(|| classes.iter().position(|class| same(class, level)))
+                    };
+                    let places: Vec<Option<usize>> = column.levels.iter().map(place).collect();
                     for (row, out) in out
                         .iter_mut()
                         .enumerate()

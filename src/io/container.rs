@@ -173,7 +173,11 @@ impl Container {
         };
         let arrays = tensors.into_iter().map(array).collect::<Result<_>>()?;
         Ok((
-            serde_json::from_str(field("header")).map_err(damaged)?,
+            serde_json::from_str(field("header")).map_err(|error| {
+                Error::Format(format!(
+                    "the model is from a later release; upgrade modefold ({error})"
+                ))
+            })?,
             Self { arrays },
         ))
     }

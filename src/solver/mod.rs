@@ -5,11 +5,13 @@ mod admm;
 mod conjugate;
 mod control;
 mod coupling;
+mod problem;
 mod residuals;
 
 pub(crate) use accelerated::accelerate;
-pub(crate) use admm::{Admm, Block, Problem, Schedule, Update};
+pub(crate) use admm::{Admm, Schedule};
 pub(crate) use conjugate::{descend, dot};
 pub use control::{Iteration, Stage, Status};
 pub(crate) use control::{Limits, Observer, Run, Watch};
 pub(crate) use coupling::Coupling;
+pub(crate) use problem::{Block, Problem, Update};

@@ -6,8 +6,9 @@
 //! ```
 
 /// Either denominator can vanish: `X` under a strong penalty, `Z - X` under a weak one. Each is
-/// kept above this share of the other.
-const FLOOR: f64 = 1e-6;
+/// kept above a share of the other.
+const SIZE_FLOOR: f64 = 1e-2;
+const MULTIPLIER_FLOOR: f64 = 1e-6;
 /// The ratio of residuals that is left alone.
 const IMBALANCE: f64 = 5.0;
 const LARGEST_CHANGE: f64 = 5.0;
@@ -30,32 +31,32 @@ impl Residuals {
         self.multiplier += sums[3];
     }
 
-    fn relative(part: f64, whole: f64, other: f64) -> f64 {
+    fn relative(part: f64, whole: f64, floor: f64) -> f64 {
         if part == 0.0 {
             0.0
         } else {
-            (part / whole.max(FLOOR * other)).sqrt().min(1e6)
+            (part / whole.max(floor)).sqrt().min(1e6)
         }
     }
 
     pub fn primal(&self) -> f64 {
-        Self::relative(self.gap, self.size, self.multiplier)
+        Self::relative(self.gap, self.size, SIZE_FLOOR * self.multiplier)
     }
 
     pub fn dual(&self) -> f64 {
-        Self::relative(self.movement, self.multiplier, self.size)
+        Self::relative(self.movement, self.multiplier, MULTIPLIER_FLOOR * self.size)
     }
 
     /// The estimate's relative change, which stands in for the dual residual where the multipliers
     /// are driven to zero on purpose.
     pub fn change(&self) -> f64 {
-        Self::relative(self.movement, self.size, self.multiplier)
+        Self::relative(self.movement, self.size, MULTIPLIER_FLOOR * self.multiplier)
     }
 
     /// The factor on thresholds, which are inverse steps, that brings the residuals closer.
     pub fn rebalance(&self) -> f64 {
         let ratio = self.dual() / self.primal();
-        if ratio > IMBALANCE || ratio < 1.0 / IMBALANCE {
+        if ratio.ln().abs() > IMBALANCE.ln() {
             ratio.sqrt().clamp(1.0 / LARGEST_CHANGE, LARGEST_CHANGE)
         } else {
             1.0

@@ -217,3 +217,16 @@ fn bench_compares_the_backends() {
         "{report}"
     );
 }
+
+#[test]
+fn an_output_replaces_no_input() {
+    let (folder, table) = (Folder::new(), "x,y\n1,2\n2,4\n");
+    folder.write("in.csv", table);
+    folder.fails("fit in.csv --target y -o ./in.csv", 2, &["also an input"]);
+    folder.fails(
+        "fit in.csv --target y -o out --report out",
+        2,
+        &["another output"],
+    );
+    assert_eq!(folder.text("in.csv"), table);
+}

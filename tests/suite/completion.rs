@@ -209,7 +209,7 @@ fn the_backends_agree_on_truncated_and_tucker() {
                 .into_array()
         });
         assert_close(distance(&on_cpu, &on_gpu), 0.0, 1e-2, &builder);
-        assert!(rmse(&on_cpu, &truth) < 0.05, "{builder:?}");
+        assert_close(rmse(&on_cpu, &truth), 0.0, 0.25 * truth.std(0.0), &builder);
     }
 }
 

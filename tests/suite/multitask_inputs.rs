@@ -249,3 +249,30 @@ fn a_warm_start_of_another_shape_is_a_cold_fit() {
         weights(&builder.fit(&table).unwrap())
     );
 }
+
+#[test]
+fn a_task_without_one_target_gets_that_targets_mean() {
+    let folder = Folder::new();
+    folder.write(
+        "in.csv",
+        "t,x,y,z\nA,1,0,100\nA,2,1,101\nB,1,0,100\nB,2,1,101\nC,1,0,\nC,2,1,\n",
+    );
+    let report =
+        folder.run("fit in.csv --task t --target y,z --model ridge --lambda 1e-4 -o model");
+    assert!(report["warnings"].to_string().contains("C/z"));
+    folder.run("predict model in.csv -o out.csv");
+    assert_close(predictions(&folder)[5], 101.0, 0.1, "C's z");
+}
+
+#[test]
+fn classes_stay_as_typed() {
+    let folder = Folder::new();
+    folder.write("in.csv", "x,y\n1,01\n2,01\n8,02\n9,02\n");
+    folder.write("new.csv", "x,y\n0,1.0\n9,2\n");
+    folder.run("fit in.csv --target y --loss hinge --model ridge --lambda 0.01 -o model");
+    assert_eq!(
+        folder.run("predict model new.csv -o out.csv")["score"]["accuracy"],
+        1.0
+    );
+    assert!(folder.text("out.csv").contains("9,2,02,"));
+}

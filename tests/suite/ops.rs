@@ -256,3 +256,23 @@ fn tucker_by_ranks_and_by_tolerance() {
         );
     }
 }
+
+#[test]
+fn a_device_opens_asynchronously_and_crosses_threads() {
+    fn shared<T: Send + Sync>() {}
+    shared::<(
+        Device,
+        modefold::Completion,
+        modefold::MultiTask,
+        modefold::Model,
+        modefold::Factored,
+        modefold::Error,
+    )>();
+    let Some(gpu) = gpu() else { return };
+    let opening = Device::gpu_async();
+    let opened = std::thread::spawn(|| pollster::block_on(opening))
+        .join()
+        .unwrap()
+        .unwrap();
+    assert_eq!(format!("{opened:?}"), format!("{gpu:?}"));
+}

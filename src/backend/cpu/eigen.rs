@@ -1,7 +1,7 @@
 //! Symmetric eigendecompositions and inverses, a matrix to a thread.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{self, ComputeEigenvectors};
+use faer::linalg::evd::{self, ComputeEigenvectors, SelfAdjointEvdParams};
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{ColMut, MatMut, MatRef, Par, Side};
 use rayon::prelude::*;
@@ -12,6 +12,8 @@ use crate::data::epsilon;
 
 /// Below this much work, in units of `n^3`, waking a thread costs more than it gains.
 const PARALLEL_WORK: usize = 1 << 16;
+/// Divide and conquer beats the QR algorithm from this order, well below faer's default of 128.
+const DIVIDED_ABOVE: usize = 24;
 
 pub(super) fn decompose<T: CpuReal>(eigen: &mut Eigen<Cpu<T>>) {
     let (mut matrices, mut bases, mut values) = (
@@ -61,34 +63,30 @@ fn decompose_one<T: CpuReal>(matrix: &mut [T], basis: &mut [T], values: &mut [T]
         -1.0
     };
     let inverse = T::of(1.0 / scale);
-    matrix
-        .iter_mut()
-        .for_each(|entry| *entry = *entry * inverse);
-    let need = evd::self_adjoint_evd_scratch::<T>(
-        n,
-        ComputeEigenvectors::Yes,
-        Par::Seq,
-        Default::default(),
-    );
+    matrix.iter_mut().for_each(|entry| *entry *= inverse);
+    let mut params: SelfAdjointEvdParams = faer::Auto::<T>::auto();
+    params.recursion_threshold = DIVIDED_ABOVE;
+    let need =
+        evd::self_adjoint_evd_scratch::<T>(n, ComputeEigenvectors::Yes, Par::Seq, params.into());
     let outcome = evd::self_adjoint_evd(
         MatRef::from_column_major_slice(matrix, n, n),
         ColMut::from_slice_mut(values).as_diagonal_mut(),
         Some(MatMut::from_column_major_slice_mut(basis, n, n)),
         Par::Seq,
         MemStack::new(&mut MemBuffer::new(need)),
-        Default::default(),
+        params.into(),
     );
     let scale = if outcome.is_ok() {
         T::of(scale)
     } else {
         T::nan()
     };
-    values.iter_mut().for_each(|value| *value = *value * scale);
+    values.iter_mut().for_each(|value| *value *= scale);
 }
 
 /// Cholesky is several times cheaper than a decomposition, and safe while its pivots keep half
 /// their digits.
-pub(super) fn invert_definite<T: CpuReal>(matrices: &mut Vec<T>, n: usize) -> bool {
+pub(super) fn invert_definite<T: CpuReal>(matrices: &mut [T], n: usize) -> bool {
     let invert = |matrix: &[T]| {
         let matrix = MatRef::from_column_major_slice(matrix, n, n);
         let factor = matrix.llt(Side::Lower).ok()?;

@@ -7,9 +7,27 @@ use rayon::prelude::*;
 
 use super::CpuReal;
 use crate::backend::WideSvd;
+use crate::data::convert;
 use crate::error::{Error, Result};
 
 pub(super) fn run<T: CpuReal>(batch: &[T], [count, n, m]: [usize; 3]) -> Result<WideSvd<Vec<T>>> {
+    // On wide matrices faer starts with a QR that drops what is under `m` roundings of a column's
+    // norm, which in f32 can be everything.
+    if size_of::<T>() == 4 && 2 * m > 3 * n {
+        let WideSvd {
+            left,
+            values,
+            right,
+        } = run(
+            &batch.iter().map(|entry| entry.wide()).collect::<Vec<f64>>(),
+            [count, n, m],
+        )?;
+        return Ok(WideSvd {
+            left: convert(left),
+            values: convert(values),
+            right: convert(right),
+        });
+    }
     let zeros = bytemuck::zeroed_vec::<T>;
     let mut result = WideSvd {
         left: zeros(count * n * n),

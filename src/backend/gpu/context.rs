@@ -89,6 +89,12 @@ impl Context {
         }
     }
 
+    /// The width and height of a grid of at least this many workgroups.
+    pub(super) fn grid(&self, workgroups: usize) -> [u32; 2] {
+        let rows = workgroups.div_ceil(self.limits.max_compute_workgroups_per_dimension as usize);
+        [workgroups.div_ceil(rows) as u32, rows as u32]
+    }
+
     pub fn lost(&self) -> Option<&String> {
         self.lost.get()
     }

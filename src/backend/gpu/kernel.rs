@@ -118,7 +118,7 @@ impl Context {
 }
 
 fn source(call: &Call) -> String {
-    let mut text = String::from("struct Params {\n    workgroups: u32,\n");
+    let mut text = String::from("struct Params {\n    workgroups: u32,\n    grid_width: u32,\n");
     for (name, value) in call.params {
         let kind = if matches!(value, Scalar::Float(_)) {
             "f32"

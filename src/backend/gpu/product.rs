@@ -2,6 +2,7 @@
 
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, Scalar, kernel, scalars};
+use super::recorder::MULTIPLICATIONS_AT_ONCE;
 use super::slabs::Nest;
 use super::{Array, Gpu, THREADS};
 use crate::backend::Product;
@@ -110,6 +111,20 @@ fn plan(gpu: &Gpu, [count, rows, cols]: [usize; 3], terms: usize, symmetric: boo
 
 fn launch(gpu: &Gpu, product: &Product, piece: Piece, buffers: [&wgpu::Buffer; 3]) {
     let [batch, rows, cols, depth] = piece.extents;
+    let halve = |axis: usize| {
+        piece
+            .split(axis, piece.extents[axis] / 2)
+            .into_iter()
+            .for_each(|half| launch(gpu, product, half, buffers))
+    };
+    let multiplications: u64 = piece.extents.iter().map(|&extent| extent as u64).product();
+    if multiplications > MULTIPLICATIONS_AT_ONCE {
+        let longest = (1..4)
+            .max_by_key(|&axis| piece.extents[axis])
+            .filter(|_| batch == 1);
+        return halve(longest.unwrap_or(0));
+    }
+    gpu.expect(multiplications);
     let summed = product.is_summed();
     let (count, slices) = if summed { (1, batch) } else { (batch, 1) };
     let continues = piece.origin[3] > 0 || (summed && piece.origin[0] > 0);
@@ -177,11 +192,7 @@ fn launch(gpu: &Gpu, product: &Product, piece: Piece, buffers: [&wgpu::Buffer; 3
         .min(room);
     let steps_each = steps.div_ceil(splits);
     if steps_each > MOST_STEPS {
-        let axis = if slices > 1 { 0 } else { 3 };
-        return piece
-            .split(axis, piece.extents[axis] / 2)
-            .into_iter()
-            .for_each(|half| launch(gpu, product, half, buffers));
+        return halve(if slices > 1 { 0 } else { 3 });
     }
     let splits = steps.div_ceil(steps_each);
     let variant = scalars![

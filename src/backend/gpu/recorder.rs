@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 const DISPATCHES_AT_ONCE: usize = 48;
 /// Windows resets a device that spends about two seconds in one submission.
 const WORKGROUPS_AT_ONCE: usize = 1 << 19;
+pub(super) const MULTIPLICATIONS_AT_ONCE: u64 = 1 << 36;
 
 struct Dispatch {
     pipeline: Arc<Pipeline>,
@@ -26,6 +27,7 @@ struct Dispatch {
 #[derive(Default)]
 pub(super) struct Recorder {
     pending: Vec<Dispatch>,
+    multiplications: u64,
     params: Vec<u32>,
     params_buffer: Option<wgpu::Buffer>,
     bind_groups: HashMap<(wgpu::BindGroupLayout, Vec<wgpu::Buffer>), wgpu::BindGroup>,
@@ -96,7 +98,8 @@ impl Gpu {
         };
         let mut recorder = self.recorder.borrow_mut();
         let start = recorder.params.len();
-        recorder.params.push(call.workgroups as u32);
+        let grid = self.link.context.grid(call.workgroups);
+        recorder.params.extend([call.workgroups as u32, grid[0]]);
         recorder
             .params
             .extend(call.params.iter().map(|(_, value)| value.bits()));
@@ -139,6 +142,15 @@ impl Gpu {
         })
     }
 
+    /// Notes a product that is about to be dispatched, and first submits what is pending if the two
+    /// together would run too long.
+    pub(super) fn expect(&self, multiplications: u64) {
+        if self.recorder.borrow().multiplications + multiplications > MULTIPLICATIONS_AT_ONCE {
+            self.flush();
+        }
+        self.recorder.borrow_mut().multiplications += multiplications;
+    }
+
     /// Submits the pending dispatches, if there are any.
     pub(super) fn flush(&self) {
         if !self.recorder.borrow().pending.is_empty() {
@@ -171,7 +183,7 @@ impl Recorder {
             .write_buffer(params, 0, bytemuck::cast_slice(&self.params));
         self.params.clear();
 
-        let widest = context.limits.max_compute_workgroups_per_dimension as usize;
+        self.multiplications = 0;
         let mut pass = encoder.begin_compute_pass(&Default::default());
         for (
             at,
@@ -189,8 +201,8 @@ impl Recorder {
             });
             pass.set_pipeline(&pipeline.compute);
             pass.set_bind_group(0, &*group, &[(at * PARAMS_SIZE) as u32]);
-            let rows = workgroups.div_ceil(widest);
-            pass.dispatch_workgroups(workgroups.div_ceil(rows) as u32, rows as u32, 1);
+            let [width, rows] = context.grid(workgroups);
+            pass.dispatch_workgroups(width, rows, 1);
         }
         self.forget_released();
     }

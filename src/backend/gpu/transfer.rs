@@ -1,5 +1,6 @@
 //! Everything that crosses between host and device, counted.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{PoisonError, mpsc};
 
@@ -63,14 +64,17 @@ fn send(gpu: &Gpu, array: &Array, words: &[u32]) {
 }
 
 fn wait(gpu: &Gpu, submission_index: Option<wgpu::SubmissionIndex>) {
-    let polled = gpu.guarded(|| {
+    let poll = || {
         gpu.link.context.device.poll(wgpu::PollType::Wait {
             submission_index,
             timeout: None,
         })
-    });
-    if let Err(error) = polled {
-        gpu.fail(error.to_string());
+    };
+    // wgpu panics, past any error scope, when the driver resets the device during the wait.
+    match gpu.guarded(|| catch_unwind(AssertUnwindSafe(poll))) {
+        Ok(Ok(_)) => {}
+        Ok(Err(error)) => gpu.fail(error.to_string()),
+        Err(_) => gpu.fail("the device was lost during a wait".into()),
     }
 }
 

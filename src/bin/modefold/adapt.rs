@@ -34,7 +34,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    check_outputs([&arguments.output])?;
+    check_outputs([&arguments.output], [&arguments.table])?;
     let model = Model::load(&arguments.model)
         .with_context(|| format!("cannot read {}", arguments.model.display()))?;
     let table = common.table(&arguments.table)?;

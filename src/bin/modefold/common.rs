@@ -182,24 +182,30 @@ macro_rules! configure {
 }
 pub(crate) use configure;
 
-/// Fails now, rather than after a long solve, if an output has nowhere to go.
-pub fn check_outputs<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    for path in paths {
-        let folder = path
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."));
+/// Fails now, rather than after a long solve, if an output has nowhere to go, or would replace an
+/// input or another output.
+pub fn check_outputs<'a>(
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let resolve = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path));
+    let mut taken: Vec<PathBuf> = inputs
+        .into_iter()
+        .filter_map(|path| resolve(path).ok())
+        .collect();
+    for path in outputs {
+        let (name, resolved) = (path.display(), resolve(path)?);
+        ensure!(!path.is_dir(), "cannot write {name}: it is a folder");
         ensure!(
-            folder.is_dir(),
-            "cannot write {}: the folder {} does not exist",
-            path.display(),
-            folder.display()
+            resolved.parent().is_some_and(Path::is_dir),
+            "cannot write {name}: its folder does not exist"
         );
-        ensure!(
-            !path.is_dir(),
-            "cannot write {}: it is a folder",
-            path.display()
-        );
+        if taken.contains(&resolved) {
+            bail!(Usage(format!(
+                "{name} is also an input or another output; name a new file"
+            )));
+        }
+        taken.push(resolved);
     }
     Ok(())
 }

@@ -62,7 +62,7 @@ pub fn library_element(element: Element) -> modefold::Element {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    check_outputs([&arguments.output])?;
+    check_outputs([&arguments.output], [&arguments.input])?;
     let bounded = arguments.psnr.map_or_else(
         || Compression::relative_error(arguments.error.unwrap_or_default()),
         Compression::psnr,

@@ -31,7 +31,7 @@ fn parse_rate(text: &str) -> Option<FrameRate> {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    check_outputs([&arguments.output])?;
+    check_outputs([&arguments.output], [&arguments.file])?;
     let read = || Ok::<_, anyhow::Error>(modefold::decompress(&std::fs::read(&arguments.file)?)?);
     let decoded = read().with_context(|| format!("cannot read {}", arguments.file.display()))?;
     let (array, own) = (

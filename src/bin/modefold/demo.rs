@@ -57,7 +57,7 @@ fn scene(time: f32, y: f32, x: f32) -> [f32; 3] {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    check_outputs([&arguments.output])?;
+    check_outputs([&arguments.output], [])?;
     let (frames, height, width, _) = SHAPE;
     let original = Array4::from_shape_fn(SHAPE, |(frame, row, col, channel)| {
         scene(

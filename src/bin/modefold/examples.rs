@@ -1,5 +1,7 @@
 //! From a table to the library's examples, for `fit`, `predict` and `adapt`.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 use modefold::{Loss, Model, Tasks};
 use ndarray::{Array2, aview1};
@@ -133,7 +135,16 @@ impl Columns {
             examples = examples.category(name, cells(*column));
         }
         for &(column, ref name) in &self.targets {
-            examples = match loss == Loss::Squared || table.is_numeric(column).unwrap_or(false) {
+            // Classes stay as typed, unless they are numbers of which one has two spellings.
+            let respelled = || {
+                let typed: HashSet<&str> = rows
+                    .iter()
+                    .filter(|&&row| !table.is_missing(row, column))
+                    .map(|&row| table.cell(row, column))
+                    .collect();
+                typed.len() > 2 && table.is_numeric(column).unwrap_or(false)
+            };
+            examples = match loss == Loss::Squared || respelled() {
                 true => examples.target(name, aview1(&picked(column)?)),
                 false => examples.classes(
                     name,

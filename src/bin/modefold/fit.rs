@@ -233,6 +233,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         [&arguments.output]
             .into_iter()
             .chain(&arguments.solver.report),
+        [&arguments.table].into_iter().chain(&arguments.graph),
     )?;
     let (table, params) = (common.table(&arguments.table)?, arguments.params()?);
     let columns = arguments.columns(&table)?;
@@ -255,7 +256,22 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let held_out = (!held_out.is_empty())
         .then(|| columns.examples(&table, &features, &held_out, params.loss))
         .transpose()?;
-    let warnings: Vec<String> = features.warning(&table).into_iter().collect();
+    let unused = |flag: &str, given: bool, user: Regularizer| {
+        (given && ![Regularizer::Auto, user].contains(&params.model))
+            .then(|| format!("{flag} has no effect on the model {}", params.model))
+    };
+    let warnings = [
+        features.warning(&table),
+        unused("--graph", arguments.graph.is_some(), Regularizer::Graph),
+        unused(
+            "--group",
+            arguments.group.is_some(),
+            Regularizer::Orthogonal,
+        ),
+        (arguments.holdout.is_some() && held_out.is_none())
+            .then(|| "--holdout drew no rows, so there is no score".into()),
+    ];
+    let warnings: Vec<String> = warnings.into_iter().flatten().collect();
     drop((table, features));
 
     let models = {
@@ -310,8 +326,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .filter_map(|report| report["warnings"].as_array())
         .flatten()
         .collect();
+    let mut last = reports[reports.len() - 1].clone();
+    (last["warnings"], last["path"]) = (json!(warnings), json!(reports));
     common.print(
-        &json!({"path": reports, "warnings": warnings}),
+        &last,
         &reports
             .iter()
             .map(summary::text)

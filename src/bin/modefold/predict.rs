@@ -47,7 +47,7 @@ pub fn load(path: &Path) -> Result<Saved> {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    check_outputs([&arguments.output])?;
+    check_outputs([&arguments.output], [&arguments.model, &arguments.table])?;
     let (saved, table) = (load(&arguments.model)?, common.table(&arguments.table)?);
     let mut report = match saved {
         Saved::Tasks(model) => predict_tasks(arguments, &model, &table)?,

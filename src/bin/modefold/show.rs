@@ -164,7 +164,10 @@ fn write_weights(model: &Model, path: &Path) -> Result<()> {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    check_outputs(arguments.output.iter().chain(&arguments.report))?;
+    check_outputs(
+        arguments.output.iter().chain(&arguments.report),
+        [&arguments.model],
+    )?;
     let model = match load(&arguments.model)? {
         Saved::Tasks(model) => model,
         Saved::Cells(model) => {

@@ -116,6 +116,7 @@ impl<B: Backend, S: Splitting<B>> Fit<B, S> {
             order,
             shape,
             alpha: units.alpha,
+            cold: start.is_none(),
         };
         let send = |values: Vec<B::Real>| {
             backend.permute(backend.upload(values), seen.shape(), &plan.order)

@@ -18,9 +18,11 @@ use crate::penalty::Trace;
 use crate::solver::{Block, Problem, Update};
 
 /// The first threshold, over the root of a slice's longer side.
-const THRESHOLD: f64 = 0.16;
-/// The step of the copy, over that of a difference.
-const COPY_STEP: f64 = 1.0;
+const THRESHOLD: f64 = 0.19;
+/// The start is blurred by `(1 + sum D' D / SHARPNESS)^-2`, over about one entry each way.
+const SHARPNESS: f64 = 3.0;
+/// Far from any observation, this weight pulls the start to zero.
+const LEAST_WEIGHT: f64 = 1e-4;
 
 fn wave_gains(n: usize) -> impl Iterator<Item = f64> {
     (0..n).map(move |wave| 2.0 * (PI * wave as f64 / (2 * n) as f64).sin())
@@ -94,6 +96,47 @@ pub(super) struct Gradient<B: Backend> {
 }
 
 impl<B: Backend> Gradient<B> {
+    fn blur(&mut self, backend: &B, array: &mut B::Array) {
+        self.cosine.forward(backend, array);
+        for _ in 0..2 {
+            backend.entrywise(
+                Entrywise::Divide { shift: SHARPNESS },
+                array,
+                &[&self.roughness],
+                None,
+            );
+        }
+        backend.combine(array, SHARPNESS * SHARPNESS, &[]);
+        self.cosine.backward(backend, array);
+    }
+
+    /// Replaces the zeros of a cold start by weighted means of the nearby observations, which saves
+    /// about a quarter of the iterations on video.
+    fn interpolate(&mut self, backend: &B, len: usize) {
+        let mut start = self.anchors.pop().expect("the estimate is an anchor");
+        // Imposed on ones, the cells differ from the start by 1 exactly where they are missing.
+        let mut weights = backend.filled(len, 1.0);
+        self.cells.impose(backend, &mut weights);
+        backend.fill(&mut self.coefficients, 1.0);
+        backend.combine(
+            &mut weights,
+            -1.0,
+            &[(1.0, &start), (1.0, &self.coefficients)],
+        );
+        self.blur(backend, &mut weights);
+        self.blur(backend, &mut start);
+        backend.entrywise(
+            Entrywise::Divide {
+                shift: LEAST_WEIGHT,
+            },
+            &mut start,
+            &[&weights],
+            None,
+        );
+        self.cells.impose(backend, &mut start);
+        self.anchors.push(start);
+    }
+
     fn anchor_to_estimate(&mut self, backend: &B) {
         backend.copy(
             &self.anchors[self.differences.len()],
@@ -194,19 +237,18 @@ impl<B: Backend> Splitting<B> for Gradient<B> {
             coefficients,
             roughness,
         };
+        if plan.cold {
+            own.interpolate(backend, len);
+        }
         own.anchor_to_estimate(backend);
 
         let (layout, weight) = (tubal::slices(shape), 1.0 / ordered.len() as f64);
-        let threshold = crate::tune("G", THRESHOLD) * (layout.breadth() as f64).sqrt();
+        let threshold = THRESHOLD * (layout.breadth() as f64).sqrt();
         let mut blocks: Vec<Block> = ordered
             .iter()
             .map(|_| Block::spectral(layout, Box::new(Trace), weight, threshold))
             .collect();
-        blocks.push(Block::direct(
-            len,
-            1.0,
-            threshold / (weight * crate::tune("V", COPY_STEP)),
-        ));
+        blocks.push(Block::direct(len, 1.0, threshold / weight));
         (own, blocks)
     }
 

@@ -40,6 +40,8 @@ struct Plan<'a> {
     /// The sizes in that order.
     shape: Vec<usize>,
     alpha: f64,
+    /// Whether the first estimate is just the observations among zeros.
+    cold: bool,
 }
 
 impl Plan<'_> {

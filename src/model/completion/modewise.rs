@@ -23,9 +23,8 @@ fn blocks(plan: &Plan) -> Vec<Block> {
         .max()
         .unwrap_or(1) as f64;
     let block = |(at, &weight): (usize, &f64)| {
-        let threshold = crate::tune("T", THRESHOLD)
-            * norm
-            * (longest / layout(at).order() as f64).powf(crate::tune("P", SHORT_MODE_POWER));
+        let threshold =
+            THRESHOLD * norm * (longest / layout(at).order() as f64).powf(SHORT_MODE_POWER);
         let (penalty, threshold): (Box<dyn SpectralPenalty>, f64) = match params.penalty {
             Penalty::Envelope => (
                 Box::new(Envelope { alpha: plan.alpha }),

@@ -140,6 +140,16 @@ impl CompletionParams {
         require("theta", self.theta, "from 0 to below 1", |theta| {
             (0.0..1.0).contains(&theta)
         })?;
+        let effects = self.center.map_or(self.penalty == Penalty::Auto, |center| {
+            center == Center::Effects
+        });
+        if let Some(shrinkage) = self.shrinkage.filter(|_| !effects) {
+            return Err(Error::argument(
+                "shrinkage",
+                shrinkage,
+                "left out unless center is effects",
+            ));
+        }
         if let Some(mu) = self.mu.filter(|_| !self.robust) {
             return Err(Error::argument(
                 "mu",

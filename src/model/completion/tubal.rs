@@ -53,7 +53,7 @@ impl<B: Backend> Splitting<B> for Tubal<B> {
             layout,
             Box::new(Trace),
             1.0,
-            crate::tune("U", THRESHOLD) * (layout.breadth() as f64).sqrt(),
+            THRESHOLD * (layout.breadth() as f64).sqrt(),
         );
         (
             Self {

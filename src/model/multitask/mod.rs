@@ -18,6 +18,7 @@ mod recipe;
 mod row_space;
 mod sample;
 mod scales;
+mod setting;
 mod splitting;
 mod tucker;
 
@@ -27,7 +28,8 @@ pub(crate) use features::FeatureMap;
 pub(crate) use kernel::KernelMap;
 pub use params::{Kernel, MultiTaskParams, Regularizer};
 pub(crate) use recipe::Recipe;
-pub(crate) use sample::{Prepared, Sample, Setting};
+pub(crate) use sample::Sample;
+pub(crate) use setting::{Prepared, Setting};
 
 use super::tucker::Tucker;
 use crate::backend::{Engine, on_engine};

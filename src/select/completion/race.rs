@@ -84,7 +84,11 @@ impl Round<'_> {
 
     /// Ranks rise until two steps in a row gain nothing.
     fn climb_ranks(&self, recipe: &Recipe) -> Result<Trial> {
-        let ladder = rank_ladder(self.judge.shape(), self.judge.folds[0].count);
+        let fold = &self.judge.folds[0];
+        let used: Vec<usize> = (0..self.shape.len())
+            .map(|mode| fold.kept.used_indices(mode, 1).len())
+            .collect();
+        let ladder = rank_ladder(&used, fold.count);
         let from = ladder
             .iter()
             .position(|ranks| Some(ranks) >= recipe.params.ranks.as_ref())
@@ -102,11 +106,13 @@ impl Round<'_> {
             // Far behind and gaining slowly, it will not catch up within the ladder.
             let hopeless =
                 step >= 2 && trial.criterion * (1.0 - gain.max(0.0)).powi(5) > self.leader();
+            // Once the fit is all but exact, more rank only chases the ridge's bias.
+            let exact = trial.criterion < 1e-3 * trial.spread;
             misses = if gain > 0.0 { 0 } else { misses + 1 };
             if gain > 0.0 {
                 best = Some(trial);
             }
-            if misses == 2 || hopeless || self.judge.job.watch.stopped() {
+            if misses == 2 || exact || hopeless || self.judge.job.watch.stopped() {
                 break;
             }
         }

@@ -1,10 +1,12 @@
 //! Chooses a multi-task model and its settings by cross-validation.
 
+mod folds;
 mod trial;
 
 use std::collections::BTreeMap;
 
-use self::trial::{Judge, Trial, deal};
+use self::folds::deal;
+use self::trial::{Judge, Trial};
 use super::{Candidate, Job};
 use crate::data::Tasks;
 use crate::error::{Error, Result};
@@ -199,12 +201,20 @@ fn search(judge: &Judge, recipe: &Recipe, given: &MultiTaskParams) -> Result<Tri
                     recipe.params.ranks = Some(judge.setting.roster.in_column_order(ranks))
                 })
             };
+            // The ridge keeps a large rank from overfitting, so the error changes slowly with it.
+            let doubling = |shape: &[usize]| {
+                let mut ladder = rank_ladder(shape, 2 * judge.setting.targets.len());
+                ladder.retain(|ranks| {
+                    ranks
+                        .iter()
+                        .zip(shape)
+                        .all(|(rank, size)| rank.is_power_of_two() || rank == size)
+                });
+                ladder
+            };
             let climb_within = |shape: &[usize]| {
-                let rungs: Vec<Recipe> = rank_ladder(shape, judge.setting.targets.len())
-                    .into_iter()
-                    .map(ranked)
-                    .collect();
-                climb(&rungs, 0, 2, attempt)
+                let rungs: Vec<Recipe> = doubling(shape).into_iter().map(ranked).collect();
+                climb(&rungs, rungs.len() / 2, 2, attempt)
             };
             let mut shape = judge.shape();
             let even = climb_within(&shape)?;
@@ -234,6 +244,9 @@ pub(crate) fn choose(
     given: &MultiTaskParams,
 ) -> Result<(Recipe, Evidence)> {
     let mut recipes = starters(table, given)?;
+    if !is_open(given) {
+        return Ok((recipes.remove(0), Evidence::default()));
+    }
     let fold_of = deal(job, &Setting::new(table, &recipes[0])?)?;
     let judge_for =
         |recipe: &Recipe| Judge::new(job, Setting::new(table, recipe)?, &fold_of, recipe);
@@ -252,9 +265,6 @@ pub(crate) fn choose(
             recipe.params.degree,
         )
     };
-    if !is_open(given) {
-        return Ok((recipes.remove(0), Evidence::default()));
-    }
     let first = judge_for(&recipes[0])?;
     if first.is_empty() {
         return Ok((recipes.remove(0), Evidence::default()));

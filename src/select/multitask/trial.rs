@@ -1,11 +1,11 @@
 //! Cross-validates one recipe along a warm-started path, with the folds in parallel.
 
 use ndarray::Array2;
-use rand::seq::SliceRandom;
+
 use rayon::prelude::*;
 
 use crate::backend::Engine;
-use crate::data::{Loss, generator, number_folds};
+use crate::data::Loss;
 use crate::error::Result;
 use crate::model::Amount;
 use crate::model::multitask::{
@@ -14,7 +14,6 @@ use crate::model::multitask::{
 use crate::select::Job;
 use crate::solver::{Limits, Stage};
 
-const FOLDS: usize = 5;
 /// Held-out rows that make a comparison steady. With more, fewer folds are run.
 const ENOUGH_HELD_OUT: usize = 50_000;
 /// A kernel is validated on fewer landmarks than it is fitted with.
@@ -44,23 +43,6 @@ pub(super) struct Judge<'a> {
     job: &'a Job,
     pub setting: Setting<'a>,
     folds: Vec<Fold>,
-}
-
-/// Each row's fold. Rows are dealt within each task, so that every fold sees every task.
-pub(super) fn deal(job: &Job, setting: &Setting) -> Result<Vec<u32>> {
-    let rows = setting.table.rows();
-    if let Some(folds) = &setting.table.folds {
-        return number_folds(folds.iter().copied(), folds.len(), rows);
-    }
-    let mut order: Vec<usize> = (0..rows).collect();
-    order.shuffle(&mut generator(job.seed, 2));
-    order.sort_by_key(|&row| setting.tasks[[row, 0]]);
-    let mut folds = vec![0; rows];
-    order
-        .into_iter()
-        .enumerate()
-        .for_each(|(at, row)| folds[row] = (at % job.folds.unwrap_or(FOLDS)) as u32);
-    Ok(folds)
 }
 
 impl<'a> Judge<'a> {

@@ -36,6 +36,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             .chain(&arguments.outliers)
             .chain(&arguments.save)
             .chain(&arguments.solver.report),
+        [&arguments.input]
+            .into_iter()
+            .chain(&arguments.mask)
+            .chain(&arguments.at),
     )?;
     let report = match kind {
         Kind::Table => cells::run(arguments, common)?,
