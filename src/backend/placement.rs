@@ -32,7 +32,7 @@ pub(crate) enum Policy {
 }
 
 /// The multiplications an iteration, for each CPU thread, from which a GPU repays the time to open
-/// it. `docs/performance.md` has the measurement.
+/// it. It is an estimate, which `docs/performance.md` explains.
 pub(crate) const GPU_WORK_PER_THREAD: f64 = 1e9;
 
 pub(crate) struct Placer {

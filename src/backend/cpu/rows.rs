@@ -13,23 +13,41 @@ pub(super) fn khatri_rao<T: CpuReal>(
     out: &mut [T],
 ) {
     let band = GRAIN.div_ceil(outer * inner);
+    // With a constant length, a short row is a vector instruction or two, not a loop.
+    let multiply = match inner {
+        2 => multiply_rows::<T, 2>,
+        3 => multiply_rows::<T, 3>,
+        4 => multiply_rows::<T, 4>,
+        5 => multiply_rows::<T, 5>,
+        6 => multiply_rows::<T, 6>,
+        7 => multiply_rows::<T, 7>,
+        8 => multiply_rows::<T, 8>,
+        _ => multiply_rows::<T, 0>,
+    };
     let out = out[..rows * outer * inner].par_chunks_mut(band * outer * inner);
     (out, left.par_chunks(band * outer), index.par_chunks(band))
         .into_par_iter()
-        .for_each(|(out, left, index)| {
-            for ((out, left), &index) in out
-                .chunks_exact_mut(outer * inner)
-                .zip(left.chunks_exact(outer))
-                .zip(index)
-            {
-                let picked = &factor[index as usize * inner..][..inner];
-                for (out, &scale) in out.chunks_exact_mut(inner).zip(left) {
-                    out.iter_mut()
-                        .zip(picked)
-                        .for_each(|(out, &entry)| *out = scale * entry);
-                }
-            }
-        });
+        .for_each(|(out, left, index)| multiply([outer, inner], left, factor, index, out));
+}
+
+/// `INNER` is `inner`, or 0 for any length.
+fn multiply_rows<T: CpuReal, const INNER: usize>(
+    [outer, inner]: [usize; 2],
+    left: &[T],
+    factor: &[T],
+    index: &[u32],
+    out: &mut [T],
+) {
+    let inner = if INNER == 0 { inner } else { INNER };
+    for (row, &index) in index.iter().enumerate().take(out.len() / (outer * inner)) {
+        let picked = &factor[index as usize * inner..][..inner];
+        for at in row * outer..(row + 1) * outer {
+            let (scale, out) = (left[at], &mut out[at * inner..][..inner]);
+            out.iter_mut()
+                .zip(picked)
+                .for_each(|(out, &entry)| *out = scale * entry);
+        }
+    }
 }
 
 pub(super) fn project<T: CpuReal>(ball: Ball, width: usize, rows: &mut [T]) {

@@ -9,11 +9,12 @@
 use ndarray::{Array2, ArrayD};
 
 use super::Tucker;
+use super::balance::balance;
 use super::design::{Bench, Chunk, Examples};
 use crate::backend::{Backend, Dense, Entrywise, Inverse, Matrices, Product, Scaling, Slot};
 use crate::data::Loss;
 use crate::error::Result;
-use crate::solver::{Limits, Run, descend, dot};
+use crate::solver::{Limits, Run, descend};
 
 pub(crate) struct Als<B: Backend> {
     core: Dense<B>,
@@ -109,8 +110,13 @@ impl<B: Backend> Als<B> {
             }
             // The last pass measured the loss just before its own step, which is close enough to stop by.
             let loss: f64 = backend.read_wide(&self.sums)?.iter().sum();
-            let previous =
-                std::mem::replace(&mut objective, loss + lambda * self.balance(backend)?);
+            let penalty = balance(
+                backend,
+                &mut self.core,
+                &mut self.factors,
+                &self.bench.sizes,
+            )?;
+            let previous = std::mem::replace(&mut objective, loss + lambda * penalty);
             if run
                 .record_fall(limits, previous, objective, 1e-7 * self.total_weight)?
                 .is_break()
@@ -329,37 +335,6 @@ impl<B: Backend> Als<B> {
             multiply,
             |gradient| backend.duplicate(gradient, len),
         )
-    }
-
-    /// Gives core and factors equal norms, which keeps the predictions and lowers the penalty.
-    /// Returns the penalty.
-    fn balance(&mut self, backend: &B) -> Result<f64> {
-        let lens = self
-            .bench
-            .sizes
-            .iter()
-            .zip(&self.bench.ranks)
-            .map(|(size, rank)| size * rank)
-            .chain([self.core.shape.iter().product()]);
-        let mut parts: Vec<_> = self
-            .factors
-            .iter_mut()
-            .chain([&mut self.core.array])
-            .zip(lens)
-            .collect();
-        let square = |(part, len): &mut (&mut B::Array, usize)| {
-            dot(backend, &mut backend.duplicate(part, *len), part)
-        };
-        let squares = parts.iter_mut().map(square).collect::<Result<Vec<f64>>>()?;
-        if squares.iter().any(|&square| square < 1e-20) {
-            return Ok(squares.iter().sum::<f64>() / 2.0);
-        }
-        let common =
-            (squares.iter().map(|square| square.ln()).sum::<f64>() / squares.len() as f64).exp();
-        for ((part, _), square) in parts.into_iter().zip(&squares) {
-            backend.combine(part, (common / square).sqrt(), &[]);
-        }
-        Ok(common * squares.len() as f64 / 2.0)
     }
 
     pub fn model(&self, backend: &B) -> Result<Tucker<f64>> {

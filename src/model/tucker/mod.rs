@@ -1,6 +1,7 @@
 //! Tucker models: a small core times a factor for each mode.
 
 mod als;
+mod balance;
 mod cells;
 mod design;
 pub(crate) mod hooi;

@@ -155,12 +155,18 @@ pub(crate) fn choose(
             least.max((CROP_OBSERVATIONS * cells as f64 / count as f64) as usize)
         }
     };
+    // Sparse fits need nearly all their observations to leave the start, so plenty means a smaller share.
+    let parts = if dense {
+        PARTS
+    } else {
+        PARTS.max(count / (10 * ENOUGH_HELD_OUT))
+    };
     let arena = |least: usize| {
         Arena::new(
             seen,
             budget(least),
             extents.as_deref(),
-            job.folds.unwrap_or(PARTS),
+            job.folds.unwrap_or(parts),
             job.seed,
         )
     };
