@@ -77,6 +77,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .warnings
         .iter()
         .cloned()
+        .chain(columns.doubts(&table))
         .chain(features.warning(&table))
         .collect();
     common.print(&report, &summary::text(&report))

@@ -99,7 +99,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     };
     compression = compression.element(library_element(element));
     if element == Element::LongDouble {
-        compression = compression.note(TYPE_NOTE, &element.code());
+        compression = compression.note(TYPE_NOTE, element.code());
     }
     let compressed = match values {
         Values::F32(values) => compression.compress(values.view())?,

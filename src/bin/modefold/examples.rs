@@ -109,6 +109,12 @@ impl Columns {
         })
     }
 
+    /// Warnings about task labels and categories that may be mistyped.
+    pub fn doubts<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = String> + 'a {
+        let labelled = self.tasks.iter().chain(&self.categories);
+        labelled.filter_map(|(column, _)| table.doubtful_label(*column))
+    }
+
     pub fn examples(
         &self,
         table: &Table,

@@ -194,7 +194,8 @@ fn add_edges(mut examples: Tasks, graph: &Table) -> Result<Tasks> {
     let positional: Vec<usize> = graph.columns().collect();
     ensure!(
         positional.len() >= 2,
-        "a graph needs the columns source and target"
+        "{}: a graph needs the columns source and target",
+        graph.place(0, positional[0])
     );
     let (ends, weight) = match (
         graph.find("source")?,
@@ -208,6 +209,11 @@ fn add_edges(mut examples: Tasks, graph: &Table) -> Result<Tasks> {
                 .iter()
                 .copied()
                 .find(|column| ![source, target].contains(column)),
+        ),
+        // With `weight` among the first two, an end's column is absent.
+        (.., Some(weight)) if positional[..2].contains(&weight) => (
+            [graph.column("source")?, graph.column("target")?],
+            Some(weight),
         ),
         _ => ([positional[0], positional[1]], positional.get(2).copied()),
     };
@@ -250,8 +256,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .partition(|_| held.next() == Some(true));
     let mut examples = columns.examples(&table, &features, &kept, params.loss)?;
     if let Some(path) = &arguments.graph {
-        examples = add_edges(examples, &common.table(path)?)
-            .with_context(|| path.display().to_string())?;
+        examples = add_edges(examples, &common.table(path)?)?;
     }
     let held_out = (!held_out.is_empty())
         .then(|| columns.examples(&table, &features, &held_out, params.loss))
@@ -271,7 +276,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         (arguments.holdout.is_some() && held_out.is_none())
             .then(|| "--holdout drew no rows, so there is no score".into()),
     ];
-    let warnings: Vec<String> = warnings.into_iter().flatten().collect();
+    let warnings: Vec<String> = columns
+        .doubts(&table)
+        .chain(warnings.into_iter().flatten())
+        .collect();
     drop((table, features));
 
     let models = {

@@ -84,7 +84,7 @@ fn predict_tasks(arguments: &Arguments, model: &Model, table: &Table) -> Result<
         all
     };
     let (probabilities, targets) = (predictions.probabilities(), model.targets());
-    let mut added: Vec<(String, Vec<f64>, Option<Vec<&str>>)> = Vec::new();
+    let mut added = Vec::new();
     for (target, own_name) in targets.iter().enumerate() {
         let name = |stem: &str| {
             if targets.len() == 1 {
@@ -105,7 +105,7 @@ fn predict_tasks(arguments: &Arguments, model: &Model, table: &Table) -> Result<
             added.push((
                 name("prediction"),
                 Vec::new(),
-                Some(scores.iter().map(label).collect()),
+                Some(scores.iter().map(label).collect::<Vec<_>>()),
             ));
             added.push((name("score"), scores, None));
             added.extend(probabilities.iter().map(|probabilities| {

@@ -74,7 +74,7 @@ fn balance_mode<B: Backend>(
     {
         return Ok(());
     }
-    let guard = Array2::eye(rank) * (GUARD * (traces[0] + traces[1]));
+    let guard = Array2::<f64>::eye(rank) * (GUARD * (traces[0] + traces[1]));
     let [root, inverse_root] = roots(p + &guard);
     let [middle, _] = roots(root.dot(&(q + &guard)).dot(&root));
     let [change, inverse] = roots(inverse_root.dot(&middle).dot(&inverse_root))

@@ -54,6 +54,12 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
             .map(|value| !value.is_nan());
         folds.retain(|_| valued.next() == Some(true));
     }
+    let mut score = Score::default();
+    for name in &arguments.index {
+        score
+            .doubts
+            .extend(table.doubtful_label(table.column(name)?));
+    }
     drop(table);
 
     let mut given = values.clone();
@@ -64,7 +70,6 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
             .filter(|(_, kept)| !kept)
             .for_each(|(value, _)| *value = f64::NAN);
     }
-    let mut score = Score::default();
     given.iter().for_each(|&value| score.observe(value));
     let shape = grid.shape();
     let seen = match &folds {

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 #[derive(Default)]
 pub struct Score {
+    /// Warnings about the input, which join the report's.
+    pub doubts: Vec<String>,
     count: usize,
     squares: f64,
     /// The least and greatest observation.
@@ -46,6 +48,7 @@ impl Score {
     /// The report as JSON, with a `score` if anything was compared.
     pub fn attach(&self, report: &Report<CompletionParams>) -> anyhow::Result<Value> {
         let mut value = serde_json::to_value(report)?;
+        value["warnings"] = [&self.doubts[..], &report.warnings].concat().into();
         if self.count > 0 {
             let rmse = (self.squares / self.count as f64).sqrt();
             value["score"] = json!({"rmse": rmse, "entries": self.count});

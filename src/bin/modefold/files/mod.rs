@@ -11,6 +11,7 @@ mod guard;
 pub mod kind;
 pub mod labels;
 mod layout;
+mod lookalikes;
 pub mod npy;
 mod npy_header;
 mod number;

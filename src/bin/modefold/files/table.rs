@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
+use unicode_normalization::UnicodeNormalization;
 
 use super::guard::unguard;
 use super::layout::{self, Layout};
@@ -157,8 +158,8 @@ impl Table {
         for cell in record.iter().take(width) {
             match clean(cell) {
                 cell if cell.is_ascii() => self.text.push_str(cell),
-                // Text pasted from a web page would be a second label that looks like the first.
-                cell => self.text.push_str(&cell.replace(NO_BREAK_SPACES, " ")),
+                // Pasted spaces and decomposed accents would make two labels that look the same.
+                cell => self.text.extend(cell.replace(NO_BREAK_SPACES, " ").nfc()),
             }
             self.bounds.push(self.text.len() as u32);
         }
@@ -288,11 +289,9 @@ fn clean(cell: &str) -> &str {
     )
 }
 
-fn fold(name: &str) -> String {
-    name.split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .to_lowercase()
+pub(super) fn fold(name: &str) -> String {
+    let words: Vec<&str> = name.split_whitespace().collect();
+    words.join(" ").to_lowercase().nfc().collect()
 }
 
 fn count_line_ends(bytes: &[u8]) -> usize {
