@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +27,7 @@ from harness import (
 )
 
 GAP = 1e-4
+REST = 0.3  # seconds for a peer's threads to stop spinning
 
 
 def cars() -> tuple[Array, Array]:
@@ -49,40 +51,42 @@ def gap(estimate: Array, tensor: Array, mask: Array, optimum: float) -> float:
     return tuned_admm.objective(centred) / optimum - 1
 
 
-def race_trace(harness: Harness, name: str, tensor: Array, mask: Array) -> None:
+def race_trace(harness: Harness, name: str, turns_each: int, tensor: Array, mask: Array) -> None:
     save_gappy("in.npy", tensor, mask)
     optimum, numpy = baseline(tensor, mask, None)
-    ours = harness.median(f"complete in.npy -o out.npy {EXACT_TRACE} --device cpu")
+    ours = harness.run(line := f"complete in.npy -o out.npy {EXACT_TRACE} --device cpu")
     harness.check(
         f"trace, {name}: gap",
         gap(np.load("out.npy"), tensor, mask, optimum),
         most=GAP,
-        note=f"{ours['seconds']:.3f} s, {ours['iterations']} iterations",
+        note=f"{ours['iterations']} iterations against {numpy['iterations']}",
     )
-    harness.check(
-        f"trace, {name}: times as fast as NumPy",
-        numpy["seconds"] / ours["seconds"],
-        least=4,
-        note=str(numpy),
-    )
+    inputs = [tuned_admm.standardise(tensor, mask)[0], mask]
+    peers: list[tuple[str, ModuleType, list[Any], float]] = [("NumPy", np, inputs, 4)]
     if find_spec("torch"):
         # The step and the count that NumPy found hold for the same arithmetic in PyTorch.
         torch = import_module("torch")
-        data, kept = (
-            torch.from_numpy(tuned_admm.standardise(tensor, mask)[0]),
-            torch.from_numpy(mask),
-        )
-        seconds, _ = timed(
-            lambda: tuned_admm.take(
-                tuned_admm.iterates(torch, data, kept, numpy["step"]), numpy["iterations"]
-            ),
-            3,
-        )
+        peers.append(("PyTorch", torch, [torch.from_numpy(array) for array in inputs], 1))
+
+    def peer_seconds(xp: ModuleType, arrays: list[Any]) -> float:
+        iterates = tuned_admm.iterates(xp, arrays[0], arrays[1], numpy["step"])
+        return timed(lambda: tuned_admm.take(iterates, numpy["iterations"]))[0]
+
+    def own_seconds() -> float:
+        time.sleep(REST)
+        return float(harness.run(line)["seconds"])
+
+    # All take turns, so that a change in the machine's load falls on each.
+    turns = [
+        [own_seconds(), *(peer_seconds(*peer[1:3]) for peer in peers)] for _ in range(turns_each)
+    ]
+    own, *others = np.median(turns, axis=0)
+    for (peer, _, _, least), seconds in zip(peers, others, strict=True):
         harness.check(
-            f"trace, {name}: times as fast as PyTorch",
-            seconds / ours["seconds"],
-            least=1,
-            note=f"{seconds:.3f} s",
+            f"trace, {name}: times as fast as {peer}",
+            seconds / own,
+            least=least,
+            note=f"{own:.3f} s against {seconds:.3f} s",
         )
 
 
@@ -325,8 +329,10 @@ if __name__ == "__main__":
     main(
         __doc__,
         {
-            "cars": lambda harness: race_trace(harness, "cars", *cars()),
-            "synthetic": lambda harness: race_trace(harness, "200^3", *synthetic((200, 200, 200))),
+            "cars": lambda harness: race_trace(harness, "cars", 9, *cars()),
+            "synthetic": lambda harness: race_trace(
+                harness, "200^3", 3, *synthetic((200, 200, 200))
+            ),
             "robust-pca": race_robust_pca,
             "gradient": race_gradient,
             "l21": race_l21,

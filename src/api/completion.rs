@@ -16,13 +16,13 @@ use crate::error::{Error, Result};
 use crate::model::completion::{self, CompletionParams, Path, Penalty, Recipe, Units};
 use crate::select::completion::{Choice, choose};
 
-/// Residuals under this bring `trace` within 1e-4 of its optimum on real clips.
 const TOLERANCE: f64 = 3e-3;
 /// For tensors so small that iterations cost nothing, and for exact fits of low rank.
 const TIGHT_TOLERANCE: f64 = 1e-4;
 const SMALL_TENSOR: usize = 50_000;
-/// The completed values of `gradient` settle long before its multipliers do.
-const GRADIENT_TOLERANCE: f64 = 5e-3;
+/// This brings an exact `trace` fit within 1e-4 of its optimum on real clips, and the completed
+/// values of `gradient` settle long before its multipliers do.
+const LOOSE_TOLERANCE: f64 = 5e-3;
 const MAX_ITERATIONS: usize = 1000;
 
 /// Fills in a tensor from some of its entries, by
@@ -347,14 +347,14 @@ impl Completion {
 
 /// The default tolerance, and the one for an estimate of low rank.
 fn default_tolerances(recipe: &Recipe, cells: usize) -> [f64; 2] {
+    let exact = recipe.lambda.is_zero() && !recipe.params.robust;
     match recipe.params.penalty {
         Penalty::Tucker => [TOLERANCE; 2],
         Penalty::Truncated => [TOLERANCE / 3.0; 2],
         _ if cells <= SMALL_TENSOR => [TIGHT_TOLERANCE; 2],
-        Penalty::Gradient => [GRADIENT_TOLERANCE; 2],
-        Penalty::Trace | Penalty::Tubal if recipe.lambda.is_zero() && !recipe.params.robust => {
-            [TOLERANCE, TIGHT_TOLERANCE]
-        }
+        Penalty::Gradient => [LOOSE_TOLERANCE; 2],
+        Penalty::Trace if exact => [LOOSE_TOLERANCE, TIGHT_TOLERANCE],
+        Penalty::Tubal if exact => [TOLERANCE, TIGHT_TOLERANCE],
         _ => [TOLERANCE; 2],
     }
 }

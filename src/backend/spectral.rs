@@ -9,6 +9,8 @@ use crate::error::{Error, Result};
 
 /// Two thin products cost `2 rank` against `n`, at a lower rate, so they gain below `n / 3`.
 const THIN_RATIO: usize = 3;
+/// The relative error allowed in a trace norm if all roundings had one sign, which they do not.
+const WORST_ERROR: f64 = 1e-4;
 
 /// The singular values and short-side vectors of several layouts, found in one batch.
 pub(crate) struct Spectra<B: Backend> {
@@ -93,11 +95,11 @@ impl<B: Backend> Spectra<B> {
             .then(|| backend.read_wide(values))
             .transpose()?;
         for ((group, layout), array) in groups.iter().zip(&self.layouts).zip(arrays) {
-            let sharp = |own: &[f64]| own[group.n - 1] >= 100.0 * epsilon::<B::Real>() * own[0];
-            if squares
-                .as_ref()
-                .is_some_and(|squares| squares[group.value_range()].chunks(group.n).all(sharp))
-            {
+            if squares.as_ref().is_some_and(|squares| {
+                squares[group.value_range()]
+                    .chunks(group.n)
+                    .all(is_sharp::<B>)
+            }) {
                 continue;
             }
             let mut rotated = backend.zeros(layout.len());
@@ -153,6 +155,16 @@ impl<B: Backend> Spectra<B> {
         };
         SpectralMap { layout, factors }
     }
+}
+
+/// Whether the roots of a Gram matrix's eigenvalues give the trace norm. Each eigenvalue may be off
+/// by a rounding of the largest.
+fn is_sharp<B: Backend>(squares: &[f64]) -> bool {
+    let doubt = epsilon::<B::Real>() * squares[0];
+    let (error, sum) = squares.iter().fold((0.0, 0.0), |(error, sum), square| {
+        (error + doubt / (2.0 * square.sqrt()), sum + square.sqrt())
+    });
+    error <= WORST_ERROR * sum
 }
 
 /// Singular values from a Gram matrix's eigenvalues, which rounding can make negative.

@@ -17,22 +17,11 @@
 use std::ops::ControlFlow;
 
 use super::residuals::Residuals;
+use super::schedule::{Pace, Schedule};
 use super::{Block, Limits, Problem, Run, Update};
 use crate::backend::{Backend, Effort, Entrywise, Group, Layout, Slot, Spectra, roots};
 use crate::error::{Error, Result};
 use crate::penalty::into_gains;
-
-const RELAXATION: f64 = 1.7;
-/// Iterations between changes of step. The gap grows with the count, so that the step settles.
-const ADAPTATION_GAP: usize = 10;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Schedule {
-    /// Over-relaxed, with steps that balance the residuals.
-    Adaptive,
-    /// Thresholds fall by this factor each iteration, which settles a problem that is not convex.
-    Falling(f64),
-}
 
 pub(crate) struct Admm<B: Backend> {
     pub blocks: Vec<Block>,
@@ -86,7 +75,11 @@ impl<B: Backend> Admm<B> {
         limits: &Limits,
     ) -> Result<Run> {
         let mut run = Run::new();
-        let mut next_adaptation = ADAPTATION_GAP;
+        let mut pace = Pace::new(self.schedule);
+        // In a later run the dual residual may rise just because lambda has moved.
+        if self.schedule == Schedule::Damped {
+            self.schedule = Schedule::Adaptive;
+        }
         let mut rescales = vec![1.0; self.blocks.len()];
         let mut values = self.measure(backend)?.0;
         loop {
@@ -102,18 +95,9 @@ impl<B: Backend> Admm<B> {
             if self.judge(&mut run, limits, &residuals).is_break() {
                 return Ok(run);
             }
-            let adapting = run.history.len() == next_adaptation;
-            if adapting {
-                next_adaptation += ADAPTATION_GAP + next_adaptation / 10;
-            }
+            let factors = pace.rescales(&residuals);
             for (rescale, block) in rescales.iter_mut().zip(&self.blocks) {
-                *rescale = match self.schedule {
-                    Schedule::Falling(factor) => factor,
-                    Schedule::Adaptive if adapting => {
-                        residuals[usize::from(block.apart)].rebalance()
-                    }
-                    Schedule::Adaptive => 1.0,
-                };
+                *rescale = factors[usize::from(block.apart)];
             }
             values = match next {
                 Some(values) => values,
@@ -160,11 +144,7 @@ impl<B: Backend> Admm<B> {
     ) -> Vec<f64> {
         self.set_gains(backend, values);
         let relax = Entrywise::Relax {
-            relax: if self.schedule == Schedule::Adaptive {
-                RELAXATION
-            } else {
-                1.0
-            },
+            relax: self.schedule.relaxation(),
         };
         for (at, state) in self.states.iter_mut().enumerate() {
             let slot = Slot {
@@ -219,10 +199,10 @@ impl<B: Backend> Admm<B> {
     fn judge(&self, run: &mut Run, limits: &Limits, residuals: &[Residuals; 2]) -> ControlFlow<()> {
         let worst =
             |measure: fn(&Residuals) -> f64| residuals.iter().map(measure).fold(0.0, f64::max);
-        let dual = worst(if self.schedule == Schedule::Adaptive {
-            Residuals::dual
-        } else {
+        let dual = worst(if self.schedule.is_falling() {
             Residuals::change
+        } else {
+            Residuals::dual
         });
         let orders: usize = self.spectra.layouts.iter().map(Layout::order).sum();
         let low_rank = 2 * self.ranks.iter().sum::<usize>() < orders;

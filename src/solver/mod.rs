@@ -7,11 +7,13 @@ mod control;
 mod coupling;
 mod problem;
 mod residuals;
+mod schedule;
 
 pub(crate) use accelerated::accelerate;
-pub(crate) use admm::{Admm, Schedule};
+pub(crate) use admm::Admm;
 pub(crate) use conjugate::{descend, dot};
 pub use control::{Iteration, Stage, Status};
 pub(crate) use control::{Limits, Observer, Run, Watch};
 pub(crate) use coupling::Coupling;
 pub(crate) use problem::{Block, Problem, Update};
+pub(crate) use schedule::Schedule;

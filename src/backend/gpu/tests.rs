@@ -50,6 +50,7 @@ fn exact() -> Completion {
 fn a_tensor_above_the_binding_limit_runs_in_slabs() {
     let Some(context) = open(8192) else { return };
     let (gpu, seen) = (Device(Policy::Gpu(context)), gappy());
+    let roomy = Device(Policy::Gpu(open(1 << 20).unwrap()));
     let sliced = |penalty| {
         exact()
             .penalty(penalty)
@@ -62,7 +63,7 @@ fn a_tensor_above_the_binding_limit_runs_in_slabs() {
         sliced(Penalty::Tubal),
         sliced(Penalty::Gradient),
     ] {
-        let [on_cpu, on_gpu] = [&Device::cpu(), &gpu].map(|device| {
+        let [on_cpu, in_slabs, whole] = [&Device::cpu(), &gpu, &roomy].map(|device| {
             builder
                 .clone()
                 .max_iter(12)
@@ -71,11 +72,11 @@ fn a_tensor_above_the_binding_limit_runs_in_slabs() {
                 .unwrap()
                 .into_array()
         });
-        assert!(
-            distance(&on_cpu, &on_gpu) < 1e-3,
-            "{builder:?}: {}",
-            distance(&on_cpu, &on_gpu)
-        );
+        let gap = distance(&whole, &in_slabs);
+        assert!(gap < 1e-4, "{builder:?}: {gap}");
+        // Before convergence the backends differ by the GPU's few sweeps, with or without slabs.
+        let gap = ((&on_cpu - &in_slabs).pow2().sum() / on_cpu.pow2().sum()).sqrt();
+        assert!(gap < 1e-3, "{builder:?}: {gap}");
     }
     let whole = seen.mapv(|value| value.max(0.0));
     for mode in 0..3 {

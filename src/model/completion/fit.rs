@@ -1,6 +1,7 @@
 //! Sets a completion up on a backend, and walks it along a path of lambdas.
 
 use super::gradient::Gradient;
+use super::guess;
 use super::modewise::{Agreeing, Summing};
 use super::tubal::Tubal;
 use super::{Cells, Penalty, Plan, Recipe, Splitting, Units};
@@ -147,16 +148,25 @@ impl<B: Backend, S: Splitting<B>> Fit<B, S> {
             lambda: 0.0,
             mu,
         };
-        let first = start
+        let mut first = start
             .map(|start| send(start.clone().into_vec()))
             .unwrap_or_else(|| {
                 let mut zero_filled = backend.zeros(plan.len());
                 cells.impose(&backend, &mut zero_filled);
                 zero_filled
             });
+        let share = standardiser.count as f64 / plan.len() as f64;
+        let guessed = plan.cold
+            && share < 1.0
+            && matches!(recipe.params.penalty, Penalty::Trace | Penalty::Envelope);
+        if guessed {
+            guess::fill(&backend, &plan, &cells, share, &mut first)?;
+        }
         let (splitting, blocks) = S::new(&backend, &plan, cells, first);
         let schedule = if recipe.params.penalty == Penalty::Truncated {
             Schedule::Falling(TRUNCATED_DECAY)
+        } else if guessed {
+            Schedule::Damped
         } else {
             Schedule::Adaptive
         };

@@ -8,6 +8,7 @@ mod cells;
 mod cosine;
 mod fit;
 mod gradient;
+mod guess;
 mod modewise;
 mod params;
 mod recipe;
@@ -40,7 +41,7 @@ struct Plan<'a> {
     /// The sizes in that order.
     shape: Vec<usize>,
     alpha: f64,
-    /// Whether the first estimate is just the observations among zeros.
+    /// Whether there is no earlier result to start from.
     cold: bool,
 }
 

@@ -7,7 +7,7 @@ use crate::penalty::{Envelope, SpectralPenalty, Trace, Truncated};
 use crate::solver::{Block, Coupling, Problem, Update};
 
 /// The first threshold of the longest mode, over the tensor's norm.
-const THRESHOLD: f64 = 1.0 / 30.0;
+const THRESHOLD: f64 = 1.0 / 35.0;
 /// A shorter mode has larger singular values, and converges best with a larger threshold: this
 /// power of the ratio of sizes. It cuts the iterations on video by a third.
 const SHORT_MODE_POWER: f64 = 0.75;

@@ -1,0 +1,67 @@
+//! A first estimate for the penalties on unfoldings, from the observations' own spectra.
+//!
+//! With a share `p` of the cells observed, the observations among zeros, over `p`, are the tensor
+//! plus sampling noise. Damping each mode's directions by their share of that noise gives a start
+//! that saves up to a third of the iterations.
+
+use super::{Cells, Plan};
+use crate::backend::{Backend, Effort, ModeView, Spectra, roots};
+use crate::error::Result;
+use crate::penalty::into_gains;
+use crate::solver::dot;
+
+/// The power of a direction's share of signal that each mode applies.
+const DAMPING: f64 = 0.25;
+
+/// Replaces the observations among zeros in `estimate`. `share` is `p`.
+pub(super) fn fill<B: Backend>(
+    backend: &B,
+    plan: &Plan,
+    cells: &Cells<B>,
+    share: f64,
+    estimate: &mut B::Array,
+) -> Result<()> {
+    let (len, weights) = (plan.len(), plan.block_weights());
+    let penalised = (0..weights.len()).filter(|&at| weights[at] > 0.0);
+    let layouts: Vec<_> = penalised
+        .map(|at| ModeView::of(&plan.shape, at).short_layout())
+        .collect();
+    let count = layouts.len();
+    let mut spectra = Spectra::new(backend, layouts);
+    spectra.measure(backend, &vec![&*estimate; count], Effort::Track);
+    let mut values = roots(backend.read_wide(&spectra.eigen.values)?)?;
+
+    let mut ranks = Vec::new();
+    for group in &spectra.eigen.groups {
+        let damp = |values: &mut [f64]| {
+            // The upper edge of the Marchenko-Pastur law, for as many columns as the observations fill.
+            let mean = values.iter().map(|value| value * value).sum::<f64>() / group.n as f64;
+            let aspect = group.n as f64 / (share * len as f64).sqrt();
+            let noise = mean * (1.0 - share) * (1.0 + aspect).powi(2);
+            for value in values {
+                *value *= (1.0 - noise / value.powi(2)).max(0.0).powf(DAMPING);
+            }
+            0.0
+        };
+        ranks.push(into_gains(&mut values[group.value_range()], group.n, damp).1);
+    }
+    spectra.set_gains(backend, &values);
+
+    let mut spare = backend.zeros(len);
+    for (at, rank) in ranks.into_iter().enumerate() {
+        let map = spectra.map(backend, at, rank);
+        map.apply(
+            backend,
+            estimate,
+            &mut backend.zeros(map.thin_len()),
+            &mut spare,
+        );
+        std::mem::swap(estimate, &mut spare);
+    }
+    // Uneven sampling can inflate the guess, so its mean square is kept within the data's, which is 1.
+    backend.copy(estimate, &mut spare);
+    let largest = (len as f64 / dot(backend, &mut spare, estimate)?).sqrt();
+    backend.combine(estimate, largest.min(1.0 / share), &[]);
+    cells.impose(backend, estimate);
+    Ok(())
+}
