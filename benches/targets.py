@@ -63,7 +63,9 @@ def auto(harness: Harness) -> None:
             (", moved", "moved.npy"),
         ):
             report = harness.run(f"complete {source} -o out.npy")
-            filled = np.load("out.npy").transpose(np.argsort(order) if form else None)[~mask]
+            filled = np.load("out.npy").transpose(np.argsort(order) if form else sorted(order))[
+                ~mask
+            ]
             name, note = (
                 f"auto, {data}, {kept}{form}",
                 f"{report['params']['penalty']}, {report['seconds']:.1f} s",
