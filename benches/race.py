@@ -121,34 +121,36 @@ def race_gradient(harness: Harness) -> None:
             [*script, "data/video/cars.npy", "data/video/keep10.npy", "--psnr", str(target)]
         )
     )
-    line = (
-        "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy "
-        "--penalty gradient --lambda 0 --slice-modes 1,2 --ordered-modes "
-        "0,1,2 --device cpu"
-    )
-    # As for the peer, the count of iterations is found first, untimed.
-    short, enough = 16, 64
-    while enough - short > 1:
-        middle = (short + enough) // 2
-        harness.run(f"{line} --max-iter {middle}")
-        short, enough = (
-            (short, middle)
-            if psnr(np.load("out.npy")[~mask], tensor[~mask]) >= target
-            else (middle, enough)
+    # The peer slices frames; `auto` chooses the other pair.
+    for slices in ("1,2", "0,2"):
+        line = (
+            "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy "
+            f"--penalty gradient --lambda 0 --slice-modes {slices} --ordered-modes "
+            "0,1,2 --device cpu"
         )
-    ours = harness.median(f"{line} --max-iter {enough}", 3)
-    harness.check(
-        "gradient, cars: PSNR",
-        psnr(np.load("out.npy")[~mask], tensor[~mask]),
-        least=target,
-        note=f"{ours['seconds']:.2f} s, {enough} iterations",
-    )
-    harness.check(
-        "gradient, cars: times as fast as NumPy",
-        peer["seconds"] / ours["seconds"],
-        least=3,
-        note=str(peer),
-    )
+        # As for the peer, the count of iterations is found first, untimed.
+        short, enough = 16, 64
+        while enough - short > 1:
+            middle = (short + enough) // 2
+            harness.run(f"{line} --max-iter {middle}")
+            short, enough = (
+                (short, middle)
+                if psnr(np.load("out.npy")[~mask], tensor[~mask]) >= target
+                else (middle, enough)
+            )
+        ours = harness.median(f"{line} --max-iter {enough}", 3)
+        harness.check(
+            f"gradient, cars, slices {slices}: PSNR",
+            psnr(np.load("out.npy")[~mask], tensor[~mask]),
+            least=target,
+            note=f"{ours['seconds']:.2f} s, {enough} iterations",
+        )
+        harness.check(
+            f"gradient, cars, slices {slices}: times as fast as NumPy",
+            peer["seconds"] / ours["seconds"],
+            least=3,
+            note=str(peer),
+        )
 
 
 def weights(harness: Harness, model: str) -> Array:

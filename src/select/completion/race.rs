@@ -10,8 +10,11 @@ use crate::model::completion::{CompletionParams, Penalty, Recipe, admit};
 use crate::model::tucker::rank_ladder;
 
 /// Errors beyond these multiples of the leader's are not worth a path of lambdas, or a search.
-const WORTH_A_WALK: f64 = 2.0;
+/// Fitting the noise exactly about doubles the squared error, which is all that a path can win back.
+const WORTH_A_WALK: f64 = 1.6;
 const WORTH_A_SEARCH: f64 = 1.3;
+/// A path gains about as much for any pair of slice modes, so their exact fits can be compared.
+const WORTH_ANOTHER_SLICING: f64 = 1.1;
 
 /// Alpha over the tensor's estimated norm. Only noisy fits can use those below 1.
 const RADII: [f64; 6] = [0.25, 0.4, 0.65, 1.15, 1.35, 1.6];
@@ -36,12 +39,13 @@ impl Round<'_> {
             .fold(f64::INFINITY, f64::min)
     }
 
-    fn attempt(&self, recipe: &Recipe, walk: bool) -> Result<Trial> {
-        self.judge.try_recipe(
-            recipe,
-            walk && self.given.lambda.is_none(),
-            WORTH_A_WALK * self.leader(),
-        )
+    fn attempt(&self, recipe: &Recipe, walk: bool, hopeless: f64) -> Result<Trial> {
+        self.judge
+            .try_recipe(recipe, walk && self.given.lambda.is_none(), hopeless)
+    }
+
+    fn walk(&self, recipe: &Recipe) -> Result<Trial> {
+        self.attempt(recipe, true, WORTH_A_WALK * self.leader())
     }
 
     /// The recipe with effects, under the shrinkage at which they alone predict best.
@@ -73,7 +77,11 @@ impl Round<'_> {
                 break;
             }
             if !(exact && small_ball) {
-                let trial = self.attempt(variant, !exact)?;
+                let mut hopeless = WORTH_A_WALK * self.leader();
+                if variant.params.slice_modes != base.params.slice_modes {
+                    hopeless = hopeless.min(WORTH_ANOTHER_SLICING * best.first_criterion);
+                }
+                let trial = self.attempt(variant, !exact, hopeless)?;
                 if trial.criterion < best.criterion {
                     *best = trial;
                 }
@@ -96,10 +104,7 @@ impl Round<'_> {
             .saturating_sub(1);
         let (mut best, mut misses) = (None::<Trial>, 0);
         for (step, ranks) in ladder.into_iter().enumerate().skip(from) {
-            let trial = self.attempt(
-                &recipe.with(|recipe| recipe.params.ranks = Some(ranks)),
-                true,
-            )?;
+            let trial = self.walk(&recipe.with(|recipe| recipe.params.ranks = Some(ranks)))?;
             let gain = best
                 .as_ref()
                 .map_or(1.0, |best| 1.0 - trial.criterion / best.criterion);
@@ -137,7 +142,7 @@ impl Round<'_> {
         let mut best = if climbs {
             self.climb_ranks(recipe)?
         } else {
-            self.attempt(recipe, true)?
+            self.walk(recipe)?
         };
         let vary = |best: &Trial, values: &[f64], set: fn(&mut Recipe, f64)| {
             values

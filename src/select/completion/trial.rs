@@ -22,6 +22,8 @@ pub(super) struct Trial {
     /// What chooses: the error on the fitting scale, and absolute if the fit is robust, since
     /// held-out values are then corrupt too.
     pub criterion: f64,
+    /// The criterion at the least lambda that was tried.
+    pub first_criterion: f64,
     /// In the data's units.
     pub rmse: f64,
     pub spread: f64,
@@ -120,7 +122,8 @@ impl Judge<'_> {
                 )
             }
         };
-        let mut previous = best.criterion;
+        let first_criterion = best.criterion;
+        let mut previous = first_criterion;
         for _ in 0..MOST_LAMBDAS {
             if multiple == 0.0 || self.job.watch.stopped() {
                 break;
@@ -145,7 +148,10 @@ impl Judge<'_> {
             }
             (previous, multiple) = (criterion, multiple * 10f64.powf(1.0 / density));
         }
-        Ok(best)
+        Ok(Trial {
+            first_criterion,
+            ..best
+        })
     }
 
     fn solve(
@@ -190,6 +196,7 @@ impl Judge<'_> {
             Ok(predictions) => Ok(self.score(recipe, contestants, &predictions)),
             Err(Error::InvalidArgument { name: "alpha", .. }) => Ok(Trial {
                 criterion: f64::INFINITY,
+                first_criterion: f64::INFINITY,
                 rmse: f64::INFINITY,
                 ..self.offset(recipe)
             }),
@@ -247,6 +254,7 @@ impl Judge<'_> {
         Trial {
             recipe: recipe.clone(),
             criterion,
+            first_criterion: criterion,
             rmse: f64::sqrt(squares / count),
             spread: contestants[0].standardiser.spread,
         }

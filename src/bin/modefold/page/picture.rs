@@ -15,7 +15,8 @@ const MISSING: Rgb<u8> = Rgb([214, 92, 168]);
 
 pub struct Picture<'a> {
     pub caption: &'a str,
-    /// Height x width, drawn in grey, or height x width x channels. NaN is drawn in pink.
+    /// Height x width, drawn in grey, or height x width x channels. NaN is pink, or
+    /// dark in a pixel that has another channel.
     pub values: ArrayViewD<'a, f32>,
     /// The values of black and of white.
     pub range: (f32, f32),
@@ -61,7 +62,7 @@ impl Picture<'_> {
         Ok(RgbImage::from_fn(columns as u32, rows as u32, |x, y| {
             let (row, column) = (y as usize * height / rows, x as usize * width / columns);
             let pixel = shown.map(|channel| values[[row, column, channel]]);
-            if pixel.iter().any(|value| value.is_nan()) {
+            if pixel.iter().all(|value| value.is_nan()) {
                 MISSING
             } else {
                 Rgb(pixel.map(level))
@@ -93,7 +94,7 @@ mod tests {
             [[0; 3], [51; 3], [255; 3], MISSING.0].concat()
         );
         assert_eq!(
-            paint(array![[[10.0, 0.0, 2.0]]].into_dyn())
+            paint(array![[[10.0, f32::NAN, 2.0]]].into_dyn())
                 .unwrap()
                 .into_raw(),
             [255, 0, 51]
