@@ -8,6 +8,8 @@ import numpy as np
 from harness import Array, Harness, main, psnr, rmse
 
 PENALTIES = ("trace", "envelope", "latent", "truncated", "tubal", "gradient", "tucker", "auto")
+# A search of the ranks takes many minutes on a clip.
+CLIP_TUCKER = "--ranks 6,12,12,3 --max-iter 40"
 
 
 def tensorly(tensor: Array, mask: Array) -> Array:
@@ -57,7 +59,9 @@ def array_row(data: str, kept: str) -> Callable[[Harness], None]:
             psnr if data.startswith("video") else rmse,
         )
         line = f"complete data/{data}.npy --mask data/{kept}.npy -o out.npy --penalty"
-        ours = [harness.run(f"{line} {penalty}")["score"][score.__name__] for penalty in PENALTIES]
+        extra = {"tucker": CLIP_TUCKER} if score is psnr else {}
+        reports = [harness.run(f"{line} {name} {extra.get(name, '')}") for name in PENALTIES]
+        ours = [report["score"][score.__name__] for report in reports]
         peers = [
             score(peer(tensor, mask)[~mask], tensor[~mask]) for peer in (tensorly, interpolation)
         ]

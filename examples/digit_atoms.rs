@@ -47,9 +47,13 @@ fn main() -> Outcome {
         .task("image", known.iter().map(|cell| cell[0].to_string()))
         .target("ink", values.view());
 
+    // A few atoms of norm 1 need codes that add up to a little more than an image's norm. Without
+    // `alpha` it is validated, which takes minutes here.
+    let norm = (PIXELS as f64 * values.dot(&values) / values.len() as f64).sqrt();
     let model = MultiTask::new()
         .regularizer(Regularizer::Dictionary)
         .atoms(8)
+        .alpha(1.3 * norm)
         .raw(true)
         .fit(&table)?;
 
