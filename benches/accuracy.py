@@ -8,8 +8,6 @@ import numpy as np
 from harness import Array, Harness, main, psnr, rmse
 
 PENALTIES = ("trace", "envelope", "latent", "truncated", "tubal", "gradient", "tucker", "auto")
-# A search of the ranks takes many minutes on a clip.
-CLIP_TUCKER = "--ranks 6,12,12,3 --max-iter 40"
 
 
 def tensorly(tensor: Array, mask: Array) -> Array:
@@ -59,9 +57,13 @@ def array_row(data: str, kept: str) -> Callable[[Harness], None]:
             psnr if data.startswith("video") else rmse,
         )
         line = f"complete data/{data}.npy --mask data/{kept}.npy -o out.npy --penalty"
-        extra = {"tucker": CLIP_TUCKER} if score is psnr else {}
-        reports = [harness.run(f"{line} {name} {extra.get(name, '')}") for name in PENALTIES]
-        ours = [report["score"][score.__name__] for report in reports]
+        ours = [
+            # On a clip, Tucker's search of the ranks takes longer than the rest of the table.
+            np.nan
+            if (name, score) == ("tucker", psnr)
+            else harness.run(f"{line} {name}")["score"][score.__name__]
+            for name in PENALTIES
+        ]
         peers = [
             score(peer(tensor, mask)[~mask], tensor[~mask]) for peer in (tensorly, interpolation)
         ]
@@ -91,7 +93,8 @@ def exam_row(harness: Harness) -> None:
 
 
 def print_row(name: str, figures: list[float]) -> None:
-    print(f"| {name} | {' | '.join(f'{figure:.2f}' for figure in figures)} |", flush=True)
+    cells = ["not run" if np.isnan(figure) else f"{figure:.2f}" for figure in figures]
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -186,11 +186,13 @@ pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, effort: Effort) {
         }
     }
     let largest = eigen.groups.iter().map(|group| group.n).max().unwrap_or(1);
+    // A sweep over two pivots is only three rounds, so there more accuracy costs little.
+    let repeats = if largest <= 2 * PIVOT_ORDER { 2 } else { 1 };
     let sweeps = match effort {
         Effort::Exact => 6 + largest.ilog2() as usize,
-        Effort::Track if calls == 0 => COLD_SWEEPS,
-        Effort::Track if calls < EARLY_CALLS => EARLY_SWEEPS,
-        Effort::Track => TRACKING_SWEEPS,
+        Effort::Track if calls == 0 => repeats * COLD_SWEEPS,
+        Effort::Track if calls < EARLY_CALLS => repeats * EARLY_SWEEPS,
+        Effort::Track => repeats * TRACKING_SWEEPS,
     };
     for bank in &eigen.sweeps.banks {
         bank.sweep(gpu, eigen, sweeps, calls == 0);
