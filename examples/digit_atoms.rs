@@ -54,6 +54,7 @@ fn main() -> Outcome {
         .regularizer(Regularizer::Dictionary)
         .atoms(8)
         .alpha(1.3 * norm)
+        .max_iter(40)
         .raw(true)
         .fit(&table)?;
 
