@@ -39,7 +39,6 @@ pub use crate::api::*;
 pub use crate::backend::Precision;
 pub use crate::data::{Center, Element, Loss, Observations, Real, Tasks, Transform};
 pub use crate::error::{Error, Result};
-pub use crate::io::{Compressed, Compression, CompressionReport, Decompressed, decompress};
 pub use crate::model::completion::{CompletionParams, Penalty};
 pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer};
 pub use crate::model::tucker::Tucker;

@@ -30,10 +30,10 @@ impl MultiTask {
             &model.report.params,
         );
         table.check()?;
-        let (mut grown, targets) = (model.clone(), model.roster.read_targets(table)?);
+        let (mut grown, targets) = (model.clone(), model.task_index.read_targets(table)?);
         let slice_mode = grown.enrol(table)?;
         let tasks = grown
-            .roster
+            .task_index
             .locate(table)?
             .mapv(|task| task.expect("every task was enrolled") as usize);
         let places = grown.places(model, slice_mode);
@@ -82,7 +82,7 @@ impl MultiTask {
         };
         let mut examples: Vec<Example> = outputs.iter().map(example).collect();
         examples.sort_by_key(|example| example.unit);
-        let parts = slice_mode.map_or(1, |mode| model.fitted / model.roster.shape()[mode]);
+        let parts = slice_mode.map_or(1, |mode| model.fitted / model.task_index.shape()[mode]);
         let limits = self.limits(&job, Regularizer::Ridge);
         let fit = |engine: &_| {
             adapt::fit(
@@ -124,7 +124,7 @@ impl Model {
     /// same one column, each such label brings a whole slice of tasks, and that mode is returned.
     fn enrol(&mut self, table: &Tasks) -> Result<Option<usize>> {
         let (mut codes, mut grown_columns) = (Vec::new(), Vec::new());
-        for (at, (name, levels)) in self.roster.columns.iter_mut().enumerate() {
+        for (at, (name, levels)) in self.task_index.columns.iter_mut().enumerate() {
             let (column, known) = (table.labelled(name)?, levels.len());
             let places = column.places_in(levels);
             let place = |(place, level): (Option<usize>, &String)| {
@@ -146,7 +146,7 @@ impl Model {
             }
         }
         let combination = |row: usize| codes.iter().map(move |codes| codes[row]);
-        let slice = match (&grown_columns[..], &self.roster.grid) {
+        let slice = match (&grown_columns[..], &self.task_index.grid) {
             ([(column, new)], Some((modes, shape))) => {
                 let within = |row: usize| {
                     modes.iter().zip(shape).all(|(&other, &size)| {
@@ -169,7 +169,7 @@ impl Model {
         let members: Vec<Vec<u32>> = match &slice {
             Some((_, column, new)) => {
                 let relabelled = |label: usize| {
-                    self.roster.members[..self.fitted]
+                    self.task_index.members[..self.fitted]
                         .iter()
                         .filter(|member| member[*column] == 0)
                         .map(move |member| {
@@ -180,11 +180,11 @@ impl Model {
             }
             None => {
                 let all = (0..table.rows()).flat_map(|row| {
-                    (0..self.roster.targets.len() as u32)
+                    (0..self.task_index.targets.len() as u32)
                         .map(move |target| combination(row).chain([target]).collect())
                 });
                 let mut members: BTreeSet<Vec<u32>> = all.collect();
-                self.roster
+                self.task_index
                     .members
                     .iter()
                     .for_each(|known| _ = members.remove(known));
@@ -203,7 +203,7 @@ impl Model {
                 .own
                 .push_row(start.view())
                 .expect("the widths agree");
-            self.roster.members.push(member);
+            self.task_index.members.push(member);
             self.rows.push(0);
         }
         Ok(slice.map(|slice| slice.0))
@@ -213,7 +213,7 @@ impl Model {
     fn places(&self, before: &Model, slice_mode: Option<usize>) -> Vec<(usize, usize)> {
         let (old, parts) = (
             before.rows.len(),
-            slice_mode.map_or(1, |mode| self.fitted / self.roster.shape()[mode]),
+            slice_mode.map_or(1, |mode| self.fitted / self.task_index.shape()[mode]),
         );
         (0..self.rows.len())
             .map(|task| {
@@ -248,7 +248,7 @@ impl Model {
                 ops::unfold(&cpu, ops::expand(&cpu, &rest)?.view(), mode)? / ridge.sqrt(),
             ));
         }
-        let shape = [self.roster.shape(), vec![own.ncols()]].concat();
+        let shape = [self.task_index.shape(), vec![own.ncols()]].concat();
         let share = if params.model == Regularizer::Latent {
             1.0 / (shape[mode] as f64).sqrt()
         } else {

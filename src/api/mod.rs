@@ -5,6 +5,7 @@ pub mod bench;
 pub mod bounds;
 mod completed;
 mod completion;
+mod compression;
 mod control;
 mod device;
 mod factored;
@@ -16,6 +17,7 @@ mod report;
 
 pub use completed::Completed;
 pub use completion::Completion;
+pub use compression::{Compressed, Compression, CompressionReport, Decompressed, decompress};
 pub use device::{Adapter, Device};
 pub use factored::{Factored, Predicted};
 pub use model::{Direction, Model, TaskWeights};

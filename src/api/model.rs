@@ -3,11 +3,9 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::{Predictions, Report};
-use crate::backend::Engine;
-use crate::backend::cpu::Cpu;
-use crate::data::{Roster, Tasks};
+use crate::backend::{Engine, host};
+use crate::data::{TaskIndex, Tasks};
 use crate::error::Result;
-use crate::model::kernels::svd_on;
 use crate::model::multitask::{FeatureMap, MultiTaskParams, Regularizer, Weights};
 use crate::model::tucker::Tucker;
 
@@ -18,7 +16,7 @@ const BAND: usize = 1 << 16;
 #[derive(Clone, Debug)]
 pub struct Model {
     pub(crate) features: FeatureMap,
-    pub(crate) roster: Roster,
+    pub(crate) task_index: TaskIndex,
     pub(crate) weights: Weights,
     /// The training rows of each task.
     pub(crate) rows: Vec<usize>,
@@ -91,7 +89,7 @@ impl Model {
 
     /// The task columns that a table must have.
     pub fn task_columns(&self) -> Vec<&str> {
-        self.roster
+        self.task_index
             .columns
             .iter()
             .map(|(name, _)| name.as_str())
@@ -100,7 +98,7 @@ impl Model {
 
     /// The targets' names.
     pub fn targets(&self) -> Vec<&str> {
-        self.roster
+        self.task_index
             .targets
             .iter()
             .map(|(name, _)| name.as_str())
@@ -110,7 +108,7 @@ impl Model {
     /// A classifier's labels for one of its targets: that of a negative score, then of a positive one.
     pub fn classes(&self, target: usize) -> Option<[&str; 2]> {
         Some(
-            self.roster
+            self.task_index
                 .targets
                 .get(target)?
                 .1
@@ -132,12 +130,12 @@ impl Model {
     /// Every task's weights, in the order of their labels.
     pub fn tasks(&self) -> Vec<TaskWeights> {
         let mut order: Vec<usize> = (0..self.rows.len()).collect();
-        order.sort_by_key(|&task| &self.roster.members[task]);
+        order.sort_by_key(|&task| &self.task_index.members[task]);
         let describe = |task: usize| {
             let (weights, intercept) =
                 self.in_original_units((&self.weights.shared + &self.weights.own.row(task)).view());
             TaskWeights {
-                labels: self.roster.labels(&self.roster.members[task]),
+                labels: self.task_index.labels(&self.task_index.members[task]),
                 weights,
                 intercept,
                 rows: self.rows[task],
@@ -194,12 +192,8 @@ impl Model {
             return Ok(Vec::new());
         }
         let own = self.weights.own.slice_axis(Axis(1), (..width).into());
-        let [_, strengths, vectors] = svd_on(
-            &Cpu::<f64>::new(),
-            own.iter().copied().collect(),
-            [1, own.nrows(), width],
-        )?;
-        let direction = |(&strength, vector): (&f64, &[f64])| {
+        let (strengths, vectors) = host::right_vectors(own)?;
+        let direction = |(&strength, vector): (&f64, ArrayView1<f64>)| {
             let largest = vector.iter().fold(0.0f64, |largest, &entry| {
                 if entry.abs() > largest.abs() {
                     entry
@@ -217,7 +211,7 @@ impl Model {
         };
         Ok(strengths
             .iter()
-            .zip(vectors.chunks(width))
+            .zip(vectors.rows())
             .filter(|(strength, _)| **strength > 1e-6 * strengths[0])
             .map(direction)
             .collect())
@@ -226,8 +220,8 @@ impl Model {
     /// The weights of a task that is not known: the shared part, or where that is only an intercept,
     /// the mean of the tasks that have this target.
     pub(super) fn fallback(&self, target: usize) -> Array1<f64> {
-        let (params, columns) = (&self.report.params, self.roster.columns.len());
-        let lone = self.roster.targets.len() == 1;
+        let (params, columns) = (&self.report.params, self.task_index.columns.len());
+        let lone = self.task_index.targets.len() == 1;
         if lone
             && params.model.shares_all(params.raw)
             && (params.model != Regularizer::Mean || params.beta != Some(1.0))
@@ -236,7 +230,7 @@ impl Model {
         }
         let peers: Vec<usize> = (0..self.fitted)
             .filter(|&task| {
-                self.rows[task] > 0 && self.roster.members[task][columns] as usize == target
+                self.rows[task] > 0 && self.task_index.members[task][columns] as usize == target
             })
             .collect();
         self.weights.own.select(Axis(0), &peers).sum_axis(Axis(0)) / peers.len().max(1) as f64
@@ -250,21 +244,23 @@ impl Model {
             .filter(|&task| self.rows[task] == 0)
             .collect();
         if empty.is_empty()
-            || self.roster.grid.is_some()
+            || self.task_index.grid.is_some()
             || self.report.params.model == Regularizer::Graph
         {
             return self;
         }
-        let own: Vec<Array1<f64>> = (0..self.roster.targets.len())
+        let own: Vec<Array1<f64>> = (0..self.task_index.targets.len())
             .map(|target| self.fallback(target) - &self.weights.shared)
             .collect();
         for &task in &empty {
-            self.weights
-                .own
-                .row_mut(task)
-                .assign(&own[self.roster.members[task][self.roster.columns.len()] as usize]);
+            self.weights.own.row_mut(task).assign(
+                &own[self.task_index.members[task][self.task_index.columns.len()] as usize],
+            );
         }
-        let name = self.roster.labels(&self.roster.members[empty[0]]).join("/");
+        let name = self
+            .task_index
+            .labels(&self.task_index.members[empty[0]])
+            .join("/");
         self.report.warnings.push(format!(
             "{} tasks have no rows, such as {name:?}; they get the shared part of the model",
             empty.len()
@@ -278,7 +274,7 @@ impl Model {
     /// If a column that the model needs is absent, or a value is not finite.
     pub fn predict(&self, table: &Tasks) -> Result<Predictions> {
         table.check()?;
-        let (tasks, mut warnings) = (self.roster.locate(table)?, Vec::new());
+        let (tasks, mut warnings) = (self.task_index.locate(table)?, Vec::new());
         let fallbacks: Vec<Array1<f64>> = (0..tasks.ncols())
             .map(|target| self.fallback(target))
             .collect();
@@ -318,7 +314,7 @@ impl Model {
         Ok(Predictions::new(
             self.report.params.loss,
             scores,
-            &self.roster.read_targets(table)?,
+            &self.task_index.read_targets(table)?,
             &tasks,
             warnings,
         ))

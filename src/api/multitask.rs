@@ -12,7 +12,7 @@ use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
 use crate::model::Amount;
 use crate::model::multitask::{
-    self, Kernel, MultiTaskParams, Prepared, Regularizer, Setting, Weights,
+    self, IndexedTable, Kernel, MultiTaskParams, Prepared, Regularizer, Weights,
 };
 use crate::select::Job;
 use crate::select::multitask::choose;
@@ -155,8 +155,8 @@ impl MultiTask {
             return Err(Error::data("a fit needs a target and at least one row"));
         }
         let (recipe, evidence) = choose(&job, table, &given(lambdas[0]))?;
-        let (setting, rows) = (
-            Setting::new(table, &recipe)?,
+        let (indexed, rows) = (
+            IndexedTable::new(table, &recipe)?,
             (0..table.rows()).collect::<Vec<_>>(),
         );
         let limits = self.limits(&job, recipe.params.model);
@@ -164,14 +164,14 @@ impl MultiTask {
         let walk = |engine: &Engine| {
             let Prepared {
                 features,
-                sample,
+                design,
                 warnings,
-            } = setting.prepare(engine, &rows, &recipe, LANDMARKS)?;
+            } = indexed.prepare(engine, &rows, &recipe, LANDMARKS)?;
             let start = self
                 .start
                 .as_deref()
-                .filter(|start| start.dim() == (sample.tasks(), sample.width()));
-            let mut path = multitask::open(engine, &sample, &recipe, start)?;
+                .filter(|start| start.dim() == (design.tasks(), design.width()));
+            let mut path = multitask::open(engine, &design, &recipe, start)?;
             let fit = |lambda: &Option<f64>| {
                 let recipe = recipe
                     .with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
@@ -190,7 +190,7 @@ impl MultiTask {
                 let mut report = Report {
                     objective: finished.objective,
                     duality_gap: finished.duality_gap,
-                    ranks: setting.roster.in_column_order(finished.ranks),
+                    ranks: indexed.task_index.in_column_order(finished.ranks),
                     validation: evidence.candidates.clone(),
                     baselines: evidence.baselines.clone(),
                     expected_error: evidence.expected_error,
@@ -199,10 +199,10 @@ impl MultiTask {
                 report.warnings.extend_from_slice(&warnings);
                 Ok(Model {
                     features: features.clone(),
-                    roster: setting.roster.clone(),
+                    task_index: indexed.task_index.clone(),
                     weights: finished.weights,
-                    fitted: sample.tasks(),
-                    rows: sample.counts.clone(),
+                    fitted: design.tasks(),
+                    rows: design.counts.clone(),
                     atoms: finished.atoms,
                     tucker: finished.tucker,
                     report,
@@ -211,6 +211,6 @@ impl MultiTask {
             };
             lambdas.iter().map(fit).collect()
         };
-        Ok(job.placer.run(setting.work(), walk)?.0)
+        Ok(job.placer.run(indexed.work(), walk)?.0)
     }
 }

@@ -11,6 +11,7 @@ mod engine;
 mod entrywise;
 #[cfg(feature = "gpu")]
 pub(crate) mod gpu;
+pub(crate) mod host;
 mod inverse;
 mod layout;
 mod placement;
@@ -30,7 +31,7 @@ pub(crate) use product::{Matrices, Product, Scaling};
 pub(crate) use ragged::{Ragged, Segment};
 pub(crate) use spectral::{Spectra, SpectralMap, roots};
 
-use crate::data::{Real, convert};
+use crate::data::{Floats, Real, convert};
 use crate::error::Result;
 
 /// The thin SVDs of a batch of `n x m` matrices with `n <= m`, values descending.
@@ -160,6 +161,14 @@ pub(crate) trait Backend: Sized + Send + 'static {
     );
     /// Projects each row of `width` entries onto a ball.
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Self::Array);
+
+    fn send(&self, values: Floats) -> Self::Array {
+        self.upload(values.into_vec())
+    }
+
+    fn fetch(&self, array: Self::Array) -> Result<Floats> {
+        self.download(array).map(Floats::from_vec)
+    }
 
     fn upload_wide(&self, values: Vec<f64>) -> Self::Array {
         self.upload(convert(values))

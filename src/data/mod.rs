@@ -9,9 +9,9 @@ mod loss;
 mod observations;
 mod pages;
 mod real;
-mod roster;
 mod standardise;
 mod summary;
+mod task_index;
 mod tasks;
 
 pub(crate) use choice::choice;
@@ -25,10 +25,10 @@ pub(crate) use pages::zeroed;
 pub use real::Real;
 pub(crate) use real::sealed::{AnyView, Sealed};
 pub(crate) use real::{Floats, convert, epsilon};
-pub(crate) use roster::Roster;
 pub use standardise::{Center, Transform};
 pub(crate) use standardise::{Preparation, Standardiser};
 pub(crate) use summary::Summary;
+pub(crate) use task_index::TaskIndex;
 pub use tasks::Tasks;
 
 /// The same stream on every platform and in every release. `purpose` separates the uses of a seed.

@@ -1,16 +1,14 @@
 //! The files that the library reads and writes.
 
-mod compression;
 mod container;
 mod factored;
 mod model;
-mod packed;
+pub(crate) mod packed;
 
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-pub use self::compression::{Compressed, Compression, CompressionReport, Decompressed, decompress};
 use crate::error::Result;
 
 /// Writes a file whole or not at all.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::container::{Container, damaged};
 use crate::api::{Model, Report};
-use crate::data::{Encoder, Roster};
+use crate::data::{Encoder, TaskIndex};
 use crate::error::Result;
 use crate::model::multitask::{FeatureMap, KernelMap, MultiTaskParams, Weights};
 
@@ -15,7 +15,7 @@ const FORMAT: &str = "multitask";
 #[derive(Serialize, Deserialize)]
 struct Header {
     encoder: Encoder,
-    tasks: Roster,
+    tasks: TaskIndex,
     rows: Vec<usize>,
     fitted: usize,
     report: Report<MultiTaskParams>,
@@ -39,7 +39,7 @@ impl Model {
         }
         let header = Header {
             encoder: self.features.encoder.clone(),
-            tasks: self.roster.clone(),
+            tasks: self.task_index.clone(),
             rows: self.rows.clone(),
             fitted: self.fitted,
             report: self.report.clone(),
@@ -83,7 +83,7 @@ impl Model {
             },
             atoms: container.take_optional("atoms")?,
             tucker: container.take_tucker()?,
-            roster: tasks,
+            task_index: tasks,
             rows,
             fitted,
             report,
@@ -98,7 +98,7 @@ impl Model {
     fn is_consistent(&self) -> bool {
         let (encoder, tasks, width) = (
             &self.features.encoder,
-            self.roster.members.len(),
+            self.task_index.members.len(),
             self.features.width(),
         );
         let kernel_fits = |kernel: &KernelMap| {
@@ -106,7 +106,7 @@ impl Model {
                 && !kernel.projection.is_empty()
         };
         encoder.is_consistent()
-            && self.roster.is_consistent()
+            && self.task_index.is_consistent()
             && (
                 self.weights.own.dim(),
                 self.weights.shared.len(),
@@ -114,8 +114,8 @@ impl Model {
             ) == ((tasks, width), width, tasks)
             && width > 0
             && (1..=tasks).contains(&self.fitted)
-            && (self.roster.grid.is_none()
-                || self.roster.shape().iter().product::<usize>() == self.fitted)
+            && (self.task_index.grid.is_none()
+                || self.task_index.shape().iter().product::<usize>() == self.fitted)
             && self.features.kernel.iter().all(kernel_fits)
             && self.atoms.iter().all(|atoms| {
                 atoms.nrows() > 0 && atoms.ncols() == width && self.features.kernel.is_none()
@@ -123,7 +123,7 @@ impl Model {
             && self
                 .tucker
                 .iter()
-                .all(|tucker| tucker.shape() == [self.roster.shape(), vec![width]].concat())
+                .all(|tucker| tucker.shape() == [self.task_index.shape(), vec![width]].concat())
     }
 
     /// Writes the model, whole or not at all.

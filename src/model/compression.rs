@@ -1,6 +1,5 @@
 //! Finds the coarsest rounding of a HOSVD whose decoded array is within an error bound.
 
-use super::kernels;
 use super::quantised::Quantised;
 use super::tucker::hooi;
 use crate::backend::Engine;
@@ -41,7 +40,7 @@ pub(crate) fn encode(
     let tolerance = Some(TRUNCATION * allowed / size)
         .filter(|&tolerance| tolerance > engine.resolution())
         .unwrap_or(-1.0);
-    let model = kernels::tucker(
+    let model = hooi::decompose_on(
         engine,
         Floats::F64(values.to_vec()),
         shape,

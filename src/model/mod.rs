@@ -3,7 +3,6 @@
 mod amount;
 pub(crate) mod completion;
 pub(crate) mod compression;
-pub(crate) mod kernels;
 pub(crate) mod multitask;
 pub(crate) mod quantised;
 pub(crate) mod tucker;

@@ -16,16 +16,16 @@
 //!
 //! The code holds `w` as `shrink = 1 / (1 + w)`.
 
-use super::{SpectralPenalty, Trace, root};
+use super::{SpectralPenalty, TraceNorm, root};
 
 /// Stands for an infinite `w`.
 const LEAST_SHRINK: f64 = 1e-15;
 
-pub(crate) struct Envelope {
+pub(crate) struct RankEnvelope {
     pub alpha: f64,
 }
 
-impl SpectralPenalty for Envelope {
+impl SpectralPenalty for RankEnvelope {
     fn shrink(&self, values: &mut [f64], threshold: f64) -> f64 {
         let alpha = self.alpha;
         if values
@@ -34,7 +34,7 @@ impl SpectralPenalty for Envelope {
             .sum::<f64>()
             <= alpha
         {
-            return Trace.shrink(values, threshold / alpha) / alpha;
+            return TraceNorm.shrink(values, threshold / alpha) / alpha;
         }
         let Removal { shrink, tau, .. } = Spectrum::new(values, alpha).solve(threshold);
         let (mut inner, mut square, mut conjugate) = (0.0, 0.0, 0.0f64);

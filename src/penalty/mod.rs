@@ -11,12 +11,12 @@ mod root;
 mod trace;
 mod truncated;
 
-pub(crate) use envelope::Envelope;
+pub(crate) use envelope::RankEnvelope;
 pub(crate) use graph::Graph;
 pub(crate) use l21::L21;
 pub(crate) use orthogonal::Orthogonal;
-pub(crate) use trace::Trace;
-pub(crate) use truncated::Truncated;
+pub(crate) use trace::TraceNorm;
+pub(crate) use truncated::TruncatedNorm;
 
 pub(crate) trait SpectralPenalty: Send {
     /// Replaces descending singular values by the prox of `threshold` times the penalty, and returns

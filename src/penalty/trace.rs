@@ -2,9 +2,9 @@
 
 use super::SpectralPenalty;
 
-pub(crate) struct Trace;
+pub(crate) struct TraceNorm;
 
-impl SpectralPenalty for Trace {
+impl SpectralPenalty for TraceNorm {
     fn shrink(&self, values: &mut [f64], threshold: f64) -> f64 {
         values
             .iter_mut()

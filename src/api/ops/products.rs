@@ -4,10 +4,9 @@ use ndarray::{Array, Array2, ArrayD, ArrayView, ArrayView2, Dimension, Ix2, IxDy
 
 use super::{as_batch, check_filled, flat, run, shaped, size};
 use crate::api::Device;
-use crate::backend::{Engine, Matrices, ModeView};
-use crate::data::{Real, spell};
+use crate::backend::{Backend, Dense, Engine, Matrices, ModeView, host, on_engine, unfolded};
+use crate::data::{Floats, Real, spell};
 use crate::error::{Error, Result};
-use crate::model::kernels;
 
 fn mode_view(shape: &[usize], mode: usize) -> Result<ModeView> {
     check_filled("tensor", shape, 1)?;
@@ -57,7 +56,7 @@ pub fn matmul<T: Real, D: Dimension, E: Dimension>(
     Ok(shaped(
         &shape,
         run::<T, _>(device, size(&shape) * depth as f64, elements, |engine| {
-            kernels::matmul(engine, operands())
+            host::matmul(engine, operands())
         })?,
     ))
 }
@@ -73,7 +72,7 @@ pub fn unfold<T: Real, D: Dimension>(
 ) -> Result<Array2<T>> {
     let view = mode_view(tensor.shape(), mode)?;
     let values = run::<T, _>(device, 0.0, 2.0 * size(tensor.shape()), |engine| {
-        kernels::unfold(engine, view, flat(&tensor))
+        unfold_on(engine, view, flat(&tensor))
     })?;
     Ok(shaped::<T, Ix2>(
         &[view.size, view.before * view.after],
@@ -102,7 +101,7 @@ pub fn fold<T: Real>(
     Ok(shaped::<T, IxDyn>(
         shape,
         run::<T, _>(device, 0.0, 2.0 * size(shape), |engine| {
-            kernels::unfold(engine, view, flat(&matrix))
+            unfold_on(engine, view, flat(&matrix))
         })?,
     ))
 }
@@ -128,7 +127,7 @@ pub fn mode_product<T: Real, D: Dimension>(
     let mut shape = tensor.shape().to_vec();
     shape[mode] = matrix.nrows();
     let multiply = |engine: &Engine| {
-        kernels::mode_product(
+        multiply_on(
             engine,
             (tensor.shape(), flat(&tensor)),
             (matrix.nrows(), flat(&matrix)),
@@ -144,4 +143,27 @@ pub fn mode_product<T: Real, D: Dimension>(
             multiply,
         )?,
     ))
+}
+
+fn unfold_on(engine: &Engine, view: ModeView, values: Floats) -> Result<Floats> {
+    on_engine!(engine, |backend| {
+        backend.fetch(unfolded(&backend, view, &backend.send(values)))
+    })
+}
+
+fn multiply_on(
+    engine: &Engine,
+    (shape, tensor): (&[usize], Floats),
+    (rows, matrix): (usize, Floats),
+    mode: usize,
+) -> Result<Floats> {
+    let factor = Matrices::one(rows, shape[mode]);
+    on_engine!(engine, |backend| {
+        let tensor = Dense {
+            array: backend.send(tensor),
+            shape: shape.to_vec(),
+        };
+        let product = tensor.multiply(&backend, mode, factor, &backend.send(matrix));
+        backend.fetch(product.array)
+    })
 }

@@ -4,11 +4,10 @@ use ndarray::{Array, ArrayD, ArrayView, Dimension, IxDyn};
 
 use super::{as_batch, check_finite, flat, run, shaped, size};
 use crate::api::Device;
-use crate::backend::Engine;
-use crate::data::Real;
+use crate::backend::{Backend, Effort, Engine, Layout, Spectra, host, on_engine, roots};
+use crate::data::{Floats, Real};
 use crate::error::{Result, require_non_negative, require_positive};
-use crate::model::kernels;
-use crate::penalty::{Envelope, Trace, Truncated};
+use crate::penalty::{RankEnvelope, SpectralPenalty, TraceNorm, TruncatedNorm, into_gains};
 
 /// Thin singular value decompositions, `a = u diag(s) vt`, with `k` the shorter side.
 #[derive(Clone, Debug)]
@@ -35,7 +34,7 @@ pub fn svd<T: Real, D: Dimension>(device: &Device, matrices: ArrayView<T, D>) ->
         device,
         200.0 * size(&shape) * k as f64,
         8.0 * size(&shape),
-        |engine| kernels::svd(engine, flat(&matrices), shape),
+        |engine| svd_on(engine, flat(&matrices), shape),
     )?;
     let array = |tail: &[usize], values| shaped::<T, IxDyn>(&[batch, tail].concat(), values);
     Ok(Svd {
@@ -82,27 +81,16 @@ pub fn prox<T: Real, D: Dimension>(
     let shape = as_batch("matrices", matrices.shape())?;
     check_finite(&matrices)?;
     require_non_negative("threshold", Some(threshold))?;
-    if let Spectral::Envelope(alpha) = penalty {
-        require_positive("alpha", Some(alpha))?;
-        require_positive("threshold", Some(threshold))?;
-    }
-    let shrink = |engine: &Engine| match penalty {
-        Spectral::Trace => kernels::prox(engine, flat(&matrices), shape, &Trace, threshold),
-        Spectral::Envelope(alpha) => kernels::prox(
-            engine,
-            flat(&matrices),
-            shape,
-            &Envelope { alpha },
-            threshold,
-        ),
-        Spectral::Truncated(spared) => kernels::prox(
-            engine,
-            flat(&matrices),
-            shape,
-            &Truncated { spared },
-            threshold,
-        ),
+    let penalty: &dyn SpectralPenalty = match penalty {
+        Spectral::Trace => &TraceNorm,
+        Spectral::Envelope(alpha) => {
+            require_positive("alpha", Some(alpha))?;
+            require_positive("threshold", Some(threshold))?;
+            &RankEnvelope { alpha }
+        }
+        Spectral::Truncated(spared) => &TruncatedNorm { spared },
     };
+    let shrink = |engine: &Engine| prox_on(engine, flat(&matrices), shape, penalty, threshold);
     let (point, value) = run::<T, _>(
         device,
         20.0 * size(&shape) * shape[1].min(shape[2]) as f64,
@@ -113,4 +101,59 @@ pub fn prox<T: Real, D: Dimension>(
         point: shaped(matrices.shape(), point),
         value,
     })
+}
+
+fn svd_on(engine: &Engine, values: Floats, shape: [usize; 3]) -> Result<[Floats; 3]> {
+    on_engine!(engine, |backend| {
+        Ok(host::svd(&backend, values.into_vec(), shape)?.map(Floats::from_vec))
+    })
+}
+
+/// The prox of each matrix, and the penalty there.
+fn prox_on(
+    engine: &Engine,
+    values: Floats,
+    shape: [usize; 3],
+    penalty: &dyn SpectralPenalty,
+    threshold: f64,
+) -> Result<(Floats, f64)> {
+    on_engine!(engine, |backend| shrink(
+        &backend,
+        values.into_vec(),
+        shape,
+        penalty,
+        threshold
+    ))
+}
+
+fn shrink<B: Backend>(
+    backend: &B,
+    mut values: Vec<B::Real>,
+    [count, rows, cols]: [usize; 3],
+    penalty: &dyn SpectralPenalty,
+    threshold: f64,
+) -> Result<(Floats, f64)> {
+    let layout = Layout::slices(count, rows, cols);
+    let scales = host::normalise(&mut values, rows * cols);
+    let (source, mut spectra) = (backend.upload(values), Spectra::new(backend, vec![layout]));
+    spectra.measure(backend, &[&source], Effort::Exact);
+    let mut gains = roots(backend.read_wide(&spectra.eigen.values)?)?;
+    let (mut value, mut rank) = (0.0, 0);
+    for (gains, scale) in gains.chunks_mut(layout.order()).zip(scales) {
+        gains.iter_mut().for_each(|value| *value *= scale);
+        let own = into_gains(gains, layout.order(), |values| {
+            penalty.shrink(values, threshold)
+        });
+        gains.iter_mut().for_each(|gain| *gain *= scale);
+        (value, rank) = (value + own.0, rank.max(own.1));
+    }
+    spectra.set_gains(backend, &gains);
+    let (map, mut out) = (spectra.map(backend, 0, rank), backend.zeros(layout.len()));
+    map.apply(
+        backend,
+        &source,
+        &mut backend.zeros(map.thin_len()),
+        &mut out,
+    );
+    Ok((backend.fetch(out)?, value))
 }

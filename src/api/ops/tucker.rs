@@ -7,7 +7,6 @@ use crate::api::Device;
 use crate::backend::{Engine, on_engine};
 use crate::data::{Floats, Real};
 use crate::error::{Result, require};
-use crate::model::kernels;
 use crate::model::tucker::{Tucker, check_ranks, hooi};
 
 /// How large a Tucker decomposition is to be.
@@ -43,7 +42,7 @@ pub fn tucker<T: Real, D: Dimension>(
     };
     let work = 5.0 * tensor.len() as f64 * shape.iter().sum::<usize>() as f64;
     let model = run::<T, _>(device, work, 4.0 * tensor.len() as f64, |engine| {
-        kernels::tucker(engine, flat(&tensor), shape, &target, true)
+        hooi::decompose_on(engine, flat(&tensor), shape, &target, true)
     })?;
     Ok(Tucker {
         core: model.core.mapv(T::of),

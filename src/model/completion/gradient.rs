@@ -14,7 +14,7 @@ use ndarray::{Array2, s};
 use super::cosine::{self, Cosine};
 use super::{Cells, Plan, Splitting, tubal};
 use crate::backend::{Backend, Entrywise, Matrices, ModeView, Multiplier, Scaling};
-use crate::penalty::Trace;
+use crate::penalty::TraceNorm;
 use crate::solver::{Block, Problem, Update};
 
 /// The first threshold, over the root of a slice's longer side.
@@ -246,7 +246,7 @@ impl<B: Backend> Splitting<B> for Gradient<B> {
         let threshold = THRESHOLD * (layout.breadth() as f64).sqrt();
         let mut blocks: Vec<Block> = ordered
             .iter()
-            .map(|_| Block::spectral(layout, Box::new(Trace), weight, threshold))
+            .map(|_| Block::spectral(layout, Box::new(TraceNorm), weight, threshold))
             .collect();
         blocks.push(Block::direct(len, 1.0, threshold / weight));
         (own, blocks)

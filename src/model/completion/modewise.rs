@@ -3,7 +3,7 @@
 
 use super::{Cells, Penalty, Plan, Splitting};
 use crate::backend::{Backend, Consensus, ModeView};
-use crate::penalty::{Envelope, SpectralPenalty, Trace, Truncated};
+use crate::penalty::{RankEnvelope, SpectralPenalty, TraceNorm, TruncatedNorm};
 use crate::solver::{Block, Coupling, Problem, Update};
 
 /// The first threshold of the longest mode, over the tensor's norm.
@@ -27,16 +27,19 @@ fn blocks(plan: &Plan) -> Vec<Block> {
             THRESHOLD * norm * (longest / layout(at).order() as f64).powf(SHORT_MODE_POWER);
         let (penalty, threshold): (Box<dyn SpectralPenalty>, f64) = match params.penalty {
             Penalty::Envelope => (
-                Box::new(Envelope { alpha: plan.alpha }),
+                Box::new(RankEnvelope { alpha: plan.alpha }),
                 threshold * plan.alpha,
             ),
             Penalty::Truncated => {
                 // The nudge keeps 0.1 * 30 from rounding up to 4.
                 let spared =
                     (params.theta.unwrap_or(0.1) * plan.shape[at] as f64 - 1e-9).ceil() as usize;
-                (Box::new(Truncated { spared }), TRUNCATED_THRESHOLD * norm)
+                (
+                    Box::new(TruncatedNorm { spared }),
+                    TRUNCATED_THRESHOLD * norm,
+                )
             }
-            _ => (Box::new(Trace), threshold),
+            _ => (Box::new(TraceNorm), threshold),
         };
         Block::spectral(layout(at), penalty, weight, threshold)
     };

@@ -6,7 +6,7 @@
 use super::cosine::Cosine;
 use super::{Cells, Plan, Splitting};
 use crate::backend::{Backend, Layout};
-use crate::penalty::Trace;
+use crate::penalty::TraceNorm;
 use crate::solver::{Block, Problem, Update};
 
 /// The first threshold, over the root of a slice's longer side.
@@ -51,7 +51,7 @@ impl<B: Backend> Splitting<B> for Tubal<B> {
         let layout = slices(&plan.shape);
         let block = Block::spectral(
             layout,
-            Box::new(Trace),
+            Box::new(TraceNorm),
             1.0,
             THRESHOLD * (layout.breadth() as f64).sqrt(),
         );

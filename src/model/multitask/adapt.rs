@@ -8,12 +8,10 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::scales::column_norms;
-use super::{MultiTaskParams, Path, Recipe, Regularizer, Sample, convex, dictionary};
-use crate::backend::cpu::Cpu;
-use crate::backend::{Engine, Matrices, Segment, on_engine};
+use super::{Design, MultiTaskParams, Path, Recipe, Regularizer, convex, dictionary};
+use crate::backend::{Engine, Matrices, Segment, host, on_engine};
 use crate::data::{Floats, Loss};
 use crate::error::Result;
-use crate::model::kernels;
 use crate::solver::{Limits, Run};
 
 /// What is known of a new unit's weights. A unit is one task, or all tasks of one new label.
@@ -74,16 +72,9 @@ impl Prior {
                     .collect::<Array1<f64>>(),
             )),
             _ => {
-                let (rows, cols) = own.dim();
-                let [_, strengths, vectors] = kernels::svd_on(
-                    &Cpu::<f64>::new(),
-                    own.iter().copied().collect(),
-                    [1, rows, cols],
-                )?;
-                Self::Directions(Array2::from_shape_fn(
-                    (strengths.len(), cols),
-                    |(at, col)| spread(strengths[at]) * vectors[at * cols + col],
-                ))
+                let (strengths, vectors) = host::right_vectors(own.view())?;
+                let gains: Array1<f64> = strengths.into_iter().map(spread).collect();
+                Self::Directions(gains.insert_axis(Axis(1)) * vectors)
             }
         })
     }
@@ -130,8 +121,7 @@ pub(crate) fn fit(
                     Floats::F64(matrix.iter().copied().collect()),
                 )
             };
-            let mapped =
-                kernels::matmul(engine, [operand(spread.view()), operand(directions.t())])?;
+            let mapped = host::matmul(engine, [operand(spread.view()), operand(directions.t())])?;
             Array2::from_shape_vec((examples.len(), directions.nrows()), mapped.into_vec())
                 .expect("the shape is the array's")
         }
@@ -167,20 +157,20 @@ pub(crate) fn fit(
             )
         })
         .collect();
-    let mut sample = Sample::new(rows, segments, outputs, vec![units], params.loss, None);
+    let mut design = Design::new(rows, segments, outputs, vec![units], params.loss, None);
     // A unit's loss is the sum of its tasks' mean losses, not their mean.
-    sample.weights = examples
+    design.weights = examples
         .iter()
-        .map(|example| example.weight / sample.tasks_with_rows())
+        .map(|example| example.weight / design.tasks_with_rows())
         .collect();
-    sample.offsets = (!squared).then(|| examples.iter().map(|example| example.offset).collect());
+    design.offsets = (!squared).then(|| examples.iter().map(|example| example.offset).collect());
 
     let (own, run) = on_engine!(engine, |backend| {
         let mut recipe = Recipe::new(params, params.model);
         let mut path: Box<dyn Path> = if let Prior::Atoms(atoms) = prior {
             Box::new(dictionary::Fit::new(
                 backend,
-                &sample,
+                &design,
                 &recipe,
                 Some(atoms),
             )?)
@@ -193,7 +183,7 @@ pub(crate) fn fit(
                 },
                 Regularizer::Ridge,
             );
-            Box::new(convex::Fit::new(backend, &sample, &recipe, None)?)
+            Box::new(convex::Fit::new(backend, &design, &recipe, None)?)
         };
         let run = path.solve(&recipe, limits)?;
         (path.weights()?.own, run)

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, Axis};
 use super::least_squares::LeastSquares;
 use super::scales::{Scales, operator_norms, shared_columns};
 use super::splitting::Outputs;
-use super::{Finished, MultiTaskParams, Path, Recipe, Regularizer, Sample, Weights};
+use super::{Design, Finished, MultiTaskParams, Path, Recipe, Regularizer, Weights};
 use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, Ball, Entrywise, Matrices, Product, Scaling, Slot};
 use crate::error::Result;
@@ -20,7 +20,7 @@ const ATOM_STEPS: usize = 6;
 
 pub(super) struct Fit<'a, B: Backend> {
     backend: B,
-    sample: &'a Sample,
+    design: &'a Design,
     loss: Smooth<B>,
     codes: (Matrices, B::Array),
     atoms: (Matrices, B::Array),
@@ -48,7 +48,7 @@ impl<B: Backend> Smooth<B> {
     fn evaluate(
         &mut self,
         backend: &B,
-        sample: &Sample,
+        design: &Design,
         codes: (Matrices, &B::Array),
         atoms: (Matrices, &B::Array),
     ) {
@@ -60,9 +60,9 @@ impl<B: Backend> Smooth<B> {
             &mut self.own,
         );
         outputs.predict(backend, &self.own, &mut self.slopes);
-        if sample.constant.is_some() {
+        if design.constant.is_some() {
             let spread =
-                Product::packed(Matrices::one(1, 1), Matrices::one(1, sample.targets.len()))
+                Product::packed(Matrices::one(1, 1), Matrices::one(1, design.targets.len()))
                     .keeping(1.0);
             backend.product(&spread, &self.intercept, &self.ones, &mut self.slopes);
         }
@@ -71,7 +71,7 @@ impl<B: Backend> Smooth<B> {
             index: 0,
         };
         backend.entrywise(
-            Entrywise::LossSlope(sample.loss),
+            Entrywise::LossSlope(design.loss),
             &mut self.slopes,
             &[&outputs.targets, &outputs.weights],
             Some(slot),
@@ -120,19 +120,19 @@ impl<'a, B: Backend> Fit<'a, B> {
     /// With `frozen` atoms, only the codes are fitted.
     pub fn new(
         backend: B,
-        sample: &'a Sample,
+        design: &'a Design,
         recipe: &Recipe,
         frozen: Option<&Array2<f64>>,
     ) -> Result<Self> {
-        let (tasks, width, space) = (sample.tasks(), sample.width(), sample.row_space(&backend)?);
-        let outputs = Outputs::new(&backend, sample);
+        let (tasks, width, space) = (design.tasks(), design.width(), design.row_space(&backend)?);
+        let outputs = Outputs::new(&backend, design);
         let mut solver = LeastSquares::new(
             &backend,
-            sample,
+            design,
             space,
-            shared_columns(sample, Regularizer::Dictionary, None),
+            shared_columns(design, Regularizer::Dictionary, None),
         );
-        let scales = Scales::measure(&backend, sample, &outputs, &mut solver)?;
+        let scales = Scales::measure(&backend, design, &outputs, &mut solver)?;
         let atoms = frozen.map_or_else(
             || first_atoms(&scales.pull, recipe.params.atoms.unwrap_or(1)),
             |atoms| Ok(atoms.clone()),
@@ -141,7 +141,7 @@ impl<'a, B: Backend> Fit<'a, B> {
         let mut curvatures = vec![0.0; tasks];
         for segment in space.segments.iter().filter(|segment| segment.len > 0) {
             curvatures[segment.task] =
-                space.curvatures[segment.row] * sample.loss.curvature() / 2.0;
+                space.curvatures[segment.row] * design.loss.curvature() / 2.0;
         }
         let reciprocals = curvatures
             .iter()
@@ -153,7 +153,7 @@ impl<'a, B: Backend> Fit<'a, B> {
                 }
             })
             .collect();
-        let (zeros, len) = (|len: usize| backend.zeros(len), sample.targets.len());
+        let (zeros, len) = (|len: usize| backend.zeros(len), design.targets.len());
         Ok(Self {
             loss: Smooth {
                 outputs,
@@ -174,9 +174,9 @@ impl<'a, B: Backend> Fit<'a, B> {
             ),
             frozen: frozen.is_some(),
             curvatures: [curvatures, reciprocals].map(|values| backend.upload_wide(values)),
-            typical: 2.0 * scales.norm / sample.tasks_with_rows().sqrt(),
+            typical: 2.0 * scales.norm / design.tasks_with_rows().sqrt(),
             backend,
-            sample,
+            design,
         })
     }
 
@@ -196,7 +196,7 @@ impl<'a, B: Backend> Fit<'a, B> {
             / self.largest_eigenvalue(self.atoms.0.transposed(), &self.atoms.1, &self.atoms.1)?;
         let Self {
             backend,
-            sample,
+            design,
             loss,
             codes: (shape, codes),
             atoms,
@@ -205,10 +205,10 @@ impl<'a, B: Backend> Fit<'a, B> {
         } = self;
         let mut slope = backend.zeros(shape.len());
         accelerate(backend, codes, shape.len(), CODE_STEPS, |codes| {
-            loss.evaluate(backend, sample, (*shape, codes), (atoms.0, &atoms.1));
+            loss.evaluate(backend, design, (*shape, codes), (atoms.0, &atoms.1));
             backend.product(
                 &Product::packed(
-                    Matrices::one(sample.tasks(), sample.width()),
+                    Matrices::one(design.tasks(), design.width()),
                     atoms.0.transposed(),
                 ),
                 &loss.gradient,
@@ -241,22 +241,22 @@ impl<'a, B: Backend> Fit<'a, B> {
         let step = 1.0 / self.largest_eigenvalue(self.codes.0, &weighted, &self.codes.1)?;
         let Self {
             backend,
-            sample,
+            design,
             loss,
             codes,
             atoms: (shape, atoms),
             ..
         } = self;
         accelerate(backend, atoms, shape.len(), ATOM_STEPS, |atoms| {
-            loss.evaluate(backend, sample, (codes.0, &codes.1), (*shape, atoms));
+            loss.evaluate(backend, design, (codes.0, &codes.1), (*shape, atoms));
             let descent = Product::packed(
                 codes.0.transposed(),
-                Matrices::one(sample.tasks(), sample.width()),
+                Matrices::one(design.tasks(), design.width()),
             )
             .times(-step)
             .keeping(1.0);
             backend.product(&descent, &codes.1, &loss.gradient, atoms);
-            backend.project_rows(Ball::UnitL2, sample.width(), atoms);
+            backend.project_rows(Ball::UnitL2, design.width(), atoms);
         });
         Ok(())
     }
@@ -265,9 +265,9 @@ impl<'a, B: Backend> Fit<'a, B> {
         let [own, intercept] = self
             .backend
             .read_all([&self.loss.own, &self.loss.intercept])?;
-        let mut shared = vec![0.0; self.sample.width()];
-        shared[self.sample.width() - 1] = intercept[0] / self.sample.constant.unwrap_or(1.0);
-        Ok(self.sample.weights_from(own, shared))
+        let mut shared = vec![0.0; self.design.width()];
+        shared[self.design.width() - 1] = intercept[0] / self.design.constant.unwrap_or(1.0);
+        Ok(self.design.weights_from(own, shared))
     }
 }
 
@@ -275,24 +275,24 @@ impl<B: Backend> Path for Fit<'_, B> {
     fn solve(&mut self, recipe: &Recipe, limits: &Limits) -> Result<Run> {
         let (mut run, mut objective) = (Run::new(), f64::INFINITY);
         loop {
-            self.step_codes(recipe.alpha.resolve(self.sample.spread, self.typical))?;
+            self.step_codes(recipe.alpha.resolve(self.design.spread, self.typical))?;
             if !self.frozen {
                 self.step_atoms()?;
             }
             let Self {
                 backend,
-                sample,
+                design,
                 loss,
                 codes,
                 atoms,
                 ..
             } = self;
-            loss.evaluate(backend, sample, (codes.0, &codes.1), (atoms.0, &atoms.1));
-            if sample.constant.is_some() {
-                let row = Matrices::one(1, sample.targets.len());
+            loss.evaluate(backend, design, (codes.0, &codes.1), (atoms.0, &atoms.1));
+            if design.constant.is_some() {
+                let row = Matrices::one(1, design.targets.len());
                 backend.product(
                     &Product::packed(row, row.transposed())
-                        .times(-1.0 / sample.loss.curvature())
+                        .times(-1.0 / design.loss.curvature())
                         .keeping(1.0),
                     &loss.slopes,
                     &loss.ones,
@@ -310,7 +310,7 @@ impl<B: Backend> Path for Fit<'_, B> {
     }
 
     fn params(&self, recipe: &Recipe) -> MultiTaskParams {
-        let alpha = recipe.alpha.resolve(self.sample.spread, self.typical) * self.sample.spread;
+        let alpha = recipe.alpha.resolve(self.design.spread, self.typical) * self.design.spread;
         MultiTaskParams {
             alpha: Some(recipe.alpha.given_or(alpha)),
             ..recipe.params.clone()
@@ -318,18 +318,18 @@ impl<B: Backend> Path for Fit<'_, B> {
     }
 
     fn weights(&mut self) -> Result<Weights> {
-        Ok(self.sample.restore(self.solver_weights()?))
+        Ok(self.design.restore(self.solver_weights()?))
     }
 
     fn finish(&mut self, _: &Recipe) -> Result<Finished> {
-        let (weights, spread) = (self.solver_weights()?, self.sample.spread);
+        let (weights, spread) = (self.solver_weights()?, self.design.spread);
         let atoms = Array2::from_shape_vec(
-            (self.atoms.0.shape[1], self.sample.width()),
+            (self.atoms.0.shape[1], self.design.width()),
             self.backend.read_wide(&self.atoms.1)?,
         );
         Ok(Finished {
-            objective: self.sample.mean_loss(&weights) * spread * spread,
-            weights: self.sample.restore(weights),
+            objective: self.design.mean_loss(&weights) * spread * spread,
+            weights: self.design.restore(weights),
             duality_gap: None,
             ranks: Vec::new(),
             atoms: Some(atoms.expect("the shape is the array's")),

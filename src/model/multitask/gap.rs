@@ -4,32 +4,32 @@
 //! zero if there is a free intercept, give the bound `-sum C conjugate(theta)`.
 
 use super::scales::{column_norms, operator_norms};
-use super::{Regularizer, Sample, Weights};
+use super::{Design, Regularizer, Weights};
 use crate::data::Loss;
 use crate::error::Result;
 
 /// `slopes` are the loss's, at the predictions unless given.
 pub(super) fn lower_bound(
-    sample: &Sample,
+    design: &Design,
     model: Regularizer,
     lambda: f64,
     weights: &Weights,
     slopes: Option<Vec<f64>>,
 ) -> Result<f64> {
     let at_predictions = || {
-        sample
+        design
             .predictions(weights)
             .into_iter()
-            .zip(&sample.targets)
-            .map(|(prediction, &target)| sample.loss.value_and_slope(target, prediction).1)
+            .zip(&design.targets)
+            .map(|(prediction, &target)| design.loss.value_and_slope(target, prediction).1)
             .collect()
     };
     let mut slopes: Vec<f64> = slopes.unwrap_or_else(at_predictions);
-    if sample.constant.is_some() {
+    if design.constant.is_some() {
         let side = |sign: f64| {
             slopes
                 .iter()
-                .zip(&sample.weights)
+                .zip(&design.weights)
                 .map(|(slope, weight)| weight * (sign * slope).max(0.0))
                 .sum::<f64>()
         };
@@ -39,7 +39,7 @@ pub(super) fn lower_bound(
             *slope *= up.min(down) / if *slope > 0.0 { up } else { down }.max(f64::MIN_POSITIVE)
         });
     }
-    let gradient = sample.gradient(&slopes);
+    let gradient = design.gradient(&slopes);
     let norms = if model == Regularizer::L21 {
         column_norms(&gradient)
     } else {
@@ -49,7 +49,7 @@ pub(super) fn lower_bound(
     let minus_conjugate = |(slope, &y): (f64, &f64)| {
         let doubt = (-y * shrink * slope).clamp(0.0, 1.0);
         let entropy = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
-        match sample.loss {
+        match design.loss {
             Loss::Squared => -shrink * slope * (y + shrink * slope / 4.0),
             Loss::Logistic => entropy(doubt) + entropy(1.0 - doubt),
             Loss::Hinge => doubt,
@@ -57,9 +57,9 @@ pub(super) fn lower_bound(
     };
     Ok(slopes
         .into_iter()
-        .zip(&sample.targets)
+        .zip(&design.targets)
         .map(minus_conjugate)
-        .zip(&sample.weights)
+        .zip(&design.weights)
         .map(|(term, weight)| weight * term)
         .sum())
 }

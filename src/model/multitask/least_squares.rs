@@ -10,7 +10,7 @@
 
 use std::ops::Range;
 
-use super::Sample;
+use super::Design;
 use super::row_space::RowSpace;
 use crate::backend::{Backend, Entrywise, Inverse, Matrices, Product, Ragged, Scaling};
 
@@ -52,8 +52,8 @@ struct Schur<B: Backend> {
 }
 
 impl<B: Backend> LeastSquares<B> {
-    pub fn new(backend: &B, sample: &Sample, space: &RowSpace, shared: Range<usize>) -> Self {
-        let (tasks, width) = (sample.tasks(), sample.width());
+    pub fn new(backend: &B, design: &Design, space: &RowSpace, shared: Range<usize>) -> Self {
+        let (tasks, width) = (design.tasks(), design.width());
         let curvatures: Vec<f64> = space
             .segments
             .iter()

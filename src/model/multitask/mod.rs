@@ -8,28 +8,28 @@
 
 pub(crate) mod adapt;
 mod convex;
+mod design;
 mod dictionary;
 mod features;
 mod gap;
+mod indexed_table;
 mod kernel;
 mod least_squares;
 mod params;
 mod recipe;
 mod row_space;
-mod sample;
 mod scales;
-mod setting;
 mod splitting;
 mod tucker;
 
 use ndarray::{Array1, Array2};
 
+pub(crate) use design::Design;
 pub(crate) use features::FeatureMap;
+pub(crate) use indexed_table::{IndexedTable, Prepared};
 pub(crate) use kernel::KernelMap;
 pub use params::{Kernel, MultiTaskParams, Regularizer};
 pub(crate) use recipe::Recipe;
-pub(crate) use sample::Sample;
-pub(crate) use setting::{Prepared, Setting};
 
 use super::tucker::Tucker;
 use crate::backend::{Engine, on_engine};
@@ -67,26 +67,26 @@ pub(crate) trait Path: Send {
 /// `start` is an earlier fit's own weights, of the right shape.
 pub(crate) fn open<'a>(
     engine: &Engine,
-    sample: &'a Sample,
+    design: &'a Design,
     recipe: &Recipe,
     start: Option<&Array2<f64>>,
 ) -> Result<Box<dyn Path + 'a>> {
-    let numbers = (3 * sample.rows.len() + 12 * sample.targets.len()) as f64
-        + (sample.tasks() * sample.width()) as f64 * (3.0 * sample.shape.len() as f64 + 10.0);
+    let numbers = (3 * design.rows.len() + 12 * design.targets.len()) as f64
+        + (design.tasks() * design.width()) as f64 * (3.0 * design.shape.len() as f64 + 10.0);
     engine.admit(
         || {
             format!(
                 "a model of {} tasks and {} features",
-                sample.tasks(),
-                sample.width()
+                design.tasks(),
+                design.width()
             )
         },
         numbers,
         numbers,
     )?;
     on_engine!(engine, |backend| Ok(match recipe.params.model {
-        Regularizer::Tucker => Box::new(tucker::Fit::new(backend, sample, recipe)?),
-        Regularizer::Dictionary => Box::new(dictionary::Fit::new(backend, sample, recipe, None)?),
-        _ => Box::new(convex::Fit::new(backend, sample, recipe, start)?),
+        Regularizer::Tucker => Box::new(tucker::Fit::new(backend, design, recipe)?),
+        Regularizer::Dictionary => Box::new(dictionary::Fit::new(backend, design, recipe, None)?),
+        _ => Box::new(convex::Fit::new(backend, design, recipe, start)?),
     }))
 }

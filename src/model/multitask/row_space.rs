@@ -6,11 +6,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Sample;
-use crate::backend::{Backend, Segment};
+use super::Design;
+use crate::backend::{Backend, Segment, host};
 use crate::data::{Sealed, epsilon};
 use crate::error::Result;
-use crate::model::kernels::svd_on;
 
 /// The most numbers that are decomposed at a time.
 const BATCH: usize = 1 << 23;
@@ -24,16 +23,19 @@ pub(super) struct RowSpace {
 }
 
 /// Rows with their weights. Tasks that have the same are decomposed once.
-struct Design<'a> {
+struct WeightedRows<'a> {
     row: usize,
     weights: &'a [f64],
 }
 
 impl RowSpace {
-    pub fn of<B: Backend>(backend: &B, sample: &Sample) -> Result<Self> {
-        let (width, mut rest) = (sample.width(), &sample.weights[..]);
-        let (mut designs, mut at_row) = (Vec::<Design>::new(), HashMap::<usize, Vec<usize>>::new());
-        let mut design_of = |segment: &Segment| {
+    pub fn of<B: Backend>(backend: &B, design: &Design) -> Result<Self> {
+        let (width, mut rest) = (design.width(), &design.weights[..]);
+        let (mut blocks, mut at_row) = (
+            Vec::<WeightedRows>::new(),
+            HashMap::<usize, Vec<usize>>::new(),
+        );
+        let mut block_of = |segment: &Segment| {
             let weights = rest
                 .split_off(..segment.len)
                 .expect("the outputs follow the segments");
@@ -41,23 +43,23 @@ impl RowSpace {
             known
                 .iter()
                 .copied()
-                .find(|&design| designs[design].weights == weights)
+                .find(|&block| blocks[block].weights == weights)
                 .unwrap_or_else(|| {
-                    known.push(designs.len());
-                    designs.push(Design {
+                    known.push(blocks.len());
+                    blocks.push(WeightedRows {
                         row: segment.row,
                         weights,
                     });
-                    designs.len() - 1
+                    blocks.len() - 1
                 })
         };
-        let of_segments: Vec<usize> = sample.segments.iter().map(&mut design_of).collect();
+        let of_segments: Vec<usize> = design.segments.iter().map(&mut block_of).collect();
 
-        // Rows of zeros pad designs to a few heights, so that they go in batches.
+        // Rows of zeros pad blocks to a few heights, so that they go in batches.
         let mut by_height = BTreeMap::<usize, Vec<usize>>::new();
-        for (at, design) in designs.iter().enumerate() {
-            let len = design.weights.len();
-            let step = if designs.len() == 1 {
+        for (at, block) in blocks.iter().enumerate() {
+            let len = block.weights.len();
+            let step = if blocks.len() == 1 {
                 1
             } else {
                 (len.next_power_of_two() / 8).max(1)
@@ -68,23 +70,24 @@ impl RowSpace {
                 .push(at);
         }
         let (mut rows, mut curvatures, mut places) =
-            (Vec::new(), Vec::new(), vec![(0, 0); designs.len()]);
+            (Vec::new(), Vec::new(), vec![(0, 0); blocks.len()]);
         for (&height, members) in &by_height {
             for members in members.chunks(BATCH.div_ceil(height * width)) {
                 let mut batch: Vec<B::Real> = bytemuck::zeroed_vec(members.len() * height * width);
-                for (matrix, &design) in batch.chunks_mut(height * width).zip(members) {
-                    let Design { row, weights } = designs[design];
+                for (matrix, &block) in batch.chunks_mut(height * width).zip(members) {
+                    let WeightedRows { row, weights } = blocks[block];
                     for ((out, weight), row) in matrix.chunks_mut(width).zip(weights).zip(row..) {
                         out.iter_mut()
-                            .zip(sample.rows.row(row))
+                            .zip(design.rows.row(row))
                             .for_each(|(out, entry)| {
                                 *out = Sealed::of((2.0 * weight).sqrt() * entry)
                             });
                     }
                 }
-                let [_, values, vectors] = svd_on(backend, batch, [members.len(), height, width])?;
+                let [_, values, vectors] =
+                    host::svd(backend, batch, [members.len(), height, width])?;
                 let rank = height.min(width);
-                for ((&design, values), vectors) in members
+                for ((&block, values), vectors) in members
                     .iter()
                     .zip(values.chunks(rank))
                     .zip(vectors.chunks(rank * width))
@@ -94,7 +97,7 @@ impl RowSpace {
                         .iter()
                         .take_while(|value| value.wide() > noise)
                         .count();
-                    places[design] = (curvatures.len(), kept);
+                    places[block] = (curvatures.len(), kept);
                     for (value, vector) in values[..kept]
                         .iter()
                         .map(|value| value.wide())
@@ -106,14 +109,14 @@ impl RowSpace {
                 }
             }
         }
-        let segments: Vec<Segment> = sample
+        let segments: Vec<Segment> = design
             .segments
             .iter()
             .zip(of_segments)
-            .map(|(segment, design)| Segment {
+            .map(|(segment, block)| Segment {
                 task: segment.task,
-                row: places[design].0,
-                len: places[design].1,
+                row: places[block].0,
+                len: places[block].1,
             })
             .collect();
         if curvatures.is_empty() {

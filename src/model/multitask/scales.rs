@@ -1,4 +1,4 @@
-//! The natural sizes of a model's settings on one sample.
+//! The natural sizes of a model's settings on one design.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use ndarray::{Array2, Axis};
 
 use super::least_squares::LeastSquares;
 use super::splitting::Outputs;
-use super::{Regularizer, Sample};
+use super::{Design, Regularizer};
 use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, Effort, ModeView, Spectra, roots};
 use crate::data::Loss;
@@ -19,17 +19,17 @@ pub(super) const RIGID: f64 = 1e9;
 
 /// The columns of the shared part.
 pub(super) fn shared_columns(
-    sample: &Sample,
+    design: &Design,
     model: Regularizer,
     beta: Option<f64>,
 ) -> Range<usize> {
-    let raw = sample.constant.is_none();
+    let raw = design.constant.is_none();
     let first = if model.shares_all(raw) && beta != Some(1.0) {
         0
     } else {
-        sample.width() - usize::from(!raw)
+        design.width() - usize::from(!raw)
     };
-    first..sample.width()
+    first..design.width()
 }
 
 pub(super) struct Scales {
@@ -47,16 +47,16 @@ impl Scales {
     /// which is near enough for the top of a path.
     pub fn measure<B: Backend>(
         backend: &B,
-        sample: &Sample,
+        design: &Design,
         outputs: &Outputs<B>,
         solver: &mut LeastSquares<B>,
     ) -> Result<Self> {
-        let (space, len) = (sample.row_space(backend)?, sample.tasks() * sample.width());
+        let (space, len) = (design.row_space(backend)?, design.tasks() * design.width());
         let mut own = backend.zeros(len);
         outputs.moments(
             backend,
             &outputs.targets,
-            &mut backend.zeros(sample.targets.len()),
+            &mut backend.zeros(design.targets.len()),
             &mut own,
         );
         solver.aim(backend, &own);
@@ -64,13 +64,13 @@ impl Scales {
             backend.fill(&mut own, 0.0);
             solver.solve(backend, step, [FREE_RIDGE; 2], &mut own);
             Ok::<_, crate::Error>(
-                sample
+                design
                     .weights_from(backend.read_wide(&own)?, Vec::new())
                     .own,
             )
         };
         let rigid = RIGID * space.largest_curvature();
-        let (slope, curvature) = if sample.loss == Loss::Squared {
+        let (slope, curvature) = if design.loss == Loss::Squared {
             (1.0, 1.0)
         } else {
             (0.35, 0.08)

@@ -3,14 +3,14 @@
 //! The blocks are the penalty's, on the own weights, and for a loss other than the squared one a
 //! last block on the predictions. Either way the data step is [`LeastSquares`].
 
-use super::Sample;
+use super::Design;
 use super::least_squares::{LeastSquares, SharedRidges};
 use crate::backend::{Backend, Entrywise, Ragged};
 use crate::data::Loss;
 use crate::penalty::{Graph, L21, Orthogonal};
 use crate::solver::{Coupling, Problem, Update};
 
-/// A sample's outputs on the backend.
+/// A design's outputs on the backend.
 pub(super) struct Outputs<B: Backend> {
     pub rows: B::Array,
     pub ragged: Ragged<B>,
@@ -20,13 +20,13 @@ pub(super) struct Outputs<B: Backend> {
 }
 
 impl<B: Backend> Outputs<B> {
-    pub fn new(backend: &B, sample: &Sample) -> Self {
+    pub fn new(backend: &B, design: &Design) -> Self {
         Self {
-            rows: backend.upload_wide(sample.rows.iter().copied().collect()),
-            ragged: Ragged::new(backend, &sample.segments, sample.width()),
-            targets: backend.upload_wide(sample.targets.clone()),
-            weights: backend.upload_wide(sample.weights.clone()),
-            offsets: sample
+            rows: backend.upload_wide(design.rows.iter().copied().collect()),
+            ragged: Ragged::new(backend, &design.segments, design.width()),
+            targets: backend.upload_wide(design.targets.clone()),
+            weights: backend.upload_wide(design.weights.clone()),
+            offsets: design
                 .offsets
                 .clone()
                 .map(|offsets| backend.upload_wide(offsets)),

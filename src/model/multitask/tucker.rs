@@ -6,7 +6,7 @@ use ndarray::Array2;
 use super::least_squares::LeastSquares;
 use super::scales::{Scales, shared_columns};
 use super::splitting::Outputs;
-use super::{Finished, MultiTaskParams, Path, Recipe, Regularizer, Sample, Weights};
+use super::{Design, Finished, MultiTaskParams, Path, Recipe, Regularizer, Weights};
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
 use crate::data::{Indexer, convert};
@@ -16,7 +16,7 @@ use crate::solver::{Limits, Run};
 
 pub(super) struct Fit<'a, B: Backend> {
     backend: B,
-    sample: &'a Sample,
+    design: &'a Design,
     als: Als<B>,
     first_factors: Vec<Array2<f64>>,
     /// About the lambda at which one component stops paying for itself.
@@ -24,21 +24,21 @@ pub(super) struct Fit<'a, B: Backend> {
 }
 
 impl<'a, B: Backend> Fit<'a, B> {
-    pub fn new(backend: B, sample: &'a Sample, recipe: &Recipe) -> Result<Self> {
+    pub fn new(backend: B, design: &'a Design, recipe: &Recipe) -> Result<Self> {
         let (shape, ranks) = (
-            [&sample.shape[..], &[sample.width()]].concat(),
-            sample.ranks(recipe)?,
+            [&design.shape[..], &[design.width()]].concat(),
+            design.ranks(recipe)?,
         );
         let mut solver = LeastSquares::new(
             &backend,
-            sample,
-            sample.row_space(&backend)?,
-            shared_columns(sample, Regularizer::Tucker, None),
+            design,
+            design.row_space(&backend)?,
+            shared_columns(design, Regularizer::Tucker, None),
         );
         let scales = Scales::measure(
             &backend,
-            sample,
-            &Outputs::new(&backend, sample),
+            design,
+            &Outputs::new(&backend, design),
             &mut solver,
         )?;
 
@@ -62,22 +62,22 @@ impl<'a, B: Backend> Fit<'a, B> {
         let part = strongest.powf(1.0 / (shape.len() + 1) as f64);
         let factors: Vec<_> = start.factors.iter().map(|factor| factor * part).collect();
 
-        let indexer = Indexer::new(&sample.shape);
+        let indexer = Indexer::new(&design.shape);
         let counted = || {
-            sample
+            design
                 .outputs()
-                .zip(&sample.weights)
+                .zip(&design.weights)
                 .filter(|(_, weight)| **weight > 0.0)
                 .map(|(output, _)| output)
         };
-        let (targets, weights) = sample
+        let (targets, weights) = design
             .targets
             .iter()
-            .zip(&sample.weights)
+            .zip(&design.weights)
             .filter(|(_, weight)| **weight > 0.0)
             .unzip();
         let examples = Examples {
-            indices: (0..sample.shape.len())
+            indices: (0..design.shape.len())
                 .map(|mode| {
                     counted()
                         .map(|(task, _)| indexer.index(task, mode) as u32)
@@ -92,12 +92,12 @@ impl<'a, B: Backend> Fit<'a, B> {
             &backend,
             &examples,
             &factors,
-            sample.loss,
-            sample.constant.is_some(),
+            design.loss,
+            design.constant.is_some(),
         );
         Ok(Self {
             backend,
-            sample,
+            design,
             als,
             first_factors: factors,
             top: scales.curvature * (strongest / part).powi(2),
@@ -106,13 +106,13 @@ impl<'a, B: Backend> Fit<'a, B> {
 
     /// The factor on each part of the model that brings it to the target's units.
     fn part_unit(&self) -> f64 {
-        self.sample
+        self.design
             .spread
-            .powf(1.0 / (self.sample.shape.len() + 2) as f64)
+            .powf(1.0 / (self.design.shape.len() + 2) as f64)
     }
 
     fn lambda_unit(&self) -> f64 {
-        (self.sample.spread / self.part_unit()).powi(2)
+        (self.design.spread / self.part_unit()).powi(2)
     }
 
     fn solver_weights(&self) -> Result<(Weights, Tucker<f64>)> {
@@ -120,9 +120,9 @@ impl<'a, B: Backend> Fit<'a, B> {
         let shared = self
             .als
             .shared(&self.backend)?
-            .unwrap_or(vec![0.0; self.sample.width()]);
+            .unwrap_or(vec![0.0; self.design.width()]);
         Ok((
-            self.sample
+            self.design
                 .weights_from(convert(model.expand(&Cpu::<f64>::new())?), shared),
             model,
         ))
@@ -149,7 +149,7 @@ impl<B: Backend> Path for Fit<'_, B> {
     }
 
     fn weights(&mut self) -> Result<Weights> {
-        Ok(self.sample.restore(self.solver_weights()?.0))
+        Ok(self.design.restore(self.solver_weights()?.0))
     }
 
     fn finish(&mut self, recipe: &Recipe) -> Result<Finished> {
@@ -157,15 +157,15 @@ impl<B: Backend> Path for Fit<'_, B> {
             self.solver_weights()?,
             recipe.lambda.resolve(self.lambda_unit(), self.top),
         );
-        let objective = (self.sample.mean_loss(&weights) + lambda * model.penalty())
-            * self.sample.spread.powi(2);
+        let objective = (self.design.mean_loss(&weights) + lambda * model.penalty())
+            * self.design.spread.powi(2);
         model.core *= self.part_unit();
         model
             .factors
             .iter_mut()
             .for_each(|factor| *factor *= self.part_unit());
         Ok(Finished {
-            weights: self.sample.restore(weights),
+            weights: self.design.restore(weights),
             objective,
             duality_gap: None,
             ranks: model.core.shape().to_vec(),

@@ -10,7 +10,7 @@ use ndarray::{Array2, ArrayD};
 
 use super::Tucker;
 use super::balance::balance;
-use super::design::{Bench, Chunk, Examples};
+use super::chunks::{Chunk, ChunkScratch, Examples};
 use crate::backend::{Backend, Dense, Entrywise, Inverse, Matrices, Product, Scaling, Slot};
 use crate::data::Loss;
 use crate::error::Result;
@@ -21,7 +21,7 @@ pub(crate) struct Als<B: Backend> {
     factors: Vec<B::Array>,
     /// The examples, sorted for each indexed mode.
     chunks: Vec<Vec<Chunk<B>>>,
-    bench: Bench<B>,
+    scratch: ChunkScratch<B>,
     loss: Loss,
     total_weight: f64,
     /// A free weight vector for all examples, and the inverse of its curvature.
@@ -41,16 +41,16 @@ impl<B: Backend> Als<B> {
     ) -> Self {
         let (sizes, ranks): (Vec<usize>, Vec<usize>) =
             factors.iter().map(|factor| factor.dim()).unzip();
-        let bench = Bench::new(backend, examples, &sizes, &ranks);
+        let scratch = ChunkScratch::new(backend, examples, &sizes, &ranks);
         let chunks: Vec<_> = (0..examples.indices.len())
-            .map(|mode| bench.chunks(backend, examples, mode))
+            .map(|mode| scratch.chunks(backend, examples, mode))
             .collect();
         let shared = shared.then(|| {
             let width = sizes[sizes.len() - 1];
             let (mut inverse, mut weighted, tall) = (
                 Inverse::new(backend, 1, width),
-                backend.zeros(bench.len * width),
-                bench.tall(width),
+                backend.zeros(scratch.len * width),
+                scratch.tall(width),
             );
             for (chunk, features) in chunks[0]
                 .iter()
@@ -83,7 +83,7 @@ impl<B: Backend> Als<B> {
             total_weight: copies * examples.weights.iter().sum::<f64>(),
             sums: backend.zeros(2 * chunks[0].len()),
             chunks,
-            bench,
+            scratch,
             loss,
             shared,
         }
@@ -114,7 +114,7 @@ impl<B: Backend> Als<B> {
                 backend,
                 &mut self.core,
                 &mut self.factors,
-                &self.bench.sizes,
+                &self.scratch.sizes,
             )?;
             let previous = std::mem::replace(&mut objective, loss + lambda * penalty);
             if run
@@ -126,7 +126,7 @@ impl<B: Backend> Als<B> {
         }
     }
 
-    /// Leaves each example's weighted loss slope in the bench's predictions.
+    /// Leaves each example's weighted loss slope in the scratch's predictions.
     fn slopes(
         &mut self,
         backend: &B,
@@ -135,16 +135,16 @@ impl<B: Backend> Als<B> {
         mode: usize,
         unfolding: &B::Array,
     ) {
-        let (chunk, bench) = (&self.chunks[sorted_by][at], &mut self.bench);
-        bench.prepare(backend, chunk, &self.factors, mode, unfolding);
-        bench.predict(backend, chunk, mode, &self.factors[mode]);
+        let (chunk, scratch) = (&self.chunks[sorted_by][at], &mut self.scratch);
+        scratch.prepare(backend, chunk, &self.factors, mode, unfolding);
+        scratch.predict(backend, chunk, mode, &self.factors[mode]);
         if let (Some((shared, inverse)), Some(features)) = (&self.shared, &chunk.features) {
             let width = inverse.shape().shape[1];
             backend.product(
-                &Product::packed(bench.tall(width), Matrices::one(width, 1)).keeping(1.0),
+                &Product::packed(scratch.tall(width), Matrices::one(width, 1)).keeping(1.0),
                 features,
                 shared,
-                &mut bench.predictions,
+                &mut scratch.predictions,
             );
         }
         let slot = Slot {
@@ -153,7 +153,7 @@ impl<B: Backend> Als<B> {
         };
         backend.entrywise(
             Entrywise::LossSlope(self.loss),
-            &mut bench.predictions,
+            &mut scratch.predictions,
             &[&chunk.targets, &chunk.weights],
             Some(slot),
         );
@@ -170,12 +170,12 @@ impl<B: Backend> Als<B> {
         let (unfolding, mut gradient) = (self.core.unfolding(backend, 0), backend.zeros(width));
         for at in 0..self.chunks[0].len() {
             self.slopes(backend, 0, at, 0, &unfolding);
-            let (bench, Some(features)) = (&self.bench, &self.chunks[0][at].features) else {
+            let (scratch, Some(features)) = (&self.scratch, &self.chunks[0][at].features) else {
                 continue;
             };
             backend.product(
-                &Product::packed(bench.tall(1).transposed(), bench.tall(width)).keeping(1.0),
-                &bench.predictions,
+                &Product::packed(scratch.tall(1).transposed(), scratch.tall(width)).keeping(1.0),
+                &scratch.predictions,
                 features,
                 &mut gradient,
             );
@@ -189,7 +189,7 @@ impl<B: Backend> Als<B> {
     }
 
     fn update_rows(&mut self, backend: &B, mode: usize, lambda: f64) {
-        let (size, rank) = (self.bench.sizes[mode], self.bench.ranks[mode]);
+        let (size, rank) = (self.scratch.sizes[mode], self.scratch.ranks[mode]);
         let unfolding = self.core.unfolding(backend, mode);
         let (mut curvature, mut gradient) = (
             Inverse::ridge(backend, size, rank, lambda),
@@ -198,15 +198,18 @@ impl<B: Backend> Als<B> {
         backend.combine(&mut gradient, 0.0, &[(lambda, &self.factors[mode])]);
         for at in 0..self.chunks[mode].len() {
             self.slopes(backend, mode, at, mode, &unfolding);
-            let (chunk, bench) = (&self.chunks[mode][at], &mut self.bench);
-            chunk
-                .runs
-                .gather(backend, &bench.partners, &bench.predictions, &mut gradient);
-            bench.weigh_partners(backend, mode, self.loss.curvature(), Some(&chunk.weights));
+            let (chunk, scratch) = (&self.chunks[mode][at], &mut self.scratch);
+            chunk.runs.gather(
+                backend,
+                &scratch.partners,
+                &scratch.predictions,
+                &mut gradient,
+            );
+            scratch.weigh_partners(backend, mode, self.loss.curvature(), Some(&chunk.weights));
             backend.gather(
                 &chunk.runs,
-                &bench.partners,
-                &bench.spare,
+                &scratch.partners,
+                &scratch.spare,
                 rank,
                 &mut curvature.matrices,
             );
@@ -229,7 +232,7 @@ impl<B: Backend> Als<B> {
         backend.combine(&mut gradient, 0.0, &[(lambda, &unfolding)]);
         for at in 0..self.chunks[0].len() {
             self.slopes(backend, 0, at, 0, &unfolding);
-            self.bench.pull_core(
+            self.scratch.pull_core(
                 backend,
                 &self.chunks[0][at],
                 &self.factors[0],
@@ -241,7 +244,7 @@ impl<B: Backend> Als<B> {
         let (curvature, modes) = (self.loss.curvature(), self.factors.len());
         let floor = (lambda / (curvature * self.total_weight)).powf(1.0 / modes as f64);
         let inverse_gram = |mode: usize| {
-            let (size, rank) = (self.bench.sizes[mode], self.bench.ranks[mode]);
+            let (size, rank) = (self.scratch.sizes[mode], self.scratch.ranks[mode]);
             let mut inverse = Inverse::ridge(backend, 1, rank, floor);
             let mean = if mode < self.chunks.len() {
                 1.0 / size as f64
@@ -275,16 +278,17 @@ impl<B: Backend> Als<B> {
         let multiply = |direction: &B::Array, out: &mut B::Array| {
             backend.fill(out, 0.0);
             for chunk in &self.chunks[0] {
-                self.bench
+                self.scratch
                     .prepare(backend, chunk, &self.factors, 0, direction);
-                self.bench.predict(backend, chunk, 0, &self.factors[0]);
+                self.scratch.predict(backend, chunk, 0, &self.factors[0]);
                 backend.entrywise(
                     Entrywise::Multiply,
-                    &mut self.bench.predictions,
+                    &mut self.scratch.predictions,
                     &[&chunk.weights],
                     None,
                 );
-                self.bench.pull_core(backend, chunk, &self.factors[0], out);
+                self.scratch
+                    .pull_core(backend, chunk, &self.factors[0], out);
             }
             backend.combine(out, curvature, &[(lambda, direction)]);
         };
@@ -299,13 +303,13 @@ impl<B: Backend> Als<B> {
 
     fn update_feature_factor(&mut self, backend: &B, lambda: f64) -> Result<()> {
         let last = self.factors.len() - 1;
-        let len = self.bench.sizes[last] * self.bench.ranks[last];
+        let len = self.scratch.sizes[last] * self.scratch.ranks[last];
         let (unfolding, mut gradient) = (self.core.unfolding(backend, last), backend.zeros(len));
         backend.combine(&mut gradient, 0.0, &[(lambda, &self.factors[last])]);
         for at in 0..self.chunks[0].len() {
             self.slopes(backend, 0, at, last, &unfolding);
             if let Some(features) = &self.chunks[0][at].features {
-                self.bench.pull_features(backend, features, &mut gradient);
+                self.scratch.pull_features(backend, features, &mut gradient);
             }
         }
         let (indexed, factor) = self.factors.split_at_mut(last);
@@ -315,16 +319,16 @@ impl<B: Backend> Als<B> {
                 .iter()
                 .filter_map(|chunk| Some((chunk, chunk.features.as_ref()?)))
             {
-                self.bench
+                self.scratch
                     .prepare(backend, chunk, indexed, last, &unfolding);
-                self.bench.predict(backend, chunk, last, direction);
+                self.scratch.predict(backend, chunk, last, direction);
                 backend.entrywise(
                     Entrywise::Multiply,
-                    &mut self.bench.predictions,
+                    &mut self.scratch.predictions,
                     &[&chunk.weights],
                     None,
                 );
-                self.bench.pull_features(backend, features, out);
+                self.scratch.pull_features(backend, features, out);
             }
             backend.combine(out, self.loss.curvature(), &[(lambda, direction)]);
         };
@@ -339,7 +343,7 @@ impl<B: Backend> Als<B> {
 
     pub fn model(&self, backend: &B) -> Result<Tucker<f64>> {
         let factor = |(mode, factor): (usize, &B::Array)| {
-            let shape = (self.bench.sizes[mode], self.bench.ranks[mode]);
+            let shape = (self.scratch.sizes[mode], self.scratch.ranks[mode]);
             Ok(Array2::from_shape_vec(shape, backend.read_wide(factor)?)
                 .expect("the shape is the array's"))
         };

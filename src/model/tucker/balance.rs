@@ -5,10 +5,8 @@
 
 use ndarray::{Array2, Axis};
 
-use crate::backend::cpu::Cpu;
-use crate::backend::{Backend, Dense, Effort, Eigen, Matrices, Product};
+use crate::backend::{Backend, Dense, Matrices, Product, host};
 use crate::error::Result;
-use crate::solver::dot;
 
 /// Added to the Gram matrices, as a share of their traces, so that unused directions stay put.
 const GUARD: f64 = 1e-5;
@@ -22,38 +20,33 @@ pub(super) fn balance<B: Backend>(
     factors: &mut [B::Array],
     sizes: &[usize],
 ) -> Result<f64> {
+    let (mut squares, mut core_square) = (Vec::new(), 0.0);
     for (mode, (factor, &size)) in factors.iter_mut().zip(sizes).enumerate() {
-        balance_mode(backend, core, mode, factor, size)?;
+        let [of_factor, of_core] = balance_mode(backend, core, mode, factor, size)?;
+        squares.push(of_factor);
+        core_square = of_core;
     }
-    let lens = sizes
-        .iter()
-        .zip(&core.shape)
-        .map(|(size, rank)| size * rank);
-    let mut parts: Vec<_> = factors.iter_mut().zip(lens).collect();
-    parts.push((&mut core.array, core.shape.iter().product()));
-    let square = |(part, len): &mut (&mut B::Array, usize)| {
-        dot(backend, &mut backend.duplicate(part, *len), part)
-    };
-    let squares = parts.iter_mut().map(square).collect::<Result<Vec<f64>>>()?;
+    squares.push(core_square);
     if squares.iter().any(|&square| square < VANISHED) {
         return Ok(squares.iter().sum::<f64>() / 2.0);
     }
     let common =
         (squares.iter().map(|square| square.ln()).sum::<f64>() / squares.len() as f64).exp();
-    for ((part, _), square) in parts.into_iter().zip(&squares) {
+    for (part, square) in factors.iter_mut().chain([&mut core.array]).zip(&squares) {
         backend.combine(part, (common / square).sqrt(), &[]);
     }
     Ok(common * squares.len() as f64 / 2.0)
 }
 
-/// With `P = A' A` and `Q = G G'`, the best `S = M M'` solves `S P S = Q`.
+/// With `P = A' A` and `Q = G G'`, the best `S = M M'` solves `S P S = Q`. Returns the squared
+/// norms of the factor and the core afterwards, `tr(S P)` and `tr(S^-1 Q)`.
 fn balance_mode<B: Backend>(
     backend: &B,
     core: &mut Dense<B>,
     mode: usize,
     factor: &mut B::Array,
     size: usize,
-) -> Result<()> {
+) -> Result<[f64; 2]> {
     let rank = core.shape[mode];
     let (tall, square) = (Matrices::one(size, rank), Matrices::one(rank, rank));
     let wide = Matrices::one(rank, core.shape.iter().product::<usize>() / rank);
@@ -72,18 +65,20 @@ fn balance_mode<B: Backend>(
         .iter()
         .all(|trace| (VANISHED..f64::INFINITY).contains(trace))
     {
-        return Ok(());
+        return Ok(traces);
     }
     let guard = Array2::<f64>::eye(rank) * (GUARD * (traces[0] + traces[1]));
-    let [root, inverse_root] = roots(p + &guard);
-    let [middle, _] = roots(root.dot(&(q + &guard)).dot(&root));
-    let [change, inverse] = roots(inverse_root.dot(&middle).dot(&inverse_root))
-        .map(|matrix| backend.upload_wide(matrix.into_iter().collect()));
+    let [root, inverse_root] = half_powers(&p + &guard);
+    let [middle, _] = half_powers(root.dot(&(&q + &guard)).dot(&root));
+    let [change, inverse] = half_powers(inverse_root.dot(&middle).dot(&inverse_root));
+    let squares = [(&change, &p), (&inverse, &q)].map(|(by, gram)| (by.dot(gram) * by).sum());
+    let [change, inverse] =
+        [change, inverse].map(|matrix| backend.upload_wide(matrix.into_iter().collect()));
 
     let previous = backend.duplicate(factor, size * rank);
     backend.product(&Product::packed(tall, square), &previous, &change, factor);
     *core = core.multiply(backend, mode, square, &inverse);
-    Ok(())
+    Ok(squares)
 }
 
 fn matrix(order: usize, entries: Vec<f64>) -> Array2<f64> {
@@ -91,14 +86,12 @@ fn matrix(order: usize, entries: Vec<f64>) -> Array2<f64> {
 }
 
 /// The square root of a positive definite matrix, and its inverse.
-fn roots(definite: Array2<f64>) -> [Array2<f64>; 2] {
-    let (cpu, order) = (Cpu::<f64>::new(), definite.nrows());
-    let mut eigen = Eigen::new(&cpu, &[(1, order)]);
-    eigen.matrices = definite.into_iter().collect();
-    cpu.decompose(&mut eigen, Effort::Exact);
-    let (basis, values) = (matrix(order, eigen.basis), ndarray::aview1(&eigen.values));
+fn half_powers(definite: Array2<f64>) -> [Array2<f64>; 2] {
+    let (values, basis) = host::eigenvectors(definite);
     [0.5, -0.5].map(|power| {
-        let gains = values.mapv(|value| value.powf(power)).insert_axis(Axis(1));
+        let gains = ndarray::aview1(&values)
+            .mapv(|value| value.powf(power))
+            .insert_axis(Axis(1));
         basis.t().dot(&(gains * &basis))
     })
 }
@@ -106,6 +99,7 @@ fn roots(definite: Array2<f64>) -> [Array2<f64>; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::backend::cpu::Cpu;
 
     #[test]
     fn a_matrix_model_keeps_its_product_and_reaches_the_least_penalty() {

@@ -4,8 +4,8 @@
 use ndarray::{Array2, ArrayD};
 
 use super::Tucker;
-use crate::backend::{Backend, Dense, Matrices, ascending_order};
-use crate::data::convert;
+use crate::backend::{Backend, Dense, Engine, Matrices, ascending_order, host, on_engine};
+use crate::data::{Floats, convert};
 use crate::error::Result;
 
 const MOST_SWEEPS: usize = 50;
@@ -116,5 +116,22 @@ pub(crate) fn decompose<B: Backend>(
         factors: back.iter().map(factor).collect::<Result<_>>()?,
         core: ArrayD::from_shape_vec(core.shape, convert(backend.download(core.array)?))
             .expect("the shape is the array's"),
+    })
+}
+
+/// As [`decompose`], for values of any scale.
+pub(crate) fn decompose_on(
+    engine: &Engine,
+    values: Floats,
+    shape: &[usize],
+    size: &Size,
+    refine: bool,
+) -> Result<Tucker<f64>> {
+    on_engine!(engine, |backend| {
+        let mut values = values.into_vec();
+        let scale = host::normalise(&mut values, shape.iter().product())[0];
+        let mut model = decompose(&backend, values, shape, size, refine)?;
+        model.core *= scale;
+        Ok(model)
     })
 }

@@ -3,7 +3,7 @@
 mod als;
 mod balance;
 mod cells;
-mod design;
+mod chunks;
 pub(crate) mod hooi;
 mod start;
 
@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 pub(crate) use als::Als;
 pub(crate) use cells::open_cells;
-pub(crate) use design::Examples;
+pub(crate) use chunks::Examples;
 
 use crate::backend::{Backend, Dense, Matrices};
 use crate::data::{Indexer, Real, convert};

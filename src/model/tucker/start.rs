@@ -8,7 +8,7 @@ use ndarray::{Array2, Axis};
 use rand_distr::{Distribution, StandardNormal};
 
 use crate::backend::cpu::Cpu;
-use crate::backend::{Backend, Effort, Eigen};
+use crate::backend::{Backend, host};
 use crate::data::{Indexer, Listed, generator};
 use crate::error::Result;
 
@@ -85,10 +85,6 @@ pub(super) fn factor(
     } {
         vectors = orthonormal(multiply(&vectors))?;
     }
-    let mut eigen = Eigen::new(&cpu, &[(1, width)]);
-    eigen.matrices = vectors.t().dot(&multiply(&vectors)).into_iter().collect();
-    cpu.decompose(&mut eigen, Effort::Exact);
-    let leading =
-        Array2::from_shape_vec((width, width), eigen.basis).expect("the shape is the array's");
+    let (_, leading) = host::eigenvectors(vectors.t().dot(&multiply(&vectors)));
     Ok(vectors.dot(&leading.slice_axis(Axis(0), (..rank).into()).t()) * (size as f64).sqrt())
 }

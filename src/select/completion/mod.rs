@@ -4,13 +4,13 @@
 //! candidate runs on one fold of a crop. Those close to the leader run again in round 2, on a
 //! larger crop or on more folds.
 
-mod arena;
 mod race;
+mod split;
 mod structure;
 mod trial;
 
-use self::arena::{Arena, PARTS};
 use self::race::Round;
+use self::split::{PARTS, Split};
 use self::trial::{Judge, Trial};
 use super::{Candidate, Job};
 use crate::data::{Center, Observations};
@@ -161,8 +161,8 @@ pub(crate) fn choose(
     } else {
         PARTS.max(count / (10 * ENOUGH_HELD_OUT))
     };
-    let arena = |least: usize| {
-        Arena::new(
+    let split = |least: usize| {
+        Split::new(
             seen,
             budget(least),
             extents.as_deref(),
@@ -171,7 +171,7 @@ pub(crate) fn choose(
         )
     };
 
-    let small = arena(FIRST_CROP);
+    let small = split(FIRST_CROP);
     let mut recipes = starters(
         job,
         given,
@@ -181,20 +181,20 @@ pub(crate) fn choose(
     if small.parts < 2 {
         return unvalidated(recipes.remove(0));
     }
-    let all_folds = |arena: &Arena| {
+    let all_folds = |split: &Split| {
         if job.folds.is_some() || seen.folds.is_some() {
-            arena.parts
+            split.parts
         } else {
-            (ENOUGH_HELD_OUT * arena.parts).div_ceil(arena.seen.cells.len())
+            (ENOUGH_HELD_OUT * split.parts).div_ceil(split.seen.cells.len())
         }
     };
     let race =
-        |arena: &Arena, folds: usize, recipes: &[Recipe], first: bool| -> Result<Vec<Trial>> {
+        |split: &Split, folds: usize, recipes: &[Recipe], first: bool| -> Result<Vec<Trial>> {
             let density = if first && recipes.len() > 1 { 2.5 } else { 5.0 };
             let mut round = Round {
                 judge: Judge {
                     job,
-                    folds: arena.folds(folds),
+                    folds: split.folds(folds),
                     density,
                 },
                 given,
@@ -239,7 +239,7 @@ pub(crate) fn choose(
         && ((small.shape != shape && sized)
             || (small.shape == shape && first_folds < all_folds(&small).min(small.parts)))
     {
-        let large = arena(SECOND_CROP);
+        let large = split(SECOND_CROP);
         rounds.push(race(&large, all_folds(&large), &finalists, false)?);
     }
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::arena::Fold;
+use super::split::Fold;
 use crate::backend::Engine;
 use crate::data::{Indexer, Standardiser};
 use crate::error::{Error, Result};

@@ -11,7 +11,7 @@ use super::{Candidate, Job};
 use crate::data::Tasks;
 use crate::error::{Error, Result};
 use crate::model::Amount;
-use crate::model::multitask::{Kernel, MultiTaskParams, Recipe, Regularizer, Setting};
+use crate::model::multitask::{IndexedTable, Kernel, MultiTaskParams, Recipe, Regularizer};
 use crate::model::tucker::rank_ladder;
 
 /// Ladders of the settings beside lambda, most in multiples of their natural size.
@@ -71,7 +71,7 @@ fn starters(table: &Tasks, given: &MultiTaskParams) -> Result<Vec<Recipe>> {
         .map(|(model, _)| model)
         .collect();
     if models.is_empty() {
-        // A setting was given that only a rarer model uses.
+        // A indexed was given that only a rarer model uses.
         models.extend(
             [R::Tucker, R::Envelope, R::Dictionary]
                 .into_iter()
@@ -198,12 +198,12 @@ fn search(judge: &Judge, recipe: &Recipe, given: &MultiTaskParams) -> Result<Tri
         R::Tucker if given.ranks.is_none() => {
             let ranked = |ranks| {
                 recipe.with(|recipe| {
-                    recipe.params.ranks = Some(judge.setting.roster.in_column_order(ranks))
+                    recipe.params.ranks = Some(judge.indexed.task_index.in_column_order(ranks))
                 })
             };
             // The ridge keeps a large rank from overfitting, so the error changes slowly with it.
             let doubling = |shape: &[usize]| {
-                let mut ladder = rank_ladder(shape, 2 * judge.setting.targets.len());
+                let mut ladder = rank_ladder(shape, 2 * judge.indexed.targets.len());
                 ladder.retain(|ranks| {
                     ranks
                         .iter()
@@ -247,9 +247,9 @@ pub(crate) fn choose(
     if !is_open(given) {
         return Ok((recipes.remove(0), Evidence::default()));
     }
-    let fold_of = deal(job, &Setting::new(table, &recipes[0])?)?;
+    let fold_of = deal(job, &IndexedTable::new(table, &recipes[0])?)?;
     let judge_for =
-        |recipe: &Recipe| Judge::new(job, Setting::new(table, recipe)?, &fold_of, recipe);
+        |recipe: &Recipe| Judge::new(job, IndexedTable::new(table, recipe)?, &fold_of, recipe);
     // Recipes that encode the table alike share their folds.
     let encoding = |recipe: &Recipe| {
         let own = matches!(

@@ -9,7 +9,7 @@ use crate::data::Loss;
 use crate::error::Result;
 use crate::model::Amount;
 use crate::model::multitask::{
-    self, MultiTaskParams, Path, Recipe, Regularizer, Sample, Setting, Weights,
+    self, Design, IndexedTable, MultiTaskParams, Path, Recipe, Regularizer, Weights,
 };
 use crate::select::Job;
 use crate::solver::{Limits, Stage};
@@ -33,7 +33,7 @@ pub(super) struct Trial {
 }
 
 struct Fold {
-    sample: Sample,
+    design: Design,
     held_out: Vec<usize>,
     features: Array2<f64>,
 }
@@ -41,7 +41,7 @@ struct Fold {
 /// The folds under one encoding of the table.
 pub(super) struct Judge<'a> {
     job: &'a Job,
-    pub setting: Setting<'a>,
+    pub indexed: IndexedTable<'a>,
     folds: Vec<Fold>,
 }
 
@@ -49,12 +49,12 @@ impl<'a> Judge<'a> {
     /// Folds that hold out nothing, or leave nothing to fit, are dropped.
     pub fn new(
         job: &'a Job,
-        setting: Setting<'a>,
+        indexed: IndexedTable<'a>,
         fold_of: &[u32],
         recipe: &Recipe,
     ) -> Result<Self> {
         let (table, mut count) = (
-            setting.table,
+            indexed.table,
             fold_of.iter().max().map_or(0, |&last| last as usize + 1),
         );
         if job.folds.is_none() && table.folds.is_none() {
@@ -62,23 +62,23 @@ impl<'a> Judge<'a> {
         }
         let fold = |fold: u32| {
             let (held_out, kept): (Vec<usize>, Vec<usize>) = (0..table.rows())
-                .filter(|&row| setting.counts(row))
+                .filter(|&row| indexed.counts(row))
                 .partition(|&row| fold_of[row] == fold);
             if held_out.is_empty() || kept.is_empty() {
                 return Ok(None);
             }
             let prepare = |engine: &Engine| {
-                let prepared = setting.prepare(engine, &kept, recipe, LANDMARKS)?;
+                let prepared = indexed.prepare(engine, &kept, recipe, LANDMARKS)?;
                 Ok((
                     prepared
                         .features
                         .apply(engine, table, &held_out, &mut Vec::new())?,
-                    prepared.sample,
+                    prepared.design,
                 ))
             };
-            let (features, sample) = job.placer.run(setting.work(), prepare)?.0;
+            let (features, design) = job.placer.run(indexed.work(), prepare)?.0;
             Ok(Some(Fold {
-                sample,
+                design,
                 held_out,
                 features,
             }))
@@ -92,7 +92,7 @@ impl<'a> Judge<'a> {
             .collect();
         Ok(Self {
             job,
-            setting,
+            indexed,
             folds,
         })
     }
@@ -104,11 +104,11 @@ impl<'a> Judge<'a> {
     /// Tasks by features.
     pub fn shape(&self) -> Vec<usize> {
         [
-            self.setting.roster.shape(),
+            self.indexed.task_index.shape(),
             vec![
                 self.folds
                     .iter()
-                    .map(|fold| fold.sample.width())
+                    .map(|fold| fold.design.width())
                     .min()
                     .unwrap_or(1),
             ],
@@ -121,7 +121,7 @@ impl<'a> Judge<'a> {
         Ok(self
             .job
             .placer
-            .run(self.setting.work(), |engine| self.walk(engine, recipe))?
+            .run(self.indexed.work(), |engine| self.walk(engine, recipe))?
             .0)
     }
 
@@ -131,7 +131,7 @@ impl<'a> Judge<'a> {
         let mut paths = self
             .folds
             .par_iter()
-            .map(|fold| multitask::open(engine, &fold.sample, recipe, None))
+            .map(|fold| multitask::open(engine, &fold.design, recipe, None))
             .collect::<Result<Vec<_>>>()?;
         // The first relative strength, the steps in a decade, and the decades at least and at most.
         let (first, density, decades): (f64, f64, [f64; 2]) = match model {
@@ -216,14 +216,14 @@ impl<'a> Judge<'a> {
     /// The weighted loss on the held-out rows, and their weight.
     fn score(&self, fold: &Fold, weights: &Weights) -> [f64; 2] {
         let (
-            Setting {
+            IndexedTable {
                 table,
                 tasks,
                 targets,
                 ..
             },
             mut sums,
-        ) = (&self.setting, [0.0; 2]);
+        ) = (&self.indexed, [0.0; 2]);
         for (&row, features) in fold.held_out.iter().zip(fold.features.rows()) {
             let shared = features.dot(&weights.shared);
             for (&task, &target) in tasks
@@ -233,7 +233,7 @@ impl<'a> Judge<'a> {
                 .filter(|(_, target)| !target.is_nan())
             {
                 let loss = fold
-                    .sample
+                    .design
                     .loss
                     .value_and_slope(
                         target,

@@ -20,14 +20,14 @@ pub(super) struct Amounts {
 
 impl<B: Backend> Fit<'_, B> {
     pub(super) fn mean_degree(&self) -> f64 {
-        (2.0 * self.sample.edges.iter().map(|edge| edge.2).sum::<f64>()
-            / self.sample.tasks() as f64)
+        (2.0 * self.design.edges.iter().map(|edge| edge.2).sum::<f64>()
+            / self.design.tasks() as f64)
             .max(1e-12)
     }
 
     /// For lambda, gamma, alpha and rho: one solver's unit in the data's units.
     pub(super) fn units(&self) -> Amounts {
-        let spread = self.sample.spread;
+        let spread = self.design.spread;
         let lambda = if self.model.is_quadratic() {
             1.0
         } else if self.model == Regularizer::Envelope {
@@ -48,7 +48,7 @@ impl<B: Backend> Fit<'_, B> {
     }
 
     pub(super) fn amounts(&self, recipe: &Recipe) -> Amounts {
-        let (units, tasks) = (self.units(), self.sample.tasks_with_rows());
+        let (units, tasks) = (self.units(), self.design.tasks_with_rows());
         let alpha = recipe.alpha.resolve(units.alpha, self.scales.norm);
         let top = if self.model == Regularizer::Envelope {
             self.top * alpha
@@ -78,11 +78,11 @@ impl<B: Backend> Fit<'_, B> {
             lambda, gamma, rho, ..
         } = self.amounts(recipe);
         let (ridge, rigid) = (
-            2.0 * lambda / self.sample.tasks_with_rows(),
+            2.0 * lambda / self.design.tasks_with_rows(),
             RIGID * self.scales.largest_curvature,
         );
         let (free, beta) = (
-            if self.sample.constant.is_some() {
+            if self.design.constant.is_some() {
                 FREE_RIDGE
             } else {
                 0.0
@@ -108,7 +108,7 @@ impl<B: Backend> Fit<'_, B> {
             own_ridge,
             shared_ridges: [
                 shared_ridge,
-                if self.sample.constant.is_some() {
+                if self.design.constant.is_some() {
                     free
                 } else {
                     shared_ridge

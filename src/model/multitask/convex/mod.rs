@@ -7,7 +7,7 @@ use ndarray::Axis;
 
 use super::scales::{Scales, column_norms};
 use super::splitting::{Splitting, Terms};
-use super::{Finished, MultiTaskParams, Path, Recipe, Regularizer, Sample, Weights, gap};
+use super::{Design, Finished, MultiTaskParams, Path, Recipe, Regularizer, Weights, gap};
 use crate::backend::Backend;
 use crate::data::Loss;
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::solver::{Admm, Limits, Run};
 
 pub(super) struct Fit<'a, B: Backend> {
     backend: B,
-    sample: &'a Sample,
+    design: &'a Design,
     model: Regularizer,
     splitting: Splitting<B>,
     /// Absent where one data step is the answer.
@@ -34,7 +34,7 @@ impl<B: Backend> Fit<'_, B> {
         let backend = &self.backend;
         let mut own = backend.duplicate(
             &self.splitting.coupling.estimate,
-            self.sample.tasks() * self.sample.width(),
+            self.design.tasks() * self.design.width(),
         );
         if let (
             Some(admm),
@@ -50,7 +50,7 @@ impl<B: Backend> Fit<'_, B> {
             backend.fill(&mut own, 0.0);
         }
         let [own, shared] = backend.read_all([&own, &self.splitting.least_squares.shared])?;
-        Ok(self.sample.weights_from(own, shared))
+        Ok(self.design.weights_from(own, shared))
     }
 
     /// Everything in the objective but the loss, in the solver's units.
@@ -84,7 +84,7 @@ impl<B: Backend> Fit<'_, B> {
         let other: f64 = match self.model {
             Regularizer::L21 => column_norms(own).iter().sum(),
             Regularizer::Graph => self
-                .sample
+                .design
                 .edges
                 .iter()
                 .map(|&(source, target, weight)| {
@@ -96,7 +96,7 @@ impl<B: Backend> Fit<'_, B> {
                     let part = own.select(
                         Axis(0),
                         &(0..own.nrows())
-                            .filter(|&task| self.sample.groups[task] == group)
+                            .filter(|&task| self.design.groups[task] == group)
                             .collect::<Vec<_>>(),
                     );
                     part.t().dot(&part)
@@ -154,30 +154,30 @@ impl<B: Backend> Path for Fit<'_, B> {
     }
 
     fn weights(&mut self) -> Result<Weights> {
-        Ok(self.sample.restore(self.solver_weights()?))
+        Ok(self.design.restore(self.solver_weights()?))
     }
 
     fn finish(&mut self, recipe: &Recipe) -> Result<Finished> {
         use Regularizer as R;
-        let (weights, sample, model) = (self.solver_weights()?, self.sample, self.model);
+        let (weights, design, model) = (self.solver_weights()?, self.design, self.model);
         let ranks = self
             .admm
             .as_ref()
             .map_or(Vec::new(), |admm| admm.ranks.clone());
         let slopes = match &mut self.admm {
-            Some(admm) if sample.loss == Loss::Hinge && matches!(model, R::L21 | R::Trace) => {
+            Some(admm) if design.loss == Loss::Hinge && matches!(model, R::L21 | R::Trace) => {
                 Some(admm.subgradient(&self.backend, &mut self.splitting, 1)?)
             }
             _ => None,
         };
-        let objective = sample.mean_loss(&weights) + self.penalty(&weights)?;
-        let (amounts, square) = (self.amounts(recipe), sample.spread * sample.spread);
+        let objective = design.mean_loss(&weights) + self.penalty(&weights)?;
+        let (amounts, square) = (self.amounts(recipe), design.spread * design.spread);
         let bound = matches!(model, R::L21 | R::Trace)
-            .then(|| gap::lower_bound(sample, model, amounts.lambda, &weights, slopes))
+            .then(|| gap::lower_bound(design, model, amounts.lambda, &weights, slopes))
             .transpose()?;
         let duality_gap = bound.map(|bound| (objective - bound).max(0.0) * square);
         Ok(Finished {
-            weights: sample.restore(weights),
+            weights: design.restore(weights),
             objective: objective * square,
             duality_gap,
             ranks,

@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::model::multitask::least_squares::LeastSquares;
 use crate::model::multitask::scales::{Scales, operator_norms, shared_columns};
 use crate::model::multitask::splitting::{Direct, Outputs, Predictions, Splitting, Terms};
-use crate::model::multitask::{Recipe, Regularizer, Sample};
-use crate::penalty::{Envelope, Graph, L21, Orthogonal, SpectralPenalty, Trace};
+use crate::model::multitask::{Design, Recipe, Regularizer};
+use crate::penalty::{Graph, L21, Orthogonal, RankEnvelope, SpectralPenalty, TraceNorm};
 use crate::solver::{Admm, Block, Coupling, Schedule};
 
 /// A block's first threshold, over the singular value or norm that one gradient step would give it.
@@ -20,21 +20,21 @@ const PREDICTION_THRESHOLD: f64 = 8.0;
 impl<'a, B: Backend> Fit<'a, B> {
     pub fn new(
         backend: B,
-        sample: &'a Sample,
+        design: &'a Design,
         recipe: &Recipe,
         start: Option<&Array2<f64>>,
     ) -> Result<Self> {
         use Regularizer as R;
-        let (model, tasks, width) = (recipe.params.model, sample.tasks(), sample.width());
-        let (len, shape) = (tasks * width, [&sample.shape[..], &[width]].concat());
+        let (model, tasks, width) = (recipe.params.model, design.tasks(), design.width());
+        let (len, shape) = (tasks * width, [&design.shape[..], &[width]].concat());
         let mut least_squares = LeastSquares::new(
             &backend,
-            sample,
-            sample.row_space(&backend)?,
-            shared_columns(sample, model, recipe.params.beta),
+            design,
+            design.row_space(&backend)?,
+            shared_columns(design, model, recipe.params.beta),
         );
-        let outputs = Outputs::new(&backend, sample);
-        let scales = Scales::measure(&backend, sample, &outputs, &mut least_squares)?;
+        let outputs = Outputs::new(&backend, design);
+        let scales = Scales::measure(&backend, design, &outputs, &mut least_squares)?;
 
         // The weight of each unfolding that is penalised.
         let weights: Vec<f64> = match model {
@@ -58,7 +58,7 @@ impl<'a, B: Backend> Fit<'a, B> {
                 .zip(&weights)
                 .map(|(norm, weight)| norm / weight)
                 .fold(0.0, f64::max),
-            _ if model.is_quadratic() => 5.0 * scales.largest_curvature * sample.tasks_with_rows(),
+            _ if model.is_quadratic() => 5.0 * scales.largest_curvature * design.tasks_with_rows(),
             _ => largest,
         };
         let typical = (THRESHOLD * largest / scales.curvature).max(1e-6);
@@ -69,11 +69,11 @@ impl<'a, B: Backend> Fit<'a, B> {
                 &backend,
                 tasks,
                 width,
-                &sample.edges,
+                &design.edges,
             ))),
             R::Orthogonal => Some(Direct::Orthogonal(Orthogonal::new(
                 &backend,
-                &sample.groups,
+                &design.groups,
                 width,
             ))),
             _ => None,
@@ -81,19 +81,19 @@ impl<'a, B: Backend> Fit<'a, B> {
         let penalty_blocks = weights.len() + usize::from(direct.is_some());
         let first = start.map_or_else(
             || backend.zeros(len),
-            |own| backend.upload_wide(own.iter().map(|weight| weight / sample.spread).collect()),
+            |own| backend.upload_wide(own.iter().map(|weight| weight / design.spread).collect()),
         );
         let coupling = if model == R::Latent {
             Coupling::summing
         } else {
             Coupling::agreeing
         }(&backend, first, len, penalty_blocks);
-        let predictions = (sample.loss != Loss::Squared).then(|| {
-            let [mut anchor, next] = [(); 2].map(|()| backend.zeros(sample.targets.len()));
+        let predictions = (design.loss != Loss::Squared).then(|| {
+            let [mut anchor, next] = [(); 2].map(|()| backend.zeros(design.targets.len()));
             outputs.predict(&backend, &coupling.estimate, &mut anchor);
             Predictions {
                 outputs,
-                loss: sample.loss,
+                loss: design.loss,
                 anchor,
                 next,
                 moments: backend.zeros(len),
@@ -109,7 +109,7 @@ impl<'a, B: Backend> Fit<'a, B> {
         };
         let mut fit = Self {
             backend,
-            sample,
+            design,
             model,
             splitting,
             admm: None,
@@ -123,12 +123,12 @@ impl<'a, B: Backend> Fit<'a, B> {
         let spectral = |(mode, &weight): (usize, &f64)| {
             let (penalty, slope): (Box<dyn SpectralPenalty>, f64) = match model {
                 R::Envelope => (
-                    Box::new(Envelope {
+                    Box::new(RankEnvelope {
                         alpha: amounts.alpha,
                     }),
                     1.0 / amounts.alpha,
                 ),
-                _ => (Box::new(Trace), 1.0),
+                _ => (Box::new(TraceNorm), 1.0),
             };
             Block::spectral(
                 ModeView::of(&shape, mode).short_layout(),
@@ -151,7 +151,7 @@ impl<'a, B: Backend> Fit<'a, B> {
         if fit.splitting.predictions.is_some() {
             blocks.push(Block {
                 apart: true,
-                ..Block::direct(sample.targets.len(), 1.0, PREDICTION_THRESHOLD)
+                ..Block::direct(design.targets.len(), 1.0, PREDICTION_THRESHOLD)
             });
         }
         fit.admm = (!blocks.is_empty())

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::model::tucker::check_ranks;
 
 /// Each *output* is one task's prediction for one row. Outputs follow the segments.
-pub(crate) struct Sample {
+pub(crate) struct Design {
     /// A row that several tasks share is held once.
     pub rows: Array2<f64>,
     pub segments: Vec<Segment>,
@@ -36,7 +36,7 @@ pub(crate) struct Sample {
     row_space: OnceLock<RowSpace>,
 }
 
-impl Sample {
+impl Design {
     /// `outputs` are each one's target and row weight.
     pub fn new(
         rows: Array2<f64>,
@@ -131,7 +131,7 @@ impl Sample {
         self.rows.ncols()
     }
 
-    /// The recipe's ranks, checked, in the order of this sample's modes.
+    /// The recipe's ranks, checked, in the order of this design's modes.
     pub(super) fn ranks(&self, recipe: &Recipe) -> Result<Vec<usize>> {
         let ranks = recipe
             .params

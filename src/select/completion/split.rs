@@ -16,7 +16,7 @@ pub(super) struct Fold {
     pub held_out: Listed,
 }
 
-pub(super) struct Arena {
+pub(super) struct Split {
     pub shape: Vec<usize>,
     pub seen: Listed,
     /// The part that each observation belongs to.
@@ -24,7 +24,7 @@ pub(super) struct Arena {
     pub parts: usize,
 }
 
-impl Arena {
+impl Split {
     /// The middle of the tensor, within `budget` cells. Observations are dealt in boxes of `extents`,
     /// or singly without them.
     pub fn new(

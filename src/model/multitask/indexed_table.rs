@@ -1,21 +1,21 @@
-//! From a table's rows to a sample: its tasks, their encoding, and what ties them together.
+//! From a table's rows to a design: its tasks, their encoding, and what ties them together.
 
 use std::collections::HashMap;
 
 use ndarray::Array2;
 
-use super::{FeatureMap, Kernel, KernelMap, Recipe, Regularizer, Sample};
+use super::{Design, FeatureMap, Kernel, KernelMap, Recipe, Regularizer};
 use crate::backend::{Engine, Segment, on_engine};
-use crate::data::{Encoder, Roster, Tasks};
+use crate::data::{Encoder, TaskIndex, Tasks};
 use crate::error::{Error, Result};
 
 /// The most tasks in a graph, whose Laplacian is decomposed as a dense matrix.
 const LARGEST_GRAPH: usize = 8000;
 
 /// A table's tasks under one reading of its task columns.
-pub(crate) struct Setting<'a> {
+pub(crate) struct IndexedTable<'a> {
     pub table: &'a Tasks,
-    pub roster: Roster,
+    pub task_index: TaskIndex,
     /// Of each row and target.
     pub tasks: Array2<u32>,
     pub targets: Array2<f64>,
@@ -23,31 +23,31 @@ pub(crate) struct Setting<'a> {
 
 pub(crate) struct Prepared {
     pub features: FeatureMap,
-    pub sample: Sample,
+    pub design: Design,
     pub warnings: Vec<String>,
 }
 
-impl<'a> Setting<'a> {
+impl<'a> IndexedTable<'a> {
     pub fn new(table: &'a Tasks, recipe: &Recipe) -> Result<Self> {
         let columns = if recipe.params.flat {
             table.tasks.len().min(1)
         } else {
             table.tasks.len()
         };
-        let roster = Roster::new(
+        let task_index = TaskIndex::new(
             table,
             columns,
             recipe.params.loss,
             recipe.params.model.is_tensor(),
         )?;
-        let tasks = roster
+        let tasks = task_index
             .locate(table)?
-            .mapv(|task| task.expect("the roster came from this table"));
+            .mapv(|task| task.expect("the index came from this table"));
         Ok(Self {
             table,
             tasks,
-            targets: roster.read_targets(table)?,
-            roster,
+            targets: task_index.read_targets(table)?,
+            task_index,
         })
     }
 
@@ -59,7 +59,7 @@ impl<'a> Setting<'a> {
     /// bound by memory, so each of theirs counts for several.
     pub fn work(&self) -> f64 {
         let width = self.table.features.ncols() as f64;
-        width * (20.0 * self.targets.len() as f64 + width * self.roster.members.len() as f64)
+        width * (20.0 * self.targets.len() as f64 + width * self.task_index.members.len() as f64)
     }
 
     /// Encodes and scales `rows` by what they alone show. A kernel gets at most `landmarks`.
@@ -85,7 +85,7 @@ impl<'a> Setting<'a> {
         let indicated: Vec<_> = table
             .categories
             .iter()
-            .chain(&table.tasks[self.roster.columns.len()..])
+            .chain(&table.tasks[self.task_index.columns.len()..])
             .collect();
         let mut features = FeatureMap {
             encoder: Encoder::fit(table, &rows, &indicated, params.raw),
@@ -123,44 +123,45 @@ impl<'a> Setting<'a> {
         }
         segments.sort_by_key(|segment| segment.task);
         let outputs = segments.iter().flat_map(|segment| {
-            let target = self.roster.members[segment.task][self.roster.columns.len()] as usize;
+            let target =
+                self.task_index.members[segment.task][self.task_index.columns.len()] as usize;
             rows[segment.row..][..segment.len]
                 .iter()
                 .map(move |&row| (self.targets[[row, target]], table.weight(row)))
         });
         let encoded = features.apply(engine, table, &rows, &mut warnings)?;
-        let mut sample = Sample::new(
+        let mut design = Design::new(
             encoded,
             segments.clone(),
             outputs.collect(),
-            self.roster.shape(),
+            self.task_index.shape(),
             params.loss,
             features.constant(),
         );
         match params.model {
-            Regularizer::Graph => sample.edges = self.edges()?,
-            Regularizer::Orthogonal => sample.groups = self.groups()?,
-            Regularizer::Tucker => sample.modes = self.modes(),
+            Regularizer::Graph => design.edges = self.edges()?,
+            Regularizer::Orthogonal => design.groups = self.groups()?,
+            Regularizer::Tucker => design.modes = self.modes(),
             _ => {}
         }
         Ok(Prepared {
             features,
-            sample,
+            design,
             warnings,
         })
     }
 
     /// For each mode of the tensor, its place among the ranks that a user gives, and its name.
     fn modes(&self) -> Vec<(usize, String)> {
-        let order = self.roster.shape().len();
-        let name = |mode: usize| match self.roster.columns.get(mode) {
+        let order = self.task_index.shape().len();
+        let name = |mode: usize| match self.task_index.columns.get(mode) {
             Some((name, _)) => format!("mode {mode} ({name})"),
             None => format!(
                 "mode {mode} (the {})",
                 if mode < order { "targets" } else { "features" }
             ),
         };
-        self.roster
+        self.task_index
             .in_mode_order(&(0..=order).collect::<Vec<_>>())
             .into_iter()
             .map(|mode| (mode, name(mode)))
@@ -168,7 +169,7 @@ impl<'a> Setting<'a> {
     }
 
     fn edges(&self) -> Result<Vec<(usize, usize, f64)>> {
-        let members = &self.roster.members;
+        let members = &self.task_index.members;
         if members.len() > LARGEST_GRAPH {
             return Err(Error::data(format!(
                 "a graph of {} tasks is past the limit of {LARGEST_GRAPH}",
@@ -177,7 +178,7 @@ impl<'a> Setting<'a> {
         }
         let tasks: HashMap<String, usize> = members
             .iter()
-            .map(|member| self.roster.labels(member).join("/"))
+            .map(|member| self.task_index.labels(member).join("/"))
             .zip(0..)
             .collect();
         let task = |name: &String| {
@@ -207,12 +208,12 @@ impl<'a> Setting<'a> {
         else {
             return Err(Error::data("the group column must have exactly two values"));
         };
-        let mut groups = vec![None; self.roster.members.len()];
+        let mut groups = vec![None; self.task_index.members.len()];
         for ((row, _), &task) in self.tasks.indexed_iter() {
             if *groups[task as usize].get_or_insert(column.codes[row]) != column.codes[row] {
                 let name = self
-                    .roster
-                    .labels(&self.roster.members[task as usize])
+                    .task_index
+                    .labels(&self.task_index.members[task as usize])
                     .join("/");
                 return Err(Error::data(format!(
                     "the column {:?} changes within the task {name:?}, at row {row}",

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
-use super::packed::{self, Header};
-use crate::api::{Device, DeviceInfo, ops};
+use super::{Device, DeviceInfo, ops};
 use crate::backend::{Placer, Precision};
 use crate::data::{Element, Real, spell};
 use crate::error::{Error, Result, require};
+use crate::io::packed::{self, Header};
 use crate::model::compression;
 
 /// Compresses an array of any order to an error bound, which is checked on the decoded data.

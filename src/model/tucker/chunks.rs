@@ -29,7 +29,7 @@ pub(super) struct Chunk<B: Backend> {
 }
 
 /// Scratch for one chunk at a time.
-pub(super) struct Bench<B: Backend> {
+pub(super) struct ChunkScratch<B: Backend> {
     pub len: usize,
     pub sizes: Vec<usize>,
     pub ranks: Vec<usize>,
@@ -45,7 +45,7 @@ pub(super) struct Bench<B: Backend> {
     own_rows: Option<(B::Indices, Ragged<B>)>,
 }
 
-impl<B: Backend> Bench<B> {
+impl<B: Backend> ChunkScratch<B> {
     pub fn new(backend: &B, examples: &Examples, sizes: &[usize], ranks: &[usize]) -> Self {
         let count = examples.targets.len();
         let (least, most) = ranks.iter().fold((usize::MAX, 1), |(least, most), &rank| {

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 const LARGEST_GRID: f64 = 2e7;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Roster {
+pub(crate) struct TaskIndex {
     /// Each task column's name and labels.
     pub columns: Vec<(String, Vec<String>)>,
     /// Each target's name, and for a classifier its negative and positive label.
@@ -25,7 +25,7 @@ pub(crate) struct Roster {
     pub grid: Option<(Vec<usize>, Vec<usize>)>,
 }
 
-impl Roster {
+impl TaskIndex {
     /// The first `columns` task columns make the tasks: all their combinations if `grid`, else
     /// those that occur.
     pub fn new(table: &Tasks, columns: usize, loss: Loss, grid: bool) -> Result<Self> {
@@ -157,7 +157,7 @@ impl Roster {
         !self.members.is_empty() && self.members.iter().all(within) && self.grid.iter().all(gridded)
     }
 
-    /// The task of each row and target, where the roster has it.
+    /// The task of each row and target, where the index has it.
     pub fn locate(&self, table: &Tasks) -> Result<Array2<Option<u32>>> {
         let tasks: HashMap<&[u32], u32> = self.members.iter().map(Vec::as_slice).zip(0..).collect();
         let column = |(name, levels): &(String, Vec<String>)| {
