@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use ndarray::{Array1, Array2, ArrayD, Axis};
+use ndarray::{Array1, Axis};
 
-use super::{Device, Model, MultiTask, Report, ops};
-use crate::backend::Precision;
+use super::{Model, MultiTask, Report};
+use crate::backend::{Engine, Precision};
 use crate::data::Tasks;
 use crate::error::{Error, Result};
-use crate::model::multitask::Regularizer;
-use crate::model::multitask::adapt::{self, Example, Prior};
+use crate::model::multitask::CONVEX;
+use crate::model::multitask::adapt::{Example, Learned, NewTasks};
 
 impl MultiTask {
     /// A copy of `model` with the table's new tasks, each fitted to its own few rows under what the
@@ -62,8 +62,7 @@ impl MultiTask {
         units.sort_unstable();
         units.dedup();
 
-        let (prior, width, mut warnings) =
-            (model.prior(slice_mode)?, model.features.width(), Vec::new());
+        let (width, mut warnings) = (model.features.width(), Vec::new());
         let features = model.features.apply(
             &job.placer.cpu(),
             table,
@@ -83,17 +82,18 @@ impl MultiTask {
         let mut examples: Vec<Example> = outputs.iter().map(example).collect();
         examples.sort_by_key(|example| example.unit);
         let parts = slice_mode.map_or(1, |mode| model.fitted / model.task_index.shape()[mode]);
-        let limits = self.limits(&job, Regularizer::Ridge);
-        let fit = |engine: &_| {
-            adapt::fit(
+        let limits = self.control.limits(&job, CONVEX.last);
+        let fit = |engine: &Engine| {
+            let new = NewTasks {
+                features: features.view(),
+                examples: &examples,
+                units: units.len(),
+                parts,
+                loss: params.loss,
                 engine,
-                &prior,
-                params,
-                features.view(),
-                &examples,
-                [units.len(), parts],
-                &limits,
-            )
+                limits: &limits,
+            };
+            model.method().adapt(&model.learned(slice_mode), &new)
         };
         let ((found, run), engine) = job
             .placer
@@ -193,11 +193,9 @@ impl Model {
         };
         for member in members {
             // Penalties are centred on zero, but a graph's new task has no edges to go by.
-            let start = match self.report.params.model {
-                Regularizer::Graph => {
-                    self.fallback(member[member.len() - 1] as usize) - &self.weights.shared
-                }
-                _ => Array1::zeros(self.features.width()),
+            let start = match self.method().follows_edges() {
+                true => self.fallback(member[member.len() - 1] as usize) - &self.weights.shared,
+                false => Array1::zeros(self.features.width()),
             };
             self.weights
                 .own
@@ -226,41 +224,16 @@ impl Model {
             .collect()
     }
 
-    fn prior(&self, slice_mode: Option<usize>) -> Result<Prior> {
-        let (params, cpu) = (&self.report.params, Device::cpu());
-        let tasks = self.rows[..self.fitted]
-            .iter()
-            .filter(|&&rows| rows > 0)
-            .count() as f64;
-        let own = self.weights.own.slice_axis(Axis(0), (..self.fitted).into());
-        if let Some(atoms) = &self.atoms {
-            return Ok(Prior::Atoms(atoms.clone()));
+    fn learned(&self, slice_mode: Option<usize>) -> Learned<'_> {
+        let with_rows = self.rows[..self.fitted].iter().filter(|&&rows| rows > 0);
+        Learned {
+            params: &self.report.params,
+            own: self.weights.own.slice_axis(Axis(0), (..self.fitted).into()),
+            shape: self.task_index.shape(),
+            tasks: with_rows.count() as f64,
+            slice_mode,
+            atoms: self.atoms.as_ref(),
+            tucker: self.tucker.as_ref(),
         }
-        let Some(mode) = slice_mode else {
-            return Prior::learned(params, own.to_owned(), tasks, 1.0);
-        };
-        if let Some(tucker) = &self.tucker {
-            // A new label is a new row of its factor, under the same ridge as the others.
-            let mut rest = tucker.clone();
-            rest.factors[mode] = Array2::eye(rest.core.shape()[mode]);
-            let ridge = params.lambda.unwrap_or(0.0).max(1e-12) * tasks / 2.0;
-            return Ok(Prior::Directions(
-                ops::unfold(&cpu, ops::expand(&cpu, &rest)?.view(), mode)? / ridge.sqrt(),
-            ));
-        }
-        let shape = [self.task_index.shape(), vec![own.ncols()]].concat();
-        let share = if params.model == Regularizer::Latent {
-            1.0 / (shape[mode] as f64).sqrt()
-        } else {
-            1.0
-        };
-        let tensor = ArrayD::from_shape_vec(shape, own.iter().copied().collect())
-            .expect("the fitted tasks fill the tensor");
-        Prior::learned(
-            params,
-            ops::unfold(&cpu, tensor.view(), mode)?,
-            tasks,
-            share,
-        )
     }
 }

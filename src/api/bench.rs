@@ -137,7 +137,7 @@ impl<'a> Case<'a> {
         let complete = |seen: &Observations| {
             time_solve(|clock| {
                 let exact = Completion::new()
-                    .penalty(Penalty::Trace)
+                    .penalty(Penalty::PLAIN)
                     .lambda(0.0)
                     .device(device)
                     .observer(move |_| clock.tick());

@@ -75,20 +75,14 @@ impl Misfit {
                 ));
             }
         };
-        let mut open: Option<(usize, [f64; 3])> = None;
-        seen.visit(0..seen.cell_count(), |cell, value| {
-            if let Some((cell, sums)) = open.take_if(|open| open.0 != cell) {
-                close(cell, sums);
+        seen.visit_cells(|cell, values| {
+            let (mut sum, mut squares) = (0.0, 0.0);
+            for &value in values {
+                let residual = standardiser.forward(&indexer, cell, value) - fitted(cell);
+                (sum, squares) = (sum + residual, squares + residual * residual);
             }
-            let residual = standardiser.forward(&indexer, cell, value) - fitted(cell);
-            let [count, sum, squares] = &mut open.get_or_insert((cell, [0.0; 3])).1;
-            (*count, *sum, *squares) = (
-                *count + 1.0,
-                *sum + residual,
-                *squares + residual * residual,
-            );
+            close(cell, [values.len() as f64, sum, squares]);
         });
-        open.into_iter().for_each(|(cell, sums)| close(cell, sums));
         misfit
     }
 }

@@ -9,27 +9,19 @@ use super::completed::{Completed, Misfit};
 use super::control::{Control, control_setters, setters};
 use super::{Factored, Predicted, Report};
 use crate::backend::{Engine, Precision};
-use crate::data::{
-    Center, Floats, Indexer, Observations, Real, Standardiser, Summary, Transform, spell,
-};
+use crate::data::{Floats, Indexer, Observations, Real, Standardiser, Summary, spell};
 use crate::error::{Error, Result};
-use crate::model::completion::{self, CompletionParams, Path, Penalty, Recipe, Units};
-use crate::select::completion::{Choice, choose};
-
-const TOLERANCE: f64 = 3e-3;
-/// For tensors so small that iterations cost nothing, and for exact fits of low rank.
-const TIGHT_TOLERANCE: f64 = 1e-4;
-const SMALL_TENSOR: usize = 50_000;
-/// This brings an exact `trace` fit within 1e-4 of its optimum on real clips, and the completed
-/// values of `gradient` settle long before its multipliers do.
-const LOOSE_TOLERANCE: f64 = 5e-3;
-const MAX_ITERATIONS: usize = 1000;
+use crate::model::completion::{
+    Completing, CompletionParams, CompletionPath, CompletionRecipe, Extent, Penalty, Units,
+    admit_dense,
+};
+use crate::select::completion::{choose, for_whole_tensor};
 
 /// Fills in a tensor from some of its entries, by
 ///
 /// `minimise 1/2 sum over observations (y - c - W[cell])^2 + lambda Omega(W)`
 ///
-/// where `Omega` is a [`Penalty`] and `c` a [`Center`]. The result is `c + W`. With `lambda` 0 it
+/// where `Omega` is a [`Penalty`] and `c` a [`Center`](crate::Center). The result is `c + W`. With `lambda` 0 it
 /// minimises `Omega` and matches the observations.
 ///
 /// Every setting left out, the penalty included, is chosen by validation on held-out observations.
@@ -49,7 +41,7 @@ const MAX_ITERATIONS: usize = 1000;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Completion {
-    params: CompletionParams,
+    pub(super) params: CompletionParams,
     control: Control,
     denoise: bool,
     start: Option<Arc<ArrayD<f64>>>,
@@ -59,8 +51,7 @@ pub struct Completion {
 struct Solved<R> {
     result: R,
     standardiser: Standardiser,
-    units: Units,
-    lambda: f64,
+    recipe: CompletionRecipe,
     report: Report<CompletionParams>,
 }
 
@@ -71,46 +62,13 @@ impl Completion {
     }
 
     setters! {
-        /// Replaces all model settings, for example by those in an earlier fit's report.
-        params(params: CompletionParams) => params = params;
-        /// The penalty. The default is [`Penalty::Auto`].
-        penalty(penalty: Penalty) => params.penalty = penalty;
-        /// The penalty's weight. Zero asks for an exact fit.
-        lambda(lambda: f64) => params.lambda = Some(lambda);
-        /// The radius of [`Penalty::Envelope`], in the data's units.
-        alpha(alpha: f64) => params.alpha = Some(alpha);
-        /// The share of each mode that [`Penalty::Truncated`] spares.
-        theta(theta: f64) => params.theta = Some(theta);
-        /// The core's shape for [`Penalty::Tucker`].
-        ranks(ranks: &[usize]) => params.ranks = Some(ranks.to_vec());
-        /// Adds a sparse term for observations that are grossly wrong, and so denoises. With
-        /// nothing missing, `Auto` then means `Trace`, which parts background from foreground.
-        robust(robust: bool) => params.robust = robust;
-        /// The weight of the sparse term, relative to lambda.
-        mu(mu: f64) => params.mu = Some(mu);
-        /// The offset. It is the mean for a named penalty, and validated under `Auto`.
-        center(center: Center) => params.center = Some(center);
-        /// The ridge on the effects of [`Center::Effects`].
-        shrinkage(shrinkage: f64) => params.shrinkage = Some(shrinkage);
-        /// Weights of the unfoldings, in place of `1 / N`.
-        mode_weights(weights: &[f64]) => params.mode_weights = Some(weights.to_vec());
-        /// The two modes of a slice, for [`Penalty::Tubal`] and [`Penalty::Gradient`].
-        slice_modes(modes: [usize; 2]) => params.slice_modes = Some(modes);
-        /// The modes that [`Penalty::Gradient`] takes differences along.
-        ordered_modes(modes: &[usize]) => params.ordered_modes = Some(modes.to_vec());
-        /// Standardises each slice of a mode, for slices in different units.
-        scale_by(mode: usize) => params.scale_by = Some(mode);
-        /// Fits on another scale.
-        transform(transform: Transform) => params.transform = Some(transform);
-        /// Clips the result after solving.
-        bounds(bounds: [f64; 2]) => params.bounds = Some(bounds);
         /// Returns fitted values in observed cells too. By default they come back as given.
         denoise(denoise: bool) => denoise = denoise;
     }
 
     control_setters!();
 
-    /// Starts from an earlier result of the same shape. [`Penalty::Tucker`] does not use it.
+    /// Starts from an earlier result of the same shape. The penalty `tucker` does not use it.
     pub fn warm_start<T: Real>(mut self, earlier: &Completed<T>) -> Self {
         self.start = Some(Arc::new(earlier.array().mapv(T::wide)));
         self
@@ -133,21 +91,17 @@ impl Completion {
         let started = Instant::now();
         seen.check_shape()?;
         // Even a factored fit ends as a dense array here, so refuse before validating.
-        completion::admit(
-            &Engine::Cpu32,
-            seen.shape(),
-            &Recipe::new(&self.params, Penalty::Tucker),
-        )?;
+        admit_dense(&Engine::Cpu32, seen.shape(), 2, 0.0)?;
         let Solved {
             result,
             standardiser,
-            units,
-            lambda,
+            recipe,
             mut report,
         } = self.solve(seen, |path| path.finish())?;
 
-        let mut values: Vec<T> = result.estimate.into_vec();
-        let robust = self.params.robust.then_some(units.mu);
+        let mut values: Vec<T> = result.values.into_vec();
+        let units = Units::new(&recipe, Extent::of(&standardiser));
+        let (lambda, robust) = (units.lambda(), units.mu());
         let misfit = Misfit::of(
             seen,
             &standardiser,
@@ -155,11 +109,7 @@ impl Completion {
             lambda,
             robust,
         );
-        report.objective = units.objective(
-            lambda,
-            misfit.squares,
-            result.penalty + misfit.sparse_penalty,
-        );
+        report.objective = units.objective(misfit.squares, result.penalty + misfit.sparse_penalty);
         report.ranks = result.ranks;
         let given = (!self.denoise && robust.is_none()).then_some(seen);
         standardiser.restore_all(&mut values, self.params.range(), given);
@@ -183,41 +133,44 @@ impl Completion {
         })
     }
 
-    /// Fits [`Penalty::Tucker`] without forming the dense tensor, so that the index space may be far
+    /// Fits the penalty `tucker` without forming the dense tensor, so that the index space may be far
     /// larger than memory.
     ///
     /// # Errors
     /// As for [`Completion::fit`], and if another penalty is named.
     pub fn fit_factored(&self, seen: &Observations) -> Result<Factored> {
-        if !matches!(self.params.penalty, Penalty::Auto | Penalty::Tucker) {
-            return Err(Error::argument(
-                "penalty",
-                self.params.penalty,
-                "tucker or auto for a factored model",
-            ));
+        if self
+            .params
+            .penalty
+            .method()
+            .is_some_and(|method| method.is_dense())
+        {
+            let allowed = format!("{} or auto for a factored model", Penalty::FACTORED);
+            return Err(Error::argument("penalty", self.params.penalty, allowed));
         }
         let started = Instant::now();
-        let solved = self
-            .clone()
-            .penalty(Penalty::Tucker)
-            .solve(seen, |path| path.factors().expect("the penalty is Tucker"))?;
+        let factors =
+            |path: Box<dyn CompletionPath>| path.factors().expect("the method is not dense");
         let Solved {
             result: model,
             standardiser,
-            units,
-            lambda,
+            recipe,
             mut report,
-        } = solved;
+        } = self
+            .clone()
+            .penalty(Penalty::FACTORED)
+            .solve(seen, factors)?;
+        let units = Units::new(&recipe, Extent::of(&standardiser));
         let cells = seen.list(Some).cells;
         let fitted = model.values_at(&cells);
         let misfit = Misfit::of(
             seen,
             &standardiser,
             |cell| fitted[cells.partition_point(|&other| other < cell)],
-            lambda,
+            units.lambda(),
             None,
         );
-        report.objective = units.objective(lambda, misfit.squares, model.penalty());
+        report.objective = units.objective(misfit.squares, model.penalty());
         report.ranks = model.core.shape().to_vec();
         report.seconds = started.elapsed().as_secs_f64();
         Ok(Factored {
@@ -229,23 +182,17 @@ impl Completion {
     }
 
     /// The fitted values at the rows of `indices`. Where the dense tensor would not fit in memory,
-    /// `Auto` turns to [`Penalty::Tucker`].
+    /// `auto` turns to the penalty `tucker`.
     ///
     /// # Errors
     /// As for [`Completion::fit`], and if an index is outside the shape.
     pub fn predict(&self, seen: &Observations, indices: ArrayView2<usize>) -> Result<Predicted> {
         let cells = Indexer::new(seen.shape()).cells(indices)?;
-        let too_large = || {
-            completion::admit(
-                &Engine::Cpu64,
-                seen.shape(),
-                &Recipe::new(&self.params, Penalty::Trace),
-            )
-            .is_err()
+        let dense = match self.params.penalty.method() {
+            Some(method) => method.is_dense(),
+            None => self.params.fits_densely(&Engine::Cpu64, seen.shape()),
         };
-        if self.params.penalty == Penalty::Tucker
-            || (self.params.penalty == Penalty::Auto && too_large())
-        {
+        if !dense {
             let factored = self.fit_factored(seen)?;
             return Ok(Predicted {
                 values: factored.predict(indices)?,
@@ -265,14 +212,11 @@ impl Completion {
     fn solve<R>(
         &self,
         seen: &Observations,
-        conclude: impl Fn(Box<dyn Path>) -> Result<R>,
+        conclude: impl Fn(Box<dyn CompletionPath>) -> Result<R>,
     ) -> Result<Solved<R>> {
         let (started, job) = (Instant::now(), self.control.job(Precision::F32)?);
         let summary = Summary::of(seen)?;
         self.params.check(seen)?;
-        Recipe::new(&self.params, Penalty::Auto)
-            .preparation()
-            .check(seen)?;
         if let Some(start) = self
             .start
             .as_ref()
@@ -285,28 +229,14 @@ impl Completion {
             ));
         }
 
-        let mut given = self.params.clone();
         let whole = summary.count == seen.cell_count() && !seen.has_repeats();
-        if whole
-            && given.penalty == Penalty::Auto
-            && given.admits(Penalty::Trace).is_ok()
-            && (given.robust || !self.denoise)
-        {
-            // There is nothing to predict, so validation has nothing to say.
-            (given.penalty, given.lambda) = (Penalty::Trace, given.lambda.or(Some(0.0)));
-            given.mu = given.mu.or(given
-                .robust
-                .then(|| Units::background_mu(&given, seen.shape())));
-        }
-        let Choice {
-            recipe,
-            candidates,
-            expected_error,
-        } = choose(&job, seen, summary.count, &given)?;
+        let given = for_whole_tensor(&self.params, seen.shape())
+            .filter(|_| whole && (self.params.robust || !self.denoise))
+            .unwrap_or(self.params.clone());
+        let choice = choose(&job, seen, summary.count, &given)?;
 
-        let standardiser = Standardiser::fit(seen, recipe.preparation());
-        let units = Units::new(&recipe, &standardiser);
-        let lambda = units.lambda(recipe.lambda);
+        let (recipe, method) = (&choice.recipe, choice.recipe.method());
+        let standardiser = Standardiser::fit(seen, recipe.params.preparation());
         let start = self.start.as_ref().map(|start| {
             let indexer = Indexer::new(seen.shape());
             let residual = |(cell, &value)| {
@@ -316,45 +246,34 @@ impl Completion {
             };
             Floats::F64(start.iter().enumerate().map(residual).collect())
         });
-        let limits = self.control.limits(
-            &job,
-            default_tolerances(&recipe, seen.cell_count()),
-            MAX_ITERATIONS,
-        );
-        let ((run, result), engine) =
-            job.placer
-                .run(recipe.work(seen.shape(), summary.count), |engine| {
-                    let mut path =
-                        completion::open(engine, seen, &standardiser, &recipe, start.as_ref())?;
-                    Ok((path.solve(lambda, &limits)?, conclude(path)?))
-                })?;
+        let input = Completing {
+            seen,
+            standardiser: &standardiser,
+            recipe,
+            start: start.as_ref(),
+        };
+        method.check_feasible(&input)?;
+        let units = Units::new(recipe, input.extent());
+        let limits = self
+            .control
+            .limits(&job, method.stopping(recipe, seen.cell_count()));
+        let work = method.work(recipe, seen.shape(), summary.count);
+        let ((run, result), engine) = job.placer.run(work, |engine| {
+            let mut path = input.open(engine)?;
+            Ok((path.solve(units.lambda(), &limits)?, conclude(path)?))
+        })?;
 
-        let mut report = Report::new(&job, &engine, run, units.resolve(&recipe), started);
+        let mut report =
+            Report::new(&job, &engine, run, units.resolve(), started).with_evidence(&choice);
         report.warnings.splice(
             0..0,
             summary.warnings(seen, given.scale_by.is_some() || given.transform.is_some()),
         );
-        (report.validation, report.expected_error) = (candidates, expected_error);
         Ok(Solved {
             result,
             standardiser,
-            units,
-            lambda,
+            recipe: choice.recipe,
             report,
         })
-    }
-}
-
-/// The default tolerance, and the one for an estimate of low rank.
-fn default_tolerances(recipe: &Recipe, cells: usize) -> [f64; 2] {
-    let exact = recipe.lambda.is_zero() && !recipe.params.robust;
-    match recipe.params.penalty {
-        Penalty::Tucker => [TOLERANCE; 2],
-        Penalty::Truncated => [TOLERANCE / 3.0; 2],
-        _ if cells <= SMALL_TENSOR => [TIGHT_TOLERANCE; 2],
-        Penalty::Gradient => [LOOSE_TOLERANCE; 2],
-        Penalty::Trace if exact => [LOOSE_TOLERANCE, TIGHT_TOLERANCE],
-        Penalty::Tubal if exact => [TOLERANCE, TIGHT_TOLERANCE],
-        _ => [TOLERANCE; 2],
     }
 }

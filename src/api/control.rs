@@ -4,7 +4,7 @@ use super::Device;
 use crate::backend::{Placer, Precision};
 use crate::error::{Error, Result, require_positive};
 use crate::select::Job;
-use crate::solver::{Limits, Observer, Stage, Watch};
+use crate::solver::{Limits, Observer, Stage, Stopping, Watch};
 
 #[derive(Clone, Default)]
 pub(super) struct Control {
@@ -54,16 +54,13 @@ impl Control {
     }
 
     /// The limits of the final fit, from the defaults of its kind.
-    pub fn limits<'a>(
-        &self,
-        job: &'a Job,
-        [tolerance, low_rank_tolerance]: [f64; 2],
-        max_iterations: usize,
-    ) -> Limits<'a> {
+    pub fn limits<'a>(&self, job: &'a Job, default: Stopping) -> Limits<'a> {
         Limits {
-            tolerance: self.tolerance.unwrap_or(tolerance),
-            low_rank_tolerance: self.tolerance.unwrap_or(low_rank_tolerance),
-            max_iterations: self.max_iterations.unwrap_or(max_iterations),
+            stopping: Stopping {
+                tolerance: self.tolerance.unwrap_or(default.tolerance),
+                low_rank_tolerance: self.tolerance.unwrap_or(default.low_rank_tolerance),
+                max_iterations: self.max_iterations.unwrap_or(default.max_iterations),
+            },
             stage: Stage::Fitting,
             watch: &job.watch,
         }

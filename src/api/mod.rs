@@ -14,6 +14,7 @@ mod multitask;
 pub mod ops;
 mod predictions;
 mod report;
+mod settings;
 
 pub use completed::Completed;
 pub use completion::Completion;

@@ -6,7 +6,7 @@ use super::{Predictions, Report};
 use crate::backend::{Engine, host};
 use crate::data::{TaskIndex, Tasks};
 use crate::error::Result;
-use crate::model::multitask::{FeatureMap, MultiTaskParams, Regularizer, Weights};
+use crate::model::multitask::{FeatureMap, MultiTaskParams, TaskMethod, Weights};
 use crate::model::tucker::Tucker;
 
 /// Rows that are encoded at a time, which bounds a prediction's memory.
@@ -118,7 +118,7 @@ impl Model {
         )
     }
 
-    /// The atoms of [`Regularizer::Dictionary`], one to a row, over the scaled [`Model::features`].
+    /// The atoms of a `dictionary` model, one to a row, over the scaled [`Model::features`].
     pub fn atoms(&self) -> Option<ArrayView2<'_, f64>> {
         Some(
             self.atoms
@@ -167,7 +167,7 @@ impl Model {
     }
 
     /// The root mean square over tasks of each scaled feature's weight. A feature that
-    /// [`Regularizer::L21`] dropped has 0. Empty for a model with a non-linear kernel.
+    /// `l21` dropped has 0. Empty for a model with a non-linear kernel.
     pub fn importances(&self) -> Vec<f64> {
         let squares = (&self.weights.own + &self.weights.shared)
             .pow2()
@@ -217,15 +217,20 @@ impl Model {
             .collect())
     }
 
+    pub(super) fn method(&self) -> &'static dyn TaskMethod {
+        self.report
+            .params
+            .model
+            .method()
+            .expect("a model was fitted by a named method")
+    }
+
     /// The weights of a task that is not known: the shared part, or where that is only an intercept,
     /// the mean of the tasks that have this target.
     pub(super) fn fallback(&self, target: usize) -> Array1<f64> {
         let (params, columns) = (&self.report.params, self.task_index.columns.len());
         let lone = self.task_index.targets.len() == 1;
-        if lone
-            && params.model.shares_all(params.raw)
-            && (params.model != Regularizer::Mean || params.beta != Some(1.0))
-        {
+        if lone && self.method().shares_all(params) {
             return self.weights.shared.clone();
         }
         let peers: Vec<usize> = (0..self.fitted)
@@ -243,10 +248,7 @@ impl Model {
         let empty: Vec<usize> = (first..self.rows.len())
             .filter(|&task| self.rows[task] == 0)
             .collect();
-        if empty.is_empty()
-            || self.task_index.grid.is_some()
-            || self.report.params.model == Regularizer::Graph
-        {
+        if empty.is_empty() || self.task_index.grid.is_some() || self.method().follows_edges() {
             return self;
         }
         let own: Vec<Array1<f64>> = (0..self.task_index.targets.len())

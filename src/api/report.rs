@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Engine;
-use crate::select::{Candidate, Job};
+use crate::select::{Candidate, Choice, Job};
 use crate::solver::{Iteration, Run, Status};
 
 crate::data::choice! {
@@ -142,6 +142,17 @@ impl<P> Report<P> {
             transfers,
             warnings: job.placer.warning().into_iter().chain(unfinished).collect(),
             history: run.history,
+        }
+    }
+}
+
+impl<P: Clone> Report<P> {
+    pub(crate) fn with_evidence(self, choice: &Choice<P>) -> Self {
+        Self {
+            validation: choice.candidates.clone(),
+            expected_error: choice.expected_error,
+            baselines: choice.baselines.clone(),
+            ..self
         }
     }
 }

@@ -10,6 +10,11 @@ macro_rules! choice {
             $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)+
         }
 
+        impl $name {
+            /// Every choice. Later releases may add more.
+            pub const ALL: &'static [Self] = &[$(Self::$variant),+];
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
                 formatter.pad(match self { $(Self::$variant => $text,)+ })

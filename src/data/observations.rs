@@ -253,6 +253,18 @@ impl<'a> Observations<'a> {
         }
     }
 
+    /// Calls `visit` with each observed cell and all its values, in order.
+    pub(crate) fn visit_cells(&self, mut visit: impl FnMut(usize, &[f64])) {
+        let Source::Listed(Listed { cells, values }) = &self.source else {
+            return self.visit(0..self.cell_count(), |cell, value| visit(cell, &[value]));
+        };
+        let mut start = 0;
+        for run in cells.chunk_by(|a, b| a == b) {
+            visit(run[0], &values[start..start + run.len()]);
+            start += run.len();
+        }
+    }
+
     /// Visits all observations in parallel, in pieces that depend on the data alone.
     pub(crate) fn fold<A: Send>(
         &self,

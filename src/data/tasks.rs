@@ -204,13 +204,13 @@ impl Tasks {
         self
     }
 
-    /// Puts each task in one of two groups, for [`Regularizer::Orthogonal`](crate::Regularizer::Orthogonal).
+    /// Puts each task in one of two groups, for the model `orthogonal`.
     pub fn group(mut self, name: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.group = Some(Labelled::new(name, labels));
         self
     }
 
-    /// Joins two tasks, for [`Regularizer::Graph`](crate::Regularizer::Graph). A task is named by
+    /// Joins two tasks, for the model `graph`. A task is named by
     /// its labels, joined with `/`.
     pub fn edge(mut self, source: &str, target: &str, weight: f64) -> Self {
         self.edges.push((source.into(), target.into(), weight));

@@ -105,7 +105,8 @@ impl Model {
             kernel.landmarks.dim() == (kernel.projection.ncols(), encoder.width())
                 && !kernel.projection.is_empty()
         };
-        encoder.is_consistent()
+        self.report.params.model.method().is_some()
+            && encoder.is_consistent()
             && self.task_index.is_consistent()
             && (
                 self.weights.own.dim(),

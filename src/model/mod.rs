@@ -1,10 +1,12 @@
 //! One fit, with every setting given.
 
-mod amount;
 pub(crate) mod completion;
 pub(crate) mod compression;
 pub(crate) mod multitask;
 pub(crate) mod quantised;
+mod recipe;
 pub(crate) mod tucker;
+mod tuning;
 
-pub(crate) use amount::Amount;
+pub(crate) use recipe::{Amount, Recipe, Scale, Scaled};
+pub(crate) use tuning::{Climb, Family, Ladder, Parameter, Step, Walk};

@@ -1,20 +1,12 @@
-//! Penalties, one to a file: each gives its formula, its prox and its value.
-//!
-//! A spectral penalty is a function of a matrix's singular values, so its prox runs on the host,
-//! in f64, on a few numbers. The others are passes on the backend.
+//! The penalties on singular values that methods and `ops` share, one to a file: each gives its
+//! formula, its prox and its value. A prox runs on the host, in f64, on a few numbers.
 
 mod envelope;
-mod graph;
-mod l21;
-mod orthogonal;
 mod root;
 mod trace;
 mod truncated;
 
 pub(crate) use envelope::RankEnvelope;
-pub(crate) use graph::Graph;
-pub(crate) use l21::L21;
-pub(crate) use orthogonal::Orthogonal;
 pub(crate) use trace::TraceNorm;
 pub(crate) use truncated::TruncatedNorm;
 

@@ -1,9 +1,17 @@
 //! Choosing the settings that were left out, by validation.
+//!
+//! `search` climbs the ladders that a method declares, and `walk` follows its path of lambdas on each
+//! rung. Each family brings its folds and its score, as a [`walk::Validator`].
 
 pub(crate) mod completion;
 pub(crate) mod multitask;
+mod search;
+mod walk;
+
+use std::collections::BTreeMap;
 
 use crate::backend::Placer;
+use crate::model::Recipe;
 use crate::solver::Watch;
 
 /// What every trial of one job shares.
@@ -25,4 +33,23 @@ pub struct Candidate<P> {
     /// Candidates race cheaply in round 1, and the best are tried again on more data in round 2.
     /// Errors compare within a round.
     pub round: usize,
+}
+
+/// The recipe for the final fit, and the evidence for it.
+pub(crate) struct Choice<P> {
+    pub recipe: Recipe<P>,
+    pub candidates: Vec<Candidate<P>>,
+    pub expected_error: Option<f64>,
+    pub baselines: BTreeMap<String, f64>,
+}
+
+impl<P> Choice<P> {
+    fn unvalidated(recipe: Recipe<P>) -> Self {
+        Self {
+            recipe,
+            candidates: Vec::new(),
+            expected_error: None,
+            baselines: BTreeMap::new(),
+        }
+    }
 }

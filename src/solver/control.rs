@@ -66,13 +66,29 @@ impl Watch {
     }
 }
 
+/// When a solver has done enough.
 #[derive(Clone, Copy)]
-pub(crate) struct Limits<'a> {
+pub(crate) struct Stopping {
     pub tolerance: f64,
     /// Replaces `tolerance` while the estimate is of low rank. An exact fit of such data can be
     /// right to many digits, and its objective converges no faster than its residuals.
     pub low_rank_tolerance: f64,
     pub max_iterations: usize,
+}
+
+impl Stopping {
+    pub const fn new(tolerance: f64, max_iterations: usize) -> Self {
+        Self {
+            tolerance,
+            low_rank_tolerance: tolerance,
+            max_iterations,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits<'a> {
+    pub stopping: Stopping,
     pub stage: Stage,
     pub watch: &'a Watch,
 }
@@ -140,9 +156,9 @@ impl Run {
         }
         self.status = if limits.watch.stopped() {
             Status::Interrupted
-        } else if residual < limits.tolerance {
+        } else if residual < limits.stopping.tolerance {
             Status::Converged
-        } else if number >= limits.max_iterations {
+        } else if number >= limits.stopping.max_iterations {
             Status::MaxIterations
         } else if number - self.best.1 > PATIENCE.max(self.best.1) {
             Status::Stalled

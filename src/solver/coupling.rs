@@ -2,7 +2,7 @@
 //!
 //! Either way the data step is a prox of the loss at one *centre*, with one step.
 
-use super::Update;
+use super::{Term, Update};
 use crate::backend::Backend;
 
 pub(crate) struct Coupling<B: Backend> {
@@ -11,16 +11,14 @@ pub(crate) struct Coupling<B: Backend> {
     pub next: B::Array,
     /// Each block's anchor, where they sum to the estimate, and scratch of the same size.
     parts: Option<(Vec<B::Array>, B::Array)>,
-    blocks: usize,
 }
 
 impl<B: Backend> Coupling<B> {
-    pub fn agreeing(backend: &B, start: B::Array, len: usize, blocks: usize) -> Self {
+    pub fn agreeing(backend: &B, start: B::Array, len: usize) -> Self {
         Self {
             estimate: start,
             next: backend.zeros(len),
             parts: None,
-            blocks,
         }
     }
 
@@ -33,66 +31,54 @@ impl<B: Backend> Coupling<B> {
         let parts = Some(((0..blocks).map(share).collect(), backend.zeros(len)));
         Self {
             parts,
-            ..Self::agreeing(backend, start, len, blocks)
+            ..Self::agreeing(backend, start, len)
         }
     }
 
-    pub fn anchor(&self, block: usize) -> &B::Array {
-        self.parts
-            .as_ref()
-            .map_or(&self.estimate, |(parts, _)| &parts[block])
+    pub fn anchor(&self, term: Term) -> &B::Array {
+        match (&self.parts, term) {
+            (Some((parts, _)), Term::Penalty(number)) => &parts[number],
+            _ => &self.estimate,
+        }
     }
 
     /// Puts the centre in `next`, and returns its step.
     pub fn gather(&mut self, backend: &B, update: &Update<B>) -> f64 {
-        let steps = &update.steps[..self.blocks];
-        let total: f64 = steps.iter().sum();
-        let share = |step: &f64| {
-            if self.parts.is_some() {
-                1.0
-            } else {
-                step / total
-            }
-        };
-        let terms: Vec<_> = steps.iter().map(share).zip(update.states.iter()).collect();
+        let sums = self.parts.is_some();
+        let total: f64 = update.penalties().map(|(step, _)| step).sum();
+        let share = |(step, state)| (if sums { 1.0 } else { step / total }, state);
+        let terms: Vec<_> = update.penalties().map(share).collect();
         backend.combine(&mut self.next, 0.0, &terms);
-        if self.parts.is_some() {
-            1.0 / steps.iter().map(|step| 1.0 / step).sum::<f64>()
-        } else {
-            total
-        }
+        if sums { 1.0 / slack(update) } else { total }
     }
 
     /// Takes `next` as the estimate, and reflects the blocks.
     pub fn scatter(&mut self, backend: &B, update: &mut Update<B>) {
         std::mem::swap(&mut self.estimate, &mut self.next);
+        let terms = (0..update.penalties().count()).map(Term::Penalty);
         let Some((parts, anchor)) = &mut self.parts else {
-            return (0..self.blocks)
-                .for_each(|block| update.reflect(backend, block, &self.estimate, &self.next));
+            return terms
+                .for_each(|term| update.reflect(backend, term, &self.estimate, &self.next));
         };
         // The parts share what their sum lacks, each in proportion to its threshold.
-        let mut terms = vec![(1.0, &self.estimate)];
-        terms.extend(
-            update.states[..self.blocks]
-                .iter()
-                .map(|state| (-1.0, state)),
-        );
-        backend.combine(&mut self.next, 0.0, &terms);
-        let slack: f64 = update.steps[..self.blocks]
-            .iter()
-            .map(|step| 1.0 / step)
-            .sum();
-        for (block, part) in parts.iter_mut().enumerate() {
+        let mut lack = vec![(1.0, &self.estimate)];
+        lack.extend(update.penalties().map(|(_, state)| (-1.0, state)));
+        backend.combine(&mut self.next, 0.0, &lack);
+        let slack = slack(update);
+        for (term, part) in terms.zip(parts) {
+            let share = 1.0 / (update.step(term) * slack);
             backend.combine(
                 anchor,
                 0.0,
-                &[
-                    (1.0, &update.states[block]),
-                    (1.0 / (update.steps[block] * slack), &self.next),
-                ],
+                &[(1.0, update.state(term)), (share, &self.next)],
             );
-            update.reflect(backend, block, anchor, part);
+            update.reflect(backend, term, anchor, part);
             std::mem::swap(part, anchor);
         }
     }
+}
+
+/// The sum of the inverse steps of the penalty's blocks.
+fn slack<B: Backend>(update: &Update<B>) -> f64 {
+    update.penalties().map(|(step, _)| 1.0 / step).sum()
 }

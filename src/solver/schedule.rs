@@ -26,6 +26,15 @@ impl Schedule {
         matches!(self, Self::Falling(_))
     }
 
+    /// For a later run, in which the dual residual may rise just because lambda has moved.
+    pub(super) fn resumed(self) -> Self {
+        if self == Self::Damped {
+            Self::Adaptive
+        } else {
+            self
+        }
+    }
+
     pub(super) fn relaxation(self) -> f64 {
         if self.is_falling() { 1.0 } else { RELAXATION }
     }

@@ -2,7 +2,7 @@
 
 use crate::backend::{Backend, CellPull, Entrywise};
 
-pub(super) struct Cells<B: Backend> {
+pub(super) struct ObservedCells<B: Backend> {
     /// NaN where nothing was observed.
     pub means: B::Array,
     pub counts: Option<B::Array>,
@@ -11,7 +11,7 @@ pub(super) struct Cells<B: Backend> {
     pub mu: f64,
 }
 
-impl<B: Backend> Cells<B> {
+impl<B: Backend> ObservedCells<B> {
     /// Minimising over the sparse errors leaves a Huber loss, whose prox is a capped pull.
     pub fn pull(&self, step: f64) -> CellPull {
         CellPull {

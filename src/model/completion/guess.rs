@@ -4,8 +4,8 @@
 //! plus sampling noise. Damping each mode's directions by their share of that noise gives a start
 //! that saves up to a third of the iterations.
 
-use super::{Cells, Plan};
-use crate::backend::{Backend, Effort, ModeView, Spectra, roots};
+use super::cells::ObservedCells;
+use crate::backend::{Backend, Effort, Layout, Spectra, roots};
 use crate::error::Result;
 use crate::penalty::into_gains;
 use crate::solver::dot;
@@ -13,20 +13,16 @@ use crate::solver::dot;
 /// The power of a direction's share of signal that each mode applies.
 const DAMPING: f64 = 0.25;
 
-/// Replaces the observations among zeros in `estimate`. `share` is `p`.
+/// Replaces the observations among zeros in `estimate`. `layouts` are the penalised unfoldings, and
+/// `share` is `p`.
 pub(super) fn fill<B: Backend>(
     backend: &B,
-    plan: &Plan,
-    cells: &Cells<B>,
+    layouts: Vec<Layout>,
+    cells: &ObservedCells<B>,
     share: f64,
     estimate: &mut B::Array,
 ) -> Result<()> {
-    let (len, weights) = (plan.len(), plan.block_weights());
-    let penalised = (0..weights.len()).filter(|&at| weights[at] > 0.0);
-    let layouts: Vec<_> = penalised
-        .map(|at| ModeView::of(&plan.shape, at).short_layout())
-        .collect();
-    let count = layouts.len();
+    let (len, count) = (layouts[0].len(), layouts.len());
     let mut spectra = Spectra::new(backend, layouts);
     spectra.measure(backend, &vec![&*estimate; count], Effort::Track);
     let mut values = roots(backend.read_wide(&spectra.eigen.values)?)?;

@@ -2,25 +2,43 @@
 //!
 //! By the variational form of the trace norm, a fitted penalty acts on a new task as a quadratic
 //! one, `|a|^2` with `own = L' a`, where `L' L` comes from the old tasks' weights. So adapting is a
-//! ridge fit on the features `L x`, and needs no inverse. A dictionary's new task is a Lasso on its
-//! atoms.
+//! ridge fit on the features `L x`, and needs no inverse.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
-use super::scales::column_norms;
-use super::{Design, MultiTaskParams, Path, Recipe, Regularizer, convex, dictionary};
-use crate::backend::{Engine, Matrices, Segment, host, on_engine};
+use super::convex::{self, quadratic::NearMean};
+use super::{Design, Fitting, MultiTaskParams, Regularizer, TaskPath, TaskRecipe};
+use crate::backend::{Engine, Matrices, ModeView, Segment, host};
 use crate::data::{Floats, Loss};
 use crate::error::Result;
+use crate::model::tucker::Tucker;
 use crate::solver::{Limits, Run};
 
-/// What is known of a new unit's weights. A unit is one task, or all tasks of one new label.
-pub(crate) enum Prior {
-    /// The penalty is this times `|own|^2`.
-    Ridge(f64),
-    /// `L`, with a row for each direction.
-    Directions(Array2<f64>),
-    Atoms(Array2<f64>),
+/// What a fitted model knows. A *unit* is one task, or all tasks of one new label.
+pub(crate) struct Learned<'a> {
+    pub params: &'a MultiTaskParams,
+    /// The own weights of the tasks that were fitted together, and the shape of those tasks.
+    pub own: ArrayView2<'a, f64>,
+    pub shape: Vec<usize>,
+    /// The old objective's `T`.
+    pub tasks: f64,
+    /// The mode of which each new unit is a whole slice, if they are not single tasks.
+    pub slice_mode: Option<usize>,
+    pub atoms: Option<&'a Array2<f64>>,
+    pub tucker: Option<&'a Tucker<f64>>,
+}
+
+/// The rows of the new units, and how to fit them.
+pub(crate) struct NewTasks<'a> {
+    pub features: ArrayView2<'a, f64>,
+    /// Sorted by unit.
+    pub examples: &'a [Example],
+    pub units: usize,
+    /// The tasks of each unit.
+    pub parts: usize,
+    pub loss: Loss,
+    pub engine: &'a Engine,
+    pub limits: &'a Limits<'a>,
 }
 
 /// One row of one new task.
@@ -36,161 +54,149 @@ pub(crate) struct Example {
     pub weight: f64,
 }
 
-impl Prior {
-    /// From the old units' own weights, one to a row. `tasks` is the old objective's `T`, and `share`
-    /// the weight of this unfolding in the penalty.
-    pub fn learned(
-        params: &MultiTaskParams,
-        own: Array2<f64>,
-        tasks: f64,
-        share: f64,
-    ) -> Result<Self> {
-        let (lambda, gamma) = (
-            params.lambda.unwrap_or(0.0).max(1e-12),
-            params.gamma.unwrap_or(0.0),
-        );
-        let ridge = match params.model {
-            Regularizer::MeanTrace => lambda * gamma,
-            Regularizer::Orthogonal => tasks * gamma,
-            _ => 0.0,
-        };
-        let slope = if params.model == Regularizer::Envelope {
-            lambda / params.alpha.unwrap_or(1.0)
-        } else {
-            lambda
-        } * share;
-        let spread = |strength: f64| (strength / (slope * tasks / 2.0 + ridge * strength)).sqrt();
-        Ok(match params.model {
-            Regularizer::Ridge | Regularizer::Graph => Self::Ridge(lambda),
-            Regularizer::Mean | Regularizer::Pooled => {
-                Self::Ridge(lambda / params.beta.unwrap_or(0.0))
-            }
-            Regularizer::L21 => Self::Directions(Array2::from_diag(
-                &column_norms(&own)
-                    .into_iter()
-                    .map(spread)
-                    .collect::<Array1<f64>>(),
-            )),
-            _ => {
-                let (strengths, vectors) = host::right_vectors(own.view())?;
-                let gains: Array1<f64> = strengths.into_iter().map(spread).collect();
-                Self::Directions(gains.insert_axis(Axis(1)) * vectors)
-            }
-        })
+/// The own weights of each unit, with its tasks side by side.
+pub(crate) type Adapted = (Array2<f64>, Run);
+
+/// The matrix whose rows are the slices of a mode of a tensor in C order.
+pub(super) fn unfolding(values: Vec<f64>, shape: &[usize], mode: usize) -> Array2<f64> {
+    let view = ModeView::of(shape, mode);
+    Array2::from_shape_fn((view.size, view.before * view.after), |(index, column)| {
+        values[(column / view.after * view.size + index) * view.after + column % view.after]
+    })
+}
+
+impl Learned<'_> {
+    pub(super) fn lambda(&self) -> f64 {
+        self.params.lambda.unwrap_or(0.0).max(1e-12)
+    }
+
+    /// The length in `L` of a direction in which the old weights have this `strength`, under a
+    /// penalty of this `slope` in it, beside `ridge |own|^2` on a new unit.
+    pub(super) fn length(&self, strength: f64, slope: f64, ridge: f64) -> f64 {
+        (strength / (slope * self.tasks / 2.0 + ridge * strength)).sqrt()
+    }
+
+    /// `L` for a penalty on the singular values of the old units' weights.
+    pub(super) fn directions(&self, slope: f64, ridge: f64) -> Result<Array2<f64>> {
+        let shape = [&self.shape[..], &[self.own.ncols()]].concat();
+        let slices = self
+            .slice_mode
+            .map(|mode| unfolding(self.own.iter().copied().collect(), &shape, mode));
+        let (strengths, vectors) = host::right_vectors(
+            slices
+                .as_ref()
+                .map_or(self.own.view(), |slices| slices.view()),
+        )?;
+        let length = |strength| self.length(strength, slope, ridge);
+        let lengths: Array1<f64> = strengths.into_iter().map(length).collect();
+        Ok(lengths.insert_axis(Axis(1)) * vectors)
     }
 }
 
-/// The own weights of each unit, `parts` tasks side by side. `examples` are sorted by unit.
-pub(crate) fn fit(
-    engine: &Engine,
-    prior: &Prior,
-    params: &MultiTaskParams,
-    features: ArrayView2<f64>,
-    examples: &[Example],
-    [units, parts]: [usize; 2],
-    limits: &Limits,
-) -> Result<(Array2<f64>, Run)> {
-    let width = features.ncols();
-    let picked = features.select(
-        Axis(0),
-        &examples
-            .iter()
-            .map(|example| example.row)
-            .collect::<Vec<_>>(),
-    );
-    let rows = match prior {
-        Prior::Ridge(penalty) => picked / penalty.sqrt(),
-        Prior::Atoms(_) => picked,
-        Prior::Directions(directions) => {
-            let mut spread = Array2::zeros((examples.len(), parts * width));
-            for ((mut out, row), example) in spread
-                .rows_mut()
-                .into_iter()
-                .zip(picked.rows())
-                .zip(examples)
-            {
-                out.slice_axis_mut(
-                    Axis(0),
-                    (example.part * width..(example.part + 1) * width).into(),
-                )
-                .assign(&row);
-            }
-            let operand = |matrix: ArrayView2<f64>| {
-                (
-                    Matrices::one(matrix.nrows(), matrix.ncols()),
-                    Floats::F64(matrix.iter().copied().collect()),
-                )
-            };
-            let mapped = host::matmul(engine, [operand(spread.view()), operand(directions.t())])?;
-            Array2::from_shape_vec((examples.len(), directions.nrows()), mapped.into_vec())
-                .expect("the shape is the array's")
-        }
-    };
-    if rows.iter().all(|&entry| entry == 0.0) {
-        return Ok((Array2::zeros((units, parts * width)), Run::new()));
+impl NewTasks<'_> {
+    /// The features of each example.
+    pub(super) fn rows(&self) -> Array2<f64> {
+        let rows: Vec<usize> = self.examples.iter().map(|example| example.row).collect();
+        self.features.select(Axis(0), &rows)
     }
 
-    let mut row = 0;
-    let segment = |run: &[Example]| {
-        row += run.len();
-        Segment {
-            task: run[0].unit,
-            row: row - run.len(),
-            len: run.len(),
-        }
-    };
-    let segments = examples
-        .chunk_by(|a, b| a.unit == b.unit)
-        .map(segment)
-        .collect();
-    let squared = params.loss == Loss::Squared;
-    let outputs = examples
-        .iter()
-        .map(|example| {
-            (
-                if squared {
-                    example.target - example.offset
-                } else {
-                    example.target
-                },
-                example.weight,
-            )
-        })
-        .collect();
-    let mut design = Design::new(rows, segments, outputs, vec![units], params.loss, None);
-    // A unit's loss is the sum of its tasks' mean losses, not their mean.
-    design.weights = examples
-        .iter()
-        .map(|example| example.weight / design.tasks_with_rows())
-        .collect();
-    design.offsets = (!squared).then(|| examples.iter().map(|example| example.offset).collect());
+    /// Under the penalty `ridge |own|^2`.
+    pub(super) fn under_ridge(&self, ridge: f64) -> Result<Adapted> {
+        let (own, run) = self.under_unit_ridge(self.rows() / ridge.sqrt())?;
+        Ok((own / ridge.sqrt(), run))
+    }
 
-    let (own, run) = on_engine!(engine, |backend| {
-        let mut recipe = Recipe::new(params, params.model);
-        let mut path: Box<dyn Path> = if let Prior::Atoms(atoms) = prior {
-            Box::new(dictionary::Fit::new(
-                backend,
-                &design,
-                &recipe,
-                Some(atoms),
-            )?)
-        } else {
-            recipe = Recipe::new(
-                &MultiTaskParams {
-                    loss: params.loss,
-                    lambda: Some(1.0),
-                    ..Default::default()
-                },
-                Regularizer::Ridge,
-            );
-            Box::new(convex::Fit::new(backend, &design, &recipe, None)?)
+    /// Under the penalty `|a|^2` with `own = L' a`, where `L` has a row for each direction.
+    pub(super) fn along(&self, directions: &Array2<f64>) -> Result<Adapted> {
+        let (count, width) = (self.examples.len(), self.features.ncols());
+        let mut spread = Array2::zeros((count, self.parts * width));
+        for (mut out, example) in spread.rows_mut().into_iter().zip(self.examples) {
+            let part = example.part * width..(example.part + 1) * width;
+            out.slice_axis_mut(Axis(0), part.into())
+                .assign(&self.features.row(example.row));
+        }
+        let operand = |matrix: ArrayView2<f64>| {
+            let values = Floats::F64(matrix.iter().copied().collect());
+            (Matrices::one(matrix.nrows(), matrix.ncols()), values)
         };
-        let run = path.solve(&recipe, limits)?;
-        (path.weights()?.own, run)
-    });
-    Ok(match prior {
-        Prior::Ridge(penalty) => (own / penalty.sqrt(), run),
-        Prior::Directions(directions) => (own.dot(directions), run),
-        Prior::Atoms(_) => (own, run),
-    })
+        let mapped = host::matmul(
+            self.engine,
+            [operand(spread.view()), operand(directions.t())],
+        )?;
+        let rows = Array2::from_shape_vec((count, directions.nrows()), mapped.into_vec());
+        let (codes, run) = self.under_unit_ridge(rows.expect("the shape is the array's"))?;
+        Ok((codes.dot(directions), run))
+    }
+
+    fn under_unit_ridge(&self, rows: Array2<f64>) -> Result<Adapted> {
+        let params = MultiTaskParams {
+            loss: self.loss,
+            lambda: Some(1.0),
+            ..Default::default()
+        };
+        self.fit(
+            rows,
+            &TaskRecipe::new(&params, Regularizer::APART),
+            |input| convex::open(self.engine, input, Box::new(NearMean::APART)),
+        )
+    }
+
+    /// Fits weights on `rows`, which has one for each example, by the path that `open` gives.
+    pub(super) fn fit(
+        &self,
+        rows: Array2<f64>,
+        recipe: &TaskRecipe,
+        open: impl for<'d> FnOnce(Fitting<'d, '_>) -> Result<Box<dyn TaskPath + 'd>>,
+    ) -> Result<Adapted> {
+        if rows.iter().all(|&entry| entry == 0.0) {
+            return Ok((Array2::zeros((self.units, rows.ncols())), Run::new()));
+        }
+        let design = self.design(rows);
+        let mut path = open(Fitting {
+            design: &design,
+            recipe,
+            start: None,
+        })?;
+        let run = path.solve(recipe, self.limits)?;
+        Ok((path.weights()?.own, run))
+    }
+
+    fn design(&self, rows: Array2<f64>) -> Design {
+        let (examples, mut row) = (self.examples, 0);
+        let segment = |run: &[Example]| {
+            row += run.len();
+            Segment {
+                task: run[0].unit,
+                row: row - run.len(),
+                len: run.len(),
+            }
+        };
+        let segments = examples
+            .chunk_by(|a, b| a.unit == b.unit)
+            .map(segment)
+            .collect();
+        let squared = self.loss == Loss::Squared;
+        let outputs = examples
+            .iter()
+            .map(|example| {
+                (
+                    if squared {
+                        example.target - example.offset
+                    } else {
+                        example.target
+                    },
+                    example.weight,
+                )
+            })
+            .collect();
+        let mut design = Design::new(rows, segments, outputs, vec![self.units], self.loss, None);
+        // A unit's loss is the sum of its tasks' mean losses, not their mean.
+        design.weights = examples
+            .iter()
+            .map(|example| example.weight / design.tasks_with_rows())
+            .collect();
+        design.offsets =
+            (!squared).then(|| examples.iter().map(|example| example.offset).collect());
+        design
+    }
 }

@@ -1,15 +1,21 @@
-//! Some rows of a table, as the numbers that a solver needs.
+//! Some rows of a table as a design matrix with its targets: the numbers that a solver needs.
 
 use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2, ArrayView1};
 
 use super::row_space::RowSpace;
-use super::{Recipe, Weights};
-use crate::backend::{Backend, Segment, inverse_order};
+use crate::backend::{Backend, Segment};
 use crate::data::Loss;
 use crate::error::Result;
-use crate::model::tucker::check_ranks;
+
+/// Weights on the encoded features.
+#[derive(Clone, Debug)]
+pub(crate) struct Weights {
+    /// A row for each task.
+    pub own: Array2<f64>,
+    pub shared: Array1<f64>,
+}
 
 /// Each *output* is one task's prediction for one row. Outputs follow the segments.
 pub(crate) struct Design {
@@ -30,9 +36,6 @@ pub(crate) struct Design {
     pub constant: Option<f64>,
     pub centre: f64,
     pub spread: f64,
-    pub edges: Vec<(usize, usize, f64)>,
-    pub groups: Vec<bool>,
-    pub(super) modes: Vec<(usize, String)>,
     row_space: OnceLock<RowSpace>,
 }
 
@@ -98,7 +101,6 @@ impl Design {
                     }
                 });
         }
-        let (edges, groups, modes, row_space) = Default::default();
         Self {
             rows,
             segments,
@@ -111,15 +113,17 @@ impl Design {
             constant,
             centre,
             spread,
-            edges,
-            groups,
-            modes,
-            row_space,
+            row_space: OnceLock::new(),
         }
     }
 
     pub fn tasks(&self) -> usize {
         self.counts.len()
+    }
+
+    /// The weights as a tensor: the tasks' shape, then the features.
+    pub fn tensor_shape(&self) -> Vec<usize> {
+        [&self.shape[..], &[self.width()]].concat()
     }
 
     /// The `T` of the objective.
@@ -129,23 +133,6 @@ impl Design {
 
     pub fn width(&self) -> usize {
         self.rows.ncols()
-    }
-
-    /// The recipe's ranks, checked, in the order of this design's modes.
-    pub(super) fn ranks(&self, recipe: &Recipe) -> Result<Vec<usize>> {
-        let ranks = recipe
-            .params
-            .ranks
-            .clone()
-            .unwrap_or(vec![1; self.modes.len()]);
-        let sizes = [&self.shape[..], &[self.width()]].concat();
-        let positions = inverse_order(&self.modes.iter().map(|mode| mode.0).collect::<Vec<_>>());
-        check_ranks(
-            &ranks,
-            &positions.iter().map(|&at| sizes[at]).collect::<Vec<_>>(),
-            |mode| self.modes[positions[mode]].1.clone(),
-        )?;
-        Ok(self.modes.iter().map(|mode| ranks[mode.0]).collect())
     }
 
     /// The task and the features of each output.

@@ -1,16 +1,11 @@
-//! From a table's rows to a design: its tasks, their encoding, and what ties them together.
-
-use std::collections::HashMap;
+//! From a table's rows to a design: their tasks, and their encoding.
 
 use ndarray::Array2;
 
-use super::{Design, FeatureMap, Kernel, KernelMap, Recipe, Regularizer};
+use super::{Design, FeatureMap, Kernel, KernelMap, TaskRecipe};
 use crate::backend::{Engine, Segment, on_engine};
 use crate::data::{Encoder, TaskIndex, Tasks};
 use crate::error::{Error, Result};
-
-/// The most tasks in a graph, whose Laplacian is decomposed as a dense matrix.
-const LARGEST_GRAPH: usize = 8000;
 
 /// A table's tasks under one reading of its task columns.
 pub(crate) struct IndexedTable<'a> {
@@ -28,7 +23,7 @@ pub(crate) struct Prepared {
 }
 
 impl<'a> IndexedTable<'a> {
-    pub fn new(table: &'a Tasks, recipe: &Recipe) -> Result<Self> {
+    pub fn new(table: &'a Tasks, recipe: &TaskRecipe) -> Result<Self> {
         let columns = if recipe.params.flat {
             table.tasks.len().min(1)
         } else {
@@ -38,7 +33,7 @@ impl<'a> IndexedTable<'a> {
             table,
             columns,
             recipe.params.loss,
-            recipe.params.model.is_tensor(),
+            recipe.method().is_tensor(),
         )?;
         let tasks = task_index
             .locate(table)?
@@ -67,7 +62,7 @@ impl<'a> IndexedTable<'a> {
         &self,
         engine: &Engine,
         rows: &[usize],
-        recipe: &Recipe,
+        recipe: &TaskRecipe,
         landmarks: usize,
     ) -> Result<Prepared> {
         let (table, params, mut warnings) = (self.table, &recipe.params, Vec::new());
@@ -130,7 +125,7 @@ impl<'a> IndexedTable<'a> {
                 .map(move |&row| (self.targets[[row, target]], table.weight(row)))
         });
         let encoded = features.apply(engine, table, &rows, &mut warnings)?;
-        let mut design = Design::new(
+        let design = Design::new(
             encoded,
             segments.clone(),
             outputs.collect(),
@@ -138,89 +133,10 @@ impl<'a> IndexedTable<'a> {
             params.loss,
             features.constant(),
         );
-        match params.model {
-            Regularizer::Graph => design.edges = self.edges()?,
-            Regularizer::Orthogonal => design.groups = self.groups()?,
-            Regularizer::Tucker => design.modes = self.modes(),
-            _ => {}
-        }
         Ok(Prepared {
             features,
             design,
             warnings,
         })
-    }
-
-    /// For each mode of the tensor, its place among the ranks that a user gives, and its name.
-    fn modes(&self) -> Vec<(usize, String)> {
-        let order = self.task_index.shape().len();
-        let name = |mode: usize| match self.task_index.columns.get(mode) {
-            Some((name, _)) => format!("mode {mode} ({name})"),
-            None => format!(
-                "mode {mode} (the {})",
-                if mode < order { "targets" } else { "features" }
-            ),
-        };
-        self.task_index
-            .in_mode_order(&(0..=order).collect::<Vec<_>>())
-            .into_iter()
-            .map(|mode| (mode, name(mode)))
-            .collect()
-    }
-
-    fn edges(&self) -> Result<Vec<(usize, usize, f64)>> {
-        let members = &self.task_index.members;
-        if members.len() > LARGEST_GRAPH {
-            return Err(Error::data(format!(
-                "a graph of {} tasks is past the limit of {LARGEST_GRAPH}",
-                members.len()
-            )));
-        }
-        let tasks: HashMap<String, usize> = members
-            .iter()
-            .map(|member| self.task_index.labels(member).join("/"))
-            .zip(0..)
-            .collect();
-        let task = |name: &String| {
-            tasks.get(name).copied().ok_or_else(|| {
-                Error::data(format!(
-                    "the graph names the task {name:?}, which has no rows"
-                ))
-            })
-        };
-        let edge = |(source, target, weight): &(String, String, f64)| match weight.is_finite()
-            && *weight >= 0.0
-        {
-            true => Ok((task(source)?, task(target)?, *weight)),
-            false => Err(Error::data(format!(
-                "the edge from {source:?} to {target:?} has the weight {weight}, and must have 0 or more"
-            ))),
-        };
-        self.table.edges.iter().map(edge).collect()
-    }
-
-    fn groups(&self) -> Result<Vec<bool>> {
-        let Some(column) = self
-            .table
-            .group
-            .as_ref()
-            .filter(|column| column.levels.len() == 2)
-        else {
-            return Err(Error::data("the group column must have exactly two values"));
-        };
-        let mut groups = vec![None; self.task_index.members.len()];
-        for ((row, _), &task) in self.tasks.indexed_iter() {
-            if *groups[task as usize].get_or_insert(column.codes[row]) != column.codes[row] {
-                let name = self
-                    .task_index
-                    .labels(&self.task_index.members[task as usize])
-                    .join("/");
-                return Err(Error::data(format!(
-                    "the column {:?} changes within the task {name:?}, at row {row}",
-                    column.name
-                )));
-            }
-        }
-        Ok(groups.into_iter().map(|group| group == Some(1)).collect())
     }
 }

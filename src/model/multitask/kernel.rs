@@ -8,15 +8,74 @@
 use ndarray::{Array2, ArrayView2, Axis, concatenate};
 use rand::seq::SliceRandom;
 
-use super::{Kernel, Recipe};
+use super::{MultiTaskParams, TaskRecipe};
 use crate::backend::{Backend, Effort, Eigen, Entrywise, Matrices, Product};
-use crate::data::{epsilon, generator};
-use crate::error::Result;
+use crate::data::{choice, epsilon, generator};
+use crate::error::{Result, require};
+use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 
 /// The rows whose distances give the median.
 const MEDIAN_ROWS: usize = 400;
 /// The rows that are mapped at a time.
 const BAND: usize = 4096;
+
+choice! {
+    /// The kernel on the scaled inputs.
+    Kernel as "kernel" {
+        /// `<x, x'>`, which is the model without a kernel.
+        Linear = "linear",
+        /// `(1 + <x, x'>)^degree`.
+        Polynomial = "polynomial",
+        /// `exp(-|x - x'|^2 / (2 bandwidth^2))`.
+        Gaussian = "gaussian",
+    }
+}
+
+/// For the methods that can work on a kernel's features.
+pub(super) const KERNEL: Parameter<MultiTaskParams> = Parameter::new("kernel", &[]);
+/// Its natural size is the median distance between rows.
+pub(crate) const BANDWIDTH: Scaled<MultiTaskParams> = Scaled {
+    name: "bandwidth",
+    given: |params| params.bandwidth,
+    neutral: 1.0,
+};
+const BANDWIDTHS: [f64; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
+const DEGREES: [u32; 4] = [1, 2, 3, 4];
+
+pub(super) fn check_ranges(given: &MultiTaskParams) -> Result<()> {
+    require(
+        "bandwidth",
+        given.bandwidth,
+        "above 0, with the gaussian kernel",
+        |width| width > 0.0 && given.kernel == Some(Kernel::Gaussian),
+    )?;
+    let allowed = "from 1 to 10, with the polynomial kernel";
+    require("degree", given.degree.map(f64::from), allowed, |degree| {
+        (1.0..=10.0).contains(&degree) && given.kernel == Some(Kernel::Polynomial)
+    })
+}
+
+/// The kernel's own setting, if it has one that was left out.
+pub(crate) fn ladder(recipe: &TaskRecipe) -> Option<Ladder<MultiTaskParams>> {
+    let (params, climb) = (
+        &recipe.params,
+        Climb::Outwards {
+            first: 2,
+            patience: 1,
+        },
+    );
+    match params.kernel? {
+        Kernel::Gaussian if params.bandwidth.is_none() => {
+            Ladder::of_multiples(recipe, climb, &BANDWIDTH, BANDWIDTHS)
+        }
+        Kernel::Polynomial if params.degree.is_none() => {
+            Ladder::of(recipe, climb, DEGREES, |recipe, degree| {
+                recipe.params.degree = Some(degree)
+            })
+        }
+        Kernel::Linear | Kernel::Gaussian | Kernel::Polynomial => None,
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct KernelMap {
@@ -51,7 +110,7 @@ impl KernelMap {
     pub fn fit<B: Backend>(
         backend: &B,
         rows: ArrayView2<f64>,
-        recipe: &Recipe,
+        recipe: &TaskRecipe,
         most: usize,
     ) -> Result<(Self, bool)> {
         let mut distinct: Vec<usize> = (0..rows.nrows()).collect();
@@ -66,9 +125,10 @@ impl KernelMap {
         let landmarks = rows.select(Axis(0), &distinct[..distinct.len().min(most)]);
         let count = landmarks.nrows();
         let bandwidth = (recipe.params.kernel == Some(Kernel::Gaussian)).then(|| {
+            let natural = median_distance(landmarks.view());
             recipe
-                .bandwidth
-                .resolve(1.0, median_distance(landmarks.view()))
+                .amount(&BANDWIDTH)
+                .in_solver_units(Scale { unit: 1.0, natural })
         });
         let mut map = Self {
             bandwidth,

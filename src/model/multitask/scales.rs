@@ -1,12 +1,10 @@
 //! The natural sizes of a model's settings on one design.
 
-use std::ops::Range;
+use ndarray::{Array2, ArrayRef2, Axis};
 
-use ndarray::{Array2, Axis};
-
+use super::Design;
 use super::least_squares::LeastSquares;
-use super::splitting::Outputs;
-use super::{Design, Regularizer};
+use super::outputs::Outputs;
 use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, Effort, ModeView, Spectra, roots};
 use crate::data::Loss;
@@ -16,21 +14,6 @@ use crate::error::Result;
 pub(super) const FREE_RIDGE: f64 = 2e-6;
 /// A step this many times the largest curvature holds the own weights at zero.
 pub(super) const RIGID: f64 = 1e9;
-
-/// The columns of the shared part.
-pub(super) fn shared_columns(
-    design: &Design,
-    model: Regularizer,
-    beta: Option<f64>,
-) -> Range<usize> {
-    let raw = design.constant.is_none();
-    let first = if model.shares_all(raw) && beta != Some(1.0) {
-        0
-    } else {
-        design.width() - usize::from(!raw)
-    };
-    first..design.width()
-}
 
 pub(super) struct Scales {
     /// Minus the loss's gradient in the own weights at zero, once the shared part is fitted.
@@ -91,13 +74,9 @@ impl Scales {
             norm: norm.max(1e-9),
         })
     }
-
-    pub fn largest_feature_norm(&self) -> f64 {
-        column_norms(&self.pull).into_iter().fold(0.0, f64::max)
-    }
 }
 
-pub(super) fn column_norms(weights: &Array2<f64>) -> Vec<f64> {
+pub(super) fn column_norms(weights: &ArrayRef2<f64>) -> Vec<f64> {
     weights
         .map_axis(Axis(0), |column| column.dot(&column).sqrt())
         .to_vec()

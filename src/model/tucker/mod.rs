@@ -2,16 +2,14 @@
 
 mod als;
 mod balance;
-mod cells;
 mod chunks;
 pub(crate) mod hooi;
-mod start;
+pub(crate) mod start;
 
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD};
 use rayon::prelude::*;
 
 pub(crate) use als::Als;
-pub(crate) use cells::open_cells;
 pub(crate) use chunks::Examples;
 
 use crate::backend::{Backend, Dense, Matrices};

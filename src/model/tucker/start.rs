@@ -17,7 +17,7 @@ const POWER_STEPS: usize = 30;
 const EXTRA_VECTORS: usize = 10;
 
 /// A factor whose entries have unit mean square.
-pub(super) fn factor(
+pub(crate) fn factor(
     indexer: &Indexer,
     seen: &Listed,
     mode: usize,

@@ -7,15 +7,18 @@
 mod race;
 mod split;
 mod structure;
-mod trial;
+mod validator;
 
 use self::race::Round;
 use self::split::{PARTS, Split};
-use self::trial::{Judge, Trial};
-use super::{Candidate, Job};
+use self::validator::CellValidator;
+use super::{Choice, Job};
 use crate::data::{Center, Observations};
 use crate::error::{Error, Result};
-use crate::model::completion::{CompletionParams, Penalty, Recipe, Units, admit};
+use crate::model::Family;
+use crate::model::completion::{
+    CompletionParams, CompletionRecipe, Extent, Look, MU, Penalty, Units,
+};
 
 /// The cells of the crop in each round, and the observations that a crop should have.
 const FIRST_CROP: usize = 220_000;
@@ -27,87 +30,41 @@ const ENOUGH_HELD_OUT: usize = 10_000;
 const FINALISTS: usize = 3;
 const CLOSE: f64 = 1.08;
 
-pub(crate) struct Choice {
-    pub recipe: Recipe,
-    pub candidates: Vec<Candidate<CompletionParams>>,
-    pub expected_error: Option<f64>,
-}
-
-/// Whether the penalty needs a setting that was not given.
+/// Whether a setting is needed that was not given.
 fn is_open(given: &CompletionParams, order: usize) -> bool {
-    let own = match given.penalty {
-        Penalty::Auto => true,
-        Penalty::Envelope => given.alpha.is_none(),
-        Penalty::Truncated => given.theta.is_none(),
-        Penalty::Tucker => given.ranks.is_none(),
-        Penalty::Tubal => given.slice_modes.is_none() && order > 2,
-        Penalty::Gradient => {
-            (given.slice_modes.is_none() && order > 2) || given.ordered_modes.is_none()
-        }
-        Penalty::Trace | Penalty::Latent => false,
+    let Some(method) = given.penalty.method() else {
+        return true;
     };
-    own || given.lambda.is_none()
+    method.is_open(given, order)
+        || (given.lambda.is_none() && method.walk(1.0).is_some())
         || (given.robust && given.mu.is_none())
         || (given.center == Some(Center::Effects) && given.shrinkage.is_none())
 }
 
-/// The first recipe of each penalty that may run, likely winners first so that losers drop early.
-fn starters(
-    job: &Job,
-    given: &CompletionParams,
-    shape: &[usize],
-    ordered: Vec<usize>,
-) -> Result<Vec<Recipe>> {
-    use Penalty::{Auto, Envelope, Gradient, Latent, Trace, Truncated, Tubal, Tucker};
-    let starter = |penalty: Penalty| {
-        let mut recipe = Recipe::new(given, penalty);
-        let params = &mut recipe.params;
-        match penalty {
-            Truncated => params.theta = params.theta.or(Some(0.1)),
-            Tucker => params.ranks = params.ranks.take().or(Some(vec![1; shape.len()])),
-            Tubal | Gradient => {
-                params.slice_modes = params
-                    .slice_modes
-                    .or(Some(structure::slice_pairs(shape)[0]));
-                let ordered = if ordered.is_empty() {
-                    (0..shape.len()).collect()
-                } else {
-                    ordered.clone()
-                };
-                params.ordered_modes =
-                    (penalty == Gradient).then(|| params.ordered_modes.take().unwrap_or(ordered));
-            }
-            _ => {}
-        }
-        if penalty != Tucker {
-            admit(&job.placer.cpu(), shape, &recipe)?;
-        }
-        Ok(recipe)
-    };
-    if given.penalty != Auto {
-        return Ok(vec![starter(given.penalty)?]);
-    }
-    let suits = |penalty: &Penalty| match penalty {
-        Gradient => !ordered.is_empty() || given.ordered_modes.is_some(),
-        // On a matrix these are the trace norm again.
-        Tubal | Latent => shape.len() > 2,
-        Tucker => given.lambda != Some(0.0),
-        _ => true,
-    };
-    let all = [Gradient, Tubal, Trace, Truncated, Envelope, Latent, Tucker].into_iter();
-    let (mut starters, mut refusal) = (
-        Vec::new(),
-        Error::argument(
-            "penalty",
-            Auto,
-            "named, since no one penalty uses all the settings given",
-        ),
+/// The first recipe of each method that may run, in the order of their turns.
+fn starters(job: &Job, given: &CompletionParams, look: &Look) -> Result<Vec<CompletionRecipe>> {
+    let named = given.penalty.method().map(|_| 0);
+    let mut entrants: Vec<(u32, Penalty)> = given
+        .contenders()
+        .filter_map(|(penalty, method)| Some((named.or(method.turn(given, look))?, penalty)))
+        .collect();
+    entrants.sort_by_key(|entrant| entrant.0);
+    let mut starters = Vec::new();
+    let mut refusal = Error::argument(
+        "penalty",
+        given.penalty,
+        "named, since no one penalty uses all the settings given",
     );
-    for penalty in all
-        .filter(suits)
-        .filter(|&penalty| given.admits(penalty).is_ok())
-    {
-        starter(penalty).map_or_else(|error| refusal = error, |recipe| starters.push(recipe));
+    for (_, penalty) in entrants {
+        let mut recipe = CompletionRecipe::new(given, penalty);
+        recipe.method().start(&mut recipe, look);
+        match recipe
+            .method()
+            .admit(&job.placer.cpu(), &recipe, look.shape)
+        {
+            Ok(()) => starters.push(recipe),
+            Err(error) => refusal = error,
+        }
     }
     if starters.is_empty() {
         Err(refusal)
@@ -116,37 +73,61 @@ fn starters(
     }
 }
 
+/// Where there is nothing to predict, validation has nothing to say. So the plain penalty matches
+/// the data, or in a robust fit parts its background from its foreground.
+pub(crate) fn for_whole_tensor(
+    given: &CompletionParams,
+    shape: &[usize],
+) -> Option<CompletionParams> {
+    if given.penalty.method().is_some() || given.admits(Penalty::PLAIN).is_err() {
+        return None;
+    }
+    let mut recipe = CompletionRecipe::new(given, Penalty::PLAIN);
+    recipe.set_multiple(&MU, 1.0);
+    let extent = Extent {
+        shape,
+        count: shape.iter().product(),
+        spread: 1.0,
+    };
+    let CompletionParams {
+        penalty,
+        lambda,
+        mu,
+        ..
+    } = Units::new(&recipe, extent).resolve();
+    Some(CompletionParams {
+        penalty,
+        lambda,
+        mu,
+        ..given.clone()
+    })
+}
+
 /// `count` is the number of observations.
 pub(crate) fn choose(
     job: &Job,
     seen: &Observations,
     count: usize,
     given: &CompletionParams,
-) -> Result<Choice> {
+) -> Result<Choice<CompletionParams>> {
     let (shape, cells) = (seen.shape(), seen.cell_count());
-    let unvalidated = |recipe| {
-        Ok(Choice {
-            recipe,
-            candidates: Vec::new(),
-            expected_error: None,
-        })
-    };
     if !is_open(given, shape.len()) {
-        return unvalidated(starters(job, given, shape, Vec::new())?.remove(0));
-    }
-    // Given amounts and ranks belong to the whole tensor, and a crop gains nothing for Tucker alone.
-    let fixed = given.lambda.is_some_and(|lambda| lambda > 0.0)
-        || given.alpha.is_some()
-        || given.mu.is_some()
-        || seen.folds.is_some();
-    let dense = given.penalty != Penalty::Tucker
-        && given.ranks.is_none()
-        && admit(
-            &job.placer.cpu(),
+        let look = Look {
             shape,
-            &Recipe::new(given, Penalty::Trace),
-        )
-        .is_ok();
+            ordered: Vec::new(),
+        };
+        return Ok(Choice::unvalidated(starters(job, given, &look)?.remove(0)));
+    }
+    // Given amounts belong to the whole tensor, and a crop gains only for a dense method.
+    let mut parameters = given
+        .contenders()
+        .flat_map(|(_, method)| method.parameters());
+    let fixed = given.lambda.is_some_and(|lambda| lambda > 0.0)
+        || given.mu.is_some()
+        || parameters.any(|parameter| parameter.in_units && given.has(parameter))
+        || seen.folds.is_some();
+    let dense = given.contenders().any(|(_, method)| method.is_dense())
+        && given.fits_densely(&job.placer.cpu(), shape);
     let extents = (dense && !seen.has_repeats()).then(|| structure::gap_extents(seen));
     let budget = |least: usize| {
         if fixed || !dense {
@@ -172,14 +153,10 @@ pub(crate) fn choose(
     };
 
     let small = split(FIRST_CROP);
-    let mut recipes = starters(
-        job,
-        given,
-        shape,
-        structure::ordered_modes(&small.shape, &small.seen),
-    )?;
+    let ordered = structure::ordered_modes(&small.shape, &small.seen);
+    let mut recipes = starters(job, given, &Look { shape, ordered })?;
     if small.parts < 2 {
-        return unvalidated(recipes.remove(0));
+        return Ok(Choice::unvalidated(recipes.remove(0)));
     }
     let all_folds = |split: &Split| {
         if job.folds.is_some() || seen.folds.is_some() {
@@ -188,34 +165,17 @@ pub(crate) fn choose(
             (ENOUGH_HELD_OUT * split.parts).div_ceil(split.seen.cells.len())
         }
     };
-    let race =
-        |split: &Split, folds: usize, recipes: &[Recipe], first: bool| -> Result<Vec<Trial>> {
-            let density = if first && recipes.len() > 1 { 2.5 } else { 5.0 };
-            let mut round = Round {
-                judge: Judge {
-                    job,
-                    folds: split.folds(folds),
-                    density,
-                },
-                given,
-                shape,
-                entries: Vec::new(),
-            };
-            for recipe in recipes {
-                let recipe = if first && given.center == Some(Center::Effects) {
-                    round.with_effects(recipe).recipe
-                } else {
-                    recipe.clone()
-                };
-                if round.entries.is_empty() || !job.watch.stopped() {
-                    round.enter(&recipe, first)?;
-                }
-            }
-            round
-                .entries
-                .sort_by(|a, b| a.criterion.total_cmp(&b.criterion));
-            Ok(round.entries)
+    let race = |split: &Split, folds: usize, recipes: &[CompletionRecipe], first: bool| {
+        let density = if first && recipes.len() > 1 { 2.5 } else { 5.0 };
+        let validator = CellValidator {
+            job,
+            folds: split.folds(folds),
+            shape,
+            count,
+            density,
         };
+        Round::new(validator, given, first).run(recipes)
+    };
 
     // A lone candidate goes straight to all folds, and so does a race on very few observations.
     let first_folds = if recipes.len() == 1 || count < 2000 {
@@ -229,12 +189,8 @@ pub(crate) fn choose(
         .iter()
         .take(FINALISTS)
         .filter(|trial| trial.criterion <= CLOSE * leader.criterion);
-    let finalists: Vec<Recipe> = close.map(|trial| trial.recipe.clone()).collect();
-    let sized = finalists.len() > 1
-        || matches!(
-            leader.recipe.params.penalty,
-            Penalty::Truncated | Penalty::Tucker
-        );
+    let finalists: Vec<_> = close.map(|trial| trial.recipe.clone()).collect();
+    let sized = finalists.len() > 1 || leader.recipe.method().depends_on_size();
     if !job.watch.stopped()
         && ((small.shape != shape && sized)
             || (small.shape == shape && first_folds < all_folds(&small).min(small.parts)))
@@ -244,21 +200,14 @@ pub(crate) fn choose(
     }
 
     let mut candidates = Vec::new();
-    for (round, trials) in rounds.iter().enumerate() {
-        for trial in trials.iter().filter(|trial| trial.rmse.is_finite()) {
-            let params =
-                Units::of(&trial.recipe, shape, count, trial.spread).resolve(&trial.recipe);
-            candidates.push(Candidate {
-                params,
-                error: trial.rmse,
-                round: round + 1,
-            });
-        }
+    for (trials, round) in rounds.iter().zip(1..) {
+        let sound = trials.iter().filter(|trial| trial.error.is_finite());
+        candidates.extend(sound.map(|trial| trial.candidate(round)));
     }
     let winner = rounds.remove(rounds.len() - 1).remove(0);
     Ok(Choice {
-        expected_error: Some(winner.rmse).filter(|error| error.is_finite()),
-        recipe: winner.recipe,
         candidates,
+        expected_error: Some(winner.error).filter(|error| error.is_finite()),
+        ..Choice::unvalidated(winner.recipe)
     })
 }

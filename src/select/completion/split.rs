@@ -9,7 +9,7 @@ pub(super) const PARTS: usize = 5;
 /// Gaps are halved until there are this many to deal.
 const FEWEST_UNITS: usize = 25;
 
-pub(super) struct Fold {
+pub(super) struct CellFold {
     pub kept: Observations<'static>,
     /// The observations kept.
     pub count: usize,
@@ -74,7 +74,7 @@ impl Split {
         }
     }
 
-    pub fn folds(&self, count: usize) -> Vec<Fold> {
+    pub fn folds(&self, count: usize) -> Vec<CellFold> {
         let fold = |part: u32| {
             let side = |held: bool| -> Listed {
                 let all = self
@@ -88,7 +88,7 @@ impl Split {
                     .collect()
             };
             let kept = side(false);
-            Fold {
+            CellFold {
                 count: kept.cells.len(),
                 kept: Observations::from_listed(&self.shape, kept),
                 held_out: side(true),

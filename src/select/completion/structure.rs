@@ -53,31 +53,6 @@ pub(super) fn ordered_modes(shape: &[usize], seen: &Listed) -> Vec<usize> {
         .collect()
 }
 
-/// The pairs of modes worth slicing along, the largest slices first.
-pub(super) fn slice_pairs(shape: &[usize]) -> Vec<[usize; 2]> {
-    let mut modes: Vec<usize> = (0..shape.len()).collect();
-    modes.sort_by_key(|&mode| std::cmp::Reverse(shape[mode]));
-    // A slice with a very short side has no room for low rank.
-    modes.truncate(
-        modes
-            .iter()
-            .filter(|&&mode| shape[mode] >= SHORTEST_ORDERED)
-            .count()
-            .clamp(2, 4),
-    );
-    let pair = |second: usize| {
-        (0..second)
-            .map(|first| {
-                [
-                    modes[first].min(modes[second]),
-                    modes[first].max(modes[second]),
-                ]
-            })
-            .collect::<Vec<_>>()
-    };
-    (1..modes.len()).flat_map(pair).collect()
-}
-
 /// The typical extent of a gap along each mode: 1 where entries are missing independently, and the
 /// mode's size where whole fibres are. It is how much more rarely than by chance a step along the
 /// mode passes between observed and missing.

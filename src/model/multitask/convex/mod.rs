@@ -1,188 +1,159 @@
-//! The models that ADMM solves, and the quadratic ones that need only its data step.
+//! What the convex methods share. Each describes its objective as a [`ConvexModel`], and ADMM solves
+//! it, or one data step where it is all quadratic.
 
-mod amounts;
-mod setup;
+mod gap;
+mod path;
+pub(super) mod quadratic;
+mod splitting;
 
-use ndarray::Axis;
+use ndarray::Array2;
 
-use super::scales::{Scales, column_norms};
-use super::splitting::{Splitting, Terms};
-use super::{Design, Finished, MultiTaskParams, Path, Recipe, Regularizer, Weights, gap};
+pub(super) use self::path::{open, open_with};
+use super::least_squares::SharedRidges;
+use super::scales::operator_norms;
+use super::{MultiTaskParams, TaskRecipe};
 use crate::backend::Backend;
-use crate::data::Loss;
 use crate::error::Result;
-use crate::solver::{Admm, Limits, Run};
+use crate::model::Scale;
+use crate::penalty::{SpectralPenalty, TraceNorm};
 
-pub(super) struct Fit<'a, B: Backend> {
-    backend: B,
-    design: &'a Design,
-    model: Regularizer,
-    splitting: Splitting<B>,
-    /// Absent where one data step is the answer.
-    admm: Option<Admm<B>>,
-    scales: Scales,
-    /// The lambda from which the own weights about vanish, before `envelope`'s factor of alpha.
-    top: f64,
-    /// The size of a typical singular value of the own weights.
-    typical: f64,
-    fresh: bool,
-}
+/// Keeps lambda's natural size above 0 where the loss has no gradient.
+const LEAST_TOP: f64 = 1e-12;
 
-impl<B: Backend> Fit<'_, B> {
-    /// In the solver's units. A lone penalty's prox has the exact zeros and rank, so it is preferred.
-    fn solver_weights(&mut self) -> Result<Weights> {
-        let backend = &self.backend;
-        let mut own = backend.duplicate(
-            &self.splitting.coupling.estimate,
-            self.design.tasks() * self.design.width(),
-        );
-        if let (
-            Some(admm),
-            Regularizer::L21
-            | Regularizer::Trace
-            | Regularizer::MeanTrace
-            | Regularizer::Orthogonal,
-        ) = (&mut self.admm, self.model)
-        {
-            admm.settle(backend, &mut self.splitting, 0, &mut own)?;
-        }
-        if self.model == Regularizer::Pooled {
-            backend.fill(&mut own, 0.0);
-        }
-        let [own, shared] = backend.read_all([&own, &self.splitting.least_squares.shared])?;
-        Ok(self.design.weights_from(own, shared))
+/// The defaults are those of trace norms. Every `lambda` is in the solver's units.
+pub(super) trait ConvexModel: Send + 'static {
+    /// `shape` is that of the weights: the tasks' modes, then the features.
+    fn form(&self, shape: &[usize]) -> Form;
+
+    /// The norms of a gradient in the own weights that the penalty's blocks can each hold back.
+    fn dual_norms(&self, gradient: &Array2<f64>, shape: &[usize]) -> Result<Vec<f64>> {
+        operator_norms(gradient, shape, self.form(shape).unfoldings.len())
     }
 
-    /// Everything in the objective but the loss, in the solver's units.
-    fn penalty(&mut self, weights: &Weights) -> Result<f64> {
-        let (
-            Terms {
-                lambda,
-                direct,
-                own_ridge,
-                shared_ridges,
-            },
-            own,
-        ) = (self.splitting.terms, &weights.own);
-        let sent = self.backend.upload_wide(own.iter().copied().collect());
-        let spectral = match &mut self.admm {
-            Some(admm) if !admm.ranks.is_empty() => {
-                let anchor = |block: usize| {
-                    if self.model == Regularizer::Latent {
-                        self.splitting.coupling.anchor(block)
-                    } else {
-                        &sent
-                    }
-                };
-                admm.penalty(
-                    &self.backend,
-                    &(0..admm.ranks.len()).map(anchor).collect::<Vec<_>>(),
-                )?
-            }
-            _ => 0.0,
-        };
-        let other: f64 = match self.model {
-            Regularizer::L21 => column_norms(own).iter().sum(),
-            Regularizer::Graph => self
-                .design
-                .edges
-                .iter()
-                .map(|&(source, target, weight)| {
-                    weight * (&own.row(source) - &own.row(target)).pow2().sum()
-                })
-                .sum(),
-            Regularizer::Orthogonal => {
-                let gram = |group: bool| {
-                    let part = own.select(
-                        Axis(0),
-                        &(0..own.nrows())
-                            .filter(|&task| self.design.groups[task] == group)
-                            .collect::<Vec<_>>(),
-                    );
-                    part.t().dot(&part)
-                };
-                (gram(false) * gram(true)).sum()
-            }
-            _ => 0.0,
-        };
-        let last = weights.shared[weights.shared.len() - 1].powi(2);
-        let shared = shared_ridges[0] * (weights.shared.dot(&weights.shared) - last)
-            + shared_ridges[1] * last;
-        Ok(lambda * (spectral + direct * other) + (own_ridge * own.pow2().sum() + shared) / 2.0)
+    /// Its natural size is that from which the own weights about vanish.
+    fn lambda_scale(&self, _recipe: &TaskRecipe, sizes: &Sizes) -> Scale {
+        sizes.scale_of_norm(sizes.largest_dual_norm())
+    }
+
+    /// The penalty on each unfolding, and its slope in a small singular value.
+    fn spectral(&self, _recipe: &TaskRecipe, _sizes: &Sizes) -> (Box<dyn SpectralPenalty>, f64) {
+        (Box::new(TraceNorm), 1.0)
+    }
+
+    /// The first threshold of its [`DirectPenalty`].
+    fn direct_threshold(&self, _recipe: &TaskRecipe, sizes: &Sizes, _lambda: f64) -> f64 {
+        sizes.typical
+    }
+
+    fn terms(&self, _recipe: &TaskRecipe, sizes: &Sizes, lambda: f64) -> Terms {
+        sizes.terms(lambda)
+    }
+
+    /// Writes its scaled settings into `params`, in the data's units.
+    fn resolve(
+        &self,
+        _recipe: &TaskRecipe,
+        _sizes: &Sizes,
+        _lambda: f64,
+        _params: &mut MultiTaskParams,
+    ) {
     }
 }
 
-impl<B: Backend> Path for Fit<'_, B> {
-    fn solve(&mut self, recipe: &Recipe, limits: &Limits) -> Result<Run> {
-        let terms = self.terms(recipe);
-        let (backend, splitting) = (&self.backend, &mut self.splitting);
-        splitting.terms = terms;
-        let Some(admm) = &mut self.admm else {
-            // The second pass refines the first.
-            for _ in 0..2 {
-                backend.fill(&mut splitting.coupling.estimate, 0.0);
-                splitting.least_squares.solve(
-                    backend,
-                    terms.own_ridge,
-                    terms.shared_ridges,
-                    &mut splitting.coupling.estimate,
-                );
-            }
-            return Ok(Run::new());
-        };
-        if std::mem::take(&mut self.fresh) && self.model == Regularizer::Orthogonal {
-            // The convex problem, without the overlap, is the start.
-            splitting.terms.direct = 0.0;
-            admm.run(backend, splitting, limits)?;
-            splitting.terms = terms;
-        }
-        admm.run(backend, splitting, limits)
-    }
+/// The shape of an objective, and what may be concluded from it.
+#[derive(Default)]
+pub(super) struct Form {
+    /// The weight of each unfolding that is penalised, from the first.
+    pub unfoldings: Vec<f64>,
+    /// Whether each unfolding is of a part of its own, and the parts sum to the weights.
+    pub sums: bool,
+    /// Whether the result is the first block's prox, which has the exact zeros and rank.
+    pub settles: bool,
+    /// Whether a warm start can take its multipliers from the trace norm.
+    pub warms: bool,
+    /// Whether the largest dual norm is that of the whole penalty, which gives a duality gap.
+    pub has_gap: bool,
+    /// Whether the own weights are zero by definition.
+    pub shared_only: bool,
+}
 
-    fn params(&self, recipe: &Recipe) -> MultiTaskParams {
-        use Regularizer as R;
-        let (model, amounts, units) = (self.model, self.amounts(recipe), self.units());
-        MultiTaskParams {
-            lambda: Some(recipe.lambda.given_or(amounts.lambda * units.lambda)),
-            gamma: matches!(model, R::Graph | R::MeanTrace | R::Orthogonal)
-                .then(|| recipe.gamma.given_or(amounts.gamma * units.gamma)),
-            alpha: (model == R::Envelope)
-                .then(|| recipe.alpha.given_or(amounts.alpha * units.alpha)),
-            rho: (model == R::Orthogonal).then(|| recipe.rho.given_or(amounts.rho * units.rho)),
-            ..recipe.params.clone()
+impl Form {
+    pub fn mean_of_unfoldings(shape: &[usize]) -> Self {
+        Self {
+            unfoldings: vec![1.0 / shape.len() as f64; shape.len()],
+            ..Self::default()
         }
     }
+}
 
-    fn weights(&mut self) -> Result<Weights> {
-        Ok(self.design.restore(self.solver_weights()?))
+/// A penalty on the own weights whose prox is a pass on the backend.
+pub(super) trait DirectPenalty<B: Backend>: Send {
+    fn prox(&mut self, backend: &B, threshold: f64, point: &B::Array, out: &mut B::Array);
+    fn value(&self, own: &Array2<f64>) -> f64;
+
+    /// If not, the optimum without it is the start.
+    fn is_convex(&self) -> bool {
+        true
+    }
+}
+
+/// The weights of the objective's terms, in the solver's units.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Terms {
+    /// Of every penalty block.
+    pub lambda: f64,
+    /// A further factor on the direct penalty.
+    pub direct: f64,
+    /// `own_ridge / 2 |own|^2`.
+    pub own_ridge: f64,
+    pub shared_ridges: SharedRidges,
+}
+
+/// What the natural sizes of settings follow from on one design, in the solver's units.
+pub(super) struct Sizes {
+    /// The target's unit.
+    pub spread: f64,
+    /// The `T` of the objective.
+    pub tasks: f64,
+    /// The ridge on terms that are free, if the fit is not raw.
+    pub free_ridge: Option<f64>,
+    /// The loss's typical and largest curvature.
+    pub curvature: f64,
+    pub largest_curvature: f64,
+    /// The norm of the own weights under a ridge of the typical curvature.
+    pub norm: f64,
+    /// Of the loss's gradient at zero.
+    pub dual_norms: Vec<f64>,
+    /// A typical singular value of the own weights.
+    pub typical: f64,
+    pub shape: Vec<usize>,
+}
+
+impl Sizes {
+    pub fn largest_dual_norm(&self) -> f64 {
+        self.dual_norms.iter().copied().fold(0.0, f64::max)
     }
 
-    fn finish(&mut self, recipe: &Recipe) -> Result<Finished> {
-        use Regularizer as R;
-        let (weights, design, model) = (self.solver_weights()?, self.design, self.model);
-        let ranks = self
-            .admm
-            .as_ref()
-            .map_or(Vec::new(), |admm| admm.ranks.clone());
-        let slopes = match &mut self.admm {
-            Some(admm) if design.loss == Loss::Hinge && matches!(model, R::L21 | R::Trace) => {
-                Some(admm.subgradient(&self.backend, &mut self.splitting, 1)?)
-            }
-            _ => None,
-        };
-        let objective = design.mean_loss(&weights) + self.penalty(&weights)?;
-        let (amounts, square) = (self.amounts(recipe), design.spread * design.spread);
-        let bound = matches!(model, R::L21 | R::Trace)
-            .then(|| gap::lower_bound(design, model, amounts.lambda, &weights, slopes))
-            .transpose()?;
-        let duality_gap = bound.map(|bound| (objective - bound).max(0.0) * square);
-        Ok(Finished {
-            weights: design.restore(weights),
-            objective: objective * square,
-            duality_gap,
-            ranks,
-            atoms: None,
-            tucker: None,
-        })
+    /// For a penalty that grows in proportion to the weights, and holds them at zero from `top`.
+    pub fn scale_of_norm(&self, top: f64) -> Scale {
+        Scale {
+            unit: self.spread,
+            natural: top.max(LEAST_TOP),
+        }
+    }
+
+    /// The penalty's blocks alone, with the shared part free.
+    pub fn terms(&self, lambda: f64) -> Terms {
+        Terms {
+            lambda,
+            direct: 1.0,
+            own_ridge: 0.0,
+            shared_ridges: [self.free_ridge.unwrap_or(0.0); 2],
+        }
+    }
+
+    /// The `own_ridge` of `lambda / T sum |w_t|^2`.
+    pub fn ridge(&self, lambda: f64) -> f64 {
+        2.0 * lambda / self.tasks
     }
 }

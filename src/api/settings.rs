@@ -1,0 +1,81 @@
+//! The builder methods that each give one of a model's settings.
+
+use super::control::setters;
+use super::{Completion, MultiTask};
+use crate::data::{Center, Loss, Transform};
+use crate::model::completion::{CompletionParams, Penalty};
+use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer};
+
+impl Completion {
+    setters! {
+        /// Replaces all model settings, for example by those in an earlier fit's report.
+        params(params: CompletionParams) => params = params;
+        /// The penalty. The default is [`Penalty::Auto`].
+        penalty(penalty: Penalty) => params.penalty = penalty;
+        /// The penalty's weight. Zero asks for an exact fit.
+        lambda(lambda: f64) => params.lambda = Some(lambda);
+        /// The radius of [`Penalty::Envelope`], in the data's units.
+        alpha(alpha: f64) => params.alpha = Some(alpha);
+        /// The share of each mode that [`Penalty::Truncated`] spares.
+        theta(theta: f64) => params.theta = Some(theta);
+        /// The core's shape for [`Penalty::Tucker`].
+        ranks(ranks: &[usize]) => params.ranks = Some(ranks.to_vec());
+        /// Adds a sparse term for observations that are grossly wrong, and so denoises. With
+        /// nothing missing, `Auto` then means `Trace`, which parts background from foreground.
+        robust(robust: bool) => params.robust = robust;
+        /// The weight of the sparse term, relative to lambda.
+        mu(mu: f64) => params.mu = Some(mu);
+        /// The offset. It is the mean for a named penalty, and validated under `Auto`.
+        center(center: Center) => params.center = Some(center);
+        /// The ridge on the effects of [`Center::Effects`].
+        shrinkage(shrinkage: f64) => params.shrinkage = Some(shrinkage);
+        /// Weights of the unfoldings, in place of `1 / N`.
+        mode_weights(weights: &[f64]) => params.mode_weights = Some(weights.to_vec());
+        /// The two modes of a slice, for [`Penalty::Tubal`] and [`Penalty::Gradient`].
+        slice_modes(modes: [usize; 2]) => params.slice_modes = Some(modes);
+        /// The modes that [`Penalty::Gradient`] takes differences along.
+        ordered_modes(modes: &[usize]) => params.ordered_modes = Some(modes.to_vec());
+        /// Standardises each slice of a mode, for slices in different units.
+        scale_by(mode: usize) => params.scale_by = Some(mode);
+        /// Fits on another scale.
+        transform(transform: Transform) => params.transform = Some(transform);
+        /// Clips the result after solving.
+        bounds(bounds: [f64; 2]) => params.bounds = Some(bounds);
+    }
+}
+
+impl MultiTask {
+    setters! {
+        /// Replaces all model settings, for example by those in an earlier fit's report.
+        params(params: MultiTaskParams) => params = params;
+        /// How tasks share. The default is [`Regularizer::Auto`].
+        regularizer(regularizer: Regularizer) => params.model = regularizer;
+        /// The loss. The default is [`Loss::Squared`].
+        loss(loss: Loss) => params.loss = loss;
+        /// The penalty's weight.
+        lambda(lambda: f64) => params.lambda = Some(lambda);
+        /// For [`Regularizer::Mean`]: 1 fits the tasks apart, and 0 as one.
+        beta(beta: f64) => params.beta = Some(beta);
+        /// The second weight of `Graph`, `MeanTrace` and `Orthogonal`.
+        gamma(gamma: f64) => params.gamma = Some(gamma);
+        /// The radius of `Envelope`, or of the codes of `Dictionary`.
+        alpha(alpha: f64) => params.alpha = Some(alpha);
+        /// The weight on the overlap of the groups of [`Regularizer::Orthogonal`].
+        rho(rho: f64) => params.rho = Some(rho);
+        /// For [`Regularizer::Tucker`]: a rank for each task column, for the targets if there are
+        /// several, and for the features.
+        ranks(ranks: &[usize]) => params.ranks = Some(ranks.to_vec());
+        /// The size of [`Regularizer::Dictionary`].
+        atoms(atoms: usize) => params.atoms = Some(atoms);
+        /// A kernel on the inputs, for `Ridge`, `Pooled`, `Mean` and `Graph`.
+        kernel(kernel: Kernel) => params.kernel = Some(kernel);
+        /// The Gaussian kernel's width.
+        bandwidth(bandwidth: f64) => params.bandwidth = Some(bandwidth);
+        /// The polynomial kernel's degree.
+        degree(degree: u32) => params.degree = Some(degree);
+        /// One task for each label of the first task column, with the others as indicators.
+        flat(flat: bool) => params.flat = flat;
+        /// The bare objective: no intercepts, scaling or further shared weights.
+        raw(raw: bool) => params.raw = raw;
+    }
+}

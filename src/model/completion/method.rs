@@ -1,0 +1,232 @@
+//! What the file of a completion method provides.
+
+use super::units::{Extent, Sensitivity};
+use super::{CompletionParams, Penalty};
+use crate::backend::Engine;
+use crate::data::{Center, Floats, Observations, Standardiser, spell};
+use crate::error::Result;
+use crate::model::tucker::Tucker;
+use crate::model::{Amount, Family, Parameter, Recipe, Walk};
+use crate::solver::{Limits, Run, Stopping};
+
+pub(super) const USUAL: Stopping = Stopping::new(3e-3, 1000);
+/// For tensors so small that iterations cost nothing, and for exact fits of low rank.
+pub(super) const TIGHT_TOLERANCE: f64 = 1e-4;
+const SMALL_TENSOR: usize = 50_000;
+const SMALL_TRIAL: usize = 100_000;
+const MOST_STEPS: f64 = 29.0;
+
+pub(crate) type CompletionRecipe = Recipe<CompletionParams>;
+
+pub(crate) trait CompletionMethod {
+    /// The settings that it takes, beyond those of every method.
+    fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
+        &[]
+    }
+
+    /// Refuses a value of one of those. It is asked whichever method was named.
+    fn check_ranges(&self, _given: &CompletionParams, _seen: &Observations) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether validation must find one of those, for a tensor of this many modes.
+    fn is_open(&self, given: &CompletionParams, _order: usize) -> bool {
+        given.open(self.parameters()).next().is_some()
+    }
+
+    /// Gives its settings that were left out their first values.
+    fn start(&self, _recipe: &mut CompletionRecipe, _look: &Look) {}
+
+    /// Its turn in `auto`, if it suits the data. Likely winners go first, so that losers drop early.
+    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32>;
+
+    /// Its path of lambdas, at about `density` steps a decade. `None` if it has no lambda.
+    fn walk(&self, density: f64) -> Option<Walk<CompletionParams>> {
+        Some(upwards_from_exact(density))
+    }
+
+    /// How lambda and mu are measured.
+    fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity;
+
+    /// Writes its scaled settings into `params`, in the data's units.
+    fn resolve(
+        &self,
+        _recipe: &CompletionRecipe,
+        _extent: &Extent,
+        _params: &mut CompletionParams,
+    ) {
+    }
+
+    /// The multiplications of one iteration.
+    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64;
+
+    /// Refuses, from its shape alone, a fit that the engine cannot hold.
+    fn admit(&self, engine: &Engine, recipe: &CompletionRecipe, shape: &[usize]) -> Result<()>;
+
+    /// When the final fit of this many cells ends, by default.
+    fn stopping(&self, _recipe: &CompletionRecipe, cells: usize) -> Stopping {
+        tight_if_small(cells, USUAL)
+    }
+
+    /// When a fit to one fold of this many cells ends.
+    fn trial_stopping(&self, cells: usize) -> Stopping {
+        if cells <= SMALL_TRIAL {
+            Stopping::new(3e-3, 150)
+        } else {
+            Stopping::new(1e-2, 40)
+        }
+    }
+
+    /// Whether it holds the whole tensor. Otherwise its path has [`CompletionPath::factors`].
+    fn is_dense(&self) -> bool {
+        true
+    }
+
+    fn can_be_robust(&self) -> bool {
+        true
+    }
+
+    /// Whether a solve can continue from the one before.
+    fn resumes(&self) -> bool {
+        true
+    }
+
+    /// Whether the settings that win on a crop may lose on the whole tensor.
+    fn depends_on_size(&self) -> bool {
+        false
+    }
+
+    /// Whether adding a constant to the data changes the penalty.
+    fn sees_constants(&self) -> bool {
+        true
+    }
+
+    /// Refuses settings that no estimate can meet on these observations.
+    fn check_feasible(&self, _input: &Completing) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sets the fit up on a backend, after [`Self::admit`].
+    fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>>;
+}
+
+/// What a first look at the observations shows.
+pub(crate) struct Look<'a> {
+    pub shape: &'a [usize],
+    /// The modes along which neighbours are alike.
+    pub ordered: Vec<usize>,
+}
+
+/// What a ladder may know of one round of validation.
+pub(crate) struct TensorSurvey {
+    /// Of the whole tensor.
+    pub shape: Vec<usize>,
+    /// A fold's observations, and the indices of each mode that have any.
+    pub count: usize,
+    pub used: Vec<usize>,
+    pub first_round: bool,
+    /// What the final fit must be able to run on.
+    pub cpu: Engine,
+}
+
+impl Family for CompletionParams {
+    type Survey = TensorSurvey;
+}
+
+/// One completion to be made.
+pub(crate) struct Completing<'a> {
+    pub seen: &'a Observations<'a>,
+    pub standardiser: &'a Standardiser,
+    pub recipe: &'a CompletionRecipe,
+    /// An earlier estimate, in the solver's units.
+    pub start: Option<&'a Floats>,
+}
+
+impl Completing<'_> {
+    pub fn extent(&self) -> Extent<'_> {
+        Extent::of(self.standardiser)
+    }
+
+    pub fn open(&self, engine: &Engine) -> Result<Box<dyn CompletionPath>> {
+        let method = self.recipe.method();
+        method.admit(engine, self.recipe, self.seen.shape())?;
+        method.open(engine, self)
+    }
+}
+
+/// A fit that stays on its backend between lambdas. Everything is in the solver's units.
+pub(crate) trait CompletionPath: Send {
+    /// Continues from the last solution.
+    fn solve(&mut self, lambda: f64, limits: &Limits) -> Result<Run>;
+    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>>;
+    /// The model, if it is a factored one.
+    fn factors(&self) -> Option<Result<Tucker<f64>>> {
+        None
+    }
+    fn finish(self: Box<Self>) -> Result<Estimate>;
+}
+
+pub(crate) struct Estimate {
+    pub values: Floats,
+    pub penalty: f64,
+    pub ranks: Vec<usize>,
+}
+
+impl CompletionRecipe {
+    /// The given settings under a named penalty, before [`CompletionMethod::start`].
+    pub fn new(given: &CompletionParams, penalty: Penalty) -> Self {
+        let center = given.center.or(Some(Center::Mean));
+        let params = CompletionParams {
+            penalty,
+            center,
+            ..given.clone()
+        };
+        Self::of(params, Amount::or(given.lambda, 0.0))
+    }
+
+    pub fn method(&self) -> &'static dyn CompletionMethod {
+        self.params
+            .penalty
+            .method()
+            .expect("a recipe names its penalty")
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.lambda.is_zero() && !self.params.robust
+    }
+}
+
+/// Lambda is in multiples of what removes noise as large as the data. Past a multiple of 1, an
+/// error that stands still means that nothing is left of `W`.
+pub(super) fn upwards_from_exact(density: f64) -> Walk<CompletionParams> {
+    Walk {
+        vary: Recipe::set_lambda_multiple,
+        probe: Some(0.0),
+        first: 0.04,
+        density,
+        decades: [0.0, MOST_STEPS / density],
+        setback: 0.01,
+        patience: 1,
+        is_level: |step| step.multiple > 1.0 && step.change < 1e-5,
+    }
+}
+
+pub(super) fn tight_if_small(cells: usize, otherwise: Stopping) -> Stopping {
+    if cells <= SMALL_TENSOR {
+        Stopping::new(TIGHT_TOLERANCE, otherwise.max_iterations)
+    } else {
+        otherwise
+    }
+}
+
+/// Refuses this many `arrays` of the shape and `others` more numbers, if the engine cannot hold them.
+pub(crate) fn admit_dense(
+    engine: &Engine,
+    shape: &[usize],
+    arrays: usize,
+    others: f64,
+) -> Result<()> {
+    let cells: f64 = shape.iter().map(|&size| size as f64).product();
+    let what = || format!("a dense tensor of {} ({cells:.3e} cells)", spell(shape));
+    engine.admit(what, cells * arrays as f64 + others, 2.0 * cells + others)
+}

@@ -1,0 +1,118 @@
+//! Every completion method, and the settings that they take between them.
+
+mod envelope;
+mod gradient;
+mod latent;
+mod trace;
+mod truncated;
+mod tubal;
+mod tucker;
+
+use serde::{Deserialize, Serialize};
+
+use super::CompletionMethod;
+use crate::data::{Center, Transform, choice};
+
+choice! {
+    /// The structure that fills in a tensor. `W_(n)` is the mode-n unfolding and `|.|_tr` the sum of
+    /// singular values.
+    #[derive(Default)]
+    Penalty as "penalty" {
+        /// The one with the least error on held-out observations.
+        #[default]
+        Auto = "auto",
+        /// The mean of `|W_(n)|_tr`: low rank in every mode.
+        Trace = "trace",
+        /// The mean of the convex envelopes of the unfoldings' ranks on a ball of radius `alpha`.
+        Envelope = "envelope",
+        /// The least `sum |Wn_(n)|_tr / sqrt(I_n)` over `W = W0 + W1 + ...`: low rank in some modes.
+        Latent = "latent",
+        /// As `Trace`, sparing the largest `ceil(theta I_n)` values of each mode. Not convex.
+        Truncated = "truncated",
+        /// The trace norms of the slices, after a cosine transform along the other modes.
+        Tubal = "tubal",
+        /// The mean of `Tubal` over the differences along each ordered mode: low rank and smooth.
+        Gradient = "gradient",
+        /// A small core times a factor for each mode, with a ridge on all. Not convex.
+        Tucker = "tucker",
+    }
+}
+
+impl Penalty {
+    /// The simplest that holds the whole tensor. It serves where nothing can be validated.
+    pub(crate) const PLAIN: Self = Self::Trace;
+    /// The one that a [`Factored`](crate::Factored) model has.
+    pub(crate) const FACTORED: Self = Self::Tucker;
+
+    /// `None` leaves the choice to validation.
+    pub(crate) fn method(self) -> Option<&'static dyn CompletionMethod> {
+        Some(match self {
+            Self::Auto => return None,
+            Self::Trace => &trace::TraceCompletion,
+            Self::Envelope => &envelope::EnvelopeCompletion,
+            Self::Latent => &latent::LatentCompletion,
+            Self::Truncated => &truncated::TruncatedCompletion,
+            Self::Tubal => &tubal::TubalCompletion,
+            Self::Gradient => &gradient::GradientCompletion,
+            Self::Tucker => &tucker::TuckerCompletion,
+        })
+    }
+
+    pub(crate) fn methods() -> impl Iterator<Item = (Self, &'static dyn CompletionMethod)> {
+        Self::ALL
+            .iter()
+            .filter_map(|&penalty| Some((penalty, penalty.method()?)))
+    }
+}
+
+/// The settings that define a completion. One that is `None` is chosen by validation where the
+/// penalty needs it. As JSON, the keys are the command's flags.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CompletionParams {
+    /// The penalty.
+    pub penalty: Penalty,
+    /// The penalty's weight. Zero asks for an exact fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lambda: Option<f64>,
+    /// The radius of [`Penalty::Envelope`], in the data's units.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alpha: Option<f64>,
+    /// The share of each mode that [`Penalty::Truncated`] spares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub theta: Option<f64>,
+    /// The core's shape for [`Penalty::Tucker`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<Vec<usize>>,
+    /// Whether some observations may be grossly wrong.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub robust: bool,
+    /// The weight of a robust fit's sparse errors, relative to lambda.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mu: Option<f64>,
+    /// The offset. A named penalty defaults to the mean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub center: Option<Center>,
+    /// The ridge on the effects of [`Center::Effects`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shrinkage: Option<f64>,
+    /// Weights of the unfoldings, in place of `1 / N`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode_weights: Option<Vec<f64>>,
+    /// The two modes of a slice, for [`Penalty::Tubal`] and [`Penalty::Gradient`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slice_modes: Option<[usize; 2]>,
+    /// The modes along which neighbours are alike, for [`Penalty::Gradient`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ordered_modes: Option<Vec<usize>>,
+    /// The mode whose slices are each standardised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale_by: Option<usize>,
+    /// The scale on which to fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transform: Option<Transform>,
+    /// The least and greatest value of the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<[f64; 2]>,
+}

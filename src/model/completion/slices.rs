@@ -1,0 +1,104 @@
+//! What the penalties on a tensor's slices share: which two modes a slice has, and their costs.
+
+use super::admm_path::Arrangement;
+use super::units::Sensitivity;
+use super::{CompletionParams, CompletionRecipe, Extent, TensorSurvey, admit_dense};
+use crate::backend::{Engine, Layout};
+use crate::error::Result;
+use crate::model::{Climb, Ladder, Parameter};
+
+/// A slice with a shorter side has no room for low rank.
+const SHORTEST_SIDE: usize = 4;
+/// Another pair of modes is walked if its exact fit is within this multiple of the best one's error.
+const WORTH_A_WALK: f64 = 1.1;
+
+pub(super) const SLICE_MODES: Parameter<CompletionParams> =
+    Parameter::structural("slice-modes", &[other_pairs]);
+
+fn other_pairs(
+    recipe: &CompletionRecipe,
+    survey: &TensorSurvey,
+) -> Option<Ladder<CompletionParams>> {
+    // The best pair does not depend on the tensor's size.
+    let pairs = pairs(&survey.shape)
+        .into_iter()
+        .filter(|_| survey.first_round);
+    let mut ladder = Ladder::of(
+        recipe,
+        Climb::Comparable(WORTH_A_WALK),
+        pairs,
+        |recipe, pair| {
+            recipe.params.slice_modes = Some(pair);
+        },
+    )?;
+    ladder.rungs.retain(|rung| {
+        rung.method()
+            .admit(&survey.cpu, rung, &survey.shape)
+            .is_ok()
+    });
+    Some(ladder)
+}
+
+/// The pairs of modes worth slicing along, the largest slices first.
+fn pairs(shape: &[usize]) -> Vec<[usize; 2]> {
+    let mut modes: Vec<usize> = (0..shape.len()).collect();
+    modes.sort_by_key(|&mode| std::cmp::Reverse(shape[mode]));
+    modes.truncate(
+        modes
+            .iter()
+            .filter(|&&mode| shape[mode] >= SHORTEST_SIDE)
+            .count()
+            .clamp(2, 4),
+    );
+    let pair = |second: usize| {
+        (0..second)
+            .map(|first| {
+                [
+                    modes[first].min(modes[second]),
+                    modes[first].max(modes[second]),
+                ]
+            })
+            .collect::<Vec<_>>()
+    };
+    (1..modes.len()).flat_map(pair).collect()
+}
+
+/// A matrix has only one pair.
+pub(super) fn is_open(given: &CompletionParams, order: usize) -> bool {
+    given.slice_modes.is_none() && order > 2
+}
+
+pub(super) fn start(params: &mut CompletionParams, shape: &[usize]) {
+    params.slice_modes.get_or_insert(pairs(shape)[0]);
+}
+
+fn modes(recipe: &CompletionRecipe) -> [usize; 2] {
+    recipe.params.slice_modes.expect("the recipe was started")
+}
+
+/// Slices must be contiguous, so their modes go last. The layout is of the arranged tensor.
+pub(super) fn arrange(recipe: &CompletionRecipe, shape: &[usize]) -> (Arrangement, Layout) {
+    let arranged = Arrangement::new(shape, &modes(recipe));
+    let (across, slice) = arranged.shape.split_at(shape.len() - 2);
+    let layout = Layout::slices(across.iter().product(), slice[0], slice[1]);
+    (arranged, layout)
+}
+
+pub(super) fn sensitivity(recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {
+    let sides = modes(recipe).map(|mode| extent.shape[mode] as f64);
+    Sensitivity::of_norm(extent, extent.noise_slope(1.0, sides))
+}
+
+/// For this many `arrays`, and cosine transforms across the slices and along the `ordered` modes.
+pub(super) fn admit(
+    engine: &Engine,
+    recipe: &CompletionRecipe,
+    shape: &[usize],
+    arrays: usize,
+    ordered: &[usize],
+) -> Result<()> {
+    let transformed =
+        (0..shape.len()).filter(|mode| !modes(recipe).contains(mode) || ordered.contains(mode));
+    let transforms = transformed.map(|mode| 4.0 * (shape[mode] as f64).powi(2));
+    admit_dense(engine, shape, arrays, transforms.sum())
+}

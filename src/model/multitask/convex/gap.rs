@@ -1,0 +1,60 @@
+//! A lower bound on the optimum under a penalty that is a norm, from Fenchel duality.
+//!
+//! Any slopes `theta` whose gradient `X' C theta` has a dual norm of at most lambda, and that sum to
+//! zero if there is a free intercept, give the bound `-sum C conjugate(theta)`.
+
+use super::ConvexModel;
+use crate::data::Loss;
+use crate::error::Result;
+use crate::model::multitask::{Design, Weights};
+
+/// `slopes` are the loss's, at the predictions unless given.
+pub(super) fn lower_bound(
+    design: &Design,
+    model: &dyn ConvexModel,
+    lambda: f64,
+    weights: &Weights,
+    slopes: Option<Vec<f64>>,
+) -> Result<f64> {
+    let at_predictions = || {
+        design
+            .predictions(weights)
+            .into_iter()
+            .zip(&design.targets)
+            .map(|(prediction, &target)| design.loss.value_and_slope(target, prediction).1)
+            .collect()
+    };
+    let mut slopes: Vec<f64> = slopes.unwrap_or_else(at_predictions);
+    if design.constant.is_some() {
+        let side = |sign: f64| {
+            slopes
+                .iter()
+                .zip(&design.weights)
+                .map(|(slope, weight)| weight * (sign * slope).max(0.0))
+                .sum::<f64>()
+        };
+        let (up, down) = (side(1.0), side(-1.0));
+        // Shrinking the heavier side keeps every slope within its loss's range.
+        slopes.iter_mut().for_each(|slope| {
+            *slope *= up.min(down) / if *slope > 0.0 { up } else { down }.max(f64::MIN_POSITIVE)
+        });
+    }
+    let norms = model.dual_norms(&design.gradient(&slopes), &design.tensor_shape())?;
+    let shrink = (lambda / norms.into_iter().fold(0.0, f64::max)).min(1.0);
+    let minus_conjugate = |(slope, &y): (f64, &f64)| {
+        let doubt = (-y * shrink * slope).clamp(0.0, 1.0);
+        let entropy = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
+        match design.loss {
+            Loss::Squared => -shrink * slope * (y + shrink * slope / 4.0),
+            Loss::Logistic => entropy(doubt) + entropy(1.0 - doubt),
+            Loss::Hinge => doubt,
+        }
+    };
+    Ok(slopes
+        .into_iter()
+        .zip(&design.targets)
+        .map(minus_conjugate)
+        .zip(&design.weights)
+        .map(|(term, weight)| weight * term)
+        .sum())
+}

@@ -1,0 +1,71 @@
+//! What the quadratic penalties share, and the three that differ only in `beta`:
+//!
+//! `1/T sum |w_t|^2 + (1 - beta) / beta 1/T sum |w_t - wbar|^2`
+//!
+//! With the shared part at its best, that is `1 / (1 - beta) |shared|^2 + 1 / beta 1/T sum |own_t|^2`.
+
+use super::{ConvexModel, Form, LEAST_TOP, Sizes, Terms};
+use crate::model::multitask::method::falling_lambda;
+use crate::model::multitask::scales::RIGID;
+use crate::model::multitask::{MultiTaskParams, TaskRecipe};
+use crate::model::{Amount, Scale, Walk};
+
+pub fn start(recipe: &mut TaskRecipe) {
+    recipe.lambda = Amount::or(recipe.params.lambda, 1e-3);
+}
+
+/// A ridge never zeroes a weight, so its useful range is wide.
+pub fn walk(given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
+    given.lambda.is_none().then(|| falling_lambda(3.0, 11.0))
+}
+
+pub(in crate::model::multitask) fn lambda_scale(sizes: &Sizes) -> Scale {
+    Scale {
+        unit: 1.0,
+        natural: (5.0 * sizes.largest_curvature * sizes.tasks).max(LEAST_TOP),
+    }
+}
+
+pub struct NearMean {
+    /// 1 fits the tasks apart, and 0 as one.
+    pub beta: f64,
+    /// Whether to drop what rounding leaves of the own weights.
+    pub shared_only: bool,
+}
+
+impl NearMean {
+    pub const APART: Self = Self {
+        beta: 1.0,
+        shared_only: false,
+    };
+}
+
+impl ConvexModel for NearMean {
+    fn form(&self, _: &[usize]) -> Form {
+        Form {
+            shared_only: self.shared_only,
+            ..Form::default()
+        }
+    }
+
+    fn lambda_scale(&self, _: &TaskRecipe, sizes: &Sizes) -> Scale {
+        lambda_scale(sizes)
+    }
+
+    fn terms(&self, _: &TaskRecipe, sizes: &Sizes, lambda: f64) -> Terms {
+        let own_ridge = sizes.ridge(lambda);
+        if self.beta == 1.0 {
+            return Terms {
+                own_ridge,
+                ..sizes.terms(lambda)
+            };
+        }
+        let rigid = (RIGID * sizes.largest_curvature).max(RIGID * own_ridge);
+        let shared_ridge = 2.0 * lambda / (1.0 - self.beta);
+        Terms {
+            own_ridge: (own_ridge / self.beta).min(rigid),
+            shared_ridges: [shared_ridge, sizes.free_ridge.unwrap_or(shared_ridge)],
+            ..sizes.terms(lambda)
+        }
+    }
+}

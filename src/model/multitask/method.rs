@@ -1,0 +1,216 @@
+//! What the file of a multi-task method provides.
+
+use std::ops::Range;
+
+use ndarray::Array2;
+
+use super::adapt::{Adapted, Learned, NewTasks};
+use super::{Design, IndexedTable, MultiTaskParams, Regularizer, Weights};
+use crate::backend::Engine;
+use crate::data::{Loss, Tasks};
+use crate::error::{Error, Result};
+use crate::model::tucker::Tucker;
+use crate::model::{Amount, Family, Parameter, Recipe, Walk};
+use crate::solver::{Limits, Run, Stopping};
+
+/// When a fit ends: the final one by default, and one to a fold.
+#[derive(Clone, Copy)]
+pub(crate) struct Stoppings {
+    pub last: Stopping,
+    pub trial: Stopping,
+}
+
+pub(crate) const CONVEX: Stoppings = Stoppings {
+    last: Stopping::new(1e-4, 3000),
+    trial: Stopping::new(3e-3, 200),
+};
+/// For models that alternate, whose tolerance is on the root of the objective's fall.
+pub(super) const ALTERNATING: Stoppings = Stoppings {
+    last: Stopping::new(3e-3, 3000),
+    trial: Stopping::new(1.5e-2, 40),
+};
+
+/// A relative lambda is a share of the least one at which the tasks' own weights about vanish.
+pub(crate) type TaskRecipe = Recipe<MultiTaskParams>;
+
+pub(crate) trait TaskMethod {
+    /// The settings that it takes, beyond those of every method.
+    fn parameters(&self) -> &'static [Parameter<MultiTaskParams>] {
+        &[]
+    }
+
+    /// Refuses a value of one of those. It is asked whichever method was named.
+    fn check_ranges(&self, _given: &MultiTaskParams) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refuses a setting of every method's that it cannot honour.
+    fn admits(&self, _given: &MultiTaskParams) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refuses a table that lacks an input of its own.
+    fn check_table(&self, _table: &Tasks) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives its settings that were left out their first values.
+    fn start(&self, _recipe: &mut TaskRecipe) {}
+
+    /// Its part in `auto`, where it admits the settings and the table.
+    fn entry(&self, table: &Tasks, given: &MultiTaskParams) -> Entry;
+
+    /// Its path from strong regularisation to weak. `None` if the strength is given.
+    fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
+        given.lambda.is_none().then(|| falling_lambda(2.5, 7.0))
+    }
+
+    fn stoppings(&self) -> Stoppings {
+        CONVEX
+    }
+
+    /// Whether its tasks are all combinations of the task columns, as a tensor.
+    fn is_tensor(&self) -> bool {
+        false
+    }
+
+    /// Whether a task takes after its neighbours in the table's graph, even without rows.
+    fn follows_edges(&self) -> bool {
+        false
+    }
+
+    /// Whether the shared part spans all features, rather than the intercept alone.
+    fn shares_all(&self, params: &MultiTaskParams) -> bool {
+        self.is_tensor() && !params.raw
+    }
+
+    /// Sets the fit up on a backend. The design is of some rows of `table`.
+    fn open<'a>(
+        &self,
+        engine: &Engine,
+        table: &IndexedTable,
+        input: Fitting<'a, '_>,
+    ) -> Result<Box<dyn TaskPath + 'a>>;
+
+    /// Fits new tasks under what a model of this method has learned.
+    fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted>;
+}
+
+/// When `auto` tries a method.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Entry {
+    Never,
+    /// Only if a setting was given that no other entrant takes.
+    InReserve,
+    AsIndexed,
+    /// Also with the task columns after the first as indicators.
+    AlsoFlat,
+}
+
+/// What a ladder may know of the folds.
+pub(crate) struct TaskSurvey {
+    /// The tasks' shape, then the features.
+    pub shape: Vec<usize>,
+    /// For each of those modes in the order of the table's columns, its place in `shape`.
+    pub places: Vec<usize>,
+    /// Rows times targets.
+    pub outputs: usize,
+}
+
+impl Family for MultiTaskParams {
+    type Survey = TaskSurvey;
+}
+
+/// One fit to be made.
+pub(crate) struct Fitting<'a, 'b> {
+    pub design: &'a Design,
+    pub recipe: &'b TaskRecipe,
+    /// An earlier fit's own weights, of the right shape.
+    pub start: Option<&'b Array2<f64>>,
+}
+
+impl<'a> Fitting<'a, '_> {
+    /// The columns of the shared part.
+    pub fn shared_columns(&self) -> Range<usize> {
+        let (design, width) = (self.design, self.design.width());
+        match self.recipe.method().shares_all(&self.recipe.params) {
+            true => 0..width,
+            false => width - usize::from(design.constant.is_some())..width,
+        }
+    }
+
+    pub fn open(self, engine: &Engine, table: &IndexedTable) -> Result<Box<dyn TaskPath + 'a>> {
+        let (design, tasks, width) = (self.design, self.design.tasks(), self.design.width());
+        let numbers = (3 * design.rows.len() + 12 * design.targets.len()) as f64
+            + (tasks * width) as f64 * (3.0 * design.shape.len() as f64 + 10.0);
+        let what = || format!("a model of {tasks} tasks and {width} features");
+        engine.admit(what, numbers, numbers)?;
+        self.recipe.method().open(engine, table, self)
+    }
+}
+
+/// A fit that stays on its backend while the strength of its penalty changes.
+pub(crate) trait TaskPath: Send {
+    /// Continues from the last solution. Only the recipe's amounts may have changed.
+    fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run>;
+    /// The recipe in the data's units.
+    fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams;
+    fn weights(&mut self) -> Result<Weights>;
+    fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution>;
+}
+
+pub(crate) struct Solution {
+    pub weights: Weights,
+    pub objective: f64,
+    pub duality_gap: Option<f64>,
+    pub ranks: Vec<usize>,
+    /// What a new task can reuse, beyond the weights.
+    pub atoms: Option<Array2<f64>>,
+    pub tucker: Option<Tucker<f64>>,
+}
+
+impl TaskRecipe {
+    /// The given settings under a named model, with a first value for each that is left out.
+    pub fn new(given: &MultiTaskParams, model: Regularizer) -> Self {
+        let params = MultiTaskParams {
+            model,
+            ..given.clone()
+        };
+        let mut recipe = Self::of(params, Amount::or(given.lambda, 0.05));
+        recipe.method().start(&mut recipe);
+        recipe
+    }
+
+    pub fn method(&self) -> &'static dyn TaskMethod {
+        self.params
+            .model
+            .method()
+            .expect("a recipe names its model")
+    }
+}
+
+/// For a method that follows the loss's slope, of which the hinge has none at its kink.
+pub(super) fn refuse_hinge(given: &MultiTaskParams, name: &str) -> Result<()> {
+    if given.loss == Loss::Hinge {
+        return Err(Error::argument(
+            "loss",
+            given.loss,
+            format!("squared or logistic for {name}"),
+        ));
+    }
+    Ok(())
+}
+
+/// Five steps a decade, for at least and at most so many decades.
+pub(super) fn falling_lambda(least_decades: f64, most_decades: f64) -> Walk<MultiTaskParams> {
+    Walk {
+        vary: Recipe::set_lambda_multiple,
+        probe: None,
+        first: 1.0,
+        density: -5.0,
+        decades: [least_decades, most_decades],
+        setback: 0.003,
+        patience: 3,
+        is_level: |step| step.decades > 4.0 && step.change < 2e-5,
+    }
+}

@@ -1,0 +1,434 @@
+//! `dictionary`: `own_t = D' g_t`, with `|g_t|_1 <= alpha` and atoms, the rows of `D`, of
+//! norm at most 1. Maurer, Pontil and Romera-Paredes 2013.
+//!
+//! A sweep takes a few accelerated projected gradient steps on all codes at once, then on the atoms.
+
+use ndarray::{Array1, Array2, Axis};
+
+use crate::backend::cpu::Cpu;
+use crate::backend::{
+    Backend, Ball, Engine, Entrywise, Matrices, Product, Scaling, Slot, on_engine,
+};
+use crate::data::Tasks;
+use crate::error::{Error, Result, require, require_positive};
+use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
+use crate::model::multitask::least_squares::LeastSquares;
+use crate::model::multitask::method::{ALTERNATING, Stoppings, falling_lambda, refuse_hinge};
+use crate::model::multitask::outputs::Outputs;
+use crate::model::multitask::scales::{Scales, operator_norms};
+use crate::model::multitask::{
+    Design, Entry, Fitting, IndexedTable, MultiTaskParams, Solution, TaskMethod, TaskPath,
+    TaskRecipe, TaskSurvey, Weights,
+};
+use crate::model::tucker::hooi;
+use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
+use crate::solver::{Limits, Run, accelerate};
+
+/// Its natural size is the typical norm of a task's weights.
+const ALPHA: Scaled<MultiTaskParams> = Scaled {
+    name: "alpha",
+    given: |params| params.alpha,
+    neutral: 1.0,
+};
+const ATOMS: [usize; 10] = [2, 3, 4, 6, 8, 10, 12, 16, 24, 32];
+const CODE_STEPS: usize = 12;
+const ATOM_STEPS: usize = 6;
+
+fn sizes(recipe: &TaskRecipe, _: &TaskSurvey) -> Option<Ladder<MultiTaskParams>> {
+    let climb = Climb::Outwards {
+        first: 0,
+        patience: 2,
+    };
+    Ladder::of(recipe, climb, ATOMS, |recipe, atoms| {
+        recipe.params.atoms = Some(atoms)
+    })
+}
+
+pub(super) struct DictionaryTasks;
+
+impl TaskMethod for DictionaryTasks {
+    fn parameters(&self) -> &'static [Parameter<MultiTaskParams>] {
+        const {
+            &[
+                Parameter::scaled(&ALPHA, &[]),
+                Parameter::new("atoms", &[sizes]),
+            ]
+        }
+    }
+
+    fn check_ranges(&self, given: &MultiTaskParams) -> Result<()> {
+        require_positive("alpha", given.alpha)?;
+        let atoms = given.atoms.map(|atoms| atoms as f64);
+        require("atoms", atoms, "from 1 to 512", |atoms| {
+            (1.0..=512.0).contains(&atoms)
+        })
+    }
+
+    fn admits(&self, given: &MultiTaskParams) -> Result<()> {
+        refuse_hinge(given, "dictionary")?;
+        let allowed = "left out for dictionary, which alpha regularises";
+        given.lambda.map_or(Ok(()), |lambda| {
+            Err(Error::argument("lambda", lambda, allowed))
+        })
+    }
+
+    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
+        Entry::InReserve
+    }
+
+    /// It has no lambda: the codes' radius rises instead.
+    fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
+        given.alpha.is_none().then_some(Walk {
+            vary: |recipe, multiple| recipe.set_multiple(&ALPHA, multiple),
+            first: 0.5,
+            density: 8.0,
+            ..falling_lambda(0.3, 1.8)
+        })
+    }
+
+    fn stoppings(&self) -> Stoppings {
+        ALTERNATING
+    }
+
+    fn open<'a>(
+        &self,
+        engine: &Engine,
+        _: &IndexedTable,
+        input: Fitting<'a, '_>,
+    ) -> Result<Box<dyn TaskPath + 'a>> {
+        open(engine, input, None)
+    }
+
+    /// A new task is a Lasso on the atoms.
+    fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted> {
+        let atoms = learned
+            .atoms
+            .ok_or_else(|| Error::Format("the model has no atoms".into()))?;
+        let recipe = TaskRecipe::new(learned.params, learned.params.model);
+        new.fit(new.rows(), &recipe, |input| {
+            open(new.engine, input, Some(atoms))
+        })
+    }
+}
+
+/// With `frozen` atoms, only the codes are fitted.
+fn open<'a>(
+    engine: &Engine,
+    input: Fitting<'a, '_>,
+    frozen: Option<&Array2<f64>>,
+) -> Result<Box<dyn TaskPath + 'a>> {
+    on_engine!(engine, |backend| Ok(Box::new(CodedPath::new(
+        backend, &input, frozen
+    )?)))
+}
+
+struct CodedPath<'a, B: Backend> {
+    backend: B,
+    design: &'a Design,
+    loss: Smooth<B>,
+    codes: (Matrices, B::Array),
+    atoms: (Matrices, B::Array),
+    frozen: bool,
+    /// Each task's largest curvature, and its reciprocal.
+    curvatures: [B::Array; 2],
+    alpha_scale: Scale,
+}
+
+/// The mean loss as a function of the own weights, with a shared intercept beside them.
+struct Smooth<B: Backend> {
+    outputs: Outputs<B>,
+    own: B::Array,
+    gradient: B::Array,
+    slopes: B::Array,
+    ones: B::Array,
+    /// The shared part of every prediction.
+    intercept: B::Array,
+    sums: B::Array,
+}
+
+impl<B: Backend> Smooth<B> {
+    /// Sets the slopes, the gradient and the sum from `codes` and `atoms`.
+    fn evaluate(
+        &mut self,
+        backend: &B,
+        design: &Design,
+        codes: (Matrices, &B::Array),
+        atoms: (Matrices, &B::Array),
+    ) {
+        let outputs = &self.outputs;
+        backend.product(
+            &Product::packed(codes.0, atoms.0),
+            codes.1,
+            atoms.1,
+            &mut self.own,
+        );
+        outputs.predict(backend, &self.own, &mut self.slopes);
+        if design.constant.is_some() {
+            let spread =
+                Product::packed(Matrices::one(1, 1), Matrices::one(1, design.targets.len()))
+                    .keeping(1.0);
+            backend.product(&spread, &self.intercept, &self.ones, &mut self.slopes);
+        }
+        let slot = Slot {
+            array: &mut self.sums,
+            index: 0,
+        };
+        backend.entrywise(
+            Entrywise::LossSlope(design.loss),
+            &mut self.slopes,
+            &[&outputs.targets, &outputs.weights],
+            Some(slot),
+        );
+        backend.fill(&mut self.gradient, 0.0);
+        outputs
+            .ragged
+            .gather(backend, &outputs.rows, &self.slopes, &mut self.gradient);
+    }
+}
+
+/// Atoms start as the tasks' rough weights, projected on their leading subspace: first the strongest,
+/// then each time the one that those before explain least.
+fn first_atoms(pull: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
+    let rank = count.min(pull.ncols()).min(pull.nrows());
+    let leading = hooi::decompose(
+        &Cpu::<f64>::new(),
+        pull.iter().copied().collect(),
+        pull.shape(),
+        &hooi::Size::Ranks(vec![rank; 2]),
+        false,
+    )?
+    .factors
+    .remove(1);
+    let rough = pull.dot(&leading).dot(&leading.t());
+    let norms = rough.map_axis(Axis(1), |row| row.dot(&row).sqrt());
+    let (mut atoms, mut unexplained) = (
+        Array2::zeros((count, pull.ncols())),
+        Array1::<f64>::ones(pull.nrows()),
+    );
+    for mut atom in atoms.rows_mut() {
+        let merit = |task: usize| norms[task].sqrt() * unexplained[task];
+        let pick = (0..norms.len())
+            .max_by(|&a, &b| merit(a).total_cmp(&merit(b)))
+            .unwrap_or(0);
+        atom.assign(&(&rough.row(pick) / norms[pick].max(1e-300)));
+        let cosines = rough.dot(&atom) / norms.mapv(|norm| norm.max(1e-300));
+        unexplained.zip_mut_with(&cosines, |left, cosine| {
+            *left = left.min(1.0 - cosine * cosine)
+        });
+    }
+    Ok(atoms)
+}
+
+impl<'a, B: Backend> CodedPath<'a, B> {
+    fn new(backend: B, input: &Fitting<'a, '_>, frozen: Option<&Array2<f64>>) -> Result<Self> {
+        let Fitting { design, recipe, .. } = *input;
+        let (tasks, width, space) = (design.tasks(), design.width(), design.row_space(&backend)?);
+        let outputs = Outputs::new(&backend, design);
+        let mut solver = LeastSquares::new(&backend, design, space, input.shared_columns());
+        let scales = Scales::measure(&backend, design, &outputs, &mut solver)?;
+        let atoms = frozen.map_or_else(
+            || first_atoms(&scales.pull, recipe.params.atoms.unwrap_or(1)),
+            |atoms| Ok(atoms.clone()),
+        )?;
+
+        let mut curvatures = vec![0.0; tasks];
+        for segment in space.segments.iter().filter(|segment| segment.len > 0) {
+            curvatures[segment.task] =
+                space.curvatures[segment.row] * design.loss.curvature() / 2.0;
+        }
+        let reciprocals = curvatures
+            .iter()
+            .map(|&curvature| {
+                if curvature > 0.0 {
+                    1.0 / curvature
+                } else {
+                    0.0
+                }
+            })
+            .collect();
+        let (zeros, len) = (|len: usize| backend.zeros(len), design.targets.len());
+        Ok(Self {
+            loss: Smooth {
+                outputs,
+                own: zeros(tasks * width),
+                gradient: zeros(tasks * width),
+                slopes: zeros(len),
+                ones: backend.filled(len, 1.0),
+                intercept: zeros(1),
+                sums: zeros(2),
+            },
+            codes: (
+                Matrices::one(tasks, atoms.nrows()),
+                zeros(tasks * atoms.nrows()),
+            ),
+            atoms: (
+                Matrices::one(atoms.nrows(), width),
+                backend.upload_wide(atoms.iter().copied().collect()),
+            ),
+            frozen: frozen.is_some(),
+            curvatures: [curvatures, reciprocals].map(|values| backend.upload_wide(values)),
+            alpha_scale: Scale {
+                unit: design.spread,
+                natural: 2.0 * scales.norm / design.tasks_with_rows().sqrt(),
+            },
+            backend,
+            design,
+        })
+    }
+
+    /// The largest eigenvalue of `a' b`, which is symmetric and as small as the dictionary.
+    fn largest_eigenvalue(&self, shape: Matrices, a: &B::Array, b: &B::Array) -> Result<f64> {
+        let count = shape.shape[2];
+        let mut gram = self.backend.zeros(count * count);
+        self.backend
+            .product(&Product::packed(shape.transposed(), shape), a, b, &mut gram);
+        let gram = Array2::from_shape_vec((count, count), self.backend.read_wide(&gram)?)
+            .expect("the shape is the array's");
+        Ok(operator_norms(&gram, &[count, count], 1)?[0].max(1e-30))
+    }
+
+    fn step_codes(&mut self, alpha: f64) -> Result<()> {
+        let step = 1.0
+            / self.largest_eigenvalue(self.atoms.0.transposed(), &self.atoms.1, &self.atoms.1)?;
+        let Self {
+            backend,
+            design,
+            loss,
+            codes: (shape, codes),
+            atoms,
+            curvatures,
+            ..
+        } = self;
+        let mut slope = backend.zeros(shape.len());
+        accelerate(backend, codes, shape.len(), CODE_STEPS, |codes| {
+            loss.evaluate(backend, design, (*shape, codes), (atoms.0, &atoms.1));
+            backend.product(
+                &Product::packed(
+                    Matrices::one(design.tasks(), design.width()),
+                    atoms.0.transposed(),
+                ),
+                &loss.gradient,
+                &atoms.1,
+                &mut slope,
+            );
+            backend.scale(
+                &Scaling {
+                    factor: -step,
+                    keep: 1.0,
+                    ..Scaling::new(*shape, 0, [0, 1, 0])
+                },
+                &curvatures[1],
+                &slope,
+                codes,
+            );
+            backend.project_rows(Ball::L1(alpha), shape.shape[2], codes);
+        });
+        Ok(())
+    }
+
+    fn step_atoms(&mut self) -> Result<()> {
+        let mut weighted = self.backend.zeros(self.codes.0.len());
+        self.backend.scale(
+            &Scaling::new(self.codes.0, 0, [0, 1, 0]),
+            &self.curvatures[0],
+            &self.codes.1,
+            &mut weighted,
+        );
+        let step = 1.0 / self.largest_eigenvalue(self.codes.0, &weighted, &self.codes.1)?;
+        let Self {
+            backend,
+            design,
+            loss,
+            codes,
+            atoms: (shape, atoms),
+            ..
+        } = self;
+        accelerate(backend, atoms, shape.len(), ATOM_STEPS, |atoms| {
+            loss.evaluate(backend, design, (codes.0, &codes.1), (*shape, atoms));
+            let descent = Product::packed(
+                codes.0.transposed(),
+                Matrices::one(design.tasks(), design.width()),
+            )
+            .times(-step)
+            .keeping(1.0);
+            backend.product(&descent, &codes.1, &loss.gradient, atoms);
+            backend.project_rows(Ball::UnitL2, design.width(), atoms);
+        });
+        Ok(())
+    }
+
+    fn solver_weights(&self) -> Result<Weights> {
+        let [own, intercept] = self
+            .backend
+            .read_all([&self.loss.own, &self.loss.intercept])?;
+        let mut shared = vec![0.0; self.design.width()];
+        shared[self.design.width() - 1] = intercept[0] / self.design.constant.unwrap_or(1.0);
+        Ok(self.design.weights_from(own, shared))
+    }
+}
+
+impl<B: Backend> TaskPath for CodedPath<'_, B> {
+    fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run> {
+        let (mut run, mut objective) = (Run::new(), f64::INFINITY);
+        loop {
+            self.step_codes(recipe.amount(&ALPHA).in_solver_units(self.alpha_scale))?;
+            if !self.frozen {
+                self.step_atoms()?;
+            }
+            let Self {
+                backend,
+                design,
+                loss,
+                codes,
+                atoms,
+                ..
+            } = self;
+            loss.evaluate(backend, design, (codes.0, &codes.1), (atoms.0, &atoms.1));
+            if design.constant.is_some() {
+                let row = Matrices::one(1, design.targets.len());
+                backend.product(
+                    &Product::packed(row, row.transposed())
+                        .times(-1.0 / design.loss.curvature())
+                        .keeping(1.0),
+                    &loss.slopes,
+                    &loss.ones,
+                    &mut loss.intercept,
+                );
+            }
+            let previous = std::mem::replace(&mut objective, backend.read_wide(&loss.sums)?[0]);
+            if run
+                .record_fall(limits, previous, objective, 1e-6)?
+                .is_break()
+            {
+                return Ok(run);
+            }
+        }
+    }
+
+    fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams {
+        MultiTaskParams {
+            alpha: Some(recipe.amount(&ALPHA).in_data_units(self.alpha_scale)),
+            ..recipe.params.clone()
+        }
+    }
+
+    fn weights(&mut self) -> Result<Weights> {
+        Ok(self.design.restore(self.solver_weights()?))
+    }
+
+    fn finish(&mut self, _: &TaskRecipe) -> Result<Solution> {
+        let (weights, spread) = (self.solver_weights()?, self.design.spread);
+        let atoms = Array2::from_shape_vec(
+            (self.atoms.0.shape[1], self.design.width()),
+            self.backend.read_wide(&self.atoms.1)?,
+        );
+        Ok(Solution {
+            objective: self.design.mean_loss(&weights) * spread * spread,
+            weights: self.design.restore(weights),
+            duality_gap: None,
+            ranks: Vec::new(),
+            atoms: Some(atoms.expect("the shape is the array's")),
+            tucker: None,
+        })
+    }
+}

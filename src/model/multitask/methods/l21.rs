@@ -1,0 +1,99 @@
+//! `l21`: the sum over features of the norm across tasks. Its prox is a soft threshold of
+//! each of those norms. Lounici, Pontil, van de Geer and Tsybakov 2011.
+
+use ndarray::{Array1, Array2};
+
+use crate::backend::{Backend, Engine, Entrywise, Matrices, Product, Scaling, on_engine};
+use crate::data::Tasks;
+use crate::error::Result;
+use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
+use crate::model::multitask::convex::{self, ConvexModel, DirectPenalty, Form};
+use crate::model::multitask::scales::column_norms;
+use crate::model::multitask::{
+    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath,
+};
+
+pub(super) struct L21Tasks;
+
+impl TaskMethod for L21Tasks {
+    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
+        Entry::AlsoFlat
+    }
+
+    fn open<'a>(
+        &self,
+        engine: &Engine,
+        _: &IndexedTable,
+        input: Fitting<'a, '_>,
+    ) -> Result<Box<dyn TaskPath + 'a>> {
+        on_engine!(engine, |backend| {
+            let penalty = FeatureNorms::new(&backend, input.design.tasks(), input.design.width());
+            convex::open_with(backend, input, Box::new(Self), Some(Box::new(penalty)))
+        })
+    }
+
+    fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted> {
+        let length = |norm| learned.length(norm, learned.lambda(), 0.0);
+        let lengths: Array1<f64> = column_norms(&learned.own).into_iter().map(length).collect();
+        new.along(&Array2::from_diag(&lengths))
+    }
+}
+
+impl ConvexModel for L21Tasks {
+    fn form(&self, _: &[usize]) -> Form {
+        Form {
+            settles: true,
+            has_gap: true,
+            ..Form::default()
+        }
+    }
+
+    fn dual_norms(&self, gradient: &Array2<f64>, _: &[usize]) -> Result<Vec<f64>> {
+        Ok(column_norms(gradient))
+    }
+}
+
+struct FeatureNorms<B: Backend> {
+    weights: Matrices,
+    ones: B::Array,
+    gains: B::Array,
+}
+
+impl<B: Backend> FeatureNorms<B> {
+    fn new(backend: &B, tasks: usize, features: usize) -> Self {
+        Self {
+            weights: Matrices::one(tasks, features),
+            ones: backend.filled(tasks, 1.0),
+            gains: backend.zeros(features),
+        }
+    }
+}
+
+impl<B: Backend> DirectPenalty<B> for FeatureNorms<B> {
+    fn value(&self, own: &Array2<f64>) -> f64 {
+        column_norms(own).iter().sum()
+    }
+
+    fn prox(&mut self, backend: &B, threshold: f64, point: &B::Array, out: &mut B::Array) {
+        backend.copy(point, out);
+        backend.entrywise(Entrywise::Multiply, out, &[point], None);
+        backend.product(
+            &Product::packed(Matrices::one(1, self.weights.shape[1]), self.weights),
+            &self.ones,
+            out,
+            &mut self.gains,
+        );
+        backend.entrywise(
+            Entrywise::SoftGain { threshold },
+            &mut self.gains,
+            &[],
+            None,
+        );
+        backend.scale(
+            &Scaling::new(self.weights, 0, [0, 0, 1]),
+            &self.gains,
+            point,
+            out,
+        );
+    }
+}

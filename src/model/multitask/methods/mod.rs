@@ -1,0 +1,138 @@
+//! Every multi-task method, and the settings that they take between them.
+
+mod dictionary;
+mod envelope;
+mod graph;
+mod l21;
+mod latent;
+mod mean;
+mod mean_trace;
+mod multilinear;
+mod orthogonal;
+mod pooled;
+mod ridge;
+mod trace;
+mod tucker;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Kernel, TaskMethod};
+use crate::data::{Loss, choice};
+
+choice! {
+    /// How tasks share: the penalty `Omega` on their weights `w_t`, whose mean is `wbar`.
+    #[derive(Default)]
+    Regularizer as "model" {
+        /// The one with the least cross-validated error.
+        #[default]
+        Auto = "auto",
+        /// `1/T sum |w_t|^2`: independent tasks.
+        Ridge = "ridge",
+        /// `|w|^2`, with one `w` for all tasks.
+        Pooled = "pooled",
+        /// `Ridge` plus `(1 - beta) / beta 1/T sum |w_t - wbar|^2`: tasks near their mean.
+        Mean = "mean",
+        /// `Ridge` plus `gamma sum A_st |w_s - w_t|^2` over the edges of a graph.
+        Graph = "graph",
+        /// The sum over features of the norm across tasks: the same few features.
+        L21 = "l21",
+        /// The trace norm: the same few directions.
+        Trace = "trace",
+        /// `|W - wbar|_tr + gamma / T sum |w_t - wbar|^2`.
+        MeanTrace = "mean-trace",
+        /// The [`Penalty`](crate::Penalty) `trace` on the tensor of tasks by features.
+        Multilinear = "multilinear",
+        /// The [`Penalty`](crate::Penalty) `envelope` on that tensor.
+        Envelope = "envelope",
+        /// The [`Penalty`](crate::Penalty) `latent` on that tensor.
+        Latent = "latent",
+        /// The [`Penalty`](crate::Penalty) `tucker` on that tensor.
+        Tucker = "tucker",
+        /// `lambda |[W, V]|_tr + rho |W' V|^2 + gamma (|W|^2 + |V|^2)`, for two groups of tasks that
+        /// use unrelated features. Not convex.
+        Orthogonal = "orthogonal",
+        /// `w_t = D g_t` with `|g_t|_1 <= alpha` and atoms of norm at most 1. Not convex.
+        Dictionary = "dictionary",
+    }
+}
+
+impl Regularizer {
+    /// The one under which tasks share nothing.
+    pub(crate) const APART: Self = Self::Ridge;
+    /// What a validated fit is compared with: the tasks apart, and as one.
+    pub(crate) const BASELINES: [Self; 2] = [Self::APART, Self::Pooled];
+
+    /// `None` leaves the choice to validation.
+    pub(crate) fn method(self) -> Option<&'static dyn TaskMethod> {
+        Some(match self {
+            Self::Auto => return None,
+            Self::Ridge => &ridge::RidgeTasks,
+            Self::Pooled => &pooled::PooledTasks,
+            Self::Mean => &mean::MeanTasks,
+            Self::Graph => &graph::GraphTasks,
+            Self::L21 => &l21::L21Tasks,
+            Self::Trace => &trace::TraceTasks,
+            Self::MeanTrace => &mean_trace::MeanTraceTasks,
+            Self::Multilinear => &multilinear::MultilinearTasks,
+            Self::Envelope => &envelope::EnvelopeTasks,
+            Self::Latent => &latent::LatentTasks,
+            Self::Tucker => &tucker::TuckerTasks,
+            Self::Orthogonal => &orthogonal::OrthogonalTasks,
+            Self::Dictionary => &dictionary::DictionaryTasks,
+        })
+    }
+
+    pub(crate) fn methods() -> impl Iterator<Item = (Self, &'static dyn TaskMethod)> {
+        Self::ALL
+            .iter()
+            .filter_map(|&model| Some((model, model.method()?)))
+    }
+}
+
+/// The settings that define a multi-task model. One that is `None` is cross-validated where the
+/// model needs it. As JSON, the keys are the command's flags.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct MultiTaskParams {
+    /// How tasks share.
+    pub model: Regularizer,
+    /// The loss.
+    pub loss: Loss,
+    /// The penalty's weight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lambda: Option<f64>,
+    /// For `Mean`: 1 is `Ridge`, and 0 is `Pooled`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beta: Option<f64>,
+    /// The second weight of `Graph`, `MeanTrace` and `Orthogonal`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gamma: Option<f64>,
+    /// The radius of `Envelope`, or of the codes of `Dictionary`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alpha: Option<f64>,
+    /// The weight on the overlap of the groups of `Orthogonal`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rho: Option<f64>,
+    /// For `Tucker`: a rank for each task column, for the targets if several, and for the features.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<Vec<usize>>,
+    /// The size of `Dictionary`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub atoms: Option<usize>,
+    /// The kernel of `Ridge`, `Pooled`, `Mean` and `Graph`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<Kernel>,
+    /// The Gaussian kernel's width, on the scaled features.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth: Option<f64>,
+    /// The polynomial kernel's degree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub degree: Option<u32>,
+    /// One task for each label of the first task column, with the others as indicators.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub flat: bool,
+    /// No intercepts, scaling or shared weights beyond the objective's own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub raw: bool,
+}

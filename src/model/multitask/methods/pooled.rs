@@ -1,0 +1,60 @@
+//! `pooled`: `|w|^2`, with one `w` for all tasks.
+
+use crate::backend::Engine;
+use crate::data::Tasks;
+use crate::error::Result;
+use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
+use crate::model::multitask::convex::{
+    self,
+    quadratic::{self, NearMean},
+};
+use crate::model::multitask::kernel::KERNEL;
+use crate::model::multitask::{
+    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe,
+};
+use crate::model::{Parameter, Walk};
+
+pub(super) struct PooledTasks;
+
+impl TaskMethod for PooledTasks {
+    fn parameters(&self) -> &'static [Parameter<MultiTaskParams>] {
+        &[KERNEL]
+    }
+
+    fn start(&self, recipe: &mut TaskRecipe) {
+        quadratic::start(recipe);
+    }
+
+    fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
+        quadratic::walk(given)
+    }
+
+    /// It is a baseline, and one end of `mean`.
+    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
+        Entry::Never
+    }
+
+    fn shares_all(&self, _: &MultiTaskParams) -> bool {
+        true
+    }
+
+    fn open<'a>(
+        &self,
+        engine: &Engine,
+        _: &IndexedTable,
+        input: Fitting<'a, '_>,
+    ) -> Result<Box<dyn TaskPath + 'a>> {
+        convex::open(
+            engine,
+            input,
+            Box::new(NearMean {
+                beta: 0.0,
+                shared_only: true,
+            }),
+        )
+    }
+
+    fn adapt(&self, _: &Learned, new: &NewTasks) -> Result<Adapted> {
+        new.under_ridge(f64::INFINITY)
+    }
+}

@@ -1,0 +1,49 @@
+//! `ridge`: `1/T sum |w_t|^2`, under which the tasks are independent.
+
+use crate::backend::Engine;
+use crate::data::Tasks;
+use crate::error::Result;
+use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
+use crate::model::multitask::convex::{
+    self,
+    quadratic::{self, NearMean},
+};
+use crate::model::multitask::kernel::KERNEL;
+use crate::model::multitask::{
+    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe,
+};
+use crate::model::{Parameter, Walk};
+
+pub(super) struct RidgeTasks;
+
+impl TaskMethod for RidgeTasks {
+    fn parameters(&self) -> &'static [Parameter<MultiTaskParams>] {
+        &[KERNEL]
+    }
+
+    fn start(&self, recipe: &mut TaskRecipe) {
+        quadratic::start(recipe);
+    }
+
+    fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
+        quadratic::walk(given)
+    }
+
+    /// It is a baseline, and one end of `mean`.
+    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
+        Entry::Never
+    }
+
+    fn open<'a>(
+        &self,
+        engine: &Engine,
+        _: &IndexedTable,
+        input: Fitting<'a, '_>,
+    ) -> Result<Box<dyn TaskPath + 'a>> {
+        convex::open(engine, input, Box::new(NearMean::APART))
+    }
+
+    fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted> {
+        new.under_ridge(learned.lambda())
+    }
+}

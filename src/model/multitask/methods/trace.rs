@@ -1,0 +1,45 @@
+//! `trace`: `|W|_tr`, under which the tasks use the same few directions.
+//! Argyriou, Evgeniou and Pontil 2008.
+
+use crate::backend::Engine;
+use crate::data::Tasks;
+use crate::error::Result;
+use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
+use crate::model::multitask::convex::{self, ConvexModel, Form};
+use crate::model::multitask::{
+    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath,
+};
+
+pub(super) struct TraceTasks;
+
+impl TaskMethod for TraceTasks {
+    /// `mean-trace` covers it, with a mean that is free.
+    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
+        Entry::Never
+    }
+
+    fn open<'a>(
+        &self,
+        engine: &Engine,
+        _: &IndexedTable,
+        input: Fitting<'a, '_>,
+    ) -> Result<Box<dyn TaskPath + 'a>> {
+        convex::open(engine, input, Box::new(Self))
+    }
+
+    fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted> {
+        new.along(&learned.directions(learned.lambda(), 0.0)?)
+    }
+}
+
+impl ConvexModel for TraceTasks {
+    fn form(&self, _: &[usize]) -> Form {
+        Form {
+            unfoldings: vec![1.0],
+            settles: true,
+            warms: true,
+            has_gap: true,
+            ..Form::default()
+        }
+    }
+}

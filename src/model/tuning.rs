@@ -1,0 +1,181 @@
+//! How a method declares its settings, and the values that validation should try.
+//!
+//! The setting that a fit can follow from one value to the next, usually lambda, has a [`Walk`].
+//! Each other has a [`Ladder`], on whose every rung the walk is made again.
+
+use std::fmt::Display;
+
+use super::{Recipe, Scaled};
+use crate::error::{Error, Result};
+
+/// The settings of a family of methods. As JSON, their keys are the names of [`Parameter`]s.
+pub(crate) trait Family: Clone + PartialEq + serde::Serialize + 'static {
+    /// What a ladder may know of the data.
+    type Survey;
+
+    /// The names of the settings that are there.
+    fn names(&self) -> Vec<String> {
+        match serde_json::to_value(self) {
+            Ok(serde_json::Value::Object(fields)) => {
+                fields.into_iter().map(|field| field.0).collect()
+            }
+            _ => unreachable!("settings are a struct of plain data"),
+        }
+    }
+
+    fn has(&self, parameter: &Parameter<Self>) -> bool {
+        self.names().iter().any(|name| name == parameter.name)
+    }
+
+    /// Those of a method's parameters that are left to its ladders.
+    fn open<'a>(
+        &self,
+        parameters: &'a [Parameter<Self>],
+    ) -> impl Iterator<Item = &'a Parameter<Self>> {
+        parameters
+            .iter()
+            .filter(|parameter| !parameter.ladders.is_empty() && !self.has(parameter))
+    }
+
+    /// Refuses a setting that some of `methods` take, but not the one `chosen` under `flag`.
+    fn check_taken<M: Copy + Display + PartialEq>(
+        &self,
+        (flag, chosen): (&'static str, M),
+        methods: &[(M, &[Parameter<Self>])],
+    ) -> Result<()> {
+        for name in self.names() {
+            let takes = |own: &[Parameter<Self>]| own.iter().any(|own| own.name == name);
+            let users: Vec<M> = methods
+                .iter()
+                .filter(|method| takes(method.1))
+                .map(|method| method.0)
+                .collect();
+            if !users.is_empty() && !users.contains(&chosen) {
+                let users: Vec<String> = users.iter().map(M::to_string).collect();
+                return Err(Error::argument(
+                    flag,
+                    chosen,
+                    format!("{} to use {name}", users.join(" or ")),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes a ladder around the best recipe so far, if there is anything to try.
+pub(crate) type LadderOf<P> = fn(&Recipe<P>, &<P as Family>::Survey) -> Option<Ladder<P>>;
+
+/// A setting that only some methods take.
+pub(crate) struct Parameter<P: Family> {
+    pub name: &'static str,
+    /// Climbed in turn, if the setting is left out.
+    pub ladders: &'static [LadderOf<P>],
+    /// Whether it changes the fit so much that it is searched before the family's own settings.
+    pub structural: bool,
+    /// Whether a given value holds for the whole data only, and not for a crop.
+    pub in_units: bool,
+}
+
+impl<P: Family> Parameter<P> {
+    pub const fn new(name: &'static str, ladders: &'static [LadderOf<P>]) -> Self {
+        Self {
+            name,
+            ladders,
+            structural: false,
+            in_units: false,
+        }
+    }
+
+    pub const fn structural(name: &'static str, ladders: &'static [LadderOf<P>]) -> Self {
+        Self {
+            structural: true,
+            ..Self::new(name, ladders)
+        }
+    }
+
+    pub const fn scaled(setting: &Scaled<P>, ladders: &'static [LadderOf<P>]) -> Self {
+        Self {
+            in_units: true,
+            ..Self::new(setting.name, ladders)
+        }
+    }
+}
+
+pub(crate) struct Ladder<P> {
+    pub rungs: Vec<Recipe<P>>,
+    pub climb: Climb,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Climb {
+    /// Each rung, against the best so far, unless that is far behind the leader.
+    Every,
+    /// As `Every`, where a walk gains about as much on any rung. So a rung whose exact fit has over
+    /// this multiple of the error of the best one's is not walked.
+    Comparable(f64),
+    /// From `first`, each way for as long as a rung gains within `patience` steps.
+    Outwards { first: usize, patience: usize },
+    /// From `first`, for rungs that cost ever more: for as long as they promise to pay.
+    Upwards { first: usize },
+}
+
+impl Climb {
+    /// Whether its rungs are judged against a trial that is made before them.
+    pub fn varies_the_best(self) -> bool {
+        matches!(self, Self::Every | Self::Comparable(_))
+    }
+}
+
+impl<P: Clone> Ladder<P> {
+    /// A rung for each value, which `set` puts into the recipe.
+    pub fn of<T>(
+        recipe: &Recipe<P>,
+        climb: Climb,
+        values: impl IntoIterator<Item = T>,
+        set: impl Fn(&mut Recipe<P>, T),
+    ) -> Option<Self> {
+        let rung = |value| recipe.with(|recipe| set(recipe, value));
+        let rungs: Vec<_> = values.into_iter().map(rung).collect();
+        (!rungs.is_empty()).then_some(Self { rungs, climb })
+    }
+
+    /// A rung for each multiple of the setting's natural size.
+    pub fn of_multiples(
+        recipe: &Recipe<P>,
+        climb: Climb,
+        setting: &Scaled<P>,
+        multiples: impl IntoIterator<Item = f64>,
+    ) -> Option<Self> {
+        Self::of(recipe, climb, multiples, |recipe, multiple| {
+            recipe.set_multiple(setting, multiple)
+        })
+    }
+}
+
+/// A geometric path of multiples of a setting's natural size, each fitted from the last.
+pub(crate) struct Walk<P> {
+    pub vary: fn(&mut Recipe<P>, f64),
+    /// A multiple that goes before the others. If it is 0, the exact fit, then `first` is scaled by
+    /// that fit's error over the data's spread, which bounds the noise.
+    pub probe: Option<f64>,
+    pub first: f64,
+    /// Steps in a decade: negative where the multiples fall.
+    pub density: f64,
+    /// Its least and greatest length. An error can dip twice, so only a great rise ends it sooner.
+    pub decades: [f64; 2],
+    /// It ends after `patience` steps in a row that are level, or this share above the best.
+    pub setback: f64,
+    pub patience: usize,
+    pub is_level: fn(Step) -> bool,
+}
+
+/// Where a walk has come to.
+#[derive(Clone, Copy)]
+pub(crate) struct Step {
+    pub multiple: f64,
+    /// The distance from the first multiple.
+    pub decades: f64,
+    /// The size of the error's relative change since the step before.
+    pub change: f64,
+}
