@@ -5,6 +5,8 @@
 //! | fill in a tensor from some of its entries | [`Completion`] |
 //! | learn many small, related tasks together | [`MultiTask`] |
 //! | store an array within an error bound | [`Compression`] |
+//! | turn columns of labels and timestamps into a tensor's modes | [`table`] |
+//! | fill in a stream of frames too long for memory | [`Windows`] |
 //! | run a batched product, unfolding, SVD or prox | [`ops`] |
 //! | choose the hardware | [`Device`] |
 //!
@@ -30,6 +32,7 @@ mod penalty;
 mod python;
 mod select;
 mod solver;
+pub mod table;
 
 pub use ndarray;
 #[cfg(feature = "unstable-wgpu")]
@@ -44,6 +47,14 @@ pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer};
 pub use crate::model::tucker::Tucker;
 pub use crate::select::Candidate;
 pub use crate::solver::{Iteration, Stage, Status};
+
+/// Plumbing that the command shares with the library. It is no part of the API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::io::Draft;
+    pub use crate::table::text::{composed, folded, quoted};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,4 +1,4 @@
-"""Labels, spelled as the command reads them from a CSV file, so that both share model files."""
+"""Python's values as labels. The library spells them, and says which are the same."""
 
 import datetime
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
+
 _BOOLEANS = {"False": False, "True": True}
 
 
@@ -14,12 +16,13 @@ def spell(label: object) -> str:
     """12.0 is ``12``, a midnight is its date, and a missing label is empty."""
     if isinstance(label, np.datetime64 | np.timedelta64):
         label = label.astype(f"{label.dtype.kind}8[us]").item()
-    if label is None or (isinstance(label, float | np.floating) and np.isnan(label)):
+    if label is None:
         return ""
     if isinstance(label, float | np.floating):
-        return "0" if label == 0 else np.format_float_positional(label, trim="-")
+        # Through its shortest digits, a float32 0.1 stays 0.1.
+        return _native.spell_number(float(str(label)))
     if isinstance(label, datetime.datetime):
-        return str(label).removesuffix(" 00:00:00")
+        return _native.spell_moment(str(label))
     return (label.decode() if isinstance(label, bytes) else str(label)).strip()
 
 

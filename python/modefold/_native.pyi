@@ -21,6 +21,8 @@ __all__ = [
     "matmul",
     "mode_product",
     "prox",
+    "spell_moment",
+    "spell_number",
     "svd",
     "tucker",
     "unfold",
@@ -30,7 +32,7 @@ VERSION: str
 
 @final
 class Job:
-    def __new__(cls, control: str, progress: Callable[[dict[str, Any]], object] | None) -> Self: ...
+    def __new__(cls, options: str, progress: Callable[[dict[str, Any]], object] | None) -> Self: ...
 
 @final
 class Model:
@@ -51,6 +53,8 @@ class Model:
     def weights(self) -> tuple[Floats, Floats]: ...
 
 def adapters() -> str: ...
+def spell_number(value: float) -> str: ...
+def spell_moment(stamp: str) -> str: ...
 def complete(
     job: Job, tensor: Tensor, params: str, denoise: bool
 ) -> tuple[Floats, Floats | None, str]: ...

@@ -126,21 +126,10 @@ impl Model {
         let (mut codes, mut grown_columns) = (Vec::new(), Vec::new());
         for (at, (name, levels)) in self.task_index.columns.iter_mut().enumerate() {
             let (column, known) = (table.labelled(name)?, levels.len());
-            let places = column.places_in(levels);
-            let place = |(place, level): (Option<usize>, &String)| {
-                place.unwrap_or_else(|| {
-                    levels.push(level.clone());
-                    levels.len() - 1
-                }) as u32
-            };
-            let places: Vec<u32> = places.into_iter().zip(&column.levels).map(place).collect();
-            codes.push(
-                column
-                    .codes
-                    .iter()
-                    .map(|&code| places[code as usize])
-                    .collect::<Vec<u32>>(),
-            );
+            column.extend(levels);
+            let place_of = column.places_in(levels);
+            let code = |row| place_of(row).expect("every label is known now") as u32;
+            codes.push((0..table.rows()).map(code).collect::<Vec<u32>>());
             if levels.len() > known {
                 grown_columns.push((at, known..levels.len()));
             }

@@ -145,7 +145,7 @@ impl Compression {
                 .sum::<f64>()
                 / values.len() as f64)
                 .sqrt();
-        let peak = match element.integer_range().filter(|_| element.bits() <= 16) {
+        let peak = match element.integer_range().filter(|_| element.bytes() <= 2) {
             Some([low, high]) => high - low,
             None if high > low => high - low,
             None => largest,
@@ -189,7 +189,7 @@ impl Compression {
             },
             &quantised,
         )?;
-        let ratio = cells * f64::from(element.bits() / 8) / bytes.len() as f64;
+        let ratio = cells * element.bytes() as f64 / bytes.len() as f64;
         let swollen = (ratio < 1.0).then(|| {
             "the result is larger than the array; at this bound it does not compress".into()
         });

@@ -2,6 +2,7 @@
 
 use ndarray::{Array2, ArrayView2};
 
+use super::Score;
 use crate::data::Loss;
 
 /// What a model says of each row of a table.
@@ -11,26 +12,6 @@ pub struct Predictions {
     loss: Loss,
     score: Option<Score>,
     warnings: Vec<String>,
-}
-
-/// Errors against a table's targets. Every row and target counts once, whatever its weight.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Score {
-    /// The predictions that had a target.
-    pub entries: usize,
-    /// The mean squared error of a regression.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mse: Option<f64>,
-    /// Its root.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rmse: Option<f64>,
-    /// The share of a classifier's labels that are right.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub accuracy: Option<f64>,
-    /// The area under the ROC curve, averaged over the tasks that have both classes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub auc: Option<f64>,
 }
 
 impl Predictions {

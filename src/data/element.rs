@@ -1,4 +1,4 @@
-//! The element types that a compressed array can restore.
+//! The types in which arrays and files hold numbers.
 
 super::choice! {
     /// The type that an array's numbers had before they were handed over as floats.
@@ -31,17 +31,19 @@ super::choice! {
 }
 
 impl Element {
-    pub(crate) fn bits(self) -> i32 {
+    /// The size of one number.
+    pub fn bytes(self) -> usize {
         match self {
-            Self::Bool | Self::U8 | Self::I8 => 8,
-            Self::U16 | Self::I16 | Self::F16 => 16,
-            Self::U32 | Self::I32 | Self::F32 => 32,
-            Self::U64 | Self::I64 | Self::F64 => 64,
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 | Self::F16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 => 8,
         }
     }
 
-    pub(crate) fn integer_range(self) -> Option<[f64; 2]> {
-        let span = 2f64.powi(self.bits());
+    /// The least and greatest value, or `None` for a float.
+    pub fn integer_range(self) -> Option<[f64; 2]> {
+        let span = 2f64.powi(8 * self.bytes() as i32);
         match self {
             Self::Bool => Some([0.0, 1.0]),
             Self::U8 | Self::U16 | Self::U32 | Self::U64 => Some([0.0, span - 1.0]),
@@ -64,5 +66,17 @@ impl Element {
                 .for_each(|value| *value = (*value as f32).clamp(f32::MIN, f32::MAX).into()),
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integer_ranges() {
+        assert_eq!(Element::U8.integer_range(), Some([0.0, 255.0]));
+        assert_eq!(Element::I16.integer_range(), Some([-32768.0, 32767.0]));
+        assert_eq!(Element::F16.integer_range(), None);
     }
 }

@@ -3,8 +3,9 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::tasks::{Labelled, Tasks};
+use super::tasks::Tasks;
 use crate::error::{Error, Result};
+use crate::table::labels::Factor;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Encoder {
@@ -19,7 +20,7 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     /// Learns from `rows` alone. `indicated` are the columns that become indicators.
-    pub fn fit(table: &Tasks, rows: &[usize], indicated: &[&Labelled], raw: bool) -> Self {
+    pub fn fit(table: &Tasks, rows: &[usize], indicated: &[&Factor], raw: bool) -> Self {
         let count = rows.len().max(1) as f64;
         let (mut centres, mut scales, mut categories) = (Vec::new(), Vec::new(), Vec::new());
         for column in table.features.columns() {
@@ -43,7 +44,7 @@ impl Encoder {
         for column in indicated {
             let mut counts = vec![0.0; column.levels.len()];
             rows.iter()
-                .for_each(|&row| counts[column.codes[row] as usize] += 1.0);
+                .for_each(|&row| counts[column.code(row) as usize] += 1.0);
             let present = || {
                 column
                     .levels
@@ -123,9 +124,9 @@ impl Encoder {
         let mut first = sources.len();
         for (name, levels) in &self.categories {
             let column = table.labelled(name)?;
-            let (places, mut unseen) = (column.places_in(levels), Vec::new());
+            let (place_of, mut unseen) = (column.places_in(levels), Vec::new());
             for (mut out, &row) in encoded.rows_mut().into_iter().zip(rows) {
-                match places[column.codes[row] as usize] {
+                match place_of(row) {
                     Some(place) => (0..levels.len()).for_each(|level| {
                         out[first + level] = f64::from(level == place) - self.centres[first + level]
                     }),

@@ -61,7 +61,7 @@ impl TaskIndex {
             )
         } else {
             let present: BTreeSet<Vec<u32>> = (0..table.rows())
-                .map(|row| used.iter().map(|column| column.codes[row]).collect())
+                .map(|row| used.iter().map(|column| column.code(row)).collect())
                 .collect();
             let with_targets = |labels: Vec<u32>| {
                 (0..sizes[columns] as u32).map(move |target| [&labels[..], &[target]].concat())
@@ -161,9 +161,7 @@ impl TaskIndex {
     pub fn locate(&self, table: &Tasks) -> Result<Array2<Option<u32>>> {
         let tasks: HashMap<&[u32], u32> = self.members.iter().map(Vec::as_slice).zip(0..).collect();
         let column = |(name, levels): &(String, Vec<String>)| {
-            table
-                .labelled(name)
-                .map(|column| (column, column.places_in(levels)))
+            table.labelled(name).map(|column| column.places_in(levels))
         };
         let columns = self
             .columns
@@ -175,8 +173,8 @@ impl TaskIndex {
             (table.rows(), self.targets.len()),
             |(row, target)| {
                 member.clear();
-                for (column, places) in &columns {
-                    member.push(places[column.codes[row] as usize]? as u32);
+                for place_of in &columns {
+                    member.push(place_of(row)? as u32);
                 }
                 member.push(target as u32);
                 tasks.get(member.as_slice()).copied()
@@ -222,7 +220,7 @@ impl TaskIndex {
                                 column.label(row)
                             ))
                         };
-                        *out = 2.0 * places[column.codes[row] as usize].ok_or_else(unknown)? as f64
+                        *out = 2.0 * places[column.code(row) as usize].ok_or_else(unknown)? as f64
                             - 1.0;
                     }
                 }

@@ -1,102 +1,39 @@
 //! A table of examples, each of which belongs to a task.
 
-use std::collections::HashMap;
-
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use super::Real;
 use crate::error::{Error, Result};
-
-/// A column of labels, as codes into its distinct labels in natural order.
-#[derive(Clone, Debug)]
-pub(crate) struct Labelled {
-    pub name: String,
-    pub levels: Vec<String>,
-    pub codes: Vec<u32>,
-}
-
-impl Labelled {
-    fn new(name: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let mut seen: HashMap<String, u32> = HashMap::new();
-        let mut code = |label: &str| match seen.get(label) {
-            Some(&code) => code,
-            None => {
-                seen.insert(label.into(), seen.len() as u32);
-                seen.len() as u32 - 1
-            }
-        };
-        let codes: Vec<u32> = labels
-            .into_iter()
-            .map(|label| code(label.as_ref()))
-            .collect();
-        let mut levels: Vec<(String, u32)> = seen.into_iter().collect();
-        levels.sort_by(|a, b| natord::compare(&a.0, &b.0).then_with(|| a.0.cmp(&b.0)));
-        let mut places = vec![0; levels.len()];
-        levels
-            .iter()
-            .zip(0..)
-            .for_each(|((_, first), place)| places[*first as usize] = place);
-        let codes = codes
-            .into_iter()
-            .map(|code| places[code as usize])
-            .collect();
-        Self {
-            name: name.into(),
-            levels: levels.into_iter().map(|level| level.0).collect(),
-            codes,
-        }
-    }
-
-    pub fn label(&self, row: usize) -> &str {
-        &self.levels[self.codes[row] as usize]
-    }
-
-    /// The place of each of this column's levels among `known` ones.
-    pub fn places_in(&self, known: &[String]) -> Vec<Option<usize>> {
-        let places: HashMap<&String, usize> = known.iter().zip(0..).collect();
-        self.levels
-            .iter()
-            .map(|level| places.get(level).copied())
-            .collect()
-    }
-}
+use crate::table::labels::{Factor, spell_number};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Target {
     /// NaN where blank.
     Numbers(String, Vec<f64>),
     /// The empty label where blank.
-    Classes(Labelled),
+    Classes(Factor),
 }
 
 impl Target {
     pub fn name(&self) -> &str {
         match self {
-            Self::Numbers(name, _) | Self::Classes(Labelled { name, .. }) => name,
+            Self::Numbers(name, _) | Self::Classes(Factor { name, .. }) => name,
         }
     }
 
     fn len(&self) -> usize {
         match self {
             Self::Numbers(_, values) => values.len(),
-            Self::Classes(column) => column.codes.len(),
+            Self::Classes(column) => column.rows(),
         }
     }
 
     /// The column as class labels.
-    pub fn classes(&self) -> Labelled {
+    pub fn classes(&self) -> Factor {
         match self {
-            // Adding zero turns -0 into 0.
-            Self::Numbers(name, values) => Labelled::new(
-                name,
-                values.iter().map(|value| {
-                    if value.is_nan() {
-                        String::new()
-                    } else {
-                        (value + 0.0).to_string()
-                    }
-                }),
-            ),
+            Self::Numbers(name, values) => {
+                Factor::new(name, values.iter().copied().map(spell_number))
+            }
             Self::Classes(column) => column.clone(),
         }
     }
@@ -106,7 +43,7 @@ impl Target {
 ///
 /// Every column has one entry for each row of the features. A task is a combination of labels in
 /// the task columns. With several targets, each target is a task of its own on the same rows.
-/// Columns are matched by name at prediction, and labels as they are typed.
+/// Columns are matched by name at prediction, and labels by the rules of [`table`](crate::table).
 ///
 /// ```
 /// use modefold::Tasks;
@@ -123,12 +60,12 @@ impl Target {
 pub struct Tasks {
     pub(crate) features: Array2<f64>,
     pub(crate) feature_names: Vec<String>,
-    pub(crate) categories: Vec<Labelled>,
-    pub(crate) tasks: Vec<Labelled>,
+    pub(crate) categories: Vec<Factor>,
+    pub(crate) tasks: Vec<Factor>,
     pub(crate) targets: Vec<Target>,
     pub(crate) weights: Option<Vec<f64>>,
     pub(crate) folds: Option<Vec<usize>>,
-    pub(crate) group: Option<Labelled>,
+    pub(crate) group: Option<Factor>,
     pub(crate) edges: Vec<(String, String, f64)>,
 }
 
@@ -162,13 +99,13 @@ impl Tasks {
         name: &str,
         labels: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Self {
-        self.categories.push(Labelled::new(name, labels));
+        self.categories.push(Factor::new(name, labels));
         self
     }
 
     /// Adds a task column. Several of them index a tensor of tasks.
     pub fn task(mut self, name: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.tasks.push(Labelled::new(name, labels));
+        self.tasks.push(Factor::new(name, labels));
         self
     }
 
@@ -188,7 +125,7 @@ impl Tasks {
         labels: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Self {
         self.targets
-            .push(Target::Classes(Labelled::new(name, labels)));
+            .push(Target::Classes(Factor::new(name, labels)));
         self
     }
 
@@ -206,7 +143,7 @@ impl Tasks {
 
     /// Puts each task in one of two groups, for the model `orthogonal`.
     pub fn group(mut self, name: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.group = Some(Labelled::new(name, labels));
+        self.group = Some(Factor::new(name, labels));
         self
     }
 
@@ -227,7 +164,7 @@ impl Tasks {
     }
 
     /// The task or category column of this name.
-    pub(crate) fn labelled(&self, name: &str) -> Result<&Labelled> {
+    pub(crate) fn labelled(&self, name: &str) -> Result<&Factor> {
         let found = self
             .tasks
             .iter()
@@ -242,7 +179,7 @@ impl Tasks {
             .iter()
             .chain(&self.categories)
             .chain(&self.group)
-            .map(|column| (column.name.as_str(), column.codes.len()));
+            .map(|column| (column.name.as_str(), column.rows()));
         let mut lengths = labelled
             .chain(
                 self.targets

@@ -32,7 +32,7 @@ impl Factored {
             modes: self.labels.clone(),
             report: self.report.clone(),
         };
-        super::write_atomically(path.as_ref(), &container.encode(FORMAT, &header))
+        super::atomic::write_model(path.as_ref(), &container.encode(FORMAT, &header))
     }
 
     /// Reads a model that any release has saved.

@@ -132,7 +132,7 @@ impl Model {
     /// # Errors
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        super::write_atomically(path.as_ref(), &self.to_bytes())
+        super::atomic::write_model(path.as_ref(), &self.to_bytes())
     }
 
     /// Reads a model that any release has saved.

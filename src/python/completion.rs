@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Floats, give, view, with_floats};
 use super::errors::to_python;
-use super::job::{Job, configure};
+use super::job::Job;
 use super::json;
 use crate::{Completion, CompletionParams, Element, Observations, Real};
 
@@ -59,7 +59,9 @@ fn solve<'py, T: Real + numpy::Element>(
             Some(mask) => Observations::from_masked(values.view(), mask.view())?,
             None => Observations::from_array(values.view()),
         };
-        configure!(completion, job, device).fit_observations::<T>(&seen.with_labels(modes))
+        completion
+            .control(job.control(device))
+            .fit_observations::<T>(&seen.with_labels(modes))
     })?;
     let report = json::write(completed.report())?;
     let outliers = completed.outliers().map(|view| give(py, view.to_owned()));

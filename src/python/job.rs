@@ -15,7 +15,7 @@ use pyo3::types::PyDict;
 
 use super::errors::to_python;
 use super::{devices, json, pool};
-use crate::{Device, Error, Iteration, Precision, Result};
+use crate::{Control, Device, Error, Iteration, Precision, Result};
 
 const POLL: Duration = Duration::from_millis(100);
 const MOST_THREADS: usize = 4096;
@@ -23,14 +23,14 @@ const MOST_THREADS: usize = 4096;
 /// The settings that change how a model is fitted, not which.
 #[derive(Default, serde::Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Control {
+struct Options {
     device: Option<String>,
     threads: Option<usize>,
-    pub precision: Option<Precision>,
-    pub tol: Option<f64>,
-    pub max_iter: Option<usize>,
-    pub folds: Option<usize>,
-    pub seed: Option<u64>,
+    precision: Option<Precision>,
+    tol: Option<f64>,
+    max_iter: Option<usize>,
+    folds: Option<usize>,
+    seed: Option<u64>,
 }
 
 /// What the solver's threads and the calling thread share.
@@ -51,7 +51,7 @@ impl Watch {
 /// Where and how one call runs.
 #[pyclass(frozen, module = "modefold._native")]
 pub struct Job {
-    pub control: Control,
+    options: Options,
     progress: Option<Py<PyAny>>,
     watch: Arc<Watch>,
 }
@@ -59,14 +59,14 @@ pub struct Job {
 #[pymethods]
 impl Job {
     #[new]
-    fn new(control: &str, progress: Option<Py<PyAny>>) -> PyResult<Self> {
-        let control: Control = json::read(control)?;
-        match control.threads {
+    fn new(options: &str, progress: Option<Py<PyAny>>) -> PyResult<Self> {
+        let options: Options = json::read(options)?;
+        match options.threads {
             Some(threads) if !(1..=MOST_THREADS).contains(&threads) => Err(to_python(
                 Error::argument("threads", threads, format!("from 1 to {MOST_THREADS}")),
             )),
             _ => Ok(Self {
-                control,
+                options,
                 progress,
                 watch: Arc::default(),
             }),
@@ -75,7 +75,19 @@ impl Job {
 }
 
 impl Job {
-    pub fn observer(&self) -> impl Fn(&Iteration) -> ControlFlow<()> + Send + Sync + 'static {
+    /// For a builder of the library.
+    pub fn control(&self, device: &Device) -> Control {
+        let (options, mut control) = (&self.options, Control::default().observer(self.observer()));
+        control.device = device.clone();
+        control.precision = options.precision;
+        control.tol = options.tol;
+        control.max_iter = options.max_iter;
+        control.folds = options.folds;
+        control.seed = options.seed.unwrap_or_default();
+        control
+    }
+
+    fn observer(&self) -> impl Fn(&Iteration) -> ControlFlow<()> + Send + Sync + 'static {
         let watch = self.watch.clone();
         move |iteration| {
             *watch.unreported() = Some(*iteration);
@@ -107,8 +119,8 @@ impl Job {
         py: Python,
         work: impl FnOnce(&Device) -> Result<R> + Send,
     ) -> PyResult<R> {
-        let pool = pool::with_threads(self.control.threads)?;
-        let device = self.control.device.as_deref().unwrap_or("auto");
+        let pool = pool::with_threads(self.options.threads)?;
+        let device = self.options.device.as_deref().unwrap_or("auto");
         let outcome = py.detach(|| {
             let (sender, receiver) = mpsc::channel();
             pool.in_place_scope(|scope| {
@@ -130,27 +142,3 @@ impl Job {
         Ok(outcome)
     }
 }
-
-/// Applies a [`Job`] to a builder of the library.
-macro_rules! configure {
-    ($builder:expr, $job:expr, $device:expr) => {{
-        let mut builder = $builder.device($device).observer($job.observer());
-        if let Some(precision) = $job.control.precision {
-            builder = builder.precision(precision);
-        }
-        if let Some(tolerance) = $job.control.tol {
-            builder = builder.tol(tolerance);
-        }
-        if let Some(iterations) = $job.control.max_iter {
-            builder = builder.max_iter(iterations);
-        }
-        if let Some(folds) = $job.control.folds {
-            builder = builder.folds(folds);
-        }
-        if let Some(seed) = $job.control.seed {
-            builder = builder.seed(seed);
-        }
-        builder
-    }};
-}
-pub(super) use configure;

@@ -10,6 +10,7 @@ mod devices;
 mod errors;
 mod job;
 mod json;
+mod labels;
 mod model;
 mod ops;
 mod pool;
@@ -23,6 +24,7 @@ mod _native {
         compression::{compress, decompress},
         devices::adapters,
         job::Job,
+        labels::{spell_moment, spell_number},
         model::Model,
         ops::{expand, fold, matmul, mode_product, prox, svd, tucker, unfold},
     };

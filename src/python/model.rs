@@ -8,7 +8,7 @@ use pyo3::types::PyBytes;
 
 use super::arrays::give;
 use super::errors::to_python;
-use super::job::{Job, configure};
+use super::job::Job;
 use super::json;
 use super::table::Examples;
 use crate::{MultiTask, Tasks};
@@ -33,14 +33,18 @@ impl Model {
     fn fit(py: Python, job: &Job, examples: Examples, params: &str) -> PyResult<Self> {
         let builder = MultiTask::new().params(json::read(params)?);
         let table = Tasks::from(examples);
-        job.run(py, |device| configure!(builder, job, device).fit(&table))
-            .map(Self)
+        job.run(py, |device| {
+            builder.control(job.control(device)).fit(&table)
+        })
+        .map(Self)
     }
 
     fn adapt(&self, py: Python, job: &Job, examples: Examples) -> PyResult<Self> {
         let table = Tasks::from(examples);
         job.run(py, |device| {
-            configure!(MultiTask::new(), job, device).adapt(&self.0, &table)
+            MultiTask::new()
+                .control(job.control(device))
+                .adapt(&self.0, &table)
         })
         .map(Self)
     }

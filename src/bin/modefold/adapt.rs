@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use modefold::{Model, MultiTask};
 
-use crate::common::{Common, check_outputs};
+use crate::common::{Common, Solver, check_outputs};
 use crate::examples::{Columns, Missing};
-use crate::progress::Progress;
 use crate::summary;
 
 #[derive(clap::Args)]
@@ -55,16 +54,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         model.report().params.loss,
     )?;
     let grown = {
-        let progress = Progress::start(common, arguments.tol)?;
-        let solver = crate::common::Solver {
+        let solver = Solver {
             tol: arguments.tol,
             max_iter: arguments.max_iter,
-            folds: None,
-            params: None,
-            report: None,
+            ..Solver::default()
         };
-        crate::common::configure!(MultiTask::new(), common, solver, progress)
-            .adapt(&model, &examples)?
+        let (control, _progress) = common.control(&solver)?;
+        MultiTask::new().control(control).adapt(&model, &examples)?
     };
     grown
         .save(&arguments.output)
@@ -77,7 +73,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .warnings
         .iter()
         .cloned()
-        .chain(columns.doubts(&table))
+        .chain(columns.doubts(&table)?)
         .chain(features.warning(&table))
         .collect();
     common.print(&report, &summary::text(&report))

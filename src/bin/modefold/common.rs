@@ -1,14 +1,17 @@
 //! The flags that subcommands share, and how they report.
 
+use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use modefold::{Device, Precision};
+use modefold::table::Cells;
+use modefold::{Control, Device, Precision};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::files::table::Table;
+use crate::progress::Progress;
 
 /// Flags that do not go together. It exits with status 2, as clap's own errors do.
 #[derive(Debug, thiserror::Error)]
@@ -37,8 +40,7 @@ pub struct Common {
     /// Run on the adapter whose name contains this
     #[arg(long, global = true, value_name = "NAME")]
     pub adapter: Option<String>,
-    /// f32 or f64 [default: f32, but f64 for fit on the CPU]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help = listed(Precision::ALL) + " [default: f32, but f64 for fit on the CPU]")]
     pub precision: Option<Precision>,
     /// CPU threads [default: all]
     #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..=4096))]
@@ -76,6 +78,19 @@ impl Common {
         })
     }
 
+    /// For a builder of the library, with the progress bar that it reports to.
+    pub fn control(&self, solver: &Solver) -> Result<(Control, Progress)> {
+        let progress = Progress::start(self.quiet, solver.tol)?;
+        let mut control = Control::default().observer(progress.observer());
+        control.device = self.device()?;
+        control.precision = self.precision;
+        control.tol = solver.tol;
+        control.max_iter = solver.max_iter;
+        control.folds = solver.fold_count();
+        control.seed = self.seed;
+        Ok((control, progress))
+    }
+
     pub fn table(&self, path: &Path) -> Result<Table> {
         Table::read(path, &self.na)
     }
@@ -104,7 +119,7 @@ impl Common {
 }
 
 /// The flags of subcommands that validate and iterate.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Solver")]
 pub struct Solver {
     /// The bound on both relative residuals
@@ -135,11 +150,8 @@ impl Solver {
             return Ok(None);
         };
         let column = table.column(name)?;
-        let positions = crate::files::labels::order(&[(table, column)])?.positions;
-        Ok(Some((
-            column,
-            positions.into_iter().map(|fold| fold as usize).collect(),
-        )))
+        let folds = Cells::new(&[table.label_column(column, None)?])?;
+        Ok(Some((column, folds.indices().column(0).to_vec())))
     }
 
     /// The settings of `--params`, or none.
@@ -157,30 +169,6 @@ impl Solver {
         read().with_context(|| format!("cannot take settings from {}", path.display()))
     }
 }
-
-/// Applies [`Common`] and [`Solver`] to a builder of the library.
-macro_rules! configure {
-    ($builder:expr, $common:expr, $solver:expr, $progress:expr) => {{
-        let mut builder = $builder
-            .device(&$common.device()?)
-            .seed($common.seed)
-            .observer($progress.observer());
-        if let Some(precision) = $common.precision {
-            builder = builder.precision(precision);
-        }
-        if let Some(tolerance) = $solver.tol {
-            builder = builder.tol(tolerance);
-        }
-        if let Some(iterations) = $solver.max_iter {
-            builder = builder.max_iter(iterations);
-        }
-        if let Some(folds) = $solver.fold_count() {
-            builder = builder.folds(folds);
-        }
-        builder
-    }};
-}
-pub(crate) use configure;
 
 /// Fails now, rather than after a long solve, if an output has nowhere to go, or would replace an
 /// input or another output.
@@ -223,4 +211,20 @@ pub fn draw(seed: u64, stream: u64, fraction: f64, count: usize) -> impl Iterato
     let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(seed);
     random.set_stream(stream | 1 << 63);
     (0..count).map(move |_| random.random::<f32>() < fraction as f32)
+}
+
+/// Help for a flag that takes one of the library's `choices`.
+pub fn one_of<T: Display + Default + PartialEq>(choices: &[T]) -> String {
+    let name = |choice: &T| match *choice == T::default() {
+        true => format!("{choice} (the default)"),
+        false => choice.to_string(),
+    };
+    listed(&choices.iter().map(name).collect::<Vec<_>>())
+}
+
+/// `a, b or c`.
+pub fn listed(choices: &[impl Display]) -> String {
+    let mut names: Vec<String> = choices.iter().map(ToString::to_string).collect();
+    let last = names.pop().unwrap_or_default();
+    format!("{} or {last}", names.join(", "))
 }

@@ -4,20 +4,19 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use modefold::Compression;
+use modefold::{Compression, Element};
 use ndarray::{ArrayD, Axis};
 
 use crate::common::{Common, Usage, check_outputs};
-use crate::files::element::Element;
+use crate::files::frame_format::Size;
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
-use crate::files::video::{FrameRange, Size, VideoReader};
+use crate::files::video::{FrameRange, VideoReader};
 use crate::files::{atomic, picture};
 use crate::summary;
 
-/// The notes that restore a video's rate, and a type that the library holds as another.
+/// The note that restores a video's rate.
 pub const RATE_NOTE: &str = "frame-rate";
-pub const TYPE_NOTE: &str = "npy-type";
 /// A video is compressed whole, at about 70 bytes of memory for each value.
 const LARGEST_VIDEO: usize = 1 << 28;
 
@@ -41,24 +40,6 @@ pub struct Arguments {
     /// Scale a video's frames to this size
     #[arg(long, value_name = "WxH")]
     size: Option<Size>,
-}
-
-pub fn library_element(element: Element) -> modefold::Element {
-    use modefold::Element as Library;
-    match element {
-        Element::Bool => Library::Bool,
-        Element::U8 => Library::U8,
-        Element::U16 => Library::U16,
-        Element::U32 => Library::U32,
-        Element::U64 => Library::U64,
-        Element::I8 => Library::I8,
-        Element::I16 => Library::I16,
-        Element::I32 => Library::I32,
-        Element::I64 => Library::I64,
-        Element::F16 => Library::F16,
-        Element::F32 => Library::F32,
-        Element::F64 | Element::LongDouble => Library::F64,
-    }
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
@@ -97,10 +78,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             "compress takes an array, an image or a video, not a table".into()
         )),
     };
-    compression = compression.element(library_element(element));
-    if element == Element::LongDouble {
-        compression = compression.note(TYPE_NOTE, element.code());
-    }
+    compression = compression.element(element);
     let compressed = match values {
         Values::F32(values) => compression.compress(values.view())?,
         Values::F64(values) => compression.compress(values.view())?,

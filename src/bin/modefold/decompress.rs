@@ -8,9 +8,9 @@ use serde_json::json;
 
 use crate::common::{Common, check_outputs};
 use crate::complete::output::{self, Output};
-use crate::compress::{RATE_NOTE, TYPE_NOTE, library_element};
-use crate::files::element::Element;
-use crate::files::video::FrameRate;
+use crate::compress::RATE_NOTE;
+use crate::files::frame_format::FrameRate;
+use crate::files::grid::Grid;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,25 +34,15 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     check_outputs([&arguments.output], [&arguments.file])?;
     let read = || Ok::<_, anyhow::Error>(modefold::decompress(&std::fs::read(&arguments.file)?)?);
     let decoded = read().with_context(|| format!("cannot read {}", arguments.file.display()))?;
-    let (array, own) = (
-        decoded.array(),
-        Element::ALL
-            .into_iter()
-            .find(|&element| library_element(element) == decoded.element()),
-    );
+    let (array, element) = (decoded.array(), decoded.element());
     output::check(&arguments.output, array.shape())?;
-    let element = decoded
-        .note(TYPE_NOTE)
-        .and_then(Element::from_code)
-        .or(own)
-        .unwrap_or(Element::F64);
     let output = Output {
         elements: [element; 2],
         rate: decoded
             .note(RATE_NOTE)
             .and_then(parse_rate)
             .unwrap_or_default(),
-        grid: None,
+        grid: Grid::Numbered,
     };
     output.write(&arguments.output, array.view(), || {
         ArrayD::from_elem(array.shape(), true)

@@ -3,14 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use modefold::Completion;
+use modefold::{Completion, Element, Scorer};
 use ndarray::{Array3, Array4, Axis, Zip, concatenate};
 
-use crate::common::{Common, check_outputs, draw};
-use crate::complete::Score;
-use crate::files::element::Element;
+use crate::common::{Common, Solver, check_outputs, draw};
+use crate::complete::scored_report;
 use crate::files::picture;
-use crate::progress::Progress;
 use crate::summary;
 
 const SHAPE: (usize, usize, usize, usize) = (16, 72, 96, 3);
@@ -72,12 +70,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .and(&kept)
         .map_collect(|&value, &kept| if kept { value } else { f32::NAN });
 
-    let progress = Progress::start(common, None)?;
-    let completion = Completion::new()
-        .bounds([0.0, 255.0])
-        .device(&common.device()?)
-        .seed(common.seed)
-        .observer(progress.observer());
+    let (control, progress) = common.control(&Solver::default())?;
+    let completion = Completion::new().bounds([0.0, 255.0]).control(control);
     let completed = completion.fit(observed.view())?;
     drop(progress);
 
@@ -104,13 +98,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         Element::U8,
     )?;
 
-    let mut score = Score::default();
-    score.add(
+    let mut scorer = Scorer::default();
+    scorer.add(
         original.view().into_dyn(),
         kept.view().into_dyn(),
         completed.array(),
-    );
-    let report = score.attach(completed.report())?;
+    )?;
+    let report = scored_report(completed.report(), &scorer)?;
     let written = format!(
         "wrote {}: {:.0}% observed, completed, original",
         arguments.output.display(),

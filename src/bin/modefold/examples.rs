@@ -110,9 +110,12 @@ impl Columns {
     }
 
     /// Warnings about task labels and categories that may be mistyped.
-    pub fn doubts<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = String> + 'a {
-        let labelled = self.tasks.iter().chain(&self.categories);
-        labelled.filter_map(|(column, _)| table.doubtful_label(*column))
+    pub fn doubts(&self, table: &Table) -> Result<Vec<String>> {
+        let mut doubts = Vec::new();
+        for (column, _) in self.tasks.iter().chain(&self.categories) {
+            doubts.extend(table.label_column(*column, None)?.doubt());
+        }
+        Ok(doubts)
     }
 
     pub fn examples(

@@ -6,10 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use modefold::{Kernel, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks};
 use serde_json::{Value, json};
 
-use crate::common::{Common, Solver, Usage, check_outputs, configure, draw, parse_fraction};
+use crate::common::{Common, Solver, Usage, check_outputs, draw, listed, one_of, parse_fraction};
 use crate::examples::{Columns, Missing, Named};
 use crate::files::table::Table;
-use crate::progress::Progress;
 use crate::{show, summary};
 
 #[derive(clap::Args)]
@@ -59,12 +58,9 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model (what is left out is cross-validated)")]
 struct Settings {
-    /// auto (the default), ridge, pooled, mean, graph, l21, trace, mean-trace, multilinear, envelope,
-    /// latent, tucker, orthogonal or dictionary
-    #[arg(long)]
+    #[arg(long, help = one_of(Regularizer::ALL))]
     model: Option<Regularizer>,
-    /// squared (the default), logistic or hinge
-    #[arg(long)]
+    #[arg(long, help = one_of(Loss::ALL))]
     loss: Option<Loss>,
     /// The penalty's weight
     #[arg(long)]
@@ -87,8 +83,7 @@ struct Settings {
     /// The size of dictionary
     #[arg(long)]
     atoms: Option<usize>,
-    /// linear, polynomial or gaussian, for ridge, pooled, mean and graph
-    #[arg(long)]
+    #[arg(long, help = listed(Kernel::ALL) + ", for ridge, pooled, mean and graph")]
     kernel: Option<Kernel>,
     /// The Gaussian kernel's width
     #[arg(long)]
@@ -277,19 +272,15 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             .then(|| "--holdout drew no rows, so there is no score".into()),
     ];
     let warnings: Vec<String> = columns
-        .doubts(&table)
+        .doubts(&table)?
+        .into_iter()
         .chain(warnings.into_iter().flatten())
         .collect();
     drop((table, features));
 
     let models = {
-        let progress = Progress::start(common, arguments.solver.tol)?;
-        let builder = configure!(
-            MultiTask::new().params(params),
-            common,
-            arguments.solver,
-            progress
-        );
+        let (control, _progress) = common.control(&arguments.solver)?;
+        let builder = MultiTask::new().params(params).control(control);
         match &arguments.path[..] {
             [] => vec![builder.fit(&examples)?],
             lambdas => builder.fit_path(&examples, lambdas)?,

@@ -1,11 +1,10 @@
 //! `modefold predict`.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use modefold::{Factored, Model};
-use ndarray::{Array2, ArrayView1};
+use ndarray::{Array2, ArrayView1, aview1};
 use serde_json::{Value, json};
 
 use crate::common::{Common, check_outputs};
@@ -154,22 +153,10 @@ fn predict_cells(arguments: &Arguments, model: &Factored, table: &Table) -> Resu
         .indices;
     }
     for (mode, (name, labels)) in model.labels().iter().enumerate().take(order) {
-        let (column, places) = (
-            table.column(name)?,
-            labels
-                .iter()
-                .map(String::as_str)
-                .zip(0..)
-                .collect::<HashMap<_, usize>>(),
-        );
-        for (row, label) in table.labels(column)?.enumerate() {
-            indices[[row, mode]] = *places.get(label).with_context(|| {
-                format!(
-                    "{}: the model has no label {label:?}",
-                    table.place(row, column)
-                )
-            })?;
-        }
+        let column = table.label_column(table.column(name)?, None)?;
+        indices
+            .column_mut(mode)
+            .assign(&aview1(&column.indices_in(labels)?));
     }
     write_with_columns(
         &arguments.output,

@@ -6,8 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use indicatif::{ProgressBar, ProgressStyle};
 use modefold::{Iteration, Stage};
 
-use crate::common::Common;
-
 /// The bar fills as the residual falls from 1 to about this.
 const TYPICAL_TOLERANCE: f64 = 1e-3;
 
@@ -21,13 +19,13 @@ pub struct Progress {
 
 impl Progress {
     /// From here on a first Ctrl-C ends the solve with its estimate so far, and a second the process.
-    pub fn start(common: &Common, tolerance: Option<f64>) -> anyhow::Result<Self> {
+    pub fn start(quiet: bool, tolerance: Option<f64>) -> anyhow::Result<Self> {
         ctrlc::set_handler(|| {
             if INTERRUPTED.swap(true, Ordering::Relaxed) {
                 std::process::exit(130);
             }
         })?;
-        let bar = if common.quiet {
+        let bar = if quiet {
             ProgressBar::hidden()
         } else {
             ProgressBar::new(100)

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use modefold::table::Every;
 use modefold::{Center, Completion, CompletionParams, Penalty, Transform};
 
-use crate::common::{Common, Solver, Usage, configure, parse_fraction};
+use crate::common::{Common, Solver, Usage, listed, one_of, parse_fraction};
+use crate::files::frame_format::Size;
 use crate::files::kind::Kind;
-use crate::files::timeline::Every;
-use crate::files::video::{FrameRange, Size};
+use crate::files::video::FrameRange;
 use crate::progress::Progress;
 
 #[derive(clap::Args)]
@@ -80,8 +81,7 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model (what is left out is chosen by validation)")]
 struct Model {
-    /// auto (the default), trace, envelope, latent, truncated, tubal, gradient or tucker
-    #[arg(long)]
+    #[arg(long, help = one_of(Penalty::ALL))]
     penalty: Option<Penalty>,
     /// The penalty's weight; 0 matches the observations exactly
     #[arg(long)]
@@ -101,8 +101,7 @@ struct Model {
     /// The weight of a robust fit's sparse errors
     #[arg(long)]
     mu: Option<f64>,
-    /// The offset: none, mean or effects
-    #[arg(long)]
+    #[arg(long, help = format!("The offset: {}", listed(Center::ALL)))]
     center: Option<Center>,
     /// The ridge on the effects
     #[arg(long)]
@@ -119,8 +118,7 @@ struct Model {
     /// Standardise each slice of this mode, for slices in different units
     #[arg(long, value_name = "MODE")]
     scale_by: Option<String>,
-    /// Fit on the scale log, log1p or sqrt
-    #[arg(long)]
+    #[arg(long, help = format!("Fit on the scale {}", listed(Transform::ALL)))]
     transform: Option<Transform>,
     /// Clip the result [default: an integer type's range]
     #[arg(
@@ -164,7 +162,7 @@ impl Arguments {
     }
 
     /// `modes` are the names that flags may use, and `range` is that of the input's integer type.
-    pub fn params(&self, modes: &[&str], range: Option<(f64, f64)>) -> Result<CompletionParams> {
+    pub fn params(&self, modes: &[&str], range: Option<[f64; 2]>) -> Result<CompletionParams> {
         let mode = |text: &String| match modes
             .iter()
             .position(|name| name.eq_ignore_ascii_case(text.trim()))
@@ -216,7 +214,7 @@ impl Arguments {
             .map(|bounds| pair("--bounds", bounds))
             .transpose()?
             .or(params.bounds)
-            .or(range.map(Into::into));
+            .or(range);
         Ok(params)
     }
 
@@ -225,15 +223,8 @@ impl Arguments {
         common: &Common,
         params: CompletionParams,
     ) -> Result<(Completion, Progress)> {
-        let progress = Progress::start(common, self.solver.tol)?;
-        Ok((
-            configure!(
-                Completion::new().params(params).denoise(self.denoise),
-                common,
-                self.solver,
-                progress
-            ),
-            progress,
-        ))
+        let (control, progress) = common.control(&self.solver)?;
+        let completion = Completion::new().params(params).denoise(self.denoise);
+        Ok((completion.control(control), progress))
     }
 }

@@ -1,15 +1,17 @@
 //! Completing an array or an image that is in memory.
 
 use anyhow::{Result, ensure};
-use modefold::{Observations, Precision};
+use modefold::{Element, Observations, Precision, Scorer};
 use ndarray::{Array2, ArrayD, Zip};
 use serde_json::Value;
 
+use super::cells::Input;
 use super::output::{self, Number, Output};
-use super::{Arguments, Score, cells, mask, pictures};
+use super::pictures::{self, Shown};
+use super::{Arguments, cells, mask, scored_report};
 use crate::common::Common;
 use crate::files::cells::Queries;
-use crate::files::element::Element;
+use crate::files::grid::Grid;
 use crate::files::table::Table;
 
 pub fn run<T: Number>(
@@ -38,14 +40,14 @@ pub fn run<T: Number>(
     let params = arguments.params(&[], element.integer_range())?;
     if let Some(path) = &arguments.at {
         let table = common.table(path)?;
+        let queries = numbered_queries(&table, shape)?;
         return cells::predict(
             arguments,
             common,
             params,
             &seen,
-            &table,
-            &numbered_queries(&table, shape)?,
-            Score::default(),
+            (&table, &queries),
+            Input::default(),
         );
     }
     [&arguments.output]
@@ -57,11 +59,11 @@ pub fn run<T: Number>(
         let (completion, _progress) = arguments.completion(common, params)?;
         completion.fit_observations::<T>(&seen)?
     };
-    let mut score = Score::default();
+    let mut scorer = Scorer::default();
     if let Some(kept) = &kept {
-        score.add(values.view(), kept.view(), completed.array());
+        scorer.add(values.view(), kept.view(), completed.array())?;
     }
-    let report = score.attach(completed.report())?;
+    let report = scored_report(completed.report(), &scorer)?;
 
     let observed = || {
         let mut observed = values.mapv(|value| !value.into().is_nan());
@@ -72,26 +74,20 @@ pub fn run<T: Number>(
         });
         observed
     };
-    let wide = matches!(element, Element::F64 | Element::LongDouble)
-        || common.precision == Some(Precision::F64);
+    let wide = element == Element::F64 || common.precision == Some(Precision::F64);
     let output = Output {
         elements: [if wide { Element::F64 } else { Element::F32 }, element],
         rate: Default::default(),
-        grid: None,
+        grid: Grid::Numbered,
     };
     output.write(&arguments.output, completed.array(), observed)?;
     if let Some((path, outliers)) = arguments.outliers.as_ref().zip(completed.outliers()) {
         output.write_outliers(path, outliers, observed)?;
     }
     if arguments.solver.report.is_some() {
-        pictures::write_page(
-            arguments,
-            &report,
-            &completed,
-            values.view(),
-            observed().view(),
-            &[],
-        )?;
+        let observed = observed();
+        let shown = Shown::of(&completed, &values, &observed);
+        pictures::write_page(arguments, &report, completed.report(), &shown, &[])?;
     }
     Ok(report)
 }

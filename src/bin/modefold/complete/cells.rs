@@ -1,19 +1,34 @@
 //! Completing a table of cells.
 
 use anyhow::{Result, bail};
-use modefold::{CompletionParams, Observations, Precision};
+use modefold::{CompletionParams, Element, Observations, Precision, Report, Scorer};
 use ndarray::{ArrayD, aview1};
 use serde_json::Value;
 
 use super::output::{self, Output};
-use super::{Arguments, Score, pictures};
+use super::pictures::{self, Shown};
+use super::{Arguments, scored_report};
 use crate::common::{Common, Usage, draw};
-use crate::files::cells::{CellColumns, Cells, Queries};
+use crate::files::cells::{CellColumns, CellTable, Queries};
 use crate::files::csv_writer::{Added, write_with_columns};
-use crate::files::element::Element;
 use crate::files::kind::Kind;
 use crate::files::table::Table;
 use crate::summary;
+
+/// What a report says of the input, beyond the fit.
+#[derive(Default)]
+pub struct Input {
+    scorer: Scorer,
+    doubts: Vec<String>,
+}
+
+impl Input {
+    fn report(&self, fitted: &Report<CompletionParams>) -> Result<Value> {
+        let mut report = scored_report(fitted, &self.scorer)?;
+        report["warnings"] = [&self.doubts[..], &fitted.warnings].concat().into();
+        Ok(report)
+    }
+}
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     let (Some(value), true) = (
@@ -37,58 +52,37 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         value,
         time: arguments.time.as_deref().zip(arguments.every),
     };
-    let Cells {
-        grid,
-        indices,
-        values,
-        queries,
-    } = Cells::from_tables(&table, at.as_ref(), &columns)?;
-    let mut folds = arguments
-        .solver
-        .fold_column(&table)?
-        .map(|(_, folds)| folds);
-    if let Some(folds) = &mut folds {
-        let mut valued = table
-            .numbers(table.column(value)?)?
-            .into_iter()
-            .map(|value| !value.is_nan());
-        folds.retain(|_| valued.next() == Some(true));
-    }
-    let mut score = Score::default();
-    for name in &arguments.index {
-        score
-            .doubts
-            .extend(table.doubtful_label(table.column(name)?));
-    }
+    let mut read = CellTable::read(&table, at.as_ref(), &columns)?;
+    let folds = arguments.solver.fold_column(&table)?;
     drop(table);
 
-    let mut given = values.clone();
+    let mut given = read.values.clone();
     if let Some(fraction) = arguments.keep {
-        given
-            .iter_mut()
-            .zip(draw(common.seed, 0, fraction, values.len()))
+        let draws = draw(common.seed, 0, fraction, given.len());
+        let present = given.iter_mut().filter(|value| !value.is_nan());
+        present
+            .zip(draws)
             .filter(|(_, kept)| !kept)
             .for_each(|(value, _)| *value = f64::NAN);
     }
-    given.iter().for_each(|&value| score.observe(value));
-    let shape = grid.shape();
-    let seen = match &folds {
-        Some(folds) => {
-            Observations::from_cells_in_folds(&shape, indices.view(), aview1(&given), folds)?
-        }
-        None => Observations::from_cells(&shape, indices.view(), aview1(&given))?,
+    let mut input = Input {
+        scorer: Scorer::default(),
+        doubts: std::mem::take(&mut read.doubts),
     };
-    let seen = seen.with_labels(
-        grid.modes
-            .iter()
-            .map(|mode| (mode.name.clone(), mode.labels.clone()))
-            .collect(),
-    );
-    let names: Vec<&str> = grid.modes.iter().map(|mode| mode.name.as_str()).collect();
+    given.iter().for_each(|&value| input.scorer.observe(value));
+    let (shape, modes) = (read.cells.shape(), read.cells.modes());
+    let seen = match folds {
+        Some((_, folds)) => {
+            Observations::from_cells_in_folds(&shape, read.indices(), aview1(&given), &folds)?
+        }
+        None => Observations::from_cells(&shape, read.indices(), aview1(&given))?,
+    };
+    let seen = seen.with_labels(modes.to_vec());
+    let names: Vec<&str> = modes.iter().map(|(name, _)| name.as_str()).collect();
     let params = arguments.params(&names, None)?;
-    if let Some((at, queries)) = at.zip(queries) {
-        drop((indices, values, given));
-        return predict(arguments, common, params, &seen, &at, &queries, score);
+    if let Some((at, queries)) = at.zip(read.queries.take()) {
+        drop((read, given));
+        return predict(arguments, common, params, &seen, (&at, &queries), input);
     }
     [&arguments.output]
         .into_iter()
@@ -101,19 +95,18 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     };
     let (array, mut observed) = (completed.array(), ArrayD::from_elem(shape.clone(), false));
     let rows = || {
+        let indices = read.indices().into_outer_iter().map(|index| index.to_vec());
         indices
-            .rows()
-            .into_iter()
-            .map(|index| index.to_vec())
-            .zip(values.iter().zip(&given))
+            .zip(read.values.iter().zip(&given))
+            .filter(|(_, (value, _))| !value.is_nan())
     };
     for (index, (&truth, given)) in rows() {
         match given.is_nan() {
-            true => score.compare(truth, array[&index[..]]),
+            true => input.scorer.compare(truth, array[&index[..]]),
             false => observed[&index[..]] = true,
         }
     }
-    let report = score.attach(completed.report())?;
+    let report = input.report(completed.report())?;
     let element = if common.precision == Some(Precision::F64) {
         Element::F64
     } else {
@@ -122,7 +115,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     let output = Output {
         elements: [element, Element::U8],
         rate: Default::default(),
-        grid: Some(&grid),
+        grid: read.grid(),
     };
     output.write(&arguments.output, array, || observed.clone())?;
     if let Some((path, outliers)) = arguments.outliers.as_ref().zip(completed.outliers()) {
@@ -131,14 +124,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     if arguments.solver.report.is_some() {
         let mut truth = ArrayD::from_elem(shape, f64::NAN);
         rows().for_each(|(index, (&value, _))| truth[&index[..]] = value);
-        pictures::write_page(
-            arguments,
-            &report,
-            &completed,
-            truth.view(),
-            observed.view(),
-            &names,
-        )?;
+        let shown = Shown::of(&completed, &truth, &observed);
+        pictures::write_page(arguments, &report, completed.report(), &shown, &names)?;
     }
     Ok(report)
 }
@@ -149,9 +136,8 @@ pub fn predict(
     common: &Common,
     params: CompletionParams,
     seen: &Observations,
-    at: &Table,
-    queries: &Queries,
-    mut score: Score,
+    (at, queries): (&Table, &Queries),
+    mut input: Input,
 ) -> Result<Value> {
     if Kind::of(&arguments.output)? != Kind::Table {
         bail!(Usage(
@@ -177,13 +163,13 @@ pub fn predict(
         .iter()
         .flatten()
         .zip(&predictions)
-        .for_each(|(&truth, &prediction)| score.compare(truth, prediction));
+        .for_each(|(&truth, &prediction)| input.scorer.compare(truth, prediction));
     write_with_columns(
         &arguments.output,
         at,
         &[("prediction", Added::Numbers(&predictions))],
     )?;
-    let report = score.attach(&fitted)?;
+    let report = input.report(&fitted)?;
     if let Some(path) = &arguments.solver.report {
         let mut page = summary::open_page(&pictures::title(arguments), &report);
         if let Some(truth) = &queries.values {

@@ -6,14 +6,14 @@ mod cells;
 mod mask;
 pub mod output;
 mod pictures;
-mod score;
-mod windows;
+mod video;
 
 use anyhow::{Result, bail};
+use modefold::{CompletionParams, Report, Scorer};
+use serde_json::Value;
 
 pub use self::arguments::Arguments;
 pub use self::array::numbered_queries;
-pub use self::score::Score;
 use crate::common::{Common, Usage, check_outputs};
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
@@ -43,7 +43,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     )?;
     let report = match kind {
         Kind::Table => cells::run(arguments, common)?,
-        Kind::Video => windows::run(arguments, common)?,
+        Kind::Video => video::run(arguments, common)?,
         Kind::Image => {
             let (values, element) = picture::read(&arguments.input)?;
             array::run(arguments, common, values, element)?
@@ -59,4 +59,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         },
     };
     common.print(&report, &summary::text(&report))
+}
+
+/// The report as JSON, with a `score` if anything was compared.
+pub fn scored_report(report: &Report<CompletionParams>, scorer: &Scorer) -> Result<Value> {
+    let mut value = serde_json::to_value(report)?;
+    if let Some(score) = scorer.score(report.params.bounds) {
+        value["score"] = serde_json::to_value(score)?;
+    }
+    Ok(value)
 }

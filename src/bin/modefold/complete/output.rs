@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use modefold::Element;
 use ndarray::{Array3, ArrayViewD, Axis, Ix3};
 
 use crate::common::Usage;
-use crate::files::element::Element;
+use crate::files::frame_format::{Format, FrameRate, Size};
 use crate::files::grid::Grid;
 use crate::files::kind::Kind;
-use crate::files::video::{Format, FrameRate, Size, VideoWriter};
+use crate::files::video::VideoWriter;
 use crate::files::{npy, picture};
 
 /// An element of an array that the command completes.
@@ -52,7 +53,7 @@ pub struct Output<'a> {
     /// The element type of a `.npy` file, and that of a picture.
     pub elements: [Element; 2],
     pub rate: FrameRate,
-    pub grid: Option<&'a Grid>,
+    pub grid: Grid<'a>,
 }
 
 impl Output<'_> {
@@ -66,10 +67,7 @@ impl Output<'_> {
         match Kind::of(path)? {
             Kind::Npy => npy::write(path, tensor, self.elements[0]),
             Kind::Image => picture::write(path, tensor, self.elements[1]),
-            Kind::Table => self
-                .grid
-                .unwrap_or(&Grid::numbered(tensor.shape()))
-                .write_csv(path, tensor.view(), observed().view()),
+            Kind::Table => self.grid.write_csv(path, tensor.view(), observed().view()),
             Kind::Video => {
                 let size = Size::new(tensor.shape()[2], tensor.shape()[1])?;
                 let mut writer = VideoWriter::create(

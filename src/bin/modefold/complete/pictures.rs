@@ -1,7 +1,7 @@
 //! The page of a completion: before and after, and each mode's spectrum.
 
 use anyhow::Result;
-use modefold::{Completed, Device, ops};
+use modefold::{Completed, CompletionParams, Device, Report, ops};
 use ndarray::{ArrayD, ArrayViewD, Axis, Zip};
 use serde_json::Value;
 
@@ -29,13 +29,36 @@ fn section<T: Copy>(mut tensor: ArrayViewD<T>, kept: &[usize]) -> ArrayD<T> {
     tensor.to_owned()
 }
 
-/// `given` is the input, of which the solver saw the entries that are `observed`.
+/// The tensors that a page draws, all of one shape.
+pub struct Shown<'a, T> {
+    /// The input, of which the solver saw the entries that are `observed`.
+    pub given: ArrayViewD<'a, T>,
+    pub observed: ArrayViewD<'a, bool>,
+    pub completed: ArrayViewD<'a, T>,
+    pub outliers: Option<ArrayViewD<'a, T>>,
+}
+
+impl<'a, T> Shown<'a, T> {
+    pub fn of(result: &'a Completed<T>, given: &'a ArrayD<T>, observed: &'a ArrayD<bool>) -> Self {
+        Self {
+            given: given.view(),
+            observed: observed.view(),
+            completed: result.array(),
+            outliers: result.outliers(),
+        }
+    }
+}
+
 pub fn write_page<T: Number>(
     arguments: &Arguments,
     report: &Value,
-    completed: &Completed<T>,
-    given: ArrayViewD<T>,
-    observed: ArrayViewD<bool>,
+    fitted: &Report<CompletionParams>,
+    Shown {
+        given,
+        observed,
+        completed,
+        outliers,
+    }: &Shown<T>,
     names: &[&str],
 ) -> Result<()> {
     let Some(path) = &arguments.solver.report else {
@@ -50,9 +73,7 @@ pub fn write_page<T: Number>(
     };
     let mut longest: Vec<usize> = (0..shape.len()).collect();
     longest.sort_by_key(|&mode| std::cmp::Reverse(shape[mode]));
-    let coloured = shape.len() > 2
-        && shape[shape.len() - 1] == 3
-        && completed.report().params.bounds.is_some();
+    let coloured = shape.len() > 2 && shape[shape.len() - 1] == 3 && fitted.params.bounds.is_some();
 
     // Observed, completed and, if the input knows more than the solver did, original.
     let views = |modes: &[usize]| {
@@ -66,14 +87,11 @@ pub fn write_page<T: Number>(
             .iter()
             .zip(&seen)
             .any(|(original, seen)| original.is_finite() && seen.is_nan());
-        let mut views = vec![
-            ("observed", seen),
-            ("completed", numbers(completed.array())),
-        ];
+        let mut views = vec![("observed", seen), ("completed", numbers(completed.view()))];
         views.extend(knows_more.then_some(("original", original)));
         views.extend(
-            completed
-                .outliers()
+            outliers
+                .clone()
                 .filter(|_| modes.len() > 1)
                 .map(|outliers| ("size of outliers", numbers(outliers).mapv(f32::abs))),
         );
@@ -131,8 +149,7 @@ pub fn write_page<T: Number>(
         })?;
     }
 
-    let array = completed.array();
-    let sample = array.slice_each_axis(|axis| {
+    let sample = completed.slice_each_axis(|axis| {
         ndarray::Slice::new(0, None, axis.len.div_ceil(MOST_SLICES) as isize)
     });
     let spectrum = |mode: usize| -> Result<(String, Vec<f64>)> {
@@ -158,5 +175,5 @@ pub fn write_page<T: Number>(
         "Each mode's spectrum",
         (0..shape.len()).map(spectrum).collect::<Result<_>>()?,
     )?;
-    summary::close_page(page, report, &completed.report().history, path)
+    summary::close_page(page, report, &fitted.history, path)
 }

@@ -1,84 +1,23 @@
-//! Output that appears whole or not at all.
+//! Buffered output through the library's drafts, with errors that name the file.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use tempfile::NamedTempFile;
-
-use super::kind::extension;
+use anyhow::{Context, Result};
+use modefold::internal::Draft;
 
 /// Writes `path` through `fill`. If that fails, an earlier file of the name is left as it was.
 pub fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
-    let draft = Draft::new(path)?;
-    let mut out = BufWriter::with_capacity(1 << 16, draft.file());
-    fill(&mut out)
-        .and_then(|()| Ok(out.flush()?))
-        .with_context(|| cannot_write(path))?;
-    drop(out);
-    draft.publish()
-}
-
-/// A temporary file beside its destination, which is removed unless it is published.
-pub(super) struct Draft {
-    temporary: NamedTempFile,
-    destination: PathBuf,
-}
-
-impl Draft {
-    pub fn new(path: &Path) -> Result<Self> {
-        // A rename would replace a symbolic link, not the file that it names.
-        let destination = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let earlier = fs::metadata(&destination).ok();
-        ensure!(
-            earlier.as_ref().is_none_or(fs::Metadata::is_file),
-            "{}: it is not a regular file",
-            cannot_write(path)
-        );
-        let folder = destination.parent().filter(|folder| folder.is_dir());
-        let folder =
-            folder.with_context(|| format!("{}: its folder does not exist", cannot_write(path)))?;
-        // ffmpeg picks the container by extension. `create_new` gives the usual permissions,
-        // where tempfile's own would be private.
-        let temporary = tempfile::Builder::new()
-            .prefix(".modefold-")
-            .suffix(&format!(".{}", extension(path)))
-            .make_in(folder, |name| File::create_new(name))
-            .with_context(|| cannot_write(path))?;
-        if let Some(earlier) = earlier {
-            ensure!(
-                !earlier.permissions().readonly(),
-                "{}: it is read-only",
-                cannot_write(path)
-            );
-            // Some file systems have no permissions to keep.
-            temporary
-                .as_file()
-                .set_permissions(earlier.permissions())
-                .ok();
-        }
-        Ok(Self {
-            temporary,
-            destination,
-        })
-    }
-
-    pub fn file(&self) -> &File {
-        self.temporary.as_file()
-    }
-
-    pub fn path(&self) -> &Path {
-        self.temporary.path()
-    }
-
-    pub fn publish(self) -> Result<()> {
-        let renamed = self.temporary.persist(&self.destination);
-        renamed
-            .map(drop)
-            .map_err(|failure| failure.error)
-            .with_context(|| cannot_write(&self.destination))
-    }
+    let attempt = || -> Result<()> {
+        let draft = Draft::new(path)?;
+        let mut out = BufWriter::with_capacity(1 << 16, draft.file());
+        fill(&mut out)?;
+        out.flush()?;
+        drop(out);
+        Ok(draft.publish()?)
+    };
+    attempt().with_context(|| cannot_write(path))
 }
 
 pub(super) fn cannot_write(path: &Path) -> String {
@@ -87,6 +26,8 @@ pub(super) fn cannot_write(path: &Path) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::super::testing::{Scratch, assert_fails};
     use super::*;
 

@@ -1,12 +1,11 @@
 //! A table with one row for each cell of a tensor, as indices and values.
 
 use anyhow::{Result, ensure};
-use ndarray::Array2;
+use modefold::table::{Cells, Column, Every};
+use ndarray::{Array2, ArrayView2, Axis};
 
-use super::grid::{Grid, Mode, TimeColumn};
-use super::labels;
+use super::grid::Grid;
 use super::table::Table;
-use super::timeline::{self, Every};
 
 /// The columns named by `--index`, `--value`, and `--time` with `--every`.
 pub struct CellColumns<'a> {
@@ -15,13 +14,15 @@ pub struct CellColumns<'a> {
     pub time: Option<(&'a str, Every)>,
 }
 
-pub struct Cells {
-    /// The index modes, then `day` and `slot` if there is a time column.
-    pub grid: Grid,
-    /// Observations x modes. A row whose value is missing gives labels but is left out here.
-    pub indices: Array2<usize>,
+pub struct CellTable {
+    /// The table's rows, then those of `--at`, whose labels join the modes.
+    pub cells: Cells,
+    /// One for each of the table's rows, with NaN where it is missing.
     pub values: Vec<f64>,
+    value_name: String,
     pub queries: Option<Queries>,
+    /// Warnings about labels.
+    pub doubts: Vec<String>,
 }
 
 /// Every row of the `--at` table.
@@ -31,85 +32,59 @@ pub struct Queries {
     pub values: Option<Vec<f64>>,
 }
 
-impl Cells {
-    /// Labels that occur only in `at` join the modes.
-    pub fn from_tables(table: &Table, at: Option<&Table>, columns: &CellColumns) -> Result<Self> {
+impl CellTable {
+    pub fn read(table: &Table, at: Option<&Table>, columns: &CellColumns) -> Result<Self> {
         let value_column = table.column(columns.value)?;
         let mut used = vec![value_column];
-        let mut locate = |name: &str| {
+        let mut labels = |name: &str| {
             let column = table.column(name)?;
             ensure!(
                 !used.contains(&column),
                 "column {name:?} is named twice among --index, --time and --value"
             );
             used.push(column);
-            let mut found = vec![(table, column)];
-            if let Some(at) = at {
-                found.push((at, at.column(name)?));
-            }
-            Ok((table.name(column).to_owned(), found))
+            table.label_column(column, at)
         };
-
-        let mut labelled = Vec::new();
-        for name in columns.index {
-            let (name, found) = locate(name)?;
-            labelled.push((name, labels::order(&found)?));
-        }
-        let mut time = None;
-        if let Some((name, every)) = columns.time {
-            let (name, found) = locate(name)?;
-            let folded = timeline::fold(&found, every)?;
-            labelled.extend([("day".into(), folded.days), ("slot".into(), folded.slots)]);
-            time = Some(TimeColumn {
-                name,
-                zone: folded.zone,
-            });
-        }
-        let position = |row: usize, mode: usize| labelled[mode].1.positions[row] as usize;
-
-        let mut values = table.numbers(value_column)?;
-        let mut indices = Vec::with_capacity(values.len() * labelled.len());
-        for row in (0..values.len()).filter(|&row| !values[row].is_nan()) {
-            indices.extend((0..labelled.len()).map(|mode| position(row, mode)));
-        }
-        values.retain(|value| !value.is_nan());
+        let index = columns
+            .index
+            .iter()
+            .map(|name| labels(name))
+            .collect::<Result<Vec<_>>>()?;
+        let cells = match columns.time {
+            Some((name, every)) => Cells::in_time(&index, &labels(name)?, every)?,
+            None => Cells::new(&index)?,
+        };
+        let values = table.numbers(value_column)?;
         ensure!(
-            !values.is_empty(),
+            values.iter().any(|value| !value.is_nan()),
             "{}: this and every other value is missing",
             table.place(0, value_column)
         );
-        let indices = Array2::from_shape_vec((values.len(), labelled.len()), indices)?;
-
-        let queries = match at {
-            Some(at) => Some(Queries {
-                indices: Array2::from_shape_fn((at.rows(), labelled.len()), |(row, mode)| {
-                    position(table.rows() + row, mode)
-                }),
+        let queries = |at: &Table| -> Result<Queries> {
+            Ok(Queries {
+                indices: cells.indices().split_at(Axis(0), table.rows()).1.to_owned(),
                 values: at
                     .find(columns.value)?
                     .map(|column| at.numbers(column))
                     .transpose()?,
-            }),
-            None => None,
-        };
-        let modes = labelled
-            .into_iter()
-            .map(|(name, mode)| Mode {
-                name,
-                labels: mode.labels,
             })
-            .collect();
-        let grid = Grid {
-            modes,
-            value_name: table.name(value_column).to_owned(),
-            time,
         };
         Ok(Self {
-            grid,
-            indices,
+            queries: at.map(queries).transpose()?,
+            value_name: table.name(value_column).to_owned(),
+            doubts: index.iter().filter_map(Column::doubt).collect(),
+            cells,
             values,
-            queries,
         })
+    }
+
+    /// The cell of each of `values`.
+    pub fn indices(&self) -> ArrayView2<'_, usize> {
+        self.cells.indices().split_at(Axis(0), self.values.len()).0
+    }
+
+    pub fn grid(&self) -> Grid<'_> {
+        Grid::Labelled(&self.cells, &self.value_name)
     }
 }
 
@@ -129,16 +104,14 @@ mod tests {
             value: "y",
             time: None,
         };
-        let cells = Cells::from_tables(&known, Some(&at), &columns).unwrap();
-        assert_eq!(cells.grid.modes[1].labels, ["1", "1.5", "2"]);
-        assert_eq!(
-            (cells.indices, cells.values),
-            (array![[1, 0], [0, 0]], vec![5.0, 0.0])
-        );
+        let cells = CellTable::read(&known, Some(&at), &columns).unwrap();
+        assert_eq!(cells.cells.modes()[1].1, ["1", "1.5", "2"]);
+        assert_eq!(cells.indices(), array![[1, 0], [0, 2], [0, 0]]);
+        assert_eq!(format!("{:?}", cells.values), "[5.0, NaN, 0.0]");
         let queries = cells.queries.unwrap();
         assert_eq!((queries.indices, queries.values), (array![[1, 1]], None));
         assert_fails(
-            Cells::from_tables(
+            CellTable::read(
                 &known,
                 None,
                 &CellColumns {
@@ -159,14 +132,14 @@ mod tests {
             value: "n",
             time: Some(("at", "1h".parse().unwrap())),
         };
-        let cells = Cells::from_tables(&known, None, &columns).unwrap();
-        assert_eq!(cells.indices, array![[0, 0, 0], [0, 0, 1], [0, 1, 0]]);
+        let cells = CellTable::read(&known, None, &columns).unwrap();
+        assert_eq!(cells.indices(), array![[0, 0, 0], [0, 0, 1], [0, 1, 0]]);
 
         let scratch = Scratch::new();
         let path = scratch.path("out.csv");
-        let values = ArrayD::from_shape_vec(cells.grid.shape(), vec![4.0, 6.0, 5.0, 7.5]).unwrap();
+        let values = ArrayD::from_shape_vec(cells.cells.shape(), vec![4.0, 6.0, 5.0, 7.5]).unwrap();
         cells
-            .grid
+            .grid()
             .write_csv(
                 &path,
                 values.view(),

@@ -5,11 +5,11 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
+use modefold::table::DecimalMark;
 
 use super::atomic;
 use super::guard::guard;
 use super::kind::extension;
-use super::number::DecimalMark;
 use super::table::Table;
 
 /// Takes a file's cells one by one.
@@ -33,8 +33,8 @@ impl Rows<'_> {
         }
         let digits = self.digits.strip_suffix(".0").unwrap_or(&self.digits);
         Ok(match self.mark {
-            DecimalMark::Point => self.csv.write_field(digits),
             DecimalMark::Comma => self.csv.write_field(digits.replace('.', ",")),
+            _ => self.csv.write_field(digits),
         }?)
     }
 

@@ -9,8 +9,8 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, anyhow, ensure};
 use ndarray::ArrayView3;
 
+use super::frame_format::{Format, Size};
 use super::kind::extension;
-use super::video::{Format, Size};
 use super::yuv;
 
 /// Each thread of a codec holds frames of its own.

@@ -1,80 +1,54 @@
-//! The names and labels of a tensor's modes, and a dense tensor written as a table under them.
+//! A dense tensor written as a table, with a row for each cell.
 
 use std::fmt::Debug;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use ndarray::ArrayViewD;
+use anyhow::{Context, Result};
+use modefold::table::Cells;
+use ndarray::{ArrayViewD, Dimension};
 
 use super::csv_writer::{self, unused_name};
 
-pub struct Mode {
-    pub name: String,
-    pub labels: Vec<String>,
+/// What names a cell and its value.
+#[derive(Clone, Copy)]
+pub enum Grid<'a> {
+    /// Columns `i0`, `i1`, ... that count from 0.
+    Numbered,
+    /// The columns that the modes came from, and the name of the values.
+    Labelled(&'a Cells, &'a str),
 }
 
-pub struct Grid {
-    pub modes: Vec<Mode>,
-    pub(super) value_name: String,
-    pub(super) time: Option<TimeColumn>,
-}
-
-/// The column that was folded into the last two modes.
-pub(super) struct TimeColumn {
-    pub name: String,
-    pub zone: String,
-}
-
-impl Grid {
-    /// For a tensor that came without labels: modes `i0`, `i1`, ... that count from 0.
-    pub fn numbered(shape: &[usize]) -> Self {
-        let mode = |(mode, &length): (usize, &usize)| Mode {
-            name: format!("i{mode}"),
-            labels: (0..length).map(|index| index.to_string()).collect(),
-        };
-        Self {
-            modes: shape.iter().enumerate().map(mode).collect(),
-            value_name: "value".into(),
-            time: None,
-        }
-    }
-
-    pub fn shape(&self) -> Vec<usize> {
-        self.modes.iter().map(|mode| mode.labels.len()).collect()
-    }
-
-    /// Writes a row for each cell: its labels, its value, and `filled`, true where not `observed`.
+impl Grid<'_> {
+    /// Writes each cell's labels, its value, and `filled`, which is true where not `observed`.
     pub fn write_csv<T: Copy + Debug + Into<f64>>(
-        &self,
+        self,
         path: &Path,
         values: ArrayViewD<T>,
         observed: ArrayViewD<bool>,
     ) -> Result<()> {
-        let shape = self.shape();
-        ensure!(
-            values.shape() == shape && observed.shape() == shape,
-            "the result does not have the shape {shape:?} of its labels"
-        );
-        let (plain, folded) = self
-            .modes
-            .split_at(shape.len() - if self.time.is_some() { 2 } else { 0 });
-        let mut header: Vec<&str> = plain.iter().map(|mode| mode.name.as_str()).collect();
-        header.extend(self.time.iter().map(|time| time.name.as_str()));
-        header.push(&self.value_name);
+        let numbered: Vec<String> = (0..values.ndim()).map(|mode| format!("i{mode}")).collect();
+        let mut header = match self {
+            Self::Numbered => numbered
+                .iter()
+                .map(String::as_str)
+                .chain(["value"])
+                .collect(),
+            Self::Labelled(cells, value) => [cells.columns(), vec![value]].concat(),
+        };
         let filled = unused_name("filled", &header);
         header.push(&filled);
 
         csv_writer::write(path, &header, |rows| {
             for ((index, &value), &observed) in values.indexed_iter().zip(&observed) {
-                for (axis, mode) in plain.iter().enumerate() {
-                    rows.text(&mode.labels[index[axis]])?;
-                }
-                if let (Some(time), [days, slots]) = (&self.time, folded) {
-                    let (day, slot) = (index[plain.len()], index[plain.len() + 1]);
-                    rows.text(&format!(
-                        "{}T{}{}",
-                        days.labels[day], slots.labels[slot], time.zone
-                    ))?;
+                match self {
+                    Self::Numbered => index
+                        .slice()
+                        .iter()
+                        .try_for_each(|at| rows.text(&at.to_string()))?,
+                    Self::Labelled(cells, _) => {
+                        let labels = cells.row(index.slice()).context("a cell has no labels")?;
+                        labels.iter().try_for_each(|label| rows.text(label))?;
+                    }
                 }
                 rows.number(value)?;
                 rows.text(if observed { "false" } else { "true" })?;
@@ -100,7 +74,7 @@ mod tests {
             array![[0.1f32, 2.0]].into_dyn(),
             array![[true, false]].into_dyn(),
         );
-        Grid::numbered(&[1, 2])
+        Grid::Numbered
             .write_csv(&path, values.view(), observed.view())
             .unwrap();
         let written = std::fs::read_to_string(path).unwrap();

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::number;
+use modefold::table::parse_number;
 
 pub fn guard(text: &str) -> Cow<'_, str> {
     if needs_guard(text) {
@@ -22,7 +22,7 @@ pub fn unguard(text: &str) -> &str {
 /// Text that only looks guarded is guarded too, or reading it back would drop its apostrophe.
 fn needs_guard(text: &str) -> bool {
     let bare = text.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
-    bare.starts_with(['=', '+', '-', '@']) && text != "-" && number::parse_either(text).is_none()
+    bare.starts_with(['=', '+', '-', '@']) && text != "-" && parse_number(text).is_none()
 }
 
 #[cfg(test)]

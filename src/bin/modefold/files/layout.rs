@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use csv::StringRecord;
 
-use super::number;
+use modefold::table::parse_number;
 
 /// In order of preference: a comma may be a decimal mark, but a tab is seldom anything else.
 const SEPARATORS: [u8; 3] = *b"\t;,";
@@ -101,10 +101,8 @@ fn header_row(rows: &[StringRecord]) -> usize {
             .filter(|&column| is_filled(row, column))
             .count()
     };
-    let has_number = |row: &StringRecord| {
-        row.iter()
-            .any(|cell| number::parse_either(cell.trim()).is_some())
-    };
+    let has_number =
+        |row: &StringRecord| row.iter().any(|cell| parse_number(cell.trim()).is_some());
 
     let data = &rows[rows.len() / 2..];
     let width = data.iter().map(StringRecord::len).max().unwrap_or(0);

@@ -4,14 +4,15 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use half::f16;
+use modefold::Element;
 use ndarray::{ArrayD, ArrayViewD, IxDyn, ShapeBuilder};
 use npyz::{DType, WriteOptions, WriterBuilder};
 
 use super::atomic;
-use super::element::{Element, long_double_to_f64};
 use super::npy_header::Header;
+use super::npy_type::{self, long_double_to_f64};
 
 const CHUNK_CELLS: usize = 1 << 14;
 
@@ -25,13 +26,17 @@ pub enum Values {
 /// The array, and the type in which the file stores it.
 pub fn read(path: &Path) -> Result<(Values, Element)> {
     with_file(path, |file, header| {
-        let values = if header.element.is_exact_in_f32() {
+        let values = if is_exact_in_f32(header.element) {
             Values::F32(read_cells(file, header, |value| value as f32)?)
         } else {
             Values::F64(read_cells(file, header, |value| value)?)
         };
         Ok((values, header.element))
     })
+}
+
+fn is_exact_in_f32(element: Element) -> bool {
+    element.bytes() <= 2 || element == Element::F32
 }
 
 /// True where the file's value is neither zero nor NaN.
@@ -64,7 +69,7 @@ fn read_cells<T>(
             count as f64 * size_of::<T>() as f64 / 1e9
         )
     })?;
-    let width = header.element.bytes();
+    let width = header.width;
     let mut buffer = vec![0; CHUNK_CELLS * width];
     while cells.len() < count {
         let chunk = &mut buffer[..CHUNK_CELLS.min(count - cells.len()) * width];
@@ -94,8 +99,8 @@ fn read_cells<T>(
             Element::I64 => decode!(i64::from_le_bytes),
             Element::F16 => decode!(|bytes| f16::from_le_bytes(bytes).to_f32()),
             Element::F32 => decode!(f32::from_le_bytes),
-            Element::F64 => decode!(f64::from_le_bytes),
-            Element::LongDouble => {
+            Element::F64 if width == 8 => decode!(f64::from_le_bytes),
+            Element::F64 => {
                 // Other processors use the same code for other formats. Only x86 stores the leading 1.
                 let is_x86 = |cell: &[u8]| cell[7] >= 0x80 || (cell[8] == 0 && cell[9] & 0x7f == 0);
                 ensure!(
@@ -104,6 +109,7 @@ fn read_cells<T>(
                 );
                 decode!(long_double_to_f64)
             }
+            other => bail!("{other} cannot be read"),
         }
     }
     Ok(ArrayD::from_shape_vec(
@@ -112,20 +118,14 @@ fn read_cells<T>(
     )?)
 }
 
-/// Writes `array` in C order as `element`. Integers are rounded and saturated, with NaN as 0;
-/// a long double is written as f64.
+/// Writes `array` in C order as `element`. Integers are rounded and saturated, with NaN as 0.
 pub fn write<T: Copy + Into<f64>>(
     path: &Path,
     array: ArrayViewD<T>,
     element: Element,
 ) -> Result<()> {
-    let element = if element == Element::LongDouble {
-        Element::F64
-    } else {
-        element
-    };
     let byte_order = if element.bytes() == 1 { '|' } else { '<' };
-    let dtype = DType::Plain(format!("{byte_order}{}", element.code()).parse()?);
+    let dtype = DType::Plain(format!("{byte_order}{}", npy_type::code(element)).parse()?);
     let shape: Vec<u64> = array.shape().iter().map(|&length| length as u64).collect();
     atomic::write(path, |out| {
         WriteOptions::new_header_only()
@@ -152,7 +152,8 @@ pub fn write<T: Copy + Into<f64>>(
             Element::I64 => encode!(|value: f64| value.round() as i64),
             Element::F16 => encode!(f16::from_f64),
             Element::F32 => encode!(|value: f64| value as f32),
-            Element::F64 | Element::LongDouble => encode!(|value: f64| value),
+            Element::F64 => encode!(|value: f64| value),
+            other => bail!("{other} cannot be written"),
         }
         Ok(())
     })
@@ -173,9 +174,9 @@ mod tests {
         let path = scratch.path("a.npy");
         let array =
             ArrayD::from_shape_fn(vec![3, CHUNK_CELLS / 2], |at| f32::from(at[1] % 3 == at[0]));
-        for element in Element::ALL {
+        for &element in Element::ALL {
             write(&path, array.t(), element).unwrap();
-            let expected = match element.is_exact_in_f32() {
+            let expected = match is_exact_in_f32(element) {
                 true => Values::F32(array.t().to_owned()),
                 false => Values::F64(array.t().mapv(f64::from)),
             };

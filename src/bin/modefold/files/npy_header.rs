@@ -3,9 +3,10 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
+use modefold::Element;
 use npyz::{DType, NpyHeader, Order};
 
-use super::element::Element;
+use super::npy_type;
 
 /// NumPy's header for a plain array of 64 modes, its most, is shorter than this.
 const MAX_HEADER_BYTES: usize = 4096;
@@ -16,6 +17,8 @@ const STRUCTURED: &str = "it holds a structured array; save a plain array of num
 pub struct Header {
     pub shape: Vec<usize>,
     pub element: Element,
+    /// The size of a stored number, which for a long double is not its element's.
+    pub width: usize,
     pub big_endian: bool,
     pub fortran_order: bool,
 }
@@ -29,11 +32,12 @@ impl Header {
             bail!(STRUCTURED)
         };
         let stored = stored.to_string();
-        let element = Element::from_code(&stored[1..]).with_context(|| {
+        let element = npy_type::from_code(&stored[1..]).with_context(|| {
             format!("its dtype is '{stored}', but only real and boolean types are read")
         })?;
+        let width = stored[2..].parse()?;
         let (claimed, held) = (
-            header.len() * element.bytes() as u64,
+            header.len() * width as u64,
             file_bytes.saturating_sub(raw.len() as u64),
         );
         ensure!(
@@ -50,6 +54,7 @@ impl Header {
                 .map(|&length| length.try_into())
                 .collect::<Result<_, _>>()?,
             element,
+            width,
             big_endian: stored.starts_with('>'),
             fortran_order: header.order() == Order::Fortran,
         })

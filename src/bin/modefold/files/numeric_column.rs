@@ -1,12 +1,23 @@
 //! A table's columns as numbers. One cell can be ambiguous (`1,234`), so a column is judged whole.
 
 use anyhow::{Result, anyhow, bail};
+use modefold::internal::quoted;
+use modefold::table::{DecimalMark, parse_number};
 
-use super::number::{self, DecimalMark};
-use super::table::{Table, quoted};
+use super::table::Table;
 
 /// How many rows are searched for the decimal mark of the table as a whole.
 const MARK_SAMPLE_ROWS: usize = 10_000;
+
+const MISSING_WORDS: [&str; 12] = [
+    "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "?", ".",
+];
+
+fn is_missing_word(text: &str) -> bool {
+    MISSING_WORDS
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case(text))
+}
 
 impl Table {
     /// Finite numbers, and NaN where the value is missing.
@@ -15,11 +26,11 @@ impl Table {
         let sentinels: Vec<f64> = self
             .sentinels
             .iter()
-            .filter_map(|text| number::parse_either(text))
+            .filter_map(|text| parse_number(text))
             .collect();
         let mut values = Vec::with_capacity(self.rows());
         for (row, cell) in self.cells(column).enumerate() {
-            values.push(match number::parse(cell, mark) {
+            values.push(match mark.parse(cell) {
                 Some(value) if !sentinels.contains(&value) => value,
                 Some(_) => f64::NAN,
                 None if self.is_missing(row, column) => f64::NAN,
@@ -36,12 +47,12 @@ impl Table {
         for row in (0..self.rows()).filter(|&row| !self.is_missing(row, column)) {
             let cell = self.cell(row, column);
             present += 1;
-            if number::parse_either(cell).is_some() {
+            if parse_number(cell).is_some() {
                 number_like += 1;
             } else {
                 first_word.get_or_insert(row);
                 let bare = cell.trim_matches(['$', '€', '£', '%', '(', ')', '-', ' ', '\u{a0}']);
-                number_like += usize::from(number::parse_either(bare).is_some());
+                number_like += usize::from(parse_number(bare).is_some());
             }
         }
         match first_word {
@@ -58,16 +69,15 @@ impl Table {
         let cell = self.cell(row, column);
         let matches = |sentinel: &String| {
             sentinel.eq_ignore_ascii_case(cell)
-                || number::parse_either(sentinel)
-                    .is_some_and(|value| number::parse_either(cell) == Some(value))
+                || parse_number(sentinel).is_some_and(|value| parse_number(cell) == Some(value))
         };
-        number::is_missing_word(cell) || self.sentinels.iter().any(matches)
+        is_missing_word(cell) || self.sentinels.iter().any(matches)
     }
 
     fn not_a_number(&self, row: usize, column: usize) -> String {
         let cell = self.cell(row, column);
         let (place, value) = (self.place(row, column), quoted(cell));
-        if number::parse_either(cell).is_some() {
+        if parse_number(cell).is_some() {
             format!(
                 "{place}: {value} has another decimal mark than the numbers above it; use one throughout"
             )
@@ -84,12 +94,11 @@ impl Table {
                 self.cell(row, column).contains(['.', ',']) && !self.is_missing(row, column)
             })
         };
-        if let Some(mark) = present().find_map(|row| number::mark_shown_by(self.cell(row, column)))
+        if let Some(mark) = present().find_map(|row| DecimalMark::shown_by(self.cell(row, column)))
         {
             return Ok(mark);
         }
-        let Some(row) =
-            present().find(|&row| number::parse_either(self.cell(row, column)).is_some())
+        let Some(row) = present().find(|&row| parse_number(self.cell(row, column)).is_some())
         else {
             return Ok(DecimalMark::Point);
         };
@@ -123,7 +132,7 @@ impl Table {
         let shown = |column| {
             self.cells(column)
                 .take(MARK_SAMPLE_ROWS)
-                .find_map(number::mark_shown_by)
+                .find_map(DecimalMark::shown_by)
         };
         let marks: Vec<DecimalMark> = self.columns().filter_map(shown).collect();
         [DecimalMark::Point, DecimalMark::Comma]

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::{ColorType, DynamicImage, ImageDecoder, ImageEncoder, ImageFormat, ImageReader};
+use modefold::Element;
 use ndarray::{ArrayD, ArrayViewD};
 
 use super::atomic;
-use super::element::Element;
 use super::kind::extension;
 
 const MAX_IMAGE_PIXELS: u64 = 100_000_000;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
-use unicode_normalization::UnicodeNormalization;
+use modefold::internal::{composed, folded, quoted};
+use modefold::table::Column;
 
 use super::guard::unguard;
 use super::layout::{self, Layout};
@@ -15,8 +16,6 @@ use super::layout::{self, Layout};
 const MAX_TABLE_BYTES: u64 = 2_000_000_000;
 const MAX_COLUMNS: usize = 100_000;
 const MAX_COLUMNS_LISTED: usize = 40;
-const MAX_CHARS_QUOTED: usize = 60;
-const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 
 /// Rows and columns count from 0, and rows leave out the header and empty lines.
 pub struct Table {
@@ -156,11 +155,7 @@ impl Table {
             self.line_jumps.push((row, line));
         }
         for cell in record.iter().take(width) {
-            match clean(cell) {
-                cell if cell.is_ascii() => self.text.push_str(cell),
-                // Pasted spaces and decomposed accents would make two labels that look the same.
-                cell => self.text.extend(cell.replace(NO_BREAK_SPACES, " ").nfc()),
-            }
+            self.text.push_str(&composed(clean(cell)));
             self.bounds.push(self.text.len() as u32);
         }
         Ok(())
@@ -197,7 +192,7 @@ impl Table {
 
     /// The column of this name. Case and spacing count only where they tell two columns apart.
     pub fn find(&self, name: &str) -> Result<Option<usize>> {
-        let wanted = fold(name);
+        let wanted = folded(name);
         let mut found: Vec<usize> = self
             .columns()
             .filter(|&column| self.name(column) == name.trim())
@@ -205,7 +200,7 @@ impl Table {
         if found.is_empty() {
             found.extend(
                 self.columns()
-                    .filter(|&column| fold(self.name(column)) == wanted),
+                    .filter(|&column| folded(self.name(column)) == wanted),
             );
         }
         if let [first, second, ..] = found[..] {
@@ -259,6 +254,26 @@ impl Table {
         Ok(self.cells(column))
     }
 
+    /// A column as the library's labels, followed by the column of that name in a `second` table.
+    pub fn label_column<'a>(
+        &'a self,
+        column: usize,
+        second: Option<&'a Self>,
+    ) -> Result<Column<'a>> {
+        let second = second
+            .map(|table| Ok::<_, anyhow::Error>((table, table.column(self.name(column))?)))
+            .transpose()?;
+        let more = second
+            .into_iter()
+            .flat_map(|(table, column)| table.cells(column));
+        let place = move |row: usize| match second {
+            Some((table, column)) if row >= self.rows() => table.place(row - self.rows(), column),
+            _ => self.place(row, column),
+        };
+        let labels = Column::new(self.name(column), self.cells(column).chain(more));
+        Ok(labels.decimal_mark(self.decimal_mark()).places(place))
+    }
+
     /// File, line and column, to begin a message.
     pub fn place(&self, row: usize, column: usize) -> String {
         format!(
@@ -289,24 +304,11 @@ fn clean(cell: &str) -> &str {
     )
 }
 
-pub(super) fn fold(name: &str) -> String {
-    let words: Vec<&str> = name.split_whitespace().collect();
-    words.join(" ").to_lowercase().nfc().collect()
-}
-
 fn count_line_ends(bytes: &[u8]) -> usize {
     let ends_line = |&(at, &byte): &(usize, &u8)| {
         byte == b'\n' || (byte == b'\r' && bytes.get(at + 1) != Some(&b'\n'))
     };
     bytes.iter().enumerate().filter(ends_line).count()
-}
-
-/// Users' text for a message: short, and with control characters escaped.
-pub(super) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(MAX_CHARS_QUOTED) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
-    }
 }
 
 #[cfg(test)]

@@ -1,78 +1,18 @@
 //! Video as a stream of RGB frames, so that memory does not grow with its length.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use image::RgbImage;
 use image::imageops::{self, FilterType};
+use modefold::internal::Draft;
 use ndarray::{Array3, ArrayView3};
 
-use super::atomic::{Draft, cannot_write};
+use super::atomic::cannot_write;
+use super::frame_format::{Format, Size};
 use super::kind::extension;
 use super::{ffmpeg, yuv};
-
-const MAX_FRAME_SIDE: usize = 16_384;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
-    pub size: Size,
-    pub rate: FrameRate,
-}
-
-/// Spelled `160x90`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Size {
-    pub width: usize,
-    pub height: usize,
-}
-
-impl Size {
-    pub fn new(width: usize, height: usize) -> Result<Self> {
-        for side in [width, height] {
-            ensure!(
-                (1..=MAX_FRAME_SIDE).contains(&side),
-                "a frame's sides must be 1 to {MAX_FRAME_SIDE} pixels, not {side}"
-            );
-        }
-        Ok(Self { width, height })
-    }
-}
-
-impl FromStr for Size {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let sides = text.split_once(['x', 'X', '×']);
-        let sides = sides
-            .and_then(|(width, height)| width.trim().parse().ok().zip(height.trim().parse().ok()));
-        let (width, height) = sides.context("expected WIDTHxHEIGHT, such as 160x90")?;
-        Self::new(width, height)
-    }
-}
-
-impl fmt::Display for Size {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}x{}", self.width, self.height)
-    }
-}
-
-/// So many frames in so many seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FrameRate {
-    pub frames: usize,
-    pub seconds: usize,
-}
-
-impl Default for FrameRate {
-    fn default() -> Self {
-        Self {
-            frames: 25,
-            seconds: 1,
-        }
-    }
-}
 
 /// Spelled `A..B`: from frame A, counting from 0, up to but not including B. Either may be left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -201,7 +141,7 @@ enum Sink {
 impl VideoWriter {
     /// Except in `.y4m` and `.gif`, an odd side grows by one pixel, a copy of its neighbour.
     pub fn create(path: &Path, format: Format) -> Result<Self> {
-        let draft = Draft::new(path)?;
+        let draft = Draft::new(path).with_context(|| cannot_write(path))?;
         let sink = if extension(path) == "y4m" {
             yuv::Writer::new(draft.file().try_clone()?, format).map(Sink::Y4m)
         } else {
@@ -235,12 +175,15 @@ impl VideoWriter {
         if let Sink::Ffmpeg(writer) = self.sink {
             writer.finish().with_context(|| cannot_write(&self.path))?;
         }
-        self.draft.publish()
+        self.draft
+            .publish()
+            .with_context(|| cannot_write(&self.path))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::frame_format::FrameRate;
     use super::super::testing::{Scratch, assert_fails};
     use super::*;
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use ndarray::ArrayView3;
 use y4m::Colorspace::{self, C422, C422p10, C422p12, C444, C444p10, C444p12};
 
-use super::video::{Format, FrameRate, Size};
+use super::frame_format::{Format, FrameRate, Size};
 
 /// The shares of red, green and blue in luma.
 const RED: f32 = 0.299;

@@ -171,7 +171,7 @@ fn groups(indexed: &IndexedTable) -> Result<Vec<bool>> {
     };
     let mut groups = vec![None; indexed.task_index.members.len()];
     for ((row, _), &task) in indexed.tasks.indexed_iter() {
-        if *groups[task as usize].get_or_insert(column.codes[row]) != column.codes[row] {
+        if *groups[task as usize].get_or_insert(column.code(row)) != column.code(row) {
             let name = indexed
                 .task_index
                 .labels(&indexed.task_index.members[task as usize])

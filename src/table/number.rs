@@ -2,35 +2,44 @@
 
 /// What separates a number's fraction. The other sign, a space or `'` may group its thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DecimalMark {
+    /// As in `1,234.5`.
     Point,
+    /// As in `1.234,5`.
     Comma,
 }
 
-const MISSING_WORDS: [&str; 12] = [
-    "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "?", ".",
-];
+impl DecimalMark {
+    /// The finite number that `text` spells under this mark.
+    pub fn parse(self, text: &str) -> Option<f64> {
+        let plain = match self {
+            Self::Comma if text.contains('.') => None,
+            _ => text.parse().ok(),
+        };
+        plain
+            .or_else(|| parse_formatted(text, self))
+            .filter(|value| value.is_finite())
+    }
 
-pub fn is_missing_word(text: &str) -> bool {
-    MISSING_WORDS
-        .iter()
-        .any(|word| word.eq_ignore_ascii_case(text))
+    /// The only mark under which `text` is a number, if there is just one.
+    pub fn shown_by(text: &str) -> Option<Self> {
+        if !text.contains(['.', ',']) {
+            return None;
+        }
+        match (Self::Point.parse(text), Self::Comma.parse(text)) {
+            (Some(_), None) => Some(Self::Point),
+            (None, Some(_)) => Some(Self::Comma),
+            _ => None,
+        }
+    }
 }
 
-/// The finite number that `text` spells under `mark`.
-pub fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
-    let plain = match mark {
-        DecimalMark::Comma if text.contains('.') => None,
-        _ => text.parse().ok(),
-    };
-    plain
-        .or_else(|| parse_formatted(text, mark))
-        .filter(|value| value.is_finite())
-}
-
-/// The number that `text` spells under either mark, the point first.
-pub fn parse_either(text: &str) -> Option<f64> {
-    parse(text, DecimalMark::Point).or_else(|| parse(text, DecimalMark::Comma))
+/// The finite number that `text` spells under either mark, the point first.
+pub fn parse_number(text: &str) -> Option<f64> {
+    DecimalMark::Point
+        .parse(text)
+        .or_else(|| DecimalMark::Comma.parse(text))
 }
 
 fn parse_formatted(text: &str, mark: DecimalMark) -> Option<f64> {
@@ -65,25 +74,9 @@ fn parse_formatted(text: &str, mark: DecimalMark) -> Option<f64> {
     plain.parse().ok()
 }
 
-/// The only mark under which `text` is a number, if there is just one.
-pub fn mark_shown_by(text: &str) -> Option<DecimalMark> {
-    if !text.contains(['.', ',']) {
-        return None;
-    }
-    match (
-        parse(text, DecimalMark::Point),
-        parse(text, DecimalMark::Comma),
-    ) {
-        (Some(_), None) => Some(DecimalMark::Point),
-        (None, Some(_)) => Some(DecimalMark::Comma),
-        _ => None,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::DecimalMark::{Comma, Point};
-    use super::*;
 
     #[test]
     fn spellings() {
@@ -101,7 +94,7 @@ mod tests {
             ("inf", None, None),
         ] {
             assert_eq!(
-                (parse(text, Point), parse(text, Comma)),
+                (Point.parse(text), Comma.parse(text)),
                 (point, comma),
                 "{text}"
             );

@@ -2,26 +2,27 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail, ensure};
 use jiff::civil::Time;
 use jiff::{SignedDuration, ToSpan};
 
+use super::Column;
 use super::dates::{self, Moment, Reading};
-use super::labels::{Distinct, Labelled};
-use super::table::{Table, quoted};
+use super::labels::Levels;
+use super::text::quoted;
+use crate::error::{Error, Result};
 
 const DAY_SECONDS: i64 = 86_400;
 /// A century. A longer span is a mistyped year.
 const MAX_DAYS: i64 = 36_600;
 
-/// The length of a slot, which divides a day.
+/// The length of a slot, which divides a day. It is parsed from text such as `15min`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Every {
     seconds: i64,
 }
 
 impl FromStr for Every {
-    type Err = anyhow::Error;
+    type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let span: Option<jiff::Span> = text.trim().to_lowercase().parse().ok();
@@ -29,54 +30,49 @@ impl FromStr for Every {
             span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
                 .ok()
         });
-        let length = length
-            .with_context(|| format!("{text:?} is not an interval such as 30s, 15min, 1h or 1d"))?;
+        let wrong = |fault: &str| Err(Error::data(format!("{text:?} {fault}")));
+        let Some(length) = length else {
+            return wrong("is not an interval such as 30s, 15min, 1h or 1d");
+        };
         let seconds = length.as_secs();
-        ensure!(
-            seconds > 0 && length.subsec_nanos() == 0 && DAY_SECONDS % seconds == 0,
-            "{text:?} does not divide a day into equal slots of whole seconds"
-        );
+        if seconds <= 0 || length.subsec_nanos() != 0 || DAY_SECONDS % seconds != 0 {
+            return wrong("does not divide a day into equal slots of whole seconds");
+        }
         Ok(Self { seconds })
     }
 }
 
-pub(super) struct Folded {
+pub(super) struct TimeGrid {
     /// Every day from the first to the last, as `2024-01-31`.
-    pub days: Labelled,
+    pub days: Levels,
     /// Every slot from the earliest time of day to the latest, as `09:15:00`.
-    pub slots: Labelled,
+    pub slots: Levels,
     /// The UTC offset that all timestamps share, as `+01:00`, or nothing.
     pub zone: String,
 }
 
 /// A timestamp goes to the slot in which it falls, by the clock as written: daily patterns follow
 /// local time.
-pub(super) fn fold(columns: &[(&Table, usize)], every: Every) -> Result<Folded> {
-    let distinct = Distinct::of(columns)?;
-    let describe = |at: usize| format!("{}: {}", distinct.place(at), quoted(distinct.texts[at]));
-    let not_a_timestamp = |at| {
-        format!(
-            "{} is not a timestamp; write it like 2024-01-31 09:15",
-            describe(at)
-        )
-    };
-    let moments = match dates::read_all(&distinct.texts, |at| distinct.place(at))? {
+pub(super) fn fold(column: &Column, every: Every) -> Result<TimeGrid> {
+    let texts = &column.spellings.texts;
+    let wrong = |at: usize, fault: &str| Error::data(format!("{} {fault}", column.describe(at)));
+    let not_a_timestamp = |at| wrong(at, "is not a timestamp; write it like 2024-01-31 09:15");
+    let moments = match dates::read_all(texts, |at| column.place(at))? {
         Reading::Moments(moments) => moments,
-        Reading::NotADate(at) => bail!(not_a_timestamp(at)),
+        Reading::NotADate(at) => return Err(not_a_timestamp(at)),
     };
     let dates = (moments.iter().enumerate())
-        .map(|(at, moment)| moment.date.with_context(|| not_a_timestamp(at)))
+        .map(|(at, moment)| moment.date.ok_or_else(|| not_a_timestamp(at)))
         .collect::<Result<Vec<_>>>()?;
 
     let (first, last) = extremes(&dates);
     let day_of = |at: usize| dates[at].duration_since(dates[first]).as_secs() / DAY_SECONDS;
-    ensure!(
-        day_of(last) < MAX_DAYS,
-        "{} is {} days after {}, and the limit is {MAX_DAYS}; check the year",
-        describe(last),
-        day_of(last),
-        quoted(distinct.texts[first])
-    );
+    if day_of(last) >= MAX_DAYS {
+        let (span, first) = (day_of(last), quoted(&texts[first]));
+        let fault =
+            format!("is {span} days after {first}, and the limit is {MAX_DAYS}; check the year");
+        return Err(wrong(last, &fault));
+    }
     let days: Vec<i64> = (0..dates.len()).map(day_of).collect();
 
     let slot_of = |moment: &Moment| {
@@ -95,21 +91,21 @@ pub(super) fn fold(columns: &[(&Table, usize)], every: Every) -> Result<Folded> 
         .collect();
     let (west, east) = extremes(&offsets);
     // Daylight saving moves the offset by an hour.
-    ensure!(
-        offsets[east] - offsets[west] <= 3600,
-        "{} is in another time zone than {}; convert the timestamps to one zone",
-        describe(east),
-        quoted(distinct.texts[west])
-    );
+    if offsets[east] - offsets[west] > 3600 {
+        let other = quoted(&texts[west]);
+        let fault =
+            format!("is in another time zone than {other}; convert the timestamps to one zone");
+        return Err(wrong(east, &fault));
+    }
     let shared_offset = moments[west]
         .offset
         .filter(|_| offsets[east] == offsets[west]);
 
-    Ok(Folded {
-        days: full_range(&distinct, &days, |day| {
+    Ok(TimeGrid {
+        days: full_range(&days, |day| {
             dates[first].saturating_add(day.days()).to_string()
         }),
-        slots: full_range(&distinct, &slots, |slot| {
+        slots: full_range(&slots, |slot| {
             Time::MIN
                 .wrapping_add(SignedDuration::from_secs(slot * every.seconds))
                 .to_string()
@@ -126,14 +122,13 @@ fn extremes<T: Ord>(values: &[T]) -> (usize, usize) {
 }
 
 /// A mode with every step from the least of `steps` to the greatest.
-fn full_range(distinct: &Distinct, steps: &[i64], label: impl Fn(i64) -> String) -> Labelled {
+fn full_range(steps: &[i64], label: impl Fn(i64) -> String) -> Levels {
     let (least, greatest) = extremes(steps);
-    Labelled {
+    Levels {
         labels: (steps[least]..=steps[greatest]).map(label).collect(),
-        positions: distinct
-            .rows
+        of_texts: steps
             .iter()
-            .map(|&at| (steps[at as usize] - steps[least]) as u32)
+            .map(|step| (step - steps[least]) as u32)
             .collect(),
     }
 }
@@ -145,11 +140,11 @@ fn iso_offset(seconds: i32) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::{assert_fails, table};
     use super::*;
+    use crate::table::assert_fails;
 
-    fn folded(stamps: &str) -> Result<Folded> {
-        fold(&[(&table(&format!("time\n{stamps}")), 0)], "15min".parse()?)
+    fn folded(stamps: &str) -> Result<TimeGrid> {
+        fold(&Column::new("time", stamps.lines()), "15min".parse()?)
     }
 
     #[test]
@@ -168,7 +163,7 @@ mod tests {
         assert_eq!(grid.days.labels, ["2024-02-28", "2024-02-29", "2024-03-01"]);
         assert_eq!(grid.slots.labels, ["06:00:00", "06:15:00", "06:30:00"]);
         assert_eq!(
-            (grid.days.positions, grid.slots.positions),
+            (grid.days.of_texts, grid.slots.of_texts),
             (vec![2, 0], vec![2, 0])
         );
         assert_eq!(grid.zone, "+08:00");
@@ -178,7 +173,7 @@ mod tests {
     fn doubtful_timestamps_are_named() {
         assert_fails(
             folded("2024-03-01 06:40\n45354.5"),
-            "line 3, column \"time\": \"45354.5\" is not",
+            "row 1 of \"time\": \"45354.5\" is not",
         );
         assert_fails(folded("2024-03-01\n2204-03-01"), "check the year");
         assert_fails(

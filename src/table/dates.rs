@@ -1,7 +1,8 @@
 //! Dates and times in their usual spellings.
 
-use anyhow::{Result, bail};
 use jiff::civil::{Date, Time};
+
+use crate::error::{Error, Result};
 
 /// What a label says. At least one of `date` and `time` is there.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,37 +33,45 @@ pub enum Reading {
 
 /// Reads all labels in one order of day and month, which they must settle between them.
 /// `place` says where a label was found.
-pub fn read_all(labels: &[&str], place: impl Fn(usize) -> String) -> Result<Reading> {
+pub fn read_all(labels: &[impl AsRef<str>], place: impl Fn(usize) -> String) -> Result<Reading> {
     let mut readings = Vec::new();
     for (position, label) in labels.iter().enumerate() {
-        match parse(label) {
+        match parse(label.as_ref()) {
             Some(both) if both != [None, None] => readings.push(both),
             _ => return Ok(Reading::NotADate(position)),
         }
     }
-    const FIX: &str = "write the dates as year-month-day, such as 2024-01-31";
+    let unclear = |at: usize, fault: &str| {
+        let (place, label) = (place(at), labels[at].as_ref());
+        let fix = "write the dates as year-month-day, such as 2024-01-31";
+        Err(Error::data(format!("{place}: {label:?} {fault}; {fix}")))
+    };
     let misfit = |order: usize| readings.iter().position(|both| both[order].is_none());
     let order = match (misfit(0), misfit(1)) {
-        (Some(a), Some(b)) => bail!(
-            "{}: {:?} has the month first, but {:?} the day; {FIX}",
-            place(a),
-            labels[a],
-            labels[b]
-        ),
+        (Some(a), Some(b)) => {
+            return unclear(
+                a,
+                &format!("has the month first, but {:?} the day", labels[b].as_ref()),
+            );
+        }
         (Some(_), None) => 1,
         (None, Some(_)) => 0,
         (None, None) => match readings.iter().position(|both| both[0] != both[1]) {
-            Some(at) => bail!(
-                "{}: {:?} may have the day or the month first; {FIX}",
-                place(at),
-                labels[at]
-            ),
+            Some(at) => return unclear(at, "may have the day or the month first"),
             None => 0,
         },
     };
     Ok(Reading::Moments(
         readings.iter().filter_map(|both| both[order]).collect(),
     ))
+}
+
+/// The moment that a label names by itself, beyond doubt.
+pub fn read_one(label: &str) -> Option<Moment> {
+    match parse(label)? {
+        [Some(day_first), Some(month_first)] => (day_first == month_first).then_some(day_first),
+        [day_first, month_first] => day_first.or(month_first),
+    }
 }
 
 /// The label read with the day first, and with the month first.
@@ -147,13 +156,13 @@ fn parse_date(text: &str) -> [Option<Date>; 2] {
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::assert_fails;
     use super::*;
+    use crate::table::assert_fails;
 
     fn ranks(labels: &[&str]) -> Result<Vec<i128>> {
         match read_all(labels, |at| format!("label {at}"))? {
             Reading::Moments(moments) => Ok(moments.into_iter().map(Moment::rank).collect()),
-            Reading::NotADate(at) => bail!("no date: {}", labels[at]),
+            Reading::NotADate(at) => Err(Error::data(format!("no date: {}", labels[at]))),
         }
     }
 

@@ -1,0 +1,188 @@
+//! Completing a video, from a reader through the library's windows to a writer.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use modefold::{Element, Frame, Scorer, Windows};
+use ndarray::{ArrayD, ArrayViewD, Axis};
+use serde_json::Value;
+
+use super::output::{self, Output, rgb};
+use super::pictures::{self, Shown};
+use super::{Arguments, mask, scored_report};
+use crate::common::Common;
+use crate::files::frame_format::Format;
+use crate::files::grid::Grid;
+use crate::files::kind::Kind;
+use crate::files::video::{VideoReader, VideoWriter};
+
+const MODES: [&str; 4] = ["frame", "height", "width", "colour"];
+
+/// Where finished frames go: straight into a video, or into memory for any other format.
+enum Sink<'a> {
+    Video(Box<VideoWriter>),
+    Array(&'a Path, Vec<ArrayD<f32>>, Vec<ArrayD<bool>>),
+}
+
+impl<'a> Sink<'a> {
+    fn create(path: &'a Path, format: Format) -> Result<Self> {
+        output::check(path, &[1, format.size.height, format.size.width, 3])?;
+        Ok(match Kind::of(path)? {
+            Kind::Video => Self::Video(Box::new(VideoWriter::create(path, format)?)),
+            _ => Self::Array(path, Vec::new(), Vec::new()),
+        })
+    }
+
+    fn push(&mut self, frame: ArrayD<f32>, kept: &ArrayD<bool>) -> Result<()> {
+        match self {
+            Self::Video(writer) => writer.write_frame(rgb(frame.mapv(f32::abs).view())?.view())?,
+            Self::Array(_, frames, masks) => {
+                frames.push(frame);
+                masks.push(kept.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<()> {
+        match self {
+            Self::Video(writer) => writer.finish(),
+            Self::Array(path, frames, masks) => {
+                let output = Output {
+                    elements: [Element::F32, Element::U8],
+                    rate: Default::default(),
+                    grid: Grid::Numbered,
+                };
+                output.write(path, stack(frames.iter()).view(), || stack(masks.iter()))
+            }
+        }
+    }
+}
+
+fn stack<'a, T: Clone + 'a>(frames: impl Iterator<Item = &'a ArrayD<T>>) -> ArrayD<T> {
+    let views: Vec<ArrayViewD<T>> = frames.map(|frame| frame.view()).collect();
+    ndarray::stack(Axis(0), &views).expect("there are frames, all of one shape")
+}
+
+struct Source<'a> {
+    reader: VideoReader,
+    mask: Option<ArrayD<bool>>,
+    arguments: &'a Arguments,
+    seed: u64,
+    read: usize,
+}
+
+impl Source<'_> {
+    /// A frame's values, and which of them the solver may see.
+    fn next(&mut self) -> Result<Option<(ArrayD<f32>, ArrayD<bool>)>> {
+        let Some(bytes) = self.reader.next_frame()? else {
+            return Ok(None);
+        };
+        let mask = match &self.mask {
+            Some(mask) if mask.ndim() == 4 && mask.shape()[0] > 1 => {
+                ensure!(
+                    self.read < mask.shape()[0],
+                    "the mask has {} frames, and the video more",
+                    mask.shape()[0]
+                );
+                Some(mask.index_axis(Axis(0), self.read).to_owned())
+            }
+            other => other.clone(),
+        };
+        let kept = mask::spread(
+            mask,
+            &[&[1], bytes.shape()].concat(),
+            self.arguments.keep,
+            self.seed,
+            self.read,
+        )?;
+        self.read += 1;
+        Ok(Some((
+            bytes.mapv(f32::from).into_dyn(),
+            kept.remove_axis(Axis(0)),
+        )))
+    }
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
+    let reader = VideoReader::open(
+        &arguments.input,
+        arguments.frames.unwrap_or_default(),
+        arguments.size,
+    )?;
+    let format = reader.format();
+    let frame_shape = [format.size.height, format.size.width, 3];
+    let mask = mask::read(arguments, &frame_shape)?;
+    let mut source = Source {
+        reader,
+        mask,
+        arguments,
+        seed: common.seed,
+        read: 0,
+    };
+    let paths = [&arguments.output].into_iter().chain(&arguments.outliers);
+    let mut sinks = paths
+        .map(|path| Sink::create(path, format))
+        .collect::<Result<Vec<_>>>()?;
+    let params = arguments.params(&MODES, Element::U8.integer_range())?;
+    let (completion, progress) = arguments.completion(common, params)?;
+    let mut windows = Windows::new(
+        completion,
+        &frame_shape,
+        arguments.window.map(|frames| frames as usize),
+    )?;
+
+    // The page shows the first window.
+    let for_page = if arguments.solver.report.is_some() {
+        windows.length()
+    } else {
+        0
+    };
+    let (mut scorer, mut first) = (Scorer::default(), Vec::new());
+    let mut deliver = |frame: Frame<f32>| -> Result<()> {
+        scorer.add(
+            frame.given.view(),
+            frame.observed.view(),
+            frame.completed.view(),
+        )?;
+        if first.len() < for_page {
+            first.push(frame.clone());
+        }
+        let parts = [frame.completed].into_iter().chain(frame.outliers);
+        sinks
+            .iter_mut()
+            .zip(parts)
+            .try_for_each(|(sink, part)| sink.push(part, &frame.observed))
+    };
+    while !windows.is_interrupted()
+        && let Some((values, kept)) = source.next()?
+    {
+        progress.set_place(format!("frames to {}", source.read));
+        windows
+            .push(values, kept)?
+            .into_iter()
+            .try_for_each(&mut deliver)?;
+    }
+    let (rest, fitted) = windows.finish()?;
+    drop(progress);
+    rest.into_iter().try_for_each(deliver)?;
+    sinks.into_iter().try_for_each(Sink::finish)?;
+
+    let mut report = scored_report(&fitted, &scorer)?;
+    report["frames"] = source.read.into();
+    if !first.is_empty() {
+        let outliers = first.iter().filter_map(|frame| frame.outliers.as_ref());
+        let outliers = fitted.params.robust.then(|| stack(outliers));
+        let given = stack(first.iter().map(|frame| &frame.given));
+        let completed = stack(first.iter().map(|frame| &frame.completed));
+        let observed = stack(first.iter().map(|frame| &frame.observed));
+        let shown = Shown {
+            given: given.view(),
+            observed: observed.view(),
+            completed: completed.view(),
+            outliers: outliers.as_ref().map(|outliers| outliers.view()),
+        };
+        pictures::write_page(arguments, &report, &fitted, &shown, &MODES)?;
+    }
+    Ok(report)
+}

@@ -1,0 +1,67 @@
+//! The size and rate of a video's frames.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+
+const MAX_FRAME_SIDE: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pub size: Size,
+    pub rate: FrameRate,
+}
+
+/// Spelled `160x90`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size {
+    pub width: usize,
+    pub height: usize,
+}
+
+impl Size {
+    pub fn new(width: usize, height: usize) -> Result<Self> {
+        for side in [width, height] {
+            ensure!(
+                (1..=MAX_FRAME_SIDE).contains(&side),
+                "a frame's sides must be 1 to {MAX_FRAME_SIDE} pixels, not {side}"
+            );
+        }
+        Ok(Self { width, height })
+    }
+}
+
+impl FromStr for Size {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let sides = text.split_once(['x', 'X', '×']);
+        let sides = sides
+            .and_then(|(width, height)| width.trim().parse().ok().zip(height.trim().parse().ok()));
+        let (width, height) = sides.context("expected WIDTHxHEIGHT, such as 160x90")?;
+        Self::new(width, height)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}x{}", self.width, self.height)
+    }
+}
+
+/// So many frames in so many seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameRate {
+    pub frames: usize,
+    pub seconds: usize,
+}
+
+impl Default for FrameRate {
+    fn default() -> Self {
+        Self {
+            frames: 25,
+            seconds: 1,
+        }
+    }
+}

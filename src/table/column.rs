@@ -1,0 +1,180 @@
+//! A column of labels, with what it takes to name a doubtful one.
+
+use std::collections::HashMap;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::labels::{Levels, Spellings};
+use super::number::{DecimalMark, parse_number};
+use super::text::{folded, quoted};
+use crate::error::{Error, Result};
+
+/// Text is a stray among numbers if it is in at most one row of this many.
+const RARE: usize = 10;
+
+/// A named column of labels or timestamps, as text.
+#[must_use]
+pub struct Column<'a> {
+    pub(super) name: String,
+    pub(super) spellings: Spellings,
+    mark: DecimalMark,
+    place: Option<Box<dyn Fn(usize) -> String + Send + Sync + 'a>>,
+}
+
+impl std::fmt::Debug for Column<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter
+            .debug_struct("Column")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<'a> Column<'a> {
+    /// One label for each row.
+    pub fn new(name: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self {
+            name: name.into(),
+            spellings: Spellings::of(labels),
+            mark: DecimalMark::Point,
+            place: None,
+        }
+    }
+
+    /// The mark under which labels such as `1,234` are ordered. The default is the point.
+    pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
+        self.mark = mark;
+        self
+    }
+
+    /// How messages name a row, such as by its file and line. The default is its number.
+    pub fn places(mut self, place: impl Fn(usize) -> String + Send + Sync + 'a) -> Self {
+        self.place = Some(Box::new(place));
+        self
+    }
+
+    /// Each row's index along a mode whose `labels` are known, such as a saved model's.
+    ///
+    /// # Errors
+    /// If a label is blank, or not among them.
+    pub fn indices_in(&self, labels: &[String]) -> Result<Vec<usize>> {
+        self.check_filled()?;
+        let places = self.spellings.places_in(labels);
+        let index = |&at: &u32| {
+            let (at, texts) = (at as usize, &self.spellings.texts);
+            places[at].ok_or_else(|| {
+                Error::data(format!(
+                    "{}: the model has no label {:?}",
+                    self.place(at),
+                    texts[at]
+                ))
+            })
+        };
+        self.spellings.rows.iter().map(index).collect()
+    }
+
+    /// A warning about the first label that may be a slip of the keyboard. Such labels stay apart,
+    /// since `hid` and `hId` can be two things.
+    pub fn doubt(&self) -> Option<String> {
+        self.lookalike().or_else(|| self.stray())
+    }
+
+    fn lookalike(&self) -> Option<String> {
+        let (texts, firsts, mut looks) = (
+            &self.spellings.texts,
+            self.spellings.firsts(),
+            HashMap::new(),
+        );
+        let (at, earlier) = (0..texts.len())
+            .filter(|&at| firsts[at] == at)
+            .find_map(|at| {
+                let look = folded(texts[at].nfkc().collect::<String>().trim_end_matches('.'));
+                Some((at, looks.insert(look, &texts[at])?))
+            })?;
+        Some(format!(
+            "{} and {} count as two labels; if they are one, spell them alike",
+            self.describe(at),
+            quoted(earlier)
+        ))
+    }
+
+    fn stray(&self) -> Option<String> {
+        let Spellings { texts, rows } = &self.spellings;
+        let is_word = |text: &String| !text.is_empty() && parse_number(text).is_none();
+        let words: Vec<bool> = texts.iter().map(is_word).collect();
+        let first = words.iter().position(|&word| word)?;
+        let count = rows.iter().filter(|&&at| words[at as usize]).count();
+        (RARE * count <= rows.len()).then(|| {
+            format!(
+                "{} is not a number, as most labels there are, and counts as a label of its own",
+                self.describe(first)
+            )
+        })
+    }
+
+    pub(super) fn check_filled(&self) -> Result<()> {
+        match self.spellings.texts.iter().position(String::is_empty) {
+            Some(at) => Err(Error::data(format!(
+                "{}: the label is blank; fill it in or delete the row",
+                self.place(at)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn levels(&self) -> Result<Levels> {
+        self.spellings
+            .in_meaningful_order(self.mark, |at| self.place(at))
+    }
+
+    /// Where the spelling `at` first occurs.
+    pub(super) fn place(&self, at: usize) -> String {
+        let row = self
+            .spellings
+            .rows
+            .iter()
+            .position(|&own| own as usize == at)
+            .unwrap_or(0);
+        match &self.place {
+            Some(place) => place(row),
+            None => format!("row {row} of {}", quoted(&self.name)),
+        }
+    }
+
+    pub(super) fn describe(&self, at: usize) -> String {
+        format!("{}: {}", self.place(at), quoted(&self.spellings.texts[at]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn doubt(labels: &str) -> Option<String> {
+        let place = |row: usize| format!("line {}, column \"k\"", row + 2);
+        Column::new("k", labels.split('|')).places(place).doubt()
+    }
+
+    #[test]
+    fn near_twins_and_strays_are_named_with_their_line() {
+        for twins in ["Bern|Lyon|BERN", "Bern|Lyon|Bern.", "Bern|Lyon|Ｂｅｒｎ"] {
+            let warning = doubt(twins).unwrap();
+            assert!(
+                warning.contains("line 4") && warning.contains("\"Bern\" count"),
+                "{warning}"
+            );
+        }
+        let warning = doubt("1|n/a|2|3|1|2|3|1|2|3").unwrap();
+        assert!(
+            warning.contains("line 3, column \"k\": \"n/a\""),
+            "{warning}"
+        );
+    }
+
+    #[test]
+    fn ordinary_labels_and_respelled_accents_raise_no_doubt() {
+        for labels in ["Bern|Lyon|Bern", "1|2|control", "Z\u{fc}rich|Zu\u{308}rich"] {
+            assert_eq!(doubt(labels), None);
+        }
+    }
+}

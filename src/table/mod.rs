@@ -1,0 +1,41 @@
+//! From columns of labels and timestamps to the modes of a tensor.
+//!
+//! One set of rules says which labels are the same, here and in [`Tasks`](crate::Tasks): those that
+//! are one number but for a fraction of zeros (`7` and `7.0`, but not `007`), one moment in any
+//! spelling, or one text but for Unicode's composition. A label keeps its first spelling.
+//!
+//! ```
+//! use modefold::Observations;
+//! use modefold::ndarray::array;
+//! use modefold::table::{Cells, Column};
+//!
+//! let site = Column::new("site", ["D10", "D2", "D2"]);
+//! let when = Column::new("when", ["2024-01-31 09:00", "2024-01-31 11:00", "1 Feb 2024 9:00"]);
+//! let cells = Cells::in_time(&[site], &when, "1h".parse()?)?;
+//! assert_eq!(cells.shape(), [2, 2, 3]);
+//! assert_eq!(cells.modes()[0].1, ["D2", "D10"]);
+//!
+//! let seen = Observations::from_cells(&cells.shape(), cells.indices(), array![4.0, 6.0, 5.0].view())?;
+//! let seen = seen.with_labels(cells.modes().to_vec());
+//! # Ok::<(), modefold::Error>(())
+//! ```
+
+mod cells;
+mod column;
+mod dates;
+pub(crate) mod labels;
+mod number;
+pub(crate) mod text;
+mod time_grid;
+
+pub use cells::Cells;
+pub use column::Column;
+pub use number::{DecimalMark, parse_number};
+pub use time_grid::Every;
+
+#[cfg(test)]
+#[track_caller]
+fn assert_fails<T>(result: crate::Result<T>, expected: &str) {
+    let message = result.err().expect("an error").to_string();
+    assert!(message.contains(expected), "{message}");
+}

@@ -1,0 +1,30 @@
+//! Users' text, for comparing and for messages.
+
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
+const MAX_CHARS_QUOTED: usize = 60;
+const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
+
+/// Pasted spaces and decomposed accents would make two labels that look the same.
+pub fn composed(text: &str) -> Cow<'_, str> {
+    match text.is_ascii() {
+        true => text.into(),
+        false => text.replace(NO_BREAK_SPACES, " ").nfc().collect(),
+    }
+}
+
+/// Without regard to case and spacing.
+pub fn folded(name: &str) -> String {
+    let words: Vec<&str> = name.split_whitespace().collect();
+    words.join(" ").to_lowercase().nfc().collect()
+}
+
+/// Users' text for a message: short, and with control characters escaped.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(MAX_CHARS_QUOTED) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
