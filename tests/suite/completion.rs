@@ -194,7 +194,8 @@ fn the_backends_agree_on_truncated_and_tucker() {
     let Some(gpu) = gpu() else { return };
     let (seen, truth) = planted(&[14, 15, 16], 0.5);
     for builder in [
-        exact().penalty(Penalty::Truncated).theta(0.2),
+        // This spares the planted rank, 2. A third free direction could be any one missing cell.
+        exact().penalty(Penalty::Truncated).theta(0.1),
         exact()
             .penalty(Penalty::Tucker)
             .ranks(&[3, 3, 3])
@@ -209,7 +210,7 @@ fn the_backends_agree_on_truncated_and_tucker() {
                 .into_array()
         });
         assert_close(distance(&on_cpu, &on_gpu), 0.0, 1e-2, &builder);
-        assert_close(rmse(&on_cpu, &truth), 0.0, 0.25 * truth.std(0.0), &builder);
+        assert_close(rmse(&on_cpu, &truth), 0.0, 0.05 * truth.std(0.0), &builder);
     }
 }
 

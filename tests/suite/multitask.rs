@@ -146,16 +146,29 @@ fn a_tensor_model_predicts_a_task_without_rows() {
         y: study.y.slice(s![15..]).to_owned(),
         task: study.task[15..].to_vec(),
     };
-    for model in [Regularizer::Multilinear, Regularizer::Tucker] {
-        let first = on_cpu(model).fit(&rest.grid()).unwrap().tasks().remove(0);
+    let error = |builder: MultiTask, expected: &[f64]| {
+        let first = builder.fit(&rest.grid()).unwrap().tasks().remove(0);
         assert_eq!(first.rows, 0);
-        assert_close(
-            distance(&first.weights, truth.row(0)) / distance(&[0.0; 5], truth.row(0)),
-            0.0,
-            0.5,
-            model,
-        );
-    }
+        distance(&first.weights, expected) / distance(&[0.0; 5], expected)
+    };
+    assert_close(
+        error(on_cpu(Regularizer::Tucker), &truth.row(0).to_vec()),
+        0.0,
+        0.3,
+        "tucker",
+    );
+
+    // The task is among the largest, and the trace norms' optimum leaves it 35% short of the truth.
+    // This is that optimum, raw and at lambda 0.003, from Clarabel and SCS, which agree to 5e-5.
+    let optimum = [0.31144, -0.35095, -1.04256, -1.49076, -0.45059];
+    let multilinear = on_cpu(Regularizer::Multilinear);
+    assert_close(
+        error(multilinear.clone().raw(true).lambda(0.003), &optimum),
+        0.0,
+        1e-3,
+        "raw",
+    );
+    assert_close(error(multilinear, &optimum), 0.0, 0.05, "validated");
 }
 
 #[test]

@@ -75,6 +75,8 @@ fn a_tensor_above_the_binding_limit_runs_in_slabs() {
         let gap = distance(&whole, &in_slabs);
         assert!(gap < 1e-4, "{builder:?}: {gap}");
         // Before convergence the backends differ by the GPU's few sweeps, with or without slabs.
+        let gap = distance(&on_cpu, &in_slabs);
+        assert!(gap < 1e-3, "{builder:?}: {gap}");
         let gap = ((&on_cpu - &in_slabs).pow2().sum() / on_cpu.pow2().sum()).sqrt();
         assert!(gap < 1e-3, "{builder:?}: {gap}");
     }
