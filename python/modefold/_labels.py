@@ -20,7 +20,7 @@ def spell(label: object) -> str:
         return ""
     if isinstance(label, float | np.floating):
         # Through its shortest digits, a float32 0.1 stays 0.1.
-        return _native.spell_number(float(str(label)))
+        return _native.spell_number(float(np.format_float_positional(label)))
     if isinstance(label, datetime.datetime):
         return _native.spell_moment(str(label))
     return (label.decode() if isinstance(label, bytes) else str(label)).strip()

@@ -9,7 +9,8 @@ use crate::error::{Error, Result, require_positive};
 use crate::select::Job;
 use crate::solver::{Iteration, Limits, Observer, Stage, Stopping, Watch};
 
-/// How a model is fitted, as opposed to which. Each builder also has a method for each of these.
+/// How a model is fitted, as opposed to which. `None` leaves a setting to the method's default.
+/// [`Completion`](crate::Completion) and [`MultiTask`](crate::MultiTask) also set each on its own.
 ///
 /// ```
 /// use modefold::{Completion, Control, Device, MultiTask};

@@ -17,7 +17,7 @@ pub struct Score {
     /// The root mean square error of a regression or a completion.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rmse: Option<f64>,
-    /// A completion's peak signal-to-noise ratio in dB, unless it is exact.
+    /// A completion's peak signal-to-noise ratio in dB, unless it is exact or there is no peak.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub psnr: Option<f64>,
     /// The share of a classifier's labels that are right.

@@ -18,8 +18,9 @@ const OVERLAP: usize = 6;
 
 /// Completes a stream of frames, such as a video, in memory that does not grow with its length.
 ///
-/// The frames of a window are mode 0 of one tensor. The first window chooses the settings. Windows
-/// overlap and are cross-faded, since a frame at an edge has neighbours on one side only.
+/// The frames of a window are mode 0 of one tensor. The first window chooses the settings, so it
+/// should have gaps like the rest. Windows overlap and are cross-faded, since a frame at an edge has
+/// neighbours on one side only.
 ///
 /// ```
 /// use modefold::ndarray::ArrayD;
@@ -107,7 +108,8 @@ impl<T: Real> Windows<T> {
     /// fills a window, solves it and returns the frames that are finished, in order.
     ///
     /// # Errors
-    /// If a shape is not the frames', or as for [`Completion::fit`].
+    /// If a shape is not the frames', an observation is infinite, or as for [`Completion::fit`]. The
+    /// frame is then not taken, and the stream is as it was.
     pub fn push(&mut self, values: ArrayD<T>, observed: ArrayD<bool>) -> Result<Vec<Frame<T>>> {
         if let Some(shape) = [values.shape(), observed.shape()]
             .into_iter()
@@ -120,22 +122,36 @@ impl<T: Real> Windows<T> {
                 allowed,
             ));
         }
-        // A short last window keeps earlier frames for their context.
-        if self.window.len() >= self.length && self.window.len() > self.waiting.len() + self.fresh {
-            self.window.pop_front();
+        if values
+            .iter()
+            .zip(&observed)
+            .any(|(value, &observed)| observed && value.is_infinite())
+        {
+            return Err(Error::data("a frame has an observation that is infinite"));
         }
+        // Earlier frames go one at a time, so that a short last window has them for context.
+        let oldest = (self.window.len() == self.length)
+            .then(|| self.window.pop_front())
+            .flatten();
         self.window.push_back((values, observed));
         self.fresh += 1;
         if self.waiting.len() + self.fresh < self.length {
             return Ok(Vec::new());
         }
-        self.solve()?;
+        if let Err(error) = self.solve() {
+            self.window.pop_back();
+            self.fresh -= 1;
+            oldest
+                .into_iter()
+                .for_each(|frame| self.window.push_front(frame));
+            return Err(error);
+        }
         let finished = self.waiting.len() - self.length / OVERLAP;
         Ok(self.waiting.drain(..finished).collect())
     }
 
-    /// The remaining frames, and the first window's report. In it, iterations, objectives and
-    /// seconds add up over the windows, and the worst status stands.
+    /// The remaining frames, and the first window's report, with its warnings. In it, iterations,
+    /// objectives and seconds add up over the windows, and one that did not converge sets the status.
     ///
     /// # Errors
     /// If no frame was pushed, or as for [`Completion::fit`].
@@ -205,7 +221,8 @@ fn merge<P>(overall: &mut Report<P>, window: &Report<P>) {
     overall.iterations += window.iterations;
     overall.objective += window.objective;
     overall.seconds += window.seconds;
-    if window.status != Status::Converged && window.status != overall.status {
+    let changed = ![Status::Converged, overall.status].contains(&window.status);
+    if changed && overall.status != Status::Interrupted {
         overall.status = window.status;
         overall.warnings.extend(window.warnings.last().cloned());
     }

@@ -41,7 +41,7 @@ impl Element {
         }
     }
 
-    /// The least and greatest value, or `None` for a float.
+    /// The least and greatest value, or `None` for a float. At 64 bits the greatest is rounded up.
     pub fn integer_range(self) -> Option<[f64; 2]> {
         let span = 2f64.powi(8 * self.bytes() as i32);
         match self {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::tasks::{Target, Tasks};
 use super::{Indexer, Loss, spell};
 use crate::error::{Error, Result};
+use crate::table::labels::Meaning;
 
 /// The most combinations in a tensor of tasks.
 const LARGEST_GRID: f64 = 2e7;
@@ -131,6 +132,33 @@ impl TaskIndex {
             .collect()
     }
 
+    /// The task of each name, which is its labels joined with `/`.
+    pub fn find<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<Option<usize>> {
+        let labels: Vec<_> = self
+            .members
+            .iter()
+            .map(|member| self.labels(member))
+            .collect();
+        let exact: HashMap<String, usize> =
+            labels.iter().map(|own| own.join("/")).zip(0..).collect();
+        let meanings = labels
+            .iter()
+            .map(|own| own.iter().map(|label| Meaning::of(label)).collect());
+        let by_meaning: HashMap<Vec<Meaning>, usize> = meanings.zip(0..).collect();
+        let task = |name: &'a str| {
+            let meaning = || {
+                name.splitn(labels[0].len(), '/')
+                    .map(Meaning::of)
+                    .collect::<Vec<_>>()
+            };
+            exact
+                .get(name)
+                .or_else(|| by_meaning.get(&meaning()))
+                .copied()
+        };
+        names.map(task).collect()
+    }
+
     /// Whether the parts agree, as those from a file may not.
     pub fn is_consistent(&self) -> bool {
         let sizes: Vec<usize> = self
@@ -199,16 +227,18 @@ impl TaskIndex {
                 }
                 (Some(target), Some(classes)) => {
                     let column = target.classes();
-                    let same = |a: &str, b: &str| {
-                        a == b || a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a))
+                    // Classes are values, so `+1` and `1` are one too.
+                    let value = |label: &str| label.parse::<f64>().ok();
+                    let (by_label, values) = (
+                        column.places_in(classes),
+                        classes.each_ref().map(|class| value(class)),
+                    );
+                    let place_of = |row: usize| {
+                        by_label(row).or_else(|| {
+                            let own = value(column.label(row))?;
+                            values.iter().position(|&class| class == Some(own))
+                        })
                     };
-                    let place = |level: &String| {
-                        classes
-                            .iter()
-                            .position(|class| class == level)
-                            .or_else(|| classes.iter().position(|class| same(class, level)))
-                    };
-                    let places: Vec<Option<usize>> = column.levels.iter().map(place).collect();
                     for (row, out) in out
                         .iter_mut()
                         .enumerate()
@@ -220,8 +250,7 @@ impl TaskIndex {
                                 column.label(row)
                             ))
                         };
-                        *out = 2.0 * places[column.code(row) as usize].ok_or_else(unknown)? as f64
-                            - 1.0;
+                        *out = 2.0 * place_of(row).ok_or_else(unknown)? as f64 - 1.0;
                     }
                 }
             }

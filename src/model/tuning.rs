@@ -179,3 +179,28 @@ pub(crate) struct Step {
     /// The size of the error's relative change since the step before.
     pub change: f64,
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::de::DeserializeOwned;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Penalty, Regularizer};
+
+    fn assert_keys<P: Family + DeserializeOwned>(parameters: &[Parameter<P>]) {
+        for Parameter { name, .. } in parameters {
+            assert!(
+                serde_json::from_value::<P>(json!({ *name: null })).is_ok(),
+                "{name}"
+            );
+        }
+    }
+
+    /// A misspelled one would seem never to be given.
+    #[test]
+    fn every_parameter_is_a_key_of_its_family() {
+        Penalty::methods().for_each(|(_, method)| assert_keys(method.parameters()));
+        Regularizer::methods().for_each(|(_, method)| assert_keys(method.parameters()));
+    }
+}

@@ -42,7 +42,8 @@ impl Cells {
     /// the latest.
     ///
     /// # Errors
-    /// As for [`Cells::new`], and if a timestamp cannot be read, or they span a century or two zones.
+    /// As for [`Cells::new`], and if a timestamp cannot be read, or they span a century, or their
+    /// offsets differ by more than an hour.
     pub fn in_time(index: &[Column], time: &Column, every: Every) -> Result<Self> {
         Self::of(index, Some((time, every)))
     }

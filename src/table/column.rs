@@ -47,7 +47,7 @@ impl<'a> Column<'a> {
         self
     }
 
-    /// How messages name a row, such as by its file and line. The default is its number.
+    /// How messages name a row, given its number from 0: by its file and line, for example.
     pub fn places(mut self, place: impl Fn(usize) -> String + Send + Sync + 'a) -> Self {
         self.place = Some(Box::new(place));
         self

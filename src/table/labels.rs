@@ -12,7 +12,7 @@ use crate::error::Result;
 
 /// What two spellings of one label have in common.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum Meaning<'a> {
+pub(crate) enum Meaning<'a> {
     Text(Cow<'a, str>),
     Moment(i128),
 }
@@ -32,7 +32,7 @@ impl<'a> Meaning<'a> {
 /// `007` and `7` may be two codes, but `7.0` is what `7` becomes in a column of floats.
 fn without_zero_fraction(number: &str) -> &str {
     match number.rsplit_once(['.', ',']) {
-        Some((whole, "0" | "00")) => whole,
+        Some((whole, "0" | "00")) if whole.ends_with(|last: char| last.is_ascii_digit()) => whole,
         _ => number,
     }
 }
@@ -276,6 +276,11 @@ mod tests {
             ]
         );
         assert_eq!(of_mode, of_tasks);
+    }
+
+    #[test]
+    fn a_bare_fraction_is_neither_blank_nor_a_sign() {
+        assert_eq!(Factor::new("k", [".00", "", "-.0", "-"]).levels.len(), 4);
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! From columns of labels and timestamps to the modes of a tensor.
 //!
 //! One set of rules says which labels are the same, here and in [`Tasks`](crate::Tasks): those that
-//! are one number but for a fraction of zeros (`7` and `7.0`, but not `007`), one moment in any
-//! spelling, or one text but for Unicode's composition. A label keeps its first spelling.
+//! are one number but for `.0` or `.00` (`7` and `7.0`, but not `007`), one moment in any spelling
+//! that is beyond doubt, or one text but for Unicode's composition. A mode must order its dates, so
+//! there the other labels also settle what `01/02/2024` means. A label keeps its first spelling, and
+//! spaces around it count.
 //!
 //! ```
 //! use modefold::Observations;

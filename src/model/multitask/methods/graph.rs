@@ -4,8 +4,6 @@
 //! The second sum is `tr(W' L W)`, with `L` the graph's Laplacian. Its prox, `(I + 2 t L)^-1 W`, is
 //! diagonal in the eigenvectors of `L`.
 
-use std::collections::HashMap;
-
 use ndarray::Array2;
 
 use crate::backend::{
@@ -116,27 +114,28 @@ fn edges(indexed: &IndexedTable) -> Result<Vec<Edge>> {
             members.len()
         )));
     }
-    let tasks: HashMap<String, usize> = members
-        .iter()
-        .map(|member| indexed.task_index.labels(member).join("/"))
-        .zip(0..)
-        .collect();
-    let task = |name: &String| {
-        tasks.get(name).copied().ok_or_else(|| {
-            Error::data(format!(
-                "the graph names the task {name:?}, which has no rows"
-            ))
-        })
+    let given = &indexed.table.edges;
+    let ends = indexed.task_index.find(
+        given
+            .iter()
+            .flat_map(|(source, target, _)| [&source[..], target]),
+    );
+    let edge = |((source, target, weight), ends): (&(String, String, f64), &[Option<usize>])| {
+        if !(weight.is_finite() && *weight >= 0.0) {
+            return Err(Error::data(format!(
+                "the edge from {source:?} to {target:?} has the weight {weight}, and must have 0 or more"
+            )));
+        }
+        let task = |end: Option<usize>, name: &String| {
+            end.ok_or_else(|| {
+                Error::data(format!(
+                    "the graph names the task {name:?}, which has no rows"
+                ))
+            })
+        };
+        Ok((task(ends[0], source)?, task(ends[1], target)?, *weight))
     };
-    let edge = |(source, target, weight): &(String, String, f64)| match weight.is_finite()
-        && *weight >= 0.0
-    {
-        true => Ok((task(source)?, task(target)?, *weight)),
-        false => Err(Error::data(format!(
-            "the edge from {source:?} to {target:?} has the weight {weight}, and must have 0 or more"
-        ))),
-    };
-    indexed.table.edges.iter().map(edge).collect()
+    given.iter().zip(ends.chunks(2)).map(edge).collect()
 }
 
 struct Neighbours {
