@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
@@ -13,11 +13,18 @@ import modefold
 Command = Callable[..., dict[str, Any]]
 
 
+def lacking(cause: str) -> NoReturn:
+    """Under CI a test that cannot run fails."""
+    if "CI" in os.environ:
+        pytest.fail(cause)
+    pytest.skip(cause)
+
+
 @pytest.fixture(scope="session")
 def data() -> Path:
     folder = os.environ.get("MODEFOLD_DATA")
     if not folder:
-        pytest.skip("set MODEFOLD_DATA to the folder of real data sets")
+        lacking("set MODEFOLD_DATA to the folder of real data sets")
     return Path(folder)
 
 
@@ -26,7 +33,7 @@ def command() -> Command:
     """Runs the `modefold` command, and returns its report."""
     program = os.environ.get("MODEFOLD_COMMAND") or shutil.which("modefold")
     if not program:
-        pytest.skip("put modefold on PATH, or set MODEFOLD_COMMAND to its path")
+        lacking("put modefold on PATH, or set MODEFOLD_COMMAND to its path")
 
     def run(*arguments: object) -> dict[str, Any]:
         words = [program, *map(str, arguments), "--json"]
@@ -42,5 +49,5 @@ def gpu() -> str:
     """The text that selects the best adapter."""
     adapters = modefold.devices()
     if not adapters:
-        pytest.skip("there is no adapter; lavapipe will do")
+        lacking("there is no adapter; lavapipe will do")
     return str(adapters[0]["device"])

@@ -48,12 +48,24 @@ fn as_flags(settings: &Value, keys: &[&str]) -> String {
 
 fn check_completion(flags: &str) {
     let folder = Folder::new();
-    for case in cases("completion/cases.json", 10) {
+    for case in [
+        cases("completion/cases.json", 10),
+        cases("completion/nonconvex.json", 2),
+    ]
+    .concat()
+    {
         let (input, settings) = (
             word(&case["input"]),
             as_flags(
                 &case,
-                &["penalty", "lambda", "alpha", "slice_modes", "ordered_modes"],
+                &[
+                    "penalty",
+                    "lambda",
+                    "alpha",
+                    "theta",
+                    "slice_modes",
+                    "ordered_modes",
+                ],
             ),
         );
         let columns = if input.ends_with(".csv") {
@@ -102,11 +114,19 @@ fn fit(folder: &Folder, case: &Value, settings: &str) -> (Value, f64) {
 
 fn check_multitask(flags: &str) {
     let folder = Folder::new();
-    for case in cases("multitask/cases.json", 23) {
+    for case in [
+        cases("multitask/cases.json", 23),
+        cases("multitask/nonconvex.json", 3),
+    ]
+    .concat()
+    {
         let settings = as_flags(&case, &["model", "loss", "lambda"])
-            + &as_flags(&case["params"], &["beta", "gamma", "graph"]);
+            + &as_flags(
+                &case["params"],
+                &["beta", "gamma", "graph", "ranks", "alpha", "atoms"],
+            );
         let (name, settings) = (
-            word(&case["name"]),
+            case.get("name").map_or(settings.clone(), word),
             settings.replace("graph.csv", "$FIXTURES/multitask/graph.csv"),
         );
         let ((shown, error), (of_objective, of_solution)) = (

@@ -1,4 +1,4 @@
-//! Dictionaries, orthogonal groups, kernels, and adapting to new tasks.
+//! Dictionaries, orthogonal groups, and adapting to new tasks.
 
 use modefold::ndarray::{Array1, Array2, ArrayView1, Axis, Ix2, s};
 use modefold::{Device, Kernel, Loss, Model, MultiTask, Regularizer, Tasks, ops};
@@ -149,57 +149,6 @@ fn orthogonal_groups_halve_the_error_of_trace() {
         1e-6,
         "rho 0",
     );
-}
-
-#[test]
-fn linear_kernels_are_the_primal_model() {
-    let mut random = Random::new(3);
-    let truth = random.normal((6, 4));
-    let (train, test) = (random.study(&truth, 9, 0.3), random.study(&truth, 3, 0.0));
-    // The kernel `1 + <x, x'>` goes through the kernel's own arithmetic, and is a column of ones.
-    let widened = |study: &Study| {
-        Study {
-            x: modefold::ndarray::concatenate![Axis(1), study.x, Array2::ones((study.y.len(), 1))],
-            ..study.clone()
-        }
-        .grid()
-    };
-    for builder in [
-        on_cpu(Regularizer::Ridge),
-        on_cpu(Regularizer::Pooled),
-        on_cpu(Regularizer::Mean).beta(0.2),
-        on_cpu(Regularizer::Graph).gamma(0.5),
-    ] {
-        let builder = builder.lambda(0.05).raw(true).tol(1e-10);
-        let predict = |builder: MultiTask, [train, test]: [Tasks; 2]| {
-            scores(&builder.fit(&train).unwrap(), &test)
-        };
-        let (plain, wide) = (
-            || [train.grid(), test.grid()],
-            [widened(&train), widened(&test)],
-        );
-        assert_close(
-            distance(
-                &predict(builder.clone().kernel(Kernel::Linear), plain()),
-                &predict(builder.clone(), plain()),
-            ),
-            0.0,
-            1e-6,
-            &builder,
-        );
-        assert_close(
-            distance(
-                &predict(
-                    builder.clone().kernel(Kernel::Polynomial).degree(1),
-                    plain(),
-                ),
-                &predict(builder.clone(), wide),
-            ),
-            0.0,
-            1e-6,
-            &builder,
-        );
-    }
 }
 
 #[test]

@@ -33,10 +33,11 @@ pub fn devices() -> Vec<Device> {
     [Device::cpu()].into_iter().chain(gpu()).collect()
 }
 
-/// The folder of real data sets.
+/// The folder of real data sets. Having none is a failure under CI.
 pub fn data() -> Option<PathBuf> {
     let folder = std::env::var_os("MODEFOLD_DATA").map(PathBuf::from);
     if folder.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "MODEFOLD_DATA is not set");
         say_skipped("MODEFOLD_DATA is not set");
     }
     folder
