@@ -34,12 +34,11 @@ def cars() -> tuple[Array, Array]:
     return np.load("data/video/cars.npy"), np.load("data/video/keep10.npy")
 
 
-def baseline(tensor: Array, mask: Array, device: str | None) -> tuple[float, dict[str, Any]]:
-    """The optimum, and the time to come within GAP of it in NumPy, or PyTorch on a device."""
-    data, scale = tuned_admm.standardise(tensor, mask)
-    xp: ModuleType = import_module("torch") if device else np
-    inputs = [xp.from_numpy(array).to(device) if device else array for array in (data, mask)]
-    optimum, result = tuned_admm.race(xp, inputs[0], inputs[1], GAP)
+def gpu_baseline(tensor: Array, mask: Array) -> tuple[float, dict[str, Any]]:
+    """The optimum, and the time to come within GAP of it in PyTorch on CUDA."""
+    (data, scale), torch = tuned_admm.standardise(tensor, mask), import_module("torch")
+    inputs = [torch.from_numpy(array).to("cuda") for array in (data, mask)]
+    optimum, result = tuned_admm.race(torch, inputs[0], inputs[1], GAP)
     return optimum * scale, result
 
 
@@ -53,15 +52,16 @@ def gap(estimate: Array, tensor: Array, mask: Array, optimum: float) -> float:
 
 def race_trace(harness: Harness, name: str, turns_each: int, tensor: Array, mask: Array) -> None:
     save_gappy("in.npy", tensor, mask)
-    optimum, numpy = baseline(tensor, mask, None)
+    data, scale = tuned_admm.standardise(tensor, mask)
+    optimum, numpy = tuned_admm.tune(np, data, mask, GAP)
     ours = harness.run(line := f"complete in.npy -o out.npy {EXACT_TRACE} --device cpu")
     harness.check(
         f"trace, {name}: gap",
-        gap(np.load("out.npy"), tensor, mask, optimum),
+        gap(np.load("out.npy"), tensor, mask, optimum * scale),
         most=GAP,
         note=f"{ours['iterations']} iterations against {numpy['iterations']}",
     )
-    inputs = [tuned_admm.standardise(tensor, mask)[0], mask]
+    inputs = [data, mask]
     peers: list[tuple[str, ModuleType, list[Any], float]] = [("NumPy", np, inputs, 4)]
     if find_spec("torch"):
         # The step and the count that NumPy found hold for the same arithmetic in PyTorch.
@@ -262,7 +262,7 @@ def race_gpu_solves(harness: Harness) -> None:
     """The peer starts with data and kernels on the card, and so does our steady state."""
     for name, (tensor, mask) in {"cars": cars(), "512^3": synthetic((512, 512, 512))}.items():
         save_gappy("in.npy", tensor, mask)
-        optimum, peer = baseline(tensor, mask, "cuda")
+        optimum, peer = gpu_baseline(tensor, mask)
         cold = harness.run(f"complete in.npy -o out.npy {EXACT_TRACE} --device gpu")
         cpu, gpu = harness.run("bench --input in.npy")["results"][:2]
         harness.check(

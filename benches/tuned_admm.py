@@ -81,8 +81,8 @@ def take(sequence: Iterator[Tensor], count: int) -> Tensor:
     return last
 
 
-def race(xp: ModuleType, data: Tensor, mask: Tensor, gap: float) -> tuple[float, dict[str, Any]]:
-    """Find the step that needs fewest iterations, then time exactly that many."""
+def tune(xp: ModuleType, data: Tensor, mask: Tensor, gap: float) -> tuple[float, dict[str, Any]]:
+    """The optimum, and the step that comes within `gap` of it in the fewest iterations."""
     early = {step: objective(take(iterates(xp, data, mask, step), 40), xp) for step in STEPS}
     ranked = sorted(STEPS, key=early.__getitem__)
     optimum = objective(take(iterates(xp, data, mask, ranked[0]), LONG_RUN), xp)
@@ -92,12 +92,18 @@ def race(xp: ModuleType, data: Tensor, mask: Tensor, gap: float) -> tuple[float,
             if objective(estimate, xp) <= optimum * (1 + gap):
                 count, step = index, trial
                 break
-    times = []
+    return optimum, {"step": step, "iterations": count}
+
+
+def race(xp: ModuleType, data: Tensor, mask: Tensor, gap: float) -> tuple[float, dict[str, Any]]:
+    """Tune, then time exactly that many iterations."""
+    optimum, tuned = tune(xp, data, mask, gap)
+    step, count, times = tuned["step"], tuned["iterations"], []
     for _ in range(5):
         start = time.perf_counter()
         float(take(iterates(xp, data, mask, step), count).sum())  # waits for a GPU
         times.append(time.perf_counter() - start)
-    return optimum, {"step": step, "iterations": count, "seconds": sorted(times)[2]}
+    return optimum, tuned | {"seconds": sorted(times)[2]}
 
 
 def standardise(truth: Tensor, mask: Tensor) -> tuple[Tensor, float]:
