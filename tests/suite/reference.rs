@@ -21,6 +21,8 @@ fn tolerances(flags: &str, name: &str) -> (f64, f64) {
         flags == TIGHT_F64,
         name.contains("hinge") || name.contains("envelope"),
     ) {
+        // Its logistic sweeps creep, and f32 loses their fall while the weights still move.
+        (false, _) if name.contains("tucker") => (1e-3, 5e-2),
         (false, _) => (1e-3, 2e-2),
         (true, true) => (1e-4, 1e-2),
         (true, false) => (1e-6, if name.ends_with("-weak") { 1e-2 } else { 1e-3 }),
