@@ -39,12 +39,12 @@ class Harness:
         return self._report([str(self.command), *line.split()])
 
     def run_measured(self, line: str) -> Report:
-        """The report, with the peak `megabytes` and the `wall` seconds from GNU time."""
+        """The report, with the peak `megabytes` and the `wall` and `cpu` seconds from GNU time."""
         report = self._report(
-            ["time", "-f", "%M %e", "-o", "usage", str(self.command), *line.split()]
+            ["time", "-f", "%M %e %U %S", "-o", "usage", str(self.command), *line.split()]
         )
-        kilobytes, wall = Path("usage").read_text().split()
-        return {**report, "megabytes": int(kilobytes) * 1024 / 1e6, "wall": float(wall)}
+        kilobytes, wall, *cpu = map(float, Path("usage").read_text().split())
+        return {**report, "megabytes": kilobytes * 1024 / 1e6, "wall": wall, "cpu": sum(cpu)}
 
     def median(self, line: str, runs: int = 9) -> Report:
         """The run of median time."""
