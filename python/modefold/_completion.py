@@ -1,10 +1,11 @@
 """Tensor completion."""
 
+import copy
 import json
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 import numpy as np
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 
 _PLAIN_SETTINGS = (
     *("penalty", "lam", "alpha", "theta", "ranks", "robust", "mu", "center", "shrinkage"),
-    *("mode_weights", "value_transform", "bounds"),
+    *("mode_weights", "stiffness", "tension", "value_transform", "bounds"),
 )
-_MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by")
+_MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by", "period")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -39,8 +40,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     Parameters
     ----------
     penalty : str
-        ``Omega``: auto (the default), trace, envelope, latent, truncated, tubal, gradient or
-        tucker.
+        ``Omega``: auto (the default), trace, envelope, latent, truncated, tubal, gradient,
+        tucker, smooth or none. auto also chooses scaling and bounds, and may blend several.
     lam : float
         The penalty's weight. 0 matches the observations exactly.
     alpha, theta, ranks
@@ -53,14 +54,23 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     mode_weights : list of float
         Weights of the unfoldings, in place of 1/N.
     slice_modes, ordered_modes
-        The two modes of a slice, and those along which neighbours are alike, for tubal and
-        gradient. Here and in `scale_by`, an xarray array's modes may be given by name.
+        The two modes of a slice, and those along which neighbours are alike, for tubal,
+        gradient and smooth. Here and below, an xarray array's modes may be given by name.
+    stiffness, tension
+        For smooth: the weight of each mode's second difference, and of the first differences.
+    period : (mode, length)
+        Adds to the offset what repeats along the mode.
     scale_by : int or str
         A mode whose slices are in different units. Each is standardised.
     value_transform : str
         Fits on the scale log, log1p or sqrt.
     bounds : (low, high)
-        Clips the result. The default for integers is their type's range.
+        Clips the result. An end may be infinite or None. The default for integers is their type's
+        range, and under auto 0 where no observation is negative.
+    interval : float
+        The level of `lower_` and `upper_`, such as 0.9.
+    effort : str
+        The budget of auto: low, normal or high.
     denoise : bool
         Returns fitted values in observed cells too. By default they come back as given.
     params : dict
@@ -82,6 +92,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         The fitted tensor, filled in, with its labels.
     outliers_
         What a robust fit took out of each observation, and otherwise None.
+    lower_, upper_
+        With `interval`, bounds on a new observation of each filled entry, and otherwise None.
     report_ : dict
         The status, the settings used and the validation behind them.
     """
@@ -100,7 +112,12 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     ordered_modes: Sequence[int | str] | None = None
     scale_by: int | str | None = None
     value_transform: str | None = None
-    bounds: Sequence[float] | None = None
+    bounds: Sequence[float | None] | None = None
+    stiffness: Sequence[float] | None = None
+    tension: float | None = None
+    period: Sequence[int | str] | None = None
+    interval: float | None = None
+    effort: str | None = None
     denoise: bool = False
     folds: int | None = None
 
@@ -114,28 +131,59 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     def _given_params(self, tensor: Tensor) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in _PLAIN_SETTINGS}
         modes = {name: tensor.number(getattr(self, name)) for name in _MODE_SETTINGS}
-        return self._params(plain | modes)
+        params = self._params(plain | modes | ({"bounds": None} if self._open_bounds() else {}))
+        replaced = ("at-least", "at-most") if self.bounds is not None else ()
+        return {key: value for key, value in params.items() if key not in replaced}
 
-    def _solve(self, tensor: Tensor, params: dict[str, Any]) -> tuple[Floats, Floats | None, str]:
+    def _open_bounds(self) -> list[float] | None:
+        """The bounds, if an end is open, which JSON cannot hold."""
+        if np.ndim(self.bounds) != 1 or self.bounds is None or len(self.bounds) != 2:  # type: ignore[arg-type]
+            return None
+        defaults = (-math.inf, math.inf)
+        ends = [far if end is None else end for end, far in zip(self.bounds, defaults, strict=True)]
+        return ends if any(end in defaults for end in ends) else None
+
+    def _solve(
+        self, tensor: Tensor, params: dict[str, Any], interval: float | None = None
+    ) -> tuple[list[Any], str]:
+        """The completed tensor, any outliers and any two bounds; and the report."""
+        extras: dict[str, object] = {
+            "denoise": bool(self.denoise),
+            "effort": self.effort,
+            "interval": interval,
+            "open_bounds": self._open_bounds(),
+        }
         with self._job(self.folds) as job:
-            solution = _native.complete(job, tensor, json.dumps(params), bool(self.denoise))
-        warn(json.loads(solution[2])["warnings"])
-        return solution
+            arrays, report = _native.complete(job, tensor, json.dumps(params), extras)
+        warn(json.loads(report)["warnings"])
+        return arrays, report
 
-    def fit(self, X: Any, y: object = None, mask: ArrayLike | None = None) -> Self:
-        """Completes `X`, which is as the data of `complete`, as is `mask`. `y` is not used."""
-        tensor = Tensor.of(X, mask, self.precision)
-        filled, outliers, report = self._solve(tensor, self._given_params(tensor))
+    def fit(
+        self,
+        X: Any,
+        y: object = None,
+        mask: ArrayLike | None = None,
+        never: ArrayLike | None = None,
+    ) -> Self:
+        """Completes `X`. It, `mask` and `never` are as for `complete`. `y` is not used."""
+        tensor = Tensor.of(X, mask, self.precision, never)
+        arrays, report = self._solve(tensor, self._given_params(tensor), self.interval)
         self._check_columns(X, tensor, reset=True)
         self._keep_report(report)
         self._observed = tensor.with_nans()
-        self.completed_ = with_labels_of(X, filled)
-        self.outliers_: Any = None if outliers is None else with_labels_of(X, outliers)
+        labelled: list[Any] = [None if own is None else with_labels_of(X, own) for own in arrays]
+        self.completed_, self.outliers_, self.lower_, self.upper_ = labelled
         return self
 
-    def fit_transform(self, X: Any, y: object = None, mask: ArrayLike | None = None) -> Any:
+    def fit_transform(
+        self,
+        X: Any,
+        y: object = None,
+        mask: ArrayLike | None = None,
+        never: ArrayLike | None = None,
+    ) -> Any:
         """Fits `X` and returns it filled in, with one solve."""
-        return self.fit(X, mask=mask).completed_.copy()
+        return self.fit(X, mask=mask, never=never).completed_.copy()
 
     def transform(self, X: Any, mask: ArrayLike | None = None) -> Any:
         """Fills in new slices of mode 0, such as new days or subjects.
@@ -153,12 +201,12 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
                 f"the slices have the shape {new.values.shape[1:]}, "
                 f"and the fitted ones {old.values.shape[1:]}"
             )
-        both = replace(old, values=np.concatenate([old.values, new.values]))
-        params = dict(self.report_["params"])
-        if "alpha" in params:
-            # The radius is a norm of the whole tensor, so it grows with it.
-            params["alpha"] *= math.sqrt(len(both.values) / len(old.values))
-        filled, _, _ = self._solve(both, params)
+        both, params = old.followed_by(new), copy.deepcopy(self.report_["params"])
+        for own in [params, *(part["params"] for part in params.get("blend", []))]:
+            if "alpha" in own:
+                # The radius is a norm of the whole tensor, so it grows with it.
+                own["alpha"] *= math.sqrt(len(both.values) / len(old.values))
+        [filled, *_], _ = self._solve(both, params)
         return with_labels_of(X, filled[len(old.values) :].astype(new.values.dtype))
 
     def _check_columns(self, X: Any, tensor: Tensor, reset: bool) -> None:
@@ -189,7 +237,11 @@ class _Settings(TypedDict, total=False):
     ordered_modes: Sequence[int | str] | None
     scale_by: int | str | None
     value_transform: str | None
-    bounds: Sequence[float] | None
+    bounds: Sequence[float | None] | None
+    stiffness: Sequence[float] | None
+    tension: float | None
+    period: Sequence[int | str] | None
+    effort: str | None
     denoise: bool
     folds: int | None
     params: Mapping[str, Any] | None
@@ -204,17 +256,35 @@ class _Settings(TypedDict, total=False):
 
 @overload
 def complete(
-    data: "xr.DataArray", mask: ArrayLike | None = None, **settings: Unpack[_Settings]
+    data: "xr.DataArray",
+    mask: ArrayLike | None = None,
+    *,
+    never: ArrayLike | None = None,
+    **settings: Unpack[_Settings],
 ) -> "xr.DataArray": ...
 @overload
 def complete(
-    data: "pd.DataFrame", mask: ArrayLike | None = None, **settings: Unpack[_Settings]
+    data: "pd.DataFrame",
+    mask: ArrayLike | None = None,
+    *,
+    never: ArrayLike | None = None,
+    **settings: Unpack[_Settings],
 ) -> "pd.DataFrame": ...
 @overload
 def complete(
-    data: ArrayLike, mask: ArrayLike | None = None, **settings: Unpack[_Settings]
+    data: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    never: ArrayLike | None = None,
+    **settings: Unpack[_Settings],
 ) -> Floats: ...
-def complete(data: Any, mask: ArrayLike | None = None, **settings: Unpack[_Settings]) -> Any:
+def complete(
+    data: Any,
+    mask: ArrayLike | None = None,
+    *,
+    never: ArrayLike | None = None,
+    **settings: Unpack[_Settings],
+) -> Any:
     """Fills in the missing entries of a tensor.
 
     Parameters
@@ -224,8 +294,10 @@ def complete(data: Any, mask: ArrayLike | None = None, **settings: Unpack[_Setti
         the masked entries of a masked array.
     mask
         Non-zero where an entry is observed. It broadcasts, and values under it have no effect.
+    never
+        Non-zero where a missing entry is to stay NaN, such as land in a map of the sea.
     **settings
-        The keywords of `TensorCompleter`, which also gives the report.
+        The keywords of `TensorCompleter`, which also gives the report and intervals.
 
     Returns
     -------
@@ -233,6 +305,8 @@ def complete(data: Any, mask: ArrayLike | None = None, **settings: Unpack[_Setti
     `precision` is not f64, and otherwise float64.
     """
     completer = TensorCompleter(**settings)
-    tensor = Tensor.of(data, mask, completer.precision)
-    filled, _, _ = completer._solve(tensor, completer._given_params(tensor))
+    if completer.interval is not None:
+        raise ValueError("for an interval, fit a TensorCompleter and read its lower_ and upper_")
+    tensor = Tensor.of(data, mask, completer.precision, never)
+    [filled, *_], _ = completer._solve(tensor, completer._given_params(tensor))
     return with_labels_of(data, filled)

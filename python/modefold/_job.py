@@ -69,8 +69,9 @@ def job(
 
 
 def _show(step: dict[str, Any]) -> None:
-    line = "{stage}, iteration {iteration}, residual {residual:.1e}".format(**step)
-    print(f"\r{line:<48}", end="", file=sys.stderr, flush=True)
+    place = " candidate {candidates}" if step["stage"] == "validating" else ""
+    line = ("{stage}" + place + ", iteration {iteration}, residual {residual:.1e}").format(**step)
+    print(f"\r{line:<64}", end="", file=sys.stderr, flush=True)
 
 
 def warn(messages: Iterable[str]) -> None:

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from ._arrays import Floats, as_floats, as_numbers, element_name, is_frame, is_xarray
 
+# Labels serve only messages and the report.
+_MOST_LABELS = 1000
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -20,9 +23,14 @@ class Tensor:
     element: str
     # The modes' names, if they have any.
     modes: list[str]
+    # True where a missing entry is to stay so. It broadcasts too.
+    never: NDArray[np.bool_] | None = None
+    # For each mode of a labelled array: its labels if they are few, and where they lie.
+    labels: Sequence[Sequence[str]] = ()
+    coordinates: Sequence[Sequence[float] | None] = ()
 
     @classmethod
-    def of(cls, data: Any, mask: Any, precision: str | None) -> "Tensor":
+    def of(cls, data: Any, mask: Any, precision: str | None, never: Any = None) -> "Tensor":
         numbers = as_numbers(data)
         if numbers.ndim < 2:
             raise ValueError(
@@ -34,11 +42,33 @@ class Tensor:
                 f"the tensor has {what} (shape={numbers.shape}) while a minimum of 1 is required."
             )
         [values] = as_floats(numbers)
+        indexes = _indexes(data)
         return cls(
             values.astype(np.float64, copy=False) if precision == "f64" else values,
             None if mask is None else _as_mask(mask, data),
             element_name(data.dtype if _is_masked_numbers(data) else numbers.dtype),
-            [str(name) for name in data.dims] if is_xarray(data) else [],
+            list(indexes),
+            None if never is None else _as_mask(never, data),
+            [_labels(index) for index in indexes.values()],
+            [_coordinates(index) for index in indexes.values()],
+        )
+
+    def followed_by(self, other: "Tensor") -> "Tensor":
+        """Both along mode 0. Neither may have a mask."""
+        values = np.concatenate([self.values, other.values])
+        own, later = (next(iter(part.coordinates), None) for part in (self, other))
+        times = None if own is None or later is None else _if_monotonic(np.append(own, later))
+        never = None
+        if self.never is not None:
+            # New slices take the pattern that all the fitted ones share.
+            fitted = np.broadcast_to(self.never, self.values.shape)
+            never = np.concatenate([fitted, np.broadcast_to(fitted.all(0), other.values.shape)])
+        return replace(
+            self,
+            values=values,
+            never=never,
+            labels=[[], *self.labels[1:]],
+            coordinates=[times, *self.coordinates[1:]],
         )
 
     def with_nans(self) -> "Tensor":
@@ -58,10 +88,35 @@ class Tensor:
         """A mode or a list of modes, with each name replaced by its number."""
         if isinstance(modes, str):
             if modes not in self.modes:
-                known = ", ".join(self.modes) or "only an xarray array has names"
+                known = ", ".join(self.modes) or "only an xarray array or a frame has names"
                 raise ValueError(f"no mode is named {modes!r} ({known})")
             return self.modes.index(modes)
         return [self.number(mode) for mode in modes] if isinstance(modes, Sequence) else modes
+
+
+def _indexes(data: Any) -> dict[str, Any]:
+    if is_xarray(data):
+        return {str(name): data.indexes.get(name) for name in data.dims}
+    return {"index": data.index, "columns": data.columns} if is_frame(data) else {}
+
+
+def _labels(index: Any) -> list[str]:
+    if index is None or len(index) > _MOST_LABELS or type(index).__name__ == "RangeIndex":
+        return []
+    return [str(label) for label in index]
+
+
+def _coordinates(index: Any) -> list[float] | None:
+    if index is None or index.dtype.kind not in list("iufMm") or index.hasnans or index.empty:
+        return None
+    places = (index - index[0]) / np.timedelta64(1, "s") if index.dtype.kind in "Mm" else index
+    return _if_monotonic(np.asarray(places, float))
+
+
+def _if_monotonic(places: NDArray[np.float64]) -> list[float] | None:
+    steps = np.diff(places)
+    even_way = np.isfinite(places).all() and ((steps > 0).all() or (steps < 0).all())
+    return list(places) if even_way else None
 
 
 def _is_masked_numbers(data: Any) -> bool:

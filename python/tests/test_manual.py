@@ -55,7 +55,10 @@ def write_the_manuals_files():
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("completion", "multitask", "compression", "command")),
+        *(
+            f"docs/{name}.md"
+            for name in ("completion", "auto", "multitask", "compression", "command")
+        ),
     ],
 )
 def test_commands_in_the_manual_run(page, command, tmp_path, monkeypatch):

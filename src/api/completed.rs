@@ -11,6 +11,7 @@ use crate::model::completion::CompletionParams;
 pub struct Completed<T> {
     pub(super) array: ArrayD<T>,
     pub(super) outliers: Option<ArrayD<T>>,
+    pub(super) bounds: Option<[ArrayD<T>; 2]>,
     pub(super) report: Report<CompletionParams>,
 }
 
@@ -28,6 +29,16 @@ impl<T> Completed<T> {
     /// For a robust fit, what was taken out of each observation: mostly zeros.
     pub fn outliers(&self) -> Option<ArrayViewD<'_, T>> {
         self.outliers.as_ref().map(|outliers| outliers.view())
+    }
+
+    /// If an interval was asked for, each cell's lower bound. A cell that came back as given has its value.
+    pub fn lower(&self) -> Option<ArrayViewD<'_, T>> {
+        self.bounds.as_ref().map(|[lower, _]| lower.view())
+    }
+
+    /// As [`Completed::lower`], for the upper bound.
+    pub fn upper(&self) -> Option<ArrayViewD<'_, T>> {
+        self.bounds.as_ref().map(|[_, upper]| upper.view())
     }
 
     /// The status, the settings used and the validation behind them.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Device;
 use crate::backend::{Placer, Precision};
 use crate::error::{Error, Result, require_positive};
-use crate::select::Job;
+use crate::select::{Effort, Job};
 use crate::solver::{Iteration, Limits, Observer, Stage, Stopping, Watch};
 
 /// How a model is fitted, as opposed to which. `None` leaves a setting to the method's default.
@@ -80,6 +80,7 @@ impl Control {
             watch: Watch::new(self.observer.clone()),
             seed: self.seed,
             folds: self.folds,
+            effort: Effort::default(),
         })
     }
 

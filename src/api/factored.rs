@@ -62,6 +62,7 @@ impl Factored {
 #[derive(Clone, Debug)]
 pub struct Predicted {
     pub(super) values: Array1<f64>,
+    pub(super) bounds: Option<[Array1<f64>; 2]>,
     pub(super) report: Report<CompletionParams>,
 }
 
@@ -69,6 +70,16 @@ impl Predicted {
     /// One value for each cell asked for.
     pub fn values(&self) -> ArrayView1<'_, f64> {
         self.values.view()
+    }
+
+    /// If an interval was asked for, the lower bound of a new observation of each cell.
+    pub fn lower(&self) -> Option<ArrayView1<'_, f64>> {
+        self.bounds.as_ref().map(|[lower, _]| lower.view())
+    }
+
+    /// As [`Predicted::lower`], for the upper bound.
+    pub fn upper(&self) -> Option<ArrayView1<'_, f64>> {
+        self.bounds.as_ref().map(|[_, upper]| upper.view())
     }
 
     /// The status, the settings used and the validation behind them.

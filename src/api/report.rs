@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Engine;
+use crate::select::completion::ExpectedErrors;
 use crate::select::{Candidate, Choice, Job};
 use crate::solver::{Iteration, Run, Status};
 
@@ -47,7 +48,8 @@ pub struct Transfers {
 pub struct Report<P> {
     /// Why the final fit stopped.
     pub status: Status,
-    /// The iterations of the final fit: 0 for a direct solve.
+    /// The iterations of the final fit: 0 for a direct solve. Of a blend, these and the objective,
+    /// the ranks and the history are the heaviest part's.
     pub iterations: usize,
     /// The objective at the result, before clipping. For an exact fit, the penalty alone.
     pub objective: f64,
@@ -68,7 +70,11 @@ pub struct Report<P> {
     /// The winner's validated error: what to expect on entries or rows that were not seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_error: Option<f64>,
-    /// The validated errors of `ridge` and `pooled`, which show whether sharing helped.
+    /// That error by column and by kind of gap, for a completion under `auto` or with an interval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_errors: Option<ExpectedErrors>,
+    /// The validated errors of the simple alternatives: `ridge` and `pooled` for tasks, and for a
+    /// completion `mean`, `effects`, `smooth` and `profile`, where they apply.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub baselines: BTreeMap<String, f64>,
     /// Present if a GPU did any of the work.
@@ -76,6 +82,9 @@ pub struct Report<P> {
     pub transfers: Option<Transfers>,
     /// Doubts about the result.
     pub warnings: Vec<String>,
+    /// What `auto` left untried, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// The residuals of the final fit. They are left out of JSON and of model files.
     #[serde(skip)]
     pub history: Vec<Iteration>,
@@ -138,6 +147,8 @@ impl<P> Report<P> {
             ranks: Vec::new(),
             validation: Vec::new(),
             expected_error: None,
+            expected_errors: None,
+            notes: Vec::new(),
             baselines: BTreeMap::new(),
             transfers,
             warnings: job.placer.warning().into_iter().chain(unfinished).collect(),
@@ -147,6 +158,19 @@ impl<P> Report<P> {
 }
 
 impl<P: Clone> Report<P> {
+    /// Takes in the report of a later fit of the same job, for its troubles and its transfers.
+    pub(crate) fn absorb(&mut self, later: Self) {
+        if self.status == Status::Converged || later.status == Status::Interrupted {
+            self.status = later.status;
+        }
+        self.transfers = later.transfers;
+        for warning in later.warnings {
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+    }
+
     pub(crate) fn with_evidence(self, choice: &Choice<P>) -> Self {
         Self {
             validation: choice.candidates.clone(),

@@ -59,10 +59,10 @@ impl Scorer {
         }
     }
 
-    /// Scores one hidden entry, if its truth is finite.
+    /// Scores one hidden entry, if its truth is finite and it was filled.
     #[inline]
     pub fn compare(&mut self, truth: f64, estimate: f64) {
-        if truth.is_finite() {
+        if truth.is_finite() && !estimate.is_nan() {
             self.entries += 1;
             self.squares += (estimate - truth).powi(2);
         }

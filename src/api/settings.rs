@@ -33,13 +33,19 @@ impl Completion {
         mode_weights(weights: &[f64]) => params.mode_weights = Some(weights.to_vec());
         /// The two modes of a slice, for [`Penalty::Tubal`] and [`Penalty::Gradient`].
         slice_modes(modes: [usize; 2]) => params.slice_modes = Some(modes);
-        /// The modes that [`Penalty::Gradient`] takes differences along.
+        /// The modes that [`Penalty::Gradient`] and [`Penalty::Smooth`] take differences along.
         ordered_modes(modes: &[usize]) => params.ordered_modes = Some(modes.to_vec());
         /// Standardises each slice of a mode, for slices in different units.
         scale_by(mode: usize) => params.scale_by = Some(mode);
         /// Fits on another scale.
         transform(transform: Transform) => params.transform = Some(transform);
-        /// Clips the result after solving.
+        /// Adds each fibre's mean at each phase to the offset, for a mode and a number of its indices.
+        period(period: [usize; 2]) => params.period = Some(period);
+        /// The weight of each mode's second difference in [`Penalty::Smooth`].
+        stiffness(weights: &[f64]) => params.stiffness = Some(weights.to_vec());
+        /// The weight of the first differences in [`Penalty::Smooth`].
+        tension(tension: f64) => params.tension = Some(tension);
+        /// Clips the result after solving. Either end may be infinite. `Auto` then sets no bounds of its own.
         bounds(bounds: [f64; 2]) => params.bounds = Some(bounds);
     }
 }

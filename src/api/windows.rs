@@ -45,6 +45,7 @@ pub struct Windows<T> {
     /// The latest frames as given, with their masks. The last `fresh` have been in no solve.
     window: VecDeque<(ArrayD<T>, ArrayD<bool>)>,
     fresh: usize,
+    never: Option<ArrayD<bool>>,
     /// The frames before those, which the next window will refine.
     waiting: VecDeque<Frame<T>>,
     report: Option<Report<CompletionParams>>,
@@ -58,6 +59,8 @@ pub struct Frame<T> {
     pub completed: ArrayD<T>,
     /// For a robust fit, what was taken out of each observation.
     pub outliers: Option<ArrayD<T>>,
+    /// If an interval was asked for, the lower and the upper bounds.
+    pub bounds: Option<[ArrayD<T>; 2]>,
     /// The values that were pushed.
     pub given: ArrayD<T>,
     /// The mask that was pushed.
@@ -87,9 +90,19 @@ impl<T: Real> Windows<T> {
             length,
             window: VecDeque::new(),
             fresh: 0,
+            never: None,
             waiting: VecDeque::new(),
             report: None,
         })
+    }
+
+    /// Leaves these cells of every frame missing, as [`Observations::with_never`] does.
+    #[must_use]
+    pub fn with_never(self, never: ArrayD<bool>) -> Self {
+        Self {
+            never: Some(never),
+            ..self
+        }
     }
 
     /// The frames in a window.
@@ -168,9 +181,12 @@ impl<T: Real> Windows<T> {
     fn solve(&mut self) -> Result<()> {
         let values = stack(self.window.iter().map(|frame| frame.0.view()));
         let observed = stack(self.window.iter().map(|frame| frame.1.view()));
-        let completed = self
-            .completion
-            .fit_observations::<T>(&Observations::from_masked(values.view(), observed.view())?)?;
+        let mut seen = Observations::from_masked(values.view(), observed.view())?;
+        if let Some(never) = &self.never {
+            seen = seen.with_never(never.view())?;
+        }
+        let completed = self.completion.fit_observations::<T>(&seen)?;
+        drop(seen);
         drop((values, observed));
         self.take_frames(&completed);
         self.completion.params = completed.report.params.clone();
@@ -185,7 +201,10 @@ impl<T: Real> Windows<T> {
     fn take_frames(
         &mut self,
         Completed {
-            array, outliers, ..
+            array,
+            outliers,
+            bounds,
+            ..
         }: &Completed<T>,
     ) {
         let (fading, fresh) = (self.waiting.len(), std::mem::take(&mut self.fresh));
@@ -194,8 +213,14 @@ impl<T: Real> Windows<T> {
             let share = T::of((step + 1) as f64) / T::of((fading + 1) as f64);
             let olds = [&mut frame.completed]
                 .into_iter()
-                .chain(&mut frame.outliers);
-            for (old, new) in olds.zip([array].into_iter().chain(outliers)) {
+                .chain(&mut frame.outliers)
+                .chain(frame.bounds.iter_mut().flatten());
+            for (old, new) in olds.zip(
+                [array]
+                    .into_iter()
+                    .chain(outliers)
+                    .chain(bounds.iter().flatten()),
+            ) {
                 let new = new.index_axis(Axis(0), first_fresh - fading + step);
                 old.zip_mut_with(&new, |old, &new| *old += share * (new - *old));
             }
@@ -205,6 +230,7 @@ impl<T: Real> Windows<T> {
             self.waiting.push_back(Frame {
                 completed: own(array),
                 outliers: outliers.as_ref().map(own),
+                bounds: bounds.as_ref().map(|bounds| bounds.each_ref().map(own)),
                 given: given.clone(),
                 observed: observed.clone(),
             });

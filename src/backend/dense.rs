@@ -1,6 +1,6 @@
 //! A tensor on a backend with its shape, for work that changes the shape and so allocates.
 
-use super::{Backend, Effort, Eigen, Matrices, ModeView, Multiplier, Product, roots};
+use super::{Backend, Eigen, Matrices, ModeView, Multiplier, Product, Refinement, roots};
 use crate::error::Result;
 
 /// Shorter runs starve a matrix product, so a mode followed by fewer entries is unfolded first.
@@ -93,7 +93,7 @@ impl<B: Backend> Dense<B> {
             source,
             &mut eigen.matrices,
         );
-        backend.decompose(&mut eigen, Effort::Exact);
+        backend.decompose(&mut eigen, Refinement::Exact);
         Ok(ModeBasis {
             values: roots(backend.read_wide(&eigen.values)?)?,
             rows: eigen.basis,

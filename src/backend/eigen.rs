@@ -4,7 +4,7 @@ use super::{Backend, Matrices, Product, Scaling};
 
 /// How far an iterative decomposition goes.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Effort {
+pub(crate) enum Refinement {
     /// To working precision.
     Exact,
     /// The matrices are close to the last ones, and the caller will come back with closer ones,

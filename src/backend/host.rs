@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 use super::cpu::Cpu;
-use super::{Backend, Effort, Eigen, Engine, Matrices, Product, on_engine};
+use super::{Backend, Eigen, Engine, Matrices, Product, Refinement, on_engine};
 use crate::data::{Floats, Real, Sealed};
 use crate::error::Result;
 
@@ -76,7 +76,7 @@ pub(crate) fn eigenvectors(symmetric: Array2<f64>) -> (Vec<f64>, Array2<f64>) {
     let (cpu, order) = (Cpu::<f64>::new(), symmetric.nrows());
     let mut eigen = Eigen::new(&cpu, &[(1, order)]);
     eigen.matrices = symmetric.into_iter().collect();
-    cpu.decompose(&mut eigen, Effort::Exact);
+    cpu.decompose(&mut eigen, Refinement::Exact);
     let vectors = Array2::from_shape_vec((order, order), eigen.basis);
     (eigen.values, vectors.expect("the shape is the array's"))
 }

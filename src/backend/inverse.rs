@@ -1,6 +1,6 @@
 //! Pseudo-inverses of a batch of positive semidefinite matrices, without leaving the device.
 
-use super::{Backend, Effort, Eigen, Entrywise, Matrices, Product, Scaling};
+use super::{Backend, Eigen, Entrywise, Matrices, Product, Refinement, Scaling};
 use crate::data::epsilon;
 
 /// Eigenvalues within this many roundings of the largest are noise.
@@ -79,7 +79,7 @@ impl<B: Backend> Inverse<B> {
             eigen.groups[0].matrices(),
             &mut eigen.matrices,
         );
-        backend.decompose(eigen, Effort::Exact);
+        backend.decompose(eigen, Refinement::Exact);
 
         let largest_of_each = Scaling::new(Matrices::one(count, n), 0, [0, n, 0]);
         backend.scale(&largest_of_each, &eigen.values, ones, gains);

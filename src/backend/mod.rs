@@ -17,10 +17,11 @@ mod layout;
 mod placement;
 mod product;
 mod ragged;
+mod sparse;
 mod spectral;
 
 pub(crate) use dense::{Dense, ascending_order, inverse_order, unfolded};
-pub(crate) use eigen::{Effort, Eigen, Group};
+pub(crate) use eigen::{Eigen, Group, Refinement};
 pub(crate) use engine::{Engine, admit_bytes, on_engine};
 pub(crate) use entrywise::{CellPull, Entrywise, Slot};
 pub(crate) use inverse::Inverse;
@@ -29,6 +30,7 @@ pub use placement::Precision;
 pub(crate) use placement::{Placer, Policy};
 pub(crate) use product::{Matrices, Product, Scaling};
 pub(crate) use ragged::{Ragged, Segment};
+pub(crate) use sparse::Sparse;
 pub(crate) use spectral::{Spectra, SpectralMap, roots};
 
 use crate::data::{Floats, Real, convert};
@@ -112,7 +114,7 @@ pub(crate) trait Backend: Sized + Send + 'static {
 
     fn plan_sweeps(&self, groups: &[Group]) -> Self::Sweeps;
     /// Eigendecomposes every matrix of every group, and leaves the matrices undefined.
-    fn decompose(&self, eigen: &mut Eigen<Self>, effort: Effort);
+    fn decompose(&self, eigen: &mut Eigen<Self>, refinement: Refinement);
     /// Inverts a batch of `n x n` matrices in place, if the backend has a shortcut that is safe
     /// for them. Otherwise changes nothing and returns false.
     fn invert_definite(&self, _matrices: &mut Self::Array, _n: usize) -> bool {
@@ -157,6 +159,14 @@ pub(crate) trait Backend: Sized + Send + 'static {
         left: &Self::Array,
         factor: &Self::Array,
         index: &Self::Indices,
+        out: &mut Self::Array,
+    );
+    /// `out = (matrix + shift I) source`.
+    fn sparse_product(
+        &self,
+        matrix: &Sparse<Self>,
+        shift: f64,
+        source: &Self::Array,
         out: &mut Self::Array,
     );
     /// Projects each row of `width` entries onto a ball.

@@ -3,7 +3,7 @@
 //! With `A A' = V' diag(s^2) V`, the matrix with singular values `f(s)` and the same vectors is
 //! `V' diag(f(s) / s) V A`. The ratios `f(s) / s` are the *gains*.
 
-use super::{Backend, Effort, Eigen, Layout, Matrices, Multiplier, Product};
+use super::{Backend, Eigen, Layout, Matrices, Multiplier, Product, Refinement};
 use crate::data::epsilon;
 use crate::error::{Error, Result};
 
@@ -68,7 +68,7 @@ impl<B: Backend> Spectra<B> {
     }
 
     /// Decomposes one array for each layout. The eigenvalues stay on the device.
-    pub fn measure(&mut self, backend: &B, arrays: &[&B::Array], effort: Effort) {
+    pub fn measure(&mut self, backend: &B, arrays: &[&B::Array], refinement: Refinement) {
         for (at, array) in arrays.iter().enumerate() {
             let gram = Product::gram(
                 self.layouts[at].oriented(),
@@ -76,13 +76,13 @@ impl<B: Backend> Spectra<B> {
             );
             backend.product(&gram, array, array, &mut self.eigen.matrices);
         }
-        backend.decompose(&mut self.eigen, effort);
+        backend.decompose(&mut self.eigen, refinement);
     }
 
     /// The singular values of the arrays, in one read. A Gram matrix hides those below the root of
     /// the rounding error, so where there are such, they are the norms of the rotated array's rows.
     pub fn singular_values(&mut self, backend: &B, arrays: &[&B::Array]) -> Result<Vec<f64>> {
-        self.measure(backend, arrays, Effort::Exact);
+        self.measure(backend, arrays, Refinement::Exact);
         let Eigen {
             groups,
             matrices,

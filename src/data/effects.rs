@@ -25,6 +25,14 @@ pub(super) fn backfit(shape: &[usize], residuals: Listed, shrinkage: f64) -> Vec
         })
         .collect();
     let mut effects: Vec<Vec<f64>> = shape.iter().map(|&size| vec![0.0; size]).collect();
+    let used = |(indices, &size): (&Vec<u32>, &usize)| {
+        let mut used = vec![false; size];
+        indices
+            .iter()
+            .for_each(|&index| used[index as usize] = true);
+        (0..size).filter(|&index| used[index]).collect()
+    };
+    let used: Vec<Vec<usize>> = indices.iter().zip(shape).map(used).collect();
     let start: f64 = residuals.iter().map(|residual| residual * residual).sum();
     for _ in 0..MOST_SWEEPS {
         let mut decrease = 0.0;
@@ -54,9 +62,25 @@ pub(super) fn backfit(shape: &[usize], residuals: Listed, shrinkage: f64) -> Vec
                 .zip(indices)
                 .for_each(|(residual, &index)| *residual -= moves[index as usize]);
         }
+        level(&mut effects, &used);
         if decrease <= TOLERANCE * start {
             break;
         }
     }
     effects
+}
+
+/// Moves constants between the modes to where they cost least, which changes no fitted value. Sweeps
+/// alone take hundreds to do that.
+fn level(effects: &mut [Vec<f64>], used: &[Vec<usize>]) {
+    let mean = |(effects, used): (&Vec<f64>, &Vec<usize>)| {
+        used.iter().map(|&index| effects[index]).sum::<f64>() / used.len() as f64
+    };
+    let means: Vec<f64> = effects.iter().zip(used).map(mean).collect();
+    let sum =
+        means.iter().sum::<f64>() / used.iter().map(|used| 1.0 / used.len() as f64).sum::<f64>();
+    for ((effects, used), mean) in effects.iter_mut().zip(used).zip(means) {
+        used.iter()
+            .for_each(|&index| effects[index] += sum / used.len() as f64 - mean);
+    }
 }

@@ -65,3 +65,31 @@ impl Indexer {
         indices.rows().into_iter().enumerate().map(cell).collect()
     }
 }
+
+/// The fibres along one mode, each known by its first cell.
+#[derive(Clone, Copy)]
+pub(crate) struct Fibres {
+    pub size: usize,
+    pub stride: usize,
+    cells: usize,
+}
+
+impl Fibres {
+    pub fn of(shape: &[usize], mode: usize) -> Self {
+        Self {
+            size: shape[mode],
+            stride: shape[mode + 1..].iter().product(),
+            cells: shape.iter().product(),
+        }
+    }
+
+    pub fn firsts(self) -> impl Iterator<Item = usize> {
+        (0..self.cells)
+            .step_by(self.size * self.stride)
+            .flat_map(move |start| start..start + self.stride)
+    }
+
+    pub fn cells(self, first: usize) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.size).map(move |index| first + index * self.stride)
+    }
+}

@@ -1,14 +1,18 @@
 //! What is fitted, on the host: observations, tasks, and their scaling.
 
+mod axis;
 mod choice;
 mod effects;
 mod element;
 mod encoder;
+mod gaps;
 mod indexer;
 mod loss;
 mod observations;
 mod pages;
+mod profile;
 mod real;
+mod slice_scale;
 mod standardise;
 mod summary;
 mod task_index;
@@ -17,7 +21,9 @@ mod tasks;
 pub(crate) use choice::choice;
 pub use element::Element;
 pub(crate) use encoder::Encoder;
-pub(crate) use indexer::Indexer;
+pub use gaps::GapKind;
+pub(crate) use gaps::{GapMap, KINDS, Pattern, is_sparse};
+pub(crate) use indexer::{Fibres, Indexer};
 pub use loss::Loss;
 pub(crate) use observations::Listed;
 pub use observations::Observations;
@@ -25,9 +31,10 @@ pub(crate) use pages::zeroed;
 pub use real::Real;
 pub(crate) use real::sealed::{AnyView, Sealed};
 pub(crate) use real::{Floats, convert, epsilon};
-pub use standardise::{Center, Transform};
+pub use slice_scale::Transform;
+pub use standardise::Center;
 pub(crate) use standardise::{Preparation, Standardiser};
-pub(crate) use summary::Summary;
+pub(crate) use summary::{Moments, Summary};
 pub(crate) use task_index::TaskIndex;
 pub use tasks::Tasks;
 
@@ -36,6 +43,16 @@ pub(crate) fn generator(seed: u64, purpose: u64) -> rand::rngs::ChaCha8Rng {
     let mut generator = <rand::rngs::ChaCha8Rng as rand::SeedableRng>::seed_from_u64(seed);
     generator.set_stream(purpose);
     generator
+}
+
+/// The value that this share of the others is below, or NaN if there are none.
+pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    let Some(last) = values.len().checked_sub(1) else {
+        return f64::NAN;
+    };
+    *values
+        .select_nth_unstable_by((share * last as f64).round() as usize, f64::total_cmp)
+        .1
 }
 
 /// A shape as `32 x 112 x 160`.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use ndarray::{ArrayView, ArrayView1, ArrayView2, ArrayViewD, Dimension};
 use rayon::prelude::*;
 
+use super::axis::{self, Axis};
 use super::{AnyView, Indexer, Real, number_folds, spell};
 use crate::error::{Error, Result};
 
@@ -30,6 +31,9 @@ pub struct Observations<'a> {
     shape: Vec<usize>,
     source: Source<'a>,
     mask: Option<Cow<'a, [bool]>>,
+    /// The cells to leave missing.
+    pub(crate) never: Option<Vec<bool>>,
+    pub(crate) axes: Vec<Axis>,
     /// The name of each mode, with the labels of its indices.
     pub(crate) labels: Vec<(String, Vec<String>)>,
     /// The validation fold of each listed observation, numbered without gaps.
@@ -79,6 +83,22 @@ fn in_c_order<T: Copy>(view: ArrayViewD<'_, T>) -> Cow<'_, [T]> {
     )
 }
 
+fn broadcast<'a>(
+    name: &str,
+    flags: ArrayViewD<'a, bool>,
+    shape: &[usize],
+) -> Result<Cow<'a, [bool]>> {
+    match flags.broadcast(shape) {
+        Some(_) if flags.shape() == shape => Ok(in_c_order(flags)),
+        Some(spread) => Ok(in_c_order(spread).into_owned().into()),
+        None => Err(Error::data(format!(
+            "{name}'s shape, {}, does not broadcast to the data's, {}",
+            spell(flags.shape()),
+            spell(shape)
+        ))),
+    }
+}
+
 impl<'a> Observations<'a> {
     /// The entries of an array that are not NaN.
     pub fn from_array<T: Real, D: Dimension>(values: ArrayView<'a, T, D>) -> Self {
@@ -87,10 +107,16 @@ impl<'a> Observations<'a> {
             AnyView::F32(view) => Source::F32(in_c_order(view)),
             AnyView::F64(view) => Source::F64(in_c_order(view)),
         };
+        Self::of(shape, source)
+    }
+
+    fn of(shape: Vec<usize>, source: Source<'a>) -> Self {
         Self {
+            axes: vec![Axis::default(); shape.len()],
             shape,
             source,
             mask: None,
+            never: None,
             labels: Vec::new(),
             folds: None,
         }
@@ -104,16 +130,7 @@ impl<'a> Observations<'a> {
         values: ArrayView<'a, T, D>,
         mask: ArrayView<'a, bool, E>,
     ) -> Result<Self> {
-        let mask = match mask.broadcast(values.shape()) {
-            Some(_) if mask.shape() == values.shape() => in_c_order(mask.into_dyn()),
-            Some(spread) => in_c_order(spread).into_owned().into(),
-            None => {
-                let (mask, data) = (spell(mask.shape()), spell(values.shape()));
-                return Err(Error::data(format!(
-                    "the mask's shape, {mask}, does not broadcast to the data's, {data}"
-                )));
-            }
-        };
+        let mask = broadcast("the mask", mask.into_dyn(), values.shape())?;
         Ok(Self {
             mask: Some(mask),
             ..Self::from_array(values)
@@ -178,11 +195,49 @@ impl<'a> Observations<'a> {
         })
     }
 
-    /// Names each mode and labels its indices, for messages and saved models.
+    /// Names each mode and labels its indices, for messages and saved models. Labels that are all
+    /// numbers, or all dates or times, are the mode's coordinates too.
     #[must_use]
     pub fn with_labels(mut self, modes: Vec<(String, Vec<String>)>) -> Self {
+        for ((axis, &size), (_, labels)) in self.axes.iter_mut().zip(&self.shape).zip(&modes) {
+            let read = || axis::rising(crate::table::labels::coordinates(labels)?, size);
+            axis.coordinates = axis.coordinates.take().or_else(read);
+        }
         self.labels = modes;
         self
+    }
+
+    /// Places a mode's indices, such as times that are not evenly spaced.
+    ///
+    /// # Errors
+    /// Unless there is one for each index of the mode, and they rise or fall throughout.
+    pub fn with_coordinates(mut self, mode: usize, coordinates: &[f64]) -> Result<Self> {
+        let rising = self
+            .shape
+            .get(mode)
+            .and_then(|&size| axis::rising(coordinates.to_vec(), size));
+        if rising.is_none() {
+            return Err(Error::data(format!(
+                "the coordinates of mode {mode} must rise or fall throughout, with one for each index of {}",
+                spell(&self.shape)
+            )));
+        }
+        self.axes[mode].coordinates = rising;
+        Ok(self)
+    }
+
+    /// Leaves a cell missing, as NaN, where `never`, broadcast as in NumPy, is true: land in a map of
+    /// the sea, for example. Such cells are not gaps to validation. Observed ones still come back.
+    ///
+    /// # Errors
+    /// If `never` does not broadcast to the tensor's shape, or the tensor is too large to hold.
+    pub fn with_never<D: Dimension>(mut self, never: ArrayView<bool, D>) -> Result<Self> {
+        let cells = self.shape.iter().map(|&size| size as f64).product();
+        crate::backend::admit_bytes(|| format!("a mask of {}", spell(&self.shape)), cells)?;
+        let mut never = broadcast("never", never.into_dyn(), &self.shape)?.into_owned();
+        self.visit(0..never.len(), |cell, _| never[cell] = false);
+        self.never = Some(never);
+        Ok(self)
     }
 
     /// The tensor's shape.
@@ -191,13 +246,49 @@ impl<'a> Observations<'a> {
     }
 
     pub(crate) fn from_listed(shape: &[usize], listed: Listed) -> Self {
-        Self {
-            shape: shape.to_vec(),
-            source: Source::Listed(listed),
-            mask: None,
-            labels: Vec::new(),
-            folds: None,
+        Self::of(shape.to_vec(), Source::Listed(listed))
+    }
+
+    /// Other observations of the same tensor.
+    pub(crate) fn replaced(&self, listed: Listed) -> Observations<'static> {
+        Observations {
+            axes: self.axes.clone(),
+            ..Observations::from_listed(&self.shape, listed)
         }
+    }
+
+    /// The tensor at these rising `indices` of each mode.
+    pub(crate) fn sampled(&self, indices: &[Vec<usize>]) -> Observations<'static> {
+        let shape: Vec<usize> = indices.iter().map(Vec::len).collect();
+        let (outer, inner) = (Indexer::new(&self.shape), Indexer::new(&shape));
+        let offsets = |mode: usize| {
+            let mut offsets = vec![None; self.shape[mode]];
+            for (at, &index) in indices[mode].iter().enumerate() {
+                offsets[index] = Some(at * inner.strides[mode]);
+            }
+            offsets
+        };
+        let offsets: Vec<Vec<Option<usize>>> = (0..shape.len()).map(offsets).collect();
+        let place = |cell| {
+            outer
+                .indices(cell)
+                .zip(&offsets)
+                .map(|(index, offsets)| offsets[index])
+                .sum()
+        };
+        Observations {
+            axes: self
+                .axes
+                .iter()
+                .zip(indices)
+                .map(|(axis, indices)| axis.sampled(indices))
+                .collect(),
+            ..Observations::from_listed(&shape, self.list(place))
+        }
+    }
+
+    pub(crate) fn is_never(&self, cell: usize) -> bool {
+        self.never.as_ref().is_some_and(|never| never[cell])
     }
 
     pub(crate) fn cell_count(&self) -> usize {

@@ -6,6 +6,8 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::profile::Profile;
+use super::slice_scale::{self, Rule, Transform, transformed, untransformed};
 use super::summary::{Moments, first_where, slice_moments};
 use super::{Indexer, Observations, Real, choice, effects};
 use crate::error::Result;
@@ -25,33 +27,16 @@ choice! {
     }
 }
 
-choice! {
-    /// A change of scale that is made before fitting and undone after.
-    Transform as "transform" {
-        /// The natural logarithm, for positive data.
-        Log = "log",
-        /// `log(1 + y)`, for data above -1.
-        Log1p = "log1p",
-        /// The square root, for data that is not negative.
-        Sqrt = "sqrt",
-    }
-}
-
-#[inline]
-fn transformed(transform: Option<Transform>, value: f64) -> f64 {
-    match transform {
-        None => value,
-        Some(Transform::Log) => value.ln(),
-        Some(Transform::Log1p) => value.ln_1p(),
-        Some(Transform::Sqrt) => value.sqrt(),
-    }
-}
-
 /// What a [`Standardiser`] is to do.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Preparation {
     pub transform: Option<Transform>,
     pub scale_by: Option<usize>,
+    pub transforms: Vec<Option<Transform>>,
+    pub slice_weights: Vec<f64>,
+    pub natural_bounds: bool,
+    pub bounds_by: Option<usize>,
+    pub period: Option<[usize; 2]>,
     pub center: Center,
     pub shrinkage: f64,
 }
@@ -75,7 +60,12 @@ pub(crate) struct Standardiser {
     transform: Option<Transform>,
     /// The mode, and the mean and deviation of each of its slices.
     slices: Option<(usize, Vec<(f64, f64)>)>,
+    /// For each of those slices, or without them for the whole tensor. There may be none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<Rule>,
     mean: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    profile: Option<Profile>,
     effects: Vec<Vec<f64>>,
     /// The root mean square of the residuals, on the fitting scale.
     pub spread: f64,
@@ -83,52 +73,58 @@ pub(crate) struct Standardiser {
 }
 
 impl Standardiser {
-    pub fn fit(seen: &Observations, preparation: Preparation) -> Self {
+    pub fn fit(seen: &Observations, preparation: &Preparation) -> Self {
         let Preparation {
             transform,
             scale_by,
             center,
-            shrinkage,
-        } = preparation;
-        let slices = scale_by.map(|mode| {
-            let slices =
-                slice_moments(seen, &[mode], |value| transformed(transform, value)).remove(0);
-            let whole = Moments::total(slices.clone());
-            let scale = |slice: &Moments| {
-                let slice = if slice.0[0] == 0.0 { &whole } else { slice };
-                let spread = [slice.deviation(), slice.mean().abs()]
-                    .into_iter()
-                    .find(|&spread| spread > 0.0);
-                (slice.mean(), spread.unwrap_or(1.0))
-            };
-            (mode, slices.iter().map(scale).collect())
-        });
+            natural_bounds,
+            ..
+        } = *preparation;
+        let (indexer, apart) = (
+            Indexer::new(seen.shape()),
+            scale_by.or(preparation.bounds_by),
+        );
         let mut own = Self {
             shape: seen.shape().to_vec(),
             transform,
-            slices,
+            slices: apart.map(|mode| (mode, vec![(0.0, 1.0); seen.shape()[mode]])),
+            rules: Vec::new(),
             mean: 0.0,
+            profile: None,
             effects: Vec::new(),
             spread: 1.0,
             count: 0,
         };
-        let indexer = Indexer::new(seen.shape());
+        if natural_bounds || !preparation.transforms.is_empty() {
+            own.rules = slice_scale::rules(seen, preparation);
+        }
+        if let Some(mode) = scale_by {
+            own.slices = Some((
+                mode,
+                own.measure_slices(seen, mode, &preparation.slice_weights),
+            ));
+        }
+
         let moments = |own: &Self| {
             Moments::total(seen.fold(Moments::default, |moments, cell, value| {
                 moments.add(own.forward(&indexer, cell, value))
             }))
         };
+        let residuals = |own: &Self| {
+            let mut listed = seen.list(Some);
+            let pairs = listed.values.iter_mut().zip(&listed.cells);
+            pairs.for_each(|(value, &cell)| *value = own.forward(&indexer, cell, *value));
+            listed
+        };
         if center != Center::None {
             own.mean = moments(&own).mean();
         }
+        own.profile = preparation
+            .period
+            .map(|period| Profile::fit(seen, &residuals(&own), period));
         if center == Center::Effects {
-            let mut residuals = seen.list(Some);
-            residuals
-                .values
-                .iter_mut()
-                .zip(&residuals.cells)
-                .for_each(|(value, &cell)| *value = own.forward(&indexer, cell, *value));
-            own.effects = effects::backfit(seen.shape(), residuals, shrinkage);
+            own.effects = effects::backfit(seen.shape(), residuals(&own), preparation.shrinkage);
         }
         let residuals = moments(&own);
         own.count = residuals.0[0] as usize;
@@ -138,55 +134,93 @@ impl Standardiser {
         own
     }
 
+    /// Each slice's mean, and its deviation over its weight.
+    fn measure_slices(&self, seen: &Observations, mode: usize, weights: &[f64]) -> Vec<(f64, f64)> {
+        let indexer = Indexer::new(seen.shape());
+        let value = |cell, value| transformed(self.slice(&indexer, cell).0.transform, value);
+        let slices = slice_moments(seen, &[mode], value).remove(0);
+        let whole = Moments::total(slices.clone());
+        let scale = |(index, slice): (usize, &Moments)| {
+            let slice = if slice.count() == 0.0 { &whole } else { slice };
+            let spread = [slice.deviation(), slice.mean().abs()]
+                .into_iter()
+                .find(|&spread| spread > 0.0);
+            let weight = weights.get(seen.axes[mode].place(index)).unwrap_or(&1.0);
+            (slice.mean(), spread.unwrap_or(1.0) / weight)
+        };
+        slices.iter().enumerate().map(scale).collect()
+    }
+
     /// Whether the parts agree with the shape, as those from a file may not.
     pub fn is_consistent(&self) -> bool {
-        let effects = self.effects.is_empty()
-            || self
-                .effects
-                .iter()
-                .map(Vec::len)
-                .eq(self.shape.iter().copied());
-        effects
+        let sizes = self.effects.iter().map(Vec::len);
+        let slices = self.slices.as_ref();
+        (self.effects.is_empty() || sizes.eq(self.shape.iter().copied()))
+            && slices.is_none_or(|(mode, slices)| self.shape.get(*mode) == Some(&slices.len()))
+            && [0, slices.map_or(1, |slices| slices.1.len())].contains(&self.rules.len())
             && self
-                .slices
+                .profile
                 .as_ref()
-                .is_none_or(|(mode, slices)| self.shape.get(*mode) == Some(&slices.len()))
+                .is_none_or(|profile| profile.suits(&self.shape))
     }
 
     #[inline]
     fn offset(&self, indexer: &Indexer, cell: usize) -> f64 {
-        self.effects
-            .iter()
-            .enumerate()
-            .fold(self.mean, |offset, (mode, effects)| {
-                offset + effects[indexer.index(cell, mode)]
-            })
+        let base = self
+            .profile
+            .as_ref()
+            .map_or(self.mean, |profile| self.mean + profile.at(indexer, cell));
+        let effects = self.effects.iter().enumerate();
+        effects.fold(base, |offset, (mode, effects)| {
+            offset + effects[indexer.index(cell, mode)]
+        })
     }
 
+    /// The rule, mean and deviation of a cell's slice.
     #[inline]
-    fn slice(&self, indexer: &Indexer, cell: usize) -> (f64, f64) {
-        self.slices.as_ref().map_or((0.0, 1.0), |(mode, slices)| {
-            slices[indexer.index(cell, *mode)]
-        })
+    fn slice(&self, indexer: &Indexer, cell: usize) -> (Rule, f64, f64) {
+        let (index, (mean, deviation)) =
+            self.slices
+                .as_ref()
+                .map_or((0, (0.0, 1.0)), |(mode, slices)| {
+                    let index = indexer.index(cell, *mode);
+                    (index, slices[index])
+                });
+        let own = self.rules.get(index);
+        let rule = Rule {
+            transform: self.transform.or(own.and_then(|own| own.transform)),
+            range: own.map_or([f64::NEG_INFINITY, f64::INFINITY], |own| own.range),
+        };
+        (rule, mean, deviation)
+    }
+
+    /// The natural bounds of a cell's fill.
+    pub fn range(&self, indexer: &Indexer, cell: usize) -> [f64; 2] {
+        self.slice(indexer, cell).0.range
     }
 
     #[inline]
     pub fn forward(&self, indexer: &Indexer, cell: usize, value: f64) -> f64 {
-        let (mean, deviation) = self.slice(indexer, cell);
-        ((transformed(self.transform, value) - mean) / deviation - self.offset(indexer, cell))
+        let (rule, mean, deviation) = self.slice(indexer, cell);
+        ((transformed(rule.transform, value) - mean) / deviation - self.offset(indexer, cell))
             / self.spread
     }
 
     #[inline]
     pub fn restore(&self, indexer: &Indexer, cell: usize, residual: f64) -> f64 {
-        let (mean, deviation) = self.slice(indexer, cell);
+        let (
+            Rule {
+                transform,
+                range: [low, high],
+            },
+            mean,
+            deviation,
+        ) = self.slice(indexer, cell);
         let value = (residual * self.spread + self.offset(indexer, cell)) * deviation + mean;
-        match self.transform {
-            None => value,
-            Some(Transform::Log) => value.exp(),
-            Some(Transform::Log1p) => value.exp_m1(),
-            Some(Transform::Sqrt) => value.max(0.0).powi(2),
-        }
+        num_traits::clamp_max(
+            num_traits::clamp_min(untransformed(transform, value), low),
+            high,
+        )
     }
 
     /// Each cell's mean residual, NaN where it has none; and the counts, if any cell repeats.
@@ -230,7 +264,11 @@ impl Standardiser {
         given: Option<&Observations>,
     ) {
         let indexer = Indexer::new(&self.shape);
-        let affine = self.transform.is_none() && self.slices.is_none() && self.effects.is_empty();
+        let affine = self.transform.is_none()
+            && self.slices.is_none()
+            && self.effects.is_empty()
+            && self.rules.is_empty()
+            && self.profile.is_none();
         residuals
             .par_chunks_mut(PIECE)
             .enumerate()

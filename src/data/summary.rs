@@ -11,7 +11,7 @@ const MOST_LISTED: usize = 5;
 
 /// Count, sum and sum of squares.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Moments(pub [f64; 3]);
+pub(crate) struct Moments(pub [f64; 3]);
 
 impl Moments {
     #[inline]
@@ -28,6 +28,10 @@ impl Moments {
         let mut total = Self::default();
         parts.into_iter().for_each(|part| total.merge(part));
         total
+    }
+
+    pub fn count(&self) -> f64 {
+        self.0[0]
     }
 
     pub fn mean(&self) -> f64 {
@@ -49,11 +53,11 @@ impl Moments {
     }
 }
 
-/// The moments of `value` in every slice of the given modes.
+/// The moments of `value`, of a cell and its observation, in every slice of the given modes.
 pub(super) fn slice_moments(
     seen: &Observations,
     modes: &[usize],
-    value: impl Fn(f64) -> f64 + Sync,
+    value: impl Fn(usize, f64) -> f64 + Sync,
 ) -> Vec<Vec<Moments>> {
     let indexer = Indexer::new(seen.shape());
     let empty = || {
@@ -71,7 +75,7 @@ pub(super) fn slice_moments(
             .for_each(|(total, part)| total.merge(part))
     };
     let add = |slices: &mut Vec<Vec<Moments>>, cell: usize, raw: f64| {
-        let value = value(raw);
+        let value = value(cell, raw);
         slices
             .iter_mut()
             .zip(modes)
@@ -90,14 +94,15 @@ pub(super) fn slice_moments(
 
 pub(crate) struct Summary {
     pub count: usize,
-    slices: Vec<Vec<Moments>>,
+    /// Of each slice of each mode.
+    pub slices: Vec<Vec<Moments>>,
 }
 
 impl Summary {
     pub fn of(seen: &Observations) -> Result<Self> {
         seen.check_shape()?;
         let modes: Vec<usize> = (0..seen.shape().len()).collect();
-        let slices = slice_moments(seen, &modes, |value| value);
+        let slices = slice_moments(seen, &modes, |_, value| value);
         let whole = Moments::total(slices[0].clone());
         if whole.0[0] == 0.0 {
             return Err(Error::data(
@@ -120,8 +125,13 @@ impl Summary {
     pub fn warnings(&self, seen: &Observations, scaled: bool) -> Vec<String> {
         let mut warnings = Vec::new();
         for (mode, slices) in self.slices.iter().enumerate() {
+            let mut wanted = vec![seen.never.is_none(); slices.len()];
+            if let Some(never) = &seen.never {
+                let indexer = Indexer::new(seen.shape());
+                (0..never.len()).for_each(|cell| wanted[indexer.index(cell, mode)] |= !never[cell]);
+            }
             let empty: Vec<usize> = (0..slices.len())
-                .filter(|&index| slices[index].0[0] == 0.0)
+                .filter(|&index| wanted[index] && slices[index].count() == 0.0)
                 .collect();
             if !empty.is_empty() {
                 let label = |&index: &usize| match seen

@@ -18,10 +18,24 @@ pub struct Tensor<'py> {
     /// The type that the values had before they became floats.
     element: String,
     modes: Vec<String>,
+    never: Option<PyReadonlyArrayDyn<'py, bool>>,
+    /// For the first modes, where they have any.
+    labels: Vec<Vec<String>>,
+    coordinates: Vec<Option<Vec<f64>>>,
 }
 
-/// The completed tensor, a robust fit's outliers, and the report.
-type Solution<'py> = (Bound<'py, PyAny>, Option<Bound<'py, PyAny>>, String);
+/// The settings that are not among a report's `params`, or that JSON cannot hold.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Extras {
+    denoise: bool,
+    effort: Option<String>,
+    interval: Option<f64>,
+    open_bounds: Option<[f64; 2]>,
+}
+
+/// The completed tensor, a robust fit's outliers, and the two bounds; then the report.
+type Solution<'py> = (Vec<Option<Bound<'py, PyAny>>>, String);
 
 #[pyfunction]
 pub fn complete<'py>(
@@ -29,12 +43,25 @@ pub fn complete<'py>(
     job: &Job,
     tensor: Tensor<'py>,
     params: &str,
-    denoise: bool,
+    extras: Extras,
 ) -> PyResult<Solution<'py>> {
     let mut params: CompletionParams = json::read(params)?;
     let element: Element = tensor.element.parse().map_err(to_python)?;
-    params.bounds = params.bounds.or(element.integer_range());
-    let completion = Completion::new().params(params).denoise(denoise);
+    let is_open = params.at_least.or(params.at_most).is_some();
+    let range = element.integer_range().filter(|_| !is_open);
+    params.bounds = extras.open_bounds.or(params.bounds).or(range);
+    let effort = extras
+        .effort
+        .map(|effort| effort.parse())
+        .transpose()
+        .map_err(to_python)?;
+    let mut completion = Completion::new()
+        .params(params)
+        .denoise(extras.denoise)
+        .effort(effort.unwrap_or_default());
+    if let Some(level) = extras.interval {
+        completion = completion.interval(level);
+    }
     with_floats!(tensor.values, |values| solve(
         py,
         job,
@@ -51,20 +78,44 @@ fn solve<'py, T: Real + numpy::Element>(
     values: ArrayViewD<T>,
     tensor: &Tensor,
 ) -> PyResult<Solution<'py>> {
-    let mask = tensor.mask.as_ref().map(view).transpose()?;
-    let unlabelled = |name: &String| (name.clone(), Vec::new());
-    let modes = tensor.modes.iter().map(unlabelled).collect();
+    let (mask, never) = (
+        tensor.mask.as_ref().map(view).transpose()?,
+        tensor.never.as_ref().map(view).transpose()?,
+    );
+    let labels = tensor
+        .labels
+        .iter()
+        .cloned()
+        .chain(std::iter::repeat(Vec::new()));
+    let (modes, coordinates) = (
+        tensor.modes.iter().cloned().zip(labels).collect(),
+        &tensor.coordinates,
+    );
     let completed = job.run(py, |device| {
-        let seen = match &mask {
+        let mut seen = match &mask {
             Some(mask) => Observations::from_masked(values.view(), mask.view())?,
             None => Observations::from_array(values.view()),
         };
+        if let Some(never) = &never {
+            seen = seen.with_never(never.view())?;
+        }
+        for (mode, coordinates) in coordinates.iter().enumerate() {
+            if let Some(coordinates) = coordinates {
+                seen = seen.with_coordinates(mode, coordinates)?;
+            }
+        }
         completion
             .control(job.control(device))
             .fit_observations::<T>(&seen.with_labels(modes))
     })?;
     let report = json::write(completed.report())?;
-    let outliers = completed.outliers().map(|view| give(py, view.to_owned()));
-    let filled = give(py, completed.into_array())?;
-    Ok((filled, outliers.transpose()?, report))
+    let others = [completed.outliers(), completed.lower(), completed.upper()]
+        .map(|view| view.map(|view| view.to_owned()));
+    let arrays = [Some(completed.into_array())].into_iter().chain(others);
+    Ok((
+        arrays
+            .map(|array| array.map(|array| give(py, array)).transpose())
+            .collect::<PyResult<_>>()?,
+        report,
+    ))
 }

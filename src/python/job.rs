@@ -106,6 +106,7 @@ impl Job {
         if let Some((progress, iteration)) = self.progress.as_ref().zip(latest) {
             let step = PyDict::new(py);
             step.set_item("stage", iteration.stage.to_string())?;
+            step.set_item("candidates", iteration.candidates)?;
             step.set_item("iteration", iteration.number)?;
             step.set_item("residual", iteration.primal.max(iteration.dual))?;
             progress.call1(py, (step,))?;

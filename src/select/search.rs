@@ -7,10 +7,10 @@ use crate::solver::Watch;
 
 /// Errors beyond these multiples of the leader's are not worth a path of lambdas, or a search.
 /// Fitting the noise exactly about doubles the squared error, which is all that a path can win back.
-const WORTH_A_WALK: f64 = 1.6;
+pub(super) const WORTH_A_WALK: f64 = 1.6;
 pub(super) const WORTH_A_SEARCH: f64 = 1.3;
 /// An error under this share of the data's spread leaves only the ridge's bias to chase.
-const ALL_BUT_EXACT: f64 = 1e-3;
+pub(super) const ALL_BUT_EXACT: f64 = 1e-3;
 /// The further rungs over which a gain is assumed to repeat, in judging whether it can catch up.
 const HORIZON: i32 = 5;
 
@@ -23,6 +23,8 @@ pub(super) struct Search<'a, P> {
     leader: f64,
     start: &'a Recipe<P>,
     best: Option<Trial<P>>,
+    /// Whether rungs keep the best trial's lambda, and are not walked.
+    frugal: bool,
 }
 
 impl<'a, P: Family> Search<'a, P> {
@@ -38,6 +40,14 @@ impl<'a, P: Family> Search<'a, P> {
             leader,
             start,
             best: None,
+            frugal: false,
+        }
+    }
+
+    pub fn frugal(self) -> Self {
+        Self {
+            frugal: true,
+            ..self
         }
     }
 
@@ -80,7 +90,11 @@ impl<'a, P: Family> Search<'a, P> {
     }
 
     fn whole_path(&self) -> Reach {
-        Reach::Within(WORTH_A_WALK * self.leader)
+        if self.frugal {
+            Reach::Stay
+        } else {
+            Reach::Within(WORTH_A_WALK * self.leader)
+        }
     }
 
     /// Tries a recipe, unless it is the best so far, and keeps it if it is better.
@@ -113,7 +127,7 @@ impl<'a, P: Family> Search<'a, P> {
             let hopeless = (WORTH_A_WALK * self.leader).min(within * self.best()?.first_criterion);
             self.step(
                 rung,
-                if exact {
+                if exact || self.frugal {
                     Reach::Stay
                 } else {
                     Reach::Within(hopeless)
@@ -145,7 +159,9 @@ impl<'a, P: Family> Search<'a, P> {
 
     /// Until two rungs in a row gain nothing.
     fn climb_upwards(&mut self, rungs: &[Recipe<P>], first: usize) -> Result<()> {
-        let mut misses = 0;
+        let reached = self.best.as_ref().filter(|_| self.frugal);
+        let reached = reached.and_then(|best| rungs.iter().position(|rung| *rung == best.recipe));
+        let (first, mut misses) = (reached.map_or(first, |height| height + 1), 0);
         for (height, rung) in rungs.iter().enumerate().skip(first) {
             let before = self.best.as_ref().map(|best| best.criterion);
             let Trial {

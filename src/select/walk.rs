@@ -17,6 +17,10 @@ pub(super) trait Validator {
     type Params: Clone;
 
     fn job(&self) -> &Job;
+    /// The share of validation that is done, if that is known.
+    fn progress(&self) -> f64 {
+        0.0
+    }
     /// The multiplications of one iteration.
     fn work(&self, recipe: &Recipe<Self::Params>) -> f64;
     /// `None` if the recipe leaves nothing to walk along.
@@ -85,6 +89,7 @@ pub(super) fn try_recipe<V: Validator>(
     reach: Reach,
 ) -> Result<Trial<V::Params>> {
     let job = validator.job();
+    job.watch.begin_candidate(validator.progress());
     let attempt = |engine: &Engine| {
         let mut solve = validator.open(engine, recipe)?;
         let (Some(walk), Reach::Within(hopeless)) = (validator.walk(recipe), reach) else {

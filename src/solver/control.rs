@@ -1,8 +1,9 @@
 //! When a solver stops, and who is told of its progress.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 
@@ -42,6 +43,10 @@ pub struct Iteration {
     pub primal: f64,
     /// The relative dual residual, or again the relative change.
     pub dual: f64,
+    /// The candidates that validation has begun so far.
+    pub candidates: usize,
+    /// Under a completion's `auto`, an estimate of the share of validation that is done. Otherwise 0.
+    pub validated: f64,
 }
 
 pub(crate) type Observer = Arc<dyn Fn(&Iteration) -> ControlFlow<()> + Send + Sync>;
@@ -51,18 +56,83 @@ pub(crate) type Observer = Arc<dyn Fn(&Iteration) -> ControlFlow<()> + Send + Sy
 pub(crate) struct Watch {
     observer: Option<Observer>,
     stopped: AtomicBool,
+    state: Mutex<Standing>,
+}
+
+#[derive(Default)]
+struct Standing {
+    candidates: usize,
+    validated: f64,
+    reprieved_until: Option<Instant>,
 }
 
 impl Watch {
     pub fn new(observer: Option<Observer>) -> Self {
         Self {
             observer,
-            stopped: AtomicBool::new(false),
+            ..Self::default()
         }
     }
 
-    pub fn stopped(&self) -> bool {
+    fn standing(&self) -> MutexGuard<'_, Standing> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the observer has asked to stop, reprieve or none.
+    pub fn was_interrupted(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
+    }
+
+    pub fn stopped(&self) -> bool {
+        self.was_interrupted()
+            && self
+                .standing()
+                .reprieved_until
+                .is_none_or(|end| Instant::now() > end)
+    }
+
+    /// Lets an interrupted job go on for a moment, to make a result of what it has learned.
+    pub fn reprieve(&self, moment: Duration) {
+        self.standing()
+            .reprieved_until
+            .get_or_insert(Instant::now() + moment);
+    }
+
+    /// Counts a candidate, which begins with this share of validation done.
+    pub fn begin_candidate(&self, validated: f64) {
+        let mut standing = self.standing();
+        standing.candidates += 1;
+        standing.validated = standing.validated.max(validated.min(1.0));
+    }
+
+    /// Gives the observer a say during a long set-up, and tells whether to stop.
+    pub fn poll(&self, stage: Stage) -> bool {
+        self.show(stage, 1, [1.0; 2]);
+        self.stopped()
+    }
+
+    fn show(&self, stage: Stage, number: usize, [primal, dual]: [f64; 2]) -> Iteration {
+        let Standing {
+            candidates,
+            validated,
+            ..
+        } = *self.standing();
+        let iteration = Iteration {
+            stage,
+            number,
+            primal,
+            dual,
+            candidates,
+            validated,
+        };
+        if self
+            .observer
+            .as_ref()
+            .is_some_and(|observer| observer(&iteration).is_break())
+        {
+            self.stopped.store(true, Ordering::Relaxed);
+        }
+        iteration
     }
 }
 
@@ -136,21 +206,8 @@ impl Run {
     /// Records an iteration, and breaks if it is the last.
     pub fn record(&mut self, limits: &Limits, primal: f64, dual: f64) -> ControlFlow<()> {
         let (number, residual) = (self.history.len() + 1, primal.max(dual));
-        let iteration = Iteration {
-            stage: limits.stage,
-            number,
-            primal,
-            dual,
-        };
-        self.history.push(iteration);
-        if limits
-            .watch
-            .observer
-            .as_ref()
-            .is_some_and(|observer| observer(&iteration).is_break())
-        {
-            limits.watch.stopped.store(true, Ordering::Relaxed);
-        }
+        self.history
+            .push(limits.watch.show(limits.stage, number, [primal, dual]));
         if residual < self.best.0 {
             self.best = (residual, number);
         }

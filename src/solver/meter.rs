@@ -3,7 +3,7 @@
 //! An iteration needs the singular values of its states before it starts, and its sums after it ends.
 //! Where a read stalls the device, one read brings these sums and the next iteration's values.
 
-use crate::backend::{Backend, Effort, Layout, Spectra, roots};
+use crate::backend::{Backend, Layout, Refinement, Spectra, roots};
 use crate::error::Result;
 
 pub(super) struct Meter<B: Backend> {
@@ -47,7 +47,7 @@ impl<B: Backend> Meter<B> {
     }
 
     fn read_both(&mut self, backend: &B, states: &[&B::Array]) -> Result<(Vec<f64>, Vec<f64>)> {
-        self.spectra.measure(backend, states, Effort::Track);
+        self.spectra.measure(backend, states, Refinement::Track);
         let [squares, sums] = backend.read_all([&self.spectra.eigen.values, &self.sums])?;
         Ok((roots(squares)?, sums))
     }

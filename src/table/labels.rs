@@ -37,6 +37,27 @@ fn without_zero_fraction(number: &str) -> &str {
     }
 }
 
+/// Where a mode's labels lie, if all are numbers, or all dates or times.
+pub(crate) fn coordinates(labels: &[String]) -> Option<Vec<f64>> {
+    let numbers = |mark: DecimalMark| labels.iter().map(|label| mark.parse(label)).collect();
+    let moments = || match dates::read_all(labels, |_| String::new()).ok()? {
+        Reading::Moments(moments) => {
+            let first = moments.first()?.rank();
+            Some(
+                moments
+                    .iter()
+                    .map(|moment| (moment.rank() - first) as f64)
+                    .collect(),
+            )
+        }
+        Reading::NotADate(_) => None,
+    };
+    [DecimalMark::Point, DecimalMark::Comma]
+        .into_iter()
+        .find_map(numbers)
+        .or_else(moments)
+}
+
 /// The label of a value that came as a number. NaN is blank.
 pub(crate) fn spell_number(value: f64) -> String {
     // Adding zero turns -0 into 0.

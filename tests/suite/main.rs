@@ -1,11 +1,13 @@
 //! The product's tests, in one binary so that it is linked once.
 
+mod auto;
 mod bounds;
 mod command;
 mod completion;
 mod completion_inputs;
 mod compression;
 mod formats;
+mod intervals;
 mod kernels;
 mod methods;
 mod multitask;
@@ -15,6 +17,7 @@ mod properties;
 mod real_data;
 mod reference;
 mod richer_models;
+mod smooth;
 mod support;
 mod tables;
 mod transfers;

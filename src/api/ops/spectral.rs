@@ -4,7 +4,7 @@ use ndarray::{Array, ArrayD, ArrayView, Dimension, IxDyn};
 
 use super::{as_batch, check_finite, flat, run, shaped, size};
 use crate::api::Device;
-use crate::backend::{Backend, Effort, Engine, Layout, Spectra, host, on_engine, roots};
+use crate::backend::{Backend, Engine, Layout, Refinement, Spectra, host, on_engine, roots};
 use crate::data::{Floats, Real};
 use crate::error::{Result, require_non_negative, require_positive};
 use crate::penalty::{RankEnvelope, SpectralPenalty, TraceNorm, TruncatedNorm, into_gains};
@@ -136,7 +136,7 @@ fn shrink<B: Backend>(
     let layout = Layout::slices(count, rows, cols);
     let scales = host::normalise(&mut values, rows * cols);
     let (source, mut spectra) = (backend.upload(values), Spectra::new(backend, vec![layout]));
-    spectra.measure(backend, &[&source], Effort::Exact);
+    spectra.measure(backend, &[&source], Refinement::Exact);
     let mut gains = roots(backend.read_wide(&spectra.eigen.values)?)?;
     let (mut value, mut rank) = (0.0, 0);
     for (gains, scale) in gains.chunks_mut(layout.order()).zip(scales) {

@@ -12,14 +12,15 @@ mod rows;
 mod scale;
 mod shrink;
 mod skinny;
+mod sparse;
 mod svd;
 mod unfold;
 
 use std::marker::PhantomData;
 
 use super::{
-    Backend, Ball, Consensus, Effort, Eigen, Entrywise, Group, ModeView, Product, Ragged, Scaling,
-    Slot, SpectralMap, WideSvd,
+    Backend, Ball, Consensus, Eigen, Entrywise, Group, ModeView, Product, Ragged, Refinement,
+    Scaling, Slot, Sparse, SpectralMap, WideSvd,
 };
 use crate::data::Real;
 use crate::error::Result;
@@ -121,7 +122,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
 
     fn plan_sweeps(&self, _: &[Group]) {}
 
-    fn decompose(&self, eigen: &mut Eigen<Self>, _: Effort) {
+    fn decompose(&self, eigen: &mut Eigen<Self>, _: Refinement) {
         eigen::decompose(eigen);
     }
 
@@ -172,6 +173,10 @@ impl<T: CpuReal> Backend for Cpu<T> {
         out: &mut Vec<T>,
     ) {
         rows::khatri_rao(shape, left, factor, index, out);
+    }
+
+    fn sparse_product(&self, matrix: &Sparse<Self>, shift: f64, source: &Vec<T>, out: &mut Vec<T>) {
+        sparse::run(matrix, shift, source, out);
     }
 
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Vec<T>) {

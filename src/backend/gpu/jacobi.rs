@@ -8,7 +8,7 @@
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu, MOST_TRIPS};
-use crate::backend::{Backend, Effort, Eigen, Group, Product};
+use crate::backend::{Backend, Eigen, Group, Product, Refinement};
 
 static PIVOT: Kernel = kernel!("jacobi_pivot", "round_robin");
 static APPLY: Kernel = kernel!("jacobi_apply", "round_robin");
@@ -162,7 +162,7 @@ impl Bank {
     }
 }
 
-pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, effort: Effort) {
+pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, refinement: Refinement) {
     let calls = eigen.sweeps.calls;
     eigen.sweeps.calls += 1;
     if calls > 0 {
@@ -188,11 +188,11 @@ pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, effort: Effort) {
     let largest = eigen.groups.iter().map(|group| group.n).max().unwrap_or(1);
     // A sweep over two pivots is only three rounds, so there more accuracy costs little.
     let repeats = if largest <= 2 * PIVOT_ORDER { 2 } else { 1 };
-    let sweeps = match effort {
-        Effort::Exact => 6 + largest.ilog2() as usize,
-        Effort::Track if calls == 0 => repeats * COLD_SWEEPS,
-        Effort::Track if calls < EARLY_CALLS => repeats * EARLY_SWEEPS,
-        Effort::Track => repeats * TRACKING_SWEEPS,
+    let sweeps = match refinement {
+        Refinement::Exact => 6 + largest.ilog2() as usize,
+        Refinement::Track if calls == 0 => repeats * COLD_SWEEPS,
+        Refinement::Track if calls < EARLY_CALLS => repeats * EARLY_SWEEPS,
+        Refinement::Track => repeats * TRACKING_SWEEPS,
     };
     for bank in &eigen.sweeps.banks {
         bank.sweep(gpu, eigen, sweeps, calls == 0);

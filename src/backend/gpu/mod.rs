@@ -17,6 +17,7 @@ mod rows;
 mod scale;
 mod shrink;
 mod slabs;
+mod sparse;
 mod svd;
 #[cfg(test)]
 mod tests;
@@ -31,8 +32,8 @@ pub(crate) use transfer::Traffic;
 
 use self::array::Array;
 use super::{
-    Backend, Ball, Consensus, Effort, Eigen, Entrywise, Group, ModeView, Product, Ragged, Scaling,
-    Slot, SpectralMap, WideSvd,
+    Backend, Ball, Consensus, Eigen, Entrywise, Group, ModeView, Product, Ragged, Refinement,
+    Scaling, Slot, Sparse, SpectralMap, WideSvd,
 };
 use crate::error::Result;
 
@@ -130,8 +131,8 @@ impl Backend for Gpu {
         jacobi::Sweeps::plan(self, groups)
     }
 
-    fn decompose(&self, eigen: &mut Eigen<Self>, effort: Effort) {
-        jacobi::decompose(self, eigen, effort);
+    fn decompose(&self, eigen: &mut Eigen<Self>, refinement: Refinement) {
+        jacobi::decompose(self, eigen, refinement);
     }
 
     fn svd(&self, batch: Array, shape: [usize; 3]) -> Result<WideSvd<Array>> {
@@ -177,6 +178,10 @@ impl Backend for Gpu {
         out: &mut Array,
     ) {
         rows::khatri_rao(self, shape, left, factor, index, out);
+    }
+
+    fn sparse_product(&self, matrix: &Sparse<Self>, shift: f64, source: &Array, out: &mut Array) {
+        sparse::run(self, matrix, shift, source, out);
     }
 
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Array) {

@@ -6,7 +6,7 @@
 
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu, THREADS};
-use crate::backend::{Backend, Effort, Eigen, Matrices, Product, Scaling, WideSvd};
+use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Scaling, WideSvd};
 use crate::error::Result;
 
 static JITTER: Kernel = kernel!("svd_jitter");
@@ -35,7 +35,7 @@ pub(super) fn run(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> Resu
             &mut eigen.matrices,
         );
         eigen.sweeps.restart();
-        gpu.decompose(&mut eigen, Effort::Exact);
+        gpu.decompose(&mut eigen, Refinement::Exact);
         if pass == 0 {
             // Later passes must not: it would mix the large rows into the small ones.
             super::jacobi::repair_basis(gpu, &mut eigen);

@@ -2,11 +2,12 @@
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use modefold::{Iteration, Stage};
 
-/// The bar fills as the residual falls from 1 to about this.
+/// The bar fills with validation, and then again as the residual falls from 1 to about this.
 const TYPICAL_TOLERANCE: f64 = 1e-3;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -33,6 +34,9 @@ impl Progress {
         bar.set_style(ProgressStyle::with_template(
             "{spinner} {elapsed:>3} {prefix}{bar:24} {msg}",
         )?);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
         Ok(Self {
             bar,
             tolerance: tolerance.unwrap_or(TYPICAL_TOLERANCE),
@@ -48,15 +52,22 @@ impl Progress {
         move |iteration| {
             if !bar.is_hidden() {
                 let residual = iteration.primal.max(iteration.dual);
-                if iteration.stage == Stage::Fitting {
-                    bar.set_position(
-                        (100.0 * residual.ln() / tolerance.ln()).clamp(0.0, 100.0) as u64
-                    );
-                }
-                bar.set_message(format!(
-                    "{}, iteration {}, residual {residual:.1e}",
-                    iteration.stage, iteration.number
-                ));
+                let (share, message) = match (iteration.stage, iteration.candidates) {
+                    (Stage::Fitting, _) => (
+                        residual.ln() / tolerance.ln(),
+                        format!(
+                            "fitting, iteration {}, residual {residual:.1e}",
+                            iteration.number
+                        ),
+                    ),
+                    (_, 0) => (0.0, "looking at the data".into()),
+                    (stage, count) => (
+                        iteration.validated,
+                        format!("{stage}, candidate {count}, iteration {}", iteration.number),
+                    ),
+                };
+                bar.set_position((100.0 * share).clamp(0.0, 100.0).ceil() as u64);
+                bar.set_message(message);
             }
             if INTERRUPTED.load(Ordering::Relaxed) {
                 ControlFlow::Break(())

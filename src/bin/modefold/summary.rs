@@ -23,6 +23,22 @@ fn words(value: &Value) -> String {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Number(own) if own.is_f64() => number(own.as_f64().unwrap_or_default()),
+        Value::Object(fields) if fields.contains_key("blend") => {
+            let part = |part: &Value| {
+                format!(
+                    "{:.2} of ({})",
+                    part["weight"].as_f64().unwrap_or_default(),
+                    words(&part["params"])
+                )
+            };
+            fields["blend"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(part)
+                .collect::<Vec<_>>()
+                .join(" + ")
+        }
         Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(","),
         Value::Object(fields) => fields
             .iter()
@@ -48,8 +64,10 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("relative error", "/error"),
         ("ranks", "/ranks"),
         ("validated error", "/expected_error"),
+        ("by kind of gap", "/expected_errors/gaps"),
         ("baselines", "/baselines"),
         ("score", "/score"),
+        ("notes", "/notes"),
         ("device", "/device/name"),
         ("seconds", "/seconds"),
     ];
@@ -123,6 +141,22 @@ pub fn close_page(
             &["Round", "Settings", "Held-out error"],
             &candidates.iter().map(row).collect::<Vec<_>>(),
             winner,
+        );
+    }
+    if let Some(columns) = report["expected_errors"]["columns"]
+        .as_object()
+        .filter(|columns| !columns.is_empty())
+    {
+        let mut rows: Vec<_> = columns
+            .iter()
+            .map(|(name, error)| vec![name.clone(), words(error)])
+            .collect();
+        rows.sort_by(|a, b| natord::compare(&a[0], &b[0]));
+        page.table(
+            "Expected error by column",
+            &["Column", "Error"],
+            &rows,
+            None,
         );
     }
     if !history.is_empty() {

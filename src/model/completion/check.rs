@@ -1,20 +1,44 @@
 //! Which settings go together, and the ranges of those that are no one method's.
 
 use super::{CompletionMethod, CompletionParams, CompletionRecipe, Penalty};
-use crate::backend::Engine;
+use crate::backend::{Engine, admit_bytes};
 use crate::data::{Center, Observations, Preparation};
 use crate::error::{Error, Result, require_non_negative, require_positive};
 use crate::model::Family;
 
 impl CompletionParams {
     pub(crate) fn range(&self) -> [f64; 2] {
-        self.bounds.unwrap_or([f64::NEG_INFINITY, f64::INFINITY])
+        let [low, high] = self.bounds.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
+        [
+            self.at_least.map_or(low, |own| own.max(low)),
+            self.at_most.map_or(high, |own| own.min(high)),
+        ]
+    }
+
+    /// Moves bounds with an open end to the keys that JSON can hold. No report has such bounds, so
+    /// the user gave them, and they replace those that `auto` chose.
+    pub(crate) fn close_bounds(&mut self) {
+        let is_open = |&mut [low, high]: &mut [f64; 2]| {
+            low < high && (low.is_infinite() || high.is_infinite())
+        };
+        if let Some(ends) = self.bounds.take_if(is_open) {
+            [self.at_least, self.at_most] = ends.map(|end| end.is_finite().then_some(end));
+            (self.natural_bounds, self.bounds_by) = (false, None);
+            for part in &mut self.blend {
+                (part.params.natural_bounds, part.params.bounds_by) = (false, None);
+            }
+        }
     }
 
     pub(crate) fn preparation(&self) -> Preparation {
         Preparation {
             transform: self.transform,
             scale_by: self.scale_by,
+            transforms: self.transforms.clone(),
+            slice_weights: self.slice_weights.clone(),
+            natural_bounds: self.natural_bounds,
+            bounds_by: self.bounds_by,
+            period: self.period,
             center: self.center.unwrap_or(Center::Mean),
             shrinkage: self.shrinkage.unwrap_or(1.0),
         }
@@ -49,6 +73,16 @@ impl CompletionParams {
         })
     }
 
+    /// Whether a setting was given that holds only for the whole tensor, in its own units.
+    pub(crate) fn has_amounts(&self) -> bool {
+        let mut parameters = self
+            .contenders()
+            .flat_map(|(_, method)| method.parameters());
+        self.lambda.is_some_and(|lambda| lambda > 0.0)
+            || self.mu.is_some()
+            || parameters.any(|parameter| parameter.in_units && self.has(parameter))
+    }
+
     /// Whether the engine can hold the tensor under the plainest dense method.
     pub(crate) fn fits_densely(&self, engine: &Engine, shape: &[usize]) -> bool {
         let plain = CompletionRecipe::new(self, Penalty::PLAIN);
@@ -79,21 +113,46 @@ impl CompletionParams {
                 "left out unless the fit is robust",
             ));
         }
-        if let Some(bounds) = self
-            .bounds
-            .filter(|[low, high]| !(low.is_finite() && high.is_finite() && low <= high))
+        let ([low, high], ends) = (self.range(), self.bounds.into_iter().flatten());
+        if low > high
+            || !ends
+                .chain(self.at_least)
+                .chain(self.at_most)
+                .all(f64::is_finite)
         {
+            let given = format!("{:?}", self.bounds.unwrap_or([low, high]));
             return Err(Error::argument(
                 "bounds",
-                format!("{bounds:?}"),
-                "two finite numbers, the lower first",
+                given,
+                "two numbers, the lower first",
             ));
+        }
+        if self.scale_by.is_none() && (self.transforms.len() > 1 || !self.slice_weights.is_empty())
+        {
+            return Err(Error::argument(
+                "scale-by",
+                "left out",
+                "given with transforms or weights by slice",
+            ));
+        }
+        self.slice_weights
+            .iter()
+            .try_for_each(|&weight| require_positive("slice-weights", Some(weight)))?;
+        if let Some([mode, period]) = self.period {
+            let size = seen.shape().get(mode).filter(|_| period > 0);
+            let allowed = "a mode, and a length of 1 or more";
+            let size = size.ok_or_else(|| {
+                Error::argument("period", format!("{:?}", [mode, period]), allowed)
+            })?;
+            let means = (seen.cell_count() / size) as f64 * period as f64;
+            admit_bytes(|| "the periodic profile".into(), 32.0 * means)?;
         }
         let order = seen.shape().len();
         let modes = [
             ("slice-modes", self.slice_modes.map(Vec::from)),
             ("ordered-modes", self.ordered_modes.clone()),
             ("scale-by", self.scale_by.map(|mode| vec![mode])),
+            ("bounds-by", self.bounds_by.map(|mode| vec![mode])),
         ];
         for (name, modes) in modes {
             let Some(modes) = modes else { continue };
@@ -110,19 +169,27 @@ impl CompletionParams {
                 ));
             }
         }
-        if let Some(weights) = &self.mode_weights {
-            let valid = weights
-                .iter()
-                .all(|weight| weight.is_finite() && *weight >= 0.0);
-            if weights.len() != order || !valid || weights.iter().sum::<f64>() == 0.0 {
-                return Err(Error::argument(
-                    "mode-weights",
-                    format!("{weights:?}"),
-                    format!("{order} numbers, none negative and not all 0"),
-                ));
-            }
-        }
+        check_mode_weights("mode-weights", self.mode_weights.as_deref(), order)?;
         Penalty::methods().try_for_each(|(_, method)| method.check_ranges(self, seen))?;
-        self.preparation().check(seen)
+        self.preparation().check(seen)?;
+        self.check_blend(seen)
     }
+}
+
+pub(super) fn check_mode_weights(
+    name: &'static str,
+    weights: Option<&[f64]>,
+    order: usize,
+) -> Result<()> {
+    let Some(weights) = weights else {
+        return Ok(());
+    };
+    let valid = weights
+        .iter()
+        .all(|weight| weight.is_finite() && *weight >= 0.0);
+    if weights.len() != order || !valid || weights.iter().sum::<f64>() == 0.0 {
+        let allowed = format!("{order} numbers, none negative and not all 0");
+        return Err(Error::argument(name, format!("{weights:?}"), allowed));
+    }
+    Ok(())
 }

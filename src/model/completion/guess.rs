@@ -5,7 +5,7 @@
 //! that saves up to a third of the iterations.
 
 use super::cells::ObservedCells;
-use crate::backend::{Backend, Effort, Layout, Spectra, roots};
+use crate::backend::{Backend, Layout, Refinement, Spectra, roots};
 use crate::error::Result;
 use crate::penalty::into_gains;
 use crate::solver::dot;
@@ -24,7 +24,7 @@ pub(super) fn fill<B: Backend>(
 ) -> Result<()> {
     let (len, count) = (layouts[0].len(), layouts.len());
     let mut spectra = Spectra::new(backend, layouts);
-    spectra.measure(backend, &vec![&*estimate; count], Effort::Track);
+    spectra.measure(backend, &vec![&*estimate; count], Refinement::Track);
     let mut values = roots(backend.read_wide(&spectra.eigen.values)?)?;
 
     let mut ranks = Vec::new();

@@ -60,6 +60,11 @@ pub(crate) trait CompletionMethod {
     /// The multiplications of one iteration.
     fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64;
 
+    /// What a fit takes, for the budget of `auto`. The default is for ADMM on the unfoldings.
+    fn cost(&self, _recipe: &CompletionRecipe, shape: &[usize], _observations: usize) -> Cost {
+        super::unfoldings::cost(shape)
+    }
+
     /// Refuses, from its shape alone, a fit that the engine cannot hold.
     fn admit(&self, engine: &Engine, recipe: &CompletionRecipe, shape: &[usize]) -> Result<()>;
 
@@ -77,7 +82,7 @@ pub(crate) trait CompletionMethod {
         }
     }
 
-    /// Whether it holds the whole tensor. Otherwise its path has [`CompletionPath::factors`].
+    /// Whether it holds the whole tensor while it iterates.
     fn is_dense(&self) -> bool {
         true
     }
@@ -110,11 +115,29 @@ pub(crate) trait CompletionMethod {
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>>;
 }
 
+/// In multiplications of a large matrix product. Slower work, such as a pass over memory or an
+/// eigendecomposition, counts as the product that would take as long.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cost {
+    pub set_up: f64,
+    pub iteration: f64,
+    /// Of a usual fit.
+    pub iterations: f64,
+}
+
+impl Cost {
+    pub fn of_fit(&self) -> f64 {
+        self.set_up + self.iterations * self.iteration
+    }
+}
+
 /// What a first look at the observations shows.
 pub(crate) struct Look<'a> {
     pub shape: &'a [usize],
     /// The modes along which neighbours are alike.
     pub ordered: Vec<usize>,
+    /// For each mode, the mean distance between the values of neighbours. It may be empty.
+    pub roughness: Vec<f64>,
 }
 
 /// What a ladder may know of one round of validation.
@@ -140,6 +163,8 @@ pub(crate) struct Completing<'a> {
     pub recipe: &'a CompletionRecipe,
     /// An earlier estimate, in the solver's units.
     pub start: Option<&'a Floats>,
+    /// Whether to cut a long set-up short.
+    pub is_interrupted: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl Completing<'_> {
@@ -179,6 +204,7 @@ impl CompletionRecipe {
         let params = CompletionParams {
             penalty,
             center,
+            blend: Vec::new(),
             ..given.clone()
         };
         Self::of(params, Amount::or(given.lambda, 0.0))

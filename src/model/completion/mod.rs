@@ -6,19 +6,25 @@
 //! `Omega` has a file in `methods`. The other files are what several of them share.
 
 mod admm_path;
+mod blend;
 mod cells;
 mod check;
 mod cosine;
 mod guess;
+mod ladders;
+mod laplacian;
 mod method;
 pub(super) mod methods;
 mod slices;
 mod unfoldings;
 mod units;
 
+pub use blend::Part;
+pub(crate) use blend::{Exception, PartWeights};
+pub(crate) use ladders::{outlier_weights, with_effects};
 pub(crate) use method::{
-    Completing, CompletionMethod, CompletionPath, CompletionRecipe, Estimate, Look, TensorSurvey,
-    admit_dense,
+    Completing, CompletionMethod, CompletionPath, CompletionRecipe, Cost, Estimate, Look,
+    TensorSurvey, admit_dense,
 };
 pub use methods::{CompletionParams, Penalty};
 pub(crate) use units::{Extent, MU, Units};

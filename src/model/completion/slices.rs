@@ -2,7 +2,9 @@
 
 use super::admm_path::Arrangement;
 use super::units::Sensitivity;
-use super::{CompletionParams, CompletionRecipe, Extent, TensorSurvey, admit_dense};
+use super::{
+    CompletionParams, CompletionRecipe, Cost, Extent, TensorSurvey, admit_dense, unfoldings,
+};
 use crate::backend::{Engine, Layout};
 use crate::error::Result;
 use crate::model::{Climb, Ladder, Parameter};
@@ -87,6 +89,34 @@ pub(super) fn arrange(recipe: &CompletionRecipe, shape: &[usize]) -> (Arrangemen
 pub(super) fn sensitivity(recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {
     let sides = modes(recipe).map(|mode| extent.shape[mode] as f64);
     Sensitivity::of_norm(extent, extent.noise_slope(1.0, sides))
+}
+
+/// For this many `blocks` of slices, and cosine transforms across the slices and along the `ordered`
+/// modes.
+pub(super) fn cost(
+    recipe: &CompletionRecipe,
+    shape: &[usize],
+    blocks: usize,
+    ordered: &[usize],
+) -> Cost {
+    let cells: f64 = shape.iter().map(|&size| size as f64).product();
+    let sides = modes(recipe).map(|mode| shape[mode] as f64);
+    let transformed =
+        (0..shape.len()).filter(|mode| !modes(recipe).contains(mode) || ordered.contains(mode));
+    let transforms: f64 = transformed
+        .map(|mode| cells * (0.6 * shape[mode] as f64 + 15.0))
+        .sum();
+    let proxes = cells / (sides[0] * sides[1]) * unfoldings::prox_cost(sides);
+    let iteration = blocks as f64 * (proxes + 20.0 * cells) + transforms;
+    let waves: f64 = ordered
+        .iter()
+        .map(|&mode| 200.0 * (shape[mode] as f64).powi(2))
+        .sum();
+    Cost {
+        set_up: iteration + waves + 100.0 * cells,
+        iteration,
+        iterations: 50.0,
+    }
 }
 
 /// For this many `arrays`, and cosine transforms across the slices and along the `ordered` modes.

@@ -2,7 +2,7 @@
 
 use super::admm_path::{self, Arrangement, Plan, Splitting};
 use super::cells::ObservedCells;
-use super::{Completing, CompletionParams, CompletionPath, Extent, admit_dense, guess};
+use super::{Completing, CompletionParams, CompletionPath, Cost, Extent, admit_dense, guess};
 use crate::backend::{Backend, Engine, Layout, ModeView, inverse_order, on_engine};
 use crate::error::Result;
 use crate::model::Parameter;
@@ -38,6 +38,24 @@ pub(super) fn work(shape: &[usize]) -> f64 {
     let cells: f64 = shape.iter().map(|&size| size as f64).product();
     let side = |&size: &usize| (size as f64).min(cells / size as f64);
     cells * shape.iter().map(side).sum::<f64>()
+}
+
+/// Of a spectral prox on a matrix with these sides, with its passes over memory.
+pub(super) fn prox_cost([rows, cols]: [f64; 2]) -> f64 {
+    let side = rows.min(cols);
+    rows * cols * (0.6 * side + 20.0) + side * side * (3.0 * side + 700.0) + 2e4
+}
+
+pub(super) fn cost(shape: &[usize]) -> Cost {
+    let cells: f64 = shape.iter().map(|&size| size as f64).product();
+    let prox = |&size: &usize| prox_cost([size as f64, cells / size as f64]);
+    let unfolded = if shape.len() == 2 { &shape[..1] } else { shape };
+    let iteration = unfolded.iter().map(prox).sum();
+    Cost {
+        set_up: iteration + 100.0 * cells,
+        iteration,
+        iterations: 60.0,
+    }
 }
 
 /// For [`Unfoldings::open_agreeing`].

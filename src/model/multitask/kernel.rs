@@ -9,7 +9,7 @@ use ndarray::{Array2, ArrayView2, Axis, concatenate};
 use rand::seq::SliceRandom;
 
 use super::{MultiTaskParams, TaskRecipe};
-use crate::backend::{Backend, Effort, Eigen, Entrywise, Matrices, Product};
+use crate::backend::{Backend, Eigen, Entrywise, Matrices, Product, Refinement};
 use crate::data::{choice, epsilon, generator};
 use crate::error::{Result, require};
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -145,7 +145,7 @@ impl KernelMap {
             eigen.groups[0].matrices(),
             &mut eigen.matrices,
         );
-        backend.decompose(&mut eigen, Effort::Exact);
+        backend.decompose(&mut eigen, Refinement::Exact);
         let values = crate::backend::roots(backend.read_wide(&eigen.values)?)?;
         let rank = values
             .partition_point(|&root| root > (10.0 * epsilon::<B::Real>()).sqrt() * values[0])

@@ -6,7 +6,7 @@ use super::Design;
 use super::least_squares::LeastSquares;
 use super::outputs::Outputs;
 use crate::backend::cpu::Cpu;
-use crate::backend::{Backend, Effort, ModeView, Spectra, roots};
+use crate::backend::{Backend, ModeView, Refinement, Spectra, roots};
 use crate::data::Loss;
 use crate::error::Result;
 
@@ -98,7 +98,7 @@ pub(super) fn operator_norms(
             .map(|mode| ModeView::of(shape, mode).short_layout())
             .collect(),
     );
-    spectra.measure(&cpu, &vec![&values; modes], Effort::Exact);
+    spectra.measure(&cpu, &vec![&values; modes], Refinement::Exact);
     roots(
         spectra
             .eigen

@@ -22,6 +22,7 @@ pub(crate) fn factor(
     seen: &Listed,
     mode: usize,
     rank: usize,
+    is_interrupted: &dyn Fn() -> bool,
 ) -> Result<Array2<f64>> {
     let size = indexer.shape[mode];
     let entry = |(&cell, value): (&usize, &f64)| {
@@ -83,6 +84,9 @@ pub(crate) fn factor(
     } else {
         0
     } {
+        if is_interrupted() {
+            break;
+        }
         vectors = orthonormal(multiply(&vectors))?;
     }
     let (_, leading) = host::eigenvectors(vectors.t().dot(&multiply(&vectors)));

@@ -2,9 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::split::CellFold;
 use crate::backend::Engine;
-use crate::data::{Indexer, Standardiser};
+use crate::data::{Indexer, Listed, Observations, Standardiser};
 use crate::error::Result;
 use crate::model::Walk;
 use crate::model::completion::{
@@ -13,6 +12,34 @@ use crate::model::completion::{
 use crate::select::Job;
 use crate::select::walk::{Trial, Validator};
 use crate::solver::{Limits, Stage};
+
+pub(super) struct CellFold {
+    pub kept: Observations<'static>,
+    /// The observations kept.
+    pub count: usize,
+    /// What a fit is scored on.
+    pub held_out: Listed,
+}
+
+impl CellFold {
+    /// Of the tensor that `frame` has the shape and axes of.
+    pub fn new(frame: &Observations, kept: Listed, held_out: Listed) -> Self {
+        Self {
+            count: kept.cells.len(),
+            kept: frame.replaced(kept),
+            held_out,
+        }
+    }
+}
+
+/// Each fold's fit so far.
+pub(super) type Paths = Vec<Option<Box<dyn CompletionPath>>>;
+
+/// A fold's held-out cells in the solver's units, and the iterations that they took.
+pub(super) struct Prediction {
+    pub values: Vec<f64>,
+    pub iterations: usize,
+}
 
 pub(super) struct CellValidator<'a> {
     pub job: &'a Job,
@@ -49,16 +76,13 @@ impl Validator for CellValidator<'_> {
         recipe: &CompletionRecipe,
     ) -> Result<impl FnMut(CompletionRecipe) -> Result<Trial<CompletionParams>>> {
         let standardisers = self.standardisers(recipe);
-        let mut paths: Vec<_> = self.folds.iter().map(|_| None).collect();
+        let mut paths = Paths::new();
         Ok(move |recipe: CompletionRecipe| {
-            let folds = self.folds.par_iter().zip(&standardisers).zip(&mut paths);
-            let predictions = folds
-                .map(|((fold, standardiser), path)| {
-                    self.predict(engine, &recipe, fold, standardiser, path)
-                })
-                .collect::<Result<Vec<_>>>()?;
-            let errors = match predictions.into_iter().collect::<Option<Vec<_>>>() {
-                Some(predictions) => self.score(&recipe, &standardisers, &predictions),
+            let errors = match self.predict_folds(engine, &recipe, &standardisers, &mut paths)? {
+                Some(folds) => {
+                    let values: Vec<_> = folds.into_iter().map(|fold| fold.values).collect();
+                    self.score(&recipe, &standardisers, &values)
+                }
                 None => [f64::INFINITY; 2],
             };
             Ok(self.trial(recipe, errors, &standardisers[0]))
@@ -88,12 +112,12 @@ impl CellValidator<'_> {
         self.trial(recipe, errors, &standardisers[0])
     }
 
-    fn standardisers(&self, recipe: &CompletionRecipe) -> Vec<Standardiser> {
-        let fit = |fold: &CellFold| Standardiser::fit(&fold.kept, recipe.params.preparation());
+    pub fn standardisers(&self, recipe: &CompletionRecipe) -> Vec<Standardiser> {
+        let fit = |fold: &CellFold| Standardiser::fit(&fold.kept, &recipe.params.preparation());
         self.folds.par_iter().map(fit).collect()
     }
 
-    fn trial(
+    pub fn trial(
         &self,
         recipe: CompletionRecipe,
         errors: [f64; 2],
@@ -108,7 +132,25 @@ impl CellValidator<'_> {
         Trial::new(recipe, params, errors, first.spread)
     }
 
-    /// The held-out cells in the solver's units, unless the recipe cannot be met on this fold.
+    /// `None` if the recipe cannot be met on some fold.
+    pub fn predict_folds(
+        &self,
+        engine: &Engine,
+        recipe: &CompletionRecipe,
+        standardisers: &[Standardiser],
+        paths: &mut Paths,
+    ) -> Result<Option<Vec<Prediction>>> {
+        paths.resize_with(self.folds.len(), || None);
+        let folds = self.folds.par_iter().zip(standardisers).zip(paths);
+        let predictions = folds.map(|((fold, standardiser), path)| {
+            self.predict(engine, recipe, fold, standardiser, path)
+        });
+        Ok(predictions
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .collect())
+    }
+
     fn predict(
         &self,
         engine: &Engine,
@@ -116,13 +158,14 @@ impl CellValidator<'_> {
         fold: &CellFold,
         standardiser: &Standardiser,
         path: &mut Option<Box<dyn CompletionPath>>,
-    ) -> Result<Option<Vec<f64>>> {
+    ) -> Result<Option<Prediction>> {
         let (method, seen) = (recipe.method(), &fold.kept);
         let input = Completing {
             seen,
             standardiser,
             recipe,
             start: None,
+            is_interrupted: &|| self.job.watch.poll(Stage::Validating),
         };
         if method.check_feasible(&input).is_err() {
             return Ok(None);
@@ -134,8 +177,11 @@ impl CellValidator<'_> {
             stage: Stage::Validating,
             watch: &self.job.watch,
         };
-        path.solve(Units::new(recipe, input.extent()).lambda(), &limits)?;
-        path.values_at(&fold.held_out.cells).map(Some)
+        let run = path.solve(Units::new(recipe, input.extent()).lambda(), &limits)?;
+        Ok(Some(Prediction {
+            values: path.values_at(&fold.held_out.cells)?,
+            iterations: run.history.len(),
+        }))
     }
 
     /// The criterion, and the RMSE in the data's units. The criterion is on the fitting scale, and

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use modefold::table::Every;
-use modefold::{Center, Completion, CompletionParams, Penalty, Transform};
+use modefold::{Center, Completion, CompletionParams, Effort, Penalty, Transform};
 
 use crate::common::{Common, Solver, Usage, listed, one_of, parse_fraction};
 use crate::files::frame_format::Size;
@@ -32,6 +32,15 @@ pub struct Arguments {
     /// Write the sparse errors of a robust fit here; implies --robust
     #[arg(long, value_name = "FILE")]
     pub outliers: Option<PathBuf>,
+    /// Bound each fill at this level, such as 0.9: as a table's columns lower and upper, or else in
+    /// NAME.lower.EXT and NAME.upper.EXT
+    #[arg(long, value_name = "LEVEL", value_parser = parse_fraction)]
+    pub interval: Option<f64>,
+    /// Cells to leave missing: non-zero in a .npy array or an image, or for a table, rows of another
+    #[arg(long, value_name = "FILE", conflicts_with = "at")]
+    pub never: Option<PathBuf>,
+    #[arg(long, help = format!("The budget of auto: {}", one_of(Effort::ALL)))]
+    effort: Option<Effort>,
 
     /// The columns that index a table's cells
     #[arg(
@@ -112,15 +121,25 @@ struct Model {
     /// The two modes of a slice, for tubal and gradient
     #[arg(long, value_delimiter = ',', value_name = "MODES")]
     slice_modes: Option<Vec<String>>,
-    /// The modes along which neighbours are alike, for gradient
+    /// The modes along which neighbours are alike, for gradient and smooth
     #[arg(long, value_delimiter = ',', value_name = "MODES")]
     ordered_modes: Option<Vec<String>>,
+    /// The weight of each mode's second difference, for smooth
+    #[arg(long, value_delimiter = ',', value_name = "WEIGHTS")]
+    stiffness: Option<Vec<f64>>,
+    /// The weight of smooth's first differences; high tension draws straight lines
+    #[arg(long)]
+    tension: Option<f64>,
+    /// Add to the offset what repeats along a mode, every so many indices
+    #[arg(long, value_delimiter = ',', value_name = "MODE,LENGTH")]
+    period: Option<Vec<String>>,
     /// Standardise each slice of this mode, for slices in different units
     #[arg(long, value_name = "MODE")]
     scale_by: Option<String>,
     #[arg(long, help = format!("Fit on the scale {}", listed(Transform::ALL)))]
     transform: Option<Transform>,
-    /// Clip the result [default: an integer type's range]
+    /// Clip the result; an end may be inf or -inf [default: an integer type's range, and under auto 0
+    /// where no observation is negative]
     #[arg(
         long,
         value_delimiter = ',',
@@ -201,20 +220,36 @@ impl Arguments {
             .transpose()?
             .or(params.slice_modes);
         params.ordered_modes = list(&given.ordered_modes)?.or(params.ordered_modes);
-        params.scale_by = given
-            .scale_by
-            .as_ref()
-            .map(mode)
-            .transpose()?
-            .or(params.scale_by);
+        params.stiffness = given.stiffness.clone().or(params.stiffness);
+        params.tension = given.tension.or(params.tension);
+        if let Some(period) = &given.period {
+            let [along, length] = pair("--period", period.clone())?;
+            let whole = |_| {
+                Usage(format!(
+                    "the length of --period is {length:?}, but must be a whole number"
+                ))
+            };
+            params.period = Some([mode(&along)?, length.trim().parse().map_err(whole)?]);
+        }
+        let scale_by = given.scale_by.as_ref().map(mode).transpose()?;
+        if scale_by.is_some_and(|own| params.scale_by != Some(own)) {
+            (params.scale_by, params.bounds_by) = (scale_by, None);
+            (params.transforms, params.slice_weights) = Default::default();
+        }
+        if given.transform.is_some() {
+            params.transforms.clear();
+        }
         params.transform = given.transform.or(params.transform);
+        if given.bounds.is_some() {
+            (params.at_least, params.at_most) = (None, None);
+        }
         params.bounds = given
             .bounds
             .clone()
             .map(|bounds| pair("--bounds", bounds))
             .transpose()?
             .or(params.bounds)
-            .or(range);
+            .or(range.filter(|_| params.at_least.or(params.at_most).is_none()));
         Ok(params)
     }
 
@@ -224,7 +259,27 @@ impl Arguments {
         params: CompletionParams,
     ) -> Result<(Completion, Progress)> {
         let (control, progress) = common.control(&self.solver)?;
-        let completion = Completion::new().params(params).denoise(self.denoise);
-        Ok((completion.control(control), progress))
+        let mut completion = Completion::new().params(params).denoise(self.denoise);
+        if let Some(level) = self.interval {
+            completion = completion.interval(level);
+        }
+        Ok((
+            completion
+                .effort(self.effort.unwrap_or_default())
+                .control(control),
+            progress,
+        ))
+    }
+
+    /// The files of the lower and the upper bounds, unless there are none or a table holds them.
+    pub fn interval_paths(&self) -> Vec<PathBuf> {
+        let apart = self.interval.is_some() && !matches!(Kind::of(&self.output), Ok(Kind::Table));
+        let extension = self.output.extension().unwrap_or_default().display();
+        let path = |end| self.output.with_extension(format!("{end}.{extension}"));
+        ["lower", "upper"]
+            .into_iter()
+            .filter(|_| apart)
+            .map(path)
+            .collect()
     }
 }

@@ -25,7 +25,7 @@ pub fn run<T: Number>(
     let kept = masked
         .then(|| {
             mask::spread(
-                mask::read(arguments, shape)?,
+                mask::read(&arguments.mask, shape)?,
                 shape,
                 arguments.keep,
                 common.seed,
@@ -33,10 +33,13 @@ pub fn run<T: Number>(
             )
         })
         .transpose()?;
-    let seen = match &kept {
+    let mut seen = match &kept {
         Some(kept) => Observations::from_masked(values.view(), kept.view())?,
         None => Observations::from_array(values.view()),
     };
+    if let Some(never) = mask::read(&arguments.never, shape)? {
+        seen = seen.with_never(never.view())?;
+    }
     let params = arguments.params(&[], element.integer_range())?;
     if let Some(path) = &arguments.at {
         let table = common.table(path)?;
@@ -80,10 +83,7 @@ pub fn run<T: Number>(
         rate: Default::default(),
         grid: Grid::Numbered,
     };
-    output.write(&arguments.output, completed.array(), observed)?;
-    if let Some((path, outliers)) = arguments.outliers.as_ref().zip(completed.outliers()) {
-        output.write_outliers(path, outliers, observed)?;
-    }
+    output.write_result(arguments, &completed, observed)?;
     if arguments.solver.report.is_some() {
         let observed = observed();
         let shown = Shown::of(&completed, &values, &observed);

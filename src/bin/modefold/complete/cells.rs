@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::output::{self, Output};
 use super::pictures::{self, Shown};
-use super::{Arguments, scored_report};
+use super::{Arguments, mask, scored_report};
 use crate::common::{Common, Usage, draw};
 use crate::files::cells::{CellColumns, CellTable, Queries};
 use crate::files::csv_writer::{Added, write_with_columns};
@@ -39,14 +39,18 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
             "a table of cells needs --index COLS and --value COL".into()
         ));
     };
-    let (table, at) = (
-        common.table(&arguments.input)?,
-        arguments
-            .at
-            .as_ref()
-            .map(|path| common.table(path))
-            .transpose()?,
-    );
+    // The rows of `--never` name cells as those of `--at` do, and the two do not go together.
+    let never_rows = arguments
+        .never
+        .as_ref()
+        .filter(|path| matches!(Kind::of(path), Ok(Kind::Table)));
+    let table = common.table(&arguments.input)?;
+    let at = arguments
+        .at
+        .as_ref()
+        .or(never_rows)
+        .map(|path| common.table(path))
+        .transpose()?;
     let columns = CellColumns {
         index: &arguments.index,
         value,
@@ -77,7 +81,14 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         }
         None => Observations::from_cells(&shape, read.indices(), aview1(&given))?,
     };
-    let seen = seen.with_labels(modes.to_vec());
+    let mut seen = seen.with_labels(modes.to_vec());
+    let never = match read.queries.take_if(|_| never_rows.is_some()) {
+        Some(rows) => Some(mask::of_cells(&shape, rows.indices.view())?),
+        None => mask::read(&arguments.never, &shape)?,
+    };
+    if let Some(never) = never {
+        seen = seen.with_never(never.view())?;
+    }
     let names: Vec<&str> = modes.iter().map(|(name, _)| name.as_str()).collect();
     let params = arguments.params(&names, None)?;
     if let Some((at, queries)) = at.zip(read.queries.take()) {
@@ -117,10 +128,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         rate: Default::default(),
         grid: read.grid(),
     };
-    output.write(&arguments.output, array, || observed.clone())?;
-    if let Some((path, outliers)) = arguments.outliers.as_ref().zip(completed.outliers()) {
-        output.write_outliers(path, outliers, || observed.clone())?;
-    }
+    output.write_result(arguments, &completed, || observed.clone())?;
     if arguments.solver.report.is_some() {
         let mut truth = ArrayD::from_elem(shape, f64::NAN);
         rows().for_each(|(index, (&value, _))| truth[&index[..]] = value);
@@ -144,32 +152,50 @@ pub fn predict(
             "with --at, the output is a table: name a .csv file".into()
         ));
     }
-    let (predictions, fitted) = {
-        let (completion, _progress) = arguments.completion(common, params)?;
-        if let Some(path) = &arguments.save {
-            let model = completion.fit_factored(seen)?;
-            model.save(path)?;
-            (
-                model.predict(queries.indices.view())?.to_vec(),
-                model.report().clone(),
-            )
-        } else {
-            let predicted = completion.predict(seen, queries.indices.view())?;
-            (predicted.values().to_vec(), predicted.report().clone())
-        }
+    let (completion, progress) = arguments.completion(common, params)?;
+    let indices = queries.indices.view();
+    let model = arguments
+        .save
+        .as_ref()
+        .map(|_| completion.fit_factored(seen))
+        .transpose()?;
+    if let Some((model, path)) = model.as_ref().zip(arguments.save.as_ref()) {
+        model.save(path)?;
+    }
+    // A saved model has no intervals, so they come from a fit of its settings.
+    let predicted = match &model {
+        Some(model) => arguments
+            .interval
+            .map(|_| completion.params(model.report().params.clone())),
+        None => Some(completion),
     };
+    let predicted = predicted
+        .map(|completion| completion.predict(seen, indices))
+        .transpose()?;
+    drop(progress);
+    let (predictions, fitted) = match (&model, &predicted) {
+        (Some(model), _) => (model.predict(indices)?.to_vec(), model.report()),
+        (None, Some(predicted)) => (predicted.values().to_vec(), predicted.report()),
+        (None, None) => unreachable!("without a model, the cells are predicted"),
+    };
+    let bounds = predicted
+        .iter()
+        .flat_map(|own| own.lower().into_iter().chain(own.upper()));
+    let bounds: Vec<Vec<f64>> = bounds.map(|bound| bound.to_vec()).collect();
     queries
         .values
         .iter()
         .flatten()
         .zip(&predictions)
         .for_each(|(&truth, &prediction)| input.scorer.compare(truth, prediction));
-    write_with_columns(
-        &arguments.output,
-        at,
-        &[("prediction", Added::Numbers(&predictions))],
-    )?;
-    let report = input.report(&fitted)?;
+    let columns = ["prediction", "lower", "upper"]
+        .into_iter()
+        .zip([&predictions].into_iter().chain(&bounds));
+    let columns: Vec<_> = columns
+        .map(|(name, values)| (name, Added::Numbers(values)))
+        .collect();
+    write_with_columns(&arguments.output, at, &columns)?;
+    let report = input.report(fitted)?;
     if let Some(path) = &arguments.solver.report {
         let mut page = summary::open_page(&pictures::title(arguments), &report);
         if let Some(truth) = &queries.values {

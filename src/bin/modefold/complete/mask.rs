@@ -1,20 +1,22 @@
 //! Which entries of an array or a video the solver may see: `--mask` and `--keep`.
 
-use anyhow::{Result, anyhow};
-use ndarray::{ArrayD, Axis};
+use std::path::PathBuf;
 
-use super::Arguments;
+use anyhow::{Context, Result, anyhow};
+use ndarray::{ArrayD, ArrayView2, Axis};
+
 use crate::common::draw;
 use crate::files::kind::Kind;
 use crate::files::{npy, picture};
 
-/// The file of `--mask`. An image is shaped to broadcast against `shape`, or against its frames.
-pub fn read(arguments: &Arguments, shape: &[usize]) -> Result<Option<ArrayD<bool>>> {
-    let read = |path: &std::path::PathBuf| match Kind::of(path)? {
+/// The file of `--mask` or `--never`. An image is shaped to broadcast against `shape`, or against
+/// its frames.
+pub fn read(path: &Option<PathBuf>, shape: &[usize]) -> Result<Option<ArrayD<bool>>> {
+    let read = |path: &PathBuf| match Kind::of(path)? {
         Kind::Image => picture::read_mask(path, &shape[shape.len().saturating_sub(3)..]),
         _ => npy::read_mask(path),
     };
-    arguments.mask.as_ref().map(read).transpose()
+    path.as_ref().map(read).transpose()
 }
 
 /// A mask of the full `shape`, thinned by `--keep`. Each index of the first mode, counted from
@@ -49,4 +51,18 @@ pub fn spread(
         }
     }
     Ok(mask)
+}
+
+/// True in the cells at the rows of `indices`.
+pub fn of_cells(shape: &[usize], indices: ArrayView2<usize>) -> Result<ArrayD<bool>> {
+    let (cells, mut flags) = (shape.iter().product(), Vec::new());
+    flags
+        .try_reserve_exact(cells)
+        .with_context(|| format!("a tensor of {shape:?} is too large to hold"))?;
+    flags.resize(cells, false);
+    let mut flags = ArrayD::from_shape_vec(shape, flags)?;
+    indices
+        .outer_iter()
+        .for_each(|index| flags[&index.to_vec()[..]] = true);
+    Ok(flags)
 }

@@ -30,15 +30,18 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             )));
         }
     }
+    let interval_paths = arguments.interval_paths();
     check_outputs(
         [&arguments.output]
             .into_iter()
             .chain(&arguments.outliers)
+            .chain(&interval_paths)
             .chain(&arguments.save)
             .chain(&arguments.solver.report),
         [&arguments.input]
             .into_iter()
             .chain(&arguments.mask)
+            .chain(&arguments.never)
             .chain(&arguments.at),
     )?;
     let report = match kind {

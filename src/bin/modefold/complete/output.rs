@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use modefold::Element;
+use modefold::{Completed, Element};
 use ndarray::{Array3, ArrayViewD, Axis, Ix3};
 
+use super::Arguments;
 use crate::common::Usage;
 use crate::files::frame_format::{Format, FrameRate, Size};
 use crate::files::grid::Grid;
@@ -57,6 +58,32 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
+    /// The completed tensor, with its bounds and outliers if there are any.
+    pub fn write_result<T: Number>(
+        &self,
+        arguments: &Arguments,
+        result: &Completed<T>,
+        observed: impl Fn() -> ndarray::ArrayD<bool>,
+    ) -> Result<()> {
+        let bounds: Vec<ArrayViewD<T>> = result.lower().into_iter().chain(result.upper()).collect();
+        match Kind::of(&arguments.output)? {
+            Kind::Table => self.grid.write_csv(
+                &arguments.output,
+                result.array(),
+                observed().view(),
+                &bounds,
+            )?,
+            _ => self.write(&arguments.output, result.array(), &observed)?,
+        }
+        for (path, bound) in arguments.interval_paths().iter().zip(bounds) {
+            self.write(path, bound, &observed)?;
+        }
+        match arguments.outliers.as_ref().zip(result.outliers()) {
+            Some((path, outliers)) => self.write_outliers(path, outliers, observed),
+            None => Ok(()),
+        }
+    }
+
     /// `observed` is called for a table, whose rows say whether they were filled.
     pub fn write<T: Number>(
         &self,
@@ -67,7 +94,9 @@ impl Output<'_> {
         match Kind::of(path)? {
             Kind::Npy => npy::write(path, tensor, self.elements[0]),
             Kind::Image => picture::write(path, tensor, self.elements[1]),
-            Kind::Table => self.grid.write_csv(path, tensor.view(), observed().view()),
+            Kind::Table => self
+                .grid
+                .write_csv(path, tensor.view(), observed().view(), &[]),
             Kind::Video => {
                 let size = Size::new(tensor.shape()[2], tensor.shape()[1])?;
                 let mut writer = VideoWriter::create(
@@ -86,7 +115,7 @@ impl Output<'_> {
     }
 
     /// Pictures cannot hold a sign, so they get the size of each outlier.
-    pub fn write_outliers<T: Number>(
+    fn write_outliers<T: Number>(
         &self,
         path: &Path,
         outliers: ArrayViewD<T>,

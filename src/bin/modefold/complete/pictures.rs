@@ -152,9 +152,10 @@ pub fn write_page<T: Number>(
     let sample = completed.slice_each_axis(|axis| {
         ndarray::Slice::new(0, None, axis.len.div_ceil(MOST_SLICES) as isize)
     });
+    // Cells that were to stay missing count as 0.
+    let sample = sample.mapv(|value| if value.is_nan() { 0.0 } else { value.into() });
     let spectrum = |mode: usize| -> Result<(String, Vec<f64>)> {
-        let unfolding =
-            ops::unfold(&Device::cpu(), sample.view(), mode)?.mapv(|value| value.into());
+        let unfolding = ops::unfold(&Device::cpu(), sample.view(), mode)?;
         let short = if unfolding.nrows() <= unfolding.ncols() {
             unfolding.view()
         } else {

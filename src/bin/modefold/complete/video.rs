@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use modefold::{Element, Frame, Scorer, Windows};
 use ndarray::{ArrayD, ArrayViewD, Axis};
 use serde_json::Value;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::output::{self, Output, rgb};
 use super::pictures::{self, Shown};
 use super::{Arguments, mask, scored_report};
-use crate::common::Common;
+use crate::common::{Common, Usage};
 use crate::files::frame_format::Format;
 use crate::files::grid::Grid;
 use crate::files::kind::Kind;
@@ -112,7 +112,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     )?;
     let format = reader.format();
     let frame_shape = [format.size.height, format.size.width, 3];
-    let mask = mask::read(arguments, &frame_shape)?;
+    let mask = mask::read(&arguments.mask, &frame_shape)?;
     let mut source = Source {
         reader,
         mask,
@@ -120,7 +120,16 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         seed: common.seed,
         read: 0,
     };
-    let paths = [&arguments.output].into_iter().chain(&arguments.outliers);
+    let interval_paths = arguments.interval_paths();
+    if arguments.interval.is_some() && interval_paths.is_empty() {
+        bail!(Usage(
+            "the bounds of a video go in videos or .npy arrays, so name one as the output".into()
+        ));
+    }
+    let paths = [&arguments.output]
+        .into_iter()
+        .chain(&arguments.outliers)
+        .chain(&interval_paths);
     let mut sinks = paths
         .map(|path| Sink::create(path, format))
         .collect::<Result<Vec<_>>>()?;
@@ -131,6 +140,14 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         &frame_shape,
         arguments.window.map(|frames| frames as usize),
     )?;
+    if let Some(never) = mask::read(&arguments.never, &frame_shape)? {
+        ensure!(
+            never.ndim() < 4 || never.shape()[0] == 1,
+            "--never has {} frames, but a video takes one for all of its own",
+            never.shape()[0]
+        );
+        windows = windows.with_never(never);
+    }
 
     // The page shows the first window.
     let for_page = if arguments.solver.report.is_some() {
@@ -148,7 +165,16 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         if first.len() < for_page {
             first.push(frame.clone());
         }
-        let parts = [frame.completed].into_iter().chain(frame.outliers);
+        let outliers = frame.outliers.filter(|_| arguments.outliers.is_some());
+        // An interrupted window has no bounds, and what is not known is anywhere in the range.
+        let unknown = || [0.0, 255.0].map(|end| ArrayD::from_elem(frame.given.shape(), end));
+        let bounds = arguments
+            .interval
+            .map(|_| frame.bounds.unwrap_or_else(unknown));
+        let parts = [frame.completed]
+            .into_iter()
+            .chain(outliers)
+            .chain(bounds.into_iter().flatten());
         sinks
             .iter_mut()
             .zip(parts)

@@ -144,6 +144,7 @@ mod tests {
                 &path,
                 values.view(),
                 values.mapv(|value| value < 7.0).view(),
+                &[],
             )
             .unwrap();
         let written = std::fs::read_to_string(path).unwrap();

@@ -19,12 +19,14 @@ pub enum Grid<'a> {
 }
 
 impl Grid<'_> {
-    /// Writes each cell's labels, its value, and `filled`, which is true where not `observed`.
+    /// Writes each cell's labels, its value, `filled`, and its `bounds` if there are any. A cell
+    /// that was left missing is blank, and not filled.
     pub fn write_csv<T: Copy + Debug + Into<f64>>(
         self,
         path: &Path,
         values: ArrayViewD<T>,
         observed: ArrayViewD<bool>,
+        bounds: &[ArrayViewD<T>],
     ) -> Result<()> {
         let numbered: Vec<String> = (0..values.ndim()).map(|mode| format!("i{mode}")).collect();
         let mut header = match self {
@@ -35,8 +37,8 @@ impl Grid<'_> {
                 .collect(),
             Self::Labelled(cells, value) => [cells.columns(), vec![value]].concat(),
         };
-        let filled = unused_name("filled", &header);
-        header.push(&filled);
+        let added = ["filled", "lower", "upper"].map(|name| unused_name(name, &header));
+        header.extend(added.iter().take(1 + bounds.len()).map(String::as_str));
 
         csv_writer::write(path, &header, |rows| {
             for ((index, &value), &observed) in values.indexed_iter().zip(&observed) {
@@ -51,7 +53,14 @@ impl Grid<'_> {
                     }
                 }
                 rows.number(value)?;
-                rows.text(if observed { "false" } else { "true" })?;
+                rows.text(if observed || value.into().is_nan() {
+                    "false"
+                } else {
+                    "true"
+                })?;
+                bounds
+                    .iter()
+                    .try_for_each(|bound| rows.number(bound[&index]))?;
                 rows.end_row()?;
             }
             Ok(())
@@ -75,7 +84,7 @@ mod tests {
             array![[true, false]].into_dyn(),
         );
         Grid::Numbered
-            .write_csv(&path, values.view(), observed.view())
+            .write_csv(&path, values.view(), observed.view(), &[])
             .unwrap();
         let written = std::fs::read_to_string(path).unwrap();
         assert_eq!(written, "i0,i1,value,filled\n0,0,0.1,false\n0,1,2,true\n");

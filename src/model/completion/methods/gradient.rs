@@ -23,8 +23,8 @@ use crate::model::completion::method::{USUAL, tight_if_small};
 use crate::model::completion::slices::{self, SLICE_MODES};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
-    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent, Look,
-    unfoldings,
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
+    Look, unfoldings,
 };
 use crate::penalty::TraceNorm;
 use crate::solver::{Block, Blocks, Problem, Schedule, Stopping, Term, Update};
@@ -76,6 +76,11 @@ impl CompletionMethod for GradientCompletion {
 
     fn work(&self, recipe: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
         3.0 * ordered_modes(recipe).len() as f64 * unfoldings::work(shape)
+    }
+
+    fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], _: usize) -> Cost {
+        let ordered = ordered_modes(recipe);
+        slices::cost(recipe, shape, ordered.len(), ordered)
     }
 
     fn admit(&self, engine: &Engine, recipe: &CompletionRecipe, shape: &[usize]) -> Result<()> {

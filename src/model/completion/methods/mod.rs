@@ -3,6 +3,8 @@
 mod envelope;
 mod gradient;
 mod latent;
+mod none;
+mod smooth;
 mod trace;
 mod truncated;
 mod tubal;
@@ -10,7 +12,7 @@ mod tucker;
 
 use serde::{Deserialize, Serialize};
 
-use super::CompletionMethod;
+use super::{CompletionMethod, Part};
 use crate::data::{Center, Transform, choice};
 
 choice! {
@@ -18,7 +20,7 @@ choice! {
     /// singular values.
     #[derive(Default)]
     Penalty as "penalty" {
-        /// The one with the least error on held-out observations.
+        /// The one, or the blend, with the least error on held-out observations.
         #[default]
         Auto = "auto",
         /// The mean of `|W_(n)|_tr`: low rank in every mode.
@@ -35,6 +37,10 @@ choice! {
         Gradient = "gradient",
         /// A small core times a factor for each mode, with a ridge on all. Not convex.
         Tucker = "tucker",
+        /// The squared Laplacian along the ordered modes, in their real coordinates: interpolation.
+        Smooth = "smooth",
+        /// `W = 0`, which leaves the offset alone.
+        None = "none",
     }
 }
 
@@ -43,6 +49,8 @@ impl Penalty {
     pub(crate) const PLAIN: Self = Self::Trace;
     /// The one that a [`Factored`](crate::Factored) model has.
     pub(crate) const FACTORED: Self = Self::Tucker;
+    /// The simple fills that every other must beat: an offset alone, and interpolation.
+    pub(crate) const SIMPLE: [Self; 2] = [Self::None, Self::Smooth];
 
     /// `None` leaves the choice to validation.
     pub(crate) fn method(self) -> Option<&'static dyn CompletionMethod> {
@@ -55,6 +63,8 @@ impl Penalty {
             Self::Tubal => &tubal::TubalCompletion,
             Self::Gradient => &gradient::GradientCompletion,
             Self::Tucker => &tucker::TuckerCompletion,
+            Self::Smooth => &smooth::SmoothCompletion,
+            Self::None => &none::NoCompletion,
         })
     }
 
@@ -103,7 +113,7 @@ pub struct CompletionParams {
     /// The two modes of a slice, for [`Penalty::Tubal`] and [`Penalty::Gradient`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slice_modes: Option<[usize; 2]>,
-    /// The modes along which neighbours are alike, for [`Penalty::Gradient`].
+    /// The modes along which neighbours are alike, for [`Penalty::Gradient`] and [`Penalty::Smooth`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ordered_modes: Option<Vec<usize>>,
     /// The mode whose slices are each standardised.
@@ -115,4 +125,37 @@ pub struct CompletionParams {
     /// The least and greatest value of the result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounds: Option<[f64; 2]>,
+    /// The least value of the result, where there is no greatest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_least: Option<f64>,
+    /// The greatest value of the result, where there is no least.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<f64>,
+    /// Whether fills keep to what the observations show: not negative if none is, and constant if all
+    /// are.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub natural_bounds: bool,
+    /// The mode whose slices `natural_bounds` judges apart, if there is no `scale_by`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bounds_by: Option<usize>,
+    /// The scale of each slice of `scale_by`, or one for all. Unlike `transform`, each is passed
+    /// over where it is undefined.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub transforms: Vec<Option<Transform>>,
+    /// Multiplies each standardised slice of `scale_by`, so that noisy ones count for less.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slice_weights: Vec<f64>,
+    /// A mode and a number of indices. The offset gains each fibre's mean at each phase.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period: Option<[usize; 2]>,
+    /// For [`Penalty::Smooth`]: the weight of each mode's second difference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stiffness: Option<Vec<f64>>,
+    /// For [`Penalty::Smooth`]: the weight of the first differences. High tension draws straight lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tension: Option<f64>,
+    /// The parts of a blend, the heaviest first. The settings above are that part's, and if they are
+    /// changed, they are fitted alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub blend: Vec<Part>,
 }

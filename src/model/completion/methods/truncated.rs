@@ -10,8 +10,8 @@ use crate::model::completion::method::{USUAL, upwards_from_exact};
 use crate::model::completion::unfoldings::{self, Course, MODE_WEIGHTS, Unfoldings, mode_weights};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
-    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent, Look,
-    TensorSurvey,
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
+    Look, TensorSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Walk};
 use crate::penalty::TruncatedNorm;
@@ -61,6 +61,13 @@ impl CompletionMethod for TruncatedCompletion {
 
     fn work(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
         unfoldings::work(shape)
+    }
+
+    fn cost(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> Cost {
+        Cost {
+            iterations: 100.0,
+            ..unfoldings::cost(shape)
+        }
     }
 
     fn admit(&self, engine: &Engine, _: &CompletionRecipe, shape: &[usize]) -> Result<()> {

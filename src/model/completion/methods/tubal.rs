@@ -13,8 +13,8 @@ use crate::model::completion::method::{TIGHT_TOLERANCE, USUAL, tight_if_small};
 use crate::model::completion::slices::{self, SLICE_MODES};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
-    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent, Look,
-    unfoldings,
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
+    Look, unfoldings,
 };
 use crate::penalty::TraceNorm;
 use crate::solver::{Block, Blocks, Problem, Schedule, Stopping, Term, Update};
@@ -56,6 +56,10 @@ impl CompletionMethod for TubalCompletion {
 
     fn work(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
         3.0 * unfoldings::work(shape)
+    }
+
+    fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], _: usize) -> Cost {
+        slices::cost(recipe, shape, 1, &[])
     }
 
     fn admit(&self, engine: &Engine, recipe: &CompletionRecipe, shape: &[usize]) -> Result<()> {

@@ -7,13 +7,13 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use crate::backend::{Backend, Engine, on_engine};
-use crate::data::{Floats, Indexer, Loss, Observations, Standardiser, spell};
+use crate::data::{Floats, Indexer, Loss, Observations, spell};
 use crate::error::Result;
 use crate::model::completion::method::{USUAL, upwards_from_exact};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
-    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Estimate,
-    Extent, Look, TensorSurvey,
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
+    Estimate, Extent, Look, TensorSurvey,
 };
 use crate::model::tucker::{Als, Examples, Tucker, check_ranks, rank_ladder, start};
 use crate::model::{Amount, Climb, Ladder, Parameter, Scale, Walk};
@@ -58,8 +58,13 @@ impl CompletionMethod for TuckerCompletion {
         recipe.params.ranks.get_or_insert(vec![1; look.shape.len()]);
     }
 
-    fn turn(&self, given: &CompletionParams, _: &Look) -> Option<u32> {
-        (given.lambda != Some(0.0)).then_some(70)
+    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
+        let is_needed = || !given.fits_densely(&Engine::Cpu32, look.shape);
+        (given.lambda != Some(0.0) || is_needed()).then_some(if look.ordered.is_empty() {
+            5
+        } else {
+            70
+        })
     }
 
     /// The factors need some ridge, and the error changes slowly with it.
@@ -85,6 +90,19 @@ impl CompletionMethod for TuckerCompletion {
     fn work(&self, recipe: &CompletionRecipe, _: &[usize], observations: usize) -> f64 {
         let core: f64 = ranks(recipe).iter().map(|&rank| rank as f64).product();
         20.0 * observations as f64 * core
+    }
+
+    fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
+        let (order, count) = (shape.len() as f64, observations as f64);
+        let core: f64 = ranks(recipe).iter().map(|&rank| rank as f64).product();
+        let sizes = shape.iter().map(|&size| size.min(observations) as f64);
+        let rows = |(size, &rank): (f64, &usize)| size * (8000.0 + 1000.0 * (rank as f64).powi(2));
+        let rows: f64 = sizes.zip(ranks(recipe)).map(rows).sum();
+        Cost {
+            set_up: 4000.0 * order * count + 8.0 * rows,
+            iteration: count * (order + 6.0) * (3.0 * core + 70.0 * order) + rows + 2e6,
+            iterations: 15.0,
+        }
     }
 
     /// Its memory follows the observations, so it is checked on opening.
@@ -113,16 +131,12 @@ impl CompletionMethod for TuckerCompletion {
     }
 
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
-        open(engine, input.seen, input.standardiser, ranks(input.recipe))
+        open(engine, input)
     }
 }
 
-fn open(
-    engine: &Engine,
-    seen: &Observations,
-    standardiser: &Standardiser,
-    ranks: &[usize],
-) -> Result<Box<dyn CompletionPath>> {
+fn open(engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
+    let (seen, standardiser, ranks) = (input.seen, input.standardiser, ranks(input.recipe));
     let (shape, indexer) = (seen.shape(), Indexer::new(seen.shape()));
     let rows: f64 = shape
         .iter()
@@ -170,7 +184,7 @@ fn open(
     }
     let factors = (0..shape.len())
         .into_par_iter()
-        .map(|mode| start::factor(&compact, &listed, mode, ranks[mode]))
+        .map(|mode| start::factor(&compact, &listed, mode, ranks[mode], input.is_interrupted))
         .collect::<Result<Vec<_>>>()?;
     let indices = (0..shape.len())
         .map(|mode| {

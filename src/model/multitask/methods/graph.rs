@@ -7,7 +7,7 @@
 use ndarray::Array2;
 
 use crate::backend::{
-    Backend, Effort, Eigen, Engine, Entrywise, Matrices, Product, Scaling, on_engine,
+    Backend, Eigen, Engine, Entrywise, Matrices, Product, Refinement, Scaling, on_engine,
 };
 use crate::data::Tasks;
 use crate::error::{Error, Result, require_non_negative};
@@ -213,7 +213,7 @@ impl<B: Backend> Laplacian<B> {
             eigen.groups[0].matrices(),
             &mut eigen.matrices,
         );
-        backend.decompose(&mut eigen, Effort::Exact);
+        backend.decompose(&mut eigen, Refinement::Exact);
         Self {
             edges,
             eigen,

@@ -1,23 +1,19 @@
-//! The data on which candidates race: a crop of the tensor, dealt into folds.
+//! A crop from the middle of the tensor, dealt into folds.
 
 use rand::seq::SliceRandom;
 
 use crate::data::{Indexer, Listed, Observations, generator};
+use crate::select::completion::sample::capped;
+use crate::select::completion::validator::CellFold;
 
 /// A fold holds out one part in this many, unless the number of folds is given.
 pub(super) const PARTS: usize = 5;
 /// Gaps are halved until there are this many to deal.
 const FEWEST_UNITS: usize = 25;
 
-pub(super) struct CellFold {
-    pub kept: Observations<'static>,
-    /// The observations kept.
-    pub count: usize,
-    pub held_out: Listed,
-}
-
 pub(super) struct Split {
-    pub shape: Vec<usize>,
+    /// The crop's shape and axes.
+    pub crop: Observations<'static>,
     pub seen: Listed,
     /// The part that each observation belongs to.
     part_of: Vec<u32>,
@@ -34,18 +30,19 @@ impl Split {
         parts: usize,
         seed: u64,
     ) -> Self {
-        let (shape, seen) = crop(whole, budget);
+        let (crop, seen) = crop(whole, budget);
+        let shape = crop.shape();
         if let Some(part_of) = whole.folds.clone().filter(|_| shape == whole.shape()) {
             return Self {
                 parts: part_of.iter().max().map_or(0, |&last| last as usize + 1),
-                shape,
+                crop,
                 seen,
                 part_of,
             };
         }
         let mut extents = extents.map(<[usize]>::to_vec);
         let (units, distinct) = loop {
-            let units = units(&shape, &seen, extents.as_deref());
+            let units = units(shape, &seen, extents.as_deref());
             let mut distinct = units.clone();
             distinct.sort_unstable();
             distinct.dedup();
@@ -67,7 +64,7 @@ impl Split {
             .map(|unit| dealt[distinct.partition_point(|other| other < unit)])
             .collect();
         Self {
-            shape,
+            crop,
             seen,
             part_of,
             parts,
@@ -87,12 +84,7 @@ impl Split {
                     .map(|((&cell, &value), _)| (cell, value))
                     .collect()
             };
-            let kept = side(false);
-            CellFold {
-                count: kept.cells.len(),
-                kept: Observations::from_listed(&self.shape, kept),
-                held_out: side(true),
-            }
+            CellFold::new(&self.crop, side(false), side(true))
         };
         (0..count.min(self.parts) as u32)
             .map(fold)
@@ -117,38 +109,49 @@ fn units(shape: &[usize], seen: &Listed, extents: Option<&[usize]>) -> Vec<usize
     seen.cells.iter().map(unit).collect()
 }
 
-/// Cuts the longest modes to one length. If the middle turns out nearly empty, takes everything.
-fn crop(whole: &Observations, budget: usize) -> (Vec<usize>, Listed) {
-    let capped = |cap: usize| {
-        whole
-            .shape()
+/// If the middle turns out nearly empty, takes everything.
+fn crop(whole: &Observations, budget: usize) -> (Observations<'static>, Listed) {
+    let shape = capped(whole.shape(), budget);
+    let middle = |(&size, all): (&usize, &usize)| ((all - size) / 2..).take(size).collect();
+    let indices = || {
+        shape
             .iter()
-            .map(|&size| size.min(cap))
+            .zip(whole.shape())
+            .map(middle)
             .collect::<Vec<_>>()
     };
-    let (mut fits, mut exceeds) = (2, usize::MAX / 2);
-    while exceeds - fits > 1 {
-        let cap = fits + (exceeds - fits) / 2;
-        *(if capped(cap).iter().product::<usize>() <= budget {
-            &mut fits
-        } else {
-            &mut exceeds
-        }) = cap;
-    }
-    let (outer, inner) = (Indexer::new(whole.shape()), Indexer::new(&capped(fits)));
-    let place = |cell: usize| {
-        let along = |(mode, index): (usize, usize)| {
-            let index = index
-                .checked_sub((outer.shape[mode] - inner.shape[mode]) / 2)
-                .filter(|&index| index < inner.shape[mode])?;
-            Some(index * inner.strides[mode])
+    let cropped = (shape != whole.shape()).then(|| whole.sampled(&indices()));
+    let parts = |seen: &Observations| (seen.replaced(Listed::default()), seen.list(Some));
+    let cropped = cropped
+        .as_ref()
+        .map(parts)
+        .filter(|parts| parts.1.cells.len() >= 1000);
+    cropped.unwrap_or_else(|| parts(whole))
+}
+
+/// The typical extent of a gap along each mode: 1 where entries are missing independently, and the
+/// mode's size where whole fibres are. It is how much more rarely than by chance a step along the
+/// mode passes between observed and missing.
+pub(super) fn gap_extents(seen: &Observations) -> Vec<usize> {
+    let (shape, cells) = (seen.shape(), seen.cell_count());
+    let mut observed = vec![false; cells];
+    seen.visit(0..cells, |cell, _| observed[cell] = true);
+    let share = observed.iter().filter(|&&observed| observed).count() as f64 / cells as f64;
+    let extent = |(&size, &stride): (&usize, &usize)| {
+        let crossings = |slab: &[bool]| {
+            slab.iter()
+                .zip(&slab[stride..])
+                .filter(|(here, next)| here != next)
+                .count()
         };
-        outer.indices(cell).enumerate().map(along).sum()
+        let crossed: usize = observed.chunks(size * stride).map(crossings).sum();
+        let by_chance = 2.0 * share * (1.0 - share) * (cells / size * (size - 1)) as f64;
+        let extent = (by_chance / (crossed as f64).max(1e-9)).round().max(1.0) as usize;
+        if 2 * extent > size + 1 { size } else { extent }
     };
-    let seen = whole.list(place);
-    if seen.cells.len() < 1000 && inner.shape != outer.shape {
-        (outer.shape, whole.list(Some))
-    } else {
-        (inner.shape, seen)
-    }
+    shape
+        .iter()
+        .zip(&Indexer::new(shape).strides)
+        .map(extent)
+        .collect()
 }

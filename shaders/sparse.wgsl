@@ -1,0 +1,23 @@
+// out[i] = shift * source[i] + sum over k of weights[k, i] * source[columns[k, i]], for one band of
+// rows i, counted from `first`.
+//
+// columns, weights: [WIDTH, rows]    source, out: [order]
+// A thread computes one row.
+
+@group(0) @binding(1) var<storage, read> columns: array<u32>;
+@group(0) @binding(2) var<storage, read> weights: array<f32>;
+@group(0) @binding(3) var<storage, read> source: array<f32>;
+@group(0) @binding(4) var<storage, read_write> out: array<f32>;
+
+@compute @workgroup_size(256)
+fn main(place: Place) {
+    let row = thread_of(place);
+    if row < params.rows {
+        var sum = params.shift * source[params.first + row];
+        for (var entry = 0u; entry < WIDTH; entry++) {
+            let at = entry * params.rows + row;
+            sum += weights[at] * source[columns[at]];
+        }
+        out[params.first + row] = sum;
+    }
+}

@@ -1,0 +1,295 @@
+//! Fits each part of a plan, and blends them.
+
+use std::time::{Duration, Instant};
+
+use super::Completion;
+use crate::api::Report;
+use crate::api::completed::Misfit;
+use crate::data::{Floats, GapKind, GapMap, Indexer, Observations, Real, Standardiser, Summary};
+use crate::error::Result;
+use crate::model::completion::{
+    Completing, CompletionParams, CompletionPath, CompletionRecipe, Estimate, Part, PartWeights,
+    Units,
+};
+use crate::model::tucker::Tucker;
+use crate::select::Job;
+use crate::select::completion::{Filling, Plan};
+use crate::solver::{Limits, Stage, Status, Stopping};
+
+/// How long an interrupted job may go on, to fit the best that it has found.
+const REPRIEVE: Duration = Duration::from_millis(1000);
+/// An interrupted fit is kept, where there is another to be had, after this share of its usual iterations.
+const FAR_ENOUGH: f64 = 0.5;
+/// The fits that calibrate an interval go no further than this.
+const CALIBRATING: Stopping = Stopping::new(1e-3, 200);
+
+pub(super) struct Filler<'a> {
+    pub completion: &'a Completion,
+    pub job: &'a Job,
+    pub plan: &'a Plan,
+    pub stage: Stage,
+}
+
+/// In the data's units.
+pub(super) struct Filled<T> {
+    /// Of every cell, unless some were asked for.
+    pub values: Vec<T>,
+    is_whole: bool,
+    /// For a blend whose intervals are wanted, the weighted variance of its parts.
+    variances: Vec<f32>,
+    /// For a robust fit, the cells that had something taken out, with how much.
+    pub outliers: Option<Vec<(usize, f64)>>,
+    pub factored: Option<(Tucker<f64>, Standardiser)>,
+    pub report: Report<CompletionParams>,
+}
+
+impl<T: Real> Filled<T> {
+    /// Unless every cell was filled, these must be the cells that were asked for.
+    pub fn at(&self, cells: &[usize]) -> Filling {
+        let places = || {
+            cells
+                .iter()
+                .enumerate()
+                .map(|(at, &cell)| if self.is_whole { cell } else { at })
+        };
+        Filling {
+            values: places().map(|at| self.values[at].wide()).collect(),
+            disagreement: places()
+                .filter_map(|at| Some(self.variances.get(at)?.sqrt()))
+                .collect(),
+            whole: self
+                .is_whole
+                .then(|| self.values.iter().map(|value| value.wide()).collect()),
+        }
+    }
+}
+
+/// A solve's result, in the solver's units.
+enum Solved {
+    Whole(Estimate),
+    /// The values at the observed cells and at those asked for, and the model if it has factors.
+    Listed([Vec<f64>; 2], Option<Tucker<f64>>),
+}
+
+impl Filler<'_> {
+    /// Fills the `cells`, which only methods that are not dense can do, or else the whole tensor.
+    pub fn fill<T: Real>(
+        &self,
+        seen: &Observations,
+        summary: &Summary,
+        cells: Option<&[usize]>,
+    ) -> Result<Filled<T>> {
+        let (watch, parts, is_final) = (
+            &self.job.watch,
+            &self.plan.parts,
+            self.stage == Stage::Fitting,
+        );
+        let quick = self
+            .plan
+            .quick
+            .as_ref()
+            .filter(|_| is_final && !watch.was_interrupted());
+        if is_final && watch.was_interrupted() {
+            watch.reprieve(REPRIEVE);
+        }
+        let is_half_done = |filled: &Filled<T>, recipe: &CompletionRecipe| {
+            let usual = recipe
+                .method()
+                .cost(recipe, seen.shape(), summary.count)
+                .iterations;
+            filled.report.status == Status::Interrupted
+                && (filled.report.iterations as f64) < FAR_ENOUGH * usual
+        };
+        let mut blend = self.part::<T>(seen, summary, &parts[0].1, cells)?;
+        if let Some(quick) = quick.filter(|_| is_half_done(&blend, &parts[0].1)) {
+            watch.reprieve(REPRIEVE);
+            return self.part(seen, summary, quick, cells);
+        }
+
+        let gaps = parts
+            .iter()
+            .any(|(part, _)| !part.except.is_empty())
+            .then(|| GapMap::of(seen, summary));
+        let weights: Vec<PartWeights> = parts
+            .iter()
+            .map(|(part, _)| PartWeights::new(part, seen.shape()))
+            .collect();
+        let mut fitted = vec![Part {
+            params: blend.report.params.clone(),
+            ..parts[0].0.clone()
+        }];
+        for (at, (part, recipe)) in parts
+            .iter()
+            .enumerate()
+            .skip(1)
+            .take_while(|_| !watch.stopped())
+        {
+            let next = self.part::<T>(seen, summary, recipe, cells)?;
+            if is_half_done(&next, recipe) {
+                break;
+            }
+            if self.completion.interval.is_some() {
+                blend.variances.resize(blend.values.len(), 0.0);
+            }
+            // A running mean leaves alone what the parts agree on, such as the observations.
+            for (place, (mean, value)) in blend.values.iter_mut().zip(&next.values).enumerate() {
+                let cell = cells.map_or(place, |cells| cells[place]);
+                let kind = gaps
+                    .as_ref()
+                    .map_or(GapKind::Scattered, |gaps| gaps.kind(cell));
+                let so_far: f64 = weights[..=at]
+                    .iter()
+                    .map(|weights| weights.at(cell, kind))
+                    .sum();
+                let (share, distance) = (
+                    weights[at].at(cell, kind) / so_far.max(f64::MIN_POSITIVE),
+                    value.wide() - mean.wide(),
+                );
+                *mean = T::of(mean.wide() + share * distance);
+                if let Some(variance) = blend.variances.get_mut(place) {
+                    *variance = ((1.0 - share)
+                        * (f64::from(*variance) + share * distance * distance))
+                        as f32;
+                }
+            }
+            fitted.push(Part {
+                params: next.report.params.clone(),
+                ..part.clone()
+            });
+            blend.report.absorb(next.report);
+        }
+        if fitted.len() < parts.len() {
+            blend.report.status = Status::Interrupted;
+            blend.report.warnings.push(format!(
+                "interrupted: the result has {} of the blend's {} parts",
+                fitted.len(),
+                parts.len()
+            ));
+        }
+        blend.report.params = CompletionParams::blending(fitted);
+        Ok(blend)
+    }
+
+    fn limits(&self, usual: Stopping) -> Limits<'_> {
+        let mut limits = Limits {
+            stage: self.stage,
+            ..self.completion.control.limits(self.job, usual)
+        };
+        if self.stage != Stage::Fitting {
+            let own = &mut limits.stopping;
+            own.tolerance = own.tolerance.max(CALIBRATING.tolerance);
+            own.low_rank_tolerance = own.low_rank_tolerance.max(CALIBRATING.tolerance);
+            own.max_iterations = own.max_iterations.min(CALIBRATING.max_iterations);
+        }
+        limits
+    }
+
+    fn part<T: Real>(
+        &self,
+        seen: &Observations,
+        summary: &Summary,
+        recipe: &CompletionRecipe,
+        cells: Option<&[usize]>,
+    ) -> Result<Filled<T>> {
+        let (started, method, indexer) =
+            (Instant::now(), recipe.method(), Indexer::new(seen.shape()));
+        let standardiser = Standardiser::fit(seen, &recipe.params.preparation());
+        // An earlier result has seen the observations that calibration holds out.
+        let start = self
+            .completion
+            .start
+            .as_ref()
+            .filter(|_| self.stage == Stage::Fitting)
+            .map(|start| {
+                let residual = |(cell, &value)| {
+                    Some(standardiser.forward(&indexer, cell, value))
+                        .filter(|value| value.is_finite())
+                        .unwrap_or(0.0)
+                };
+                Floats::F64(start.iter().enumerate().map(residual).collect())
+            });
+        let input = Completing {
+            seen,
+            standardiser: &standardiser,
+            recipe,
+            start: start.as_ref(),
+            // Observers count the iterations of the stage `Fitting`, and a poll is not one.
+            is_interrupted: &|| self.job.watch.poll(Stage::Validating),
+        };
+        method.check_feasible(&input)?;
+        let (units, limits) = (
+            Units::new(recipe, input.extent()),
+            self.limits(method.stopping(recipe, seen.cell_count())),
+        );
+        let observed = cells.map_or(Vec::new(), |_| seen.list(Some).cells);
+        let conclude = |path: Box<dyn CompletionPath>| match cells {
+            Some(cells) => Ok(Solved::Listed(
+                [path.values_at(&observed)?, path.values_at(cells)?],
+                path.factors().transpose()?,
+            )),
+            None => path.finish().map(Solved::Whole),
+        };
+        let ((mut run, solved), engine) =
+            self.job
+                .placer
+                .run(method.work(recipe, seen.shape(), summary.count), |engine| {
+                    let mut path = input.open(engine)?;
+                    Ok((path.solve(units.lambda(), &limits)?, conclude(path)?))
+                })?;
+        if self.job.watch.was_interrupted() {
+            run.status = Status::Interrupted;
+        }
+
+        let mut report = Report::new(self.job, &engine, run, units.resolve(), started);
+        let (lambda, mu, [low, high]) = (units.lambda(), units.mu(), recipe.params.range());
+        let (values, misfit, penalty, model) = match solved {
+            Solved::Whole(Estimate {
+                values,
+                penalty,
+                ranks,
+            }) => {
+                let mut values: Vec<T> = values.into_vec();
+                let misfit =
+                    Misfit::of(seen, &standardiser, |cell| values[cell].wide(), lambda, mu);
+                let given = (!self.completion.denoise && mu.is_none()).then_some(seen);
+                standardiser.restore_all(&mut values, [low, high], given);
+                report.ranks = ranks;
+                (values, misfit, penalty, None)
+            }
+            Solved::Listed([fitted, wanted], model) => {
+                let fitted = |cell| fitted[observed.partition_point(|&other| other < cell)];
+                let restore = |(residual, &cell)| {
+                    T::of(
+                        standardiser
+                            .restore(&indexer, cell, residual)
+                            .clamp(low, high),
+                    )
+                };
+                report.ranks = model
+                    .iter()
+                    .flat_map(|model| model.core.shape())
+                    .copied()
+                    .collect();
+                (
+                    wanted
+                        .into_iter()
+                        .zip(cells.unwrap_or_default())
+                        .map(restore)
+                        .collect(),
+                    Misfit::of(seen, &standardiser, fitted, lambda, None),
+                    model.as_ref().map_or(0.0, Tucker::penalty),
+                    model,
+                )
+            }
+        };
+        report.objective = units.objective(misfit.squares, penalty + misfit.sparse_penalty);
+        Ok(Filled {
+            values,
+            is_whole: cells.is_none(),
+            variances: Vec::new(),
+            outliers: mu.map(|_| misfit.outliers),
+            factored: model.map(|model| (model, standardiser)),
+            report,
+        })
+    }
+}

@@ -1,0 +1,338 @@
+//! The builder for tensor completion.
+
+mod filler;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use ndarray::{ArrayD, ArrayView, ArrayView2, Dimension};
+
+use self::filler::{Filled, Filler};
+use super::control::{Control, control_setters, setters};
+use super::{Completed, Factored, Predicted, Report};
+use crate::backend::{Engine, Precision};
+use crate::data::{Indexer, Observations, Real, Summary, spell};
+use crate::error::{Error, Result, require};
+use crate::model::completion::{CompletionParams, Penalty, admit_dense};
+use crate::select::completion::{self as select, Calibration, Filling, Plan, Target};
+use crate::select::{Effort, Job};
+use crate::solver::{Stage, Status};
+
+/// Fills in a tensor from some of its entries, by
+///
+/// `minimise 1/2 sum over observations (y - c - W[cell])^2 + lambda Omega(W)`
+///
+/// where `Omega` is a [`Penalty`] and `c` a [`Center`](crate::Center). The result is `c + W`. With `lambda` 0 it
+/// minimises `Omega` and matches the observations.
+///
+/// Every setting left out is chosen by validation on held-out observations. If the penalty is left
+/// out, so are the scaling and the bounds, and the result may blend several penalties.
+/// Arithmetic is in f32 by default. Builder methods never fail: the fit checks them.
+///
+/// ```
+/// use modefold::ndarray::Array3;
+/// use modefold::{Center, Completion, Penalty};
+///
+/// let mut tensor = Array3::from_shape_fn((3, 3, 3), |(i, j, k)| ((i + 1) * (j + 1) * (k + 1)) as f32);
+/// tensor[[0, 1, 2]] = f32::NAN;
+/// let exact = Completion::new().penalty(Penalty::Trace).lambda(0.0).center(Center::None);
+/// let filled = exact.fit(tensor.view())?;
+/// assert!((filled.array()[[0, 1, 2]] - 6.0).abs() < 0.05);
+/// # Ok::<(), modefold::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Completion {
+    pub(super) params: CompletionParams,
+    control: Control,
+    denoise: bool,
+    effort: Effort,
+    interval: Option<f64>,
+    start: Option<Arc<ArrayD<f64>>>,
+}
+
+impl Completion {
+    /// Every setting left to validation.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Returns fitted values in observed cells too. By default they come back as given.
+        denoise(denoise: bool) => denoise = denoise;
+        /// The budget of [`Penalty::Auto`].
+        effort(effort: Effort) => effort = effort;
+        /// Adds bounds that hold a new observation with this chance. They take a further fit or more.
+        interval(level: f64) => interval = Some(level);
+    }
+
+    control_setters!();
+
+    /// Starts from an earlier result of the same shape. Only the penalties solved by ADMM use it.
+    pub fn warm_start<T: Real>(mut self, earlier: &Completed<T>) -> Self {
+        self.start = Some(Arc::new(earlier.array().mapv(T::wide)));
+        self
+    }
+
+    /// Fills in the NaN entries of an array.
+    ///
+    /// # Errors
+    /// If a setting is out of range, nothing is observed, an observation is infinite, the job is too
+    /// large for the machine, or a GPU that was asked for fails.
+    pub fn fit<T: Real, D: Dimension>(&self, values: ArrayView<T, D>) -> Result<Completed<T>> {
+        self.fit_observations(&Observations::from_array(values))
+    }
+
+    /// Fills in a masked array or a list of cells.
+    ///
+    /// # Errors
+    /// As for [`Completion::fit`].
+    pub fn fit_observations<T: Real>(&self, seen: &Observations) -> Result<Completed<T>> {
+        let started = Instant::now();
+        seen.check_shape()?;
+        // Even a factored fit ends as a dense array here, so refuse before validating.
+        admit_dense(&Engine::Cpu32, seen.shape(), 2, 0.0)?;
+        let (job, summary) = self.begin(seen)?;
+        let target = Target {
+            seen,
+            summary: &summary,
+            wanted: None,
+            denoise: self.denoise,
+        };
+        let plan = self.plan(&job, target)?;
+        let mut filled = self
+            .filler(&job, &plan, Stage::Fitting)
+            .fill::<T>(seen, &summary, None)?;
+        let mut report = self.report(target, &plan, filled.report.clone());
+
+        let bounds = self
+            .calibrate(&job, target, &plan, &mut report, true)?
+            .map(|calibration| {
+                let mut wanted: Vec<bool> = (0..seen.cell_count())
+                    .map(|cell| !seen.is_never(cell))
+                    .collect();
+                if !self.denoise && !self.params.robust {
+                    seen.visit(0..wanted.len(), |cell, _| wanted[cell] = false);
+                }
+                let cells: Vec<usize> = (0..wanted.len()).filter(|&cell| wanted[cell]).collect();
+                calibration
+                    .bounds(&cells, &filled.at(&cells))
+                    .map(|bounds| {
+                        let mut all = filled.values.clone();
+                        cells
+                            .iter()
+                            .zip(bounds)
+                            .for_each(|(&cell, bound)| all[cell] = T::of(bound));
+                        all
+                    })
+            });
+        let array = |mut values: Vec<T>| {
+            let never = values
+                .iter_mut()
+                .zip(seen.never.iter().flatten())
+                .filter(|cell| *cell.1);
+            never.for_each(|(value, _)| *value = T::nan());
+            ArrayD::from_shape_vec(seen.shape(), values).expect("the shape is the array's")
+        };
+        let outliers = filled.outliers.take().map(|listed| {
+            let mut outliers = vec![T::zero(); seen.cell_count()];
+            listed
+                .into_iter()
+                .for_each(|(cell, outlier)| outliers[cell] = T::of(outlier));
+            array(outliers)
+        });
+        report.seconds = started.elapsed().as_secs_f64();
+        Ok(Completed {
+            array: array(filled.values),
+            outliers,
+            bounds: bounds.map(|bounds| bounds.map(array)),
+            report,
+        })
+    }
+
+    /// Fits the penalty `tucker` without forming the dense tensor, so that the index space may be far
+    /// larger than memory.
+    ///
+    /// # Errors
+    /// As for [`Completion::fit`], and if another penalty is named. The model has no intervals.
+    pub fn fit_factored(&self, seen: &Observations) -> Result<Factored> {
+        if ![Penalty::default(), Penalty::FACTORED].contains(&self.params.penalty) {
+            let allowed = format!("{} or auto for a factored model", Penalty::FACTORED);
+            return Err(Error::argument("penalty", self.params.penalty, allowed));
+        }
+        let (started, mut own) = (Instant::now(), self.clone().penalty(Penalty::FACTORED));
+        own.params.blend.clear();
+        let (job, summary) = own.begin(seen)?;
+        let target = Target {
+            seen,
+            summary: &summary,
+            wanted: None,
+            denoise: self.denoise,
+        };
+        let plan = own.plan(&job, target)?;
+        let filled =
+            own.filler(&job, &plan, Stage::Fitting)
+                .fill::<f64>(seen, &summary, Some(&[]))?;
+        let (model, standardiser) = filled.factored.expect("the method has factors");
+        let report = Report {
+            seconds: started.elapsed().as_secs_f64(),
+            ..own.report(target, &plan, filled.report)
+        };
+        Ok(Factored {
+            model,
+            standardiser,
+            labels: seen.labels.clone(),
+            report,
+        })
+    }
+
+    /// The fitted values at the rows of `indices`. Where few of the cells are observed, or the dense
+    /// tensor would not fit in memory, `auto` keeps to methods that never form it.
+    ///
+    /// # Errors
+    /// As for [`Completion::fit`], and if an index is outside the shape.
+    pub fn predict(&self, seen: &Observations, indices: ArrayView2<usize>) -> Result<Predicted> {
+        let (started, own) = (Instant::now(), self.clone().denoise(true));
+        let cells = Indexer::new(seen.shape()).cells(indices)?;
+        let (job, summary) = own.begin(seen)?;
+        let target = Target {
+            seen,
+            summary: &summary,
+            wanted: Some(&cells),
+            denoise: false,
+        };
+        let plan = own.plan(&job, target)?;
+        let dense = plan
+            .parts
+            .iter()
+            .any(|(_, recipe)| recipe.method().is_dense());
+        let filled = own.filler(&job, &plan, Stage::Fitting).fill::<f64>(
+            seen,
+            &summary,
+            (!dense).then_some(&cells),
+        )?;
+        let mut report = own.report(target, &plan, filled.report.clone());
+        let filling = filled.at(&cells);
+        let bounds = own
+            .calibrate(&job, target, &plan, &mut report, dense)?
+            .map(|calibration| calibration.bounds(&cells, &filling));
+        let array = |values: Vec<f64>| {
+            let kept = |(value, &cell)| if seen.is_never(cell) { f64::NAN } else { value };
+            values.into_iter().zip(&cells).map(kept).collect()
+        };
+        report.seconds = started.elapsed().as_secs_f64();
+        Ok(Predicted {
+            values: array(filling.values),
+            bounds: bounds.map(|bounds| bounds.map(array)),
+            report,
+        })
+    }
+
+    /// Checks what can be checked without the model's settings.
+    fn begin(&self, seen: &Observations) -> Result<(Job, Summary)> {
+        let job = Job {
+            effort: self.effort,
+            ..self.control.job(Precision::F32)?
+        };
+        require("interval", self.interval, "above 0 and below 1", |level| {
+            level > 0.0 && level < 1.0
+        })?;
+        let summary = Summary::of(seen)?;
+        if let Some(start) = self
+            .start
+            .as_ref()
+            .filter(|start| start.shape() != seen.shape())
+        {
+            return Err(Error::argument(
+                "warm start",
+                format!("of shape {}", spell(start.shape())),
+                format!("of the data's, {}", spell(seen.shape())),
+            ));
+        }
+        Ok((job, summary))
+    }
+
+    /// Checks the settings, and chooses what was left out.
+    fn plan(&self, job: &Job, target: Target) -> Result<Plan> {
+        let (Target { seen, summary, .. }, mut given) = (target, self.params.clone());
+        let bounded = given.bounds.is_some() || given.at_least.or(given.at_most).is_some();
+        given.close_bounds();
+        given.check(seen)?;
+        let never = seen.never.iter().flatten().filter(|&&never| never).count();
+        let is_whole = summary.count + never == seen.cell_count() && !seen.has_repeats();
+        let plain = select::for_whole_tensor(&given, seen.shape())
+            .filter(|_| is_whole && (given.robust || !self.denoise));
+        select::plan(job, target, &plain.unwrap_or(given), bounded)
+    }
+
+    fn filler<'a>(&'a self, job: &'a Job, plan: &'a Plan, stage: Stage) -> Filler<'a> {
+        Filler {
+            completion: self,
+            job,
+            plan,
+            stage,
+        }
+    }
+
+    /// The final fit's report, with the evidence for its settings and the doubts about the data.
+    fn report(
+        &self,
+        target: Target,
+        plan: &Plan,
+        fitted: Report<CompletionParams>,
+    ) -> Report<CompletionParams> {
+        let mut report = fitted.with_evidence(&plan.choice);
+        report.expected_errors = plan.expected_errors.clone();
+        report.notes = plan.notes.clone();
+        // `auto` has weighed scaling already.
+        let params = &report.params;
+        let scaled = params.scale_by.is_some()
+            || params.transform.is_some()
+            || params.natural_bounds
+            || plan.expected_errors.is_some();
+        report
+            .warnings
+            .splice(0..0, target.summary.warnings(target.seen, scaled));
+        report
+    }
+
+    /// If an interval was asked for. It also measures the expected error, where `auto` has not.
+    fn calibrate<'a>(
+        &self,
+        job: &Job,
+        target: Target<'a>,
+        plan: &Plan,
+        report: &mut Report<CompletionParams>,
+        dense: bool,
+    ) -> Result<Option<Calibration<'a>>> {
+        let Some(level) = self.interval else {
+            return Ok(None);
+        };
+        let fill = |seen: &Observations, summary: &Summary, cells: &[usize]| -> Result<Filling> {
+            let filled: Filled<f64> = self.filler(job, plan, Stage::Validating).fill(
+                seen,
+                summary,
+                (!dense).then_some(cells),
+            )?;
+            Ok(filled.at(cells))
+        };
+        let calibration = match job.watch.was_interrupted() {
+            true => None,
+            false => Calibration::of(job, target, &report.params, level, &fill)?,
+        };
+        match &calibration {
+            Some(own) if report.expected_errors.is_none() => {
+                (report.expected_error, report.expected_errors) =
+                    (Some(own.expected_error), Some(own.expected_errors.clone()));
+            }
+            Some(_) => {}
+            None => {
+                report.status = Status::Interrupted;
+                report
+                    .warnings
+                    .push("there is no interval, since the job was interrupted".into());
+            }
+        }
+        Ok(calibration)
+    }
+}

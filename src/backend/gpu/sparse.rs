@@ -1,0 +1,25 @@
+//! The product of a sparse matrix and a vector.
+
+use super::kernel::{Call, Kernel, kernel, scalars};
+use super::{Array, Gpu, THREADS};
+use crate::backend::Sparse;
+
+static SPARSE: Kernel = kernel!("sparse");
+
+pub(super) fn run(gpu: &Gpu, matrix: &Sparse<Gpu>, shift: f64, source: &Array, out: &Array) {
+    for (band, first) in matrix
+        .bands
+        .iter()
+        .zip((0_usize..).step_by(matrix.band_rows))
+    {
+        let rows = band.weights.len / matrix.width;
+        gpu.dispatch(Call {
+            kernel: &SPARSE,
+            constants: &scalars![width = matrix.width],
+            params: &scalars![rows, first, shift],
+            reads: &[&band.columns, &band.weights, source].map(|array| array.whole(gpu)),
+            writes: &[out.whole(gpu)],
+            workgroups: rows.div_ceil(THREADS),
+        });
+    }
+}

@@ -1,0 +1,56 @@
+//! A square sparse matrix with equally many entries in every row.
+
+use super::Backend;
+
+/// The rows that a CPU thread takes at a time. A GPU's band fills a binding.
+const CPU_BAND: usize = 1 << 13;
+
+pub(crate) struct Sparse<B: Backend> {
+    /// The entries of a row. A shorter one is padded with weights of zero.
+    pub width: usize,
+    /// The rows of every band but the last.
+    pub band_rows: usize,
+    pub bands: Vec<Band<B>>,
+}
+
+/// Some consecutive rows, as `[width, rows]`, so that neighbouring rows are neighbours in memory.
+pub(crate) struct Band<B: Backend> {
+    pub columns: B::Indices,
+    pub weights: B::Array,
+}
+
+impl<B: Backend> Sparse<B> {
+    /// `row` writes the columns and weights of the row that it is given, over a padding.
+    pub fn new(
+        backend: &B,
+        [order, width]: [usize; 2],
+        mut row: impl FnMut(usize, &mut [(u32, f64)]),
+    ) -> Self {
+        let band_rows = if B::READS_WAIT {
+            (backend.slab_len() / width).max(1)
+        } else {
+            CPU_BAND
+        };
+        let mut entries = vec![(0, 0.0); width];
+        let band = |first: usize| {
+            let rows = band_rows.min(order - first);
+            let (mut columns, mut weights) = (vec![0; rows * width], vec![0.0; rows * width]);
+            for at in 0..rows {
+                entries.fill(((first + at) as u32, 0.0));
+                row(first + at, &mut entries);
+                for (place, &entry) in (at..).step_by(rows).zip(&entries) {
+                    (columns[place], weights[place]) = entry;
+                }
+            }
+            Band {
+                columns: backend.upload_indices(columns),
+                weights: backend.upload_wide(weights),
+            }
+        };
+        Self {
+            width,
+            band_rows,
+            bands: (0..order).step_by(band_rows).map(band).collect(),
+        }
+    }
+}

@@ -1,0 +1,373 @@
+//! The kind of gap that each missing cell is in. It depends on which cells are missing, and on
+//! nothing else.
+//!
+//! Empty slices are taken first. Then empty fibres, where there are more than chance would leave:
+//! they form a pattern over the other modes, which is sorted in the same way. Of the rest, runs that
+//! are too long for chance are taken, and what remains is scattered.
+
+mod chance;
+
+use self::chance::{cells_in_odd_fibres, census, each_run, missing_rate, shortest_run};
+use super::{Fibres, Indexer, Moments, Observations, Summary, choice};
+
+choice! {
+    /// How cells came to be missing.
+    GapKind as "gap" {
+        /// Each on its own.
+        Scattered = "scattered",
+        /// In stretches along a mode, or blocks along several.
+        Runs = "runs",
+        /// All along one mode or more, such as a sensor's whole day.
+        Fibres = "fibres",
+        /// In every cell of one index.
+        Slices = "slices",
+        /// In runs or slices that reach the end of their mode.
+        Borders = "borders",
+    }
+}
+
+pub(crate) const KINDS: usize = GapKind::ALL.len();
+
+/// The states of a cell. Higher ones number its pattern.
+const OBSERVED: u8 = 0;
+const NEVER: u8 = 1;
+const UNSORTED: u8 = 2;
+const FIRST_PATTERN: u8 = 3;
+
+/// A tensor is sparse if it has more cells than both of these: in all, and for each observation.
+const ALWAYS_DENSE: usize = 100_000;
+const MOST_SWELLING: usize = 300;
+/// Past this many cells, even a byte for each is dear, and less swelling is allowed.
+const HUGE: usize = 1 << 30;
+const MOST_SWELLING_IF_HUGE: usize = 10;
+
+/// Whether to keep from holding anything for each cell.
+pub(crate) fn is_sparse(cells: usize, observations: usize) -> bool {
+    let exceeds = |least: usize, swelling| cells > least.max(observations.saturating_mul(swelling));
+    exceeds(ALWAYS_DENSE, MOST_SWELLING) || exceeds(HUGE, MOST_SWELLING_IF_HUGE)
+}
+
+/// Gaps of one kind and form. Modes are sets of bits.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Pattern {
+    pub kind: GapKind,
+    /// The modes that each gap covers wholly.
+    spanned: u32,
+    /// The other modes along which neighbours belong to one gap.
+    joined: u32,
+}
+
+impl Pattern {
+    pub fn spans(self, mode: usize) -> bool {
+        self.spanned >> mode & 1 == 1
+    }
+
+    pub fn joins(self, mode: usize) -> bool {
+        self.joined >> mode & 1 == 1
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct GapMap {
+    indexer: Indexer,
+    /// For each index of each mode, whether its slice has an observation.
+    used: Vec<Vec<bool>>,
+    /// None for a sparse tensor, whose gaps are all scattered, or in empty slices.
+    states: Vec<u8>,
+    patterns: Vec<Pattern>,
+}
+
+impl GapMap {
+    pub fn of(seen: &Observations, summary: &Summary) -> Self {
+        let (shape, cells) = (seen.shape(), seen.cell_count());
+        let used = |slices: &Vec<Moments>| slices.iter().map(|slice| slice.count() > 0.0).collect();
+        let mut own = Self {
+            indexer: Indexer::new(shape),
+            used: summary.slices.iter().map(used).collect(),
+            states: Vec::new(),
+            patterns: Vec::new(),
+        };
+        if is_sparse(cells, summary.count) {
+            return own;
+        }
+        let mut states: Vec<u8> = (0..cells)
+            .map(|cell| if seen.is_never(cell) { NEVER } else { UNSORTED })
+            .collect();
+        seen.visit(0..cells, |cell, _| states[cell] = OBSERVED);
+        (0..shape.len()).for_each(|mode| own.take_slices(&mut states, mode));
+        own.sort(&mut states, shape, 0);
+        Self { states, ..own }
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        self.states.is_empty()
+    }
+
+    /// The pattern of a dense tensor's cell, if that is to be filled.
+    #[inline]
+    pub fn pattern(&self, cell: usize) -> Option<Pattern> {
+        Some(self.patterns[usize::from(self.states.get(cell)?.checked_sub(FIRST_PATTERN)?)])
+    }
+
+    /// The first mode along which the cell's slice is empty.
+    pub fn empty_mode(&self, cell: usize) -> Option<usize> {
+        self.indexer
+            .indices(cell)
+            .zip(&self.used)
+            .position(|(index, used)| !used[index])
+    }
+
+    /// A new observation of an observed cell counts as scattered.
+    #[inline]
+    pub fn kind(&self, cell: usize) -> GapKind {
+        match self.pattern(cell) {
+            Some(pattern) => pattern.kind,
+            None if self.is_sparse() && self.empty_mode(cell).is_some() => GapKind::Slices,
+            None => GapKind::Scattered,
+        }
+    }
+
+    /// The map of a dense tensor at these `indices` of each mode.
+    pub fn sampled(&self, indices: &[Vec<usize>]) -> Self {
+        let spread = |cells: Vec<usize>, (indices, stride): (&Vec<usize>, &usize)| {
+            cells
+                .iter()
+                .flat_map(|cell| indices.iter().map(move |index| cell + index * stride))
+                .collect()
+        };
+        let cells: Vec<usize> = indices
+            .iter()
+            .zip(&self.indexer.strides)
+            .fold(vec![0], spread);
+        let used = |(indices, used): (&Vec<usize>, &Vec<bool>)| {
+            indices.iter().map(|&at| used[at]).collect()
+        };
+        Self {
+            indexer: Indexer::new(&indices.iter().map(Vec::len).collect::<Vec<_>>()),
+            used: indices.iter().zip(&self.used).map(used).collect(),
+            states: cells.into_iter().map(|cell| self.states[cell]).collect(),
+            patterns: self.patterns.clone(),
+        }
+    }
+
+    /// Each gap that is not scattered, as its pattern and its cells.
+    pub fn gaps(&self) -> Vec<(Pattern, Vec<usize>)> {
+        let (mut left, mut gaps) = (self.states.clone(), Vec::new());
+        let Indexer { shape, strides } = &self.indexer;
+        for first in 0..left.len() {
+            let is_new =
+                |pattern: &Pattern| pattern.kind != GapKind::Scattered && left[first] != OBSERVED;
+            let Some(pattern) = self.pattern(first).filter(is_new) else {
+                continue;
+            };
+            let (state, mut cells, mut done) = (
+                std::mem::replace(&mut left[first], OBSERVED),
+                vec![first],
+                0,
+            );
+            while let Some(&cell) = cells.get(done) {
+                for mode in
+                    (0..shape.len()).filter(|&mode| pattern.spans(mode) || pattern.joins(mode))
+                {
+                    let index = self.indexer.index(cell, mode);
+                    let sides = [
+                        (index > 0).then(|| cell - strides[mode]),
+                        (index + 1 < shape[mode]).then(|| cell + strides[mode]),
+                    ];
+                    for near in sides.into_iter().flatten() {
+                        if left[near] == state {
+                            left[near] = OBSERVED;
+                            cells.push(near);
+                        }
+                    }
+                }
+                done += 1;
+            }
+            gaps.push((pattern, cells));
+        }
+        gaps
+    }
+
+    fn state_of(&mut self, kind: GapKind, spanned: u32, joined: u32) -> u8 {
+        let pattern = Pattern {
+            kind,
+            spanned,
+            joined,
+        };
+        let known = self.patterns.iter().position(|&other| other == pattern);
+        let number = known.unwrap_or(self.patterns.len());
+        if known.is_none() {
+            self.patterns.push(pattern);
+        }
+        // So many patterns take a score of modes. The last then stands for the rest.
+        FIRST_PATTERN.saturating_add(number.try_into().unwrap_or(u8::MAX))
+    }
+
+    fn take_slices(&mut self, states: &mut [u8], mode: usize) {
+        let (size, stride, observed) = (
+            self.indexer.shape[mode],
+            self.indexer.strides[mode],
+            self.used[mode].clone(),
+        );
+        let (Some(first), Some(last), true) = (
+            observed.iter().position(|&observed| observed),
+            observed.iter().rposition(|&observed| observed),
+            observed.contains(&false),
+        ) else {
+            return;
+        };
+        let [inner, border] = [GapKind::Slices, GapKind::Borders]
+            .map(|kind| self.state_of(kind, !(1 << mode), 1 << mode));
+        for (piece, index) in states.chunks_mut(stride).zip((0..size).cycle()) {
+            let own = if (first..last).contains(&index) {
+                inner
+            } else {
+                border
+            };
+            if !observed[index] {
+                piece
+                    .iter_mut()
+                    .filter(|state| **state == UNSORTED)
+                    .for_each(|state| *state = own);
+            }
+        }
+    }
+
+    /// Gives every unsorted cell a pattern. The `spanned` modes have been reduced to a size of 1.
+    fn sort(&mut self, states: &mut [u8], shape: &[usize], spanned: u32) {
+        let mut open: Vec<usize> = (0..shape.len()).filter(|&mode| shape[mode] > 1).collect();
+        while states.contains(&UNSORTED) {
+            let rate = missing_rate(states);
+            let excess = |&mode: &usize| {
+                Some((
+                    cells_in_odd_fibres(states, Fibres::of(shape, mode), rate)?,
+                    mode,
+                ))
+            };
+            let Some((_, mode)) = open.iter().filter_map(excess).max() else {
+                break;
+            };
+            open.retain(|&other| other != mode);
+            self.take_fibres(states, shape, spanned, mode);
+        }
+        if !states.contains(&UNSORTED) {
+            return;
+        }
+
+        let rate = missing_rate(states);
+        let shortest = |mode| Some((mode, shortest_run(states, Fibres::of(shape, mode), rate)?));
+        let with_runs: Vec<(usize, usize)> = (0..shape.len()).filter_map(shortest).collect();
+        let joined = with_runs.iter().map(|(mode, _)| 1 << mode).sum();
+        let mut in_runs = states.to_vec();
+        let [inner, border] =
+            [GapKind::Runs, GapKind::Borders].map(|kind| self.state_of(kind, spanned, joined));
+        for (mode, shortest) in with_runs {
+            let fibres = Fibres::of(shape, mode);
+            for first in fibres.firsts() {
+                each_run(states, fibres, first, |start, length| {
+                    // A block at an edge is still enclosed along its other modes.
+                    let reaches_end =
+                        joined == 1 << mode && (start == 0 || start + length == fibres.size);
+                    for index in (start..start + length).filter(|_| length >= shortest) {
+                        in_runs[first + index * fibres.stride] =
+                            if reaches_end { border } else { inner };
+                    }
+                });
+            }
+        }
+        let kind = if spanned == 0 {
+            GapKind::Scattered
+        } else {
+            GapKind::Fibres
+        };
+        let rest = self.state_of(kind, spanned, 0);
+        for (state, sorted) in states.iter_mut().zip(in_runs) {
+            *state = if sorted == UNSORTED { rest } else { sorted };
+        }
+    }
+
+    fn take_fibres(&mut self, states: &mut [u8], shape: &[usize], spanned: u32, mode: usize) {
+        let (fibres, mut reduced_shape) = (Fibres::of(shape, mode), shape.to_vec());
+        reduced_shape[mode] = 1;
+        let state = |first| match census(states, fibres, first) {
+            [0, 0] => NEVER,
+            [0, _] => UNSORTED,
+            _ => OBSERVED,
+        };
+        let mut reduced: Vec<u8> = fibres.firsts().map(state).collect();
+        self.sort(&mut reduced, &reduced_shape, spanned | 1 << mode);
+        for (first, sorted) in fibres
+            .firsts()
+            .zip(reduced)
+            .filter(|fibre| fibre.1 > UNSORTED)
+        {
+            for cell in fibres.cells(first) {
+                if states[cell] == UNSORTED {
+                    states[cell] = sorted;
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array3, s};
+    use rand::RngExt;
+
+    use super::*;
+
+    fn scattered(rate: impl Fn(usize) -> f64) -> Array3<f64> {
+        let mut random = crate::data::generator(0, 0);
+        Array3::from_shape_fn((60, 30, 8), |(_, _, k)| {
+            if random.random_bool(rate(k)) {
+                f64::NAN
+            } else {
+                1.0
+            }
+        })
+    }
+
+    fn map(values: &Array3<f64>) -> GapMap {
+        let seen = Observations::from_array(values.view());
+        GapMap::of(&seen, &Summary::of(&seen).unwrap())
+    }
+
+    #[test]
+    fn chance_makes_no_pattern_at_any_rate() {
+        for rate in [0.01, 0.3, 0.9] {
+            assert!(map(&scattered(|_| rate)).gaps().is_empty(), "{rate}");
+        }
+        assert!(
+            map(&scattered(|k| if k == 3 { 0.6 } else { 0.05 }))
+                .gaps()
+                .is_empty()
+        );
+    }
+
+    #[test]
+    fn each_kind_is_found_among_scattered_gaps() {
+        let mut values = scattered(|_| 0.1);
+        values.slice_mut(s![5..25, 2, 3]).fill(f64::NAN);
+        values.slice_mut(s![45.., 7, 1]).fill(f64::NAN);
+        values.slice_mut(s![30, 9, ..]).fill(f64::NAN);
+        values.slice_mut(s![.., 20..22, ..]).fill(f64::NAN);
+        let map = map(&values);
+        let kinds = [[10, 2, 3], [50, 7, 1], [30, 9, 4], [0, 21, 0]]
+            .map(|[i, j, k]| map.kind((i * 30 + j) * 8 + k));
+        assert_eq!(
+            kinds,
+            [
+                GapKind::Runs,
+                GapKind::Borders,
+                GapKind::Fibres,
+                GapKind::Slices
+            ]
+        );
+        assert!(
+            map.gaps()
+                .iter()
+                .any(|(_, cells)| cells.len() == 60 * 2 * 8)
+        );
+    }
+}

@@ -1,0 +1,94 @@
+//! The scale on which each slice of one mode is fitted, and the range that its fills keep to.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Indexer, Observations, Preparation, choice};
+
+/// A slice with fewer observations takes the bounds of the whole tensor.
+const FEWEST_FOR_BOUNDS: usize = 10;
+/// An error on the log scale grows without limit, so such fills stop at this multiple of the
+/// largest observation.
+const LOG_CEILING: f64 = 3.0;
+
+choice! {
+    /// A change of scale that is made before fitting and undone after.
+    Transform as "transform" {
+        /// The natural logarithm, for positive data.
+        Log = "log",
+        /// `log(1 + y)`, for data above -1.
+        Log1p = "log1p",
+        /// The square root, for data that is not negative.
+        Sqrt = "sqrt",
+    }
+}
+
+#[inline]
+pub(super) fn transformed(transform: Option<Transform>, value: f64) -> f64 {
+    match transform {
+        None => value,
+        Some(Transform::Log) => value.ln(),
+        Some(Transform::Log1p) => value.ln_1p(),
+        Some(Transform::Sqrt) => value.sqrt(),
+    }
+}
+
+#[inline]
+pub(super) fn untransformed(transform: Option<Transform>, value: f64) -> f64 {
+    match transform {
+        None => value,
+        Some(Transform::Log) => value.exp(),
+        Some(Transform::Log1p) => value.exp_m1(),
+        Some(Transform::Sqrt) => value.max(0.0).powi(2),
+    }
+}
+
+/// What holds for one slice, or for the whole tensor.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Rule {
+    pub transform: Option<Transform>,
+    /// Finite, for the sake of JSON.
+    pub range: [f64; 2],
+}
+
+/// A rule for each slice that is scaled or bounded apart, or else a single rule. A transform that is
+/// undefined on some observation is passed over, so that settings chosen on one data set suit the next.
+pub(super) fn rules(seen: &Observations, preparation: &Preparation) -> Vec<Rule> {
+    let (transforms, natural_bounds) = (&preparation.transforms[..], preparation.natural_bounds);
+    let mode = preparation.scale_by.or(preparation.bounds_by);
+    let indexer = Indexer::new(seen.shape());
+    let mut spans = vec![(0, f64::MAX, f64::MIN); mode.map_or(1, |mode| seen.shape()[mode])];
+    seen.visit(0..seen.cell_count(), |cell, value| {
+        let span = &mut spans[mode.map_or(0, |mode| indexer.index(cell, mode))];
+        *span = (span.0 + 1, span.1.min(value), span.2.max(value));
+    });
+    let whole = spans.iter().fold((0, f64::MAX, f64::MIN), |all, span| {
+        (all.0 + span.0, all.1.min(span.1), all.2.max(span.2))
+    });
+    let rule = |(index, &span): (usize, &(usize, f64, f64))| {
+        let (_, least, most) = if span.0 < FEWEST_FOR_BOUNDS {
+            whole
+        } else {
+            span
+        };
+        let wanted = match (transforms, mode) {
+            ([for_all], _) => *for_all,
+            (_, Some(mode)) => transforms
+                .get(seen.axes[mode].place(index))
+                .copied()
+                .flatten(),
+            (_, None) => None,
+        };
+        // Slices that share a mean and a spread must share their transform.
+        let is_own = preparation.scale_by.is_some() && span.0 > 0;
+        let lowest = if is_own { span.1 } else { whole.1 };
+        let transform = wanted.filter(|_| transformed(wanted, lowest).is_finite());
+        let range = match transform {
+            _ if natural_bounds && least == most => [least, most],
+            _ if !natural_bounds || least < 0.0 => [f64::MIN, f64::MAX],
+            Some(Transform::Log) => [0.0, LOG_CEILING * most],
+            _ => [0.0, f64::MAX],
+        };
+        Rule { transform, range }
+    };
+    spans.iter().enumerate().map(rule).collect()
+}

@@ -1,0 +1,152 @@
+//! A weighted mean of several completions, whose weights may differ by kind of gap and by slice.
+
+use serde::{Deserialize, Serialize};
+
+use super::CompletionParams;
+use crate::data::{GapKind, Indexer, KINDS, Observations};
+use crate::error::{Error, Result, require_non_negative};
+
+/// One completion in a blend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Part {
+    /// Its share of a fill, in the kinds of gap and the slices that have no weights of their own.
+    pub weight: f64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) except: Vec<Exception>,
+    /// Its settings.
+    pub params: CompletionParams,
+}
+
+/// A part's weight in one kind of gap, and perhaps only in one slice. Later ones override earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Exception {
+    pub gap: GapKind,
+    /// A mode and an index.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slice: Option<[usize; 2]>,
+    pub weight: f64,
+}
+
+impl Part {
+    pub(crate) fn alone(params: CompletionParams) -> Self {
+        Self {
+            weight: 1.0,
+            except: Vec::new(),
+            params,
+        }
+    }
+}
+
+impl CompletionParams {
+    /// The settings of these parts, of which there is one or more.
+    pub(crate) fn blending(parts: Vec<Part>) -> Self {
+        Self {
+            blend: if parts.len() > 1 {
+                parts.clone()
+            } else {
+                Vec::new()
+            },
+            ..parts[0].params.clone()
+        }
+    }
+
+    /// What there is to fit. The bounds that were given hold for every part.
+    pub(crate) fn parts(&self) -> Vec<Part> {
+        let Self {
+            bounds,
+            at_least,
+            at_most,
+            ..
+        } = *self;
+        let own = Self {
+            blend: Vec::new(),
+            ..self.clone()
+        };
+        let bounded = |part: &Part| Part {
+            params: Self {
+                bounds,
+                at_least,
+                at_most,
+                ..part.params.clone()
+            },
+            ..part.clone()
+        };
+        let parts: Vec<Part> = self.blend.iter().map(bounded).collect();
+        match parts.first() {
+            Some(heaviest) if heaviest.params == own => parts,
+            _ => vec![Part::alone(own)],
+        }
+    }
+
+    pub(super) fn check_blend(&self, seen: &Observations) -> Result<()> {
+        for part in &self.blend {
+            let mut weights = part
+                .except
+                .iter()
+                .map(|own| own.weight)
+                .chain([part.weight]);
+            weights.try_for_each(|weight| require_non_negative("a part's weight", Some(weight)))?;
+            let params = &part.params;
+            if params.penalty.method().is_none() || params.robust || !params.blend.is_empty() {
+                let allowed = "of named penalties, none robust and none itself a blend";
+                return Err(Error::argument(
+                    "blend",
+                    format!("of {}", params.penalty),
+                    allowed,
+                ));
+            }
+            params.check(seen)?;
+        }
+        Ok(())
+    }
+}
+
+/// Looks up one part's weight in a cell.
+pub(crate) struct PartWeights {
+    indexer: Indexer,
+    /// The mode that has exceptions, with each slice's row of the table.
+    slices: Option<(usize, Vec<usize>)>,
+    /// The first row is for the slices without exceptions.
+    table: Vec<[f64; KINDS]>,
+}
+
+impl PartWeights {
+    pub fn new(part: &Part, shape: &[usize]) -> Self {
+        let (mut table, mut slices) = (vec![[part.weight; KINDS]], None);
+        for exception in part.except.iter().filter(|own| own.slice.is_none()) {
+            table[0][exception.gap as usize] = exception.weight;
+        }
+        for exception in &part.except {
+            let exists =
+                |&[mode, index]: &[usize; 2]| shape.get(mode).is_some_and(|&size| index < size);
+            let Some([mode, index]) = exception.slice.filter(exists) else {
+                continue;
+            };
+            let (first_mode, rows) = slices.get_or_insert_with(|| (mode, vec![0; shape[mode]]));
+            if *first_mode == mode {
+                if rows[index] == 0 {
+                    rows[index] = table.len();
+                    table.push(table[0]);
+                }
+                table[rows[index]][exception.gap as usize] = exception.weight;
+            }
+        }
+        Self {
+            indexer: Indexer::new(shape),
+            slices,
+            table,
+        }
+    }
+
+    #[inline]
+    pub fn at(&self, cell: usize, kind: GapKind) -> f64 {
+        let row = self
+            .slices
+            .as_ref()
+            .map_or(0, |(mode, rows)| rows[self.indexer.index(cell, *mode)]);
+        self.table[row][kind as usize]
+    }
+}

@@ -1,0 +1,26 @@
+//! The values to try of the settings that every method takes.
+
+use super::{CompletionParams, CompletionRecipe, MU};
+use crate::data::Center;
+use crate::model::{Climb, Ladder};
+
+const OUTLIER_WEIGHTS: [f64; 3] = [1.0, 1.4, 2.0];
+const SHRINKAGES: [f64; 4] = [1.0, 3.0, 10.0, 30.0];
+
+pub(crate) fn outlier_weights(recipe: &CompletionRecipe) -> Option<Ladder<CompletionParams>> {
+    Ladder::of_multiples(recipe, Climb::Every, &MU, OUTLIER_WEIGHTS)
+}
+
+/// The recipe with effects, under its own shrinkage if it has one, and otherwise under each.
+pub(crate) fn with_effects(recipe: &CompletionRecipe) -> impl Iterator<Item = CompletionRecipe> {
+    let shrinkages = recipe
+        .params
+        .shrinkage
+        .map_or(SHRINKAGES.to_vec(), |given| vec![given]);
+    shrinkages.into_iter().map(|shrinkage| {
+        recipe.with(|recipe| {
+            recipe.params.center = Some(Center::Effects);
+            recipe.params.shrinkage = Some(shrinkage);
+        })
+    })
+}

@@ -1,0 +1,90 @@
+//! `none`: `W = 0`, so that the result is the offset: a mean, effects or a periodic profile.
+
+use crate::backend::Engine;
+use crate::data::Floats;
+use crate::error::Result;
+use crate::model::completion::units::Sensitivity;
+use crate::model::completion::{
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
+    Estimate, Extent, Look,
+};
+use crate::model::{Parameter, Walk};
+use crate::solver::{Limits, Run};
+
+pub(super) struct NoCompletion;
+
+impl CompletionMethod for NoCompletion {
+    /// Ordered modes are accepted and not used, so that naming them keeps it in `auto`.
+    fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
+        const { &[Parameter::new("ordered-modes", &[])] }
+    }
+
+    fn start(&self, recipe: &mut CompletionRecipe, _: &Look) {
+        recipe.params.ordered_modes = None;
+    }
+
+    /// It cannot match the observations.
+    fn turn(&self, given: &CompletionParams, _: &Look) -> Option<u32> {
+        (given.lambda != Some(0.0)).then_some(0)
+    }
+
+    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
+        None
+    }
+
+    fn sensitivity(&self, _: &CompletionRecipe, extent: &Extent) -> Sensitivity {
+        Sensitivity::of_norm(extent, 1.0)
+    }
+
+    fn work(&self, _: &CompletionRecipe, _: &[usize], _: usize) -> f64 {
+        0.0
+    }
+
+    fn cost(&self, _: &CompletionRecipe, _: &[usize], _: usize) -> Cost {
+        Cost::default()
+    }
+
+    fn admit(&self, _: &Engine, _: &CompletionRecipe, _: &[usize]) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_dense(&self) -> bool {
+        false
+    }
+
+    fn can_be_robust(&self) -> bool {
+        false
+    }
+
+    fn sees_constants(&self) -> bool {
+        false
+    }
+
+    fn open(&self, _: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
+        Ok(Box::new(Zeros {
+            cells: input.seen.cell_count(),
+        }))
+    }
+}
+
+struct Zeros {
+    cells: usize,
+}
+
+impl CompletionPath for Zeros {
+    fn solve(&mut self, _: f64, _: &Limits) -> Result<Run> {
+        Ok(Run::new())
+    }
+
+    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
+        Ok(vec![0.0; cells.len()])
+    }
+
+    fn finish(self: Box<Self>) -> Result<Estimate> {
+        Ok(Estimate {
+            values: Floats::F32(vec![0.0; self.cells]),
+            penalty: 0.0,
+            ranks: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,229 @@
+//! `auto`: looks at the data, races the methods on held-out gaps, and blends the best.
+//!
+//! Round 1 runs on a sample, with few folds. Its finalists run again in round 2: on a larger sample,
+//! or on more folds for as long as they cannot be told apart.
+
+mod blend;
+mod finalists;
+mod judge;
+mod race;
+mod scales;
+
+use self::finalists::Finalists;
+use self::judge::{Budget, Judge};
+use self::race::Race;
+use self::scales::Scales;
+use super::expected::{Census, Tag};
+use super::holdout::{Dealer, information};
+use super::look::FirstLook;
+use super::sample::{Aim, Sample};
+use super::validator::CellFold;
+use super::{Plan, Target, starters};
+use crate::data::{Center, GapMap};
+use crate::error::Result;
+use crate::model::completion::{CompletionParams, CompletionRecipe, Penalty};
+use crate::select::{Choice, Job};
+use crate::solver::Stage;
+
+/// What any job may spend on choosing, in multiplications: a second or two of one core.
+const SMALL_JOB: f64 = 1.5e10;
+/// The cells of the sample in each round.
+const SAMPLES: [f64; 2] = [220_000.0, 4_000_000.0];
+/// Round 1 takes folds until they are worth so many independent errors, or have so many cells.
+const FIRST_INFORMATION: f64 = 800.0;
+const FIRST_CELLS: f64 = 40_000.0;
+const MOST_FIRST_FOLDS: usize = 5;
+/// Round 2 takes them up to the first worth, and up to the second while the leaders are tied.
+const SECOND_INFORMATION: [f64; 2] = [3000.0, 10_000.0];
+
+fn is_simple(params: &CompletionParams) -> bool {
+    Penalty::SIMPLE.contains(&params.penalty)
+}
+
+/// Which of the report's baselines these settings are, if any.
+fn baseline_name(params: &CompletionParams) -> Option<&'static str> {
+    is_simple(params).then_some(match params.center {
+        _ if params.period.is_some() => "profile",
+        _ if params.penalty != Penalty::SIMPLE[0] => "smooth",
+        Some(Center::Effects) => "effects",
+        _ => "mean",
+    })
+}
+
+pub(super) fn plan(
+    job: &Job,
+    target: Target,
+    given: &CompletionParams,
+    bounded: bool,
+) -> Result<Plan> {
+    let (seen, effort) = (target.seen, job.effort.factor());
+    let gaps = GapMap::of(seen, target.summary);
+    job.watch.poll(Stage::Validating);
+    let needs_whole = given.has_amounts() || given.ranks.is_some() || seen.folds.is_some();
+    let sample = |cells: f64, aim| match needs_whole {
+        true => Sample::whole(seen, &gaps),
+        false => Sample::of(target, &gaps, cells * effort, aim, job.seed),
+    };
+    let small = sample(SAMPLES[0], Aim::Ranking);
+    let look = FirstLook::of(target, &small);
+    let (census, scales) = (
+        Census::of(target, &gaps, &look.columns),
+        Scales::new(given, &look, bounded),
+    );
+    let (recipes, mut notes) = entrants(job, given, &look, &scales, gaps.is_sparse())?;
+
+    let mut dealer = Dealer::new(job, target, &small, &census, &look.modes.ordered, 0);
+    let size = if gaps.is_sparse() {
+        small.seen.cells.len()
+    } else {
+        small.frame.cell_count()
+    };
+    let most = ((effort * FIRST_CELLS / size as f64) as usize).clamp(1, MOST_FIRST_FOLDS);
+    let folds = deal(&mut dealer, &census, most, effort * FIRST_INFORMATION);
+    let unvalidated = |notes| Plan {
+        notes,
+        ..Plan::of(Choice::unvalidated(recipes[0].clone()))
+    };
+    if folds.is_empty() {
+        return Ok(unvalidated(notes));
+    }
+    let probes = recipes.iter().map(|own| {
+        own.method()
+            .cost(own, small.frame.shape(), small.seen.cells.len())
+            .of_fit()
+    });
+    let budget = Budget::new(effort * SMALL_JOB.max(4.0 * probes.sum::<f64>()));
+    let judge = Judge::new(job, target, folds, &census, &budget);
+    let (is_at_noise, too_dear) =
+        Race::new(&judge, given, &look, &scales, &small, true).run(&recipes)?;
+    notes.extend(too_dear.iter().map(|penalty| {
+        format!("{penalty} was passed over for its cost; a higher effort may try it")
+    }));
+    let mut finalists = Finalists::of(&judge, &census);
+    drop(judge);
+    if finalists.all.is_empty() {
+        return Ok(unvalidated(notes));
+    }
+    let mut candidates = finalists.candidates(1);
+
+    let needed = finalists.thin();
+    let cost: f64 = finalists.all[..needed]
+        .iter()
+        .map(|finalist| finalist.cost)
+        .sum();
+    let again = if job.watch.stopped() {
+        false
+    } else if small.is_whole {
+        let end = budget.spent.get() + effort * (SMALL_JOB / 3.0).max(2.0 * cost);
+        more_folds(job, target, &mut dealer, &mut finalists, (&budget, end))?
+    } else {
+        // More data would not help a leader that is at the noise.
+        let large = sample(SAMPLES[usize::from(!is_at_noise)], Aim::Measuring);
+        let folds = deal(
+            &mut Dealer::new(job, target, &large, &census, &look.modes.ordered, 1),
+            &census,
+            1,
+            0.0,
+        );
+        let judge = (!folds.is_empty()).then(|| Judge::new(job, target, folds, &census, &budget));
+        let rerun = |judge: &Judge| {
+            let race = Race::new(judge, given, &look, &scales, &large, false);
+            race.rerun(&finalists.all, needed, !is_at_noise)
+                .map(|()| Finalists::of(judge, &census))
+        };
+        let again = judge.as_ref().map(rerun).transpose()?;
+        let again = again.filter(|again| !again.all.is_empty() && !job.watch.stopped());
+        again.map(|again| finalists = again).is_some()
+    };
+    if again {
+        candidates.extend(finalists.candidates(2));
+    }
+    Ok(Plan {
+        notes,
+        ..finalists.plan(target, candidates, job.watch.stopped())
+    })
+}
+
+/// The first recipe of each method that may run, and a note on each that is too large to.
+fn entrants(
+    job: &Job,
+    given: &CompletionParams,
+    look: &FirstLook,
+    scales: &Scales,
+    sparse: bool,
+) -> Result<(Vec<CompletionRecipe>, Vec<String>)> {
+    let (mut recipes, refusals) = starters(job, given, &look.modes)?;
+    let mut notes = Vec::new();
+    if sparse
+        && recipes
+            .iter()
+            .any(|recipe| !recipe.method().is_dense() && !is_simple(&recipe.params))
+    {
+        recipes.retain(|recipe| !recipe.method().is_dense());
+        notes.push(
+            "the dense methods were passed over, since so few of the cells are observed".into(),
+        );
+    } else {
+        notes.extend(
+            refusals
+                .iter()
+                .map(|(penalty, cause)| format!("{penalty} was passed over: {cause}")),
+        );
+    }
+    recipes.iter_mut().for_each(|recipe| scales.start(recipe));
+    Ok((recipes, notes))
+}
+
+/// Up to `most` folds, until they are worth `enough`; or all that the user asked for.
+fn deal(
+    dealer: &mut Dealer,
+    census: &Census,
+    most: usize,
+    enough: f64,
+) -> Vec<(CellFold, Vec<Tag>)> {
+    let (mut folds, mut tags) = (Vec::new(), Vec::new());
+    while (dealer.is_fixed
+        || folds.is_empty()
+        || (folds.len() < most && information(census, &tags) < enough))
+        && let Some(fold) = dealer.deal()
+    {
+        tags.extend(&fold.1);
+        folds.push(fold);
+    }
+    folds
+}
+
+/// Runs the finalists on further folds, until the budget has spent up to `end`. Returns whether it did.
+fn more_folds(
+    job: &Job,
+    target: Target,
+    dealer: &mut Dealer,
+    finalists: &mut Finalists,
+    (budget, end): (&Budget, f64),
+) -> Result<bool> {
+    let (census, mut price, mut any) = (dealer.census, 0.0, false);
+    let [enough, plenty] = SECOND_INFORMATION.map(|worth| worth * job.effort.factor());
+    budget.allow(f64::INFINITY);
+    while finalists.information()
+        < if finalists.is_decided() {
+            enough
+        } else {
+            plenty
+        }
+        && budget.spent.get() + price <= end
+        && !job.watch.stopped()
+        && let Some(fold) = dealer.deal()
+    {
+        let (judge, before) = (
+            Judge::new(job, target, vec![fold], census, budget),
+            budget.spent.get(),
+        );
+        finalists
+            .all
+            .iter()
+            .try_for_each(|finalist| judge.score(&finalist.recipe).map(drop))?;
+        finalists.extend(&judge);
+        (price, any) = (budget.spent.get() - before, true);
+    }
+    Ok(any)
+}

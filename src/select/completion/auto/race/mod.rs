@@ -1,0 +1,221 @@
+//! The first round: the simple fills, a probe of every other method, and a search of the best few.
+
+mod offsets;
+mod settings;
+
+use std::rc::Rc;
+
+use self::offsets::with_offset_of;
+use super::judge::{Judge, Record};
+use super::scales::Scales;
+use super::{SMALL_JOB, is_simple};
+use crate::data::{Center, KINDS};
+use crate::error::Result;
+use crate::model::completion::{CompletionParams, CompletionRecipe, Penalty, TensorSurvey};
+use crate::select::completion::look::FirstLook;
+use crate::select::completion::sample::Sample;
+use crate::select::search::{ALL_BUT_EXACT, WORTH_A_SEARCH};
+use crate::select::walk::Validator;
+
+/// The methods that are searched. Each may spend this share of what the one before it may.
+const SEARCHED: usize = 3;
+const NEXT_SHARE: f64 = 0.7;
+/// A fit is at the noise if it is this much of the way from its offset's error to none, and yet
+/// follows its own observations little better than others.
+const EXPLAINED: f64 = 0.7;
+const AS_CLOSE: f64 = 0.85;
+/// A kind of gap with a smaller share keeps no method in the race.
+const MINOR_KIND: f64 = 0.05;
+
+pub(super) struct Race<'a> {
+    judge: &'a Judge<'a>,
+    given: &'a CompletionParams,
+    look: &'a FirstLook<'a>,
+    scales: &'a Scales,
+    survey: TensorSurvey,
+    effort: f64,
+    /// Whether the folds are of one box of a larger tensor.
+    is_boxed: bool,
+}
+
+impl<'a> Race<'a> {
+    pub fn new(
+        judge: &'a Judge,
+        given: &'a CompletionParams,
+        look: &'a FirstLook,
+        scales: &'a Scales,
+        sample: &Sample,
+        first: bool,
+    ) -> Self {
+        Self {
+            judge,
+            given,
+            look,
+            scales,
+            survey: judge.fits.survey(first),
+            effort: judge.job().effort.factor(),
+            is_boxed: sample.is_boxed,
+        }
+    }
+
+    /// Returns whether the leader is at the noise, and the methods that were too dear to try.
+    pub fn run(&self, starters: &[CompletionRecipe]) -> Result<(bool, Vec<Penalty>)> {
+        let (offset, others): (Vec<_>, Vec<_>) = starters
+            .iter()
+            .partition(|recipe| recipe.params.penalty == Penalty::SIMPLE[0]);
+        if let Some(offset) = offset.first() {
+            self.try_offsets(offset)?;
+            self.judge.steady();
+        }
+        let scale = self
+            .best(|_| true)
+            .map(|record| record.params().transforms.clone());
+        let (mut probed, mut too_dear) = (Vec::new(), Vec::new());
+        for starter in others {
+            let recipe = starter.with(|recipe| {
+                recipe.params.transforms =
+                    scale.clone().unwrap_or(starter.params.transforms.clone())
+            });
+            self.judge.was_short.set(false);
+            match self.probe(&recipe, probed.is_empty())? {
+                Some(penalty) if self.is_at_noise() => {
+                    return self.search(penalty, 1.0).map(|()| (true, Vec::new()));
+                }
+                Some(penalty) => probed.push(penalty),
+                None if self.judge.was_short.get() => too_dear.push(recipe.params.penalty),
+                None => {}
+            }
+        }
+
+        let (mut share, mut searched) = (1.0, 0);
+        while searched < SEARCHED + usize::from(self.effort > 1.0) * SEARCHED {
+            let standings = probed
+                .iter()
+                .enumerate()
+                .map(|(at, &penalty)| (at, self.promise(penalty)));
+            let Some((at, _)) = standings
+                .filter(|own| own.1 < 1.0)
+                .min_by(|a, b| a.1.total_cmp(&b.1))
+            else {
+                break;
+            };
+            let penalty = probed.remove(at);
+            self.search(penalty, share)?;
+            if !Penalty::SIMPLE.contains(&penalty) {
+                (share, searched) = (share * NEXT_SHARE, searched + 1);
+            }
+        }
+        Ok((false, too_dear))
+    }
+
+    fn best(&self, suits: impl Fn(&CompletionParams) -> bool) -> Option<Rc<Record>> {
+        self.judge
+            .records()
+            .into_iter()
+            .find(|record| suits(record.params()))
+    }
+
+    fn best_of(&self, penalty: Penalty) -> Option<Rc<Record>> {
+        self.best(|params| params.penalty == penalty)
+    }
+
+    /// One trial, or for a method whose size is a setting, as many as it takes to find that.
+    fn probe(&self, recipe: &CompletionRecipe, must: bool) -> Result<Option<Penalty>> {
+        let (judge, method, penalty) = (self.judge, recipe.method(), recipe.params.penalty);
+        let whole = method
+            .cost(recipe, judge.fits.shape, judge.fits.count)
+            .of_fit();
+        // No probe may cost far more than a fit of the method that leads.
+        let leading = self
+            .best(|params| !is_simple(params))
+            .map_or(whole, |leader| self.cost_of_fit(&leader));
+        let allowance = self.effort * (SMALL_JOB / 2.0).max(3.0 * leading);
+        judge.budget.allow(if must || is_simple(&recipe.params) {
+            f64::INFINITY
+        } else {
+            allowance.max(judge.price(recipe).min(SMALL_JOB / 4.0))
+        });
+        let recipe = match self.best(|params| params.center == Some(Center::Effects)) {
+            Some(effects) if self.given.center == Some(Center::Effects) => {
+                with_offset_of(recipe, effects.params())
+            }
+            _ => recipe.clone(),
+        };
+        if judge.score(&recipe)?.is_none() {
+            return Ok(None);
+        }
+        if let Some(profile) = self
+            .best(|params| params.period.is_some())
+            .filter(|_| is_simple(&recipe.params))
+        {
+            judge.score(&with_offset_of(&recipe, profile.params()))?;
+        }
+        if method.depends_on_size() {
+            judge.budget.allow(allowance);
+            self.tune(penalty, |search| self.climb_own(search, Some(true)))?;
+        }
+        Ok(Some(penalty))
+    }
+
+    fn cost_of_fit(&self, record: &Record) -> f64 {
+        let (recipe, fits) = (record.recipe(), &self.judge.fits);
+        recipe
+            .method()
+            .cost(recipe, fits.shape, fits.count)
+            .of_fit()
+    }
+
+    /// The record's error over the least, in the kind of gap that suits it best.
+    fn lag(&self, record: &Record) -> f64 {
+        let (records, shares) = (self.judge.records(), self.judge.census.shares());
+        let least = |kind: usize| {
+            records
+                .iter()
+                .map(|other| other.by_kind[kind])
+                .fold(f64::INFINITY, f64::min)
+        };
+        let lags = (0..KINDS)
+            .filter(|&kind| shares[kind] >= MINOR_KIND)
+            .map(|kind| record.by_kind[kind] / least(kind));
+        lags.fold(
+            record.trial.criterion / records[0].trial.criterion,
+            f64::min,
+        )
+    }
+
+    /// A method's lag, over what a search could win back. Lambda can win back more from an exact fit.
+    fn promise(&self, penalty: Penalty) -> f64 {
+        self.best_of(penalty).map_or(f64::INFINITY, |best| {
+            let may_walk = best.recipe().lambda.is_zero() && self.given.lambda.is_none();
+            self.lag(&best)
+                / if may_walk {
+                    1.1 * WORTH_A_SEARCH
+                } else {
+                    WORTH_A_SEARCH
+                }
+        })
+    }
+
+    /// Whether no other method could do much better.
+    fn is_at_noise(&self) -> bool {
+        let Some(leader) = self.best(|_| true) else {
+            return false;
+        };
+        let (criterion, spread, units) = (
+            leader.trial.criterion,
+            leader.trial.spread,
+            &self.judge.census.units,
+        );
+        let scaled = leader
+            .residuals
+            .iter()
+            .filter(|own| units[own.0] > 0.0)
+            .map(|(column, error)| (error / units[*column]).powi(2));
+        let residual = (scaled.sum::<f64>() / leader.residuals.len() as f64).sqrt();
+        let is_settled = !self.judge.was_short.get() && !is_simple(leader.params());
+        criterion <= ALL_BUT_EXACT * spread
+            || (is_settled
+                && criterion < (1.0 - EXPLAINED) * spread
+                && residual > AS_CLOSE * criterion)
+    }
+}
