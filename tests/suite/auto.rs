@@ -415,6 +415,18 @@ fn settings_given_under_auto_hold_and_replay() {
 }
 
 #[test]
+fn chosen_ranks_serve_a_smaller_tensor() {
+    let truth = Random::new(10).low_rank(&[30, 12, 10], 3);
+    let seen = Random::new(11).thin(&truth, 0.5);
+    let params = auto().fit(seen.view()).unwrap().report().params.clone();
+    assert_eq!(params.penalty, Penalty::Tucker);
+    let short = seen.slice(s![..2, .., ..]).into_dyn();
+    let again = auto().params(through_json(&params)).fit(short.view());
+    assert_eq!(again.unwrap().report().params.ranks.as_ref().unwrap()[0], 2);
+    assert_fails(auto().ranks(&[3, 3, 3]).fit(short), &["from 1 to 2"]);
+}
+
+#[test]
 fn a_shared_transform_is_dropped_for_all_slices_or_none() {
     let mut values = Array2::from_elem((20, 3), 100.0);
     (values[[0, 0]], values[[1, 1]], values[[2, 1]]) = (0.0, f64::NAN, 101.0);

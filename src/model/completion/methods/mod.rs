@@ -95,6 +95,9 @@ pub struct CompletionParams {
     /// The core's shape for [`Penalty::Tucker`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<Vec<usize>>,
+    /// Whether a rank above its mode's size is lowered to that, and not refused.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) cap_ranks: bool,
     /// Whether some observations may be grossly wrong.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub robust: bool,

@@ -27,6 +27,16 @@ fn ranks(recipe: &CompletionRecipe) -> &[usize] {
         .expect("the recipe was started")
 }
 
+/// Ranks that `auto` chose also serve a smaller tensor, such as the last chunk of a long one.
+fn capped(params: &CompletionParams, shape: &[usize]) -> Option<Vec<usize>> {
+    let mut ranks = params.ranks.clone()?;
+    if params.cap_ranks {
+        let pairs = ranks.iter_mut().zip(shape);
+        pairs.for_each(|(rank, &size)| *rank = size.min(*rank));
+    }
+    Some(ranks)
+}
+
 /// From one step below the recipe's ranks, which an earlier round may have raised.
 fn rising_ranks(
     recipe: &CompletionRecipe,
@@ -50,12 +60,13 @@ impl CompletionMethod for TuckerCompletion {
     fn check_ranges(&self, given: &CompletionParams, seen: &Observations) -> Result<()> {
         let check =
             |ranks: &Vec<usize>| check_ranks(ranks, seen.shape(), |mode| seen.mode_name(mode));
-        given.ranks.iter().try_for_each(check)
+        capped(given, seen.shape()).iter().try_for_each(check)
     }
 
     fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
         recipe.lambda = Amount::or(recipe.params.lambda, 1.0);
-        recipe.params.ranks.get_or_insert(vec![1; look.shape.len()]);
+        let ranks = capped(&recipe.params, look.shape);
+        recipe.params.ranks = ranks.or(Some(vec![1; look.shape.len()]));
     }
 
     fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {

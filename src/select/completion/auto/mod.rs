@@ -170,7 +170,10 @@ fn entrants(
                 .map(|(penalty, cause)| format!("{penalty} was passed over: {cause}")),
         );
     }
-    recipes.iter_mut().for_each(|recipe| scales.start(recipe));
+    for recipe in &mut recipes {
+        scales.start(recipe);
+        recipe.params.cap_ranks |= given.ranks.is_none() && recipe.params.ranks.is_some();
+    }
     Ok((recipes, notes))
 }
 
