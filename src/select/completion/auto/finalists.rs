@@ -169,8 +169,14 @@ impl<'a> Finalists<'a> {
         needed
     }
 
+    /// In normal errors. Where a few large ones make most of the sum, it takes more to judge by.
     pub fn information(&self) -> f64 {
-        information(self.census, &self.tags)
+        let errors = self.tags.iter().zip(&self.all[0].errors);
+        let squares: Array1<f64> = errors
+            .map(|(&tag, &error)| self.census.scaled(tag, error).powi(2))
+            .collect();
+        let steadiness = 2.0 * squares.mean().unwrap_or(0.0).powi(2) / squares.var(0.0);
+        information(self.census, &self.tags) * steadiness.min(1.0)
     }
 
     /// Whether the leader is ahead of the next beyond chance, on paired errors by gap.

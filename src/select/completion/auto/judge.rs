@@ -12,6 +12,7 @@ use crate::select::Job;
 use crate::select::completion::Target;
 use crate::select::completion::expected::{Census, Tag};
 use crate::select::completion::validator::{CellFold, CellValidator, Paths};
+use crate::select::search::ALL_BUT_EXACT;
 use crate::select::walk::{Reach, Trial, Validator, try_recipe};
 use crate::solver::Stage;
 
@@ -306,8 +307,11 @@ impl<'a> Judge<'a> {
         let follow = |engine: &Engine| {
             let (mut solve, mut best) = (self.open(engine, &recipes[0])?, best);
             for recipe in recipes {
-                let criterion = solve(recipe.clone())?.criterion;
-                if criterion > (1.0 - LEAST_GAIN) * std::mem::replace(&mut best, criterion) {
+                let trial = solve(recipe.clone())?;
+                let before = std::mem::replace(&mut best, trial.criterion);
+                // Past that, a path reaches fits that a cold start cannot.
+                let is_exact = best <= 0.1 * ALL_BUT_EXACT * trial.spread;
+                if best > (1.0 - LEAST_GAIN) * before || is_exact {
                     break;
                 }
             }

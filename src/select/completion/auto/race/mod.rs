@@ -11,6 +11,7 @@ use super::scales::Scales;
 use super::{SMALL_JOB, is_simple};
 use crate::data::{Center, KINDS};
 use crate::error::Result;
+use crate::model::Family;
 use crate::model::completion::{CompletionParams, CompletionRecipe, Penalty, TensorSurvey};
 use crate::select::completion::look::FirstLook;
 use crate::select::completion::sample::Sample;
@@ -24,6 +25,9 @@ const NEXT_SHARE: f64 = 0.7;
 /// follows its own observations little better than others.
 const EXPLAINED: f64 = 0.7;
 const AS_CLOSE: f64 = 0.85;
+/// A search can win back this much more from an exact fit, and from the first of several forms.
+const FROM_EXACT: f64 = 1.1;
+const FROM_FIRST_SHAPE: f64 = 1.25;
 /// A kind of gap with a smaller share keeps no method in the race.
 const MINOR_KIND: f64 = 0.05;
 
@@ -183,17 +187,32 @@ impl<'a> Race<'a> {
         )
     }
 
-    /// A method's lag, over what a search could win back. Lambda can win back more from an exact fit.
+    /// A method's lag, over what a search could win back.
     fn promise(&self, penalty: Penalty) -> f64 {
         self.best_of(penalty).map_or(f64::INFINITY, |best| {
-            let may_walk = best.recipe().lambda.is_zero() && self.given.lambda.is_none();
-            self.lag(&best)
-                / if may_walk {
-                    1.1 * WORTH_A_SEARCH
-                } else {
-                    WORTH_A_SEARCH
-                }
+            let (recipe, mut reach) = (best.recipe(), WORTH_A_SEARCH);
+            if recipe.lambda.is_zero() && self.given.lambda.is_none() {
+                reach *= FROM_EXACT;
+            }
+            if self.may_reshape(recipe) {
+                reach *= FROM_FIRST_SHAPE;
+            }
+            self.lag(&best) / reach
         })
+    }
+
+    /// Whether the method has other forms, which its probe did not try.
+    fn may_reshape(&self, recipe: &CompletionRecipe) -> bool {
+        let method = recipe.method();
+        let mut ladders = self
+            .given
+            .open(method.parameters())
+            .filter(|own| own.structural)
+            .flat_map(|own| own.ladders)
+            .filter_map(|ladder_of| ladder_of(recipe, &self.survey));
+        !method.depends_on_size()
+            && !is_simple(&recipe.params)
+            && ladders.any(|ladder| ladder.rungs.len() > 1)
     }
 
     /// Whether no other method could do much better.

@@ -7,7 +7,7 @@ use crate::model::{Amount, Family};
 use crate::select::completion::auto::finalists::Finalist;
 use crate::select::completion::auto::judge::Record;
 use crate::select::completion::auto::{SMALL_JOB, is_simple};
-use crate::select::search::{Search, WORTH_A_WALK};
+use crate::select::search::{ALL_BUT_EXACT, Search, WORTH_A_WALK};
 use crate::select::walk::{Reach, Validator};
 
 /// The first method may spend this many of its own trials.
@@ -19,6 +19,8 @@ const WORTH_A_SECOND_WALK: f64 = 0.99;
 /// The steps from a lambda that is known to be fair.
 const LAMBDA_RATIO: f64 = 2.5;
 const LAMBDA_STEPS: i32 = 7;
+/// A share of the lambda that removes noise as large as the error.
+const FIRST_COLD_LAMBDA: f64 = 0.25;
 const REWEIGHTINGS: usize = 3;
 
 impl Race<'_> {
@@ -35,7 +37,7 @@ impl Race<'_> {
         let rival = self
             .best(|params| params.penalty != penalty)
             .map_or(f64::INFINITY, |rival| rival.trial.criterion);
-        let leader = if self.lag(&best) < WORTH_A_WALK {
+        let leader = if self.lag(&best) < WORTH_A_WALK || self.promise(penalty) < 1.0 {
             rival.max(best.trial.criterion)
         } else {
             rival
@@ -85,13 +87,13 @@ impl Race<'_> {
             self.walk(&best())?;
         }
         let walked = best();
-        if self.lag(&walked)
-            > if is_simple(first.params()) {
-                WORTH_A_WALK
-            } else {
-                WORTH_GOING_ON
-            }
-        {
+        let most_lag = if is_simple(first.params()) {
+            WORTH_A_WALK
+        } else {
+            WORTH_GOING_ON
+        };
+        let is_exact = walked.trial.criterion <= ALL_BUT_EXACT * walked.trial.spread;
+        if is_exact || self.lag(&walked) > most_lag {
             return Ok(());
         }
         each(self.scales.transforms(best().recipe()).collect())?;
@@ -138,15 +140,19 @@ impl Race<'_> {
         let (Some(_), Amount::Relative(multiple)) = (judge.walk(recipe), recipe.lambda) else {
             return Ok(());
         };
+        if multiple == 0.0 && !recipe.method().resumes() {
+            // Each step is a whole fit, so the path starts where a gain would show.
+            let first = FIRST_COLD_LAMBDA * (from.trial.criterion / from.trial.spread).min(1.0);
+            let steps = (0..LAMBDA_STEPS).map(|step| at(recipe, first, step));
+            return judge.follow(&steps.collect::<Vec<_>>(), from.trial.criterion);
+        }
         if multiple == 0.0 {
             return judge
                 .attempt(recipe, Reach::Within(f64::INFINITY))
                 .map(drop);
         }
-        for ratio in [LAMBDA_RATIO, 1.0 / LAMBDA_RATIO] {
-            let step = |steps| {
-                recipe.with(|recipe| recipe.set_lambda_multiple(multiple * ratio.powi(steps)))
-            };
+        for way in [1, -1] {
+            let step = |steps| at(recipe, multiple, way * steps);
             if self
                 .best_of(recipe.params.penalty)
                 .is_some_and(|best| best.recipe() == recipe)
@@ -183,11 +189,7 @@ impl Race<'_> {
                 }
                 // A sample of the hardest part asks for too much penalty, and warm steps are cheap.
                 Amount::Relative(multiple) if is_larger && walks_warm(recipe) => {
-                    let step = |steps| {
-                        recipe.with(|recipe| {
-                            recipe.set_lambda_multiple(multiple * LAMBDA_RATIO.powi(steps))
-                        })
-                    };
+                    let step = |steps| at(recipe, multiple, steps);
                     self.judge.follow(&[-2, -1, 0].map(step), f64::INFINITY)?;
                 }
                 _ => drop(self.judge.score(recipe)?),
@@ -206,6 +208,11 @@ impl Race<'_> {
         }
         Ok(())
     }
+}
+
+/// The recipe, so many steps from this multiple of lambda.
+fn at(recipe: &CompletionRecipe, multiple: f64, steps: i32) -> CompletionRecipe {
+    recipe.with(|recipe| recipe.set_lambda_multiple(multiple * LAMBDA_RATIO.powi(steps)))
 }
 
 /// Whether a step along its path of lambdas costs only a few iterations.
