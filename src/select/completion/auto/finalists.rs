@@ -133,7 +133,7 @@ impl<'a> Finalists<'a> {
             return vec![0];
         }
         let free = self.firsts(|params| {
-            baseline_name(params).filter(|_| params.penalty == Penalty::SIMPLE[0])
+            baseline_name(params).filter(|_| params.penalty == Penalty::OFFSET_ALONE)
         });
         let price = |at: usize| {
             (LEAST_GAIN[0] * (1.0 + self.all[at].cost / SMALL_JOB)).min(LEAST_GAIN[1])

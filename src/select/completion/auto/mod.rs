@@ -44,7 +44,7 @@ fn is_simple(params: &CompletionParams) -> bool {
 fn baseline_name(params: &CompletionParams) -> Option<&'static str> {
     is_simple(params).then_some(match params.center {
         _ if params.period.is_some() => "profile",
-        _ if params.penalty != Penalty::SIMPLE[0] => "smooth",
+        _ if params.penalty != Penalty::OFFSET_ALONE => "smooth",
         Some(Center::Effects) => "effects",
         _ => "mean",
     })

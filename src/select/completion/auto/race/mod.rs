@@ -66,7 +66,7 @@ impl<'a> Race<'a> {
     pub fn run(&self, starters: &[CompletionRecipe]) -> Result<(bool, Vec<Penalty>)> {
         let (offset, others): (Vec<_>, Vec<_>) = starters
             .iter()
-            .partition(|recipe| recipe.params.penalty == Penalty::SIMPLE[0]);
+            .partition(|recipe| recipe.params.penalty == Penalty::OFFSET_ALONE);
         if let Some(offset) = offset.first() {
             self.try_offsets(offset)?;
             self.judge.steady();

@@ -77,7 +77,7 @@ impl Race<'_> {
     pub(super) fn offsets(&self, recipe: &CompletionRecipe) -> Vec<CompletionRecipe> {
         // Some settings, such as a robust fit's, keep the offsets from running alone.
         let may_have_effects = self.given.center.is_none_or(|own| own == Center::Effects);
-        if may_have_effects && self.best_of(Penalty::SIMPLE[0]).is_none() {
+        if may_have_effects && self.best_of(Penalty::OFFSET_ALONE).is_none() {
             return self.shrinkages(recipe).into_iter().step_by(2).collect();
         }
         if self.given.center.is_some() || self.given.period.is_some() {
@@ -89,7 +89,7 @@ impl Race<'_> {
             .map_or(0.0, |record| record.trial.criterion);
         let alone = |profiled: bool| {
             let suits = |params: &CompletionParams| {
-                params.penalty == Penalty::SIMPLE[0]
+                params.penalty == Penalty::OFFSET_ALONE
                     && params.period.is_some() == profiled
                     && (profiled || params.center == Some(Center::Effects))
             };
