@@ -215,6 +215,20 @@ fn the_backends_agree_on_truncated_and_tucker() {
 }
 
 #[test]
+fn tucker_recovers_a_tensor_of_many_modes() {
+    let (seen, truth) = planted(&[3, 4, 3, 3, 3, 3, 3, 3], 0.6);
+    let tucker = exact()
+        .penalty(Penalty::Tucker)
+        .ranks(&[2, 3, 2, 2, 2, 2, 2, 2])
+        .lambda(0.01);
+    for device in [Some(Device::cpu()), gpu()].into_iter().flatten() {
+        let filled = tucker.clone().device(&device).fit(seen.view()).unwrap();
+        let error = rmse(&filled.into_array(), &truth);
+        assert_close(error, 0.0, 0.05 * truth.std(0.0), &device);
+    }
+}
+
+#[test]
 fn auto_turns_to_tucker_beyond_memory() {
     // A small corner of a huge index space is observed.
     let (mut random, shape) = (Random::new(5), [100_000, 100_000, 1000]);

@@ -7,6 +7,8 @@ use crate::backend::{Backend, Matrices, Product, Ragged, Scaling, Segment};
 
 /// The most entries of one chunk's Khatri-Rao rows.
 const CHUNK_ENTRIES: usize = 1 << 21;
+/// A shorter Khatri-Rao row is not worth splitting.
+const LONG_ROW: usize = 100;
 
 pub(crate) struct Examples {
     /// For each indexed mode, the index of every example.
@@ -28,56 +30,93 @@ pub(super) struct Chunk<B: Backend> {
     pub runs: Ragged<B>,
 }
 
+/// The modes beside one. With three or more, the Khatri-Rao row of them all may be far longer than
+/// those of two halves. The core then meets the `far` half's row first, and the `near` half's after.
+#[derive(Clone)]
+struct Others {
+    near: Vec<usize>,
+    far: Vec<usize>,
+    /// The lengths of those two rows.
+    widths: [usize; 2],
+}
+
+impl Others {
+    fn of(ranks: &[usize], mode: usize) -> Self {
+        let modes: Vec<usize> = (0..ranks.len()).filter(|&other| other != mode).collect();
+        let width = |modes: &[usize]| modes.iter().map(|&mode| ranks[mode]).product();
+        let is_split = modes.len() > 2 && width(&modes) >= LONG_ROW;
+        let (near, far) = modes.split_at(if is_split { modes.len() / 2 } else { 0 });
+        Self {
+            widths: [width(near), width(far)],
+            near: near.to_vec(),
+            far: far.to_vec(),
+        }
+    }
+}
+
 /// Scratch for one chunk at a time.
 pub(super) struct ChunkScratch<B: Backend> {
     pub len: usize,
     pub sizes: Vec<usize>,
     pub ranks: Vec<usize>,
-    /// The Khatri-Rao rows of all modes but one, and the array that they were built from.
-    pub others: [B::Array; 2],
+    others: Vec<Others>,
+    /// Khatri-Rao rows: of the far modes, of the near ones, and an array to build either from.
+    rows: [B::Array; 3],
+    /// For a mode with near ones, pairs each example's near row with its own slab of the core.
+    slabs: Vec<Option<Ragged<B>>>,
     /// What multiplies the remaining mode's row in each prediction.
     pub partners: B::Array,
     /// Any other matrix with a row for each example and a mode's rank of columns.
     pub spare: B::Array,
     pub predictions: B::Array,
     ones: B::Array,
+    /// Picks each example's own row.
+    own_rows: B::Indices,
     /// For the feature mode, in which each example has a row of its own.
-    own_rows: Option<(B::Indices, Ragged<B>)>,
+    singles: Option<Ragged<B>>,
 }
 
 impl<B: Backend> ChunkScratch<B> {
     pub fn new(backend: &B, examples: &Examples, sizes: &[usize], ranks: &[usize]) -> Self {
         let count = examples.targets.len();
-        let (least, most) = ranks.iter().fold((usize::MAX, 1), |(least, most), &rank| {
-            (least.min(rank), most.max(rank))
+        let others: Vec<Others> = (0..ranks.len())
+            .map(|mode| Others::of(ranks, mode))
+            .collect();
+        let most = ranks.iter().copied().fold(1, usize::max);
+        let widths = others.iter().zip(ranks).map(|(others, rank)| {
+            let [near, far] = others.widths;
+            far.max(rank * near)
         });
-        let widest = ranks.iter().product::<usize>() / least;
-        let len = count.div_ceil(count.div_ceil(CHUNK_ENTRIES.div_ceil(widest.max(most).max(32))));
-        let own_rows = (sizes.len() > examples.indices.len()).then(|| {
-            let singles: Vec<Segment> = (0..len)
-                .map(|row| Segment {
-                    task: row,
-                    row,
-                    len: 1,
-                })
-                .collect();
-            (
-                backend.upload_indices((0..len as u32).collect()),
-                Ragged::new(backend, &singles, ranks[ranks.len() - 1]),
-            )
+        let widest = widths.fold(1, usize::max);
+        let len = count.div_ceil(count.div_ceil(CHUNK_ENTRIES.div_ceil(widest.max(32))));
+        let for_each_example = |rows: usize, width: usize| {
+            let segment = |example| Segment {
+                task: example,
+                row: example * rows,
+                len: rows,
+            };
+            Ragged::new(backend, &(0..len).map(segment).collect::<Vec<_>>(), width)
+        };
+        let slabs = others.iter().zip(ranks).map(|(others, &rank)| {
+            (!others.near.is_empty()).then(|| for_each_example(rank, others.widths[0]))
         });
-        let ones = backend.filled(len, 1.0);
+        let slabs: Vec<_> = slabs.collect();
+        let is_split = slabs.iter().any(Option::is_some);
         let zeros = |width: usize| backend.zeros(len * width);
         Self {
-            others: [zeros(widest), zeros(widest)],
+            rows: [widest, if is_split { widest } else { 1 }, widest].map(zeros),
             partners: zeros(most),
             spare: zeros(most),
             predictions: zeros(1),
             sizes: sizes.to_vec(),
             ranks: ranks.to_vec(),
             len,
-            ones,
-            own_rows,
+            others,
+            slabs,
+            ones: backend.filled(len, 1.0),
+            own_rows: backend.upload_indices((0..len as u32).collect()),
+            singles: (sizes.len() > examples.indices.len())
+                .then(|| for_each_example(1, ranks[ranks.len() - 1])),
         }
     }
 
@@ -136,10 +175,6 @@ impl<B: Backend> ChunkScratch<B> {
         Matrices::one(self.len, width)
     }
 
-    pub fn others_width(&self, mode: usize) -> usize {
-        self.ranks.iter().product::<usize>() / self.ranks[mode]
-    }
-
     /// Puts the examples' rows of the feature factor in `spare`.
     fn embed(&mut self, backend: &B, features: &B::Array, factor: &B::Array) {
         let last = self.sizes.len() - 1;
@@ -150,7 +185,37 @@ impl<B: Backend> ChunkScratch<B> {
         backend.product(&product, features, factor, &mut self.spare);
     }
 
-    /// Fills `others`, then `partners` from the core's unfolding along `mode`.
+    /// Puts the Khatri-Rao rows of these modes in the first of `rows`.
+    fn multiply_out(
+        &mut self,
+        backend: &B,
+        chunk: &Chunk<B>,
+        factors: &[B::Array],
+        modes: &[usize],
+    ) {
+        let mut width = 1;
+        for (built, &mode) in modes.iter().enumerate() {
+            if let (None, Some(features)) = (chunk.indices.get(mode), &chunk.features) {
+                self.embed(backend, features, &factors[mode]);
+            }
+            let (rows, index) = match chunk.indices.get(mode) {
+                Some(index) => (&factors[mode], index),
+                None => (&self.spare, &self.own_rows),
+            };
+            self.rows.swap(0, 2);
+            let [out, _, so_far] = &mut self.rows;
+            backend.khatri_rao(
+                [self.len, width, self.ranks[mode]],
+                if built == 0 { &self.ones } else { so_far },
+                rows,
+                index,
+                out,
+            );
+            width *= self.ranks[mode];
+        }
+    }
+
+    /// Fills `rows`, then `partners` from the core's unfolding along `mode`.
     pub fn prepare(
         &mut self,
         backend: &B,
@@ -159,34 +224,22 @@ impl<B: Backend> ChunkScratch<B> {
         mode: usize,
         unfolding: &B::Array,
     ) {
-        let mut width = 1;
-        for (built, other) in (0..self.sizes.len())
-            .filter(|&other| other != mode)
-            .enumerate()
-        {
-            if let (None, Some(features)) = (chunk.indices.get(other), &chunk.features) {
-                self.embed(backend, features, &factors[other]);
-            }
-            let (rows, index) = match (chunk.indices.get(other), &self.own_rows) {
-                (None, Some((own, _))) => (&self.spare, own),
-                _ => (&factors[other], &chunk.indices[other]),
-            };
-            self.others.swap(0, 1);
-            let [out, so_far] = &mut self.others;
-            backend.khatri_rao(
-                [self.len, width, self.ranks[other]],
-                if built == 0 { &self.ones } else { so_far },
-                rows,
-                index,
-                out,
-            );
-            width *= self.ranks[other];
+        let Others { near, far, widths } = self.others[mode].clone();
+        if !near.is_empty() {
+            self.multiply_out(backend, chunk, factors, &near);
+            self.rows.swap(0, 1);
         }
-        let product = Product::packed(
-            self.tall(width),
-            Matrices::one(self.ranks[mode], width).transposed(),
-        );
-        backend.product(&product, &self.others[0], unfolding, &mut self.partners);
+        self.multiply_out(backend, chunk, factors, &far);
+        let slab = Matrices::one(self.ranks[mode] * widths[0], widths[1]);
+        let product = Product::packed(self.tall(widths[1]), slab.transposed());
+        let [far, near, met] = &mut self.rows;
+        match &self.slabs[mode] {
+            Some(slabs) => {
+                backend.product(&product, far, unfolding, met);
+                slabs.predict(backend, met, near, &mut self.partners);
+            }
+            None => backend.product(&product, far, unfolding, &mut self.partners),
+        }
     }
 
     /// Fills `predictions`, after [`Self::prepare`], with `factor` as the remaining mode's.
@@ -194,8 +247,8 @@ impl<B: Backend> ChunkScratch<B> {
         if let (None, Some(features)) = (chunk.indices.get(mode), &chunk.features) {
             self.embed(backend, features, factor);
         }
-        match (chunk.indices.get(mode), &self.own_rows) {
-            (None, Some((_, singles))) => {
+        match (chunk.indices.get(mode), &self.singles) {
+            (None, Some(singles)) => {
                 singles.predict(backend, &self.partners, &self.spare, &mut self.predictions)
             }
             _ => chunk
@@ -240,11 +293,20 @@ impl<B: Backend> ChunkScratch<B> {
             &chunk.indices[0],
             &mut self.spare,
         );
+        let [near_width, far_width] = self.others[0].widths;
         let product = Product::packed(
-            self.tall(self.ranks[0]).transposed(),
-            self.tall(self.others_width(0)),
+            self.tall(self.ranks[0] * near_width).transposed(),
+            self.tall(far_width),
         );
-        backend.product(&product.keeping(1.0), &self.spare, &self.others[0], out);
+        let [far, near, met] = &mut self.rows;
+        let left = if self.slabs[0].is_some() {
+            let shape = [self.len, self.ranks[0], near_width];
+            backend.khatri_rao(shape, &self.spare, near, &self.own_rows, met);
+            met
+        } else {
+            &self.spare
+        };
+        backend.product(&product.keeping(1.0), left, far, out);
     }
 
     /// Adds the adjoint of the predictions in the feature factor to `out`, after preparing it.
