@@ -16,6 +16,22 @@ const POWER_STEPS: usize = 30;
 /// Further vectors speed the iteration, and make room for the negative eigenvalues.
 const EXTRA_VECTORS: usize = 10;
 
+/// A column of the unfolding, a row and a value.
+type Entry = (usize, u32, f32);
+
+fn off_diagonal_gram(columns: &[&[Entry]], size: usize) -> Array2<f64> {
+    let mut half = Array2::zeros((size, size));
+    for column in columns {
+        for (at, &(_, row, value)) in column.iter().enumerate() {
+            let mut sums = half.row_mut(row as usize);
+            for &(_, other, entry) in &column[..at] {
+                sums[other as usize] += f64::from(value) * f64::from(entry);
+            }
+        }
+    }
+    &half + &half.t()
+}
+
 /// A factor whose entries have unit mean square.
 pub(crate) fn factor(
     indexer: &Indexer,
@@ -33,8 +49,7 @@ pub(crate) fn factor(
             value.clamp(-1.0, 1.0) as f32,
         )
     };
-    let mut entries: Vec<(usize, u32, f32)> =
-        seen.cells.iter().zip(&seen.values).map(entry).collect();
+    let mut entries: Vec<Entry> = seen.cells.iter().zip(&seen.values).map(entry).collect();
     entries.sort_by_key(|entry| entry.0);
     // A column with one entry adds only to the diagonal.
     let columns: Vec<_> = entries
@@ -43,7 +58,20 @@ pub(crate) fn factor(
         .collect();
 
     let width = size.min(rank + EXTRA_VECTORS);
+    let steps = if width < size && !columns.is_empty() {
+        POWER_STEPS
+    } else {
+        0
+    };
+    // Where columns are short, it is less work to form the matrix once than to pass over them each step.
+    let pairs: usize = columns.iter().map(|column| column.len().pow(2)).sum();
+    let is_formed =
+        size.saturating_pow(2) <= 2 * entries.len() && pairs <= steps * width * entries.len();
+    let formed = is_formed.then(|| off_diagonal_gram(&columns, size));
     let multiply = |vectors: &Array2<f64>| {
+        if let Some(gram) = &formed {
+            return gram.dot(vectors);
+        }
         let vectors = vectors.as_standard_layout();
         let (rows, mut out, mut sum) = (
             vectors.as_slice().expect("the layout is standard"),
@@ -79,11 +107,7 @@ pub(crate) fn factor(
     let mut vectors = orthonormal(Array2::from_shape_simple_fn((size, width), || {
         StandardNormal.sample(&mut random)
     }))?;
-    for _ in 0..if width < size && !columns.is_empty() {
-        POWER_STEPS
-    } else {
-        0
-    } {
+    for _ in 0..steps {
         if is_interrupted() {
             break;
         }
