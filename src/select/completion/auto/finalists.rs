@@ -6,7 +6,7 @@ use ndarray::Array1;
 
 use super::blend::{Evidence, blended};
 use super::judge::Judge;
-use super::{SMALL_JOB, baseline_name};
+use super::{SMALL_JOB, baseline_name, is_simple};
 use crate::model::completion::{CompletionParams, CompletionRecipe, Part, Penalty};
 use crate::select::completion::expected::{Census, Tag};
 use crate::select::completion::holdout::information;
@@ -34,6 +34,8 @@ pub(super) struct Finalist {
     errors: Vec<f64>,
     /// Of a fit to the whole tensor.
     pub cost: f64,
+    /// Of the shortest such fit that is worth having.
+    least_cost: f64,
 }
 
 pub(super) struct Finalists<'a> {
@@ -66,13 +68,18 @@ impl<'a> Finalists<'a> {
             {
                 let cost = recipe
                     .method()
-                    .cost(&recipe, judge.fits.shape, judge.fits.count)
-                    .of_fit();
+                    .cost(&recipe, judge.fits.shape, judge.fits.count);
+                // A simple fill is close to its answer after one iteration.
+                let least_cost = match is_simple(&recipe.params) {
+                    true => cost.set_up + cost.iteration,
+                    false => cost.of_fit(),
+                };
                 all.push(Finalist {
                     recipe,
                     params: record.trial.params.clone(),
                     errors: record.errors.clone(),
-                    cost,
+                    cost: cost.of_fit(),
+                    least_cost,
                 });
             }
         }
@@ -228,7 +235,7 @@ impl<'a> Finalists<'a> {
     fn quickest(&self) -> Option<usize> {
         self.all
             .iter()
-            .position(|finalist| finalist.cost <= A_MOMENT)
+            .position(|finalist| finalist.least_cost <= A_MOMENT)
     }
 
     /// The blend, or for an `interrupted` job the best that it can still fit.
