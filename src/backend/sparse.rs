@@ -7,6 +7,7 @@ const CPU_BAND: usize = 1 << 13;
 
 pub(crate) struct Sparse<B: Backend> {
     /// The entries of a row. A shorter one is padded with weights of zero.
+    #[cfg(feature = "gpu")]
     pub width: usize,
     /// The rows of every band but the last.
     pub band_rows: usize,
@@ -48,6 +49,7 @@ impl<B: Backend> Sparse<B> {
             }
         };
         Self {
+            #[cfg(feature = "gpu")]
             width,
             band_rows,
             bands: (0..order).step_by(band_rows).map(band).collect(),
