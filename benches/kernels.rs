@@ -2,7 +2,7 @@
 //! `modefold bench` keeps them apart.
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use modefold::ndarray::ArrayD;
+use modefold::ndarray::{ArrayD, IxDyn};
 use modefold::{Completion, Device, Penalty, ops};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
@@ -54,6 +54,16 @@ fn kernels(criterion: &mut Criterion) {
     compare(criterion, "svd/blocked", |device| {
         ops::svd(device, square.view())
     });
+    for (name, count, n) in [("solve/small", 2000, 24), ("solve/tiled", 2, 300)] {
+        let entry = |index: IxDyn| 0.5f32.powi(index[1].abs_diff(index[2]).min(20) as i32);
+        let (matrices, sides) = (
+            ArrayD::from_shape_fn(&[count, n, n][..], entry),
+            noise(&[count, n]),
+        );
+        compare(criterion, name, |device| {
+            ops::solve(device, matrices.view(), sides.view())
+        });
+    }
     compare(criterion, "prox", |device| {
         ops::prox(device, small.view(), ops::Spectral::Trace, 1.0)
     });

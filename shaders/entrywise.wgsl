@@ -24,6 +24,9 @@ const FIT_CELLS = 10u;
 const LOSS_PROX = 11u;
 const SOFT_GAIN = 12u;
 const LOSS_SLOPE = 13u;
+const LOG = 14u;
+const ROOT = 15u;
+const LARGER = 16u;
 
 struct Outcome {
     value: vec4f,
@@ -60,6 +63,15 @@ fn operate(x: vec4f, a_bits: vec4u, b: vec4f, c: vec4f) -> Outcome {
         }
         case EXP: {
             return plain(exp(x));
+        }
+        case LOG: {
+            return plain(log(x));
+        }
+        case ROOT: {
+            return plain(sqrt(x));
+        }
+        case LARGER: {
+            return plain(max(x, a));
         }
         case POWER: {
             // `pow` is undefined for a negative base.

@@ -1,7 +1,7 @@
 // out[i] = shift * source[i] + sum over k of weights[k, i] * source[columns[k, i]], for one band of
 // rows i, counted from `first`.
 //
-// columns, weights: [WIDTH, rows]    source, out: [order]
+// columns, weights: [WIDTH, rows]    out: [all rows]
 // A thread computes one row.
 
 @group(0) @binding(1) var<storage, read> columns: array<u32>;
@@ -13,7 +13,10 @@
 fn main(place: Place) {
     let row = thread_of(place);
     if row < params.rows {
-        var sum = params.shift * source[params.first + row];
+        var sum = 0.0;
+        if params.shift != 0.0 {
+            sum = params.shift * source[params.first + row];
+        }
         for (var entry = 0u; entry < WIDTH; entry++) {
             let at = entry * params.rows + row;
             sum += weights[at] * source[columns[at]];

@@ -3,11 +3,12 @@
 //! | To | Use |
 //! |---|---|
 //! | fill in a tensor from some of its entries | [`Completion`] |
+//! | fill in a table of series, or of independent rows | [`Completion::fit_table`], [`Imputer`] |
 //! | learn many small, related tasks together | [`MultiTask`] |
 //! | store an array within an error bound | [`Compression`] |
 //! | turn columns of labels and timestamps into a tensor's modes | [`table`] |
 //! | fill in a stream of frames too long for memory | [`Windows`] |
-//! | run a batched product, unfolding, SVD or prox | [`ops`] |
+//! | run a batched product, unfolding, solve, SVD or prox | [`ops`] |
 //! | choose the hardware | [`Device`] |
 //!
 //! Arrays are those of the re-exported [`ndarray`] 0.17, in any layout. The library prints nothing and does not panic on input.

@@ -5,17 +5,21 @@ library's default, or is chosen by validation.
 """
 
 from . import _native, ops
+from ._cells import complete_cells
 from ._classifier import MultiTaskClassifier
 from ._completion import TensorCompleter, complete
 from ._compression import compress, decompress
+from ._imputer import Imputer
 from ._job import devices
 from ._regressor import MultiTaskRegressor
 
 __all__ = [
+    "Imputer",
     "MultiTaskClassifier",
     "MultiTaskRegressor",
     "TensorCompleter",
     "complete",
+    "complete_cells",
     "compress",
     "decompress",
     "devices",

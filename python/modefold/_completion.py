@@ -8,16 +8,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 from typing_extensions import Self, Unpack
 
 from . import _native
-from ._arrays import Floats, is_xarray
+from ._arrays import Floats, is_frame, is_xarray
+from ._bounds import Bounds, bound_params, open_bounds
+from ._frames import Name, Sheet
 from ._job import Progress, Solver, warn
-from ._tensors import Tensor, with_labels_of
+from ._tensors import Tensor, numbered, with_labels_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
 
 _PLAIN_SETTINGS = (
     *("penalty", "lam", "alpha", "theta", "ranks", "robust", "mu", "center", "shrinkage"),
-    *("mode_weights", "stiffness", "tension", "value_transform", "bounds"),
+    *("mode_weights", "stiffness", "tension", "value_transform", "rank", "clusters", "lags"),
 )
-_MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by", "period")
+_MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by", "period", "time_mode", "subject_mode")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -37,11 +38,15 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     It minimises ``1/2 sum over observations (y - c - W[cell])^2 + lam Omega(W)``, and returns
     ``c + W``. A model setting left at ``None`` is chosen by validation on held-out entries.
 
+    Slices inform each other, and their order may count. For the rows of a table in a pipeline,
+    use `Imputer`.
+
     Parameters
     ----------
     penalty : str
         ``Omega``: auto (the default), trace, envelope, latent, truncated, tubal, gradient,
-        tucker, smooth or none. auto also chooses scaling and bounds, and may blend several.
+        tucker, smooth, gaussian, autoregressive or none. auto also chooses scaling and bounds,
+        and may blend several.
     lam : float
         The penalty's weight. 0 matches the observations exactly.
     alpha, theta, ranks
@@ -58,13 +63,24 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         gradient and smooth. Here and below, an xarray array's modes may be given by name.
     stiffness, tension
         For smooth: the weight of each mode's second difference, and of the first differences.
+    rank, clusters
+        The factors that columns or series share, and the Gaussians in the mixture of gaussian.
+    lags, time_mode, subject_mode
+        For autoregressive: the steps back that a series depends on, the mode of time, and a mode
+        whose slices are independent.
+    time, index, value, categorical
+        For a frame: its column of time, those whose labels are modes, those to fill, and those
+        whose numbers are labels. A named level of its index counts as a column.
+    every, max_gap
+        For series: the step, such as "15min", at which absent rows are added; and the longest gap
+        to fill, in steps or as a duration.
     period : (mode, length)
         Adds to the offset what repeats along the mode.
     scale_by : int or str
         A mode whose slices are in different units. Each is standardised.
     value_transform : str
         Fits on the scale log, log1p or sqrt.
-    bounds : (low, high)
+    bounds : (low, high), or for a frame a dict of those by column
         Clips the result. An end may be infinite or None. The default for integers is their type's
         range, and under auto 0 where no observation is negative.
     interval : float
@@ -112,10 +128,21 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     ordered_modes: Sequence[int | str] | None = None
     scale_by: int | str | None = None
     value_transform: str | None = None
-    bounds: Sequence[float | None] | None = None
+    bounds: Bounds = None
     stiffness: Sequence[float] | None = None
     tension: float | None = None
     period: Sequence[int | str] | None = None
+    rank: int | None = None
+    clusters: int | None = None
+    lags: Sequence[int] | None = None
+    time_mode: int | str | None = None
+    subject_mode: int | str | None = None
+    time: Name | None = None
+    index: Name | Sequence[Name] | None = None
+    value: Name | Sequence[Name] | None = None
+    categorical: Name | Sequence[Name] | None = None
+    every: str | float | None = None
+    max_gap: str | int | None = None
     interval: float | None = None
     effort: str | None = None
     denoise: bool = False
@@ -128,35 +155,40 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _given_params(self, tensor: Tensor) -> dict[str, Any]:
+    def _given_params(self, modes: Sequence[str]) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in _PLAIN_SETTINGS}
-        modes = {name: tensor.number(getattr(self, name)) for name in _MODE_SETTINGS}
-        params = self._params(plain | modes | ({"bounds": None} if self._open_bounds() else {}))
-        replaced = ("at-least", "at-most") if self.bounds is not None else ()
-        return {key: value for key, value in params.items() if key not in replaced}
+        by_mode = {name: numbered(getattr(self, name), modes) for name in _MODE_SETTINGS}
+        return bound_params(self._params(plain | by_mode), self.bounds)
 
-    def _open_bounds(self) -> list[float] | None:
-        """The bounds, if an end is open, which JSON cannot hold."""
-        if np.ndim(self.bounds) != 1 or self.bounds is None or len(self.bounds) != 2:  # type: ignore[arg-type]
-            return None
-        defaults = (-math.inf, math.inf)
-        ends = [far if end is None else end for end, far in zip(self.bounds, defaults, strict=True)]
-        return ends if any(end in defaults for end in ends) else None
+    def _extras(self, interval: float | None) -> dict[str, object]:
+        return {
+            "denoise": bool(self.denoise),
+            "effort": self.effort,
+            "interval": interval,
+            "open_bounds": open_bounds(self.bounds),
+        }
 
     def _solve(
         self, tensor: Tensor, params: dict[str, Any], interval: float | None = None
     ) -> tuple[list[Any], str]:
         """The completed tensor, any outliers and any two bounds; and the report."""
-        extras: dict[str, object] = {
-            "denoise": bool(self.denoise),
-            "effort": self.effort,
-            "interval": interval,
-            "open_bounds": self._open_bounds(),
-        }
         with self._job(self.folds) as job:
-            arrays, report = _native.complete(job, tensor, json.dumps(params), extras)
+            arrays, report = _native.complete(
+                job, tensor, json.dumps(params), self._extras(interval)
+            )
         warn(json.loads(report)["warnings"])
         return arrays, report
+
+    def _solve_sheet(self, sheet: Sheet) -> tuple[list[Any], str]:
+        """As `_solve`, with each result as a frame or series."""
+        modes = ["index", "columns"] if sheet.is_matrix else _native.table_modes(sheet)
+        params, extras = json.dumps(self._given_params(modes)), self._extras(self.interval)
+        with self._job(self.folds) as job:
+            arrays, filled, added, report = _native.complete_table(job, sheet, params, extras)
+        warn(json.loads(report)["warnings"])
+        return [
+            None if own is None else sheet.rebuilt(own, filled, added) for own in arrays
+        ], report
 
     def fit(
         self,
@@ -166,12 +198,18 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         never: ArrayLike | None = None,
     ) -> Self:
         """Completes `X`. It, `mask` and `never` are as for `complete`. `y` is not used."""
-        tensor = Tensor.of(X, mask, self.precision, never)
-        arrays, report = self._solve(tensor, self._given_params(tensor), self.interval)
-        self._check_columns(X, tensor, reset=True)
+        sheet = Sheet.of(X, self, mask is not None or never is not None)
+        is_tensor = sheet is None or (sheet.is_matrix and is_frame(X))
+        tensor = Tensor.of(X, mask, self.precision, never) if is_tensor else None
+        if sheet is not None:
+            labelled, report = self._solve_sheet(sheet)
+        elif tensor is not None:
+            arrays, report = self._solve(tensor, self._given_params(tensor.modes), self.interval)
+            labelled = [None if own is None else with_labels_of(X, own) for own in arrays]
+        if tensor is not None:
+            self._check_columns(X, tensor, reset=True)
         self._keep_report(report)
-        self._observed = tensor.with_nans()
-        labelled: list[Any] = [None if own is None else with_labels_of(X, own) for own in arrays]
+        self._observed = tensor and tensor.with_nans()
         self.completed_, self.outliers_, self.lower_, self.upper_ = labelled
         return self
 
@@ -192,6 +230,11 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         already chosen. The other modes must be as they were in `fit`.
         """
         check_is_fitted(self)
+        if self._observed is None:
+            raise ValueError(
+                "a table has no new slices: complete the old and new rows together, with "
+                'params=report_["params"], or use Imputer'
+            )
         if is_xarray(X) and is_xarray(self.completed_):
             self._check_coordinates(X)
         old, new = self._observed, Tensor.of(X, mask, self.precision).with_nans()
@@ -220,8 +263,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         sys.modules["xarray"].align(X, fitted, join="exact", exclude=X.dims[:1], copy=False)
 
 
-class _Settings(TypedDict, total=False):
-    """The keywords of `TensorCompleter`."""
+class Settings(TypedDict, total=False):
+    """The keywords of `TensorCompleter` that any data takes."""
 
     penalty: str | None
     lam: float | None
@@ -237,10 +280,15 @@ class _Settings(TypedDict, total=False):
     ordered_modes: Sequence[int | str] | None
     scale_by: int | str | None
     value_transform: str | None
-    bounds: Sequence[float | None] | None
+    bounds: Bounds
     stiffness: Sequence[float] | None
     tension: float | None
     period: Sequence[int | str] | None
+    rank: int | None
+    clusters: int | None
+    lags: Sequence[int] | None
+    time_mode: int | str | None
+    subject_mode: int | str | None
     effort: str | None
     denoise: bool
     folds: int | None
@@ -252,6 +300,15 @@ class _Settings(TypedDict, total=False):
     precision: str | None
     threads: int | None
     progress: Progress
+
+
+class _Settings(Settings, total=False):
+    time: Name | None
+    index: Name | Sequence[Name] | None
+    value: Name | Sequence[Name] | None
+    categorical: Name | Sequence[Name] | None
+    every: str | float | None
+    max_gap: str | int | None
 
 
 @overload
@@ -270,6 +327,8 @@ def complete(
     never: ArrayLike | None = None,
     **settings: Unpack[_Settings],
 ) -> "pd.DataFrame": ...
+@overload
+def complete(data: "pd.Series[Any]", **settings: Unpack[_Settings]) -> "pd.Series[Any]": ...
 @overload
 def complete(
     data: ArrayLike,
@@ -290,8 +349,9 @@ def complete(
     Parameters
     ----------
     data
-        An array of 2 or more modes, a pandas frame or an xarray array. NaN is missing, and so are
-        the masked entries of a masked array.
+        An array of 2 or more modes, an xarray array, or a pandas frame or series. NaN is missing,
+        and so are the masked entries of a masked array. An index or a column of times makes a
+        frame series, and its columns of text come back as they are.
     mask
         Non-zero where an entry is observed. It broadcasts, and values under it have no effect.
     never
@@ -307,6 +367,8 @@ def complete(
     completer = TensorCompleter(**settings)
     if completer.interval is not None:
         raise ValueError("for an interval, fit a TensorCompleter and read its lower_ and upper_")
+    if sheet := Sheet.of(data, completer, mask is not None or never is not None):
+        return completer._solve_sheet(sheet)[0][0]
     tensor = Tensor.of(data, mask, completer.precision, never)
-    [filled, *_], _ = completer._solve(tensor, completer._given_params(tensor))
+    [filled, *_], _ = completer._solve(tensor, completer._given_params(tensor.modes))
     return with_labels_of(data, filled)

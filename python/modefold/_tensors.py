@@ -84,14 +84,15 @@ class Tensor:
             ) from None
         return replace(self, values=np.where(mask, self.values, np.nan), mask=None)
 
-    def number(self, modes: Any) -> Any:
-        """A mode or a list of modes, with each name replaced by its number."""
-        if isinstance(modes, str):
-            if modes not in self.modes:
-                known = ", ".join(self.modes) or "only an xarray array or a frame has names"
-                raise ValueError(f"no mode is named {modes!r} ({known})")
-            return self.modes.index(modes)
-        return [self.number(mode) for mode in modes] if isinstance(modes, Sequence) else modes
+
+def numbered(modes: Any, names: Sequence[str]) -> Any:
+    """A mode or a list of modes, with each name replaced by its number."""
+    if isinstance(modes, str):
+        if modes not in names:
+            known = ", ".join(names) or "only an xarray array or a frame has names"
+            raise ValueError(f"no mode is named {modes!r} ({known})")
+        return names.index(modes)
+    return [numbered(mode, names) for mode in modes] if isinstance(modes, Sequence) else modes
 
 
 def _indexes(data: Any) -> dict[str, Any]:

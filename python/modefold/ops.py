@@ -13,7 +13,7 @@ from . import _native
 from ._arrays import Floats, as_floats
 from ._job import job
 
-__all__ = ["expand", "fold", "matmul", "mode_product", "prox", "svd", "tucker", "unfold"]
+__all__ = ["expand", "fold", "matmul", "mode_product", "prox", "solve", "svd", "tucker", "unfold"]
 
 
 def _count(name: str, value: int) -> int:
@@ -35,6 +35,15 @@ def matmul(a: ArrayLike, b: ArrayLike, *, device: str | None = None) -> Floats:
     """
     left, right = as_floats(a, b)
     return _native.matmul(job(device, None), left, right)
+
+
+def solve(a: ArrayLike, b: ArrayLike, *, device: str | None = None) -> Floats:
+    """Solves ``a x = b``, for the symmetric positive definite matrices in the last two axes of `a`.
+
+    `b` has the shape of `a` without its last axis, or with any number of columns there.
+    """
+    matrices, sides = as_floats(a, b)
+    return _native.solve(job(device, None), matrices, sides)
 
 
 def unfold(tensor: ArrayLike, mode: int, *, device: str | None = None) -> Floats:

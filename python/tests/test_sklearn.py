@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from modefold import MultiTaskClassifier, MultiTaskRegressor, TensorCompleter
+from modefold import Imputer, MultiTaskClassifier, MultiTaskRegressor, TensorCompleter
 
 WEIGHTS = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -16,6 +16,7 @@ WEIGHTS = {
 }
 EXPECTED_FAILURES = {
     TensorCompleter: {},
+    Imputer: {},
     MultiTaskRegressor: WEIGHTS,
     MultiTaskClassifier: WEIGHTS
     | {

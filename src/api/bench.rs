@@ -18,7 +18,9 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::{Completion, Device, MultiTask};
-use crate::backend::{Backend, Matrices, ModeView, Placer, Precision, Product, on_engine};
+use crate::backend::{
+    Backend, Matrices, ModeView, Outputs, Placer, Precision, Product, Systems, on_engine,
+};
 use crate::data::{Observations, Sealed, Tasks, convert, generator, spell};
 use crate::error::Result;
 use crate::model::completion::Penalty;
@@ -38,6 +40,7 @@ enum Work<'a> {
     Matmul(usize),
     Unfold(usize, usize),
     Svd(usize, usize),
+    Cholesky(usize, usize),
     /// A cube of CP rank 5 with a tenth observed.
     Cube(usize),
     Given(Observations<'a>),
@@ -83,18 +86,21 @@ impl Measurement {
 }
 
 impl<'a> Case<'a> {
-    /// Products, unfoldings, batched SVDs and whole solves, each in rising sizes.
+    /// Products, unfoldings, batched SVDs and linear systems, and whole solves, each in rising sizes.
     pub fn standard() -> Vec<Self> {
         let products = [256, 1024, 2048, 4096].map(Work::Matmul);
         let unfoldings =
             [(128, 1), (128, 2), (384, 1), (384, 2)].map(|(side, mode)| Work::Unfold(side, mode));
         let decompositions =
             [(200, 32), (10_000, 32), (100, 128)].map(|(count, n)| Work::Svd(count, n));
+        let systems = [(1000, 24), (100_000, 24), (1000, 128), (10, 512)]
+            .map(|(count, n)| Work::Cholesky(count, n));
         let tasks = [[40, 10, 16], [1000, 100, 64]].map(Work::Multilinear);
         products
             .into_iter()
             .chain(unfoldings)
             .chain(decompositions)
+            .chain(systems)
             .chain([48, 128, 256, 512].map(Work::Cube))
             .chain(tasks)
             .map(Self)
@@ -112,6 +118,7 @@ impl<'a> Case<'a> {
             Work::Matmul(_) => "matmul",
             Work::Unfold(..) => "unfold",
             Work::Svd(..) => "svd",
+            Work::Cholesky(..) => "solve",
             Work::Cube(_) | Work::Given(_) => "complete",
             Work::Multilinear(_) => "multilinear",
         }
@@ -122,7 +129,9 @@ impl<'a> Case<'a> {
         match &self.0 {
             &Work::Matmul(n) => spell(&[n; 2]),
             &Work::Unfold(side, mode) => format!("{}, mode {mode}", spell(&[side; 3])),
-            &Work::Svd(count, n) => format!("{count} of {}", spell(&[n; 2])),
+            &(Work::Svd(count, n) | Work::Cholesky(count, n)) => {
+                format!("{count} of {}", spell(&[n; 2]))
+            }
             &Work::Cube(side) => spell(&[side; 3]),
             Work::Given(seen) => spell(seen.shape()),
             Work::Multilinear(shape) => spell(shape),
@@ -306,6 +315,12 @@ fn time_kernel<B: Backend>(backend: &B, work: &Work) -> Result<Measurement> {
             22.0 * count as f64 * (n as f64).powi(3),
             "GFLOP/s",
         ),
+        Work::Cholesky(count, n) => (
+            count * n * n,
+            count * n,
+            (count * n * n) as f64 * (n as f64 / 3.0 + 2.0),
+            "GFLOP/s",
+        ),
         _ => unreachable!("solves are timed apart"),
     };
     let (values, fence) = (convert(noise(len, 0)), backend.zeros(1));
@@ -321,9 +336,19 @@ fn time_kernel<B: Backend>(backend: &B, work: &Work) -> Result<Measurement> {
         input = backend.upload(values.take().unwrap_or_default());
         Ok(())
     })?;
+    let mut systems = None;
+    if let Work::Cholesky(count, n) = *work {
+        // Only the lower triangles are read, and this is beyond their spectra.
+        backend.add_to_diagonals(&mut input, [count, n], 3.0 * (n as f64).sqrt());
+        systems = Some(Systems::uniform(backend, count, n));
+    }
     let mut run = |times: usize| {
         (0..times).try_for_each(|_| {
             match *work {
+                _ if let Some(systems) = &systems => {
+                    backend.fill(&mut out, 1.0);
+                    backend.solve(systems, &input, Outputs::solutions(&mut out, 1));
+                }
                 Work::Matmul(n) => backend.product(
                     &Product::packed(Matrices::one(n, n), Matrices::one(n, n)),
                     &input,

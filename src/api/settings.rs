@@ -45,8 +45,25 @@ impl Completion {
         stiffness(weights: &[f64]) => params.stiffness = Some(weights.to_vec());
         /// The weight of the first differences in [`Penalty::Smooth`].
         tension(tension: f64) => params.tension = Some(tension);
+        /// The factors that columns or series share, under [`Penalty::Gaussian`] and [`Penalty::Autoregressive`].
+        rank(rank: usize) => params.rank = Some(rank);
+        /// The Gaussians in the mixture of [`Penalty::Gaussian`].
+        clusters(clusters: usize) => params.clusters = Some(clusters);
+        /// The steps back that a series depends on under [`Penalty::Autoregressive`], rising.
+        lags(lags: &[usize]) => params.lags = Some(lags.to_vec());
+        /// The mode of time for [`Penalty::Autoregressive`].
+        time_mode(mode: usize) => params.time_mode = Some(mode);
+        /// A mode whose slices are independent, and follow one [`Penalty::Autoregressive`] model.
+        subject_mode(mode: usize) => params.subject_mode = Some(mode);
         /// Clips the result after solving. Either end may be infinite. `Auto` then sets no bounds of its own.
         bounds(bounds: [f64; 2]) => params.bounds = Some(bounds);
+    }
+
+    /// Clips the fills in one column of a table. Either end may be infinite.
+    pub fn column_bounds(mut self, column: &str, bounds: [f64; 2]) -> Self {
+        let ends = bounds.map(|end| (!end.is_infinite()).then_some(end));
+        self.params.column_bounds.insert(column.into(), ends);
+        self
     }
 }
 

@@ -42,6 +42,12 @@ pub(crate) enum Entrywise {
     Dot,
     /// `x = exp(x)`.
     Exp,
+    /// `x = ln(x)`.
+    Log,
+    /// `x = sqrt(x)`.
+    Root,
+    /// `x = max(x, a)`.
+    Larger,
     /// `x = x^degree`.
     Power(u32),
     /// From `x = 2 a - Z` and its prox `b`: `x = Z + relax (b - a)`. Sums `(b - a)^2` and `a^2`.

@@ -1,6 +1,6 @@
 //! Pseudo-inverses of a batch of positive semidefinite matrices, without leaving the device.
 
-use super::{Backend, Eigen, Entrywise, Matrices, Product, Refinement, Scaling};
+use super::{Backend, Eigen, Entrywise, Matrices, Refinement, Scaling};
 use crate::data::epsilon;
 
 /// Eigenvalues within this many roundings of the largest are noise.
@@ -31,28 +31,8 @@ impl<B: Backend> Inverse<B> {
 
     /// Starts each matrix as `ridge` times the identity.
     pub fn ridge(backend: &B, count: usize, n: usize, ridge: f64) -> Self {
-        let (mut own, entry, ones) = (
-            Self::new(backend, count, n),
-            backend.filled(1, ridge),
-            backend.filled(n, 1.0),
-        );
-        let diagonals = Matrices {
-            offset: 0,
-            shape: [count, n, 1],
-            strides: [n * n, n + 1, 1],
-        };
-
-        let each = Matrices {
-            offset: 0,
-            shape: [count, 1, 1],
-            strides: [0, 1, 1],
-        };
-        backend.product(
-            &Product::new(Matrices::one(n, 1), each, diagonals),
-            &ones,
-            &entry,
-            &mut own.matrices,
-        );
+        let mut own = Self::new(backend, count, n);
+        backend.add_to_diagonals(&mut own.matrices, [count, n], ridge);
         own
     }
 

@@ -19,6 +19,7 @@ mod product;
 mod ragged;
 mod sparse;
 mod spectral;
+mod systems;
 
 pub(crate) use dense::{Dense, ascending_order, inverse_order, unfolded};
 pub(crate) use eigen::{Eigen, Group, Refinement};
@@ -32,6 +33,7 @@ pub(crate) use product::{Matrices, Product, Scaling};
 pub(crate) use ragged::{Ragged, Segment};
 pub(crate) use sparse::Sparse;
 pub(crate) use spectral::{Spectra, SpectralMap, roots};
+pub(crate) use systems::{Inversion, Minors, Outputs, System, Systems};
 
 use crate::data::{Floats, Real, convert};
 use crate::error::Result;
@@ -75,6 +77,8 @@ pub(crate) trait Backend: Sized + Send + 'static {
     type Indices: Send;
     /// What [`Backend::decompose`] keeps between calls.
     type Sweeps: Send;
+    /// How a batch of [`Systems`] is shared out.
+    type SystemsPlan: Send;
 
     /// Whether a read stalls the device, so that a solver should make one an iteration.
     const READS_WAIT: bool;
@@ -123,6 +127,27 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// Decomposes `[count, n, m]` with `n <= m`, whose matrices are scaled to about 1.
     fn svd(&self, batch: Self::Array, shape: [usize; 3]) -> Result<WideSvd<Self::Array>>;
 
+    fn plan_systems(&self, list: &[System]) -> Self::SystemsPlan;
+    /// Factors each matrix by Cholesky, from its lower triangle.
+    fn solve(&self, systems: &Systems<Self>, matrices: &Self::Array, outputs: Outputs<Self::Array>);
+    /// Multiplies each system's rows of `vectors` by its symmetric matrix.
+    fn multiply_systems(
+        &self,
+        systems: &Systems<Self>,
+        matrices: &Self::Array,
+        vectors: &Self::Array,
+        out: &mut Self::Array,
+    );
+    fn take_minors(&self, minors: &Minors<Self>, matrix: &Self::Array, out: &mut Self::Array);
+    /// The adjoint of [`Backend::take_minors`], with a weight for each system, added to `out`.
+    fn add_minors(
+        &self,
+        minors: &Minors<Self>,
+        blocks: &Self::Array,
+        weights: &Self::Array,
+        out: &mut Self::Array,
+    );
+
     /// Applies a spectral prox to `state`, fused with [`Entrywise::Relax`] against `anchor`.
     fn shrink(
         &self,
@@ -161,7 +186,7 @@ pub(crate) trait Backend: Sized + Send + 'static {
         index: &Self::Indices,
         out: &mut Self::Array,
     );
-    /// `out = (matrix + shift I) source`.
+    /// `out = (matrix + shift I) source`. Only a square matrix may be shifted.
     fn sparse_product(
         &self,
         matrix: &Sparse<Self>,
@@ -224,6 +249,24 @@ pub(crate) trait Backend: Sized + Send + 'static {
             let inputs: Vec<_> = terms.iter().map(|term| term.1).collect();
             self.entrywise(Entrywise::Combine(factors), own, &inputs, None);
         }
+    }
+
+    /// Adds `value` times the identity to each of `count` matrices of order `n`.
+    fn add_to_diagonals(&self, matrices: &mut Self::Array, [count, n]: [usize; 2], value: f64) {
+        let diagonals = Matrices {
+            offset: 0,
+            shape: [count, n, 1],
+            strides: [n * n, n + 1, 1],
+        };
+        let (one, everywhere) = (
+            self.filled(1, 1.0),
+            Matrices {
+                strides: [0, 0, 1],
+                ..diagonals
+            },
+        );
+        let scaling = Scaling::new(diagonals, 0, [0; 3]).reading(everywhere);
+        self.scale(&scaling.adding(value), &one, &one, matrices);
     }
 
     /// Copies matrices to a place with other strides, as products with the number 1.

@@ -34,6 +34,18 @@ impl Matrices {
         self
     }
 
+    pub fn rows(self, range: std::ops::Range<usize>) -> Self {
+        self.transposed().columns(range).transposed()
+    }
+
+    /// The same view, further along its array.
+    pub fn at(self, offset: usize) -> Self {
+        Self {
+            offset: self.offset + offset,
+            ..self
+        }
+    }
+
     pub fn columns(mut self, range: std::ops::Range<usize>) -> Self {
         self.offset += range.start * self.strides[2];
         self.shape[2] = range.len();
@@ -142,8 +154,10 @@ impl Product {
 /// `out = keep * out + factor * gains * source`, entry by entry.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scaling {
-    /// The part of both `source` and `out` that is used. Its rows are contiguous.
+    /// The part of `out` that is written. Its rows are contiguous.
     pub data: Matrices,
+    /// The part of `source` that is read, if it lies otherwise. Its rows are contiguous too.
+    pub source: Option<Matrices>,
     pub gain_offset: usize,
     /// Along count, rows and columns; 0 broadcasts.
     pub gain_strides: [usize; 3],
@@ -155,10 +169,36 @@ impl Scaling {
     pub fn new(data: Matrices, gain_offset: usize, gain_strides: [usize; 3]) -> Self {
         Self {
             data,
+            source: None,
             gain_offset,
             gain_strides,
             factor: 1.0,
             keep: 0.0,
+        }
+    }
+
+    /// With a gain for each row of one matrix.
+    pub fn by_row(data: Matrices, gain_offset: usize) -> Self {
+        Self::new(data, gain_offset, [0, 1, 0])
+    }
+
+    pub fn by_column(data: Matrices, gain_offset: usize) -> Self {
+        Self::new(data, gain_offset, [0, 0, 1])
+    }
+
+    pub fn reading(self, source: Matrices) -> Self {
+        Self {
+            source: Some(source),
+            ..self
+        }
+    }
+
+    /// Adds this multiple to `out`.
+    pub fn adding(self, factor: f64) -> Self {
+        Self {
+            factor,
+            keep: 1.0,
+            ..self
         }
     }
 }

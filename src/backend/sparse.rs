@@ -1,4 +1,4 @@
-//! A square sparse matrix with equally many entries in every row.
+//! A sparse matrix with equally many entries in every row.
 
 use super::Backend;
 
@@ -6,16 +6,15 @@ use super::Backend;
 const CPU_BAND: usize = 1 << 13;
 
 pub(crate) struct Sparse<B: Backend> {
-    /// The entries of a row. A shorter one is padded with weights of zero.
-    #[cfg(feature = "gpu")]
-    pub width: usize,
     /// The rows of every band but the last.
     pub band_rows: usize,
     pub bands: Vec<Band<B>>,
 }
 
 /// Some consecutive rows, as `[width, rows]`, so that neighbouring rows are neighbours in memory.
+/// A shorter row is padded with weights of zero.
 pub(crate) struct Band<B: Backend> {
+    pub rows: usize,
     pub columns: B::Indices,
     pub weights: B::Array,
 }
@@ -37,22 +36,32 @@ impl<B: Backend> Sparse<B> {
             let rows = band_rows.min(order - first);
             let (mut columns, mut weights) = (vec![0; rows * width], vec![0.0; rows * width]);
             for at in 0..rows {
-                entries.fill(((first + at) as u32, 0.0));
+                entries.fill((0, 0.0));
                 row(first + at, &mut entries);
                 for (place, &entry) in (at..).step_by(rows).zip(&entries) {
                     (columns[place], weights[place]) = entry;
                 }
             }
             Band {
+                rows,
                 columns: backend.upload_indices(columns),
                 weights: backend.upload_wide(weights),
             }
         };
         Self {
-            #[cfg(feature = "gpu")]
-            width,
             band_rows,
             bands: (0..order).step_by(band_rows).map(band).collect(),
         }
+    }
+
+    /// The matrix that picks one entry for each of `len` rows, or leaves a zero.
+    pub fn picking(backend: &B, len: usize, pick: impl Fn(usize) -> Option<usize>) -> Self {
+        Self::new(backend, [len, 1], |row, out| {
+            out[0] = pick(row).map_or(out[0], |at| (at as u32, 1.0))
+        })
+    }
+
+    pub fn apply(&self, backend: &B, source: &B::Array, out: &mut B::Array) {
+        backend.sparse_product(self, 0.0, source, out);
     }
 }

@@ -1,10 +1,32 @@
-//! Where a mode's indices lie: in the world, and in the tensor that they were sampled from.
+//! What a mode is, and where its indices lie: in the world, and in the tensor that they were sampled from.
+
+use std::sync::Arc;
 
 /// A step counts as no less than the usual one over this, and no more than it times this.
 const STEP_RANGE: f64 = 100.0;
 
+/// What a table says of a mode, so that it need not be guessed.
+#[derive(Clone, Default)]
+pub(crate) enum Role {
+    #[default]
+    Unknown,
+    /// With the periods of the calendar, in steps.
+    Time { periods: Vec<usize> },
+    /// Its order means nothing.
+    Rows,
+    /// Variables, each in its own unit.
+    Columns(Arc<[Variable]>),
+}
+
+pub(crate) struct Variable {
+    pub name: String,
+    /// Whether it only informs the others, and so is neither filled nor held out.
+    pub is_helper: bool,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Axis {
+    pub role: Role,
     /// Rising. Without them, the indices of the whole tensor are evenly spaced.
     pub coordinates: Option<Vec<f64>>,
     /// In a sample, each index's place in the whole tensor.
@@ -16,8 +38,24 @@ impl Axis {
         self.places.as_ref().map_or(index, |places| places[index])
     }
 
+    pub fn variable(&self, index: usize) -> Option<&Variable> {
+        match &self.role {
+            Role::Columns(variables) => Some(&variables[self.place(index)]),
+            _ => None,
+        }
+    }
+
+    /// Whether neighbours are alike, if the role settles that.
+    pub fn is_ordered(&self) -> Option<bool> {
+        match self.role {
+            Role::Unknown => None,
+            _ => Some(matches!(self.role, Role::Time { .. })),
+        }
+    }
+
     pub fn sampled(&self, indices: &[usize]) -> Self {
         Self {
+            role: self.role.clone(),
             coordinates: self
                 .coordinates
                 .as_ref()

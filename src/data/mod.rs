@@ -18,6 +18,7 @@ mod summary;
 mod task_index;
 mod tasks;
 
+pub(crate) use axis::{Axis, Role, Variable};
 pub(crate) use choice::choice;
 pub use element::Element;
 pub(crate) use encoder::Encoder;

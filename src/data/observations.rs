@@ -6,7 +6,7 @@ use std::ops::Range;
 use ndarray::{ArrayView, ArrayView1, ArrayView2, ArrayViewD, Dimension};
 use rayon::prelude::*;
 
-use super::axis::{self, Axis};
+use super::axis::{self, Axis, Role};
 use super::{AnyView, Indexer, Real, number_folds, spell};
 use crate::error::{Error, Result};
 
@@ -284,6 +284,23 @@ impl<'a> Observations<'a> {
                 .map(|(axis, indices)| axis.sampled(indices))
                 .collect(),
             ..Observations::from_listed(&shape, self.list(place))
+        }
+    }
+
+    /// The mode of a table's columns.
+    pub(crate) fn column_mode(&self) -> Option<usize> {
+        self.axes
+            .iter()
+            .position(|axis| matches!(axis.role, Role::Columns(_)))
+    }
+
+    /// Tells whether a cell is in a column that only informs the others.
+    pub(crate) fn helpers(&self) -> impl Fn(usize) -> bool {
+        let (indexer, mode) = (Indexer::new(&self.shape), self.column_mode());
+        move |cell| {
+            let variable =
+                mode.and_then(|mode| self.axes[mode].variable(indexer.index(cell, mode)));
+            variable.is_some_and(|variable| variable.is_helper)
         }
     }
 

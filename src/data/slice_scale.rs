@@ -54,7 +54,7 @@ pub(super) struct Rule {
 /// undefined on some observation is passed over, so that settings chosen on one data set suit the next.
 pub(super) fn rules(seen: &Observations, preparation: &Preparation) -> Vec<Rule> {
     let (transforms, natural_bounds) = (&preparation.transforms[..], preparation.natural_bounds);
-    let mode = preparation.scale_by.or(preparation.bounds_by);
+    let mode = preparation.apart(seen);
     let indexer = Indexer::new(seen.shape());
     let mut spans = vec![(0, f64::MAX, f64::MIN); mode.map_or(1, |mode| seen.shape()[mode])];
     seen.visit(0..seen.cell_count(), |cell, value| {
@@ -82,7 +82,12 @@ pub(super) fn rules(seen: &Observations, preparation: &Preparation) -> Vec<Rule>
         let is_own = preparation.scale_by.is_some() && span.0 > 0;
         let lowest = if is_own { span.1 } else { whole.1 };
         let transform = wanted.filter(|_| transformed(wanted, lowest).is_finite());
+        let variable = mode.and_then(|mode| seen.axes[mode].variable(index));
+        let given = variable.and_then(|variable| preparation.column_bounds.get(&variable.name));
         let range = match transform {
+            _ if let Some([low, high]) = given => {
+                [low.unwrap_or(f64::MIN), high.unwrap_or(f64::MAX)]
+            }
             _ if natural_bounds && least == most => [least, most],
             _ if !natural_bounds || least < 0.0 => [f64::MIN, f64::MAX],
             Some(Transform::Log) => [0.0, LOG_CEILING * most],

@@ -3,6 +3,8 @@
 //! A value is transformed and scaled by its slice, which gives the *fitting scale* of the
 //! objective. Subtracting the offset and dividing by the spread then gives the solver's units.
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -10,10 +12,12 @@ use super::profile::Profile;
 use super::slice_scale::{self, Rule, Transform, transformed, untransformed};
 use super::summary::{Moments, first_where, slice_moments};
 use super::{Indexer, Observations, Real, choice, effects};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Cells that one thread converts at a time.
 const PIECE: usize = 1 << 16;
+/// In the solver's units.
+const FAR_BELOW: f64 = 4.0;
 
 choice! {
     /// The offset that is subtracted before fitting.
@@ -36,13 +40,42 @@ pub(crate) struct Preparation {
     pub slice_weights: Vec<f64>,
     pub natural_bounds: bool,
     pub bounds_by: Option<usize>,
+    pub column_bounds: BTreeMap<String, [Option<f64>; 2]>,
     pub period: Option<[usize; 2]>,
     pub center: Center,
     pub shrinkage: f64,
 }
 
 impl Preparation {
+    /// The mode whose slices are scaled or bounded apart.
+    pub fn apart(&self, seen: &Observations) -> Option<usize> {
+        let bounded = seen
+            .column_mode()
+            .filter(|_| !self.column_bounds.is_empty());
+        self.scale_by.or(self.bounds_by).or(bounded)
+    }
+
     pub fn check(&self, seen: &Observations) -> Result<()> {
+        for (name, ends) in &self.column_bounds {
+            let is_there = self.apart(seen).is_some_and(|mode| {
+                let mut variables =
+                    (0..seen.shape()[mode]).filter_map(|at| seen.axes[mode].variable(at));
+                variables.any(|variable| variable.name == *name)
+            });
+            let [low, high] = [ends[0].unwrap_or(f64::MIN), ends[1].unwrap_or(f64::MAX)];
+            if !is_there {
+                return Err(Error::data(format!(
+                    "the bounds of {name:?} need a table with such a column of numbers, scaled by its columns"
+                )));
+            }
+            if !(low <= high && low.is_finite() && high.is_finite()) {
+                return Err(Error::argument(
+                    "bounds",
+                    format!("{name}={low},{high}"),
+                    "two numbers, the lower first",
+                ));
+            }
+        }
         let Some(transform) = self.transform else {
             return Ok(());
         };
@@ -81,10 +114,7 @@ impl Standardiser {
             natural_bounds,
             ..
         } = *preparation;
-        let (indexer, apart) = (
-            Indexer::new(seen.shape()),
-            scale_by.or(preparation.bounds_by),
-        );
+        let (indexer, apart) = (Indexer::new(seen.shape()), preparation.apart(seen));
         let mut own = Self {
             shape: seen.shape().to_vec(),
             transform,
@@ -96,7 +126,10 @@ impl Standardiser {
             spread: 1.0,
             count: 0,
         };
-        if natural_bounds || !preparation.transforms.is_empty() {
+        if natural_bounds
+            || !preparation.transforms.is_empty()
+            || !preparation.column_bounds.is_empty()
+        {
             own.rules = slice_scale::rules(seen, preparation);
         }
         if let Some(mode) = scale_by {
@@ -204,6 +237,18 @@ impl Standardiser {
         let (rule, mean, deviation) = self.slice(indexer, cell);
         ((transformed(rule.transform, value) - mean) / deviation - self.offset(indexer, cell))
             / self.spread
+    }
+
+    /// As [`Self::forward`], for a value that the transform was not chosen on. One outside its domain
+    /// counts as far below the observations.
+    pub fn forward_within_domain(&self, indexer: &Indexer, cell: usize, value: f64) -> f64 {
+        let own = self.forward(indexer, cell, value);
+        if own.is_finite() || value.is_nan() {
+            return own;
+        }
+        Some(self.forward(indexer, cell, 0.0))
+            .filter(|own| own.is_finite())
+            .unwrap_or(-FAR_BELOW)
     }
 
     #[inline]

@@ -125,6 +125,10 @@ impl Summary {
     pub fn warnings(&self, seen: &Observations, scaled: bool) -> Vec<String> {
         let mut warnings = Vec::new();
         for (mode, slices) in self.slices.iter().enumerate() {
+            // An outage of every series is an ordinary gap.
+            if seen.axes[mode].is_ordered() == Some(true) {
+                continue;
+            }
             let mut wanted = vec![seen.never.is_none(); slices.len()];
             if let Some(never) = &seen.never {
                 let indexer = Indexer::new(seen.shape());

@@ -34,21 +34,14 @@ pub struct Extras {
     open_bounds: Option<[f64; 2]>,
 }
 
-/// The completed tensor, a robust fit's outliers, and the two bounds; then the report.
-type Solution<'py> = (Vec<Option<Bound<'py, PyAny>>>, String);
-
-#[pyfunction]
-pub fn complete<'py>(
-    py: Python<'py>,
-    job: &Job,
-    tensor: Tensor<'py>,
-    params: &str,
+/// `range` is that of the data's type, if it is an integer one.
+pub fn builder(
+    mut params: CompletionParams,
     extras: Extras,
-) -> PyResult<Solution<'py>> {
-    let mut params: CompletionParams = json::read(params)?;
-    let element: Element = tensor.element.parse().map_err(to_python)?;
+    range: Option<[f64; 2]>,
+) -> PyResult<Completion> {
     let is_open = params.at_least.or(params.at_most).is_some();
-    let range = element.integer_range().filter(|_| !is_open);
+    let range = range.filter(|_| !is_open);
     params.bounds = extras.open_bounds.or(params.bounds).or(range);
     let effort = extras
         .effort
@@ -62,6 +55,22 @@ pub fn complete<'py>(
     if let Some(level) = extras.interval {
         completion = completion.interval(level);
     }
+    Ok(completion)
+}
+
+/// The completed tensor, a robust fit's outliers, and the two bounds; then the report.
+type Solution<'py> = (Vec<Option<Bound<'py, PyAny>>>, String);
+
+#[pyfunction]
+pub fn complete<'py>(
+    py: Python<'py>,
+    job: &Job,
+    tensor: Tensor<'py>,
+    params: &str,
+    extras: Extras,
+) -> PyResult<Solution<'py>> {
+    let element: Element = tensor.element.parse().map_err(to_python)?;
+    let completion = builder(json::read(params)?, extras, element.integer_range())?;
     with_floats!(tensor.values, |values| solve(
         py,
         job,

@@ -8,6 +8,7 @@ mod completion;
 mod compression;
 mod devices;
 mod errors;
+mod imputer;
 mod job;
 mod json;
 mod labels;
@@ -15,6 +16,7 @@ mod model;
 mod ops;
 mod pool;
 mod table;
+mod wide;
 
 #[pyo3::pymodule]
 mod _native {
@@ -23,10 +25,12 @@ mod _native {
         completion::complete,
         compression::{compress, decompress},
         devices::adapters,
+        imputer::Imputer,
         job::Job,
         labels::{spell_moment, spell_number},
         model::Model,
-        ops::{expand, fold, matmul, mode_product, prox, svd, tucker, unfold},
+        ops::{expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
+        wide::{complete_cells, complete_table, table_modes},
     };
 
     #[pymodule_export]

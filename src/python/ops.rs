@@ -37,6 +37,15 @@ pub fn matmul<'py>(py: Python<'py>, job: &Job, a: Floats, b: &Array) -> PyResult
 }
 
 #[pyfunction]
+pub fn solve<'py>(py: Python<'py>, job: &Job, a: Floats, b: &Array) -> PyResult<Array<'py>> {
+    with_floats!(a, |a| {
+        let b = like(a, b)?;
+        let (a, b) = (view(a)?, view(&b)?);
+        give(py, job.run(py, |device| ops::solve(device, a, b))?)
+    })
+}
+
+#[pyfunction]
 pub fn unfold<'py>(
     py: Python<'py>,
     job: &Job,

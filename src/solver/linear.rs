@@ -1,4 +1,4 @@
-//! Conjugate gradients for `H x = b`, with a diagonal preconditioner.
+//! Preconditioned conjugate gradients for `H x = b`.
 //!
 //! Every scalar stays on the device, so the host waits only to ask whether to go on.
 
@@ -13,12 +13,18 @@ const TINY: f64 = 1e-30;
 /// Long vectors are cut into rows of this length, for the CPU's threads to share.
 const ROW: usize = 1 << 15;
 
+/// `H`, and something near its inverse.
+pub(crate) trait Operator<B: Backend> {
+    fn multiply(&mut self, backend: &B, direction: &B::Array, out: &mut B::Array);
+    /// Where this leaves 0, the solution stays 0.
+    fn precondition(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array);
+}
+
 pub(crate) struct LinearSystem<B: Backend> {
     len: usize,
     pub solution: B::Array,
-    residual: B::Array,
-    /// The inverse diagonal of `H`. Where it is 0, the solution stays 0.
-    preconditioner: B::Array,
+    /// The caller leaves `b` here for [`Self::start`].
+    pub residual: B::Array,
     direction: B::Array,
     spare: B::Array,
     /// The residual's preconditioned square, before and after a step, and a ratio.
@@ -26,33 +32,40 @@ pub(crate) struct LinearSystem<B: Backend> {
 }
 
 impl<B: Backend> LinearSystem<B> {
-    /// Starts from zero.
-    pub fn new(backend: &B, len: usize, right_side: B::Array, preconditioner: B::Array) -> Self {
-        let mut own = Self {
+    pub fn new(backend: &B, len: usize) -> Self {
+        Self {
             len,
             solution: backend.zeros(len),
-            residual: right_side,
-            preconditioner,
+            residual: backend.zeros(len),
             direction: backend.zeros(len),
             spare: backend.zeros(len),
             scalars: [(); 3].map(|()| backend.zeros(2)),
-        };
-        own.precondition(backend);
-        own.scalars.swap(0, 1);
-        std::mem::swap(&mut own.direction, &mut own.spare);
-        own
+        }
     }
 
-    /// `multiply` writes `H p`. The reported residual is relative to the first.
+    /// Starts from zero.
+    pub fn start(&mut self, backend: &B, operator: &mut impl Operator<B>) {
+        backend.fill(&mut self.solution, 0.0);
+        self.precondition(backend, operator);
+        self.scalars.swap(0, 1);
+        std::mem::swap(&mut self.direction, &mut self.spare);
+    }
+
+    /// The residual's preconditioned square, which is about the energy of the error.
+    pub fn read_size(&self, backend: &B) -> Result<f64> {
+        Ok(backend.read_wide(&self.scalars[0])?[0])
+    }
+
+    /// The reported residual is relative to the first.
     pub fn run(
         &mut self,
         backend: &B,
         limits: &Limits,
-        mut multiply: impl FnMut(&B::Array, &mut B::Array),
+        operator: &mut impl Operator<B>,
     ) -> Result<Run> {
         let (mut run, first) = (Run::new(), backend.duplicate(&self.scalars[0], 2));
         loop {
-            (0..STEPS_AN_ITERATION).for_each(|_| self.step(backend, &mut multiply));
+            (0..STEPS_AN_ITERATION).for_each(|_| self.step(backend, operator));
             let [size, first] = backend.read_all([&self.scalars[0], &first])?;
             let residual = (size[0] / first[0].max(TINY)).sqrt();
             if !residual.is_finite() {
@@ -64,8 +77,8 @@ impl<B: Backend> LinearSystem<B> {
         }
     }
 
-    fn step(&mut self, backend: &B, multiply: &mut impl FnMut(&B::Array, &mut B::Array)) {
-        multiply(&self.direction, &mut self.spare);
+    pub fn step(&mut self, backend: &B, operator: &mut impl Operator<B>) {
+        operator.multiply(backend, &self.direction, &mut self.spare);
         let [size, curvature, length] = &mut self.scalars;
         inner_product(backend, &mut self.spare, &self.direction, curvature);
         divide(backend, size, curvature, length);
@@ -84,7 +97,7 @@ impl<B: Backend> LinearSystem<B> {
             &mut self.residual,
         );
 
-        self.precondition(backend);
+        self.precondition(backend, operator);
         let [size, next_size, growth] = &mut self.scalars;
         divide(backend, next_size, size, growth);
         add_multiple(
@@ -99,14 +112,8 @@ impl<B: Backend> LinearSystem<B> {
     }
 
     /// Leaves the preconditioned residual in the spare array, and its square in the second scalar.
-    fn precondition(&mut self, backend: &B) {
-        backend.copy(&self.residual, &mut self.spare);
-        backend.entrywise(
-            Entrywise::Multiply,
-            &mut self.spare,
-            &[&self.preconditioner],
-            None,
-        );
+    fn precondition(&mut self, backend: &B, operator: &mut impl Operator<B>) {
+        operator.precondition(backend, &self.residual, &mut self.spare);
         inner_product(
             backend,
             &mut self.spare,

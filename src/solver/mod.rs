@@ -17,6 +17,6 @@ pub(crate) use conjugate::{descend, dot};
 pub use control::{Iteration, Stage, Status};
 pub(crate) use control::{Limits, Observer, Run, Stopping, Watch};
 pub(crate) use coupling::Coupling;
-pub(crate) use linear::{LinearSystem, STEPS_AN_ITERATION};
+pub(crate) use linear::{LinearSystem, Operator, STEPS_AN_ITERATION};
 pub(crate) use problem::{Block, Blocks, Problem, Term, Update};
 pub(crate) use schedule::Schedule;

@@ -17,7 +17,7 @@ const RARE: usize = 10;
 pub struct Column<'a> {
     pub(super) name: String,
     pub(super) spellings: Spellings,
-    mark: DecimalMark,
+    pub(super) mark: DecimalMark,
     place: Option<Box<dyn Fn(usize) -> String + Send + Sync + 'a>>,
 }
 

@@ -74,6 +74,11 @@ pub fn read_one(label: &str) -> Option<Moment> {
     }
 }
 
+/// Whether the label is a date or a time in either order of day and month.
+pub fn may_be_one(label: &str) -> bool {
+    parse(label).is_some_and(|both| both != [None, None])
+}
+
 /// The label read with the day first, and with the month first.
 fn parse(label: &str) -> Option<[Option<Moment>; 2]> {
     let (date, time, offset) = match label.split_once(':') {

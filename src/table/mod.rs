@@ -1,4 +1,5 @@
-//! From columns of labels and timestamps to the modes of a tensor.
+//! From columns of labels and timestamps to the modes of a tensor: [`Cells`] for a table with a row
+//! for each cell, and [`Wide`] for one with a column for each variable.
 //!
 //! One set of rules says which labels are the same, here and in [`Tasks`](crate::Tasks): those that
 //! are one number but for `.0` or `.00` (`7` and `7.0`, but not `007`), one moment in any spelling
@@ -29,11 +30,14 @@ pub(crate) mod labels;
 mod number;
 pub(crate) mod text;
 mod time_grid;
+mod wide;
 
 pub use cells::Cells;
 pub use column::Column;
 pub use number::{DecimalMark, parse_number};
 pub use time_grid::Every;
+pub(crate) use wide::Arranged;
+pub use wide::{AddedRow, Wide};
 
 #[cfg(test)]
 #[track_caller]

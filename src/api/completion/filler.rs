@@ -8,8 +8,8 @@ use crate::api::completed::Misfit;
 use crate::data::{Floats, GapKind, GapMap, Indexer, Observations, Real, Standardiser, Summary};
 use crate::error::Result;
 use crate::model::completion::{
-    Completing, CompletionParams, CompletionPath, CompletionRecipe, Estimate, Part, PartWeights,
-    Units,
+    Completing, CompletionParams, CompletionPath, CompletionRecipe, Estimate, Gaussians, Part,
+    PartWeights, Units,
 };
 use crate::model::tucker::Tucker;
 use crate::select::Job;
@@ -28,6 +28,8 @@ pub(super) struct Filler<'a> {
     pub job: &'a Job,
     pub plan: &'a Plan,
     pub stage: Stage,
+    /// Whether an imputer is to be made of the parts.
+    pub keeps_parts: bool,
 }
 
 /// In the data's units.
@@ -37,6 +39,10 @@ pub(super) struct Filled<T> {
     is_whole: bool,
     /// For a blend whose intervals are wanted, the weighted variance of its parts.
     variances: Vec<f32>,
+    /// For intervals, each cell's deviation under the heaviest part that has any.
+    deviations: Vec<f32>,
+    /// For an imputer, each part's scaling and distribution.
+    pub learned: Vec<(Standardiser, Option<Gaussians>)>,
     /// For a robust fit, the cells that had something taken out, with how much.
     pub outliers: Option<Vec<(usize, f64)>>,
     pub factored: Option<(Tucker<f64>, Standardiser)>,
@@ -56,6 +62,9 @@ impl<T: Real> Filled<T> {
             values: places().map(|at| self.values[at].wide()).collect(),
             disagreement: places()
                 .filter_map(|at| Some(self.variances.get(at)?.sqrt()))
+                .collect(),
+            deviations: places()
+                .filter_map(|at| self.deviations.get(at).copied())
                 .collect(),
             whole: self
                 .is_whole
@@ -156,6 +165,10 @@ impl Filler<'_> {
                 params: next.report.params.clone(),
                 ..part.clone()
             });
+            if blend.deviations.is_empty() {
+                blend.deviations = next.deviations;
+            }
+            blend.learned.extend(next.learned);
             blend.report.absorb(next.report);
         }
         if fitted.len() < parts.len() {
@@ -229,12 +242,28 @@ impl Filler<'_> {
             )),
             None => path.finish().map(Solved::Whole),
         };
-        let ((mut run, solved), engine) =
+        let ((mut run, deviations, gaussians, solved), engine) =
             self.job
                 .placer
                 .run(method.work(recipe, seen.shape(), summary.count), |engine| {
                     let mut path = input.open(engine)?;
-                    Ok((path.solve(units.lambda(), &limits)?, conclude(path)?))
+                    let run = path.solve(units.lambda(), &limits)?;
+                    let deviations = self
+                        .completion
+                        .interval
+                        .map(|_| path.deviations())
+                        .transpose()?;
+                    let gaussians = self
+                        .keeps_parts
+                        .then(|| path.gaussians())
+                        .flatten()
+                        .transpose()?;
+                    Ok((
+                        run,
+                        deviations.unwrap_or_default(),
+                        gaussians,
+                        conclude(path)?,
+                    ))
                 })?;
         if self.job.watch.was_interrupted() {
             run.status = Status::Interrupted;
@@ -242,6 +271,7 @@ impl Filler<'_> {
 
         let mut report = Report::new(self.job, &engine, run, units.resolve(), started);
         let (lambda, mu, [low, high]) = (units.lambda(), units.mu(), recipe.params.range());
+        let mut spreads = Vec::new();
         let (values, misfit, penalty, model) = match solved {
             Solved::Whole(Estimate {
                 values,
@@ -251,6 +281,13 @@ impl Filler<'_> {
                 let mut values: Vec<T> = values.into_vec();
                 let misfit =
                     Misfit::of(seen, &standardiser, |cell| values[cell].wide(), lambda, mu);
+                let spread = |(cell, deviation): (usize, f64)| {
+                    let [low, high] = [-deviation, deviation].map(|step| {
+                        standardiser.restore(&indexer, cell, values[cell].wide() + step)
+                    });
+                    ((high - low) / 2.0) as f32
+                };
+                spreads.extend(deviations.into_iter().enumerate().map(spread));
                 let given = (!self.completion.denoise && mu.is_none()).then_some(seen);
                 standardiser.restore_all(&mut values, [low, high], given);
                 report.ranks = ranks;
@@ -287,6 +324,12 @@ impl Filler<'_> {
             values,
             is_whole: cells.is_none(),
             variances: Vec::new(),
+            deviations: spreads,
+            learned: self
+                .keeps_parts
+                .then(|| (standardiser.clone(), gaussians))
+                .into_iter()
+                .collect(),
             outliers: mu.map(|_| misfit.outliers),
             factored: model.map(|model| (model, standardiser)),
             report,

@@ -1,6 +1,8 @@
 //! The builder for tensor completion.
 
 mod filler;
+mod imputing;
+mod table;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,6 +10,7 @@ use std::time::Instant;
 use ndarray::{ArrayD, ArrayView, ArrayView2, Dimension};
 
 use self::filler::{Filled, Filler};
+pub use self::table::FilledTable;
 use super::control::{Control, control_setters, setters};
 use super::{Completed, Factored, Predicted, Report};
 use crate::backend::{Engine, Precision};
@@ -98,6 +101,7 @@ impl Completion {
             summary: &summary,
             wanted: None,
             denoise: self.denoise,
+            by_slice: false,
         };
         let plan = self.plan(&job, target)?;
         let mut filled = self
@@ -168,6 +172,7 @@ impl Completion {
             summary: &summary,
             wanted: None,
             denoise: self.denoise,
+            by_slice: false,
         };
         let plan = own.plan(&job, target)?;
         let filled =
@@ -200,6 +205,7 @@ impl Completion {
             summary: &summary,
             wanted: Some(&cells),
             denoise: false,
+            by_slice: false,
         };
         let plan = own.plan(&job, target)?;
         let dense = plan
@@ -261,7 +267,7 @@ impl Completion {
         let never = seen.never.iter().flatten().filter(|&&never| never).count();
         let is_whole = summary.count + never == seen.cell_count() && !seen.has_repeats();
         let plain = select::for_whole_tensor(&given, seen.shape())
-            .filter(|_| is_whole && (given.robust || !self.denoise));
+            .filter(|_| is_whole && !target.by_slice && (given.robust || !self.denoise));
         select::plan(job, target, &plain.unwrap_or(given), bounded)
     }
 
@@ -271,6 +277,7 @@ impl Completion {
             job,
             plan,
             stage,
+            keeps_parts: false,
         }
     }
 

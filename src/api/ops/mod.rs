@@ -14,12 +14,14 @@
 //! ```
 
 mod products;
+mod solve;
 mod spectral;
 mod tucker;
 
 use ndarray::{Array, ArrayD, ArrayView, Dimension};
 
 pub use self::products::{fold, matmul, mode_product, unfold};
+pub use self::solve::solve;
 pub use self::spectral::{Prox, Spectral, Svd, prox, svd};
 pub use self::tucker::{TuckerSize, expand, tucker};
 use super::Device;

@@ -66,6 +66,9 @@ pub(super) fn apply<T: CpuReal>(op: Entrywise, own: &mut [T], inputs: &[&[T]]) -
         }
         Entrywise::Dot => each!(|x, a, _, _| (x, [x * a, x * x])),
         Entrywise::Exp => each!(|x, _, _, _| (x.exp(), none)),
+        Entrywise::Log => each!(|x, _, _, _| (x.ln(), none)),
+        Entrywise::Root => each!(|x, _, _, _| (x.sqrt(), none)),
+        Entrywise::Larger => each!(|x, a, _, _| (if a > x { a } else { x }, none)),
         Entrywise::Power(degree) => each!(|x, _, _, _| (x.powi(degree as i32), none)),
         Entrywise::Relax { relax } => each!(|x, a, b, _| {
             let gap = b - a;

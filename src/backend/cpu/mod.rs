@@ -14,13 +14,14 @@ mod shrink;
 mod skinny;
 mod sparse;
 mod svd;
+pub(super) mod systems;
 mod unfold;
 
 use std::marker::PhantomData;
 
 use super::{
-    Backend, Ball, Consensus, Eigen, Entrywise, Group, ModeView, Product, Ragged, Refinement,
-    Scaling, Slot, Sparse, SpectralMap, WideSvd,
+    Backend, Ball, Consensus, Eigen, Entrywise, Group, Minors, ModeView, Outputs, Product, Ragged,
+    Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems, WideSvd,
 };
 use crate::data::Real;
 use crate::error::Result;
@@ -61,6 +62,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
     type Array = Vec<T>;
     type Indices = Vec<u32>;
     type Sweeps = ();
+    type SystemsPlan = Vec<systems::Band>;
 
     const READS_WAIT: bool = false;
 
@@ -132,6 +134,47 @@ impl<T: CpuReal> Backend for Cpu<T> {
 
     fn svd(&self, batch: Vec<T>, shape: [usize; 3]) -> Result<WideSvd<Vec<T>>> {
         svd::run(&batch, shape)
+    }
+
+    fn plan_systems(&self, list: &[System]) -> Self::SystemsPlan {
+        systems::plan(list)
+    }
+
+    fn solve(&self, systems: &Systems<Self>, matrices: &Vec<T>, outputs: Outputs<Vec<T>>) {
+        let outputs = Outputs {
+            sides: outputs
+                .sides
+                .map(|(sides, columns)| (&mut sides[..], columns)),
+            inverses: outputs
+                .inverses
+                .map(|(out, inversion)| (&mut out[..], inversion)),
+            log_determinants: outputs.log_determinants.map(|out| &mut out[..]),
+        };
+        systems::solve(systems, matrices, outputs);
+    }
+
+    fn multiply_systems(
+        &self,
+        systems: &Systems<Self>,
+        matrices: &Vec<T>,
+        vectors: &Vec<T>,
+        out: &mut Vec<T>,
+    ) {
+        systems::multiply(systems, matrices, vectors, out);
+    }
+
+    fn take_minors(&self, minors: &Minors<Self>, matrix: &Vec<T>, out: &mut Vec<T>) {
+        systems::take_minors(minors, matrix, out);
+    }
+
+    fn add_minors(
+        &self,
+        minors: &Minors<Self>,
+        blocks: &Vec<T>,
+        weights: &Vec<T>,
+        out: &mut Vec<T>,
+    ) {
+        systems::add_minors(minors, blocks, weights, out);
     }
 
     fn shrink(

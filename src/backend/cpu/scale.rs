@@ -14,6 +14,7 @@ pub(super) fn run<T: CpuReal>(scaling: &Scaling, gains: &[T], source: &[T], out:
     } = *scaling;
     let ([count, rows, cols], [batch_stride, row_stride, _]) = (data.shape, data.strides);
     let (factor, keep, zero) = (T::of(scaling.factor), T::of(scaling.keep), T::of(0.0));
+    let read = scaling.source.unwrap_or(data);
     let rows_at_once = GRAIN.div_ceil(cols);
     let matrices = out[data.offset..]
         .par_chunks_mut(batch_stride)
@@ -33,7 +34,8 @@ pub(super) fn run<T: CpuReal>(scaling: &Scaling, gains: &[T], source: &[T], out:
                             (band * rows_at_once..rows).zip(out.chunks_mut(row_stride))
                         {
                             let source = &source
-                                [data.offset + index * batch_stride + row * row_stride..][..cols];
+                                [read.offset + index * read.strides[0] + row * read.strides[1]..]
+                                [..cols];
                             let gains = &gains
                                 [gain_offset + index * gain_strides[0] + row * gain_strides[1]..];
                             let update = |out: &mut T, value: T| {

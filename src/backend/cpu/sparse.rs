@@ -6,22 +6,23 @@ use super::{Cpu, CpuReal, GRAIN};
 use crate::backend::Sparse;
 
 pub(super) fn run<T: CpuReal>(matrix: &Sparse<Cpu<T>>, shift: f64, source: &[T], out: &mut [T]) {
-    let (rows, shift) = (matrix.band_rows, T::of(shift));
-    (
-        out.par_chunks_mut(rows),
-        source.par_chunks(rows),
-        &matrix.bands,
-    )
+    let rows = matrix.band_rows;
+    (out.par_chunks_mut(rows), &matrix.bands)
         .into_par_iter()
+        .enumerate()
         .with_min_len(GRAIN.div_ceil(rows))
-        .for_each(|(out, own, band)| {
-            out.iter_mut()
-                .zip(own)
-                .for_each(|(out, &own)| *out = shift * own);
+        .for_each(|(number, (out, band))| {
+            let out = &mut out[..band.rows];
+            if shift == 0.0 {
+                out.fill(T::of(0.0));
+            } else {
+                let pairs = out.iter_mut().zip(&source[number * rows..]);
+                pairs.for_each(|(out, &own)| *out = T::of(shift) * own);
+            }
             for (columns, weights) in band
                 .columns
-                .chunks(own.len())
-                .zip(band.weights.chunks(own.len()))
+                .chunks(band.rows)
+                .zip(band.weights.chunks(band.rows))
             {
                 for ((out, &column), &weight) in out.iter_mut().zip(columns).zip(weights) {
                     *out += weight * source[column as usize];

@@ -30,6 +30,9 @@ fn encode(op: Entrywise) -> (usize, [f64; 4]) {
         Entrywise::LossProx { threshold, .. } => (11, one(threshold)),
         Entrywise::SoftGain { threshold } => (12, one(threshold)),
         Entrywise::LossSlope(_) => (13, one(0.0)),
+        Entrywise::Log => (14, one(0.0)),
+        Entrywise::Root => (15, one(0.0)),
+        Entrywise::Larger => (16, one(0.0)),
     }
 }
 

@@ -5,6 +5,7 @@
 //! keep every kernel under [`MOST_TRIPS`].
 
 mod array;
+mod cholesky;
 mod consensus;
 mod context;
 mod entrywise;
@@ -19,6 +20,7 @@ mod shrink;
 mod slabs;
 mod sparse;
 mod svd;
+mod systems;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -32,8 +34,8 @@ pub(crate) use transfer::Traffic;
 
 use self::array::Array;
 use super::{
-    Backend, Ball, Consensus, Eigen, Entrywise, Group, ModeView, Product, Ragged, Refinement,
-    Scaling, Slot, Sparse, SpectralMap, WideSvd,
+    Backend, Ball, Consensus, Eigen, Entrywise, Group, Minors, ModeView, Outputs, Product, Ragged,
+    Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems, WideSvd,
 };
 use crate::error::Result;
 
@@ -70,6 +72,7 @@ impl Backend for Gpu {
     type Array = Array;
     type Indices = Array;
     type Sweeps = jacobi::Sweeps;
+    type SystemsPlan = systems::Plan;
 
     const READS_WAIT: bool = true;
 
@@ -137,6 +140,33 @@ impl Backend for Gpu {
 
     fn svd(&self, batch: Array, shape: [usize; 3]) -> Result<WideSvd<Array>> {
         svd::run(self, batch, shape)
+    }
+
+    fn plan_systems(&self, list: &[System]) -> systems::Plan {
+        systems::Plan::new(self, list)
+    }
+
+    fn solve(&self, systems: &Systems<Self>, matrices: &Array, outputs: Outputs<Array>) {
+        systems::solve(self, systems, matrices, outputs);
+    }
+
+    fn multiply_systems(
+        &self,
+        systems: &Systems<Self>,
+        matrices: &Array,
+        vectors: &Array,
+        out: &mut Array,
+    ) {
+        // Down a column, neighbouring threads read neighbouring entries.
+        systems::multiply(self, systems, (matrices, true), (vectors, Some(1)), out);
+    }
+
+    fn take_minors(&self, minors: &Minors<Self>, matrix: &Array, out: &mut Array) {
+        systems::take_minors(self, minors, matrix, out);
+    }
+
+    fn add_minors(&self, minors: &Minors<Self>, blocks: &Array, weights: &Array, out: &mut Array) {
+        systems::add_minors(self, minors, blocks, weights, out);
     }
 
     fn shrink(

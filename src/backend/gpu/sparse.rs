@@ -12,10 +12,10 @@ pub(super) fn run(gpu: &Gpu, matrix: &Sparse<Gpu>, shift: f64, source: &Array, o
         .iter()
         .zip((0_usize..).step_by(matrix.band_rows))
     {
-        let rows = band.weights.len / matrix.width;
+        let rows = band.rows;
         gpu.dispatch(Call {
             kernel: &SPARSE,
-            constants: &scalars![width = matrix.width],
+            constants: &scalars![width = band.weights.len / rows],
             params: &scalars![rows, first, shift],
             reads: &[&band.columns, &band.weights, source].map(|array| array.whole(gpu)),
             writes: &[out.whole(gpu)],

@@ -53,6 +53,8 @@ fn words(value: &Value) -> String {
 pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
     let entries = [
         ("status", "/status"),
+        ("read as", "/table/modes"),
+        ("cells filled", "/table/filled"),
         ("settings", "/params"),
         ("iterations", "/iterations"),
         ("objective", "/objective"),

@@ -70,6 +70,7 @@ impl CompletionParams {
                 bounds,
                 at_least,
                 at_most,
+                column_bounds: self.column_bounds.clone(),
                 ..part.params.clone()
             },
             ..part.clone()

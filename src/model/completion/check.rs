@@ -38,6 +38,7 @@ impl CompletionParams {
             slice_weights: self.slice_weights.clone(),
             natural_bounds: self.natural_bounds,
             bounds_by: self.bounds_by,
+            column_bounds: self.column_bounds.clone(),
             period: self.period,
             center: self.center.unwrap_or(Center::Mean),
             shrinkage: self.shrinkage.unwrap_or(1.0),
@@ -94,6 +95,9 @@ impl CompletionParams {
         require_non_negative("lambda", self.lambda)?;
         require_positive("mu", self.mu)?;
         require_positive("shrinkage", self.shrinkage)?;
+        if self.rank == Some(0) {
+            return Err(Error::argument("rank", 0, "1 or more"));
+        }
         let effects = self
             .center
             .map_or(self.penalty.method().is_none(), |center| {
@@ -153,6 +157,8 @@ impl CompletionParams {
             ("ordered-modes", self.ordered_modes.clone()),
             ("scale-by", self.scale_by.map(|mode| vec![mode])),
             ("bounds-by", self.bounds_by.map(|mode| vec![mode])),
+            ("time-mode", self.time_mode.map(|mode| vec![mode])),
+            ("subject-mode", self.subject_mode.map(|mode| vec![mode])),
         ];
         for (name, modes) in modes {
             let Some(modes) = modes else { continue };

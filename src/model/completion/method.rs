@@ -1,9 +1,9 @@
 //! What the file of a completion method provides.
 
 use super::units::{Extent, Sensitivity};
-use super::{CompletionParams, Penalty};
+use super::{CompletionParams, Gaussians, Penalty};
 use crate::backend::Engine;
-use crate::data::{Center, Floats, Observations, Standardiser, spell};
+use crate::data::{Axis, Center, Floats, Observations, Standardiser, spell};
 use crate::error::Result;
 use crate::model::tucker::Tucker;
 use crate::model::{Amount, Family, Parameter, Recipe, Walk};
@@ -103,7 +103,18 @@ pub(crate) trait CompletionMethod {
 
     /// Whether adding a constant to the data changes the penalty.
     fn sees_constants(&self) -> bool {
-        true
+        !self.learns_covariance()
+    }
+
+    /// Whether it maximises a likelihood. It then scales its own variables, matches every observation,
+    /// and has the negative log-likelihood of one for its objective.
+    fn learns_covariance(&self) -> bool {
+        false
+    }
+
+    /// Whether a slice of mode 0 can be filled from its own observations, once the method is fitted.
+    fn fills_slices_alone(&self) -> bool {
+        false
     }
 
     /// Refuses settings that no estimate can meet on these observations.
@@ -134,6 +145,9 @@ impl Cost {
 /// What a first look at the observations shows.
 pub(crate) struct Look<'a> {
     pub shape: &'a [usize],
+    pub axes: &'a [Axis],
+    /// The observations.
+    pub count: usize,
     /// The modes along which neighbours are alike.
     pub ordered: Vec<usize>,
     /// For each mode, the mean distance between the values of neighbours. It may be empty.
@@ -148,6 +162,8 @@ pub(crate) struct TensorSurvey {
     pub count: usize,
     pub used: Vec<usize>,
     pub first_round: bool,
+    /// Pairs of a mode and a lag at which values recur.
+    pub periods: Vec<[usize; 2]>,
     /// What the final fit must be able to run on.
     pub cpu: Engine,
 }
@@ -187,6 +203,14 @@ pub(crate) trait CompletionPath: Send {
     /// The model, if it is a factored one.
     fn factors(&self) -> Option<Result<Tucker<f64>>> {
         None
+    }
+    /// The model, if it is a distribution of the slices of mode 0.
+    fn gaussians(&self) -> Option<Result<Gaussians>> {
+        None
+    }
+    /// Of each missing cell under the model, if the method has its own.
+    fn deviations(&mut self) -> Result<Vec<f64>> {
+        Ok(Vec::new())
     }
     fn finish(self: Box<Self>) -> Result<Estimate>;
 }

@@ -13,6 +13,7 @@ mod cosine;
 mod guess;
 mod ladders;
 mod laplacian;
+mod learned;
 mod method;
 pub(super) mod methods;
 mod slices;
@@ -26,5 +27,6 @@ pub(crate) use method::{
     Completing, CompletionMethod, CompletionPath, CompletionRecipe, Cost, Estimate, Look,
     TensorSurvey, admit_dense,
 };
+pub(crate) use methods::gaussian::{Form, Gaussians};
 pub use methods::{CompletionParams, Penalty};
 pub(crate) use units::{Extent, MU, Units};

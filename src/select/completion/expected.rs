@@ -31,6 +31,9 @@ pub struct ExpectedErrors {
     /// For each column with gaps, by its label or else its index.
     #[serde(default)]
     pub columns: BTreeMap<String, f64>,
+    /// Those of each of the report's `baselines`, under `auto`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub baselines: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
 /// What is known of a held-out observation, but for its cell and value.
@@ -253,6 +256,7 @@ impl Census {
             gaps: GapKind::ALL.iter().filter_map(gap).collect(),
             column_mode,
             columns: (0..self.counts.len()).filter_map(column).collect(),
+            baselines: BTreeMap::new(),
         }
     }
 }

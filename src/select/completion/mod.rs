@@ -31,6 +31,8 @@ pub(crate) struct Target<'a> {
     pub wanted: Option<&'a [usize]>,
     /// Whether the observed cells take fitted values too.
     pub denoise: bool,
+    /// Whether the result must fill each new slice of mode 0 from its own observations.
+    pub by_slice: bool,
 }
 
 /// What to fit, and the evidence for it.

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::data::{Indexer, Listed};
+use crate::data::{Axis, Indexer, Listed, Role};
 
 /// The fewest indices along which order can be told from chance.
 const SHORTEST_ORDERED: usize = 4;
@@ -150,8 +150,25 @@ impl Contrast {
     }
 }
 
+/// Up to two lags at which values may recur: those of the calendar, or else those that they show.
+pub(super) fn periods(shape: &[usize], seen: &Listed, (mode, axis): (usize, &Axis)) -> Vec<usize> {
+    let known = match &axis.role {
+        Role::Time { periods } => &periods[..],
+        _ => &[],
+    };
+    let has_room = |period: &usize| FEWEST_CYCLES * period <= shape[mode];
+    let mut periods: Vec<usize> = known.iter().copied().filter(has_room).take(2).collect();
+    if periods.len() < 2 {
+        let shown = shown_periods(shape, seen, mode).into_iter();
+        let new: Vec<usize> = shown.filter(|period| !periods.contains(period)).collect();
+        periods.extend(new);
+        periods.truncate(2);
+    }
+    periods
+}
+
 /// The shortest lag at which values recur, and then a longer one at which they recur more closely.
-pub(super) fn periods(shape: &[usize], seen: &Listed, mode: usize) -> Vec<usize> {
+fn shown_periods(shape: &[usize], seen: &Listed, mode: usize) -> Vec<usize> {
     let longest = (shape[mode] / FEWEST_CYCLES).min(LONGEST_PERIOD);
     if longest < 2 {
         return Vec::new();

@@ -91,7 +91,7 @@ impl Validator for CellValidator<'_> {
 }
 
 impl CellValidator<'_> {
-    pub fn survey(&self, first_round: bool) -> TensorSurvey {
+    pub fn survey(&self, first_round: bool, periods: &[[usize; 2]]) -> TensorSurvey {
         let fold = &self.folds[0];
         let used = |mode| fold.kept.used_indices(mode, 1).len();
         TensorSurvey {
@@ -99,6 +99,7 @@ impl CellValidator<'_> {
             count: fold.count,
             used: (0..self.shape.len()).map(used).collect(),
             first_round,
+            periods: periods.to_vec(),
             cpu: self.job.placer.cpu(),
         }
     }

@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use modefold::table::Every;
 use modefold::{Center, Completion, CompletionParams, Effort, Penalty, Transform};
 
 use crate::common::{Common, Solver, Usage, listed, one_of, parse_fraction};
 use crate::files::frame_format::Size;
 use crate::files::kind::Kind;
+use crate::files::table::Table;
 use crate::files::video::FrameRange;
 use crate::progress::Progress;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Arguments {
-    /// A .npy array (NaN is missing), a table of cells, an image or a video
+    /// A .npy array (NaN is missing), a table, an image or a video
     pub input: PathBuf,
     /// A .npy array, a .csv table, an image or a video, by extension
     #[arg(short, long)]
@@ -32,8 +32,8 @@ pub struct Arguments {
     /// Write the sparse errors of a robust fit here; implies --robust
     #[arg(long, value_name = "FILE")]
     pub outliers: Option<PathBuf>,
-    /// Bound each fill at this level, such as 0.9: as a table's columns lower and upper, or else in
-    /// NAME.lower.EXT and NAME.upper.EXT
+    /// Bound each fill at this level, such as 0.9: as the columns lower and upper of a table of
+    /// cells, or else in NAME.lower.EXT and NAME.upper.EXT
     #[arg(long, value_name = "LEVEL", value_parser = parse_fraction)]
     pub interval: Option<f64>,
     /// Cells to leave missing: non-zero in a .npy array or an image, or for a table, rows of another
@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(long, help = format!("The budget of auto: {}", one_of(Effort::ALL)))]
     effort: Option<Effort>,
 
-    /// The columns that index a table's cells
+    /// The columns whose labels are the tensor's modes
     #[arg(
         long,
         value_name = "COLS",
@@ -50,20 +50,27 @@ pub struct Arguments {
         help_heading = "Tables"
     )]
     pub index: Vec<String>,
-    /// The column of values
-    #[arg(long, value_name = "COL", help_heading = "Tables")]
+    /// The columns to fill [default: all of numbers]; one, with --index, makes it a table of cells
+    #[arg(long, value_name = "COLS", help_heading = "Tables")]
     pub value: Option<String>,
-    /// A column of timestamps, folded into the modes day and slot
-    #[arg(long, value_name = "COL", requires = "every", help_heading = "Tables")]
+    /// The column of time [default: the first, if it has timestamps]
+    #[arg(long, value_name = "COL", help_heading = "Tables")]
     pub time: Option<String>,
-    /// The length of a slot, such as 15min
+    /// The step of time, such as 15min; absent times are added. A table of cells is folded into the
+    /// modes day and slot
+    #[arg(long, value_name = "INTERVAL", help_heading = "Tables")]
+    pub every: Option<String>,
+    /// Leave missing each gap that is longer than so many steps, or than a duration such as 6h
+    #[arg(long, value_name = "LENGTH", help_heading = "Tables")]
+    pub max_gap: Option<String>,
+    /// Columns of numbers that are labels, and so are not filled
     #[arg(
         long,
-        value_name = "INTERVAL",
-        requires = "time",
+        value_name = "COLS",
+        value_delimiter = ',',
         help_heading = "Tables"
     )]
-    pub every: Option<Every>,
+    pub categorical: Vec<String>,
     /// Write only these rows, with their prediction; scored if they have the value column
     #[arg(long, value_name = "CELLS.csv", conflicts_with_all = ["outliers", "keep"], help_heading = "Tables")]
     pub at: Option<PathBuf>,
@@ -138,15 +145,54 @@ struct Model {
     scale_by: Option<String>,
     #[arg(long, help = format!("Fit on the scale {}", listed(Transform::ALL)))]
     transform: Option<Transform>,
-    /// Clip the result; an end may be inf or -inf [default: an integer type's range, and under auto 0
-    /// where no observation is negative]
-    #[arg(
-        long,
-        value_delimiter = ',',
-        value_name = "LO,HI",
-        allow_hyphen_values = true
-    )]
-    bounds: Option<Vec<f64>>,
+    /// The factors that columns or series share, for gaussian and autoregressive
+    #[arg(long)]
+    rank: Option<usize>,
+    /// The Gaussians in the mixture of gaussian
+    #[arg(long)]
+    clusters: Option<usize>,
+    /// The steps back that a series depends on, for autoregressive
+    #[arg(long, value_delimiter = ',')]
+    lags: Option<Vec<usize>>,
+    /// The mode of time, for autoregressive
+    #[arg(long, value_name = "MODE")]
+    time_mode: Option<String>,
+    /// A mode whose slices are independent and follow one model, for autoregressive
+    #[arg(long, value_name = "MODE")]
+    subject_mode: Option<String>,
+    /// Clip the result, or one column's fills; an end may be inf or -inf. It may be repeated [default:
+    /// an integer type's range, and under auto 0 where no observation is negative]
+    #[arg(long, value_name = "[COL=]LO,HI", allow_hyphen_values = true)]
+    bounds: Vec<String>,
+}
+
+impl Model {
+    fn set_bounds(&self, params: &mut CompletionParams) -> Result<()> {
+        let numbers = |text: &str| {
+            let ends = text.split(',').map(|end| end.trim().parse::<f64>());
+            ends.collect::<Result<Vec<_>, _>>().map_err(|_| {
+                Usage(format!(
+                    "--bounds has {text:?}, but takes numbers, inf or -inf"
+                ))
+            })
+        };
+        let mut of_all = Vec::new();
+        for text in &self.bounds {
+            match text.rsplit_once('=') {
+                Some((column, ends)) => {
+                    let ends = pair("--bounds", numbers(ends)?)?
+                        .map(|end| (!end.is_infinite()).then_some(end));
+                    params.column_bounds.insert(column.trim().into(), ends);
+                }
+                None => of_all.extend(numbers(text)?),
+            }
+        }
+        if !of_all.is_empty() {
+            (params.bounds, params.at_least, params.at_most) =
+                (Some(pair("--bounds", of_all)?), None, None);
+        }
+        Ok(())
+    }
 }
 
 fn pair<T>(flag: &str, values: Vec<T>) -> Result<[T; 2]> {
@@ -157,12 +203,15 @@ fn pair<T>(flag: &str, values: Vec<T>) -> Result<[T; 2]> {
 
 impl Arguments {
     /// Each flag that suits only some inputs: its name, whether it was given, and those inputs.
-    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 9] {
+    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 12] {
         let (table, video) = (&[Kind::Table][..], &[Kind::Video][..]);
         [
             ("--index", !self.index.is_empty(), table),
             ("--value", self.value.is_some(), table),
             ("--time", self.time.is_some(), table),
+            ("--every", self.every.is_some(), table),
+            ("--max-gap", self.max_gap.is_some(), table),
+            ("--categorical", !self.categorical.is_empty(), table),
             ("--at", self.at.is_some(), &[Kind::Table, Kind::Npy]),
             (
                 "--folds with a column",
@@ -178,6 +227,26 @@ impl Arguments {
             ("--size", self.size.is_some(), video),
             ("--window", self.window.is_some(), video),
         ]
+    }
+
+    /// The columns that `--value` names. One name may have a comma in it.
+    pub fn values(&self, table: &Table) -> Result<Vec<&str>> {
+        Ok(match self.value.as_deref() {
+            Some(name) if table.find(name)?.is_some() => vec![name],
+            names => names
+                .into_iter()
+                .flat_map(|names| names.split(','))
+                .collect(),
+        })
+    }
+
+    /// Whether the table has a column for each variable, and not a row for each cell.
+    pub fn is_wide(&self, table: &Table) -> Result<bool> {
+        let has_cells = match (&self.time, &self.every) {
+            (None, None) => !self.index.is_empty(),
+            (time, every) => time.is_some() && every.is_some(),
+        };
+        Ok(!has_cells || self.values(table)?.len() != 1)
     }
 
     /// `modes` are the names that flags may use, and `range` is that of the input's integer type.
@@ -240,15 +309,24 @@ impl Arguments {
             params.transforms.clear();
         }
         params.transform = given.transform.or(params.transform);
-        if given.bounds.is_some() {
-            (params.at_least, params.at_most) = (None, None);
-        }
-        params.bounds = given
-            .bounds
-            .clone()
-            .map(|bounds| pair("--bounds", bounds))
+        params.rank = given.rank.or(params.rank);
+        params.clusters = given.clusters.or(params.clusters);
+        params.lags = given.lags.clone().or(params.lags);
+        params.time_mode = given
+            .time_mode
+            .as_ref()
+            .map(mode)
             .transpose()?
-            .or(params.bounds)
+            .or(params.time_mode);
+        params.subject_mode = given
+            .subject_mode
+            .as_ref()
+            .map(mode)
+            .transpose()?
+            .or(params.subject_mode);
+        given.set_bounds(&mut params)?;
+        params.bounds = params
+            .bounds
             .or(range.filter(|_| params.at_least.or(params.at_most).is_none()));
         Ok(params)
     }
@@ -271,9 +349,10 @@ impl Arguments {
         ))
     }
 
-    /// The files of the lower and the upper bounds, unless there are none or a table holds them.
-    pub fn interval_paths(&self) -> Vec<PathBuf> {
-        let apart = self.interval.is_some() && !matches!(Kind::of(&self.output), Ok(Kind::Table));
+    /// The files of the lower and the upper bounds, unless there are none or a table of cells holds them.
+    pub fn interval_paths(&self, is_wide: bool) -> Vec<PathBuf> {
+        let apart = self.interval.is_some()
+            && (is_wide || !matches!(Kind::of(&self.output), Ok(Kind::Table)));
         let extension = self.output.extension().unwrap_or_default().display();
         let path = |end| self.output.with_extension(format!("{end}.{extension}"));
         ["lower", "upper"]

@@ -30,21 +30,19 @@ impl Input {
     }
 }
 
-pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
-    let (Some(value), true) = (
-        &arguments.value,
-        !arguments.index.is_empty() || arguments.time.is_some(),
-    ) else {
+pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value> {
+    if arguments.max_gap.is_some() || !arguments.categorical.is_empty() {
         bail!(Usage(
-            "a table of cells needs --index COLS and --value COL".into()
+            "--max-gap and --categorical need a wide table; leave out --value".into()
         ));
-    };
+    }
+    let every = arguments.every.as_deref().map(str::parse).transpose();
+    let every = every.map_err(|error| Usage(format!("--every: {error}")))?;
     // The rows of `--never` name cells as those of `--at` do, and the two do not go together.
     let never_rows = arguments
         .never
         .as_ref()
         .filter(|path| matches!(Kind::of(path), Ok(Kind::Table)));
-    let table = common.table(&arguments.input)?;
     let at = arguments
         .at
         .as_ref()
@@ -53,8 +51,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         .transpose()?;
     let columns = CellColumns {
         index: &arguments.index,
-        value,
-        time: arguments.time.as_deref().zip(arguments.every),
+        value: arguments.value.as_deref().unwrap_or_default(),
+        time: arguments.time.as_deref().zip(every),
     };
     let mut read = CellTable::read(&table, at.as_ref(), &columns)?;
     let folds = arguments.solver.fold_column(&table)?;

@@ -7,6 +7,7 @@ mod mask;
 pub mod output;
 mod pictures;
 mod video;
+mod wide;
 
 use anyhow::{Result, bail};
 use modefold::{CompletionParams, Report, Scorer};
@@ -18,6 +19,7 @@ use crate::common::{Common, Usage, check_outputs};
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
 use crate::files::picture;
+use crate::files::table::Table;
 use crate::summary;
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
@@ -30,7 +32,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             )));
         }
     }
-    let interval_paths = arguments.interval_paths();
+    let table = (kind == Kind::Table)
+        .then(|| Table::read_with_bytes(&arguments.input, &common.na))
+        .transpose()?;
+    let is_wide = table
+        .as_ref()
+        .map_or(Ok(false), |(table, _)| arguments.is_wide(table))?;
+    let interval_paths = arguments.interval_paths(is_wide);
     check_outputs(
         [&arguments.output]
             .into_iter()
@@ -45,7 +53,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             .chain(&arguments.at),
     )?;
     let report = match kind {
-        Kind::Table => cells::run(arguments, common)?,
+        Kind::Table => match table.expect("it was read") {
+            (table, bytes) if is_wide => wide::run(arguments, common, &table, &bytes)?,
+            (table, bytes) => {
+                drop(bytes);
+                cells::run(arguments, common, table)?
+            }
+        },
         Kind::Video => video::run(arguments, common)?,
         Kind::Image => {
             let (values, element) = picture::read(&arguments.input)?;

@@ -75,7 +75,7 @@ impl Output<'_> {
             )?,
             _ => self.write(&arguments.output, result.array(), &observed)?,
         }
-        for (path, bound) in arguments.interval_paths().iter().zip(bounds) {
+        for (path, bound) in arguments.interval_paths(false).iter().zip(bounds) {
             self.write(path, bound, &observed)?;
         }
         match arguments.outliers.as_ref().zip(result.outliers()) {

@@ -120,7 +120,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         seed: common.seed,
         read: 0,
     };
-    let interval_paths = arguments.interval_paths();
+    let interval_paths = arguments.interval_paths(false);
     if arguments.interval.is_some() && interval_paths.is_empty() {
         bail!(Usage(
             "the bounds of a video go in videos or .npy arrays, so name one as the output".into()

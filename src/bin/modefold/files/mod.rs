@@ -14,6 +14,7 @@ mod npy_header;
 mod npy_type;
 mod numeric_column;
 pub mod picture;
+pub mod retype;
 pub mod table;
 #[cfg(test)]
 mod testing;

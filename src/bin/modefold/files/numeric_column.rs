@@ -123,18 +123,23 @@ impl Table {
     }
 
     /// The mark in which to write numbers beside this table's own.
-    pub(super) fn decimal_mark(&self) -> DecimalMark {
+    pub fn decimal_mark(&self) -> DecimalMark {
         self.shown_mark().unwrap_or(self.customary_mark())
     }
 
-    /// The mark that most columns show beyond doubt.
+    /// The mark that the column shows beyond doubt.
+    pub fn shown_in(&self, column: usize) -> Option<DecimalMark> {
+        self.cells(column)
+            .take(MARK_SAMPLE_ROWS)
+            .find_map(DecimalMark::shown_by)
+    }
+
+    /// The mark that most columns show.
     fn shown_mark(&self) -> Option<DecimalMark> {
-        let shown = |column| {
-            self.cells(column)
-                .take(MARK_SAMPLE_ROWS)
-                .find_map(DecimalMark::shown_by)
-        };
-        let marks: Vec<DecimalMark> = self.columns().filter_map(shown).collect();
+        let marks: Vec<DecimalMark> = self
+            .columns()
+            .filter_map(|column| self.shown_in(column))
+            .collect();
         [DecimalMark::Point, DecimalMark::Comma]
             .into_iter()
             .find(|mark| 2 * marks.iter().filter(|&other| other == mark).count() > marks.len())

@@ -28,6 +28,8 @@ pub struct Table {
     /// The header's line, then (row, line) wherever a row does not follow on the next line.
     header_line: usize,
     line_jumps: Vec<(usize, usize)>,
+    /// The byte of the decoded source at which each row starts.
+    pub(super) row_starts: Vec<u32>,
     pub(super) separator: u8,
     pub(super) has_byte_order_mark: bool,
     pub(super) sentinels: Vec<String>,
@@ -36,6 +38,10 @@ pub struct Table {
 impl Table {
     /// `sentinels` are further spellings of a missing value, from `--na`.
     pub fn read(path: &Path, sentinels: &[String]) -> Result<Self> {
+        Ok(Self::read_with_bytes(path, sentinels)?.0)
+    }
+
+    pub fn read_with_bytes(path: &Path, sentinels: &[String]) -> Result<(Self, Vec<u8>)> {
         let attempt = || {
             let file = File::open(path)?;
             let size = file.metadata()?.len();
@@ -46,7 +52,7 @@ impl Table {
             // A pipe reports no size.
             file.take(MAX_TABLE_BYTES + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= MAX_TABLE_BYTES, too_large());
-            Self::parse(path, &bytes, sentinels)
+            Ok((Self::parse(path, &bytes, sentinels)?, bytes))
         };
         attempt().with_context(|| format!("cannot read {}", path.display()))
     }
@@ -70,6 +76,7 @@ impl Table {
             bounds: vec![0],
             header_line: 0,
             line_jumps: Vec::new(),
+            row_starts: Vec::new(),
             separator,
             has_byte_order_mark: encoding_rs::Encoding::for_bom(bytes).is_some(),
             sentinels: sentinels
@@ -126,6 +133,7 @@ impl Table {
                 self.header_line = line;
             } else {
                 self.push_row(&record, line)?;
+                self.row_starts.push(begin as u32);
             }
         }
         ensure!(!self.names.is_empty(), "it is empty");
@@ -179,6 +187,11 @@ impl Table {
 
     pub fn rows(&self) -> usize {
         (self.bounds.len() - 1) / self.names.len()
+    }
+
+    /// The number of columns, with a name or without.
+    pub fn width(&self) -> usize {
+        self.names.len()
     }
 
     /// The columns that have a name.

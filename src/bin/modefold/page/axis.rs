@@ -45,6 +45,20 @@ impl Axis {
 
     /// Positions and their labels.
     pub fn ticks(&self) -> Vec<(f64, String)> {
+        let tick = |(value, label)| {
+            Some((
+                self.position(value).filter(|at| (0.0..=1.0).contains(at))?,
+                label,
+            ))
+        };
+        self.labelled_values()
+            .into_iter()
+            .filter_map(tick)
+            .collect()
+    }
+
+    /// The values of the ticks, and of some just outside.
+    pub fn labelled_values(&self) -> Vec<(f64, String)> {
         let values = match (self.log, self.high - self.low) {
             (false, _) => round_steps(self.low, self.high, self.whole),
             (true, ..0.8) => round_steps(10f64.powf(self.low), 10f64.powf(self.high), self.whole),
@@ -56,13 +70,10 @@ impl Axis {
                 .map(|&power| 10f64.powf(power))
                 .collect(),
         };
-        let tick = |value| {
-            Some((
-                self.position(value).filter(|at| (0.0..=1.0).contains(at))?,
-                short(value, 11),
-            ))
-        };
-        values.into_iter().filter_map(tick).collect()
+        values
+            .into_iter()
+            .map(|value| (value, short(value, 11)))
+            .collect()
     }
 }
 

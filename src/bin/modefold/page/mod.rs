@@ -3,7 +3,9 @@
 mod axis;
 mod bars;
 mod chart;
+mod dates;
 mod picture;
+mod timeline;
 
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -11,6 +13,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub use bars::BarChart;
 pub use chart::{Chart, Mark, Series};
 pub use picture::Picture;
+pub use timeline::{Clock, GapMap, Point, Timeline};
 
 /// The page loads nothing and runs nothing.
 const CONTENT_POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
@@ -51,8 +54,24 @@ impl Page {
         rows: &[Vec<String>],
         highlighted: Option<usize>,
     ) {
+        self.push_table(title, header, rows, highlighted, false);
+    }
+
+    /// A table across the whole page.
+    pub fn wide_table(&mut self, title: &str, header: &[&str], rows: &[Vec<String>]) {
+        self.push_table(title, header, rows, None, true);
+    }
+
+    fn push_table(
+        &mut self,
+        title: &str,
+        header: &[&str],
+        rows: &[Vec<String>],
+        highlighted: Option<usize>,
+        is_wide: bool,
+    ) {
         self.parts.push(html! {
-            section {
+            section.wide[is_wide] {
                 h2 { (title) }
                 table {
                     thead { tr { @for name in header { th { (name) } } } }
@@ -84,6 +103,14 @@ impl Page {
 
     pub fn bars(&mut self, chart: &BarChart) {
         self.parts.push(chart.render());
+    }
+
+    pub fn timeline(&mut self, timeline: &Timeline) {
+        self.parts.push(timeline.render());
+    }
+
+    pub fn gaps(&mut self, map: &GapMap) {
+        self.parts.push(map.render());
     }
 
     pub fn html(&self) -> String {

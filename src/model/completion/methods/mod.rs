@@ -1,6 +1,8 @@
 //! Every completion method, and the settings that they take between them.
 
+mod autoregressive;
 mod envelope;
+pub(super) mod gaussian;
 mod gradient;
 mod latent;
 mod none;
@@ -9,6 +11,8 @@ mod trace;
 mod truncated;
 mod tubal;
 mod tucker;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +45,10 @@ choice! {
         Smooth = "smooth",
         /// `W = 0`, which leaves the offset alone.
         None = "none",
+        /// Each slice of mode 0 is a draw from a learned Gaussian, or from a mixture of them.
+        Gaussian = "gaussian",
+        /// Series in time that follow a learned vector autoregression.
+        Autoregressive = "autoregressive",
     }
 }
 
@@ -67,6 +75,8 @@ impl Penalty {
             Self::Tucker => &tucker::TuckerCompletion,
             Self::Smooth => &smooth::SmoothCompletion,
             Self::None => &none::NoCompletion,
+            Self::Gaussian => &gaussian::GaussianCompletion,
+            Self::Autoregressive => &autoregressive::AutoregressiveCompletion,
         })
     }
 
@@ -159,6 +169,26 @@ pub struct CompletionParams {
     /// For [`Penalty::Smooth`]: the weight of the first differences. High tension draws straight lines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tension: Option<f64>,
+    /// The factors that columns or series share, under `gaussian` and `autoregressive`. As many as
+    /// there are columns leave the covariance full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<usize>,
+    /// The Gaussians in the mixture of `gaussian`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<usize>,
+    /// For `autoregressive`: the steps back that a series depends on, rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lags: Option<Vec<usize>>,
+    /// For `autoregressive`: the mode of time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_mode: Option<usize>,
+    /// For `autoregressive`: a mode whose slices are independent, and follow one model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject_mode: Option<usize>,
+    /// For a table: the least and greatest fill in the columns so named, in place of
+    /// `natural_bounds`. `None` leaves an end open.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub column_bounds: BTreeMap<String, [Option<f64>; 2]>,
     /// The parts of a blend, the heaviest first. The settings above are that part's, and if they are
     /// changed, they are fitted alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -60,6 +60,10 @@ impl CompletionMethod for NoCompletion {
         false
     }
 
+    fn fills_slices_alone(&self) -> bool {
+        true
+    }
+
     fn open(&self, _: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
         Ok(Box::new(Zeros {
             cells: input.seen.cell_count(),

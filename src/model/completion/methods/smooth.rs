@@ -17,7 +17,7 @@ use crate::model::completion::{
     Estimate, Extent, Look, TensorSurvey, Units, admit_dense,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Walk};
-use crate::solver::{Limits, LinearSystem, Run, STEPS_AN_ITERATION, Stopping};
+use crate::solver::{Limits, LinearSystem, Operator, Run, STEPS_AN_ITERATION, Stopping};
 
 const TENSIONS: [f64; 4] = [30.0, 1.0, 0.1, 0.01];
 const FIRST_TENSION: usize = 1;
@@ -215,15 +215,39 @@ impl CompletionMethod for SmoothCompletion {
 struct Spline<B: Backend> {
     backend: B,
     laplacian: Laplacian,
-    tension: f64,
     start: Vec<B::Real>,
     /// Each cell's row. The unknown cells and their neighbours have one.
     rows: Vec<u32>,
+    bending: Bending<B>,
+    system: LinearSystem<B>,
+}
+
+struct Bending<B: Backend> {
     matrix: Sparse<B>,
+    tension: f64,
     /// Absent from an exact fit.
     pulls: Option<B::Array>,
+    /// 0 for a cell that is known.
+    inverse_diagonal: B::Array,
     spare: B::Array,
-    system: LinearSystem<B>,
+}
+
+impl<B: Backend> Operator<B> for Bending<B> {
+    fn multiply(&mut self, backend: &B, direction: &B::Array, out: &mut B::Array) {
+        let spare = &mut self.spare;
+        backend.sparse_product(&self.matrix, self.tension, direction, spare);
+        self.matrix.apply(backend, spare, out);
+        if let Some(pulls) = &self.pulls {
+            backend.copy(direction, spare);
+            backend.entrywise(Entrywise::Multiply, spare, &[pulls], None);
+            backend.combine(out, 1.0, &[(1.0, spare)]);
+        }
+    }
+
+    fn precondition(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array) {
+        backend.copy(residual, out);
+        backend.entrywise(Entrywise::Multiply, out, &[&self.inverse_diagonal], None);
+    }
 }
 
 impl<B: Backend> Spline<B> {
@@ -273,23 +297,23 @@ impl<B: Backend> Spline<B> {
             }
         });
         // The start matches the observations, so only its bending is left to correct.
-        let (spare, mut right_side) = (backend.upload_wide(bent), backend.zeros(len));
-        backend.sparse_product(&matrix, 0.0, &spare, &mut right_side);
-        Self {
-            system: LinearSystem::new(
-                &backend,
-                len,
-                right_side,
-                backend.upload_wide(preconditioner),
-            ),
+        let (spare, mut system) = (backend.upload_wide(bent), LinearSystem::new(&backend, len));
+        matrix.apply(&backend, &spare, &mut system.residual);
+        let mut bending = Bending {
+            matrix,
+            tension,
             pulls: (lambda > 0.0).then(|| backend.upload_wide(pulls)),
+            inverse_diagonal: backend.upload_wide(preconditioner),
+            spare,
+        };
+        system.start(&backend, &mut bending);
+        Self {
             backend,
             laplacian,
-            tension,
             start,
             rows,
-            matrix,
-            spare,
+            bending,
+            system,
         }
     }
 
@@ -328,21 +352,7 @@ fn number_rows(
 
 impl<B: Backend> CompletionPath for Spline<B> {
     fn solve(&mut self, _: f64, limits: &Limits) -> Result<Run> {
-        let Self {
-            backend,
-            matrix,
-            spare,
-            ..
-        } = self;
-        self.system.run(backend, limits, |direction, out| {
-            backend.sparse_product(matrix, self.tension, direction, spare);
-            backend.sparse_product(matrix, 0.0, spare, out);
-            if let Some(pulls) = &self.pulls {
-                backend.copy(direction, spare);
-                backend.entrywise(Entrywise::Multiply, spare, &[pulls], None);
-                backend.combine(out, 1.0, &[(1.0, spare)]);
-            }
-        })
+        self.system.run(&self.backend, limits, &mut self.bending)
     }
 
     fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
@@ -370,7 +380,7 @@ impl<B: Backend> CompletionPath for Spline<B> {
                 .iter()
                 .map(|&(other, weight)| weight * scaled[other])
                 .sum();
-            bend * (bend + self.tension * scaled[cell]) / 2.0
+            bend * (bend + self.bending.tension * scaled[cell]) / 2.0
         };
         Ok(Estimate {
             penalty: cells.map(energy).sum(),

@@ -48,7 +48,7 @@ pub(super) struct Finalists<'a> {
 }
 
 impl<'a> Finalists<'a> {
-    /// The best trial of each method, on each scale, with each pair of slice modes and each kind of offset.
+    /// The best trial of each method, on each scale, in each form and with each kind of offset.
     pub fn of(judge: &Judge, census: &'a Census) -> Self {
         let key = |params: &CompletionParams| {
             (
@@ -56,6 +56,8 @@ impl<'a> Finalists<'a> {
                 params.transforms.clone(),
                 params.scale_by,
                 params.slice_modes,
+                params.clusters,
+                params.subject_mode,
                 baseline_name(params),
             )
         };
@@ -295,18 +297,20 @@ impl<'a> Finalists<'a> {
                 round: candidates.last().map_or(1, |last| last.round),
             });
         }
-        let baseline = |at: usize| {
+        let mut expected_errors = self.census.break_down(target.seen, &self.tags, &errors);
+        let mut baselines = BTreeMap::new();
+        for at in self.firsts(baseline_name) {
             let Finalist { params, errors, .. } = &self.all[at];
-            Some((
-                baseline_name(params)?.to_owned(),
-                self.census.expected(&self.tags, errors),
-            ))
-        };
-        let baselines: BTreeMap<String, f64> = self
-            .firsts(baseline_name)
-            .into_iter()
-            .filter_map(baseline)
-            .collect();
+            let name = baseline_name(params).unwrap_or_default();
+            baselines.insert(name.to_owned(), self.census.expected(&self.tags, errors));
+            let columns = self
+                .census
+                .break_down(target.seen, &self.tags, errors)
+                .columns;
+            if !columns.is_empty() {
+                expected_errors.baselines.insert(name.to_owned(), columns);
+            }
+        }
         Plan {
             choice: Choice {
                 recipe: parts[0].1.clone(),
@@ -316,7 +320,7 @@ impl<'a> Finalists<'a> {
             },
             parts,
             quick: self.quickest().map(|at| self.all[at].recipe.clone()),
-            expected_errors: Some(self.census.break_down(target.seen, &self.tags, &errors)),
+            expected_errors: Some(expected_errors),
             notes: Vec::new(),
         }
     }

@@ -70,7 +70,7 @@ pub(super) fn plan(
         Census::of(target, &gaps, &look.columns),
         Scales::new(given, &look, bounded),
     );
-    let (recipes, mut notes) = entrants(job, given, &look, &scales, gaps.is_sparse())?;
+    let (recipes, mut notes) = entrants(job, target, given, (&look, &scales), gaps.is_sparse())?;
 
     let mut dealer = Dealer::new(job, target, &small, &census, &look.modes.ordered, 0);
     let size = if gaps.is_sparse() {
@@ -147,13 +147,20 @@ pub(super) fn plan(
 /// The first recipe of each method that may run, and a note on each that is too large to.
 fn entrants(
     job: &Job,
+    target: Target,
     given: &CompletionParams,
-    look: &FirstLook,
-    scales: &Scales,
+    (look, scales): (&FirstLook, &Scales),
     sparse: bool,
 ) -> Result<(Vec<CompletionRecipe>, Vec<String>)> {
     let (mut recipes, refusals) = starters(job, given, &look.modes)?;
     let mut notes = Vec::new();
+    let serves = |recipe: &CompletionRecipe| match recipe.method() {
+        method if target.by_slice => method.fills_slices_alone(),
+        method => !(target.denoise && method.learns_covariance()),
+    };
+    if recipes.iter().any(serves) {
+        recipes.retain(serves);
+    }
     if sparse
         && recipes
             .iter()

@@ -81,6 +81,7 @@ impl Scales {
     pub fn scalings(&self, recipe: &CompletionRecipe) -> impl Iterator<Item = CompletionRecipe> {
         self.scalings
             .iter()
+            .filter(|_| !recipe.method().learns_covariance())
             .map(|&mode| recipe.with(|recipe| self.scale(&mut recipe.params, mode)))
     }
 
@@ -95,7 +96,8 @@ impl Scales {
     /// own observations more closely than the noise and others less, by about one factor, so the
     /// noise is taken as the geometric mean of the two errors.
     pub fn reweighted(&self, record: &Record, tags: &[Tag]) -> Option<CompletionRecipe> {
-        if self.units.is_empty() || record.recipe().lambda.is_zero() {
+        let recipe = record.recipe();
+        if self.units.is_empty() || recipe.lambda.is_zero() || recipe.method().learns_covariance() {
             return None;
         }
         let mean_sizes = |errors: &mut dyn Iterator<Item = (usize, f64)>| {
@@ -125,10 +127,8 @@ impl Scales {
             })
         };
         let weights = (0..own.len()).map(|column| (100.0 * weight(column)).round() / 100.0);
-        typical.is_finite().then(|| {
-            record
-                .recipe()
-                .with(|recipe| recipe.params.slice_weights = weights.collect())
-        })
+        typical
+            .is_finite()
+            .then(|| recipe.with(|recipe| recipe.params.slice_weights = weights.collect()))
     }
 }

@@ -34,6 +34,8 @@ const WORTH_OF_A_GAP: usize = 5;
 struct Marks {
     hidden: Vec<Option<(GapKind, usize)>>,
     used: Vec<bool>,
+    /// Those in columns that only inform the others.
+    spared: Vec<bool>,
     count: usize,
     /// The gaps of all folds so far.
     gaps: usize,
@@ -43,7 +45,7 @@ impl Marks {
     /// Returns how many were not hidden already.
     fn hide(&mut self, kind: GapKind, observations: impl Iterator<Item = usize>) -> usize {
         let before = self.count;
-        for at in observations {
+        for at in observations.filter(|&at| !self.spared[at]) {
             self.count += usize::from(self.hidden[at].is_none());
             self.hidden[at].get_or_insert((kind, self.gaps));
         }
@@ -128,6 +130,13 @@ impl<'a> Dealer<'a> {
             marks: Marks {
                 hidden: Vec::new(),
                 used: vec![false; count],
+                spared: sample
+                    .seen
+                    .cells
+                    .iter()
+                    .copied()
+                    .map(sample.frame.helpers())
+                    .collect(),
                 count: 0,
                 gaps: 0,
             },

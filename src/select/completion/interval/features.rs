@@ -162,15 +162,18 @@ impl Features {
         let scarcity = |(index, slices): (usize, &Vec<crate::data::Moments>)| {
             1.0 / (1.0 + slices[index].count())
         };
+        let spread = |sizes: &[f32]| {
+            each(&|at, cell, value| {
+                sizes
+                    .get(at)
+                    .map_or(0.0, |&own| from(cell, value, value + f64::from(own)))
+            })
+        };
         let mut sizes = vec![
             each(&|_, cell, value| from(cell, value, fitting.column(cell).least)),
             each(&|_, cell, value| from(cell, value, fitting.column(cell).mean)),
-            each(&|at, cell, value| {
-                filling
-                    .disagreement
-                    .get(at)
-                    .map_or(0.0, |&own| from(cell, value, value + f64::from(own)))
-            }),
+            spread(&filling.disagreement),
+            spread(&filling.deviations),
             each(&|_, cell, _| {
                 fitting
                     .indexer

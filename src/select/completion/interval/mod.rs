@@ -35,6 +35,8 @@ pub(crate) struct Filling {
     pub values: Vec<f64>,
     /// The weighted deviation of a blend's parts. It is empty for a single method.
     pub disagreement: Vec<f32>,
+    /// The deviation under the heaviest part that has a model of its own errors, if any has.
+    pub deviations: Vec<f32>,
     /// Every cell, if the fit was dense.
     pub whole: Option<Vec<f64>>,
 }

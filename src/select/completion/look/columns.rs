@@ -64,11 +64,15 @@ impl Columns {
             .into_iter()
             .chain(candidates.first().copied())
             .find(is_apart)?;
-        Some(Self {
+        Some(Self::of_table(summary, mode))
+    }
+
+    pub fn of_table(summary: &Summary, mode: usize) -> Self {
+        Self {
             mode: Some(mode),
             likeness: Likeness::OwnUnits,
-            moments: modes[mode].clone(),
-        })
+            moments: summary.slices[mode].clone(),
+        }
     }
 
     /// The slices of the mode, of those that are not `ordered`, along which they differ most.

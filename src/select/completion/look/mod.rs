@@ -58,12 +58,19 @@ impl<'a> FirstLook<'a> {
         let is_continuous = |mode| {
             Contrast::of(shape, &standardised(Some(mode)), mode, Partner::Any).is_strongly_ordered()
         };
-        let apart = Columns::in_own_units(target.summary, is_continuous);
+        let apart = match target.seen.column_mode() {
+            Some(mode) => Some(Columns::of_table(target.summary, mode)),
+            None => Columns::in_own_units(target.summary, is_continuous),
+        };
         let apart_mode = apart.as_ref().and_then(|columns| columns.mode);
 
-        let seen = standardised(apart_mode);
+        let (seen, axes) = (standardised(apart_mode), &target.seen.axes);
         let contrasts = Contrast::of_modes(shape, &seen, Partner::Any);
-        let is_ordered = |&mode: &usize| contrasts[mode].is_ordered() && Some(mode) != apart_mode;
+        let is_ordered = |&mode: &usize| {
+            axes[mode]
+                .is_ordered()
+                .unwrap_or(contrasts[mode].is_ordered() && Some(mode) != apart_mode)
+        };
         let ordered: Vec<usize> = (0..shape.len()).filter(is_ordered).collect();
         let is_even = |&mode: &usize| {
             let steps = target.seen.axes[mode].steps(target.seen.shape()[mode]);
@@ -72,10 +79,13 @@ impl<'a> FirstLook<'a> {
                 .filter(|step| (*step - 1.0).abs() > EVEN)
                 .count();
             // Weekends that are left out recur too.
-            4 * uneven <= steps.len() && Some(mode) != apart_mode && !sample.gaps.is_sparse()
+            4 * uneven <= steps.len()
+                && Some(mode) != apart_mode
+                && axes[mode].is_ordered() != Some(false)
+                && !sample.gaps.is_sparse()
         };
         let periods = |mode| {
-            periods(shape, &seen, mode)
+            periods(shape, &seen, (mode, &axes[mode]))
                 .into_iter()
                 .map(move |period| [mode, period])
         };
@@ -89,6 +99,8 @@ impl<'a> FirstLook<'a> {
             transforms: skew::transforms(target, &columns),
             modes: Look {
                 shape: target.seen.shape(),
+                axes,
+                count: target.summary.count,
                 ordered,
                 roughness: contrasts.iter().map(Contrast::roughness).collect(),
             },

@@ -7,7 +7,7 @@ mod search;
 mod split;
 
 use self::split::{PARTS, Split, gap_extents};
-use super::neighbours::{Contrast, Partner};
+use super::neighbours::{Contrast, Partner, periods};
 use super::starters;
 use super::validator::CellValidator;
 use crate::data::{Center, Observations};
@@ -44,8 +44,14 @@ pub(super) fn choose(
     let starter = |contrasts: &[Contrast]| {
         let look = Look {
             shape,
+            axes: &seen.axes,
+            count,
             ordered: (0..contrasts.len())
-                .filter(|&mode| contrasts[mode].is_ordered())
+                .filter(|&mode| {
+                    seen.axes[mode]
+                        .is_ordered()
+                        .unwrap_or(contrasts[mode].is_ordered())
+                })
                 .collect(),
             roughness: contrasts.iter().map(Contrast::roughness).collect(),
         };
@@ -85,6 +91,11 @@ pub(super) fn choose(
     if small.parts < 2 {
         return Ok(Choice::unvalidated(recipe));
     }
+    let periods = recipe.params.time_mode.iter().flat_map(|&mode| {
+        let found = periods(small.crop.shape(), &small.seen, (mode, &seen.axes[mode]));
+        found.into_iter().map(move |period| [mode, period])
+    });
+    let periods: Vec<_> = periods.collect();
     let round = |split: &Split, recipe: &CompletionRecipe, first: bool| {
         let folds = if job.folds.is_some() || seen.folds.is_some() {
             split.parts
@@ -98,7 +109,7 @@ pub(super) fn choose(
             count,
             density: DENSITY,
         };
-        search::best(&validator, given, recipe, first)
+        search::best(&validator, given, recipe, validator.survey(first, &periods))
     };
     let mut rounds = vec![round(&small, &recipe, true)?];
     if !job.watch.stopped() && small.crop.shape() != shape && method.depends_on_size() {

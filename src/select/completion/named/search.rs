@@ -3,28 +3,29 @@
 use crate::data::Center;
 use crate::error::Result;
 use crate::model::Family;
-use crate::model::completion::{CompletionParams, CompletionRecipe, outlier_weights, with_effects};
+use crate::model::completion::{
+    CompletionParams, CompletionRecipe, TensorSurvey, outlier_weights, with_effects,
+};
 use crate::select::completion::validator::CellValidator;
 use crate::select::search::Search;
 use crate::select::walk::{Trial, try_recipe};
 
-/// Only the `first` round searches the settings that do not depend on size.
+/// Only the first round searches the settings that do not depend on size.
 pub(super) fn best(
     validator: &CellValidator,
     given: &CompletionParams,
     recipe: &CompletionRecipe,
-    first: bool,
+    survey: TensorSurvey,
 ) -> Result<Trial<CompletionParams>> {
     // Effects take the shrinkage at which they alone predict best.
-    let shrinkages =
-        with_effects(recipe).filter(|_| first && given.center == Some(Center::Effects));
+    let shrinkages = with_effects(recipe)
+        .filter(|_| survey.first_round && given.center == Some(Center::Effects));
     let offsets = shrinkages.map(|recipe| validator.offset(recipe));
     let best_offset = offsets.min_by(|a, b| a.criterion.total_cmp(&b.criterion));
     let start = best_offset.map_or(recipe.clone(), |trial| trial.recipe);
 
     let attempt = |recipe: &CompletionRecipe, reach| try_recipe(validator, recipe, reach);
     let mut search = Search::new(&start, f64::INFINITY, &validator.job.watch, &attempt);
-    let survey = validator.survey(first);
     for structural in [true, false] {
         let open = given.open(recipe.method().parameters());
         for parameter in open.filter(|parameter| parameter.structural == structural) {

@@ -72,6 +72,7 @@ impl Split {
     }
 
     pub fn folds(&self, count: usize) -> Vec<CellFold> {
+        let is_helper = self.crop.helpers();
         let fold = |part: u32| {
             let side = |held: bool| -> Listed {
                 let all = self
@@ -80,7 +81,7 @@ impl Split {
                     .iter()
                     .zip(&self.seen.values)
                     .zip(&self.part_of);
-                all.filter(|(_, own)| (**own == part) == held)
+                all.filter(|((cell, _), own)| (**own == part && !is_helper(**cell)) == held)
                     .map(|((&cell, &value), _)| (cell, value))
                     .collect()
             };

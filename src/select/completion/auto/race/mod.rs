@@ -56,7 +56,7 @@ impl<'a> Race<'a> {
             given,
             look,
             scales,
-            survey: judge.fits.survey(first),
+            survey: judge.fits.survey(first, &look.periods),
             effort: judge.job().effort.factor(),
             is_boxed: sample.is_boxed,
         }

@@ -1,0 +1,69 @@
+//! Batches of positive definite systems.
+
+use ndarray::{Array, ArrayView, Dimension};
+
+use super::{as_batch, check_finite, run};
+use crate::api::Device;
+use crate::backend::host;
+use crate::data::{Real, spell};
+use crate::error::{Error, Result};
+
+/// Solves `a x = b` by Cholesky, for the symmetric positive definite matrices in the last two axes
+/// of `a`. `b` has the shape of `a` without its last axis, or with any number of columns there.
+///
+/// ```
+/// use modefold::ndarray::array;
+/// use modefold::{Device, ops};
+///
+/// let x = ops::solve(&Device::cpu(), array![[4.0, 2.0], [2.0, 3.0f64]].view(), array![8.0, 8.0].view())?;
+/// assert!((x[0] - 1.0).abs() < 1e-12 && (x[1] - 2.0).abs() < 1e-12);
+/// # Ok::<(), modefold::Error>(())
+/// ```
+///
+/// # Errors
+/// If the shapes do not fit, an entry is not finite, a matrix is not symmetric or not positive
+/// definite, or the device fails.
+pub fn solve<T: Real, D: Dimension, E: Dimension>(
+    device: &Device,
+    a: ArrayView<T, D>,
+    b: ArrayView<T, E>,
+) -> Result<Array<T, E>> {
+    let [count, order, cols] = as_batch("a", a.shape())?;
+    let shape = |shape: &[usize]| format!("of shape {}", spell(shape));
+    if cols != order {
+        return Err(Error::argument(
+            "a",
+            shape(a.shape()),
+            "square in its last two axes",
+        ));
+    }
+    let rows = &a.shape()[..a.ndim() - 1];
+    let columns = match b.shape().strip_prefix(rows) {
+        Some([]) => 1,
+        Some(&[columns]) if columns > 0 => columns,
+        _ => {
+            let allowed = format!("{}, with or without a last axis of columns", shape(rows));
+            return Err(Error::argument("b", shape(b.shape()), allowed));
+        }
+    };
+    check_finite(&b)?;
+    let matrices = a.as_standard_layout();
+    let matrices = matrices.as_slice().expect("the layout is standard");
+    let work = (count * order * order) as f64 * (order as f64 / 6.0 + columns as f64);
+    let (solutions, flawed) = run::<T, _>(device, work, (a.len() + b.len()) as f64, |engine| {
+        let mut solutions = b.as_standard_layout().into_owned();
+        let sides = solutions.as_slice_mut().expect("the layout is standard");
+        let flawed = host::solve(engine, matrices, sides, [order, columns])?;
+        Ok((solutions, flawed))
+    })?;
+    let Some(number) = flawed else {
+        return Ok(solutions);
+    };
+    check_finite(&a)?;
+    let fault =
+        match host::is_symmetric(&matrices[number * order * order..][..order * order], order) {
+            true => "positive definite, in this precision",
+            false => "symmetric",
+        };
+    Err(Error::data(format!("matrix {number} of a is not {fault}")))
+}

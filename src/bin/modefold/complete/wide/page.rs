@@ -1,0 +1,196 @@
+//! The report page of a wide table.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::sheet::Sheet;
+use crate::complete::{Arguments, pictures};
+use crate::page::{Clock, GapMap, Point, Timeline};
+use crate::summary::{self, number};
+
+/// More timelines make a page too heavy to open, so those with the most gaps are drawn.
+const MOST_TIMELINES: usize = 48;
+const MOST_FOR_A_COLUMN: usize = 3;
+const MOST_LISTED: usize = 200;
+
+/// One column in the rows of one series.
+struct Strand {
+    at: usize,
+    first_row: usize,
+    points: Vec<Point>,
+    gaps: usize,
+}
+
+fn strands(sheet: &Sheet) -> Vec<Strand> {
+    let (filled, mut series) = (sheet.filled, BTreeMap::<usize, Vec<usize>>::new());
+    let time = |row: usize| filled.times().map_or(row as f64 + 1.0, |times| times[row]);
+    filled
+        .series()
+        .iter()
+        .enumerate()
+        .for_each(|(row, &own)| series.entry(own).or_default().push(row));
+    series
+        .values_mut()
+        .for_each(|rows| rows.sort_by(|&a, &b| time(a).total_cmp(&time(b))));
+    let mut strands = Vec::new();
+    for (at, &column) in filled.columns().iter().enumerate().take(MOST_LISTED) {
+        let is_gap = |row: usize| sheet.given(row, column).is_nan();
+        let mut ranked: Vec<_> = series
+            .values()
+            .map(|rows| (rows.iter().filter(|&&row| is_gap(row)).count(), rows))
+            .collect();
+        // A series that is nearly all gaps shows as little as one with none.
+        ranked.sort_by_key(|&(gaps, rows)| std::cmp::Reverse(gaps * (rows.len() - gaps).pow(2)));
+        let point = |&row: &usize| Point {
+            time: time(row),
+            value: if is_gap(row) {
+                filled.values()[[row, at]]
+            } else {
+                sheet.given(row, column)
+            },
+            is_gap: is_gap(row),
+            band: filled
+                .lower()
+                .zip(filled.upper())
+                .map(|(lower, upper)| [lower[[row, at]], upper[[row, at]]]),
+        };
+        let strand = |&(gaps, rows): &(usize, &Vec<usize>)| Strand {
+            at,
+            first_row: rows.iter().copied().min().unwrap_or(0),
+            points: rows.iter().map(point).collect(),
+            gaps,
+        };
+        strands.extend(ranked.iter().take(MOST_FOR_A_COLUMN).map(strand));
+    }
+    strands
+}
+
+/// For each column: its gaps, and the error to expect beside those of the simple fills.
+fn errors(sheet: &Sheet, report: &Value) -> (Vec<String>, Vec<Vec<String>>) {
+    let (filled, errors) = (sheet.filled, &report["expected_errors"]);
+    let baselines: Vec<&String> = report["baselines"]
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.keys())
+        .collect();
+    let row = |&column: &usize| {
+        let (name, rows) = (sheet.table.name(column), filled.values().nrows());
+        let gaps = (0..rows)
+            .filter(|&row| sheet.given(row, column).is_nan())
+            .count();
+        // The only column's errors are the table's.
+        let error = |own: &Value, whole: &Value| {
+            let error = if filled.columns().len() == 1 {
+                whole
+            } else {
+                &own[name]
+            };
+            error.as_f64().map(number).unwrap_or_default()
+        };
+        let simple = baselines
+            .iter()
+            .map(|&own| error(&errors["baselines"][own], &report["baselines"][own]));
+        let share = format!("{gaps} ({:.1}%)", 100.0 * gaps as f64 / rows as f64);
+        [
+            name.to_owned(),
+            share,
+            error(&errors["columns"], &report["expected_error"]),
+        ]
+        .into_iter()
+        .chain(simple)
+        .collect()
+    };
+    let header = ["Column", "Gaps", "This fill"]
+        .into_iter()
+        .chain(baselines.iter().map(|name| name.as_str()));
+    (
+        header.map(String::from).collect(),
+        filled.columns().iter().take(MOST_LISTED).map(row).collect(),
+    )
+}
+
+/// `level` is that of the bands.
+pub fn write(
+    arguments: &Arguments,
+    sheet: &Sheet,
+    report: &Value,
+    level: f64,
+    path: &Path,
+) -> Result<()> {
+    let (filled, mut page) = (
+        sheet.filled,
+        summary::open_page(&pictures::title(arguments), report),
+    );
+    let (header, rows) = errors(sheet, report);
+    let header: Vec<&str> = header.iter().map(String::as_str).collect();
+    page.wide_table(
+        "Expected error, beside the simple fills' (RMSE on held-out gaps)",
+        &header,
+        &rows,
+    );
+
+    let clock = match filled.times() {
+        Some(_) if filled.has_timestamps() => Clock::Dates,
+        Some(_) => Clock::Numbers,
+        None => Clock::Rows,
+    };
+    let labelled = report["table"]["modes"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
+    let labelled: Vec<usize> = labelled
+        .filter_map(|name| sheet.table.find(name).ok()?)
+        .collect();
+    let name = |strand: &Strand| {
+        let is_constant = |&&column: &&usize| {
+            let mut rows = (0..sheet.table.rows())
+                .filter(|&row| filled.series()[row] == filled.series()[strand.first_row]);
+            rows.all(|row| {
+                sheet.table.cell(row, column) == sheet.table.cell(strand.first_row, column)
+            })
+        };
+        let labels = labelled
+            .iter()
+            .filter(is_constant)
+            .map(|&column| sheet.table.cell(strand.first_row, column));
+        [sheet.table.name(filled.columns()[strand.at])]
+            .into_iter()
+            .chain(labels)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let mut strands = strands(sheet);
+    let count = strands.len();
+    strands.sort_by_key(|strand| std::cmp::Reverse(strand.gaps));
+    strands.truncate(MOST_TIMELINES);
+    strands.sort_by_key(|strand| (strand.at, strand.first_row));
+    let named: Vec<(String, &[Point])> = strands
+        .iter()
+        .map(|strand| (name(strand), &strand.points[..]))
+        .collect();
+    page.gaps(&GapMap {
+        strands: &named,
+        clock,
+    });
+    if named.len() < count {
+        page.warnings(&[format!(
+            "only the {} series with the most gaps are drawn",
+            named.len()
+        )]);
+    }
+    for (title, points) in &named {
+        page.timeline(&Timeline {
+            title,
+            points,
+            clock,
+            level,
+        });
+    }
+    let mut rest = report.clone();
+    rest["expected_errors"].take();
+    summary::close_page(page, &rest, &filled.report().history, path)
+}

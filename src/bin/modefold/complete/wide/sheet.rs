@@ -1,0 +1,138 @@
+//! Puts a completed table's numbers back into the file that it came from.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::Result;
+use modefold::table::DecimalMark;
+use modefold::{Element, FilledTable};
+use ndarray::{ArrayView2, Axis};
+
+use crate::files::kind::Kind;
+use crate::files::npy;
+use crate::files::retype::{self, Cell};
+use crate::files::table::Table;
+
+/// A fill has this many digits of its own size, or of its column's spread if that is less.
+const DIGITS: f64 = 5.0;
+/// A number that is exact in so many characters, such as a bound, is not rounded.
+const SHORT: usize = 12;
+
+pub struct Sheet<'a> {
+    pub table: &'a Table,
+    pub bytes: &'a [u8],
+    /// What the fit saw of each column of numbers.
+    pub given: &'a [Option<Vec<f64>>],
+    pub filled: &'a FilledTable,
+}
+
+/// NaN is a blank.
+fn spell(value: f64, spread: f64, mark: DecimalMark) -> String {
+    // Unlike `Display`, this writes very large and small values with an exponent.
+    let mut text = if value.is_nan() {
+        String::new()
+    } else {
+        format!("{value:?}")
+    };
+    if text.len() > SHORT && spread > 0.0 {
+        let more = (value.abs().log10().floor() - spread.log10().floor()).max(0.0);
+        let digits = (DIGITS + more).min(17.0) as usize;
+        text = format!(
+            "{:?}",
+            format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+        );
+    }
+    let text = text.strip_suffix(".0").unwrap_or(&text);
+    text.replace('.', if mark == DecimalMark::Comma { "," } else { "." })
+}
+
+impl Sheet<'_> {
+    /// NaN for a gap, or in a row that was added.
+    pub fn given(&self, row: usize, column: usize) -> f64 {
+        *self.given[column]
+            .as_ref()
+            .and_then(|own| own.get(row))
+            .unwrap_or(&f64::NAN)
+    }
+
+    /// Writes the values in the gaps, and `everywhere` else if so asked.
+    pub fn write(&self, path: &Path, values: ArrayView2<f64>, everywhere: bool) -> Result<()> {
+        let (table, mut following) = (self.table, HashMap::<usize, Vec<usize>>::new());
+        for (at, added) in self.filled.added().iter().enumerate() {
+            following.entry(added.after).or_default().push(at);
+        }
+        let added_after = |row: usize| following.get(&row).into_iter().flatten().copied();
+        if Kind::of(path)? == Kind::Npy {
+            let with_added = |row| {
+                [row]
+                    .into_iter()
+                    .chain(added_after(row).map(|at| table.rows() + at))
+            };
+            let rows: Vec<usize> = (0..table.rows()).flat_map(with_added).collect();
+            return npy::write(
+                path,
+                values.select(Axis(0), &rows).into_dyn().view(),
+                Element::F64,
+            );
+        }
+
+        let (mut styles, mark) = (vec![None; table.width()], table.decimal_mark());
+        for (at, &column) in self.filled.columns().iter().enumerate() {
+            let observed: ndarray::Array1<f64> = self.given[column]
+                .iter()
+                .flatten()
+                .copied()
+                .filter(|own| !own.is_nan())
+                .collect();
+            styles[column] = Some((
+                at,
+                observed.std(0.0),
+                table.shown_in(column).unwrap_or(mark),
+            ));
+        }
+        let text = |row: usize, column: usize| {
+            let (at, spread, mark) = (*styles.get(column)?)?;
+            Some(spell(values[[row, at]], spread, mark))
+        };
+        let replaced = |row: usize, column: usize| {
+            styles
+                .get(column)?
+                .filter(|_| everywhere || self.given(row, column).is_nan())?;
+            text(row, column).filter(|text| !text.is_empty())
+        };
+        let added_row = |at: usize| {
+            move |column: usize| match self.filled.added()[at]
+                .cells
+                .iter()
+                .find(|cell| cell.0 == column)
+            {
+                Some((_, own)) => own.clone().map_or(Cell::Same, Cell::Text),
+                None => Cell::Text(text(table.rows() + at, column).unwrap_or_default()),
+            }
+        };
+        retype::write(path, (table, self.bytes), replaced, |row| {
+            added_after(row).map(added_row).collect()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fill_has_the_digits_that_its_column_can_use() {
+        let third = 1.0 / 3.0;
+        for (value, spread, expected) in [
+            (100.0 * third, 20.0, "33.333"),
+            (1.7e9 + third, 2.0, "1700000000.3333"),
+            (1e-9 * third, 1.0, "3.3333e-10"),
+            (0.1234567, 1.0, "0.1234567"),
+            (7.0, 0.0, "7"),
+            (f64::NAN, 1.0, ""),
+        ] {
+            assert_eq!(spell(value, spread, DecimalMark::Point), expected);
+        }
+        assert_eq!(spell(2.5, 1.0, DecimalMark::Comma), "2,5");
+    }
+}

@@ -1,0 +1,211 @@
+//! What the methods that learn a covariance share: the tensor as standardised variables, and their path.
+
+use super::units::Sensitivity;
+use super::{Completing, CompletionParams, CompletionPath, Estimate, Gaussians};
+use crate::data::{Floats, Indexer, Moments};
+use crate::error::Result;
+use crate::model::{Recipe, Scale, Walk};
+use crate::solver::{Limits, Run};
+
+/// Where each cell lies in a matrix of `[variables, samples]`.
+pub(super) struct Arrangement {
+    indexer: Indexer,
+    pub variables: usize,
+    pub samples: usize,
+    first: usize,
+    /// For each mode, the step in the matrix from one index to the next.
+    steps: Vec<usize>,
+}
+
+impl Arrangement {
+    /// `along` has the modes that count samples, each with its step. The others count variables.
+    pub fn new(shape: &[usize], along: &[(usize, usize)], first: usize, samples: usize) -> Self {
+        let (mut steps, mut variables) = (vec![0; shape.len()], 1);
+        for mode in (0..shape.len()).rev() {
+            steps[mode] = match along.iter().find(|own| own.0 == mode) {
+                Some(&(_, step)) => step,
+                None => {
+                    variables *= shape[mode];
+                    variables / shape[mode] * samples
+                }
+            };
+        }
+        Self {
+            indexer: Indexer::new(shape),
+            variables,
+            samples,
+            first,
+            steps,
+        }
+    }
+
+    fn place(&self, cell: usize) -> usize {
+        let steps = self.indexer.indices(cell).zip(&self.steps);
+        steps.fold(self.first, |place, (index, step)| place + index * step)
+    }
+
+    /// Calls `visit` with the place of every cell, in order.
+    fn each_place(&self, mut visit: impl FnMut(usize)) {
+        let (&len, &step) =
+            (self.indexer.shape.last().zip(self.steps.last())).expect("there are modes");
+        for cell in (0..self.indexer.shape.iter().product()).step_by(len) {
+            let first = self.place(cell);
+            (0..len).for_each(|index| visit(first + index * step));
+        }
+    }
+}
+
+/// A variable's mean and deviation, in the solver's units. A constant one has a deviation of 0.
+pub(crate) type Moment = [f64; 2];
+
+pub(super) fn standardised(value: f64, [mean, deviation]: Moment) -> f64 {
+    (value - mean)
+        / if deviation > 0.0 {
+            deviation
+        } else {
+            f64::INFINITY
+        }
+}
+
+/// A model of standardised variables. Its arrays are `[variables, samples]`.
+pub(super) trait Learner: Send {
+    /// Returns the negative log-likelihood of an observation too.
+    fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)>;
+    fn means(&mut self) -> Result<Vec<f64>>;
+    fn variances(&mut self) -> Result<Vec<f64>>;
+    fn gaussians(&self, _moments: &[Moment]) -> Option<Result<Gaussians>> {
+        None
+    }
+}
+
+struct LearnedPath {
+    arrangement: Arrangement,
+    moments: Vec<Moment>,
+    learner: Box<dyn Learner>,
+    /// In the solver's units.
+    means: Vec<f64>,
+    objective: f64,
+}
+
+/// `learner` is given the variables, with NaN where nothing was observed.
+pub(super) fn open(
+    input: &Completing,
+    arrangement: Arrangement,
+    learner: impl FnOnce(Vec<f64>) -> Box<dyn Learner>,
+) -> Box<dyn CompletionPath> {
+    let mut cells = input.standardiser.dense::<f64>(input.seen).0.into_iter();
+    let mut values = vec![f64::NAN; arrangement.variables * arrangement.samples];
+    arrangement.each_place(|place| values[place] = cells.next().unwrap_or(f64::NAN));
+    drop(cells);
+    let standardise = |values: &mut [f64]| {
+        let mut own = Moments::default();
+        values
+            .iter()
+            .filter(|value| !value.is_nan())
+            .for_each(|&value| own.add(value));
+        // Fewer observations cannot show that a variable is constant.
+        let moment = [
+            own.mean(),
+            if own.count() < 2.0 {
+                1.0
+            } else {
+                own.deviation()
+            },
+        ];
+        values
+            .iter_mut()
+            .for_each(|value| *value = standardised(*value, moment));
+        moment
+    };
+    Box::new(LearnedPath {
+        moments: values
+            .chunks_mut(arrangement.samples)
+            .map(standardise)
+            .collect(),
+        learner: learner(values),
+        arrangement,
+        means: Vec::new(),
+        objective: 0.0,
+    })
+}
+
+impl LearnedPath {
+    fn rescale(&self, values: &mut [f64], rule: impl Fn(f64, Moment) -> f64) {
+        for (values, &moment) in values
+            .chunks_mut(self.arrangement.samples)
+            .zip(&self.moments)
+        {
+            values
+                .iter_mut()
+                .for_each(|value| *value = rule(*value, moment));
+        }
+    }
+
+    fn by_cell(&self, values: &[f64]) -> Vec<f64> {
+        let mut cells = Vec::with_capacity(values.len());
+        self.arrangement
+            .each_place(|place| cells.push(values[place]));
+        cells
+    }
+}
+
+impl CompletionPath for LearnedPath {
+    fn solve(&mut self, _: f64, limits: &Limits) -> Result<Run> {
+        let (run, objective) = self.learner.learn(limits)?;
+        let mut means = self.learner.means()?;
+        self.rescale(&mut means, |value, [mean, deviation]| {
+            mean + value * deviation
+        });
+        (self.means, self.objective) = (means, objective);
+        Ok(run)
+    }
+
+    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
+        Ok(cells
+            .iter()
+            .map(|&cell| self.means[self.arrangement.place(cell)])
+            .collect())
+    }
+
+    fn deviations(&mut self) -> Result<Vec<f64>> {
+        let mut variances = self.learner.variances()?;
+        self.rescale(&mut variances, |variance, [_, deviation]| {
+            variance.max(0.0).sqrt() * deviation
+        });
+        Ok(self.by_cell(&variances))
+    }
+
+    fn gaussians(&self) -> Option<Result<Gaussians>> {
+        self.learner.gaussians(&self.moments)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Estimate> {
+        Ok(Estimate {
+            values: Floats::F64(self.by_cell(&self.means)),
+            penalty: self.objective,
+            ranks: Vec::new(),
+        })
+    }
+}
+
+/// Lambda is a ridge on standardised variables, so it has no unit.
+pub(super) fn sensitivity(natural: f64) -> Sensitivity {
+    Sensitivity {
+        lambda: Scale { unit: 1.0, natural },
+        slope: 1.0,
+    }
+}
+
+/// Every step is a whole fit, and the error changes slowly.
+pub(super) fn walk() -> Walk<CompletionParams> {
+    Walk {
+        vary: Recipe::set_lambda_multiple,
+        probe: None,
+        first: 0.1,
+        density: 2.0,
+        decades: [1.0, 3.5],
+        setback: 0.0,
+        patience: 1,
+        is_level: |_| false,
+    }
+}

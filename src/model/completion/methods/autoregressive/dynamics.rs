@@ -1,0 +1,439 @@
+//! The autoregression: `e[t] = x[t] - sum a_l * x[t - l] - sum B_l V x[t - l]`, with `e ~ N(0, C / w[t])`.
+//!
+//! Each series has its own taps `a` at every lag, which are hardly shrunk. At the first few it also has
+//! loadings `B` on the signals `V x`: the leading principal components, or all the series.
+//! Arrays of series are `[series, times]`.
+
+use super::settings::Size;
+use crate::backend::{Backend, Entrywise, Inversion, Matrices, Outputs, Product, Scaling, Systems};
+use crate::data::epsilon;
+
+/// The ridge on a series' own taps, over that on its loadings.
+const OWN_RIDGE: f64 = 0.02;
+/// The noise's correlations are shrunk by the first share, plus the second for each series over times.
+const SHRINKAGE: [f64; 2] = [1e-3, 0.5];
+/// The entries of the lagged copies that are held at once: on the CPU, and on a GPU.
+const STACK_LEN: [usize; 2] = [1 << 19, 1 << 23];
+
+/// `V`, which a step of subspace iteration follows from sweep to sweep.
+struct Components<B: Backend> {
+    directions: B::Array,
+    signals: B::Array,
+    system: Systems<B>,
+}
+
+pub(super) struct Dynamics<B: Backend> {
+    pub matrix: Matrices,
+    pub lags: Vec<usize>,
+    shared_lags: usize,
+    rank: usize,
+    components: Option<Components<B>>,
+    /// `[lags, series]`, and `[series, shared lags, rank]`.
+    taps: B::Array,
+    loadings: B::Array,
+    /// `R`, with `R' R` the inverse of `C`; that inverse; and the log determinant of `C`.
+    pub whitener: B::Array,
+    pub precision: B::Array,
+    pub log_determinant: B::Array,
+    /// Multiplies `C`, entry by entry.
+    taper: B::Array,
+    /// Of the loadings, of each series' taps, and of `C`.
+    systems: [Systems<B>; 3],
+}
+
+/// Weighted products of the lagged `shared` signals, each series' own `past`, and its value `now`.
+struct Moments<A> {
+    shared: A,
+    past_shared: A,
+    now_shared: A,
+    past: A,
+    past_now: A,
+}
+
+impl<B: Backend> Dynamics<B> {
+    /// `directions` makes this many numbers at random.
+    pub fn new(
+        backend: &B,
+        matrix: Matrices,
+        size: &Size,
+        directions: impl FnOnce(usize) -> B::Array,
+    ) -> Self {
+        let ([_, p, len], shared_lags) = (matrix.shape, size.shared_lags());
+        let rank = size.rank.min(p);
+        let shrinkage = (SHRINKAGE[0] + SHRINKAGE[1] * p as f64 / size.times() as f64).min(0.7);
+        let mut taper = backend.filled(p * p, 1.0 - shrinkage);
+        backend.add_to_diagonals(&mut taper, [1, p], shrinkage);
+        Self {
+            matrix,
+            lags: size.lags.clone(),
+            shared_lags,
+            rank,
+            components: (rank < p).then(|| Components {
+                directions: directions(rank * p),
+                signals: backend.zeros(rank * len),
+                system: Systems::uniform(backend, 1, rank),
+            }),
+            taps: backend.zeros(size.lags.len() * p),
+            loadings: backend.zeros(p * shared_lags * rank),
+            whitener: backend.zeros(p * p),
+            precision: backend.zeros(p * p),
+            log_determinant: backend.zeros(1),
+            taper,
+            systems: [[1, shared_lags * rank], [p, size.lags.len()], [1, p]]
+                .map(|[count, order]| Systems::uniform(backend, count, order)),
+        }
+    }
+
+    fn series(&self) -> usize {
+        self.matrix.shape[1]
+    }
+
+    fn square(&self) -> Matrices {
+        Matrices::one(self.series(), self.series())
+    }
+
+    fn directions(&self) -> Matrices {
+        Matrices::one(self.rank, self.series())
+    }
+
+    fn signals(&self) -> Matrices {
+        Matrices::one(self.rank, self.matrix.shape[2])
+    }
+
+    fn loadings_at(&self, at: usize) -> Matrices {
+        Matrices::one(self.series(), self.shared_lags * self.rank)
+            .columns(at * self.rank..(at + 1) * self.rank)
+    }
+
+    /// The times that have all their lags, moved back by one of them.
+    fn lagged(&self, whole: Matrices, lag: usize) -> Matrices {
+        whole.columns(self.lags[self.lags.len() - 1] - lag..whole.shape[2] - lag)
+    }
+
+    fn project(&mut self, backend: &B, series: &B::Array) {
+        let projecting = Product::packed(self.directions(), self.matrix);
+        if let Some(own) = &mut self.components {
+            backend.product(&projecting, &own.directions, series, &mut own.signals);
+        }
+    }
+
+    pub fn innovations(&mut self, backend: &B, series: &B::Array, out: &mut B::Array) {
+        let (matrix, now) = (self.matrix, self.lagged(self.matrix, 0));
+        self.project(backend, series);
+        let signals = self.components.as_ref().map_or(series, |own| &own.signals);
+        backend.copy(series, out);
+        for (at, &lag) in self.lags.iter().enumerate() {
+            let tapping =
+                Scaling::by_row(now, at * self.series()).reading(self.lagged(matrix, lag));
+            backend.scale(&tapping.adding(-1.0), &self.taps, series, out);
+            if at < self.shared_lags {
+                let loading =
+                    Product::new(self.loadings_at(at), self.lagged(self.signals(), lag), now);
+                backend.product(
+                    &loading.times(-1.0).keeping(1.0),
+                    &self.loadings,
+                    signals,
+                    out,
+                );
+            }
+        }
+    }
+
+    /// The adjoint of [`Self::innovations`].
+    pub fn pull_back(&mut self, backend: &B, errors: &B::Array, out: &mut B::Array) {
+        let (matrix, now, mut components) = (
+            self.matrix,
+            self.lagged(self.matrix, 0),
+            self.components.take(),
+        );
+        backend.copy(errors, out);
+        components
+            .iter_mut()
+            .for_each(|own| backend.fill(&mut own.signals, 0.0));
+        for (at, &lag) in self.lags.iter().enumerate() {
+            let tapping =
+                Scaling::by_row(self.lagged(matrix, lag), at * self.series()).reading(now);
+            backend.scale(&tapping.adding(-1.0), &self.taps, errors, out);
+            if at < self.shared_lags {
+                let signals = components
+                    .as_mut()
+                    .map_or(&mut *out, |own| &mut own.signals);
+                let loading = Product::new(
+                    self.loadings_at(at).transposed(),
+                    now,
+                    self.lagged(self.signals(), lag),
+                );
+                backend.product(
+                    &loading.times(-1.0).keeping(1.0),
+                    &self.loadings,
+                    errors,
+                    signals,
+                );
+            }
+        }
+        if let Some(own) = &components {
+            let expanding = Product::packed(self.directions().transposed(), self.signals());
+            backend.product(&expanding.keeping(1.0), &own.directions, &own.signals, out);
+        }
+        self.components = components;
+    }
+
+    /// `[1 + lags, series, series]`: the whitened innovation's matrix on the series now, and at each lag.
+    pub fn filters(&self, backend: &B) -> B::Array {
+        let (p, square) = (self.series(), self.square());
+        let (mut filters, mut loaded) = (
+            backend.zeros((1 + self.lags.len()) * p * p),
+            backend.zeros(p * self.rank),
+        );
+        backend.scale(
+            &Scaling::new(square, 0, [0; 3]),
+            &backend.filled(1, 1.0),
+            &self.whitener,
+            &mut filters,
+        );
+        for at in 0..self.lags.len() {
+            let filter = square.at((1 + at) * p * p);
+            let tapping = Scaling::by_column(filter, at * p)
+                .reading(square)
+                .adding(-1.0);
+            backend.scale(&tapping, &self.taps, &self.whitener, &mut filters);
+            let subtracting = |a, b| Product::new(a, b, filter).times(-1.0).keeping(1.0);
+            match &self.components {
+                _ if at >= self.shared_lags => {}
+                None => backend.product(
+                    &subtracting(square, self.loadings_at(at)),
+                    &self.whitener,
+                    &self.loadings,
+                    &mut filters,
+                ),
+                Some(own) => {
+                    backend.product(
+                        &Product::packed(square, self.loadings_at(at)),
+                        &self.whitener,
+                        &self.loadings,
+                        &mut loaded,
+                    );
+                    let expanding = subtracting(Matrices::one(p, self.rank), self.directions());
+                    backend.product(&expanding, &loaded, &own.directions, &mut filters);
+                }
+            }
+        }
+        filters
+    }
+
+    /// One step towards the principal directions, which a Cholesky factor makes orthonormal.
+    pub fn follow_components(&mut self, backend: &B, series: &B::Array) {
+        let (directions, k) = (self.directions(), self.rank);
+        let spreading = Product::packed(self.signals(), self.matrix.transposed())
+            .times(1.0 / self.matrix.shape[2] as f64);
+        self.project(backend, series);
+        let Some(own) = &mut self.components else {
+            return;
+        };
+        // The old directions keep the new ones independent where the series are not.
+        backend.product(
+            &spreading.keeping(1e-2),
+            &own.signals,
+            series,
+            &mut own.directions,
+        );
+        let [mut gram, mut root, mut next] =
+            [k * k, k * k, directions.len()].map(|len| backend.zeros(len));
+        let mut raising = backend.filled(k * k, 1.0);
+        backend.add_to_diagonals(&mut raising, [1, k], 100.0 * epsilon::<B::Real>());
+        // The second pass mends the rounding of the first.
+        for _ in 0..2 {
+            backend.product(
+                &Product::gram(directions, Matrices::one(k, k)),
+                &own.directions,
+                &own.directions,
+                &mut gram,
+            );
+            backend.entrywise(Entrywise::Multiply, &mut gram, &[&raising], None);
+            backend.solve(
+                &own.system,
+                &gram,
+                Outputs::inverses(&mut root, Inversion::Root),
+            );
+            backend.product(
+                &Product::packed(Matrices::one(k, k), directions),
+                &root,
+                &own.directions,
+                &mut next,
+            );
+            std::mem::swap(&mut next, &mut own.directions);
+        }
+    }
+
+    /// `gains` are the roots of the times' weights, which sum to about 1.
+    fn moments(&mut self, backend: &B, series: &B::Array, gains: &B::Array) -> Moments<B::Array> {
+        self.project(backend, series);
+        let signals = self.components.as_ref().map_or(series, |own| &own.signals);
+        let ([_, p, len], lags, width) = (
+            self.matrix.shape,
+            self.lags.len(),
+            self.shared_lags * self.rank,
+        );
+        let reach = self.lags[lags - 1];
+        let most = (STACK_LEN[usize::from(B::READS_WAIT)] / (p * lags).max(width)).max(256);
+        let longest = (len - reach).div_ceil((len - reach).div_ceil(most));
+        let [mut shared, mut past, mut now] =
+            [width, p * lags, p].map(|rows| backend.zeros(rows * longest));
+        let mut sums = Moments {
+            shared: backend.zeros(width * width),
+            past_shared: backend.zeros(p * lags * width),
+            now_shared: backend.zeros(p * width),
+            past: backend.zeros(p * lags * lags),
+            past_now: backend.zeros(p * lags),
+        };
+        for first in (reach..len).step_by(longest) {
+            let span = longest.min(len - first);
+            let weighing = |to: Matrices, whole: Matrices, lag: usize| {
+                Scaling::by_column(to, first)
+                    .reading(whole.columns(first - lag..first - lag + span))
+            };
+            backend.scale(
+                &weighing(Matrices::one(p, span), self.matrix, 0),
+                gains,
+                series,
+                &mut now,
+            );
+            for (at, &lag) in self.lags.iter().enumerate() {
+                let to = Matrices::one(p, lags * span).columns(at * span..(at + 1) * span);
+                backend.scale(&weighing(to, self.matrix, lag), gains, series, &mut past);
+                if at < self.shared_lags {
+                    let to = Matrices::one(self.rank, span).at(at * self.rank * span);
+                    backend.scale(
+                        &weighing(to, self.signals(), lag),
+                        gains,
+                        signals,
+                        &mut shared,
+                    );
+                }
+            }
+            let adding = |a: Matrices, b: Matrices| Product::packed(a, b.transposed()).keeping(1.0);
+            let (of_shared, of_past) = (Matrices::one(width, span), Matrices::batch(p, lags, span));
+            backend.product(
+                &adding(of_shared, of_shared).symmetric(),
+                &shared,
+                &shared,
+                &mut sums.shared,
+            );
+            backend.product(
+                &adding(Matrices::one(p * lags, span), of_shared),
+                &past,
+                &shared,
+                &mut sums.past_shared,
+            );
+            backend.product(
+                &adding(Matrices::one(p, span), of_shared),
+                &now,
+                &shared,
+                &mut sums.now_shared,
+            );
+            backend.product(&adding(of_past, of_past), &past, &past, &mut sums.past);
+            backend.product(
+                &adding(of_past, Matrices::batch(p, 1, span)),
+                &past,
+                &now,
+                &mut sums.past_now,
+            );
+        }
+        sums
+    }
+
+    /// A ridge regression for each series. The signals are common to all, so they are eliminated once.
+    fn regress(&mut self, backend: &B, mut sums: Moments<B::Array>, lambda: f64) {
+        let (p, lags, width) = (self.series(), self.lags.len(), self.shared_lags * self.rank);
+        let (square, least) = (Matrices::one(width, width), 200.0 * epsilon::<B::Real>());
+        let [mut root, mut past, mut now] =
+            [width, p * lags, p].map(|rows| backend.zeros(rows * width));
+        backend.add_to_diagonals(&mut sums.shared, [1, width], lambda.max(least * p as f64));
+        backend.solve(
+            &self.systems[0],
+            &sums.shared,
+            Outputs::inverses(&mut root, Inversion::Root),
+        );
+        let whitening = |rows| Product::packed(Matrices::one(rows, width), square.transposed());
+        backend.product(&whitening(p * lags), &sums.past_shared, &root, &mut past);
+        backend.product(&whitening(p), &sums.now_shared, &root, &mut now);
+
+        let (of_past, of_now) = (
+            Matrices::batch(p, lags, width),
+            Matrices::batch(p, 1, width),
+        );
+        let subtracting = |a, b| Product::packed(a, b).times(-1.0).keeping(1.0);
+        backend.product(
+            &subtracting(of_past, of_past.transposed()),
+            &past,
+            &past,
+            &mut sums.past,
+        );
+        backend.product(
+            &subtracting(of_past, of_now.transposed()),
+            &past,
+            &now,
+            &mut sums.past_now,
+        );
+        backend.add_to_diagonals(&mut sums.past, [p, lags], (OWN_RIDGE * lambda).max(least));
+        backend.solve(
+            &self.systems[1],
+            &sums.past,
+            Outputs::solutions(&mut sums.past_now, 1),
+        );
+
+        backend.product(
+            &subtracting(Matrices::batch(p, 1, lags), of_past),
+            &sums.past_now,
+            &past,
+            &mut now,
+        );
+        backend.product(
+            &Product::packed(Matrices::one(p, width), square),
+            &now,
+            &root,
+            &mut self.loadings,
+        );
+        self.taps = backend.permute(sums.past_now, &[p, lags], &[1, 0]);
+    }
+
+    /// The M step. `gains` are as for [`Self::moments`].
+    pub fn learn(
+        &mut self,
+        backend: &B,
+        series: &B::Array,
+        gains: &B::Array,
+        lambda: f64,
+        [errors, weighted]: &mut [B::Array; 2],
+    ) {
+        self.follow_components(backend, series);
+        let sums = self.moments(backend, series, gains);
+        self.regress(backend, sums, lambda);
+
+        let (p, square) = (self.series(), self.square());
+        self.innovations(backend, series, errors);
+        backend.scale(&Scaling::by_column(self.matrix, 0), gains, errors, weighted);
+        let mut covariance = backend.zeros(p * p);
+        backend.product(
+            &Product::gram(self.matrix, square),
+            weighted,
+            weighted,
+            &mut covariance,
+        );
+        backend.entrywise(Entrywise::Multiply, &mut covariance, &[&self.taper], None);
+        // A constant series has no noise.
+        backend.add_to_diagonals(&mut covariance, [1, p], 1e-7);
+        let outputs = Outputs::inverses(&mut self.whitener, Inversion::Root);
+        backend.solve(
+            &self.systems[2],
+            &covariance,
+            outputs.with_log_determinants(&mut self.log_determinant),
+        );
+        backend.product(
+            &Product::gram(square.transposed(), square),
+            &self.whitener,
+            &self.whitener,
+            &mut self.precision,
+        );
+    }
+}

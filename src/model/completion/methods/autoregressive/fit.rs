@@ -1,0 +1,398 @@
+//! Stochastic EM: learn from the series as filled, draw the gaps anew, and weigh the times.
+//!
+//! Every sweep draws with the same noise, so the sweeps converge, and each goes on from the last.
+//! Only its variance matters, so the noise is random signs.
+
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
+
+use super::dynamics::Dynamics;
+use super::multilevel::{Hats, Multilevel};
+use super::settings::Size;
+use super::timeline::Timeline;
+use crate::backend::{Backend, Entrywise, Matrices, Product, Scaling, Slot, Sparse};
+use crate::data::{Sealed, generator};
+use crate::error::{Error, Result};
+use crate::model::completion::learned::Learner;
+use crate::solver::{Limits, LinearSystem, Operator, Run};
+
+/// Of conjugate gradients.
+pub(super) const STEPS_A_SWEEP: usize = 5;
+/// The mean is solved until its error is this share of the fills' own, or for so many sweeps' steps.
+const MEAN_TOLERANCE: f64 = 0.02;
+const MOST_ROUNDS: usize = 40;
+/// The draws that a variance is taken from, and the steps of each.
+const DRAWS: usize = 8;
+const STEPS_A_DRAW: usize = 8;
+/// Student's degrees of freedom.
+const FREEDOM: f64 = 4.0;
+/// Calm and rough times come in spells, so half of a time's noise is judged from those around it, by
+/// the weights 1, 2, 1 at each of these distances in turn.
+const SPELLS: [usize; 3] = [1, 2, 4];
+
+fn signs<B: Backend>(backend: &B, random: &mut ChaCha8Rng, len: usize) -> B::Array {
+    let word = |_| {
+        let bits: u64 = random.random();
+        (0..64).map(move |bit| Sealed::of((bits >> bit & 1) as f64 * 2.0 - 1.0))
+    };
+    backend.upload((0..len.div_ceil(64)).flat_map(word).take(len).collect())
+}
+
+/// The precision of the unknown cells, given the rest.
+struct Gaps<B: Backend> {
+    dynamics: Dynamics<B>,
+    multilevel: Multilevel<B>,
+    /// Between the series and their unknown cells.
+    gather: Sparse<B>,
+    scatter: Sparse<B>,
+    /// Of each time.
+    weights: B::Array,
+    wholes: [B::Array; 2],
+}
+
+impl<B: Backend> Gaps<B> {
+    /// From innovations in the second scratch array, the slope of their energy in the unknown cells.
+    /// With `noise`, its root is a draw in place of the mean.
+    fn slope(&mut self, backend: &B, noise: Option<&B::Array>, out: &mut B::Array) {
+        let ([pulls, errors], matrix) = (&mut self.wholes, self.dynamics.matrix);
+        let (square, weighing) = (
+            Matrices::one(matrix.shape[1], matrix.shape[1]),
+            Scaling::by_column(matrix, 0),
+        );
+        backend.product(
+            &Product::packed(square, matrix),
+            &self.dynamics.precision,
+            errors,
+            pulls,
+        );
+        backend.scale(&weighing, &self.weights, pulls, errors);
+        if let Some(noise) = noise {
+            let mut roots = backend.duplicate(&self.weights, matrix.shape[2]);
+            backend.entrywise(Entrywise::Root, &mut roots, &[], None);
+            backend.product(
+                &Product::packed(square.transposed(), matrix),
+                &self.dynamics.whitener,
+                noise,
+                pulls,
+            );
+            backend.scale(&weighing.adding(1.0), &roots, pulls, errors);
+        }
+        self.dynamics.pull_back(backend, errors, pulls);
+        self.gather.apply(backend, pulls, out);
+    }
+}
+
+impl<B: Backend> Operator<B> for Gaps<B> {
+    fn multiply(&mut self, backend: &B, direction: &B::Array, out: &mut B::Array) {
+        let [series, errors] = &mut self.wholes;
+        self.scatter.apply(backend, direction, series);
+        self.dynamics.innovations(backend, series, errors);
+        self.slope(backend, None, out);
+    }
+
+    fn precondition(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array) {
+        self.multilevel.apply(backend, residual, out);
+    }
+}
+
+/// Series that have one model.
+struct Group<B: Backend> {
+    series: B::Array,
+    noise: B::Array,
+    gaps: Gaps<B>,
+    system: LinearSystem<B>,
+    unknowns: usize,
+    /// 1 for an unknown cell that is a gap, and no padding.
+    is_gap: B::Array,
+    /// For each time, its weight before any is learned, and whether it teaches; and how many do.
+    first_weights: B::Array,
+    teaches: B::Array,
+    teachers: f64,
+}
+
+impl<B: Backend> Group<B> {
+    /// Returns the number of its gaps too.
+    fn new(
+        backend: &B,
+        values: &[f64],
+        size: &Size,
+        timeline: Timeline,
+        random: &mut ChaCha8Rng,
+    ) -> (Self, f64) {
+        let (len, start) = (timeline.len(), timeline.start(values));
+        let matrix = Matrices::one(values.len() / len, len);
+        let cells = Hats::new([len, matrix.shape[1]], |time, series| {
+            start.is_unknown[series * len + time]
+        });
+        let (unknowns, series) = (cells.list.len(), backend.upload_wide(start.values));
+        let is_gap: Vec<f64> = cells
+            .list
+            .iter()
+            .map(|&(time, _)| f64::from(!timeline.is_padding(time)))
+            .collect();
+        let count = is_gap.iter().sum();
+        let mut dynamics = Dynamics::new(backend, matrix, size, |len| signs(backend, random, len));
+        (0..2).for_each(|_| dynamics.follow_components(backend, &series));
+        let mut gaps = Gaps {
+            gather: Sparse::picking(backend, unknowns, |at| {
+                Some(cells.list[at].1 * len + cells.list[at].0)
+            }),
+            scatter: Sparse::picking(backend, values.len(), |at| {
+                start.is_unknown[at].then(|| cells.number(at % len, at / len))?
+            }),
+            multilevel: Multilevel::new(backend, cells, &size.lags),
+            dynamics,
+            weights: backend.upload_wide(start.weights.clone()),
+            wholes: [(); 2].map(|()| backend.zeros(values.len())),
+        };
+        gaps.multilevel.weigh(backend, &gaps.weights);
+        let own = Self {
+            series,
+            noise: signs(backend, random, values.len()),
+            gaps,
+            system: LinearSystem::new(backend, unknowns),
+            unknowns,
+            is_gap: backend.upload_wide(is_gap),
+            first_weights: backend.upload_wide(start.weights),
+            teachers: start.teaches.iter().sum(),
+            teaches: backend.upload_wide(start.teaches),
+        };
+        (own, count)
+    }
+
+    /// Begins to solve for the step, downwards, from the series to the mean or to the draw.
+    fn aim(&mut self, backend: &B, at_draw: bool) {
+        let gaps = &mut self.gaps;
+        gaps.dynamics
+            .innovations(backend, &self.series, &mut gaps.wholes[1]);
+        gaps.slope(
+            backend,
+            at_draw.then_some(&self.noise),
+            &mut self.system.residual,
+        );
+        self.system.start(backend, gaps);
+    }
+
+    fn take_steps(&mut self, backend: &B, count: usize) {
+        (0..count).for_each(|_| self.system.step(backend, &mut self.gaps));
+    }
+
+    fn arrive(&mut self, backend: &B) {
+        self.gaps
+            .scatter
+            .apply(backend, &self.system.solution, &mut self.gaps.wholes[0]);
+        backend.combine(&mut self.series, 1.0, &[(-1.0, &self.gaps.wholes[0])]);
+    }
+
+    /// Student's weights: `(freedom + series) / (freedom + the noise's square)`.
+    fn weigh(&mut self, backend: &B) {
+        let Gaps {
+            dynamics,
+            multilevel,
+            weights,
+            wholes: [pulls, errors],
+            ..
+        } = &mut self.gaps;
+        let (matrix, [_, p, len]) = (dynamics.matrix, dynamics.matrix.shape);
+        dynamics.innovations(backend, &self.series, errors);
+        backend.product(
+            &Product::packed(Matrices::one(p, p), matrix),
+            &dynamics.precision,
+            errors,
+            pulls,
+        );
+        backend.entrywise(Entrywise::Multiply, pulls, &[errors], None);
+        // The square's excess over its usual size, which is none where the lags read the padding.
+        let (mut excess, ones) = (backend.filled(len, -(p as f64)), backend.filled(p, 1.0));
+        backend.product(
+            &Product::packed(Matrices::one(1, p), matrix).keeping(1.0),
+            &ones,
+            pulls,
+            &mut excess,
+        );
+        backend.entrywise(Entrywise::Multiply, &mut excess, &[&self.teaches], None);
+
+        let (mut around, mut next, line) = (
+            backend.duplicate(&excess, len),
+            backend.zeros(len),
+            Matrices::one(1, len),
+        );
+        for apart in SPELLS.into_iter().filter(|&apart| apart < len) {
+            backend.combine(&mut next, 0.0, &[(0.5, &around)]);
+            let (early, late) = (line.columns(0..len - apart), line.columns(apart..len));
+            for (to, from) in [(early, late), (late, early)] {
+                backend.scale(
+                    &Scaling::new(to, 0, [0; 3]).reading(from).adding(0.25),
+                    &ones,
+                    &around,
+                    &mut next,
+                );
+            }
+            std::mem::swap(&mut around, &mut next);
+        }
+        backend.combine(&mut excess, 0.5, &[(0.5, &around)]);
+        let usual = FREEDOM + p as f64;
+        backend.combine(weights, 0.0, &[(usual, &self.first_weights)]);
+        backend.entrywise(
+            Entrywise::Divide { shift: usual },
+            weights,
+            &[&excess],
+            None,
+        );
+        multilevel.weigh(backend, weights);
+    }
+
+    /// Leaves the sum of the squares of the gaps' changes as the second of the slot's sums.
+    fn sweep(&mut self, backend: &B, lambda: f64, change: Slot<B>) {
+        let gaps = &mut self.gaps;
+        let mut gains = backend.zeros(gaps.dynamics.matrix.shape[2]);
+        backend.combine(&mut gains, 0.0, &[(1.0 / self.teachers, &self.teaches)]);
+        backend.entrywise(Entrywise::Multiply, &mut gains, &[&gaps.weights], None);
+        backend.entrywise(Entrywise::Root, &mut gains, &[], None);
+        gaps.dynamics
+            .learn(backend, &self.series, &gains, lambda, &mut gaps.wholes);
+        gaps.multilevel.follow(backend, &gaps.dynamics);
+
+        self.aim(backend, true);
+        self.take_steps(backend, STEPS_A_SWEEP);
+        self.arrive(backend);
+        self.weigh(backend);
+        backend.entrywise(
+            Entrywise::Multiply,
+            &mut self.system.solution,
+            &[&self.is_gap],
+            None,
+        );
+        backend.entrywise(
+            Entrywise::Dot,
+            &mut self.system.solution,
+            &[&self.is_gap],
+            Some(change),
+        );
+    }
+
+    fn mean(&mut self, backend: &B) -> Result<Vec<f64>> {
+        self.aim(backend, false);
+        for _ in 0..MOST_ROUNDS {
+            self.take_steps(backend, STEPS_A_SWEEP);
+            // A draw's energy is 1 for each unknown.
+            if self.system.read_size(backend)? < MEAN_TOLERANCE.powi(2) * self.unknowns as f64 {
+                break;
+            }
+        }
+        self.arrive(backend);
+        backend.read_wide(&self.series)
+    }
+
+    /// A cell's variance given those at other times is known, so only the rest is taken from draws.
+    fn variances(&mut self, backend: &B, random: &mut ChaCha8Rng) -> Result<Vec<f64>> {
+        let (mut variances, mut own_part) = (
+            self.gaps.multilevel.least_variances(backend),
+            backend.zeros(self.unknowns),
+        );
+        for _ in 0..DRAWS {
+            let noise = signs(backend, random, self.gaps.dynamics.matrix.len());
+            backend.fill(&mut self.gaps.wholes[1], 0.0);
+            self.gaps
+                .slope(backend, Some(&noise), &mut self.system.residual);
+            self.gaps
+                .multilevel
+                .relax(backend, &self.system.residual, &mut own_part);
+            self.system.start(backend, &mut self.gaps);
+            self.take_steps(backend, STEPS_A_DRAW);
+            backend.combine(&mut own_part, -1.0, &[(1.0, &self.system.solution)]);
+            backend.entrywise(Entrywise::Power(2), &mut own_part, &[], None);
+            backend.combine(&mut variances, 1.0, &[(1.0 / DRAWS as f64, &own_part)]);
+        }
+        self.gaps
+            .scatter
+            .apply(backend, &variances, &mut self.gaps.wholes[0]);
+        backend.read_wide(&self.gaps.wholes[0])
+    }
+}
+
+pub(super) struct Smoother<B: Backend> {
+    backend: B,
+    groups: Vec<Group<B>>,
+    series: usize,
+    gaps: f64,
+    lambda: f64,
+    random: ChaCha8Rng,
+}
+
+impl<B: Backend> Smoother<B> {
+    pub fn new(backend: B, values: Vec<f64>, size: &Size, timeline: Timeline, lambda: f64) -> Self {
+        let mut random = generator(0, 5);
+        let group = |values| Group::new(&backend, values, size, timeline, &mut random);
+        let (groups, gaps): (_, Vec<f64>) = values
+            .chunks(size.group() * timeline.len())
+            .map(group)
+            .unzip();
+        Self {
+            backend,
+            groups,
+            series: size.series,
+            gaps: gaps.iter().sum(),
+            lambda,
+            random,
+        }
+    }
+}
+
+impl<B: Backend> Learner for Smoother<B> {
+    /// The residual is the change in the draw, in deviations.
+    fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)> {
+        let (backend, mut run) = (&self.backend, Run::new());
+        let mut sums = backend.zeros(2 * self.groups.len());
+        loop {
+            for (index, group) in self.groups.iter_mut().enumerate() {
+                group.sweep(
+                    backend,
+                    self.lambda,
+                    Slot {
+                        array: &mut sums,
+                        index,
+                    },
+                );
+            }
+            let determinants = self
+                .groups
+                .iter()
+                .map(|group| &group.gaps.dynamics.log_determinant);
+            let read =
+                backend.read(&[&sums].into_iter().chain(determinants).collect::<Vec<_>>())?;
+            let squares: f64 = read[0]
+                .iter()
+                .skip(1)
+                .step_by(2)
+                .map(|sum| sum.wide())
+                .sum();
+            let entropy: f64 = read[1..].iter().map(|log| log[0].wide() / 2.0).sum();
+            let change = (squares / self.gaps.max(1.0)).sqrt();
+            if !change.is_finite() {
+                return Err(Error::Numerical(
+                    "the autoregression overflowed; raise lambda".into(),
+                ));
+            }
+            if run.record(limits, change, change).is_break() {
+                return Ok((run, entropy / self.series as f64));
+            }
+        }
+    }
+
+    fn means(&mut self) -> Result<Vec<f64>> {
+        let means = self
+            .groups
+            .iter_mut()
+            .map(|group| group.mean(&self.backend));
+        Ok(means.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn variances(&mut self) -> Result<Vec<f64>> {
+        let variances = self
+            .groups
+            .iter_mut()
+            .map(|group| group.variances(&self.backend, &mut self.random));
+        Ok(variances.collect::<Result<Vec<_>>>()?.concat())
+    }
+}

@@ -1,0 +1,189 @@
+//! `autoregressive`: one mode is time, and the others together are series that follow a vector
+//! autoregression with heavy-tailed noise. It is learned by stochastic EM, and a fill is the mean given
+//! every observation, earlier and later. Liu, Kumar and Palomar 2019.
+//!
+//! Lambda is the ridge on what a series takes from the others, for each time.
+
+mod dynamics;
+mod fit;
+mod multilevel;
+mod settings;
+mod timeline;
+
+use self::fit::Smoother;
+use self::settings::{LAGS, Size};
+use self::timeline::Timeline;
+use crate::backend::{Engine, on_engine};
+use crate::data::{Observations, Role};
+use crate::error::{Error, Result};
+use crate::model::completion::learned;
+use crate::model::completion::units::Sensitivity;
+use crate::model::completion::{
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
+    Look, Units, admit_dense,
+};
+use crate::model::{Amount, Parameter, Walk};
+use crate::solver::Stopping;
+
+/// A mode that was not named as time must be this long, and this many times any other ordered mode.
+const SHORTEST_GUESSED: usize = 20;
+const LONGER: usize = 4;
+const FEWEST_STEPS: usize = 4;
+const MOST_LAGS: usize = 64;
+
+pub(super) struct AutoregressiveCompletion;
+
+impl CompletionMethod for AutoregressiveCompletion {
+    fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
+        const {
+            &[
+                Parameter::new("time-mode", &[]),
+                Parameter::structural("subject-mode", &[settings::subject_modes]),
+                Parameter::structural("lags", &[settings::profiles, settings::lags]),
+                Parameter::new("rank", &[settings::ranks]),
+            ]
+        }
+    }
+
+    fn check_ranges(&self, given: &CompletionParams, _: &Observations) -> Result<()> {
+        if let Some(mode) = given
+            .subject_mode
+            .filter(|&mode| Some(mode) == given.time_mode)
+        {
+            return Err(Error::argument(
+                "subject-mode",
+                mode,
+                "another than the mode of time",
+            ));
+        }
+        let is_sound = |lags: &&Vec<usize>| {
+            (1..=MOST_LAGS).contains(&lags.len()) && lags[0] > 0 && lags.is_sorted_by(|a, b| a < b)
+        };
+        match given.lags.as_ref().filter(|lags| !is_sound(lags)) {
+            Some(lags) => Err(Error::argument(
+                "lags",
+                format!("{lags:?}"),
+                format!("up to {MOST_LAGS} rising numbers above 0"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// A report leaves out the mode of subjects where there is none.
+    fn is_open(&self, given: &CompletionParams, _: usize) -> bool {
+        given.lags.is_none() || given.rank.is_none() || given.time_mode.is_none()
+    }
+
+    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+        recipe.lambda = Amount::or(recipe.params.lambda, 1.0);
+        settings::start(&mut recipe.params, look);
+    }
+
+    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
+        let time = settings::time_mode(given, look);
+        let is_named =
+            given.time_mode.is_some() || matches!(look.axes[time].role, Role::Time { .. });
+        let is_short =
+            |&mode: &usize| mode == time || LONGER * look.shape[mode] <= look.shape[time];
+        let is_table = look
+            .axes
+            .iter()
+            .any(|axis| matches!(axis.role, Role::Columns(_)));
+        let is_guessed = look.ordered.contains(&time)
+            && (is_table
+                || (look.shape[time] >= SHORTEST_GUESSED && look.ordered.iter().all(is_short)));
+        let is_asked_for = given.lags.is_some() || given.subject_mode.is_some();
+        let suits =
+            given.lambda.is_none() && look.shape[time] >= FEWEST_STEPS && (is_named || is_guessed);
+        (is_asked_for || suits).then_some(if is_named { 2 } else { 8 })
+    }
+
+    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
+        Some(learned::walk())
+    }
+
+    fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {
+        learned::sensitivity(5e-4 + 10.0 / Size::of(&recipe.params, extent.shape).times() as f64)
+    }
+
+    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
+        self.cost(recipe, shape, observations).iteration / fit::STEPS_A_SWEEP as f64
+    }
+
+    fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
+        let size = Size::of(&recipe.params, shape);
+        let (cells, lags) = ((size.series * size.times()) as f64, size.lags.len() as f64);
+        let (width, shared) = (size.group() as f64, (size.rank * LAGS.len()) as f64);
+        let missing = (cells - observations as f64).max(0.0);
+        let step =
+            cells * (0.4 * (width + 2.0 * shared) + 6.0 * lags + 25.0) + 200.0 * missing + 3e5;
+        let learning = cells * (0.4 * shared + 30.0) * (lags + 3.0)
+            + 2.0 * lags * size.series as f64 * width * width;
+        let iteration = (fit::STEPS_A_SWEEP + 2) as f64 * step + learning + 1500.0 * missing;
+        Cost {
+            set_up: 300.0 * cells + 10.0 * step,
+            iteration,
+            iterations: 5.0,
+        }
+    }
+
+    fn admit(&self, engine: &Engine, recipe: &CompletionRecipe, shape: &[usize]) -> Result<()> {
+        let (size, params) = (Size::of(&recipe.params, shape), &recipe.params);
+        if params.subject_mode == params.time_mode {
+            return Err(Error::argument(
+                "time-mode",
+                "left out",
+                "given, as another than subject-mode",
+            ));
+        }
+        if size.reach() >= size.steps.max(2) {
+            let allowed = format!("below the {} steps of time", size.steps);
+            return Err(Error::argument("lags", format!("{:?}", size.lags), allowed));
+        }
+        if size.group() as f64 * 3.0 * size.times() as f64 >= f64::from(u32::MAX) {
+            return Err(Error::data(
+                "the penalty autoregressive takes fewer than 2^30 cells",
+            ));
+        }
+        let filters = (2 * size.lags.len() + 8) * size.group();
+        admit_dense(engine, shape, 24, filters as f64 * size.series as f64)
+    }
+
+    fn stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
+        Stopping::new(1e-2, 100)
+    }
+
+    fn trial_stopping(&self, _: usize) -> Stopping {
+        Stopping::new(3e-2, 5)
+    }
+
+    fn can_be_robust(&self) -> bool {
+        false
+    }
+
+    fn resumes(&self) -> bool {
+        false
+    }
+
+    fn learns_covariance(&self) -> bool {
+        true
+    }
+
+    fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
+        let (shape, lambda) = (
+            input.seen.shape(),
+            Units::new(input.recipe, input.extent()).lambda(),
+        );
+        let size = Size::of(&input.recipe.params, shape);
+        let timeline = Timeline::of(&size);
+        Ok(learned::open(
+            input,
+            timeline.arrange(&input.recipe.params, shape),
+            |values| {
+                on_engine!(engine, |backend| Box::new(Smoother::new(
+                    backend, values, &size, timeline, lambda
+                )))
+            },
+        ))
+    }
+}

@@ -1,0 +1,317 @@
+//! `gaussian`: each slice of mode 0 is a draw from `N(mu, D)`, or from a mixture of those, learned by
+//! EM. A fill is the mean given the slice's own observations, so slices may come in any order.
+//! Dempster, Laird and Rubin 1977; Ghahramani and Jordan 1994.
+//!
+//! Lambda is the number of imagined slices whose variables are independent.
+
+mod factors;
+mod mixture;
+mod model;
+mod rows;
+
+use self::factors::FactorModel;
+use self::mixture::Mixtures;
+pub(crate) use self::model::{Form, Gaussians};
+use self::rows::{Chunks, RowModel};
+use crate::backend::{Backend, Engine, on_engine};
+use crate::data::{Observations, Role};
+use crate::error::{Error, Result};
+use crate::model::completion::learned::{self, Arrangement, Learner, Moment};
+use crate::model::completion::units::Sensitivity;
+use crate::model::completion::{
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
+    Look, TensorSurvey, Units, admit_dense,
+};
+use crate::model::{Amount, Climb, Ladder, Parameter, Walk};
+use crate::solver::{Limits, Run, Stopping};
+
+const USUAL_LAMBDA: f64 = 2.0;
+/// With more variables, or more of them missing from the usual slice, `D` is low rank plus diagonal.
+const MOST_IN_FULL: usize = 300;
+const MOST_MISSING_IN_FULL: f64 = 64.0;
+const RANKS: [usize; 6] = [1, 2, 4, 8, 16, 32];
+const FIRST_RANK: usize = 3;
+const CLUSTERS: [usize; 5] = [1, 2, 4, 8, 16];
+const MOST_CLUSTERS: usize = 256;
+const SLICES_FOR_A_CLUSTER: usize = 10;
+/// Mixtures from several starts are averaged, while they have at most this many slices between them.
+const MOST_STARTS: usize = 4;
+const SLICES_IN_STARTS: usize = 8000;
+
+/// The sizes of one fit.
+#[derive(Clone, Copy)]
+struct Size {
+    slices: usize,
+    variables: usize,
+    /// `None` for a full covariance, which clusters always have.
+    rank: Option<usize>,
+    clusters: usize,
+    starts: usize,
+}
+
+impl Size {
+    fn of(recipe: &CompletionRecipe, shape: &[usize]) -> Self {
+        let (variables, clusters) = (
+            shape[1..].iter().product(),
+            recipe.params.clusters.unwrap_or(1),
+        );
+        Self {
+            slices: shape[0],
+            variables,
+            rank: recipe
+                .params
+                .rank
+                .filter(|&rank| rank < variables && clusters == 1),
+            clusters,
+            starts: (SLICES_IN_STARTS / shape[0])
+                .clamp(1, if clusters > 1 { MOST_STARTS } else { 1 }),
+        }
+    }
+
+    fn usually_missing(&self, observations: usize) -> f64 {
+        (self.variables as f64 - observations as f64 / self.slices as f64).max(0.0)
+    }
+}
+
+fn ranks(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Option<Ladder<CompletionParams>> {
+    let size = Size::of(recipe, &survey.shape);
+    size.rank?;
+    let climb = Climb::Outwards {
+        first: FIRST_RANK,
+        patience: 1,
+    };
+    Ladder::of(recipe, climb, RANKS, |recipe, rank| {
+        recipe.params.rank = Some(rank)
+    })
+}
+
+fn clusters(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Option<Ladder<CompletionParams>> {
+    let size = Size::of(recipe, &survey.shape);
+    let has_room =
+        |&count: &usize| size.rank.is_none() && count * SLICES_FOR_A_CLUSTER <= size.slices;
+    let counts = CLUSTERS.into_iter().filter(has_room);
+    Ladder::of(
+        recipe,
+        Climb::Upwards { first: 0 },
+        counts,
+        |recipe, count| recipe.params.clusters = Some(count),
+    )
+}
+
+pub(super) struct GaussianCompletion;
+
+impl CompletionMethod for GaussianCompletion {
+    fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
+        const {
+            &[
+                Parameter::structural("rank", &[ranks]),
+                Parameter::structural("clusters", &[clusters]),
+            ]
+        }
+    }
+
+    fn check_ranges(&self, given: &CompletionParams, _: &Observations) -> Result<()> {
+        match given
+            .clusters
+            .filter(|count| !(1..=MOST_CLUSTERS).contains(count))
+        {
+            Some(count) => Err(Error::argument(
+                "clusters",
+                count,
+                format!("from 1 to {MOST_CLUSTERS}"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+        let size = Size::of(recipe, look.shape);
+        let is_full = size.variables <= MOST_IN_FULL
+            && size.usually_missing(look.count) <= MOST_MISSING_IN_FULL;
+        if size.clusters > 1 {
+            recipe.params.rank = Some(size.variables);
+        }
+        recipe.lambda = Amount::or(recipe.params.lambda, 1.0);
+        recipe.params.rank.get_or_insert(if is_full {
+            size.variables
+        } else {
+            RANKS[FIRST_RANK]
+        });
+        recipe.params.clusters.get_or_insert(1);
+    }
+
+    /// It suits a table, and whatever else is much longer than it is wide and is no picture.
+    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
+        let variables: usize = look.shape[1..].iter().product();
+        let is_table = look
+            .axes
+            .iter()
+            .any(|axis| matches!(axis.role, Role::Columns(_)));
+        let is_like_one =
+            variables <= MOST_IN_FULL && look.shape[0] >= 2 * variables && look.ordered.len() < 2;
+        let is_asked_for = given.clusters.or(given.rank).is_some();
+        let suits =
+            is_asked_for || (given.lambda.is_none() && variables > 1 && (is_table || is_like_one));
+        suits.then_some(if is_table { 3 } else { 7 })
+    }
+
+    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
+        Some(learned::walk())
+    }
+
+    fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
+        learned::sensitivity(USUAL_LAMBDA)
+    }
+
+    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
+        self.cost(recipe, shape, observations).iteration
+    }
+
+    fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
+        let size = Size::of(recipe, shape);
+        let (slices, p) = (size.slices as f64, size.variables as f64);
+        let system = |order: f64| order * order * (order + 40.0) + 150.0;
+        let iteration = match size.rank.map(|rank| rank as f64) {
+            Some(k) => slices * (p * k * (k + 2.0) + system(k) + 1000.0) + p * system(k),
+            None => {
+                let slice = p * (p + 40.0) + system(size.usually_missing(observations) + 1.0);
+                (size.clusters * size.starts) as f64 * (slices * slice + 3.0 * system(p) + 2e5)
+            }
+        };
+        Cost {
+            set_up: 200.0 * slices * p + iteration,
+            iteration,
+            iterations: 14.0,
+        }
+    }
+
+    fn admit(&self, engine: &Engine, recipe: &CompletionRecipe, shape: &[usize]) -> Result<()> {
+        let size = Size::of(recipe, shape);
+        let parameters = match size.rank {
+            Some(rank) => 3.0 * size.variables as f64 * (rank as f64).powi(2),
+            None => (4 * size.clusters * size.starts + 24) as f64 * (size.variables as f64).powi(2),
+        };
+        admit_dense(engine, shape, 12, parameters)
+    }
+
+    fn stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
+        Stopping::new(1e-2, 500)
+    }
+
+    fn trial_stopping(&self, _: usize) -> Stopping {
+        Stopping::new(1.5e-2, 30)
+    }
+
+    fn can_be_robust(&self) -> bool {
+        false
+    }
+
+    fn resumes(&self) -> bool {
+        false
+    }
+
+    fn learns_covariance(&self) -> bool {
+        true
+    }
+
+    fn fills_slices_alone(&self) -> bool {
+        true
+    }
+
+    fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
+        let (shape, lambda) = (
+            input.seen.shape(),
+            Units::new(input.recipe, input.extent()).lambda(),
+        );
+        let size = Size::of(input.recipe, shape);
+        let arrangement = Arrangement::new(shape, &[(0, 1)], 0, size.slices);
+        Ok(learned::open(input, arrangement, |values| {
+            on_engine!(engine, |backend| Box::new(Em::new(
+                backend, &values, size, lambda
+            )))
+        }))
+    }
+}
+
+struct Em<B: Backend> {
+    backend: B,
+    chunks: Chunks<B>,
+    model: Box<dyn RowModel<B>>,
+    lambda: f64,
+    /// Clusters begin near a saddle, where the likelihood hardly moves.
+    fewest_sweeps: usize,
+}
+
+impl<B: Backend> Em<B> {
+    fn new(backend: B, values: &[f64], size: Size, lambda: f64) -> Self {
+        let chunks = Chunks::new(&backend, values, size.variables, size.rank);
+        let model: Box<dyn RowModel<B>> = match size.rank {
+            Some(rank) => Box::new(FactorModel::first(&backend, &chunks, rank)),
+            None => Box::new(Mixtures::first(
+                &backend,
+                &chunks,
+                [size.starts, size.clusters],
+            )),
+        };
+        let fewest_sweeps = if size.clusters > 1 || size.rank.is_some() {
+            8
+        } else {
+            2
+        };
+        Self {
+            backend,
+            chunks,
+            model,
+            lambda,
+            fewest_sweeps,
+        }
+    }
+}
+
+impl<B: Backend> Learner for Em<B> {
+    /// The residual is the root of the change in the objective.
+    fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)> {
+        let (mut run, mut previous) = (Run::new(), f64::INFINITY);
+        loop {
+            let objective = self.model.sweep(&self.backend, &self.chunks, self.lambda)?;
+            if !objective.is_finite() {
+                return Err(Error::Numerical(
+                    "the covariance is singular; raise lambda".into(),
+                ));
+            }
+            let is_early = run.history.len() + 1 < self.fewest_sweeps;
+            let least = if is_early {
+                limits.stopping.tolerance
+            } else {
+                0.0
+            };
+            let change = (objective - previous).abs().sqrt().min(1.0).max(least);
+            previous = objective;
+            if run.record(limits, change, change).is_break() {
+                return Ok((run, objective));
+            }
+        }
+    }
+
+    fn means(&mut self) -> Result<Vec<f64>> {
+        Ok(self
+            .chunks
+            .infer(&self.backend, &mut *self.model, false)?
+            .means)
+    }
+
+    fn variances(&mut self) -> Result<Vec<f64>> {
+        Ok(self
+            .chunks
+            .infer(&self.backend, &mut *self.model, true)?
+            .variances)
+    }
+
+    fn gaussians(&self, moments: &[Moment]) -> Option<Result<Gaussians>> {
+        let gaussians = |form| Gaussians {
+            moments: moments.to_vec(),
+            form,
+        };
+        Some(self.model.read(&self.backend).map(gaussians))
+    }
+}

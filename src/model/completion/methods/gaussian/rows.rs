@@ -1,0 +1,183 @@
+//! A table's rows on the backend, in chunks of equal length, and what a model of them provides.
+
+use super::Form;
+use crate::backend::{Backend, Matrices, Minors, Sparse};
+use crate::data::Sealed;
+use crate::error::Result;
+
+/// The numbers that a chunk should hold at most in any one array: on the CPU, so that it stays in
+/// cache, and on a GPU.
+const CHUNK_LEN: [usize; 2] = [1 << 18, 1 << 22];
+/// With fewer rows the CPU would take other kernels, and a row's rounding would depend on its batch.
+const FEWEST_ROWS: usize = 16;
+
+/// Arrays are `[variables, rows]`.
+pub(super) struct Chunk<B: Backend> {
+    /// 0 where nothing was observed.
+    pub values: B::Array,
+    /// 1 where something was.
+    pub mask: B::Array,
+    /// 1 for a row that has any observation.
+    pub present: B::Array,
+    /// Only a full covariance needs them.
+    pub holes: Option<Holes<B>>,
+}
+
+/// The missing entries of each row, as a system.
+pub(super) struct Holes<B: Backend> {
+    pub minors: Minors<B>,
+    /// From a whole array to the systems' rows, and back.
+    pub gather: Sparse<B>,
+    pub scatter: Sparse<B>,
+    /// For each entry of a whole array, its row of the systems.
+    rows: Vec<Option<u32>>,
+}
+
+impl<B: Backend> Holes<B> {
+    fn new(
+        backend: &B,
+        [variables, len]: [usize; 2],
+        is_missing: impl Fn(usize, usize) -> bool,
+    ) -> Self {
+        let (mut orders, mut members, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        let mut rows = vec![None; variables * len];
+        for row in 0..len {
+            let before = members.len();
+            for variable in (0..variables).filter(|&variable| is_missing(variable, row)) {
+                rows[variable * len + row] = Some(members.len() as u32);
+                members.push(variable as u32);
+                places.push(variable * len + row);
+            }
+            orders.push(members.len() - before);
+        }
+        Self {
+            minors: Minors::new(backend, variables, orders, members),
+            gather: Sparse::picking(backend, places.len(), |at| Some(places[at])),
+            scatter: Sparse::picking(backend, rows.len(), |at| Some(rows[at]? as usize)),
+            rows,
+        }
+    }
+
+    /// From the systems' matrices to a whole array of their diagonals.
+    pub fn diagonals(&self, backend: &B) -> Sparse<B> {
+        let diagonals: Vec<usize> = self.minors.systems.diagonals().collect();
+        Sparse::picking(backend, self.rows.len(), |at| {
+            Some(diagonals[self.rows[at]? as usize])
+        })
+    }
+}
+
+pub(super) struct Chunks<B: Backend> {
+    pub all: Vec<Chunk<B>>,
+    pub variables: usize,
+    /// The rows of each chunk, padding included, and of the table.
+    pub len: usize,
+    rows: usize,
+    /// For each variable, its observations and the sum of their squares.
+    pub counts: Vec<f64>,
+    pub squares: Vec<f64>,
+}
+
+/// `[variables, rows]`, but for the memberships, which are `[components, rows]`.
+#[derive(Default)]
+pub(crate) struct Inferred {
+    pub means: Vec<f64>,
+    /// These two are empty unless they were asked for.
+    pub variances: Vec<f64>,
+    pub memberships: Vec<f64>,
+}
+
+pub(super) trait RowModel<B: Backend>: Send {
+    /// One step of EM. Returns the negative log-likelihood of an observation before it.
+    fn sweep(&mut self, backend: &B, chunks: &Chunks<B>, lambda: f64) -> Result<f64>;
+    /// Reads one chunk's means, and if `in_full` its variances and each component's memberships.
+    fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Result<Inferred>;
+    fn read(&self, backend: &B) -> Result<Form>;
+}
+
+impl<B: Backend> Chunks<B> {
+    /// `values` are `[variables, rows]`, with NaN. `rank` is that of a covariance that is not full.
+    pub fn new(backend: &B, values: &[f64], variables: usize, rank: Option<usize>) -> Self {
+        let rows = values.len() / variables;
+        let (mut missing, mut counts, mut squares) = (vec![0_usize; rows], Vec::new(), Vec::new());
+        for values in values.chunks(rows) {
+            let pairs = missing.iter_mut().zip(values);
+            pairs.for_each(|(missing, value)| *missing += usize::from(value.is_nan()));
+            let observed = || values.iter().filter(|value| !value.is_nan());
+            counts.push(observed().count() as f64);
+            squares.push(observed().map(|value| value * value).sum());
+        }
+        let entries: usize = missing.iter().map(|&own| rank.unwrap_or(own).pow(2)).sum();
+        let most = CHUNK_LEN[usize::from(B::READS_WAIT)].min(backend.slab_len() / 2);
+        let len = rows
+            .div_ceil(entries.max(values.len()).div_ceil(most))
+            .max(FEWEST_ROWS);
+
+        let chunk = |first: usize| {
+            let value = |variable: usize, row: usize| {
+                (first + row < rows).then(|| values[variable * rows + first + row])
+            };
+            let array = |rule: fn(f64) -> f64| {
+                let entry = |variable, row| {
+                    value(variable, row)
+                        .filter(|own| !own.is_nan())
+                        .map_or(0.0, rule)
+                };
+                let line = |variable| (0..len).map(move |row| Sealed::of(entry(variable, row)));
+                backend.upload((0..variables).flat_map(line).collect())
+            };
+            let has_any = |row: usize| missing.get(first + row).is_some_and(|&own| own < variables);
+            let is_missing = |variable, row| value(variable, row).is_some_and(f64::is_nan);
+            Chunk {
+                values: array(|value| value),
+                mask: array(|_| 1.0),
+                present: backend.upload_wide((0..len).map(has_any).map(f64::from).collect()),
+                holes: rank
+                    .is_none()
+                    .then(|| Holes::new(backend, [variables, len], is_missing)),
+            }
+        };
+        Self {
+            all: (0..rows).step_by(len).map(chunk).collect(),
+            variables,
+            len,
+            rows,
+            counts,
+            squares,
+        }
+    }
+
+    pub fn matrix(&self) -> Matrices {
+        Matrices::one(self.variables, self.len)
+    }
+
+    pub fn observations(&self) -> f64 {
+        self.counts.iter().sum()
+    }
+
+    pub fn infer(
+        &self,
+        backend: &B,
+        model: &mut dyn RowModel<B>,
+        in_full: bool,
+    ) -> Result<Inferred> {
+        let mut whole = Inferred::default();
+        for (chunk, first) in self.all.iter().zip((0..).step_by(self.len)) {
+            let (own, len) = (
+                model.infer(backend, chunk, in_full)?,
+                self.len.min(self.rows - first),
+            );
+            for (whole, own) in [
+                (&mut whole.means, own.means),
+                (&mut whole.variances, own.variances),
+                (&mut whole.memberships, own.memberships),
+            ] {
+                whole.resize(own.len() / self.len * self.rows, 0.0);
+                for (whole, own) in whole.chunks_mut(self.rows).zip(own.chunks(self.len)) {
+                    whole[first..][..len].copy_from_slice(&own[..len]);
+                }
+            }
+        }
+        Ok(whole)
+    }
+}

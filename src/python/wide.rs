@@ -1,0 +1,216 @@
+//! Tables: wide ones, and those of cells.
+
+use ndarray::{Array2, Axis, aview1};
+use numpy::PyReadonlyArray1;
+use pyo3::prelude::*;
+
+use super::arrays::give;
+use super::completion::{Extras, builder};
+use super::errors::to_python;
+use super::job::Job;
+use super::json;
+use crate::table::{Cells, Column, Wide};
+use crate::{Completion, CompletionParams, Observations, Report, Result};
+
+type Array<'py> = Bound<'py, PyAny>;
+type Layers = Vec<Vec<f64>>;
+
+#[derive(FromPyObject)]
+enum Values<'py> {
+    Numbers(PyReadonlyArray1<'py, f64>),
+    Text(Vec<String>),
+}
+
+/// The attributes of `modefold._frames.Sheet` that the library needs.
+#[derive(FromPyObject)]
+pub struct Sheet<'py> {
+    /// Each column's name and values, and whether those are seconds since 1970.
+    fields: Vec<(String, Values<'py>, bool)>,
+    time: Option<String>,
+    index: Vec<String>,
+    only: Option<Vec<String>>,
+    every: Option<String>,
+    max_gap: Option<String>,
+    is_matrix: bool,
+}
+
+impl From<Sheet<'_>> for Wide<'static> {
+    fn from(sheet: Sheet) -> Self {
+        let mut wide = Self::new().index(sheet.index);
+        for (name, values, are_moments) in sheet.fields {
+            wide = match values {
+                Values::Numbers(own) if are_moments => {
+                    wide.moments(&name, own.as_array().iter().copied())
+                }
+                Values::Numbers(own) => wide.numbers(&name, own.as_array().iter().copied()),
+                Values::Text(labels) => wide.text(Column::new(&name, labels)),
+            };
+        }
+        if let Some(names) = sheet.only {
+            wide = wide.only(names);
+        }
+        for (text, set) in [
+            (sheet.time, Self::time as fn(_, &str) -> _),
+            (sheet.every, Self::every),
+            (sheet.max_gap, Self::max_gap),
+        ] {
+            if let Some(text) = text {
+                wide = set(wide, &text);
+            }
+        }
+        wide.is_matrix = sheet.is_matrix;
+        wide
+    }
+}
+
+#[pyfunction]
+pub fn table_modes(sheet: Sheet) -> PyResult<Vec<String>> {
+    Wide::from(sheet).modes().map_err(to_python)
+}
+
+/// The values, any outliers and any two bounds; the columns that they are of; each added row's place
+/// and cells, and its time; and the report.
+type FilledSheet<'py> = (
+    Vec<Option<Array<'py>>>,
+    Vec<usize>,
+    Vec<(usize, Vec<(usize, Option<String>)>, f64)>,
+    String,
+);
+
+#[pyfunction]
+pub fn complete_table<'py>(
+    py: Python<'py>,
+    job: &Job,
+    sheet: Sheet,
+    params: &str,
+    extras: Extras,
+) -> PyResult<FilledSheet<'py>> {
+    let (completion, wide) = (
+        builder(json::read(params)?, extras, None)?,
+        Wide::from(sheet),
+    );
+    let filled = job.run(py, |device| {
+        completion.control(job.control(device)).fit_table(&wide)
+    })?;
+    let layers = [
+        Some(filled.values()),
+        filled.outliers(),
+        filled.lower(),
+        filled.upper(),
+    ];
+    let layers = layers
+        .into_iter()
+        .map(|layer| layer.map(|own| give(py, own.to_owned())).transpose());
+    let times = filled
+        .times()
+        .unwrap_or_default()
+        .iter()
+        .skip(filled.values().nrows() - filled.added().len());
+    let added = filled
+        .added()
+        .iter()
+        .zip(times)
+        .map(|(row, &time)| (row.after, row.cells.clone(), time));
+    Ok((
+        layers.collect::<PyResult<_>>()?,
+        filled.columns().to_vec(),
+        added.collect(),
+        json::write(filled.report())?,
+    ))
+}
+
+/// For each cell, a row that has its label in each mode; its value and any two bounds; and the report.
+type FilledCells<'py> = (Array<'py>, Vec<Array<'py>>, String);
+
+fn fill_cells(
+    completion: &Completion,
+    index: &[Column],
+    values: &[f64],
+) -> Result<(Array2<usize>, Layers, Report<CompletionParams>)> {
+    let cells = Cells::new(index)?;
+    let (shape, (known, asked)) = (
+        cells.shape(),
+        cells.indices().split_at(Axis(0), values.len()),
+    );
+    let seen = Observations::from_cells(&shape, known, aview1(values))?
+        .with_labels(cells.modes().to_vec());
+    let (rows, layers, mut report) = if asked.is_empty() {
+        let done = completion.fit_observations::<f64>(&seen)?;
+        let mut rows: Vec<Vec<usize>> = shape.iter().map(|&size| vec![0; size]).collect();
+        known
+            .indexed_iter()
+            .for_each(|((row, mode), &label)| rows[mode][label] = row);
+        let indexer = crate::data::Indexer::new(&shape);
+        let row = |(cell, mode): (usize, usize)| rows[mode][indexer.index(cell, mode)];
+        let mut is_filled = vec![1.0; seen.cell_count()];
+        seen.visit(0..is_filled.len(), |cell, _| is_filled[cell] = 0.0);
+        let layers = [
+            Some(done.array()),
+            Some(ndarray::aview1(&is_filled).into_dyn()),
+            done.lower(),
+            done.upper(),
+        ];
+        let layers = layers
+            .into_iter()
+            .flatten()
+            .map(|layer| layer.iter().copied().collect())
+            .collect();
+        (
+            Array2::from_shape_fn((is_filled.len(), shape.len()), row),
+            layers,
+            done.report().clone(),
+        )
+    } else {
+        let predicted = completion.predict(&seen, asked)?;
+        let layers = [
+            Some(predicted.values()),
+            predicted.lower(),
+            predicted.upper(),
+        ];
+        (
+            Array2::zeros((0, 0)),
+            layers
+                .into_iter()
+                .flatten()
+                .map(|own| own.to_vec())
+                .collect(),
+            predicted.report().clone(),
+        )
+    };
+    report
+        .warnings
+        .splice(0..0, index.iter().filter_map(Column::doubt));
+    Ok((rows, layers, report))
+}
+
+/// The labels go on past the `values` for the cells that are asked for. Without any, all are, and a
+/// layer after their values has 1 for each that was filled.
+#[pyfunction]
+pub fn complete_cells<'py>(
+    py: Python<'py>,
+    job: &Job,
+    index: Vec<(String, Vec<String>)>,
+    values: PyReadonlyArray1<f64>,
+    params: &str,
+    extras: Extras,
+) -> PyResult<FilledCells<'py>> {
+    let (completion, values) = (
+        builder(json::read(params)?, extras, None)?,
+        values.as_array().to_vec(),
+    );
+    let index: Vec<Column> = index
+        .iter()
+        .map(|(name, labels)| Column::new(name, labels))
+        .collect();
+    let (rows, layers, report) = job.run(py, |device| {
+        fill_cells(&completion.control(job.control(device)), &index, &values)
+    })?;
+    let layers = layers
+        .into_iter()
+        .map(|layer| give(py, ndarray::Array1::from(layer)));
+    Ok((
+        give(py, rows)?,
+        layers.collect::<PyResult<_>>()?,
+        json::write(&report)?,
+    ))
+}

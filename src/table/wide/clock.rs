@@ -1,0 +1,348 @@
+//! A wide table's times, and the even steps that they lie on.
+
+use std::borrow::Cow;
+
+use jiff::civil::{DateTime, date};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Unit};
+
+use super::Field;
+use crate::data::quantile;
+use crate::error::{Error, Result};
+use crate::table::dates::{self, Moment, Reading};
+use crate::table::text::quoted;
+use crate::table::{Column, parse_number};
+
+pub(super) const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
+const DAY: f64 = 86_400.0;
+const YEAR: f64 = 365.2425 * DAY;
+/// This many of a column's texts show whether it has timestamps.
+const LOOKED_AT: usize = 50;
+/// Times are even if this share of them are within this much of a whole number of steps apart.
+const MOSTLY: f64 = 0.9;
+const SLACK: f64 = 0.25;
+/// Long pauses are shortened, so that there are at most this many steps for each time.
+const MOST_SWELLING: usize = 5;
+/// A step that was given may add this many times as many, or so many in all.
+const MOST_ADDED: [usize; 2] = [100, 100_000];
+
+/// The time of each row.
+pub(super) struct Times {
+    /// One column, or a column of dates and one of times of day.
+    pub fields: Vec<usize>,
+    /// Seconds since 1970 if `are_moments`, and otherwise as they were given.
+    pub values: Vec<f64>,
+    pub are_moments: bool,
+}
+
+/// Months, quarters and bare digits name a date only in a column of time.
+fn as_date(text: &str) -> Cow<'_, str> {
+    let Some((year, rest)) = text.split_at_checked(4) else {
+        return text.into();
+    };
+    let is_year = year
+        .parse()
+        .is_ok_and(|year: u16| (1600..2300).contains(&year));
+    match rest.trim_start_matches([' ', '-', '/']).as_bytes() {
+        _ if !is_year => text.into(),
+        [b'Q' | b'q', quarter @ b'1'..=b'4'] => {
+            format!("{year}-{}-1", 3 * (quarter - b'1') + 1).into()
+        }
+        [b'0'..=b'9', ..] if rest.len() <= 3 && rest.starts_with(['-', '/']) => {
+            format!("{text}-1").into()
+        }
+        digits if rest.len() == 4 && digits.iter().all(u8::is_ascii_digit) => {
+            format!("{year}-{}-{}", &rest[..2], &rest[2..]).into()
+        }
+        _ => text.into(),
+    }
+}
+
+/// The moment of each of a column's texts.
+pub(super) fn moments(column: &Column) -> Result<Vec<Moment>> {
+    column.check_filled()?;
+    let texts: Vec<_> = column
+        .spellings
+        .texts
+        .iter()
+        .map(|text| as_date(text))
+        .collect();
+    match dates::read_all(&texts, |at| column.place(at))? {
+        Reading::Moments(moments) => Ok(moments),
+        Reading::NotADate(at) => Err(Error::data(format!(
+            "{} is not a timestamp; write it like 2024-01-31 09:15",
+            column.describe(at)
+        ))),
+    }
+}
+
+fn seconds(moment: &Moment) -> f64 {
+    let start = Moment {
+        date: moment.date.map(|_| EPOCH.date()),
+        time: None,
+        offset: None,
+    };
+    (moment.rank() - start.rank()) as f64 / 1e9
+}
+
+impl Times {
+    /// Whether the column is of timestamps, but for slips.
+    pub fn are_in(field: &Field) -> bool {
+        let is_moment = |text: &str| dates::may_be_one(&as_date(text));
+        match field {
+            Field::Moments(..) => true,
+            Field::Numbers(_, values) => values
+                .iter()
+                .all(|value| (1e7..1e8).contains(value) && is_moment(&value.to_string())),
+            Field::Text(column) => {
+                let some = || {
+                    column
+                        .spellings
+                        .texts
+                        .iter()
+                        .filter(|text| !text.is_empty())
+                        .take(LOOKED_AT)
+                };
+                2 * some().filter(|text| is_moment(text)).count() > some().count()
+            }
+        }
+    }
+
+    /// From the column `at`. If that has dates, a column of times of day may follow it.
+    pub fn of(fields: &[Field], at: usize) -> Result<Self> {
+        let (field, are_moments) = (&fields[at], Self::are_in(&fields[at]));
+        let by_row = |column: &Column, of_texts: Vec<f64>| -> Vec<f64> {
+            column
+                .spellings
+                .rows
+                .iter()
+                .map(|&at| of_texts[at as usize])
+                .collect()
+        };
+        let mut own = Self {
+            fields: vec![at],
+            values: Vec::new(),
+            are_moments,
+        };
+        own.values = match field {
+            Field::Moments(_, values) => values.clone(),
+            _ => field.with_labels(|column| {
+                let numbers = column
+                    .spellings
+                    .texts
+                    .iter()
+                    .map(|text| column.mark.parse(text).or(parse_number(text)));
+                if let Some(numbers) = numbers.collect::<Option<Vec<_>>>().filter(|_| !are_moments)
+                {
+                    return Ok(by_row(column, numbers));
+                }
+                let moments = moments(column)?;
+                own.are_moments = true;
+                Ok::<_, Error>(by_row(column, moments.iter().map(seconds).collect()))
+            })?,
+        };
+        if let Some(row) = own.values.iter().position(|value| !value.is_finite()) {
+            return Err(Error::data(format!(
+                "row {row} of {} has no time; fill it in or delete the row",
+                quoted(field.name())
+            )));
+        }
+        let are_days = own.are_moments && own.values.iter().all(|value| value % DAY == 0.0);
+        if let Some(next @ Field::Text(clock)) = fields.get(at + 1).filter(|_| are_days)
+            && Self::are_in(next)
+            && let Ok(moments) = moments(clock)
+            && moments.iter().all(|moment| moment.date.is_none())
+        {
+            let times_of_day = by_row(clock, moments.iter().map(seconds).collect());
+            own.values
+                .iter_mut()
+                .zip(times_of_day)
+                .for_each(|(day, time)| *day += time);
+            own.fields.push(at + 1);
+        }
+        Ok(own)
+    }
+}
+
+/// A length of time, as typed.
+#[derive(Clone, Copy)]
+pub(super) enum Length {
+    Plain(f64),
+    Span(Span),
+}
+
+impl Length {
+    pub fn parse(name: &'static str, text: &str) -> Result<Self> {
+        let span = || text.trim().to_lowercase().parse().ok().map(Self::Span);
+        let own = text.trim().parse().ok().map(Self::Plain).or_else(span);
+        own.filter(|own| own.size() >= 0.0).ok_or_else(|| {
+            Error::argument(
+                name,
+                quoted(text),
+                "a number, or a duration such as 15min, 6h, 1d or 1mo",
+            )
+        })
+    }
+
+    fn months(span: Span) -> f64 {
+        12.0 * f64::from(span.get_years()) + f64::from(span.get_months())
+    }
+
+    /// A span's is in seconds, and its months are of the mean length.
+    pub fn size(self) -> f64 {
+        match self {
+            Self::Plain(size) => size,
+            Self::Span(span) => {
+                let rest = span
+                    .years(0)
+                    .months(0)
+                    .total((Unit::Second, SpanRelativeTo::days_are_24_hours()));
+                Self::months(span) * YEAR / 12.0 + rest.unwrap_or(f64::NAN)
+            }
+        }
+    }
+
+    /// So many steps on. Months follow the calendar.
+    fn after(self, start: f64, steps: usize) -> f64 {
+        let by_calendar = |span: Span| {
+            let from = EPOCH
+                .checked_add(SignedDuration::try_from_secs_f64(start).ok()?)
+                .ok()?;
+            let to = from
+                .checked_add(span.checked_mul(steps as i64).ok()?)
+                .ok()?;
+            let to = if from == from.last_of_month() {
+                to.last_of_month()
+            } else {
+                to
+            };
+            Some(to.duration_since(EPOCH).as_secs_f64())
+        };
+        match self {
+            Self::Span(span) if Self::months(span) > 0.0 => by_calendar(span),
+            _ => None,
+        }
+        .unwrap_or(start + steps as f64 * self.size())
+    }
+}
+
+/// The mode of time.
+pub(super) struct Grid {
+    pub of_rows: Vec<usize>,
+    /// The time of each index, absent ones included.
+    pub times: Vec<f64>,
+    pub step: f64,
+    pub is_even: bool,
+}
+
+impl Grid {
+    pub fn of(times: &Times, every: Option<Length>) -> Result<Self> {
+        let mut distinct = times.values.clone();
+        distinct.sort_by(f64::total_cmp);
+        distinct.dedup();
+        let (places, mut own) = match every {
+            Some(every) => Self::with_step(&distinct, every, times.are_moments)?,
+            None => Self::inferred(&distinct),
+        };
+        let place = |time: &f64| places[distinct.partition_point(|other| other < time)];
+        own.of_rows = times.values.iter().map(place).collect();
+        Ok(own)
+    }
+
+    /// Each time goes to the nearest step. Returns the index of each too.
+    fn with_step(distinct: &[f64], every: Length, are_moments: bool) -> Result<(Vec<usize>, Self)> {
+        let (first, step) = (distinct[0], every.size());
+        if step == 0.0 || are_moments != matches!(every, Length::Span(_)) {
+            let allowed = if are_moments {
+                "a duration such as 15min"
+            } else {
+                "a number above 0, as the times are numbers"
+            };
+            return Err(Error::argument("every", step, allowed));
+        }
+        let places: Vec<usize> = distinct
+            .iter()
+            .map(|time| ((time - first) / step).round() as usize)
+            .collect();
+        let last = places[places.len() - 1];
+        if last > (MOST_ADDED[0] * distinct.len()).max(MOST_ADDED[1]) {
+            return Err(Error::data(format!(
+                "that step makes {last} times of the table's {}; give a longer one, or check the first and last time",
+                distinct.len()
+            )));
+        }
+        let times = (0..=last).map(|steps| every.after(first, steps)).collect();
+        Ok((
+            places,
+            Self {
+                of_rows: Vec::new(),
+                times,
+                step,
+                is_even: true,
+            },
+        ))
+    }
+
+    /// Rounding each distance, and not each time, suits months and clocks that drift.
+    fn inferred(distinct: &[f64]) -> (Vec<usize>, Self) {
+        let distances: Vec<f64> = distinct.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let is_even = |step: &f64| {
+            let is_whole = |distance: &&f64| {
+                (**distance / step - (**distance / step).round().max(1.0)).abs() <= SLACK
+            };
+            distances.iter().filter(is_whole).count() as f64 >= MOSTLY * distances.len() as f64
+        };
+        let [usual, short] = [0.5, 1.0 - MOSTLY].map(|share| quantile(distances.clone(), share));
+        let even_step = [usual, short]
+            .into_iter()
+            .find(|step| step.is_finite() && is_even(step));
+        let step = even_step.unwrap_or(if usual.is_finite() { usual } else { 1.0 });
+
+        let mut longest = if even_step.is_some() {
+            MOST_SWELLING * distinct.len()
+        } else {
+            1
+        };
+        let steps =
+            |distance: f64, longest: usize| ((distance / step).round() as usize).clamp(1, longest);
+        while distances
+            .iter()
+            .map(|&own| steps(own, longest))
+            .sum::<usize>()
+            > MOST_SWELLING * distinct.len()
+        {
+            longest /= 2;
+        }
+        let (mut places, mut times) = (vec![0], vec![distinct[0]]);
+        for (&distance, &time) in distances.iter().zip(&distinct[1..]) {
+            let steps = steps(distance, longest);
+            times.extend(
+                (0..steps)
+                    .rev()
+                    .map(|back| time - distance * back as f64 / steps as f64),
+            );
+            places.push(times.len() - 1);
+        }
+        (
+            places,
+            Self {
+                of_rows: Vec::new(),
+                times,
+                step,
+                is_even: even_step.is_some(),
+            },
+        )
+    }
+
+    /// A day, a week and a year in steps, where they are whole.
+    pub fn calendar_periods(&self) -> Vec<usize> {
+        let whole = |(length, slack): (f64, f64)| {
+            let steps = (length / self.step).round();
+            (self.is_even && steps > 1.0 && (length / self.step - steps).abs() <= slack * steps)
+                .then_some(steps as usize)
+        };
+        [(DAY, 1e-3), (7.0 * DAY, 1e-3), (YEAR, 0.03)]
+            .into_iter()
+            .filter_map(whole)
+            .collect()
+    }
+}

@@ -1,0 +1,164 @@
+//! Spells a time that the table lacks as the table spells the others.
+
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+
+use super::Field;
+use super::clock::{EPOCH, moments};
+use crate::table::dates::Moment;
+use crate::table::labels::spell_number;
+use crate::table::{Column, DecimalMark};
+
+const DATES: [&str; 25] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y/%-m/%-d",
+    "%Y.%m.%d",
+    "%Y%m%d",
+    "%Y-%m",
+    "%Y/%m",
+    "%d.%m.%Y",
+    "%-d.%-m.%Y",
+    "%d.%m.%y",
+    "%d/%m/%Y",
+    "%-d/%-m/%Y",
+    "%d/%m/%y",
+    "%m/%d/%Y",
+    "%-m/%-d/%Y",
+    "%m/%d/%y",
+    "%-m/%-d/%y",
+    "%d-%m-%Y",
+    "%d-%b-%Y",
+    "%d %b %Y",
+    "%-d %b %Y",
+    "%b %-d, %Y",
+    "%B %-d, %Y",
+    "%b %Y",
+    "",
+];
+const CLOCKS: [&str; 9] = [
+    "%H:%M:%S%.f",
+    "%H:%M:%S%.3f",
+    "%H:%M",
+    "%-H:%M:%S",
+    "%-H:%M",
+    "%I:%M %p",
+    "%-I:%M %p",
+    "%-I:%M:%S %p",
+    "",
+];
+const ISO: [&str; 3] = ["%Y-%m-%d", "%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f"];
+/// The texts that a format must give back.
+const TRIED: usize = 100;
+
+fn on_the_clock(moment: &Moment) -> DateTime {
+    moment
+        .date
+        .unwrap_or(EPOCH.date())
+        .to_datetime(moment.time.unwrap_or(EPOCH.time()))
+}
+
+pub(super) enum Spelling<'a> {
+    Numbers(DecimalMark),
+    /// The first format is the column's, and the second is for a time that it cannot hold.
+    Moments {
+        formats: [String; 2],
+        moments: Vec<Moment>,
+        column: Option<&'a Column<'a>>,
+    },
+}
+
+impl<'a> Spelling<'a> {
+    /// `is_split` is whether the date and the time of day are in two columns.
+    pub fn of(field: &'a Field<'a>, are_moments: bool, is_split: bool) -> Self {
+        let column = match field {
+            Field::Text(column) => Some(column),
+            _ => None,
+        };
+        if !are_moments {
+            return Self::Numbers(column.map_or(DecimalMark::Point, |column| column.mark));
+        }
+        field.with_labels(|labels| {
+            let moments = moments(labels).unwrap_or_default();
+            let plain = match moments.first() {
+                Some(first) if first.date.is_none() => ISO[1],
+                _ if is_split => ISO[0],
+                _ => ISO[2],
+            };
+            let gives_back = |format: &String| {
+                let mut some = labels
+                    .spellings
+                    .texts
+                    .iter()
+                    .zip(&moments)
+                    .step_by(moments.len() / TRIED + 1);
+                some.all(|(text, moment)| {
+                    let zone =
+                        text.strip_prefix(&on_the_clock(moment).strftime(format).to_string());
+                    zone.is_some_and(|zone| {
+                        zone.is_empty()
+                            || (moment.offset.is_some()
+                                && zone.trim().starts_with(['Z', 'U', '+', '-']))
+                    })
+                })
+            };
+            let joined = |date: &'static str| {
+                [" ", "T", ", ", ""]
+                    .into_iter()
+                    .flat_map(move |joint| CLOCKS.map(|clock| [date, joint, clock].concat()))
+            };
+            let format = DATES
+                .into_iter()
+                .flat_map(joined)
+                .find(gives_back)
+                .filter(|_| !moments.is_empty());
+            Self::Moments {
+                formats: [format.unwrap_or(plain.into()), plain.into()],
+                moments,
+                column,
+            }
+        })
+    }
+
+    /// In the time zone of the table's row `near`.
+    pub fn spell(&self, time: f64, near: usize) -> String {
+        let (formats, near) = match self {
+            Self::Numbers(mark) => {
+                // Steps such as 0.1 gather rounding as they add up.
+                let digits = spell_number(format!("{time:.13e}").parse().unwrap_or(time));
+                return if *mark == DecimalMark::Comma {
+                    digits.replace('.', ",")
+                } else {
+                    digits
+                };
+            }
+            Self::Moments {
+                formats,
+                moments,
+                column,
+            } => {
+                let text = |column: &Column| column.spellings.rows[near] as usize;
+                (
+                    formats,
+                    column.map(|column| {
+                        (&column.spellings.texts[text(column)], moments[text(column)])
+                    }),
+                )
+            }
+        };
+        let offset = near.and_then(|(_, moment)| moment.offset);
+        let micros = ((time + f64::from(offset.unwrap_or(0))) * 1e6).round() as i64;
+        let clock = EPOCH.saturating_add(SignedDuration::from_micros(micros));
+        let has = |part: &str| formats[0].contains(part);
+        let is_too_coarse =
+            (clock.time() != EPOCH.time() && !has("%M")) || (clock.second() != 0 && !has("%S"));
+        let format = &formats[usize::from(is_too_coarse && formats[1].contains("%H"))];
+        let zone = near.filter(|_| offset.is_some()).map_or("", |(text, _)| {
+            let clock = text.find(':').unwrap_or(0);
+            text[clock..]
+                .find(['Z', 'U', '+', '-'])
+                .map_or("", |start| &text[text[..clock + start].trim_end().len()..])
+        });
+        format!("{}{zone}", clock.strftime(format))
+    }
+}
