@@ -141,13 +141,6 @@ class Sheet:
             own = frame.index if is_spaced else sys.modules["pandas"].RangeIndex(len(frame))
             time = level_titles[0] + "'" * (level_titles[0] in titles)
             levels, columns, titles = [0], [own, *columns], [time, *titles]
-        elif time is None:
-            rising = [
-                at
-                for at, own in enumerate(columns)
-                if _is_time(own) and own.is_monotonic_increasing
-            ]
-            time = next((titles[at] for at in rising if titles[at] not in index), None)
 
         as_labels = [*index, *names(settings.categorical)]
         if absent := [name for name in as_labels[len(index) :] if name not in titles]:

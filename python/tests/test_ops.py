@@ -87,3 +87,14 @@ BAD_CALLS: dict[str, Callable[[], Any]] = {
 def test_bad_call_is_explained(message: str) -> None:
     with pytest.raises(ValueError, match=message):
         BAD_CALLS[message]()
+
+
+def test_solve_matches_numpy_in_any_layout():
+    random = np.random.default_rng(0)
+    factors, sides = random.normal(size=(4, 3, 6, 9)), random.normal(size=(4, 3, 6, 2))
+    matrices = np.asfortranarray(factors @ factors.swapaxes(2, 3))
+    expected = np.linalg.solve(matrices, sides)
+    np.testing.assert_allclose(ops.solve(matrices, sides), expected)
+    np.testing.assert_allclose(ops.solve(matrices, sides[..., 1]), expected[..., 1])
+    with pytest.raises(ValueError, match="positive definite"):
+        ops.solve(-matrices, sides)

@@ -1,6 +1,6 @@
 //! A first pass over the observations: whether they can be fitted, and what to warn about.
 
-use super::{Indexer, Observations};
+use super::{Indexer, Observations, Role};
 use crate::error::{Error, Result};
 
 /// Slices whose spreads differ by this factor are probably in different units.
@@ -125,8 +125,8 @@ impl Summary {
     pub fn warnings(&self, seen: &Observations, scaled: bool) -> Vec<String> {
         let mut warnings = Vec::new();
         for (mode, slices) in self.slices.iter().enumerate() {
-            // An outage of every series is an ordinary gap.
-            if seen.axes[mode].is_ordered() == Some(true) {
+            // In a table, an outage of every series or a row with no number is an ordinary gap.
+            if matches!(seen.axes[mode].role, Role::Time { .. } | Role::Rows) {
                 continue;
             }
             let mut wanted = vec![seen.never.is_none(); slices.len()];

@@ -39,6 +39,14 @@ fn words(value: &Value) -> String {
                 .collect::<Vec<_>>()
                 .join(" + ")
         }
+        Value::Array(items)
+            if items.len() > 3
+                && items
+                    .iter()
+                    .all(|item| item.is_string() && *item == items[0]) =>
+        {
+            format!("all {}", words(&items[0]))
+        }
         Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(","),
         Value::Object(fields) => fields
             .iter()
@@ -47,6 +55,30 @@ fn words(value: &Value) -> String {
             .join(", "),
         other => other.to_string(),
     }
+}
+
+/// Each penalty's share of a blend, whose parts' settings would fill a screen.
+fn shares(blend: &Value) -> String {
+    let mut shares: Vec<(String, f64)> = Vec::new();
+    for part in blend.as_array().into_iter().flatten() {
+        let (penalty, weight) = (
+            words(&part["params"]["penalty"]),
+            part["weight"].as_f64().unwrap_or_default(),
+        );
+        match shares.iter_mut().find(|share| share.0 == penalty) {
+            Some(share) => share.1 += weight,
+            None => shares.push((penalty, weight)),
+        }
+    }
+    let shares: Vec<String> = shares
+        .iter()
+        .map(|(penalty, weight)| format!("{:.0}% {penalty}", 100.0 * weight))
+        .collect();
+    format!(
+        "a blend of {} fits: {}",
+        blend.as_array().map_or(0, Vec::len),
+        shares.join(", ")
+    )
 }
 
 /// The entries that a person wants first, of those that the report has.
@@ -74,7 +106,22 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("seconds", "/seconds"),
     ];
     let fact = |(name, pointer): (&'static str, &str)| {
-        Some((name, words(report.pointer(pointer)?))).filter(|fact| !fact.1.is_empty())
+        let value = report.pointer(pointer)?;
+        let each = |between: &str| {
+            value
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(words)
+                .collect::<Vec<_>>()
+                .join(between)
+        };
+        let text = match pointer {
+            "/table/modes" => each(" x "),
+            "/notes" => each(". "),
+            _ => value.get("blend").map_or_else(|| words(value), shares),
+        };
+        Some((name, text)).filter(|fact| !fact.1.is_empty())
     };
     entries.into_iter().filter_map(fact).collect()
 }

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use super::Target;
-use super::look::{Columns, Likeness};
-use crate::data::{GapKind, GapMap, Indexer, KINDS, Observations};
+use super::look::{FirstLook, Likeness};
+use crate::data::{GapKind, GapMap, Indexer, KINDS, Moments, Observations, Transform};
 
 /// A sparse tensor's cells are too many to count, so this many stand for them.
 const COUNTED_CELLS: usize = 100_000;
@@ -36,7 +36,7 @@ pub struct ExpectedErrors {
     pub baselines: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
-/// What is known of a held-out observation, but for its cell and value.
+/// What is known of a held-out observation, but for its cell.
 #[derive(Clone, Copy)]
 pub(super) struct Tag {
     pub kind: GapKind,
@@ -44,6 +44,7 @@ pub(super) struct Tag {
     pub gap: usize,
     /// In the whole tensor.
     pub column: usize,
+    pub value: f64,
 }
 
 /// The real gaps, by which errors are weighed.
@@ -51,6 +52,8 @@ pub(super) struct Census {
     pub column_mode: Option<usize>,
     pub own_units: bool,
     pub units: Vec<f64>,
+    /// For each column that spans magnitudes: its unit over that of its logarithm, and a low value.
+    magnitudes: Vec<Option<[f64; 2]>>,
     /// The cells to be filled in each column, by kind.
     counts: Vec<[f64; KINDS]>,
     /// For a sparse tensor, the mode of the empty slice of some cells that are in one.
@@ -58,7 +61,8 @@ pub(super) struct Census {
 }
 
 impl Census {
-    pub fn of(target: Target, gaps: &GapMap, columns: &Columns) -> Self {
+    pub fn of(target: Target, gaps: &GapMap, look: &FirstLook) -> Self {
+        let columns = &look.columns;
         let (indexer, cells) = (Indexer::new(target.seen.shape()), target.seen.cell_count());
         let (mut counts, mut empty_modes) = (vec![[0.0; KINDS]; columns.moments.len()], Vec::new());
         let mut count = |cell: usize| {
@@ -90,7 +94,19 @@ impl Census {
                 counts[GapKind::Scattered as usize] += moments.count()
             });
         }
+        // The logarithm's spread is that of a log-normal column with these moments.
+        let magnitude = |(column, moments): (usize, &Moments)| {
+            let (variation, strongest) = (
+                moments.deviation() / moments.mean(),
+                *look.transforms.last()?.get(column)?,
+            );
+            let spread = variation.powi(2).ln_1p().sqrt();
+            let low = moments.mean() / variation.hypot(1.0) * (-1.5 * spread).exp();
+            (own_units && strongest == Some(Transform::Log) && variation > 1.0)
+                .then_some([moments.deviation() / spread, low])
+        };
         Self {
+            magnitudes: columns.moments.iter().enumerate().map(magnitude).collect(),
             column_mode: columns.mode,
             own_units,
             units,
@@ -133,15 +149,29 @@ impl Census {
 
     /// The weight of each held-out cell in comparing candidates. A gap that holds too much of the
     /// `reference` errors counts for less, so that one strange day does not make the choice.
+    ///
+    /// In a column that spans magnitudes, an error counts relative to the reference's fill, or a few
+    /// giants would make the choice.
     pub fn steady_weights(&self, tags: &[Tag], reference: &[f64]) -> Vec<f64> {
+        let gain =
+            |(at, tag): (usize, &Tag)| match self.magnitudes[tag.column].zip(reference.get(at)) {
+                Some(([unit, low], error)) => unit / (tag.value + error).max(low),
+                None => 1.0,
+            };
+        let gains: Vec<f64> = tags.iter().enumerate().map(gain).collect();
+        let errors: Vec<f64> = reference
+            .iter()
+            .zip(&gains)
+            .map(|(error, gain)| error * gain)
+            .collect();
         let (by_kind, trust) = (
             self.weights(tags),
-            self.trust(tags, reference, SAY_IN_CHOOSING),
+            self.trust(tags, &errors, SAY_IN_CHOOSING),
         );
-        tags.iter()
-            .zip(trust)
-            .map(|(tag, trust)| by_kind[tag.kind as usize] * trust)
-            .collect()
+        let weight = |((tag, trust), gain): ((&Tag, f64), f64)| {
+            by_kind[tag.kind as usize] * trust * gain * gain
+        };
+        tags.iter().zip(trust).zip(gains).map(weight).collect()
     }
 
     /// For each held-out cell, the factor that keeps its gap's squared errors within its `say`.
@@ -175,7 +205,7 @@ impl Census {
         robust: bool,
         wanted: impl Fn(GapKind) -> bool,
     ) -> f64 {
-        let (power, mut sums) = (if robust { 1 } else { 2 }, [0.0; 2]);
+        let (power, mut sums, by_kind) = (if robust { 1 } else { 2 }, [0.0; 2], self.weights(tags));
         for ((&tag, weight), &error) in tags
             .iter()
             .zip(weights)
@@ -183,7 +213,7 @@ impl Census {
             .filter(|own| wanted(own.0.0.kind))
         {
             sums = [
-                sums[0] + weight,
+                sums[0] + by_kind[tag.kind as usize],
                 sums[1] + weight * self.scaled(tag, error).abs().powi(power),
             ];
         }

@@ -13,7 +13,7 @@ pub(crate) use tensor::Arranged;
 ///
 /// | The table | Is read as |
 /// |---|---|
-/// | has a [`time`](Self::time) column, or timestamps in its first | series, whose step is inferred |
+/// | has a [`time`](Self::time) column, timestamps in its first, or rows that follow another column of them | series, whose step is inferred |
 /// | has an [`index`](Self::index) | a tensor of those modes by columns; with time too, series for each label |
 /// | has neither | independent rows, whose order means nothing. Text informs their fills |
 ///

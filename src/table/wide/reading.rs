@@ -102,6 +102,23 @@ impl Wide<'_> {
             .transpose()
     }
 
+    /// Another column of timestamps, if the rows mostly follow it. Dates of birth are in no order.
+    fn sorted_times(&self, is_free: impl Fn(usize) -> bool) -> Option<Times> {
+        let stamped =
+            (0..self.fields.len()).filter(|&at| is_free(at) && Times::are_in(&self.fields[at]));
+        stamped
+            .filter_map(|at| Times::of(&self.fields, at).ok())
+            .find(|Times { values, .. }| {
+                let [rises, falls] = [f64::lt, f64::gt].map(|way| {
+                    values
+                        .windows(2)
+                        .filter(|pair| way(&pair[0], &pair[1]))
+                        .count()
+                });
+                rises.max(falls) > RARE * rises.min(falls).max(1)
+            })
+    }
+
     /// A column that tells apart the rows of each time, as a station's name does.
     fn implied_index(
         &self,
@@ -191,6 +208,9 @@ impl Wide<'_> {
             Some(field) => Some(Times::of(&self.fields, field)?),
             None => self.leading_times(|field| !named.contains(&field))?,
         };
+        if times.is_none() {
+            times = self.sorted_times(|field| !named.contains(&field));
+        }
         let is_free = |field: &usize| {
             let is_time = times
                 .as_ref()

@@ -319,7 +319,12 @@ impl Wide<'_> {
                 .iter()
                 .for_each(|&at| counts[firsts[at as usize]] += 1);
             let blank = spellings.texts.iter().position(String::is_empty);
-            if let Some(blank) = blank.filter(|_| are_rows) {
+            // Such as `12 kg`, which its owner would take for a number.
+            let has_units = spellings
+                .texts
+                .iter()
+                .all(|text| !text.starts_with(char::is_alphabetic));
+            if let Some(blank) = blank.filter(|_| are_rows || has_units) {
                 let name = quoted(&column.name);
                 reading.warnings.push(format!(
                     "column {name} is text, so its {} blanks stay blank",
@@ -342,6 +347,9 @@ impl Wide<'_> {
                 }
                 .min(MOST_INDICATORS - indicators.len()),
             );
+            reading
+                .warnings
+                .extend(column.doubt().filter(|_| !common.is_empty()));
             for label in common {
                 let value = |&at: &u32| match at as usize {
                     at if Some(at) == blank => f64::NAN,

@@ -25,6 +25,7 @@ pub fn ticks([low, high]: [f64; 2], wanted: usize) -> Vec<(f64, String)> {
         12.0 * HOUR,
         DAY,
         2.0 * DAY,
+        4.0 * DAY,
         7.0 * DAY,
         14.0 * DAY,
     ];

@@ -79,7 +79,7 @@ impl Across {
         let ticks = match self.clock {
             Clock::Dates => dates::ticks(
                 self.times,
-                ((self.places[1] - self.places[0]) / 90.0) as usize,
+                ((self.places[1] - self.places[0]) / 78.0).round() as usize,
             ),
             _ => Axis::covering(&self.times, false).labelled_values(),
         };

@@ -57,7 +57,10 @@ impl<'a> Finalists<'a> {
                 params.scale_by,
                 params.slice_modes,
                 params.clusters,
-                params.subject_mode,
+                params
+                    .lags
+                    .clone()
+                    .map(|lags| (lags, params.subject_mode, params.period)),
                 baseline_name(params),
             )
         };

@@ -32,6 +32,8 @@ const SAMPLES: [f64; 2] = [220_000.0, 4_000_000.0];
 /// Round 1 takes folds until they are worth so many independent errors, or have so many cells.
 const FIRST_INFORMATION: f64 = 800.0;
 const FIRST_CELLS: f64 = 40_000.0;
+/// Series have few long gaps, and the methods that suit them are cheap.
+const FIRST_CELLS_OF_SERIES: f64 = 120_000.0;
 const MOST_FIRST_FOLDS: usize = 5;
 /// Round 2 takes them up to the first worth, and up to the second while the leaders are tied.
 const SECOND_INFORMATION: [f64; 2] = [3000.0, 10_000.0];
@@ -67,7 +69,7 @@ pub(super) fn plan(
     let small = sample(SAMPLES[0], Aim::Ranking);
     let look = FirstLook::of(target, &small);
     let (census, scales) = (
-        Census::of(target, &gaps, &look.columns),
+        Census::of(target, &gaps, &look),
         Scales::new(given, &look, bounded),
     );
     let (recipes, mut notes) = entrants(job, target, given, (&look, &scales), gaps.is_sparse())?;
@@ -78,7 +80,13 @@ pub(super) fn plan(
     } else {
         small.frame.cell_count()
     };
-    let most = ((effort * FIRST_CELLS / size as f64) as usize).clamp(1, MOST_FIRST_FOLDS);
+    let are_series = seen.axes.iter().any(|axis| axis.is_ordered() == Some(true));
+    let cells = if are_series {
+        FIRST_CELLS_OF_SERIES
+    } else {
+        FIRST_CELLS
+    };
+    let most = ((effort * cells / size as f64) as usize).clamp(1, MOST_FIRST_FOLDS);
     let folds = deal(&mut dealer, &census, most, effort * FIRST_INFORMATION);
     let unvalidated = |notes| Plan {
         notes,
@@ -156,7 +164,12 @@ fn entrants(
     let mut notes = Vec::new();
     let serves = |recipe: &CompletionRecipe| match recipe.method() {
         method if target.by_slice => method.fills_slices_alone(),
-        method => !(target.denoise && method.learns_covariance()),
+        method if method.learns_covariance() => !target.denoise,
+        // A single series has no rank to lower.
+        _ => {
+            is_simple(&recipe.params)
+                || target.seen.shape().iter().filter(|&&size| size > 1).count() > 1
+        }
     };
     if recipes.iter().any(serves) {
         recipes.retain(serves);

@@ -234,7 +234,12 @@ impl<'a> Dealer<'a> {
                     .census
                     .column_mode
                     .map_or(0, |mode| frame.axes[mode].place(indexer.index(cell, mode)));
-                tags.push(Tag { kind, gap, column });
+                tags.push(Tag {
+                    kind,
+                    gap,
+                    column,
+                    value,
+                });
             }
         }
         let [kept, held_out] = sides;

@@ -71,7 +71,7 @@ impl<'a> Calibration<'a> {
             &Sample::of(target, &gaps, LOOKED_AT, Aim::Ranking, job.seed),
         );
         let (census, whole) = (
-            Census::of(target, &gaps, &look.columns),
+            Census::of(target, &gaps, &look),
             Sample::whole(target.seen, &gaps),
         );
         let (fitting, ordered) = (

@@ -120,9 +120,20 @@ pub fn write(
     level: f64,
     path: &Path,
 ) -> Result<()> {
+    // An error over all columns mixes their units, so the page gives each column's.
+    let mut brief = report.clone();
+    for key in [
+        "expected_error",
+        "expected_errors",
+        "baselines",
+        "iterations",
+        "objective",
+    ] {
+        brief[key].take();
+    }
     let (filled, mut page) = (
         sheet.filled,
-        summary::open_page(&pictures::title(arguments), report),
+        summary::open_page(&pictures::title(arguments), &brief),
     );
     let (header, rows) = errors(sheet, report);
     let header: Vec<&str> = header.iter().map(String::as_str).collect();

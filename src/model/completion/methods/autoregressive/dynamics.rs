@@ -266,8 +266,29 @@ impl<B: Backend> Dynamics<B> {
     }
 
     /// `gains` are the roots of the times' weights, which sum to about 1.
-    fn moments(&mut self, backend: &B, series: &B::Array, gains: &B::Array) -> Moments<B::Array> {
-        self.project(backend, series);
+    fn moments(&mut self, backend: &B, parts: &[B::Array], gains: &B::Array) -> Moments<B::Array> {
+        let (p, lags, width) = (self.series(), self.lags.len(), self.shared_lags * self.rank);
+        let mut sums = Moments {
+            shared: backend.zeros(width * width),
+            past_shared: backend.zeros(p * lags * width),
+            now_shared: backend.zeros(p * width),
+            past: backend.zeros(p * lags * lags),
+            past_now: backend.zeros(p * lags),
+        };
+        for series in parts {
+            self.project(backend, series);
+            self.add_moments(backend, series, gains, &mut sums);
+        }
+        sums
+    }
+
+    fn add_moments(
+        &self,
+        backend: &B,
+        series: &B::Array,
+        gains: &B::Array,
+        sums: &mut Moments<B::Array>,
+    ) {
         let signals = self.components.as_ref().map_or(series, |own| &own.signals);
         let ([_, p, len], lags, width) = (
             self.matrix.shape,
@@ -279,13 +300,6 @@ impl<B: Backend> Dynamics<B> {
         let longest = (len - reach).div_ceil((len - reach).div_ceil(most));
         let [mut shared, mut past, mut now] =
             [width, p * lags, p].map(|rows| backend.zeros(rows * longest));
-        let mut sums = Moments {
-            shared: backend.zeros(width * width),
-            past_shared: backend.zeros(p * lags * width),
-            now_shared: backend.zeros(p * width),
-            past: backend.zeros(p * lags * lags),
-            past_now: backend.zeros(p * lags),
-        };
         for first in (reach..len).step_by(longest) {
             let span = longest.min(len - first);
             let weighing = |to: Matrices, whole: Matrices, lag: usize| {
@@ -339,7 +353,6 @@ impl<B: Backend> Dynamics<B> {
                 &mut sums.past_now,
             );
         }
-        sums
     }
 
     /// A ridge regression for each series. The signals are common to all, so they are eliminated once.
@@ -397,29 +410,31 @@ impl<B: Backend> Dynamics<B> {
         self.taps = backend.permute(sums.past_now, &[p, lags], &[1, 0]);
     }
 
-    /// The M step. `gains` are as for [`Self::moments`].
+    /// The M step, from the sum of the moments of some `parts`. `gains` are as for [`Self::moments`].
     pub fn learn(
         &mut self,
         backend: &B,
-        series: &B::Array,
+        parts: &[B::Array],
         gains: &B::Array,
         lambda: f64,
         [errors, weighted]: &mut [B::Array; 2],
     ) {
-        self.follow_components(backend, series);
-        let sums = self.moments(backend, series, gains);
+        self.follow_components(backend, &parts[0]);
+        let sums = self.moments(backend, parts, gains);
         self.regress(backend, sums, lambda);
 
         let (p, square) = (self.series(), self.square());
-        self.innovations(backend, series, errors);
-        backend.scale(&Scaling::by_column(self.matrix, 0), gains, errors, weighted);
         let mut covariance = backend.zeros(p * p);
-        backend.product(
-            &Product::gram(self.matrix, square),
-            weighted,
-            weighted,
-            &mut covariance,
-        );
+        for series in parts {
+            self.innovations(backend, series, errors);
+            backend.scale(&Scaling::by_column(self.matrix, 0), gains, errors, weighted);
+            backend.product(
+                &Product::gram(self.matrix, square).keeping(1.0),
+                weighted,
+                weighted,
+                &mut covariance,
+            );
+        }
         backend.entrywise(Entrywise::Multiply, &mut covariance, &[&self.taper], None);
         // A constant series has no noise.
         backend.add_to_diagonals(&mut covariance, [1, p], 1e-7);

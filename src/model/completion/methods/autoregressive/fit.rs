@@ -1,7 +1,8 @@
-//! Stochastic EM: learn from the series as filled, draw the gaps anew, and weigh the times.
+//! EM with one draw: learn from the series as filled, solve for the gaps anew, and weigh the times.
 //!
-//! Every sweep draws with the same noise, so the sweeps converge, and each goes on from the last.
-//! Only its variance matters, so the noise is random signs.
+//! The gaps are held as their mean and a draw's departure from it. Adding the moments of the two is
+//! taking the draw and its mirror image, which cancels most of the chance in either. Every sweep draws
+//! with the same noise, so the sweeps converge. Only its variance matters, so that noise is signs.
 
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
@@ -16,19 +17,23 @@ use crate::error::{Error, Result};
 use crate::model::completion::learned::Learner;
 use crate::solver::{Limits, LinearSystem, Operator, Run};
 
-/// Of conjugate gradients.
-pub(super) const STEPS_A_SWEEP: usize = 5;
-/// The mean is solved until its error is this share of the fills' own, or for so many sweeps' steps.
-const MEAN_TOLERANCE: f64 = 0.02;
+/// Of conjugate gradients, for the mean and again for the draw.
+pub(super) const STEPS_A_SWEEP: usize = 4;
+/// The mean takes at most so many sweeps' steps.
 const MOST_ROUNDS: usize = 40;
+const LEAST_TOLERANCE: f64 = 1e-3;
 /// The draws that a variance is taken from, and the steps of each.
 const DRAWS: usize = 8;
 const STEPS_A_DRAW: usize = 8;
 /// Student's degrees of freedom.
 const FREEDOM: f64 = 4.0;
-/// Calm and rough times come in spells, so half of a time's noise is judged from those around it, by
+/// Calm and rough times come in spells, so this share of a time's noise is judged from those around it, by
 /// the weights 1, 2, 1 at each of these distances in turn.
-const SPELLS: [usize; 3] = [1, 2, 4];
+const FROM_AROUND: f64 = 0.7;
+const SPELLS: [usize; 2] = [1, 2];
+
+const MEAN: usize = 0;
+const DEPARTURE: usize = 1;
 
 fn signs<B: Backend>(backend: &B, random: &mut ChaCha8Rng, len: usize) -> B::Array {
     let word = |_| {
@@ -97,7 +102,8 @@ impl<B: Backend> Operator<B> for Gaps<B> {
 
 /// Series that have one model.
 struct Group<B: Backend> {
-    series: B::Array,
+    /// The `MEAN` and the `DEPARTURE`.
+    parts: [B::Array; 2],
     noise: B::Array,
     gaps: Gaps<B>,
     system: LinearSystem<B>,
@@ -147,7 +153,7 @@ impl<B: Backend> Group<B> {
         };
         gaps.multilevel.weigh(backend, &gaps.weights);
         let own = Self {
-            series,
+            parts: [series, backend.zeros(values.len())],
             noise: signs(backend, random, values.len()),
             gaps,
             system: LinearSystem::new(backend, unknowns),
@@ -160,14 +166,14 @@ impl<B: Backend> Group<B> {
         (own, count)
     }
 
-    /// Begins to solve for the step, downwards, from the series to the mean or to the draw.
-    fn aim(&mut self, backend: &B, at_draw: bool) {
+    /// Begins to solve for the step that a part must take, downwards.
+    fn aim(&mut self, backend: &B, part: usize) {
         let gaps = &mut self.gaps;
         gaps.dynamics
-            .innovations(backend, &self.series, &mut gaps.wholes[1]);
+            .innovations(backend, &self.parts[part], &mut gaps.wholes[1]);
         gaps.slope(
             backend,
-            at_draw.then_some(&self.noise),
+            (part == DEPARTURE).then_some(&self.noise),
             &mut self.system.residual,
         );
         self.system.start(backend, gaps);
@@ -177,11 +183,11 @@ impl<B: Backend> Group<B> {
         (0..count).for_each(|_| self.system.step(backend, &mut self.gaps));
     }
 
-    fn arrive(&mut self, backend: &B) {
+    fn arrive(&mut self, backend: &B, part: usize) {
         self.gaps
             .scatter
             .apply(backend, &self.system.solution, &mut self.gaps.wholes[0]);
-        backend.combine(&mut self.series, 1.0, &[(-1.0, &self.gaps.wholes[0])]);
+        backend.combine(&mut self.parts[part], 1.0, &[(-1.0, &self.gaps.wholes[0])]);
     }
 
     /// Student's weights: `(freedom + series) / (freedom + the noise's square)`.
@@ -194,22 +200,24 @@ impl<B: Backend> Group<B> {
             ..
         } = &mut self.gaps;
         let (matrix, [_, p, len]) = (dynamics.matrix, dynamics.matrix.shape);
-        dynamics.innovations(backend, &self.series, errors);
-        backend.product(
-            &Product::packed(Matrices::one(p, p), matrix),
-            &dynamics.precision,
-            errors,
-            pulls,
-        );
-        backend.entrywise(Entrywise::Multiply, pulls, &[errors], None);
         // The square's excess over its usual size, which is none where the lags read the padding.
         let (mut excess, ones) = (backend.filled(len, -(p as f64)), backend.filled(p, 1.0));
-        backend.product(
-            &Product::packed(Matrices::one(1, p), matrix).keeping(1.0),
-            &ones,
-            pulls,
-            &mut excess,
-        );
+        for part in &self.parts {
+            dynamics.innovations(backend, part, errors);
+            backend.product(
+                &Product::packed(Matrices::one(p, p), matrix),
+                &dynamics.precision,
+                errors,
+                pulls,
+            );
+            backend.entrywise(Entrywise::Multiply, pulls, &[errors], None);
+            backend.product(
+                &Product::packed(Matrices::one(1, p), matrix).keeping(1.0),
+                &ones,
+                pulls,
+                &mut excess,
+            );
+        }
         backend.entrywise(Entrywise::Multiply, &mut excess, &[&self.teaches], None);
 
         let (mut around, mut next, line) = (
@@ -230,7 +238,7 @@ impl<B: Backend> Group<B> {
             }
             std::mem::swap(&mut around, &mut next);
         }
-        backend.combine(&mut excess, 0.5, &[(0.5, &around)]);
+        backend.combine(&mut excess, 1.0 - FROM_AROUND, &[(FROM_AROUND, &around)]);
         let usual = FREEDOM + p as f64;
         backend.combine(weights, 0.0, &[(usual, &self.first_weights)]);
         backend.entrywise(
@@ -243,19 +251,22 @@ impl<B: Backend> Group<B> {
     }
 
     /// Leaves the sum of the squares of the gaps' changes as the second of the slot's sums.
-    fn sweep(&mut self, backend: &B, lambda: f64, change: Slot<B>) {
+    fn sweep(&mut self, backend: &B, lambda: f64, is_first: bool, change: Slot<B>) {
         let gaps = &mut self.gaps;
         let mut gains = backend.zeros(gaps.dynamics.matrix.shape[2]);
         backend.combine(&mut gains, 0.0, &[(1.0 / self.teachers, &self.teaches)]);
         backend.entrywise(Entrywise::Multiply, &mut gains, &[&gaps.weights], None);
         backend.entrywise(Entrywise::Root, &mut gains, &[], None);
+        let parts = &self.parts[..if is_first { 1 } else { 2 }];
         gaps.dynamics
-            .learn(backend, &self.series, &gains, lambda, &mut gaps.wholes);
+            .learn(backend, parts, &gains, lambda, &mut gaps.wholes);
         gaps.multilevel.follow(backend, &gaps.dynamics);
 
-        self.aim(backend, true);
-        self.take_steps(backend, STEPS_A_SWEEP);
-        self.arrive(backend);
+        for part in [DEPARTURE, MEAN] {
+            self.aim(backend, part);
+            self.take_steps(backend, STEPS_A_SWEEP);
+            self.arrive(backend, part);
+        }
         self.weigh(backend);
         backend.entrywise(
             Entrywise::Multiply,
@@ -271,17 +282,18 @@ impl<B: Backend> Group<B> {
         );
     }
 
-    fn mean(&mut self, backend: &B) -> Result<Vec<f64>> {
-        self.aim(backend, false);
+    /// Solves until the error is the share `tolerance` of the fills' own.
+    fn mean(&mut self, backend: &B, tolerance: f64) -> Result<Vec<f64>> {
+        self.aim(backend, MEAN);
         for _ in 0..MOST_ROUNDS {
             self.take_steps(backend, STEPS_A_SWEEP);
             // A draw's energy is 1 for each unknown.
-            if self.system.read_size(backend)? < MEAN_TOLERANCE.powi(2) * self.unknowns as f64 {
+            if self.system.read_size(backend)? < tolerance.powi(2) * self.unknowns as f64 {
                 break;
             }
         }
-        self.arrive(backend);
-        backend.read_wide(&self.series)
+        self.arrive(backend, MEAN);
+        backend.read_wide(&self.parts[MEAN])
     }
 
     /// A cell's variance given those at other times is known, so only the rest is taken from draws.
@@ -317,6 +329,7 @@ pub(super) struct Smoother<B: Backend> {
     series: usize,
     gaps: f64,
     lambda: f64,
+    tolerance: f64,
     random: ChaCha8Rng,
 }
 
@@ -334,14 +347,16 @@ impl<B: Backend> Smoother<B> {
             series: size.series,
             gaps: gaps.iter().sum(),
             lambda,
+            tolerance: 0.0,
             random,
         }
     }
 }
 
 impl<B: Backend> Learner for Smoother<B> {
-    /// The residual is the change in the draw, in deviations.
+    /// The residual is the change in the fills, in deviations.
     fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)> {
+        self.tolerance = limits.stopping.tolerance.max(LEAST_TOLERANCE);
         let (backend, mut run) = (&self.backend, Run::new());
         let mut sums = backend.zeros(2 * self.groups.len());
         loop {
@@ -349,6 +364,7 @@ impl<B: Backend> Learner for Smoother<B> {
                 group.sweep(
                     backend,
                     self.lambda,
+                    run.history.is_empty(),
                     Slot {
                         array: &mut sums,
                         index,
@@ -384,7 +400,7 @@ impl<B: Backend> Learner for Smoother<B> {
         let means = self
             .groups
             .iter_mut()
-            .map(|group| group.mean(&self.backend));
+            .map(|group| group.mean(&self.backend, self.tolerance));
         Ok(means.collect::<Result<Vec<_>>>()?.concat())
     }
 

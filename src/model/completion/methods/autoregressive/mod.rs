@@ -39,7 +39,10 @@ impl CompletionMethod for AutoregressiveCompletion {
             &[
                 Parameter::new("time-mode", &[]),
                 Parameter::structural("subject-mode", &[settings::subject_modes]),
-                Parameter::structural("lags", &[settings::profiles, settings::lags]),
+                Parameter::structural(
+                    "lags",
+                    &[settings::profiles, settings::levels, settings::lags],
+                ),
                 Parameter::new("rank", &[settings::ranks]),
             ]
         }
@@ -107,7 +110,7 @@ impl CompletionMethod for AutoregressiveCompletion {
     }
 
     fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
-        self.cost(recipe, shape, observations).iteration / fit::STEPS_A_SWEEP as f64
+        self.cost(recipe, shape, observations).iteration / (2 * fit::STEPS_A_SWEEP) as f64
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
@@ -119,11 +122,12 @@ impl CompletionMethod for AutoregressiveCompletion {
             cells * (0.4 * (width + 2.0 * shared) + 6.0 * lags + 25.0) + 200.0 * missing + 3e5;
         let learning = cells * (0.4 * shared + 30.0) * (lags + 3.0)
             + 2.0 * lags * size.series as f64 * width * width;
-        let iteration = (fit::STEPS_A_SWEEP + 2) as f64 * step + learning + 1500.0 * missing;
+        let iteration =
+            (2 * fit::STEPS_A_SWEEP + 4) as f64 * step + 1.5 * learning + 1500.0 * missing;
         Cost {
-            set_up: 300.0 * cells + 10.0 * step,
+            set_up: 300.0 * cells + 6.0 * step,
             iteration,
-            iterations: 5.0,
+            iterations: 4.0,
         }
     }
 
@@ -150,11 +154,11 @@ impl CompletionMethod for AutoregressiveCompletion {
     }
 
     fn stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
-        Stopping::new(1e-2, 100)
+        Stopping::new(1.5e-2, 100)
     }
 
     fn trial_stopping(&self, _: usize) -> Stopping {
-        Stopping::new(3e-2, 5)
+        Stopping::new(3e-2, 3)
     }
 
     fn can_be_robust(&self) -> bool {

@@ -11,6 +11,8 @@ const LONG_LAGS: [usize; 7] = [1, 2, 3, 4, 6, 8, 12];
 const ROOM: usize = 3;
 /// With fewer times, one lag may be all that can be learned.
 const FEW_TIMES: usize = 500;
+/// With more cells, fewer sets of lags are worth a fit each.
+const FEW_CELLS: usize = 100_000;
 /// Up to this many series, each may take from all the others. Beyond, they share a few factors.
 const MOST_IN_FULL: usize = 100;
 const USUALLY_IN_FULL: usize = 16;
@@ -84,13 +86,14 @@ impl Size {
     }
 }
 
-/// The mode that was named, or else the longest that is ordered, or else the longest.
+/// The mode that was named, or else the longest of those that seem most like time.
 pub(super) fn time_mode(given: &CompletionParams, look: &Look) -> usize {
     let standing = |&mode: &usize| {
         let is_named = matches!(look.axes[mode].role, Role::Time { .. });
         (
             is_named,
             look.ordered.contains(&mode),
+            look.axes[mode].coordinates.is_some(),
             look.shape[mode],
             std::cmp::Reverse(mode),
         )
@@ -130,25 +133,39 @@ pub(super) fn subject_modes(recipe: &CompletionRecipe, survey: &TensorSurvey) ->
     })
 }
 
-/// Offsets: what repeats in time, and each subject's own level.
+/// Offsets that repeat in time. A longer period is tried if the shorter one gains.
 pub(super) fn profiles(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Rungs {
-    let params = &recipe.params;
-    let time = params.time_mode.filter(|_| params.period.is_none())?;
+    let time = recipe
+        .params
+        .time_mode
+        .filter(|_| recipe.params.period.is_none())?;
     let periods = survey
         .periods
         .iter()
         .copied()
         .filter(|period| period[0] == time);
-    let levels = params
-        .subject_mode
-        .into_iter()
-        .flat_map(|subjects| [[time, 1], [subjects, 1]]);
+    let climb = Climb::Outwards {
+        first: 0,
+        patience: 1,
+    };
     Ladder::of(
         recipe,
-        Climb::Every,
-        periods.chain(levels),
-        |recipe, period| recipe.params.period = Some(period),
+        climb,
+        [None].into_iter().chain(periods.map(Some)),
+        |recipe, period| recipe.params.period = period,
     )
+}
+
+/// Offsets for each subject, or for each time.
+pub(super) fn levels(recipe: &CompletionRecipe, _: &TensorSurvey) -> Rungs {
+    let params = &recipe.params;
+    let modes = [
+        params.time_mode?,
+        params.subject_mode.filter(|_| params.period.is_none())?,
+    ];
+    Ladder::of(recipe, Climb::Every, modes, |recipe, mode| {
+        recipe.params.period = Some([mode, 1])
+    })
 }
 
 pub(super) fn lags(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Rungs {
@@ -164,7 +181,10 @@ pub(super) fn lags(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Rungs {
     let sets = [
         (vec![1], is_short),
         ([&[1], &seasonal[..]].concat(), is_short),
-        (LONG_LAGS.into(), true),
+        (
+            LONG_LAGS.into(),
+            seasonal.is_empty() || size.series * size.times() < FEW_CELLS,
+        ),
         ([&LONG_LAGS[..], &seasonal].concat(), true),
     ];
     let mut sets: Vec<_> = sets

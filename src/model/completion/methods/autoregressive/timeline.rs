@@ -1,7 +1,8 @@
 //! One axis of time for all subjects, on which each follows the last after a padding.
 //!
 //! The padding has as many fixed steps as the longest lag, so that no lag reads another subject. Then
-//! come a few unknown steps with much noise, so that a series may begin anywhere.
+//! come as many unknown steps, which the model casts back to. The first few of those have much noise, so
+//! that a series may begin anywhere.
 
 use super::settings::Size;
 use crate::model::completion::CompletionParams;
@@ -10,7 +11,7 @@ use crate::model::completion::learned::Arrangement;
 #[derive(Clone, Copy)]
 pub(super) struct Timeline {
     reach: usize,
-    lead: usize,
+    noisy: usize,
     steps: usize,
     subjects: usize,
 }
@@ -29,14 +30,14 @@ impl Timeline {
     pub fn of(size: &Size) -> Self {
         Self {
             reach: size.reach(),
-            lead: size.shared_lags(),
+            noisy: size.shared_lags(),
             steps: size.steps,
             subjects: size.subjects,
         }
     }
 
     fn padding(&self) -> usize {
-        self.reach + self.lead
+        2 * self.reach
     }
 
     fn stretch(&self) -> usize {
@@ -67,7 +68,7 @@ impl Timeline {
             .map(|pair| (pair[1] - pair[0]).powi(2))
             .filter(|step| !step.is_nan());
         let (count, sum) = steps.fold((1.0, 2.0), |(count, sum), step| (count + 1.0, sum + step));
-        // The noise is about half a step's variance, and the lead's should be the series' own.
+        // The noise is about half a step's variance, and that of the noisy steps should be the series' own.
         let diffuse = (sum / count / 2.0).clamp(1e-4, 1.0);
         let by_step = |rule: &dyn Fn(usize) -> f64| {
             (0..self.len())
@@ -79,14 +80,19 @@ impl Timeline {
             is_unknown: values.iter().map(|value| value.is_nan()).collect(),
             weights: by_step(&|step| match step {
                 _ if step < self.reach => 0.0,
-                _ if step < self.padding() => diffuse,
+                _ if step < self.reach + self.noisy => diffuse,
                 _ => 1.0,
             }),
             teaches: by_step(&|step| {
                 f64::from(step >= self.padding() + self.reach.min(self.steps / 2))
             }),
         };
-        own.values.chunks_mut(self.stretch()).for_each(interpolate);
+        for stretch in own.values.chunks_mut(self.stretch()) {
+            let (padding, series) = stretch.split_at_mut(self.padding());
+            interpolate(series);
+            let first = &series[..self.reach.min(series.len())];
+            padding.fill(first.iter().sum::<f64>() / first.len() as f64);
+        }
         own.is_unknown
             .chunks_mut(self.stretch())
             .for_each(|stretch| stretch[..self.reach].fill(false));

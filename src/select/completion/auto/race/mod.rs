@@ -123,6 +123,12 @@ impl<'a> Race<'a> {
         self.best(|params| params.penalty == penalty)
     }
 
+    /// Such a method has what the others seek, and on a table or series they seldom add to it.
+    fn is_led_by_covariance(&self) -> bool {
+        self.best(|_| true)
+            .is_some_and(|leader| leader.recipe().method().learns_covariance())
+    }
+
     /// One trial, or for a method whose size is a setting, as many as it takes to find that.
     fn probe(&self, recipe: &CompletionRecipe, must: bool) -> Result<Option<Penalty>> {
         let (judge, method, penalty) = (self.judge, recipe.method(), recipe.params.penalty);
@@ -133,11 +139,15 @@ impl<'a> Race<'a> {
         let leading = self
             .best(|params| !is_simple(params))
             .map_or(whole, |leader| self.cost_of_fit(&leader));
-        let allowance = self.effort * (SMALL_JOB / 2.0).max(3.0 * leading);
+        let (least, fits) = match self.is_led_by_covariance() && !method.learns_covariance() {
+            true => (SMALL_JOB / 8.0, 0.5),
+            false => (SMALL_JOB / 2.0, 3.0),
+        };
+        let allowance = self.effort * least.max(fits * leading);
         judge.budget.allow(if must || is_simple(&recipe.params) {
             f64::INFINITY
         } else {
-            allowance.max(judge.price(recipe).min(SMALL_JOB / 4.0))
+            allowance.max(judge.price(recipe).min(least / 2.0))
         });
         let recipe = match self.best(|params| params.center == Some(Center::Effects)) {
             Some(effects) if self.given.center == Some(Center::Effects) => {
@@ -197,7 +207,10 @@ impl<'a> Race<'a> {
             if self.may_reshape(recipe) {
                 reach *= FROM_FIRST_SHAPE;
             }
-            self.lag(&best) / reach
+            match self.best(|_| true).filter(|_| self.is_led_by_covariance()) {
+                Some(leader) => best.trial.criterion / leader.trial.criterion / reach,
+                None => self.lag(&best) / reach,
+            }
         })
     }
 

@@ -21,6 +21,8 @@ const LAMBDA_RATIO: f64 = 2.5;
 const LAMBDA_STEPS: i32 = 7;
 /// A share of the lambda that removes noise as large as the error.
 const FIRST_COLD_LAMBDA: f64 = 0.25;
+/// A relative change in the error that is as good as none.
+const LEVEL: f64 = 0.001;
 const REWEIGHTINGS: usize = 3;
 
 impl Race<'_> {
@@ -65,9 +67,12 @@ impl Race<'_> {
             return Ok(());
         };
         let (judge, method) = (self.judge, first.recipe().method());
-        judge.budget.allow(
-            share * self.effort * (SMALL_JOB / 4.0).max(TRIALS * judge.price(first.recipe())),
-        );
+        // Such a leader has many settings, and leaves little for other methods to spend.
+        let is_alone = method.learns_covariance() && self.lag(&first) <= 1.0;
+        let least = if is_alone { SMALL_JOB } else { SMALL_JOB / 4.0 };
+        judge
+            .budget
+            .allow(share * self.effort * least.max(TRIALS * judge.price(first.recipe())));
         let best = || self.best_of(penalty).unwrap_or(first.clone());
         let each = |rungs: Vec<CompletionRecipe>| {
             rungs
@@ -161,6 +166,15 @@ impl Race<'_> {
                     &(1..=LAMBDA_STEPS).map(step).collect::<Vec<_>>(),
                     from.trial.criterion,
                 )?;
+            }
+            // A ridge that does nothing one way does as little the other.
+            let change = judge
+                .record_of(&step(1))
+                .map(|own| own.trial.criterion / from.trial.criterion - 1.0);
+            if recipe.method().learns_covariance()
+                && change.is_some_and(|change| change.abs() < LEVEL)
+            {
+                break;
             }
         }
         Ok(())
