@@ -1,9 +1,9 @@
 """A pandas frame or series as the library's wide table, and the result as one again."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,11 @@ AddedRow = tuple[int, list[tuple[int, str | None]], float]
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 
-def names(given: Name | Sequence[Name] | None) -> list[str]:
+def names(given: object) -> list[str]:
     if given is None:
         return []
-    return [str(given)] if isinstance(given, str | int) else [str(name) for name in given]
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [str(name) for name in cast(Iterable[object], given if several else [given])]
 
 
 def labels(column: Any) -> list[str]:
@@ -36,30 +37,35 @@ def labels(column: Any) -> list[str]:
 
 
 def _is_time(values: Any) -> bool:
-    return values.dtype.kind in "Mm" or values.dtype.name.startswith("period")
+    if values.dtype == object:
+        return sys.modules["pandas"].api.types.infer_dtype(values) in ("date", "datetime")
+    return bool(values.dtype.kind in "Mm" or values.dtype.name.startswith("period"))
+
+
+def _as_times(column: Any) -> Any:
+    pandas = sys.modules["pandas"]
+    return pandas.to_datetime(list(column)) if column.dtype == object else pandas.Index(column)
 
 
 def _is_daily(times: Any) -> bool:
     """Days are even on the clock, and hours in absolute time."""
-    return getattr(times, "tz", None) is not None and bool((times == times.normalize()).all())
+    return len(set(times.dropna().time)) == 1
 
 
 def _seconds(column: Any) -> NDArray[np.float64]:
-    pandas = sys.modules["pandas"]
-    times = pandas.Index(column)
-    if isinstance(times, pandas.PeriodIndex):
+    times = _as_times(column)
+    if isinstance(times, sys.modules["pandas"].PeriodIndex):
         times = times.to_timestamp()
     if times.dtype.kind == "M":
-        times = (
-            times.tz_localize(None) if _is_daily(times) or not times.tz else times.tz_convert(None)
-        )
+        if times.tz is not None:
+            times = times.tz_localize(None) if _is_daily(times) else times.tz_convert(None)
         times = times - np.datetime64(0, "s")
     return np.asarray(times / np.timedelta64(1, "s"), np.float64)
 
 
 def _from_seconds(seconds: Sequence[float], like: Any) -> Any:
     pandas = sys.modules["pandas"]
-    like, spans = pandas.Index(like), pandas.to_timedelta(seconds, unit="s").round("us")
+    like, spans = _as_times(like), pandas.to_timedelta(seconds, unit="s").round("us")
     if like.dtype.kind == "m":
         return spans
     times = pandas.Timestamp(0) + spans
@@ -76,7 +82,7 @@ def _is_numbers(column: Any) -> bool:
 
 
 def _as_matrix(frame: Any) -> Floats | None:
-    if any(_is_time(frame.iloc[:, at]) for at in range(frame.shape[1])):
+    if any(dtype.kind in "Mm" for dtype in frame.dtypes):
         return None
     try:
         return as_floats(as_numbers(frame))[0]
@@ -84,11 +90,37 @@ def _as_matrix(frame: Any) -> Floats | None:
         return None
 
 
+def _index_columns(
+    data: Any, frame: Any, time: str | None, index: list[str], wants_time: bool
+) -> tuple[dict[str, Any], str | None]:
+    """The levels of the index by name, if they bear on the reading; and the name of time."""
+    taken, levels = {str(name) for name in frame.columns}, {}
+    for level, name in enumerate(frame.index.names):
+        title = "index" if name is None else str(name)
+        while title in taken or title in levels:
+            title += "'"
+        levels[title] = frame.index.get_level_values(level)
+    timed = [
+        title
+        for title, own in levels.items()
+        if _is_time(own) and not own.hasnans and title not in index
+    ]
+    time = time or next(iter(timed), None)
+    if is_series(data) and time is None and not index:
+        [title, *_], own = levels, frame.index
+        is_spaced = own.dtype.kind in "iuf" and own.is_unique and not own.hasnans
+        return {title: own if is_spaced else sys.modules["pandas"].RangeIndex(len(own))}, title
+    is_named = any(title in levels for title in [time, *index])
+    return levels if is_named or (
+        wants_time and type(frame.index).__name__ != "RangeIndex"
+    ) else {}, time
+
+
 @dataclass(frozen=True)
 class Sheet:
     data: Any
-    # The levels of the frame's index that are columns here. They come first.
-    levels: list[int]
+    # The first columns are the levels of the frame's index, if it has any say.
+    levels: int
     columns: list[Any]
     fields: list[Field]
     time: str | None
@@ -113,38 +145,27 @@ class Sheet:
             if asked:
                 raise ValueError(f"{asked[0]} needs a pandas frame or series")
             return None
-        frame = (
-            data
-            if is_frame(data)
-            else data.to_frame(name="value" if data.name is None else data.name)
-        )
+        frame = data if is_frame(data) else data.to_frame(name=data.name or "value")
         is_timed = _is_time(frame.index) and not frame.index.hasnans
-        matrix = None if asked else _as_matrix(frame)
+        has_labels = is_timed and any(own.name in ("category", "boolean") for own in frame.dtypes)
+        matrix = None if asked or has_labels else _as_matrix(frame)
         if is_frame(data) and matrix is not None and (is_masked or not is_timed or frame.empty):
             return None
         if is_masked:
             raise ValueError("mask and never need a frame of numbers alone; use NaN or max_gap")
 
-        time, index = next(iter(names(settings.time)), None), names(settings.index)
-        titles = [str(name) or f"column {at}" for at, name in enumerate(frame.columns)]
-        level_titles = ["index" if name is None else str(name) for name in frame.index.names]
-        levels = [
-            level
-            for level, title in enumerate(level_titles)
-            if title not in titles and title in [time, *index]
-        ]
-        columns = [frame.index.get_level_values(level) for level in levels]
-        columns += [frame.iloc[:, at] for at in range(frame.shape[1])]
-        titles = [level_titles[level] for level in levels] + titles
-        if time is None and not levels and (is_timed or is_series(data)):
-            is_spaced = is_timed or (frame.index.dtype.kind in "iuf" and frame.index.is_unique)
-            own = frame.index if is_spaced else sys.modules["pandas"].RangeIndex(len(frame))
-            time = level_titles[0] + "'" * (level_titles[0] in titles)
-            levels, columns, titles = [0], [own, *columns], [time, *titles]
-
-        as_labels = [*index, *names(settings.categorical)]
-        if absent := [name for name in as_labels[len(index) :] if name not in titles]:
+        index, categorical = names(settings.index), names(settings.categorical)
+        every, max_gap = (
+            next(iter(names(own)), None) for own in (settings.every, settings.max_gap)
+        )
+        levels, time = _index_columns(
+            data, frame, next(iter(names(settings.time)), None), index, bool(every or max_gap)
+        )
+        titles = [*levels, *(str(name) or f"column {at}" for at, name in enumerate(frame.columns))]
+        columns = [*levels.values(), *(frame.iloc[:, at] for at in range(frame.shape[1]))]
+        if absent := [name for name in categorical if name not in titles]:
             raise ValueError(f"the frame has no column {absent[0]!r}")
+        as_labels = {*index, *categorical, *levels} - {time}
 
         def field(at: int) -> Field:
             title, column = titles[at], columns[at]
@@ -156,21 +177,12 @@ class Sheet:
                 return title, as_numbers(column).astype(np.float64), False
             return title, labels(column), False
 
+        fields = [field(at) for at in range(len(columns))]
+        only = None if settings.value is None else names(settings.value)
+        least = np.float64 if settings.precision == "f64" else np.float32
+        matrix_type = None if matrix is None else np.result_type(matrix.dtype, least)
         return cls(
-            data,
-            levels,
-            columns,
-            [field(at) for at in range(len(columns))],
-            time,
-            index,
-            None if settings.value is None else names(settings.value),
-            None if settings.every is None else str(settings.every),
-            None if settings.max_gap is None else str(settings.max_gap),
-            matrix_type=None
-            if matrix is None
-            else np.dtype(np.float64)
-            if settings.precision == "f64"
-            else matrix.dtype,
+            data, len(levels), columns, fields, time, index, only, every, max_gap, matrix_type
         )
 
     def _grown(self, at: int, added: Sequence[AddedRow]) -> Any:
@@ -178,11 +190,15 @@ class Sheet:
         pandas, (_, values, is_time) = sys.modules["pandas"], self.fields[at]
         column, cells = pandas.Series(self.columns[at]).reset_index(drop=True), dict(added[0][1])
         if at not in cells:
+            # Integers would turn into floats, and may lose digits.
+            column = column.convert_dtypes() if column.dtype.kind in "iu" else column
             return column.reindex(range(len(column) + len(added)))
         if cells[at] is None:
             more = column.iloc[[row[0] for row in added]]
         elif is_time:
             more = pandas.Series(_from_seconds([row[2] for row in added], column))
+            if pandas.api.types.infer_dtype(column) == "date":
+                more = more.dt.date
         else:
             texts = pandas.Series([dict(row[1])[at] for row in added])
             more = texts if isinstance(values, list) else pandas.to_numeric(texts)
@@ -190,7 +206,7 @@ class Sheet:
 
     def rebuilt(self, values: Floats, filled: Sequence[int], added: Sequence[AddedRow]) -> Any:
         """The frame or series, with these values in the `filled` columns."""
-        pandas, data, levels = sys.modules["pandas"], self.data, len(self.levels)
+        pandas, data, levels = sys.modules["pandas"], self.data, self.levels
         frame = (data if is_frame(data) else data.to_frame()).copy()
         if added:
             follows = np.array([*range(len(frame)), *(row[0] for row in added)])
@@ -199,12 +215,13 @@ class Sheet:
             old, values = frame, values[order]
             frame = pandas.concat(grown[levels:], axis=1).set_axis(old.columns, axis=1)
             keys = [
-                grown[at].rename(old.index.names[level]) for at, level in enumerate(self.levels)
+                own.rename(name) for own, name in zip(grown[:levels], old.index.names, strict=False)
             ]
             frame = frame.set_index(keys) if keys else frame.reset_index(drop=True)
         for at, own in zip(filled, values.T, strict=True):
             dtype, given = self.columns[at].dtype, self.fields[at][1]
-            if self.matrix_type is not None:
+            is_too_long = dtype.kind in "iu" and np.nanmax(np.abs(own), initial=0) > 2**53
+            if self.matrix_type is not None and not is_too_long:
                 frame.isetitem(at - levels, own.astype(self.matrix_type))
             elif not np.array_equal(own, given):
                 kept = dtype if dtype.kind == "f" else np.float64

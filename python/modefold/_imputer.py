@@ -75,6 +75,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
         if not isinstance(self.bounds, Mapping):
             return self.bounds
         known: Sequence[object] = list(getattr(self, "feature_names_in_", []))
+        numbers = range(self.n_features_in_)
+        if absent := [name for name in self.bounds if name not in known and name not in numbers]:
+            raise ValueError(f"bounds names {absent[0]!r}, which is no column of X")
         return {
             known.index(name) if name in known else name: ends for name, ends in self.bounds.items()
         }

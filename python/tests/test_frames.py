@@ -77,11 +77,26 @@ def test_levels_of_the_index_serve_as_columns():
     truth, holed = (
         pd.concat({"x": own, "y": own + 1}, names=["site", "when"]) for own in (truth, holed)
     )
-    filled = modefold.complete(
-        holed.drop(holed.index[[7, 300]]), index="site", time="when", every="1h"
-    )
+    filled = modefold.complete(holed.drop(holed.index[[7, 300]]), index="site", every="1h")
     assert filled.index.equals(truth.index)
     assert error(filled, truth) < 0.3
+
+
+def test_labels_and_long_integers_come_back_as_they_were():
+    days = pd.date_range("2024-03-27 09:00", periods=8, tz="Europe/Berlin")
+    frame = pd.DataFrame(
+        {"y": [0, 1, np.nan, 3, 4, 5, 6, 7], "id": 17 * 10**17 + np.arange(8)}, days
+    )
+    assert modefold.complete(frame).id.equals(frame.id)
+    frame["kind"] = pd.Categorical([1, 2, None, 1, 2, 1, 2, 1])
+    with pytest.warns(UserWarning, match='"kind" is text'):
+        grown = modefold.complete(frame.drop(days[5]), value="y", every="1d")
+    assert list(grown.index) == list(days)
+    assert grown.id.dropna().tolist() == frame.id.drop(days[5]).tolist()
+    assert grown.kind.isna().sum() == 2
+
+    dated = pd.DataFrame({"y": frame.y.to_numpy()}, days.date)
+    assert modefold.complete(dated.drop(days.date[5]), every="1d").index.equals(dated.index)
 
 
 def test_a_frame_of_series_still_takes_a_mask_and_new_rows():

@@ -68,7 +68,11 @@ impl Profile {
 
 /// The variance within the groups over that between them, by the method of moments.
 fn ridge(groups: &[Moments]) -> f64 {
-    let [count, _, squares] = Moments::total(groups.to_vec()).0;
+    let whole = Moments::total(groups.to_vec());
+    let (count, squares) = (
+        whole.count(),
+        whole.count() * whole.root_mean_square().powi(2),
+    );
     let used = groups.iter().filter(|group| group.count() > 0.0).count() as f64;
     let explained: f64 = groups
         .iter()

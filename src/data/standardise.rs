@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::profile::Profile;
 use super::slice_scale::{self, Rule, Transform, transformed, untransformed};
-use super::summary::{Moments, first_where, slice_moments};
+use super::summary::{Moments, ROUNDING, first_where, slice_moments};
 use super::{Indexer, Observations, Real, choice, effects};
 use crate::error::{Error, Result};
 
@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 const PIECE: usize = 1 << 16;
 /// In the solver's units.
 const FAR_BELOW: f64 = 4.0;
+const FARTHEST: f64 = 1e3;
 
 choice! {
     /// The offset that is subtracted before fitting.
@@ -160,7 +161,7 @@ impl Standardiser {
             own.effects = effects::backfit(seen.shape(), residuals(&own), preparation.shrinkage);
         }
         let residuals = moments(&own);
-        own.count = residuals.0[0] as usize;
+        own.count = residuals.count() as usize;
         own.spread = Some(residuals.root_mean_square())
             .filter(|&spread| spread > 0.0)
             .unwrap_or(1.0);
@@ -175,7 +176,12 @@ impl Standardiser {
         let whole = Moments::total(slices.clone());
         let scale = |(index, slice): (usize, &Moments)| {
             let slice = if slice.count() == 0.0 { &whole } else { slice };
-            let spread = [slice.deviation(), slice.mean().abs()]
+            // No other column of a table can say how a constant one varies.
+            let constant = match seen.axes[mode].variable(index) {
+                Some(_) => (ROUNDING * slice.mean().abs()).max(1e-100),
+                None => slice.mean().abs(),
+            };
+            let spread = [slice.deviation(), constant]
                 .into_iter()
                 .find(|&spread| spread > 0.0);
             let weight = weights.get(seen.axes[mode].place(index)).unwrap_or(&1.0);
@@ -240,11 +246,11 @@ impl Standardiser {
     }
 
     /// As [`Self::forward`], for a value that the transform was not chosen on. One outside its domain
-    /// counts as far below the observations.
+    /// counts as far below the observations, and none as beyond all reason.
     pub fn forward_within_domain(&self, indexer: &Indexer, cell: usize, value: f64) -> f64 {
         let own = self.forward(indexer, cell, value);
         if own.is_finite() || value.is_nan() {
-            return own;
+            return own.clamp(-FARTHEST, FARTHEST);
         }
         Some(self.forward(indexer, cell, 0.0))
             .filter(|own| own.is_finite())

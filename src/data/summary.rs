@@ -8,20 +8,41 @@ const MIXED_UNITS_RATIO: f64 = 100.0;
 /// Fewer observations say little about a slice's spread.
 const FEWEST_FOR_SPREAD: f64 = 8.0;
 const MOST_LISTED: usize = 5;
+/// A spread under this share of the mean is rounding.
+pub(super) const ROUNDING: f64 = 1e-13;
 
-/// Count, sum and sum of squares.
+/// Sums are taken from the first value, so that a small spread survives a large mean.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Moments(pub [f64; 3]);
+pub(crate) struct Moments {
+    count: f64,
+    origin: f64,
+    sum: f64,
+    squares: f64,
+}
 
 impl Moments {
     #[inline]
     pub fn add(&mut self, value: f64) {
-        self.merge(Self([1.0, value, value * value]));
+        if self.count == 0.0 {
+            self.origin = value;
+        }
+        let step = value - self.origin;
+        (self.count, self.sum, self.squares) = (
+            self.count + 1.0,
+            self.sum + step,
+            self.squares + step * step,
+        );
     }
 
-    #[inline]
     pub fn merge(&mut self, other: Self) {
-        (0..3).for_each(|at| self.0[at] += other.0[at]);
+        if self.count == 0.0 {
+            *self = other;
+        } else if other.count > 0.0 {
+            let shift = other.origin - self.origin;
+            self.count += other.count;
+            self.sum += other.sum + other.count * shift;
+            self.squares += other.squares + shift * (2.0 * other.sum + other.count * shift);
+        }
     }
 
     pub fn total(parts: Vec<Self>) -> Self {
@@ -31,21 +52,26 @@ impl Moments {
     }
 
     pub fn count(&self) -> f64 {
-        self.0[0]
+        self.count
     }
 
     pub fn mean(&self) -> f64 {
-        self.0[1] / self.0[0].max(1.0)
+        self.origin + self.sum / self.count.max(1.0)
+    }
+
+    fn variance(&self) -> f64 {
+        let count = self.count.max(1.0);
+        self.squares / count - (self.sum / count).powi(2)
     }
 
     pub fn root_mean_square(&self) -> f64 {
-        (self.0[2] / self.0[0].max(1.0)).sqrt()
+        (self.variance() + self.mean().powi(2)).sqrt()
     }
 
-    /// Zero where it is lost in the rounding of the mean.
+    /// Zero where it is no more than the rounding of the values.
     pub fn deviation(&self) -> f64 {
-        let variance = self.root_mean_square().powi(2) - self.mean().powi(2);
-        if variance > 1e-14 * self.mean().powi(2) {
+        let variance = self.variance();
+        if variance > (ROUNDING * self.mean()).powi(2) {
             variance.sqrt()
         } else {
             0.0
@@ -104,12 +130,12 @@ impl Summary {
         let modes: Vec<usize> = (0..seen.shape().len()).collect();
         let slices = slice_moments(seen, &modes, |_, value| value);
         let whole = Moments::total(slices[0].clone());
-        if whole.0[0] == 0.0 {
+        if whole.count == 0.0 {
             return Err(Error::data(
                 "nothing is observed: every entry is NaN or masked",
             ));
         }
-        if !whole.0[2].is_finite() {
+        if !whole.root_mean_square().is_finite() {
             first_where(
                 seen,
                 |value| value.abs() > 1e140,
@@ -117,7 +143,7 @@ impl Summary {
             )?;
         }
         Ok(Self {
-            count: whole.0[0] as usize,
+            count: whole.count as usize,
             slices,
         })
     }
@@ -181,7 +207,7 @@ impl Summary {
     fn spread_ratio(&self, mode: usize) -> f64 {
         let measured = self.slices[mode]
             .iter()
-            .filter(|slice| slice.0[0] >= FEWEST_FOR_SPREAD);
+            .filter(|slice| slice.count >= FEWEST_FOR_SPREAD);
         let mut spreads: Vec<f64> = measured
             .map(Moments::deviation)
             .filter(|&spread| spread > 0.0)

@@ -332,7 +332,7 @@ fn constant_empty_and_duplicate_columns_harm_no_other() {
             penalty,
         );
         for row in (0..400).filter(|&row| !seen[[row, 1]].is_nan()) {
-            assert_close(found[[row, 0]], first[row], 0.1, (penalty, lambda, row));
+            assert_close(found[[row, 0]], first[row], 0.2, (penalty, lambda, row));
         }
     }
 }

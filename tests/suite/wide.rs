@@ -189,6 +189,49 @@ fn absent_times_are_added_only_when_asked_and_spelled_alike() {
 }
 
 #[test]
+fn added_times_follow_the_calendar_and_the_clock() {
+    for (times, every, added) in [
+        ("2023Q1 2023Q2 2023Q4", "3mo", "2023Q3"),
+        ("2024-04-30 2024-05-30 2024-08-30", "1mo", "2024-06-30"),
+        ("2024-02-29 2024-04-30 2024-06-30", "1mo", "2024-05-31"),
+        ("22:00 23:00 01:00", "1h", "00:00"),
+        (
+            "2024-03-30T00:00+01:00 2024-04-01T00:00+02:00 2024-04-03T00:00+02:00",
+            "1d",
+            "2024-04-02T00:00+02:00",
+        ),
+    ] {
+        let rows: String = times.split(' ').map(|time| format!("{time},1\n")).collect();
+        let out = completed(&format!("when,y\n{rows}"), &format!("--every {every}")).0;
+        assert!(out.contains(&format!("\n{added},1\n")), "{out}");
+    }
+}
+
+#[test]
+fn a_column_that_hardly_varies_is_filled_as_finely() {
+    let noise = Random::new(3).normal((60, 2));
+    for (rows, level, spread) in [(8, 1000.0, 0.0), (60, 52.52, 1e-6), (60, 1.7e9, 1.0)] {
+        let line = |row: usize| {
+            let own = (level + spread * noise[[row, 1]]).to_string();
+            format!(
+                "{},{},{}\n",
+                noise[[row, 0]],
+                noise[[row, 0]] * 2.0,
+                if row == 4 { "" } else { &own }
+            )
+        };
+        for flags in ["", "--penalty trace"] {
+            let out = completed(
+                &("a,b,c\n".to_owned() + &(0..rows).map(line).collect::<String>()),
+                flags,
+            )
+            .0;
+            assert_close(column(&out, 2)[4], level, 3.0 * spread + 1e-9, flags);
+        }
+    }
+}
+
+#[test]
 fn long_gaps_stay_and_bounds_go_by_column() {
     let text = sensors(0..144, iso);
     for (limit, is_left) in [("9", true), ("9h", true), ("10", false), ("1d", false)] {
@@ -344,11 +387,12 @@ fn what_cannot_be_read_is_named_and_nothing_is_written() {
             "check the first and last time",
         ),
         (&text, "--bounds c=0,1", 1, "no column \"c\""),
-        (&text, "--bounds a=1,0", 1, "the lower first"),
-        (&text, "--max-gap long", 1, "max-gap"),
-        (&text, "--every 3", 1, "a duration"),
+        (&text, "--bounds a=1,0", 2, "the lower first"),
+        (&text, "--max-gap long", 2, "max-gap"),
+        (&text, "--every 3", 2, "a duration"),
+        (&text, "--every 1d", 1, "would merge"),
         (&text, "--at in.csv", 2, "--at needs a table of cells"),
-        ("a,b\n1,2\n3,\n", "--max-gap 2", 1, "time"),
+        ("a,b\n1,2\n3,\n", "--max-gap 2", 2, "time"),
         ("a,b\nx,y\nz,\n", "", 1, "no column of numbers"),
     ] {
         folder.write("in.csv", text);

@@ -87,6 +87,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("status", "/status"),
         ("read as", "/table/modes"),
         ("cells filled", "/table/filled"),
+        ("cells left", "/table/left"),
         ("settings", "/params"),
         ("iterations", "/iterations"),
         ("objective", "/objective"),
@@ -118,6 +119,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         };
         let text = match pointer {
             "/table/modes" => each(" x "),
+            "/table/left" if value == 0 => String::new(),
             "/notes" => each(". "),
             _ => value.get("blend").map_or_else(|| words(value), shares),
         };

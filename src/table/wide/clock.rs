@@ -75,6 +75,12 @@ pub(super) fn moments(column: &Column) -> Result<Vec<Moment>> {
     }
 }
 
+fn on_the_calendar(seconds: f64) -> Option<DateTime> {
+    EPOCH
+        .checked_add(SignedDuration::try_from_secs_f64(seconds).ok()?)
+        .ok()
+}
+
 fn seconds(moment: &Moment) -> f64 {
     let start = Moment {
         date: moment.date.map(|_| EPOCH.date()),
@@ -82,6 +88,15 @@ fn seconds(moment: &Moment) -> f64 {
         offset: None,
     };
     (moment.rank() - start.rank()) as f64 / 1e9
+}
+
+/// A time of day that is over half a day before the last is on the next day.
+fn pass_midnights(times: &mut [f64]) {
+    let mut days = 0.0;
+    for at in 1..times.len() {
+        days += f64::from(times[at] + days * DAY < times[at - 1] - DAY / 2.0);
+        times[at] += days * DAY;
+    }
 }
 
 impl Times {
@@ -137,7 +152,11 @@ impl Times {
                 }
                 let moments = moments(column)?;
                 own.are_moments = true;
-                Ok::<_, Error>(by_row(column, moments.iter().map(seconds).collect()))
+                let mut values = by_row(column, moments.iter().map(seconds).collect());
+                if moments.iter().all(|moment| moment.date.is_none()) {
+                    pass_midnights(&mut values);
+                }
+                Ok::<_, Error>(values)
             })?,
         };
         if let Some(row) = own.values.iter().position(|value| !value.is_finite()) {
@@ -170,7 +189,21 @@ pub(super) enum Length {
     Span(Span),
 }
 
+impl std::fmt::Display for Length {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Plain(size) => write!(formatter, "{size}"),
+            Self::Span(span) => write!(formatter, "{span:#}"),
+        }
+    }
+}
+
 impl Length {
+    /// Whether it is a number of days, whose times follow the clock when that changes.
+    pub fn is_in_days(self) -> bool {
+        matches!(self, Self::Span(span) if Self::months(span) == 0.0 && self.size() % DAY == 0.0)
+    }
+
     pub fn parse(name: &'static str, text: &str) -> Result<Self> {
         let span = || text.trim().to_lowercase().parse().ok().map(Self::Span);
         let own = text.trim().parse().ok().map(Self::Plain).or_else(span);
@@ -202,15 +235,12 @@ impl Length {
     }
 
     /// So many steps on. Months follow the calendar.
-    fn after(self, start: f64, steps: usize) -> f64 {
+    fn after(self, start: f64, steps: usize, at_month_ends: bool) -> f64 {
         let by_calendar = |span: Span| {
-            let from = EPOCH
-                .checked_add(SignedDuration::try_from_secs_f64(start).ok()?)
-                .ok()?;
-            let to = from
+            let to = on_the_calendar(start)?
                 .checked_add(span.checked_mul(steps as i64).ok()?)
                 .ok()?;
-            let to = if from == from.last_of_month() {
+            let to = if at_month_ends {
                 to.last_of_month()
             } else {
                 to
@@ -257,7 +287,7 @@ impl Grid {
             } else {
                 "a number above 0, as the times are numbers"
             };
-            return Err(Error::argument("every", step, allowed));
+            return Err(Error::argument("every", every, allowed));
         }
         let places: Vec<usize> = distinct
             .iter()
@@ -266,11 +296,23 @@ impl Grid {
         let last = places[places.len() - 1];
         if last > (MOST_ADDED[0] * distinct.len()).max(MOST_ADDED[1]) {
             return Err(Error::data(format!(
-                "that step makes {last} times of the table's {}; give a longer one, or check the first and last time",
+                "a step of {every} makes {last} times of the table's {}; give a longer one (a month is 1mo), or check the first and last time",
                 distinct.len()
             )));
         }
-        let times = (0..=last).map(|steps| every.after(first, steps)).collect();
+        let merged = places.windows(2).filter(|pair| pair[0] == pair[1]).count();
+        if merged as f64 > (1.0 - MOSTLY) * distinct.len() as f64 {
+            return Err(Error::data(format!(
+                "a step of {every} would merge {merged} of the table's {} times; give a shorter one, or none",
+                distinct.len()
+            )));
+        }
+        let at_month_ends = distinct
+            .iter()
+            .all(|&time| on_the_calendar(time).is_some_and(|own| own == own.last_of_month()));
+        let times = (0..=last)
+            .map(|steps| every.after(first, steps, at_month_ends))
+            .collect();
         Ok((
             places,
             Self {

@@ -281,7 +281,9 @@ impl Wide<'_> {
             }
         }
         if filled.is_empty() {
-            return Err(Error::data("the table has no column of numbers to fill"));
+            return Err(Error::data(
+                "the table has no column of numbers with a value to learn from",
+            ));
         }
         Ok(Reading {
             rows,

@@ -149,6 +149,11 @@ impl<'a> Spelling<'a> {
         let offset = near.and_then(|(_, moment)| moment.offset);
         let micros = ((time + f64::from(offset.unwrap_or(0))) * 1e6).round() as i64;
         let clock = EPOCH.saturating_add(SignedDuration::from_micros(micros));
+        if let Some((text, _)) = near.filter(|_| clock.day() == 1 && clock.month() % 3 == 1)
+            && let Some(at) = text.find(['Q', 'q'])
+        {
+            return format!("{}{}{}", clock.year(), &text[4..=at], clock.month() / 3 + 1);
+        }
         let has = |part: &str| formats[0].contains(part);
         let is_too_coarse =
             (clock.time() != EPOCH.time() && !has("%M")) || (clock.second() != 0 && !has("%S"));

@@ -175,7 +175,8 @@ impl Wide<'_> {
         if let Some((role, coordinates)) = time_axis {
             let axis = &mut seen.axes[keys.shape.len() - 1];
             (axis.role, axis.coordinates) = (role, coordinates);
-        } else if reading.index.is_empty() {
+        } else if reading.index.is_empty() && self.fields.len() > 1 {
+            // A lone column has nothing but its order to go by.
             seen.axes[0].role = Role::Rows;
         }
         let mut series = vec![0; firsts.len()];
@@ -266,7 +267,15 @@ impl Wide<'_> {
                     steps.reverse();
                 }
                 for step in steps {
-                    let time = grid.times[grid.of_rows[early] + step];
+                    let time = match every.is_some_and(Length::is_in_days) {
+                        true => {
+                            times.values[after]
+                                + grid.step
+                                    * ((grid.of_rows[early] + step) as f64
+                                        - grid.of_rows[after] as f64)
+                        }
+                        false => grid.times[grid.of_rows[early] + step],
+                    };
                     let cells = spellings
                         .iter()
                         .map(|(field, own)| (*field, Some(own.spell(time, after))));
@@ -320,10 +329,11 @@ impl Wide<'_> {
                 .for_each(|&at| counts[firsts[at as usize]] += 1);
             let blank = spellings.texts.iter().position(String::is_empty);
             // Such as `12 kg`, which its owner would take for a number.
-            let has_units = spellings
+            let words = spellings
                 .texts
                 .iter()
-                .all(|text| !text.starts_with(char::is_alphabetic));
+                .filter(|text| text.starts_with(char::is_alphabetic));
+            let has_units = 2 * words.count() + 1 < spellings.texts.len();
             if let Some(blank) = blank.filter(|_| are_rows || has_units) {
                 let name = quoted(&column.name);
                 reading.warnings.push(format!(

@@ -194,6 +194,11 @@ impl Table {
         self.names.len()
     }
 
+    /// Between its rows.
+    pub fn has_empty_lines(&self) -> bool {
+        self.line_jumps.iter().any(|jump| jump.0 > 0)
+    }
+
     /// The columns that have a name.
     pub fn columns(&self) -> impl Iterator<Item = usize> + '_ {
         (0..self.names.len()).filter(|&column| !self.names[column].is_empty())

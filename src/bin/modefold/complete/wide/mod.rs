@@ -66,6 +66,25 @@ fn numbers(arguments: &Arguments, table: &Table, wanted: &[&str]) -> Result<Vec<
     (0..table.width()).map(read).collect()
 }
 
+/// Gaps that the fill never sees.
+fn doubts(table: &Table) -> Vec<String> {
+    let has_gaps = |&column: &usize| {
+        let gaps = (0..table.rows())
+            .filter(|&row| table.is_missing(row, column))
+            .count();
+        table.name(column).is_empty() && (1..table.rows()).contains(&gaps)
+    };
+    let unnamed = (0..table.width()).filter(has_gaps).map(|column| {
+        format!(
+            "column {} has no name, so its gaps are not filled",
+            column + 1
+        )
+    });
+    let skipped = (table.width() == 1 && table.has_empty_lines())
+        .then(|| "empty lines were passed over; write NA for a missing value".to_owned());
+    unnamed.chain(skipped).collect()
+}
+
 /// `bytes` are those that the table was parsed from.
 pub fn run(arguments: &Arguments, common: &Common, table: &Table, bytes: &[u8]) -> Result<Value> {
     check_flags(arguments)?;
@@ -143,6 +162,10 @@ pub fn run(arguments: &Arguments, common: &Common, table: &Table, bytes: &[u8]) 
     }
     let mut report = scored_report(filled.report(), &scorer)?;
     report["table"] = json!({"modes": modes, "filled": counts[0], "left": counts[1], "added_rows": filled.added().len()});
+
+    report["warnings"] = [doubts(table), filled.report().warnings.clone()]
+        .concat()
+        .into();
 
     let sheet = Sheet {
         table,

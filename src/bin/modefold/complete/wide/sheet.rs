@@ -15,7 +15,7 @@ use crate::files::table::Table;
 
 /// A fill has this many digits of its own size, or of its column's spread if that is less.
 const DIGITS: f64 = 5.0;
-/// A number that is exact in so many characters, such as a bound, is not rounded.
+/// A number that is exact in so many characters is not rounded.
 const SHORT: usize = 12;
 
 pub struct Sheet<'a> {
@@ -26,8 +26,8 @@ pub struct Sheet<'a> {
     pub filled: &'a FilledTable,
 }
 
-/// NaN is a blank.
-fn spell(value: f64, spread: f64, mark: DecimalMark) -> String {
+/// NaN is a blank. No value is rounded past its `bounds`.
+fn spell(value: f64, spread: f64, [low, high]: [f64; 2], mark: DecimalMark) -> String {
     // Unlike `Display`, this writes very large and small values with an exponent.
     let mut text = if value.is_nan() {
         String::new()
@@ -37,9 +37,12 @@ fn spell(value: f64, spread: f64, mark: DecimalMark) -> String {
     if text.len() > SHORT && spread > 0.0 {
         let more = (value.abs().log10().floor() - spread.log10().floor()).max(0.0);
         let digits = (DIGITS + more).min(17.0) as usize;
+        let rounded = format!("{value:.*e}", digits - 1).parse().ok();
         text = format!(
             "{:?}",
-            format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+            rounded
+                .filter(|own| (low..=high).contains(own))
+                .unwrap_or(value)
         );
     }
     let text = text.strip_suffix(".0").unwrap_or(&text);
@@ -53,6 +56,23 @@ impl Sheet<'_> {
             .as_ref()
             .and_then(|own| own.get(row))
             .unwrap_or(&f64::NAN)
+    }
+
+    fn bounds(&self, column: usize) -> [f64; 2] {
+        let params = &self.filled.report().params;
+        let own = params
+            .column_bounds
+            .get(self.table.name(column))
+            .unwrap_or(&[None; 2]);
+        let ends = |side: usize, open: Option<f64>| {
+            [own[side], open, params.bounds.map(|ends| ends[side])]
+                .into_iter()
+                .flatten()
+        };
+        [
+            ends(0, params.at_least).fold(f64::MIN, f64::max),
+            ends(1, params.at_most).fold(f64::MAX, f64::min),
+        ]
     }
 
     /// Writes the values in the gaps, and `everywhere` else if so asked.
@@ -87,12 +107,13 @@ impl Sheet<'_> {
             styles[column] = Some((
                 at,
                 observed.std(0.0),
+                self.bounds(column),
                 table.shown_in(column).unwrap_or(mark),
             ));
         }
         let text = |row: usize, column: usize| {
-            let (at, spread, mark) = (*styles.get(column)?)?;
-            Some(spell(values[[row, at]], spread, mark))
+            let (at, spread, bounds, mark) = (*styles.get(column)?)?;
+            Some(spell(values[[row, at]], spread, bounds, mark))
         };
         let replaced = |row: usize, column: usize| {
             styles
@@ -131,8 +152,19 @@ mod tests {
             (7.0, 0.0, "7"),
             (f64::NAN, 1.0, ""),
         ] {
-            assert_eq!(spell(value, spread, DecimalMark::Point), expected);
+            assert_eq!(
+                spell(value, spread, [0.0, 1e10], DecimalMark::Point),
+                expected
+            );
         }
-        assert_eq!(spell(2.5, 1.0, DecimalMark::Comma), "2,5");
+        assert_eq!(
+            spell(
+                2.666666666666,
+                1.0,
+                [0.0, 2.666666666666],
+                DecimalMark::Comma
+            ),
+            "2,666666666666"
+        );
     }
 }
