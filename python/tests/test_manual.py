@@ -41,6 +41,12 @@ def write_the_manuals_files():
         "edges.csv": "source,target,weight\nnorth,east,1\n",
         "cells.csv": cells,
         "wanted.csv": cells,
+        "sensors.csv": "when,a,b\n"
+        + "".join(f"{own},{at % 4},{at % 5 or ''}\n" for at, own in enumerate(stamps)),
+        "panel.csv": "country,year,share,size\n"
+        + "".join(f"{'abc'[at % 3]},{at // 3},{at % 7 or ''},{at}\n" for at in range(30)),
+        "patients.csv": "ward,age,dose\n"
+        + "".join(f"{at % 3},{at},{at % 7 or ''}\n" for at in range(30)),
         "meters.csv": "meter,when,load\n" + "".join(readings),
     }
     for name, text in files.items():
@@ -57,7 +63,7 @@ def write_the_manuals_files():
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("completion", "auto", "multitask", "compression", "command")
+            for name in ("tables", "completion", "auto", "multitask", "compression", "command")
         ),
     ],
 )

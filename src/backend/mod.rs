@@ -5,6 +5,7 @@
 //! A failure on the device is therefore reported by the next read.
 
 pub(crate) mod cpu;
+pub(crate) mod definite;
 mod dense;
 mod eigen;
 mod engine;

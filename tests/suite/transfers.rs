@@ -75,6 +75,39 @@ fn completion_reads_once_an_iteration() {
 }
 
 #[test]
+fn learned_covariances_read_once_a_sweep() {
+    let Some(gpu) = gpu() else { return };
+    let mut random = Random::new(4);
+    let noise = random.low_rank(&[60, 5], 2) + 0.1 * random.normal(vec![60, 5]);
+    let seen = random.thin(&noise, 0.6);
+    let of = |penalty| {
+        Completion::new()
+            .penalty(penalty)
+            .lambda(0.1)
+            .tol(1e-12)
+            .device(&gpu)
+    };
+    let series = of(Penalty::Autoregressive)
+        .time_mode(0)
+        .lags(&[1, 2])
+        .rank(2);
+    let rows = [(5, 2), (2, 1)]
+        .map(|(rank, clusters)| of(Penalty::Gaussian).rank(rank).clusters(clusters));
+    for builder in rows.into_iter().chain([series]) {
+        check(&builder, 0, |cap| {
+            let report = builder
+                .clone()
+                .max_iter(cap)
+                .fit(seen.view())
+                .unwrap()
+                .report()
+                .clone();
+            (report.iterations, report.transfers)
+        });
+    }
+}
+
+#[test]
 fn multitask_reads_once_an_iteration() {
     use Regularizer::*;
     let Some(gpu) = gpu() else { return };

@@ -4,7 +4,7 @@ use ndarray::{Array, ArrayView, Dimension};
 
 use super::{as_batch, check_finite, run};
 use crate::api::Device;
-use crate::backend::host;
+use crate::backend::definite;
 use crate::data::{Real, spell};
 use crate::error::{Error, Result};
 
@@ -53,7 +53,7 @@ pub fn solve<T: Real, D: Dimension, E: Dimension>(
     let (solutions, flawed) = run::<T, _>(device, work, (a.len() + b.len()) as f64, |engine| {
         let mut solutions = b.as_standard_layout().into_owned();
         let sides = solutions.as_slice_mut().expect("the layout is standard");
-        let flawed = host::solve(engine, matrices, sides, [order, columns])?;
+        let flawed = definite::solve(engine, matrices, sides, [order, columns])?;
         Ok((solutions, flawed))
     })?;
     let Some(number) = flawed else {
@@ -61,7 +61,7 @@ pub fn solve<T: Real, D: Dimension, E: Dimension>(
     };
     check_finite(&a)?;
     let fault =
-        match host::is_symmetric(&matrices[number * order * order..][..order * order], order) {
+        match definite::is_symmetric(&matrices[number * order * order..][..order * order], order) {
             true => "positive definite, in this precision",
             false => "symmetric",
         };

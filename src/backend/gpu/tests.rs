@@ -93,6 +93,40 @@ fn a_tensor_above_the_binding_limit_runs_in_slabs() {
 }
 
 #[test]
+fn rows_and_systems_above_the_binding_limit_run_in_chunks() {
+    let Some(context) = open(8192) else { return };
+    let devices = [Device::cpu(), Device(Policy::Gpu(context))];
+    let rows = gappy().into_shape_with_order(vec![21 * 35, 29]).unwrap();
+    for rank in [29, 3] {
+        let builder = Completion::new()
+            .penalty(Penalty::Gaussian)
+            .rank(rank)
+            .clusters(1)
+            .lambda(30.0)
+            .max_iter(3);
+        let [on_cpu, in_chunks] = devices.each_ref().map(|device| {
+            builder
+                .clone()
+                .device(device)
+                .fit(rows.view())
+                .unwrap()
+                .into_array()
+        });
+        assert!(distance(&on_cpu, &in_chunks) < 1e-3, "{rank}");
+    }
+    let entry =
+        |(at, row, col): (usize, usize, usize)| (at as f32 / 200.0).powi(row.abs_diff(col) as i32);
+    let (matrices, sides) = (
+        Array3::from_shape_fn((150, 12, 12), entry),
+        ArrayD::ones(vec![150, 12]),
+    );
+    let [on_cpu, in_chunks] = devices
+        .each_ref()
+        .map(|device| ops::solve(device, matrices.view(), sides.view()).unwrap());
+    assert!(distance(&on_cpu, &in_chunks) < 1e-4);
+}
+
+#[test]
 fn a_destroyed_device_ends_on_the_cpu_only_under_auto() {
     let fit = |policy: fn(Arc<Context>) -> Policy| {
         let context = open(1 << 20)?;

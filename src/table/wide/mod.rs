@@ -1,9 +1,12 @@
 //! A table with a column for each variable, as a tensor.
 
-mod clock;
+mod grid;
+mod indicators;
+mod keys;
 mod reading;
 mod spelling;
 mod tensor;
+mod times;
 
 use super::Column;
 pub(crate) use tensor::Arranged;

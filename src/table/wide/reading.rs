@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::clock::Times;
+use super::times::Times;
 use super::{Field, Wide};
 use crate::error::{Error, Result};
 use crate::table::labels::Levels;

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
 use super::Field;
-use super::clock::{EPOCH, moments};
+use super::times::{EPOCH, moments};
 use crate::table::dates::Moment;
 use crate::table::labels::spell_number;
 use crate::table::{Column, DecimalMark};

@@ -2,27 +2,17 @@
 //!
 //! The modes are those of the index, then time, then the columns. Independent rows are one mode.
 
-use std::collections::BTreeMap;
-
 use rayon::prelude::*;
 
-use super::clock::{Grid, Length, Times};
-use super::reading::{Labelled, Reading};
-use super::spelling::Spelling;
-use super::{AddedRow, Field, Wide};
-use crate::backend::admit_bytes;
+use super::grid::{Grid, Length};
+use super::keys::{Keys, leave_long_gaps};
+use super::reading::Labelled;
+use super::times::Times;
+use super::{AddedRow, Wide};
 use crate::data::{Indexer, Listed, Observations, Role, Variable, is_sparse};
 use crate::error::{Error, Result};
 use crate::table::labels::coordinates;
 use crate::table::text::quoted;
-
-/// Text informs independent rows by an indicator for each of its commonest labels, up to so many in
-/// all. A label needs this many rows.
-const MOST_INDICATORS: usize = 200;
-const FEWEST_ROWS: usize = 3;
-/// Where the labels' times hardly overlap, as patients' stays do, each label's begin at 0. That is
-/// where the longest takes under this share of the whole.
-const APART: f64 = 0.25;
 
 /// Its rows are the table's, and then those that were added.
 pub(crate) struct Arranged {
@@ -40,52 +30,6 @@ pub(crate) struct Arranged {
     /// Each row's time, and whether those are seconds since 1970.
     pub times: Option<(Vec<f64>, bool)>,
     pub warnings: Vec<String>,
-}
-
-/// The modes that rows are indexed by.
-struct Keys {
-    modes: Vec<(String, Vec<String>)>,
-    shape: Vec<usize>,
-    /// Each row's number in C order over them.
-    of_rows: Vec<usize>,
-    /// The mode along which a gap has a length, with each row's time and the usual step.
-    along: Option<(usize, Vec<f64>, f64)>,
-}
-
-impl Keys {
-    fn push(&mut self, mode: (String, Vec<String>), size: usize, of_rows: &[usize]) -> Result<()> {
-        self.modes.push(mode);
-        self.shape.push(size);
-        Indexer::checked(&self.shape)?;
-        self.of_rows
-            .iter_mut()
-            .zip(of_rows)
-            .for_each(|(key, index)| *key = *key * size + index);
-        Ok(())
-    }
-
-    /// The rows of each series, in the order of time.
-    fn series(&self) -> Vec<Vec<usize>> {
-        let (indexer, mut series) = (
-            Indexer::new(&self.shape),
-            BTreeMap::<usize, Vec<usize>>::new(),
-        );
-        let mode = self
-            .along
-            .as_ref()
-            .map_or(self.shape.len() - 1, |along| along.0);
-        for (row, &key) in self.of_rows.iter().enumerate() {
-            series
-                .entry(key - indexer.index(key, mode) * indexer.strides[mode])
-                .or_default()
-                .push(row);
-        }
-        let mut series: Vec<_> = series.into_values().collect();
-        series
-            .iter_mut()
-            .for_each(|rows| rows.sort_by_key(|&row| self.of_rows[row]));
-        series
-    }
 }
 
 impl Wide<'_> {
@@ -196,181 +140,6 @@ impl Wide<'_> {
             warnings: reading.warnings,
         })
     }
-
-    /// Adds the mode of time, and the rows that are absent if a step was given. Returns that mode's
-    /// role and coordinates.
-    fn add_time(
-        &self,
-        reading: &Reading,
-        times: &Times,
-        keys: &mut Keys,
-        added: &mut Vec<AddedRow>,
-    ) -> Result<(Role, Option<Vec<f64>>)> {
-        let every = self
-            .every
-            .as_deref()
-            .map(|text| Length::parse("every", text))
-            .transpose()?;
-        let grid = Grid::of(times, every)?;
-        let mut spans = BTreeMap::<usize, [usize; 2]>::new();
-        for (&label, &step) in keys.of_rows.iter().zip(&grid.of_rows) {
-            let span = spans.entry(label).or_insert([step; 2]);
-            *span = [span[0].min(step), span[1].max(step)];
-        }
-        let longest = spans
-            .values()
-            .map(|[first, last]| last - first + 1)
-            .max()
-            .unwrap_or(1);
-        let are_apart = grid.is_even && (longest as f64) < APART * grid.times.len() as f64;
-        let origin = |label: &usize| if are_apart { spans[label][0] } else { 0 };
-        let steps: Vec<usize> = keys
-            .of_rows
-            .iter()
-            .zip(&grid.of_rows)
-            .map(|(label, step)| step - origin(label))
-            .collect();
-        let size = if are_apart { longest } else { grid.times.len() };
-        keys.push(
-            (self.name(times.fields[0]).into(), Vec::new()),
-            size,
-            &steps,
-        )?;
-        keys.along = Some((keys.shape.len() - 1, times.values.clone(), grid.step));
-
-        if every.is_some() {
-            let spelling = |&field: &usize| {
-                (
-                    field,
-                    Spelling::of(
-                        &self.fields[field],
-                        times.are_moments,
-                        times.fields.len() > 1,
-                    ),
-                )
-            };
-            let (spellings, mut later): (Vec<_>, _) =
-                (times.fields.iter().map(spelling).collect(), Vec::new());
-            let absent = spans
-                .values()
-                .map(|[first, last]| (last - first) as f64)
-                .sum::<f64>();
-            admit_bytes(
-                || "a row for each step".into(),
-                absent * (200.0 + 40.0 * self.fields.len() as f64),
-            )?;
-            for pair in keys.series().iter().flat_map(|rows| rows.windows(2)) {
-                let (early, late, after) = (pair[0], pair[1], pair[0].min(pair[1]));
-                let mut steps: Vec<usize> = (1..keys.of_rows[late] - keys.of_rows[early]).collect();
-                // The table may run backwards.
-                if after == late {
-                    steps.reverse();
-                }
-                for step in steps {
-                    let time = match every.is_some_and(Length::is_in_days) {
-                        true => {
-                            times.values[after]
-                                + grid.step
-                                    * ((grid.of_rows[early] + step) as f64
-                                        - grid.of_rows[after] as f64)
-                        }
-                        false => grid.times[grid.of_rows[early] + step],
-                    };
-                    let cells = spellings
-                        .iter()
-                        .map(|(field, own)| (*field, Some(own.spell(time, after))));
-                    added.push(AddedRow {
-                        after,
-                        cells: cells
-                            .chain(reading.index.iter().map(|own| (own.field, None)))
-                            .collect(),
-                    });
-                    later.push((keys.of_rows[early] + step, time));
-                }
-            }
-            keys.of_rows.extend(later.iter().map(|own| own.0));
-            keys.along
-                .iter_mut()
-                .for_each(|along| along.1.extend(later.iter().map(|own| own.1)));
-        }
-        let periods = if times.are_moments && !are_apart {
-            grid.calendar_periods()
-        } else {
-            Vec::new()
-        };
-        let rises = grid.times.is_sorted_by(|a, b| a < b);
-        Ok((
-            Role::Time { periods },
-            Some(grid.times).filter(|_| rises && !are_apart),
-        ))
-    }
-
-    /// For independent rows, a column of 0 and 1 for each common label of the columns of text.
-    fn indicators(&self, reading: &mut Reading) -> Vec<(String, Vec<f64>)> {
-        let (mut indicators, are_rows) = (
-            Vec::new(),
-            reading.index.is_empty() && reading.times.is_none(),
-        );
-        let texts = reading
-            .texts
-            .iter()
-            .filter_map(|&field| match &self.fields[field] {
-                Field::Text(column) => Some(column),
-                _ => None,
-            });
-        let mut texts: Vec<_> = texts.collect();
-        texts.sort_by_key(|column| column.spellings.texts.len());
-        for column in texts {
-            let (spellings, firsts) = (&column.spellings, column.spellings.firsts());
-            let mut counts = vec![0; firsts.len()];
-            spellings
-                .rows
-                .iter()
-                .for_each(|&at| counts[firsts[at as usize]] += 1);
-            let blank = spellings.texts.iter().position(String::is_empty);
-            // Such as `12 kg`, which its owner would take for a number.
-            let words = spellings
-                .texts
-                .iter()
-                .filter(|text| text.starts_with(char::is_alphabetic));
-            let has_units = 2 * words.count() + 1 < spellings.texts.len();
-            if let Some(blank) = blank.filter(|_| are_rows || has_units) {
-                let name = quoted(&column.name);
-                reading.warnings.push(format!(
-                    "column {name} is text, so its {} blanks stay blank",
-                    counts[blank]
-                ));
-            }
-            let is_common =
-                |&at: &usize| are_rows && counts[at] >= FEWEST_ROWS && Some(at) != blank;
-            let mut common: Vec<usize> = (0..counts.len()).filter(is_common).collect();
-            common.sort_by_key(|&at| (std::cmp::Reverse(counts[at]), &spellings.texts[at]));
-            // One of two labels says all.
-            let labels = (0..counts.len())
-                .filter(|&at| counts[at] > 0 && Some(at) != blank)
-                .count();
-            common.truncate(
-                if labels <= 2 {
-                    labels.saturating_sub(1)
-                } else {
-                    labels
-                }
-                .min(MOST_INDICATORS - indicators.len()),
-            );
-            reading
-                .warnings
-                .extend(column.doubt().filter(|_| !common.is_empty()));
-            for label in common {
-                let value = |&at: &u32| match at as usize {
-                    at if Some(at) == blank => f64::NAN,
-                    at => f64::from(firsts[at] == label),
-                };
-                let name = format!("{} = {}", column.name, spellings.texts[label]);
-                indicators.push((name, spellings.rows.iter().map(value).collect()));
-            }
-        }
-        indicators
-    }
 }
 
 /// The first `filled` columns are to be filled.
@@ -421,61 +190,6 @@ fn observations(
         );
     }
     Ok(seen)
-}
-
-/// A gap lasts from the step after one observation to the step before the next, or to its series' end.
-fn leave_long_gaps(
-    keys: &Keys,
-    limit: Length,
-    are_moments: bool,
-    is_wanted: &mut [bool],
-) -> Result<()> {
-    let Some((_, times, step)) = &keys.along else {
-        return Err(Error::argument(
-            "time",
-            "left out",
-            "named, for gaps to have a length",
-        ));
-    };
-    let most_steps = match limit {
-        Length::Plain(steps) => steps,
-        Length::Span(_) if are_moments => limit.size() / step,
-        Length::Span(_) => {
-            return Err(Error::argument(
-                "max-gap",
-                "a duration",
-                "a number of steps, without timestamps",
-            ));
-        }
-    };
-    let width = is_wanted.len() / times.len();
-    for rows in keys.series() {
-        for column in 0..width {
-            let (missing, mut start): (Vec<bool>, _) = (
-                rows.iter()
-                    .map(|row| is_wanted[row * width + column])
-                    .collect(),
-                0,
-            );
-            for run in missing.chunk_by(|a, b| a == b) {
-                let (first, end) = (start, start + run.len());
-                let before = first
-                    .checked_sub(1)
-                    .map_or(times[rows[0]] - step, |at| times[rows[at]]);
-                let after = rows
-                    .get(end)
-                    .map_or(times[rows[end - 1]] + step, |&row| times[row]);
-                // Months differ a little in length.
-                if run[0] && ((after - before) / step - 1.0).round() > most_steps * 1.02 {
-                    rows[first..end]
-                        .iter()
-                        .for_each(|row| is_wanted[row * width + column] = false);
-                }
-                start = end;
-            }
-        }
-    }
-    Ok(())
 }
 
 impl Arranged {

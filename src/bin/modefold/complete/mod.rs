@@ -6,6 +6,7 @@ mod cells;
 mod mask;
 pub mod output;
 mod pictures;
+mod settings;
 mod video;
 mod wide;
 

@@ -8,7 +8,7 @@ use crate::model::completion::{
 };
 use crate::select::completion::validator::CellValidator;
 use crate::select::search::Search;
-use crate::select::walk::{Trial, try_recipe};
+use crate::select::walk::{Reach, Trial, try_recipe};
 
 /// Only the first round searches the settings that do not depend on size.
 pub(super) fn best(
@@ -26,6 +26,11 @@ pub(super) fn best(
 
     let attempt = |recipe: &CompletionRecipe, reach| try_recipe(validator, recipe, reach);
     let mut search = Search::new(&start, f64::INFINITY, &validator.job.watch, &attempt);
+    // A ridge suits every rung about alike, and each step of its walk is a whole fit.
+    let walks_last = recipe.method().learns_covariance();
+    if walks_last {
+        search = search.frugal();
+    }
     for structural in [true, false] {
         let open = given.open(recipe.method().parameters());
         for parameter in open.filter(|parameter| parameter.structural == structural) {
@@ -36,5 +41,14 @@ pub(super) fn best(
         let ladder = outlier_weights(&search.best()?.recipe);
         search.climb(ladder)?;
     }
-    search.best()
+    let best = search.best()?;
+    if !walks_last || given.lambda.is_some() || validator.job.watch.stopped() {
+        return Ok(best);
+    }
+    let walked = attempt(&best.recipe, Reach::Within(f64::INFINITY))?;
+    Ok(if walked.criterion < best.criterion {
+        walked
+    } else {
+        best
+    })
 }

@@ -1,6 +1,6 @@
 //! `autoregressive`: one mode is time, and the others together are series that follow a vector
-//! autoregression with heavy-tailed noise. It is learned by stochastic EM, and a fill is the mean given
-//! every observation, earlier and later. Liu, Kumar and Palomar 2019.
+//! autoregression with heavy-tailed noise. It is learned by EM, and a fill is the mean given every
+//! observation, earlier and later.
 //!
 //! Lambda is the ridge on what a series takes from the others, for each time.
 
