@@ -27,10 +27,21 @@ def is_xarray(value: object) -> bool:
     return _is_instance(value, "xarray", "DataArray")
 
 
+def _with_mask(data: Any) -> NDArray[Any]:
+    """An array that is masked wherever `data`, or a part of it, is."""
+    if _is_instance(data, "dask.array", "Array"):
+        data = data.compute()
+    if isinstance(data, list | tuple) and any(map(np.ma.isMaskedArray, data)):
+        data = np.ma.stack(data)
+    array: NDArray[Any] = np.asanyarray(data)
+    return array
+
+
 def as_array(data: Any) -> NDArray[Any]:
     """A dense array of real numbers or of labels, in which a masked entry or a pandas NA is NaN."""
     if issparse(data):
         raise TypeError("sparse input is not supported; pass a dense array")
+    data = _with_mask(data)
     array = np.asarray(data)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")

@@ -1,9 +1,10 @@
 """A frame or a 2-D array, as named columns of numbers or labels."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,13 +21,24 @@ class Column:
     values: NDArray[Any]
     # Whether its type says that it holds labels, even if they look like numbers.
     declared_labels: bool = False
+    # Whether its type is text, in which digits are a code, such as a postcode.
+    declared_text: bool = False
 
     @classmethod
     def of_series(cls, name: str, series: Any) -> "Column":
         # NumPy would turn nullable integers into floats, which cannot hold a long identifier.
         values = as_array(series if isinstance(series.dtype, np.dtype) else series.astype(object))
         # In a CSV file, booleans are the words True and False.
-        return cls(name, values, series.dtype.name in ("category", "bool", "boolean"))
+        kind = series.dtype.name
+        return cls(name, values, kind in ("category", "bool", "boolean"), kind.startswith("str"))
+
+    @classmethod
+    def of_narwhals(cls, name: str, series: Any) -> "Column":
+        kind = series.dtype
+        is_plain = kind.is_float() or (kind.is_integer() and not series.null_count())
+        values = series.to_numpy() if is_plain else np.array(series.to_list(), object)
+        labels = kind.is_temporal() or kind in (nw.Categorical, nw.Enum, nw.Boolean)
+        return cls(name, values, labels, kind == nw.String)
 
     def numbers(self) -> NDArray[np.float64]:
         """A blank is NaN."""
@@ -49,6 +61,8 @@ class Column:
             return False
         if self.values.dtype.kind in "biuf":
             return True
+        if self.declared_text and "".join(spell_all(self.values)).isdecimal():
+            return False
         words = [row for row, cell in enumerate(self.values) if _is_word(cell)]
         present = sum(label != "" for label in spell_all(self.values)) if words else 0
         if words and 2 * len(words) < present:
@@ -67,6 +81,18 @@ def _is_word(cell: Any) -> bool:
     return False
 
 
+def _as_table(data: Any) -> Any:
+    """A frame of pandas, one of narwhals for any other library's, or else an array."""
+    if is_series(data):
+        return data.to_frame()
+    if is_frame(data):
+        return data
+    wrapped = nw.from_native(data, pass_through=True, eager_only=True, allow_series=True)
+    if isinstance(wrapped, nw.Series):
+        return wrapped.to_frame()
+    return wrapped if isinstance(wrapped, nw.DataFrame) else as_array(data)
+
+
 class Columns:
     def __init__(self, columns: Sequence[Column], rows: int, named: bool) -> None:
         self.by_name = {column.name: column for column in columns}
@@ -81,8 +107,8 @@ class Columns:
     def of_features(cls, X: Any) -> "Columns":
         """Columns without names are ``x0``, ``x1`` and so on."""
         table = X.to_pandas() if is_xarray(X) and X.ndim == 2 else X
-        table = table if is_frame(table) else as_array(table)
-        if table.ndim != 2:
+        table = as_array(table) if is_series(table) else _as_table(table)
+        if len(table.shape) != 2:
             raise ValueError(
                 f"X must have rows and columns, and its shape is {table.shape}. Reshape your data"
             )
@@ -95,24 +121,29 @@ class Columns:
 
     @classmethod
     def of_targets(cls, y: Any, taken: Iterable[str] = ()) -> "Columns":
-        """Columns without names are ``y``, or ``y0``, ``y1`` and so on, unless that is `taken`."""
+        """Columns without names are ``y``, or ``y0`` and so on. A `taken` name gains ``_``."""
         if y is None:
             raise ValueError("the estimator requires y to be passed, but the target y is None")
         table = y.to_pandas() if is_xarray(y) and y.ndim in (1, 2) else y
         if is_xarray(y) and y.ndim == 1:
             table = table.rename(y.name)
-        table = table.to_frame() if is_series(table) else table
-        table = table if is_frame(table) else as_array(table)
-        table = table[:, np.newaxis] if table.ndim == 1 else table
-        if table.ndim != 2 or table.shape[1] == 0:
+        table = _as_table(table)
+        table = table[:, np.newaxis] if len(table.shape) == 1 else table
+        if len(table.shape) != 2 or table.shape[1] == 0:
             raise ValueError(f"y must have a column for each target; its shape is {table.shape}")
         names = ["y"] if table.shape[1] == 1 else [f"y{place}" for place in range(table.shape[1])]
+        targets = cls._of_table(table, names)
+        names = targets.names
         while set(names) & set(taken):
             names = [f"_{name}" for name in names]
-        return cls._of_table(table, names)
+        return targets.renamed(names, targets.named)
 
     @classmethod
     def _of_table(cls, table: Any, stand_ins: list[str]) -> "Columns":
+        if isinstance(table, nw.DataFrame):
+            named = any(table.columns)
+            pairs = zip(table.columns if named else stand_ins, table.iter_columns(), strict=True)
+            return cls([Column.of_narwhals(*pair) for pair in pairs], len(table), named)
         if not is_frame(table):
             columns = [Column(name, table[:, place]) for place, name in enumerate(stand_ins)]
             return cls(columns, len(table), named=False)
@@ -126,10 +157,10 @@ class Columns:
             raise ValueError(f"the model needs the column {name!r}; there are {self.names}")
         return self.by_name[name]
 
-    def renamed(self, names: Sequence[str]) -> "Columns":
+    def renamed(self, names: Sequence[str], named: bool = True) -> "Columns":
         pairs = zip(names, self.by_name.values(), strict=True)
-        columns = [Column(name, old.values, old.declared_labels) for name, old in pairs]
-        return Columns(columns, self.rows, named=True)
+        columns = [replace(old, name=name) for name, old in pairs]
+        return Columns(columns, self.rows, named)
 
     def find(self, setting: str, keys: ColumnKey | Iterable[ColumnKey] | None) -> list[str]:
         """The names of the columns that a setting gives."""

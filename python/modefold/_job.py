@@ -63,6 +63,10 @@ def job(
 ) -> _native.Job:
     """The environment is read at each call, so a worker's own decides where its share runs."""
     device = device or os.environ.get("MODEFOLD_DEVICE") or None
+    if threads is None and "RAYON_NUM_THREADS" not in os.environ:
+        # joblib gives each of its workers a share of the cores in this way.
+        share = os.environ.get("OMP_NUM_THREADS", "")
+        threads = int(share) or None if share.isdecimal() else None
     return _native.Job(
         json.dumps(flags({"device": device, "threads": threads, **control})), progress
     )

@@ -129,6 +129,8 @@ class MultiTask(Solver, ABC):
     def _targets(self, y: Any) -> Columns:
         """The targets in the model's order: by name if `y` has them all, or else by position."""
         names, given = self._fitted().targets(), Columns.of_targets(y)
+        if not set(names) <= set(given.names) and given.named:
+            given = Columns.of_targets(y, self._column_order or ())
         if set(names) <= set(given.names):
             return Columns([given[name] for name in names], given.rows, named=True)
         if len(given.names) != len(names) or set(names) & set(given.names):
