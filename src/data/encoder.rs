@@ -3,6 +3,7 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
+use super::summary::ROUNDING;
 use super::tasks::Tasks;
 use crate::error::{Error, Result};
 use crate::table::labels::Factor;
@@ -32,7 +33,10 @@ impl Encoder {
             let mean = (values().sum::<f64>() / count).min(high).max(low);
             // Two deviations put a continuous feature on the scale of an indicator.
             let two_valued = values().all(|value| value == low || value == high);
-            let scale = if two_valued {
+            let scale = if high > low && high - low <= ROUNDING * mean.abs() {
+                // Constant but for rounding, which its spread would blow up into a feature.
+                mean.abs()
+            } else if two_valued {
                 high - low
             } else {
                 2.0 * (values().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt()

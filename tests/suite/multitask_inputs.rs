@@ -276,3 +276,23 @@ fn classes_stay_as_typed() {
     );
     assert!(folder.text("out.csv").contains("9,2,02,"));
 }
+
+#[test]
+fn a_feature_that_is_constant_but_for_rounding_has_no_effect() {
+    let mut random = Random::new(3);
+    let (tiny, noise) = (random.normal(120), random.normal(120));
+    let target = 3.0 * &tiny + 0.2 * noise;
+    let table = |dose: &dyn Fn(usize) -> f64| {
+        let features = Array2::from_shape_fn((120, 2), |(row, column)| match column {
+            0 => 1e-15 * tiny[row],
+            _ => dose(row),
+        });
+        Tasks::new(features.view()).target("y", target.view())
+    };
+    for unit in [1.0, 2f64.powi(30)] {
+        let rounded = table(&|row| unit * if row % 2 == 0 { 0.3 } else { 0.1 + 0.2 });
+        let model = MultiTask::new().fit(&rounded).unwrap();
+        let later = model.predict(&table(&|_| unit * 0.31)).unwrap();
+        assert!(rmse(&later.scores().column(0).to_owned(), &target) < 0.3);
+    }
+}
