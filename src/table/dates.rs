@@ -81,13 +81,26 @@ pub fn may_be_one(label: &str) -> bool {
 
 /// The label read with the day first, and with the month first.
 fn parse(label: &str) -> Option<[Option<Moment>; 2]> {
-    let (date, time, offset) = match label.split_once(':') {
+    let (date, time, offset, ends_day) = match label.split_once(':') {
         Some((before, _)) => {
             let date = before.trim_end_matches(|c: char| c.is_ascii_digit());
-            let (time, offset) = parse_time(&label[date.len()..])?;
-            (date.trim_end_matches(['T', ' ', ',']), Some(time), offset)
+            // In ISO 8601, 24:00 is the midnight that ends a day.
+            let (time, offset, ends_day) = match label[date.len()..].strip_prefix("24:") {
+                Some(rest) if !date.is_empty() => parse_time(&format!("00:{rest}"))
+                    .filter(|(time, _)| *time == Time::MIN)
+                    .map(|(time, offset)| (time, offset, true))?,
+                _ => {
+                    parse_time(&label[date.len()..]).map(|(time, offset)| (time, offset, false))?
+                }
+            };
+            (
+                date.trim_end_matches(['T', ' ', ',']),
+                Some(time),
+                offset,
+                ends_day,
+            )
         }
-        None => (label, None, None),
+        None => (label, None, None, false),
     };
     if date.is_empty() {
         return time.map(|_| {
@@ -98,7 +111,14 @@ fn parse(label: &str) -> Option<[Option<Moment>; 2]> {
             }); 2]
         });
     }
-    Some(parse_date(date).map(|date| date.map(|_| Moment { date, time, offset })))
+    Some(parse_date(date).map(|date| {
+        let date = Some(if ends_day {
+            date?.tomorrow().ok()?
+        } else {
+            date?
+        });
+        Some(Moment { date, time, offset })
+    }))
 }
 
 fn parse_time(text: &str) -> Option<(Time, Option<i32>)> {
@@ -187,6 +207,19 @@ mod tests {
         ] {
             assert_eq!(ranks(&[label]).unwrap(), expected, "{label}");
         }
+    }
+
+    #[test]
+    fn the_24th_hour_ends_its_day() {
+        let midnight = ranks(&["2024-03-01 00:00"]).unwrap();
+        for label in [
+            "2024-02-29 24:00:00",
+            "29.02.2024 24:00",
+            "2024-02-29T24:00Z",
+        ] {
+            assert_eq!(ranks(&[label]).unwrap(), midnight, "{label}");
+        }
+        assert_fails(ranks(&["2024-02-29 24:01"]), "no date");
     }
 
     #[test]
