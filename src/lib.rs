@@ -54,6 +54,7 @@ pub use crate::solver::{Iteration, Stage, Status};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::data::is_named;
     pub use crate::io::Draft;
     pub use crate::table::text::{composed, folded, quoted};
 }

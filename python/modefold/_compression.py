@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
@@ -14,18 +15,22 @@ def compress(
     *,
     psnr: float | None = None,
     error: float | None = None,
+    max_error: float | None = None,
+    na: ArrayLike = (),
     device: str | None = None,
     threads: int | None = None,
 ) -> bytes:
     """The bytes of the file that ``modefold compress`` writes: numbers, shape and type.
 
-    Give one bound, which is checked on the decoded data: the least `psnr` in dB, or the greatest
-    `error` as a share of the array's norm. Every entry must be finite.
+    Give one bound, which is checked on the decoded data: the least `psnr` in dB, the greatest
+    `error` as a share of the array's norm, or the `max_error` of any entry. NaN, infinities and the
+    values in `na` come back in place, and count in no bound. A masked entry comes back as NaN.
     """
     numbers = as_numbers(array)
     [values] = as_floats(numbers)
     element = element_name(numbers.dtype)
-    file, warnings = _native.compress(job(device, threads), values, element, psnr, error)
+    bounds, missing = [psnr, error, max_error], np.ravel(na).tolist()
+    file, warnings = _native.compress(job(device, threads), values, element, bounds, missing)
     warn(warnings)
     return file
 

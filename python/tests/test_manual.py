@@ -51,7 +51,7 @@ def write_the_manuals_files():
     }
     for name, text in files.items():
         Path(name).write_text(text)
-    scratch = ["-vf", "geq=lum='255*gt(mod(X+Y,5),0)',format=gray", "intact.png"]
+    scratch = ["-vf", "geq=lum='255*eq(mod(X+Y,5),0)',format=gray", "scratches.png"]
     for arguments in (["photo.png", *scratch], [str(FIXTURES / "formats/clip.y4m"), "movie.mp4"]):
         subprocess.run(["ffmpeg", "-v", "error", "-i", *arguments], check=True)
 

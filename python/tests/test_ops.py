@@ -78,7 +78,6 @@ BAD_CALLS: dict[str, Callable[[], Any]] = {
     "core is": lambda: ops.expand(1.0, []),
     "at most 32 axes": lambda: ops.fold(np.ones((1, 1)), 0, [1] * 33),
     "one of psnr and error": lambda: compress(TENSOR),
-    "every entry must be finite": lambda: compress(np.ma.masked_less(TENSOR, 0), psnr=30),
     "damaged|cut short": lambda: decompress(compress(np.ones((50, 50)), psnr=30)[:-9]),
 }
 
@@ -98,3 +97,11 @@ def test_solve_matches_numpy_in_any_layout():
     np.testing.assert_allclose(ops.solve(matrices, sides[..., 1]), expected[..., 1])
     with pytest.raises(ValueError, match="positive definite"):
         ops.solve(-matrices, sides)
+
+
+def test_compression_bounds_every_entry_and_returns_what_is_missing():
+    given = np.tile(TENSOR, (4, 4, 4))
+    given[0, 0], given[1, 1] = np.nan, -9999
+    back = decompress(compress(given, max_error=0.05, na=-9999))
+    np.testing.assert_allclose(back, given, rtol=0, atol=0.05)
+    assert (back[1, 1] == -9999).all()

@@ -7,15 +7,16 @@ use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
 use super::{Device, DeviceInfo, ops};
 use crate::backend::{Placer, Precision};
-use crate::data::{Element, Real, spell};
+use crate::data::{Element, NETCDF_FILL, Real, is_named, spell};
 use crate::error::{Error, Result, require};
 use crate::io::packed::{self, Header};
-use crate::model::compression;
+use crate::model::compression::{Encoded, Quantised, Source, within_average, within_everywhere};
 
 /// Compresses an array of any order to an error bound, which is checked on the decoded data.
 ///
 /// Each mode is rotated to its singular vectors, and the rounded core and factors go through xz. It
-/// suits smooth or low-rank arrays. For ordinary video, a video codec does better.
+/// suits smooth or low-rank arrays. For ordinary video, a video codec does better. NaN and
+/// infinities come back in place, and count in no bound.
 ///
 /// ```
 /// use modefold::ndarray::Array3;
@@ -33,6 +34,7 @@ pub struct Compression {
     bound: Bound,
     device: Device,
     element: Option<Element>,
+    missing: Vec<f64>,
     notes: BTreeMap<String, String>,
 }
 
@@ -40,6 +42,7 @@ pub struct Compression {
 enum Bound {
     Psnr(f64),
     Relative(f64),
+    Pointwise(f64),
 }
 
 /// How a compression went. As JSON, this is the command's report.
@@ -54,6 +57,8 @@ pub struct CompressionReport {
     pub psnr: Option<f64>,
     /// The norm of the decoded array's error, over the array's.
     pub error: f64,
+    /// The greatest error of an entry.
+    pub max_error: f64,
     /// The core's shape.
     pub ranks: Vec<usize>,
     /// From array to bytes.
@@ -84,6 +89,7 @@ impl Compression {
             bound,
             device: Device::auto(),
             element: None,
+            missing: Vec::new(),
             notes: BTreeMap::new(),
         }
     }
@@ -97,6 +103,18 @@ impl Compression {
     /// To an error of at most this share of the array's norm.
     pub fn relative_error(error: f64) -> Self {
         Self::new(Bound::Relative(error))
+    }
+
+    /// To an error of at most this in every entry. At 0 nothing is lost.
+    pub fn max_error(error: f64) -> Self {
+        Self::new(Bound::Pointwise(error))
+    }
+
+    /// Names a value that stands for a missing one, such as -9999. Like NaN, it comes back in place
+    /// and counts in no bound.
+    pub fn missing(mut self, value: f64) -> Self {
+        self.missing.push(value);
+        self
     }
 
     /// Where to find the rotations. The default is [`Device::auto`].
@@ -120,90 +138,139 @@ impl Compression {
     /// Compresses an array.
     ///
     /// # Errors
-    /// If the array is empty or has an entry that is not finite, the bound is out of range or finer
+    /// If the array is empty or has NaN that its element cannot hold, the bound is out of range or finer
     /// than the arithmetic, or the device fails.
     pub fn compress<T: Real, D: Dimension>(&self, array: ArrayView<T, D>) -> Result<Compressed> {
         let (started, shape) = (Instant::now(), array.shape());
         ops::check_filled("array", shape, 1)?;
-        ops::check_finite(&array)?;
         let element = self.element.unwrap_or(if size_of::<T>() == 4 {
             Element::F32
         } else {
             Element::F64
         });
-        let values: Vec<f64> = array.iter().map(|value| value.wide()).collect();
-        let [low, high] = values
-            .iter()
-            .fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], &value| {
-                [low.min(value), high.max(value)]
-            });
-        let largest = high.max(-low).max(f64::MIN_POSITIVE);
-        let size = largest
-            * (values
-                .iter()
-                .map(|value| (value / largest).powi(2))
-                .sum::<f64>()
-                / values.len() as f64)
-                .sqrt();
-        let peak = match element.integer_range().filter(|_| element.bytes() <= 2) {
-            Some([low, high]) => high - low,
-            None if high > low => high - low,
-            None => largest,
+        let values = array.iter().map(|value| value.wide()).collect();
+        let is_missing = |value| value == NETCDF_FILL || is_named(value, element, &self.missing);
+        let source = Source::new(values, shape, element, is_missing)?;
+        let (peak, doubt) = (peak(&source), rounding_on_entry(&source));
+        let allowed = self.bound.allowed(peak, source.size)? - doubt;
+        if allowed < 0.0 {
+            return Err(Error::data(format!(
+                "integers beyond 2^53 are read to within {doubt}, which is more than the bound allows; subtract an offset first"
+            )));
+        }
+        let header = Header {
+            shape: shape.to_vec(),
+            element,
+            notes: self.notes.clone(),
         };
-        let allowed = match self.bound {
-            Bound::Psnr(psnr) => require("psnr", Some(psnr), "above 0 and at most 240", |psnr| {
-                psnr > 0.0 && psnr <= 240.0
-            })
-            .map(|()| peak / 10f64.powf(psnr / 20.0))?,
-            Bound::Relative(error) => {
-                require("error", Some(error), "from 1e-12 to below 1", |error| {
-                    (1e-12..1.0).contains(&error)
-                })
-                .map(|()| error * size)?
-            }
-        };
+        let pack = |encoded: &Encoded| packed::encode(header.clone(), encoded);
 
         // Only the rotations gain from a GPU, and its f32 cannot serve a fine bound.
         let (placer, cells) = (
             Placer::new(&self.device.0, None, Precision::F64)?,
-            values.len() as f64,
+            source.cells() as f64,
         );
-        let work = if allowed < 1e-4 * size {
+        let work = if allowed < 1e-4 * source.size {
             0.0
         } else {
             cells * shape.iter().sum::<usize>() as f64 / 50.0
         };
-        let ((quantised, error), engine) = placer.run(work, |engine| {
+        let (encoded, engine) = placer.run(work, |engine| {
             engine.admit(
                 || format!("an array of {}", spell(shape)),
                 8.0 * cells,
                 8.0 * cells,
             )?;
-            compression::encode(engine, &values, shape, element, allowed)
+            match (source.range, self.bound) {
+                ([low, high], _) if low == high => Ok(Encoded {
+                    quantised: Quantised::constant(shape, low),
+                    amendments: source.set_aside.clone(),
+                }),
+                (_, Bound::Pointwise(_)) => {
+                    within_everywhere(engine, &source, allowed, |encoded| Ok(pack(encoded)?.len()))
+                }
+                _ => within_average(engine, &source, allowed),
+            }
         })?;
-        let bytes = packed::encode(
-            Header {
-                shape: shape.to_vec(),
-                element,
-                notes: self.notes.clone(),
-            },
-            &quantised,
-        )?;
+        let (bytes, decoded) = (pack(&encoded)?, encoded.decode(element)?);
+        let (error, max_error) = source.errors(|cell| decoded[cell]);
+        let reached = if let Bound::Pointwise(_) = self.bound {
+            max_error
+        } else {
+            error
+        };
+        if reached > allowed {
+            return Err(Error::data(format!(
+                "{element} cannot hold these values within the bound"
+            )));
+        }
+        let (error, max_error) = (error + doubt, max_error + doubt);
         let ratio = cells * element.bytes() as f64 / bytes.len() as f64;
         let swollen = (ratio < 1.0).then(|| {
             "the result is larger than the array; at this bound it does not compress".into()
+        });
+        let unnamed = source.set_aside.kept.contains(&NETCDF_FILL)
+            && !is_named(NETCDF_FILL, element, &self.missing);
+        let filled = unnamed.then(|| {
+            format!("{NETCDF_FILL:.5e} is netCDF's fill value, so it comes back in place and counts in no bound")
         });
         let report = CompressionReport {
             bytes: bytes.len(),
             ratio,
             psnr: (error > 0.0).then(|| 20.0 * (peak / error).log10()),
-            error: error / size.max(f64::MIN_POSITIVE),
-            ranks: quantised.core.shape().to_vec(),
+            error: error / source.size.max(f64::MIN_POSITIVE),
+            max_error,
+            ranks: encoded.quantised.core.shape().to_vec(),
             seconds: started.elapsed().as_secs_f64(),
             device: DeviceInfo::of(&engine),
-            warnings: placer.warning().into_iter().chain(swollen).collect(),
+            warnings: [placer.warning(), swollen, filled]
+                .into_iter()
+                .flatten()
+                .collect(),
         };
         Ok(Compressed { bytes, report })
+    }
+}
+
+impl Bound {
+    /// In the data's units: the greatest error if it is pointwise, and else a root mean square.
+    fn allowed(self, peak: f64, size: f64) -> Result<f64> {
+        match self {
+            Self::Psnr(psnr) => require("psnr", Some(psnr), "above 0 and at most 240", |psnr| {
+                psnr > 0.0 && psnr <= 240.0
+            })
+            .map(|()| peak / 10f64.powf(psnr / 20.0)),
+            Self::Relative(error) => {
+                require("error", Some(error), "from 1e-12 to below 1", |error| {
+                    (1e-12..1.0).contains(&error)
+                })
+                .map(|()| error * size)
+            }
+            Self::Pointwise(error) => {
+                require("max-error", Some(error), "finite and at least 0", |error| {
+                    (0.0..f64::INFINITY).contains(&error)
+                })
+                .map(|()| error)
+            }
+        }
+    }
+}
+
+fn peak(source: &Source) -> f64 {
+    let small_integers = source
+        .element
+        .integer_range()
+        .filter(|_| source.element.bytes() <= 2);
+    let [low, high] = small_integers.unwrap_or(source.range);
+    high - low
+}
+
+/// How far the values may be from the integers that they were before they became floats.
+fn rounding_on_entry(source: &Source) -> f64 {
+    let spacing = source.largest().log2().floor().exp2() * f64::EPSILON;
+    match source.element {
+        Element::I64 | Element::U64 if spacing > 1.0 => spacing,
+        _ => 0.0,
     }
 }
 
@@ -224,11 +291,8 @@ impl Compressed {
 /// # Errors
 /// If the bytes are cut short, changed or of another kind, or the array is too large for memory.
 pub fn decompress(bytes: &[u8]) -> Result<Decompressed> {
-    let (header, quantised) = packed::decode(bytes)?;
-    let array = ArrayD::from_shape_vec(
-        header.shape.clone(),
-        compression::decode(&quantised, header.element)?,
-    );
+    let (header, encoded) = packed::decode(bytes)?;
+    let array = ArrayD::from_shape_vec(header.shape.clone(), encoded.decode(header.element)?);
     Ok(Decompressed {
         array: array.map_err(|error| Error::Format(error.to_string()))?,
         header,

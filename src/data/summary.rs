@@ -1,6 +1,6 @@
 //! A first pass over the observations: whether they can be fitted, and what to warn about.
 
-use super::{Indexer, Observations, Role};
+use super::{Indexer, NETCDF_FILL, Observations, Role};
 use crate::error::{Error, Result};
 
 /// Slices whose spreads differ by this factor are probably in different units.
@@ -186,6 +186,19 @@ impl Summary {
                 warnings.push(format!(
                     "{} has no observation at index {listed}{more}; values there are guesses",
                     seen.mode_name(mode)
+                ));
+            }
+        }
+        let whole = Moments::total(self.slices[0].clone());
+        if whole.root_mean_square() * whole.count.sqrt() > NETCDF_FILL / 2.0 {
+            let is_fill = |value: f64| value as f32 == NETCDF_FILL as f32;
+            let counts = seen.fold(
+                || 0,
+                |count, _, value| *count += usize::from(is_fill(value)),
+            );
+            if let count @ 1.. = counts.into_iter().sum::<usize>() {
+                warnings.push(format!(
+                    "{count} observations are {NETCDF_FILL:.5e}, netCDF's fill value, and were fitted as data; mark them as missing"
                 ));
             }
         }

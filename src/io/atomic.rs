@@ -13,10 +13,25 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// The one name of the file that a draft of `path` would become, whatever links lead there.
+    pub fn destination(path: &Path) -> Result<PathBuf> {
+        // A rename would replace a symbolic link, not the file that it names.
+        path.canonicalize().or_else(|_| {
+            let path = std::path::absolute(path)?;
+            let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+            match folder
+                .filter(|folder| folder.is_dir())
+                .zip(path.file_name())
+            {
+                Some((folder, name)) => Ok(folder.join(name)),
+                None => Err(Error::new(ErrorKind::NotFound, "its folder does not exist")),
+            }
+        })
+    }
+
     /// Fails unless the destination can be replaced.
     pub fn new(path: &Path) -> Result<Self> {
-        // A rename would replace a symbolic link, not the file that it names.
-        let destination = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let destination = Self::destination(path)?;
         let earlier = fs::metadata(&destination).ok();
         match &earlier {
             Some(earlier) if !earlier.is_file() => {
@@ -27,9 +42,7 @@ impl Draft {
             }
             _ => {}
         }
-        let folder = destination.parent().filter(|folder| folder.is_dir());
-        let folder =
-            folder.ok_or_else(|| Error::new(ErrorKind::NotFound, "its folder does not exist"))?;
+        let folder = destination.parent().expect("a file is in a folder");
         // ffmpeg picks the container by extension. `create_new` gives the usual permissions,
         // where tempfile's own would be private.
         let temporary = tempfile::Builder::new()

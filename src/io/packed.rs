@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::backend::admit_bytes;
 use crate::data::spell;
 use crate::error::{Error, Result};
-use crate::model::quantised::Quantised;
+use crate::model::compression::{Amendments, Encoded, Quantised};
 
 const MAGIC: &[u8; 8] = b"MODEFOLD";
-const VERSION: u32 = 1;
+/// A file without amendments is written as version 1.
+const VERSION: u32 = 2;
 
 /// What a compressed array says about itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,27 +32,78 @@ struct Layout {
     step: f64,
     /// The bytes of each number, which are stored in planes.
     planes: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    amendments: Option<AmendmentLayout>,
 }
 
-pub(crate) fn encode(header: Header, quantised: &Quantised) -> Result<Vec<u8>> {
+#[derive(Default, Serialize, Deserialize)]
+struct AmendmentLayout {
+    step: f64,
+    /// Of the corrections, and 0 if there are none.
+    planes: usize,
+    marked: bool,
+    /// As bits, since JSON has no NaN.
+    kept: Vec<u64>,
+    literals: usize,
+}
+
+/// The zigzag puts the sign in the lowest bit, so that small numbers leave the high planes empty.
+fn zigzag(&number: &i64) -> u64 {
+    ((number << 1) ^ (number >> 63)) as u64
+}
+
+fn from_zigzag(zigzag: u64) -> i64 {
+    (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
+}
+
+fn planes_of(numbers: &[u64]) -> usize {
+    let largest = numbers.iter().max();
+    largest.map_or(0, |&largest| (largest | 1).ilog2() as usize / 8 + 1)
+}
+
+/// The lowest byte of every number, then the next.
+fn to_planes(numbers: &[u64], planes: usize) -> Vec<u8> {
+    let plane = |plane| {
+        numbers
+            .iter()
+            .map(move |number| (number >> (8 * plane)) as u8)
+    };
+    (0..planes).flat_map(plane).collect()
+}
+
+fn from_planes(stored: &[u8], planes: usize) -> impl Iterator<Item = u64> {
+    let count = stored.len() / planes.max(1);
+    (0..count).map(move |at| {
+        (0..planes).fold(0, |number, plane| {
+            number | u64::from(stored[plane * count + at]) << (8 * plane)
+        })
+    })
+}
+
+pub(crate) fn encode(header: Header, encoded: &Encoded) -> Result<Vec<u8>> {
+    let (quantised, amendments) = (&encoded.quantised, &encoded.amendments);
     let factors = quantised
         .factors
         .iter()
         .flat_map(|(entries, exponents)| exponents.iter().chain(entries));
-    // The zigzag puts the sign in the lowest bit, so that small numbers leave the high planes empty.
-    let numbers: Vec<u64> = factors
-        .chain(&quantised.core)
-        .map(|&number| ((number << 1) ^ (number >> 63)) as u64)
-        .collect();
-    let planes = numbers
-        .iter()
-        .max()
-        .map_or(1, |&largest| (largest | 1).ilog2() as usize / 8 + 1);
+    let numbers: Vec<u64> = factors.chain(&quantised.core).map(zigzag).collect();
+    let corrections: Vec<u64> = amendments.corrections.iter().map(zigzag).collect();
+    let bits =
+        |values: &[f64]| -> Vec<u64> { values.iter().map(|value| value.to_bits()).collect() };
+    let (planes, correction_planes) = (planes_of(&numbers), planes_of(&corrections));
+    let version = if amendments.is_empty() { 1 } else { VERSION };
     let layout = serde_json::to_vec(&Layout {
         header,
         ranks: quantised.core.shape().to_vec(),
         step: quantised.step,
         planes,
+        amendments: (!amendments.is_empty()).then(|| AmendmentLayout {
+            step: amendments.step,
+            planes: correction_planes,
+            marked: !amendments.marks.is_empty(),
+            kept: bits(&amendments.kept),
+            literals: amendments.literals.len(),
+        }),
     })
     .expect("a header is plain data");
 
@@ -65,27 +117,23 @@ pub(crate) fn encode(header: Header, quantised: &Quantised) -> Result<Vec<u8>> {
     let mut writer = XzWriter::new(
         [
             MAGIC,
-            &VERSION.to_le_bytes()[..],
+            &version.to_le_bytes()[..],
             &(layout.len() as u32).to_le_bytes(),
             &layout,
         ]
         .concat(),
         options,
     )?;
-    for plane in 0..planes {
-        writer.write_all(
-            &numbers
-                .iter()
-                .map(|number| (number >> (8 * plane)) as u8)
-                .collect::<Vec<u8>>(),
-        )?;
-    }
+    writer.write_all(&to_planes(&numbers, planes))?;
+    writer.write_all(&to_planes(&corrections, correction_planes))?;
+    writer.write_all(&amendments.marks)?;
+    writer.write_all(&to_planes(&bits(&amendments.literals), 8))?;
     let mut bytes = writer.finish()?;
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     Ok(bytes)
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<(Header, Quantised)> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<(Header, Encoded)> {
     let damaged = |cause: &str| Error::Format(format!("the compressed file is damaged: {cause}"));
     if !bytes.starts_with(&MAGIC[..bytes.len().min(8)]) {
         return Err(Error::Format(
@@ -103,9 +151,9 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(Header, Quantised)> {
     }
     let [version, layout_len] =
         [8, 12].map(|at| u32::from_le_bytes([body[at], body[at + 1], body[at + 2], body[at + 3]]));
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         return Err(Error::Format(format!(
-            "the file has format version {version}, and this release reads {VERSION}; upgrade modefold"
+            "the file has format version {version}, and this release reads up to {VERSION}; upgrade modefold"
         )));
     }
     let (layout, stream) = body[16..]
@@ -116,11 +164,15 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(Header, Quantised)> {
         ranks,
         step,
         planes,
+        amendments,
     } = serde_json::from_slice(layout).map_err(|error| damaged(&error.to_string()))?;
-    let shape = &header.shape;
+    let (shape, amended) = (&header.shape, amendments.unwrap_or_default());
+    let cells: f64 = shape.iter().map(|&size| size as f64).product();
     if shape.is_empty()
         || ranks.len() != shape.len()
         || !(1..=8).contains(&planes)
+        || amended.planes > 8
+        || amended.literals as f64 > cells
         || ranks
             .iter()
             .zip(shape)
@@ -135,24 +187,40 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(Header, Quantised)> {
         .sum::<f64>();
     admit_bytes(
         || format!("an array of {}", spell(shape)),
-        24.0 * (shape.iter().map(|&size| size as f64).product::<f64>() + factor_entries),
+        24.0 * (cells + factor_entries) + 9.0 * cells * amended.planes.min(1) as f64,
     )?;
 
     let count = ranks.iter().product::<usize>() + factor_entries as usize;
-    let mut stored = Vec::new();
+    let lengths = [
+        count * planes,
+        cells as usize * amended.planes,
+        cells as usize * usize::from(amended.marked),
+        amended.literals * 8,
+    ];
+    let (mut stored, length) = (Vec::new(), lengths.iter().sum::<usize>());
     XzReader::new(stream, false)
-        .take((count * planes + 1) as u64)
+        .take(length as u64 + 1)
         .read_to_end(&mut stored)
         .map_err(|error| damaged(&error.to_string()))?;
-    if stored.len() != count * planes {
+    if stored.len() != length {
         return Err(damaged("it has the wrong amount of data"));
     }
-    let zigzags = (0..count).map(|at| {
-        (0..planes).fold(0u64, |number, plane| {
-            number | u64::from(stored[plane * count + at]) << (8 * plane)
-        })
-    });
-    let mut numbers = zigzags.map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+    let mut rest = &stored[..];
+    let [numbers, corrections, marks, literals] =
+        lengths.map(|length| rest.split_off(..length).expect("the length was checked"));
+    let amendments = Amendments {
+        corrections: from_planes(corrections, amended.planes)
+            .map(from_zigzag)
+            .collect(),
+        step: amended.step,
+        marks: marks.to_vec(),
+        kept: amended.kept.into_iter().map(f64::from_bits).collect(),
+        literals: from_planes(literals, 8).map(f64::from_bits).collect(),
+    };
+    if !amendments.is_consistent() {
+        return Err(damaged("its marks name values that it lacks"));
+    }
+    let mut numbers = from_planes(numbers, planes).map(from_zigzag);
     let mut take = |count: usize| numbers.by_ref().take(count).collect::<Vec<i64>>();
     let factor = |(&rank, &size): (&usize, &usize)| {
         let exponents = take(rank);
@@ -163,12 +231,16 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(Header, Quantised)> {
     };
     let factors = ranks.iter().zip(shape).map(factor).collect();
     let core = ArrayD::from_shape_vec(ranks, take(usize::MAX)).expect("the count was checked");
+    let quantised = Quantised {
+        step,
+        core,
+        factors,
+    };
     Ok((
         header,
-        Quantised {
-            step,
-            core,
-            factors,
+        Encoded {
+            quantised,
+            amendments,
         },
     ))
 }

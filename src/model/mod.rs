@@ -3,7 +3,6 @@
 pub(crate) mod completion;
 pub(crate) mod compression;
 pub(crate) mod multitask;
-pub(crate) mod quantised;
 mod recipe;
 pub(crate) mod tucker;
 mod tuning;

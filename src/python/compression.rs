@@ -16,15 +16,21 @@ pub fn compress<'py>(
     job: &Job,
     values: Floats<'py>,
     element: &str,
-    psnr: Option<f64>,
-    error: Option<f64>,
+    bounds: [Option<f64>; 3],
+    missing: Vec<f64>,
 ) -> PyResult<(Bound<'py, PyBytes>, Vec<String>)> {
-    let bounded = match (psnr, error) {
-        (Some(decibels), None) => Compression::psnr(decibels),
-        (None, Some(error)) => Compression::relative_error(error),
-        _ => return Err(PyValueError::new_err("give exactly one of psnr and error")),
+    let bounded = match bounds {
+        [Some(decibels), None, None] => Compression::psnr(decibels),
+        [None, Some(error), None] => Compression::relative_error(error),
+        [None, None, Some(error)] => Compression::max_error(error),
+        _ => {
+            return Err(PyValueError::new_err(
+                "give exactly one of psnr and error, or max_error alone",
+            ));
+        }
     };
-    let compression = bounded.element(element.parse().map_err(to_python)?);
+    let typed = bounded.element(element.parse().map_err(to_python)?);
+    let compression = missing.into_iter().fold(typed, Compression::missing);
     let compressed = with_floats!(values, |values| {
         let values = view(values)?;
         job.run(py, |device| compression.device(device).compress(values))?

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2};
 
 use super::Column;
 use super::labels::Levels;
-use super::time_grid::{self, Every};
+use super::time_grid::{self, Clock, Every, iso_offset};
 use crate::error::{Error, Result};
 
 /// The cell that each row of a table names, in a tensor that has a mode for each column of labels.
@@ -24,7 +24,9 @@ pub struct Cells {
 #[derive(Clone, Debug)]
 struct TimeColumn {
     name: String,
-    zone: String,
+    clock: Clock,
+    /// The place of each row's timestamp among the column's spellings.
+    spellings: Vec<u32>,
 }
 
 impl Cells {
@@ -39,11 +41,12 @@ impl Cells {
 
     /// As [`Cells::new`], followed by the modes `day` and `slot` for a column of timestamps. They
     /// have every day from the first to the last, and every slot from the earliest time of day to
-    /// the latest.
+    /// the latest. Days follow the local clock. If there is about one stamp to a slot and they jitter
+    /// around its start, each goes to the nearest slot.
     ///
     /// # Errors
-    /// As for [`Cells::new`], and if a timestamp cannot be read, or they span a century, or their
-    /// offsets differ by more than an hour.
+    /// As for [`Cells::new`], and if a timestamp cannot be read, or they span a century, or the
+    /// offsets of one series differ by more than an hour.
     pub fn in_time(index: &[Column], time: &Column, every: Every) -> Result<Self> {
         Self::of(index, Some((time, every)))
     }
@@ -66,11 +69,18 @@ impl Cells {
         }
         let mut folded = None;
         if let Some((column, every)) = time {
-            let grid = time_grid::fold(column, every)?;
+            let series = |row: usize| {
+                series_of(modes.iter().map(|(_, column, levels)| {
+                    let text = column.spellings.rows[row] as usize;
+                    (levels.labels.len(), levels.of_texts[text] as usize)
+                }))
+            };
+            let grid = time_grid::fold(column, every, series)?;
             modes.extend([("day", column, grid.days), ("slot", column, grid.slots)]);
             folded = Some(TimeColumn {
                 name: column.name.clone(),
-                zone: grid.zone,
+                clock: grid.clock,
+                spellings: column.spellings.rows.clone(),
             });
         }
         let indices = Array2::from_shape_fn((rows, modes.len()), |(row, mode)| {
@@ -116,16 +126,68 @@ impl Cells {
 
     /// What a row for any cell of the tensor has in those columns. `None` outside the shape.
     pub fn row(&self, index: &[usize]) -> Option<Vec<Cow<'_, str>>> {
+        self.labels(index, None)?;
+        self.labels(index, self.offsets(index).first().copied().flatten())
+    }
+
+    /// As [`Cells::row`], for each instant at which the clock showed the cell's time. That is one,
+    /// but for none in an hour that daylight saving skips, and two in an hour that it repeats.
+    pub fn rows(&self, index: &[usize]) -> Vec<Vec<Cow<'_, str>>> {
+        let is_inside = index.len() == self.modes.len()
+            && index
+                .iter()
+                .zip(&self.modes)
+                .all(|(&at, (_, labels))| at < labels.len());
+        let offsets = if is_inside {
+            self.offsets(index)
+        } else {
+            Vec::new()
+        };
+        offsets
+            .into_iter()
+            .filter_map(|offset| self.labels(index, offset))
+            .collect()
+    }
+
+    /// Which of its cell's [`Cells::rows`] a row of the table is, if there are several.
+    pub fn turn(&self, row: usize) -> Option<usize> {
+        let time = self.time.as_ref()?;
+        let own = time.clock.given_offset(*time.spellings.get(row)? as usize);
+        let offsets = self.offsets(&self.indices.row(row).to_vec());
+        let turn = offsets.iter().position(|&offset| offset == Some(own));
+        turn.filter(|_| offsets.len() > 1)
+    }
+
+    fn offsets(&self, index: &[usize]) -> Vec<Option<i64>> {
+        match (&self.time, index) {
+            (Some(time), [plain @ .., day, slot]) => {
+                let sizes = self.modes.iter().map(|(_, labels)| labels.len());
+                time.clock
+                    .offsets(series_of(sizes.zip(plain.iter().copied())), *day, *slot)
+            }
+            _ => vec![None],
+        }
+    }
+
+    fn labels(&self, index: &[usize], offset: Option<i64>) -> Option<Vec<Cow<'_, str>>> {
         let modes = (index.len() == self.modes.len()).then_some(&self.modes)?;
         let labels = modes
             .iter()
             .zip(index)
             .map(|((_, labels), &at)| labels.get(at).map(Cow::from));
         let mut row: Vec<_> = labels.collect::<Option<_>>()?;
-        if let Some(time) = &self.time {
+        if self.time.is_some() {
             let (slot, day) = (row.pop()?, row.pop()?);
-            row.push(format!("{day}T{slot}{}", time.zone).into());
+            let zone = offset.map(iso_offset).unwrap_or_default();
+            row.push(format!("{day}T{slot}{zone}").into());
         }
         Some(row)
     }
+}
+
+/// One number for an index along each plain mode, given with the mode's size.
+fn series_of(places: impl Iterator<Item = (usize, usize)>) -> u64 {
+    places.fold(0, |series, (size, at)| {
+        series.wrapping_mul(size as u64).wrapping_add(at as u64)
+    })
 }

@@ -28,6 +28,7 @@ mod column;
 mod dates;
 pub(crate) mod labels;
 mod number;
+mod offsets;
 pub(crate) mod text;
 mod time_grid;
 mod wide;

@@ -2,18 +2,21 @@
 
 use std::str::FromStr;
 
-use jiff::civil::Time;
-use jiff::{SignedDuration, ToSpan};
+use jiff::SignedDuration;
+use jiff::civil::{Date, DateTime, Time};
 
 use super::Column;
-use super::dates::{self, Moment, Reading};
+use super::dates::{self, Reading};
 use super::labels::Levels;
+use super::offsets::{LARGEST_SHIFT, Offsets, Stamp};
 use super::text::quoted;
 use crate::error::{Error, Result};
 
 const DAY_SECONDS: i64 = 86_400;
 /// A century. A longer span is a mistyped year.
 const MAX_DAYS: i64 = 36_600;
+/// The share of jittery stamps that may be far from a boundary, or share a slot.
+const STRAY: f64 = 0.1;
 
 /// The length of a slot, which divides a day. It is parsed from text such as `15min`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,70 +50,144 @@ pub(super) struct TimeGrid {
     pub days: Levels,
     /// Every slot from the earliest time of day to the latest, as `09:15:00`.
     pub slots: Levels,
-    /// The UTC offset that all timestamps share, as `+01:00`, or nothing.
-    pub zone: String,
+    pub clock: Clock,
+}
+
+/// The instants that a day and a slot stand for.
+#[derive(Clone, Debug)]
+pub(super) struct Clock {
+    /// The start of the first slot of the first day, in seconds from that day's midnight.
+    start: i64,
+    every: i64,
+    /// If every timestamp has one.
+    offsets: Option<Offsets>,
+    /// Of each of the column's spellings.
+    given: Vec<i64>,
+}
+
+impl Clock {
+    /// The offset of each instant at which the slot begins, or one `None` if there are no offsets.
+    pub fn offsets(&self, series: u64, day: usize, slot: usize) -> Vec<Option<i64>> {
+        let Some(offsets) = &self.offsets else {
+            return vec![None];
+        };
+        let clock = self.start + day as i64 * DAY_SECONDS + slot as i64 * self.every;
+        let showing = offsets.showing(series, clock);
+        // A slot that is longer than the change of the clocks is neither skipped nor repeated.
+        if LARGEST_SHIFT % self.every != 0 {
+            let later = || {
+                offsets
+                    .showing(series, clock + LARGEST_SHIFT)
+                    .first()
+                    .copied()
+            };
+            return vec![
+                showing
+                    .first()
+                    .copied()
+                    .or_else(later)
+                    .or(Some(offsets.usual())),
+            ];
+        }
+        showing.into_iter().map(Some).collect()
+    }
+
+    pub fn given_offset(&self, spelling: usize) -> i64 {
+        self.given[spelling]
+    }
 }
 
 /// A timestamp goes to the slot in which it falls, by the clock as written: daily patterns follow
-/// local time.
-pub(super) fn fold(column: &Column, every: Every) -> Result<TimeGrid> {
-    let texts = &column.spellings.texts;
+/// local time. `series` tells the rows of one sensor from another's.
+pub(super) fn fold(
+    column: &Column,
+    every: Every,
+    series: impl Fn(usize) -> u64,
+) -> Result<TimeGrid> {
+    let (texts, every) = (&column.spellings.texts, every.seconds);
     let wrong = |at: usize, fault: &str| Error::data(format!("{} {fault}", column.describe(at)));
     let not_a_timestamp = |at| wrong(at, "is not a timestamp; write it like 2024-01-31 09:15");
     let moments = match dates::read_all(texts, |at| column.place(at))? {
         Reading::Moments(moments) => moments,
         Reading::NotADate(at) => return Err(not_a_timestamp(at)),
     };
-    let dates = (moments.iter().enumerate())
-        .map(|(at, moment)| moment.date.ok_or_else(|| not_a_timestamp(at)))
-        .collect::<Result<Vec<_>>>()?;
+    let on_the_clock = |at: usize| {
+        let date = moments[at].date.ok_or_else(|| not_a_timestamp(at))?;
+        Ok(date.to_datetime(moments[at].time.unwrap_or(Time::MIN)))
+    };
+    let clocks = (0..texts.len())
+        .map(on_the_clock)
+        .collect::<Result<Vec<DateTime>>>()?;
 
-    let (first, last) = extremes(&dates);
-    let day_of = |at: usize| dates[at].duration_since(dates[first]).as_secs() / DAY_SECONDS;
-    if day_of(last) >= MAX_DAYS {
-        let (span, first) = (day_of(last), quoted(&texts[first]));
+    let (first, last) = extremes(&clocks);
+    let midnight = clocks[first].start_of_day();
+    let seconds: Vec<i64> = clocks
+        .iter()
+        .map(|clock| clock.duration_since(midnight).as_secs())
+        .collect();
+    if seconds[last] / DAY_SECONDS >= MAX_DAYS {
+        let (span, first) = (seconds[last] / DAY_SECONDS, quoted(&texts[first]));
         let fault =
             format!("is {span} days after {first}, and the limit is {MAX_DAYS}; check the year");
         return Err(wrong(last, &fault));
     }
-    let days: Vec<i64> = (0..dates.len()).map(day_of).collect();
-
-    let slot_of = |moment: &Moment| {
-        moment
-            .time
-            .unwrap_or(Time::MIN)
-            .duration_since(Time::MIN)
-            .as_secs()
-            / every.seconds
-    };
-    let slots: Vec<i64> = moments.iter().map(slot_of).collect();
-
-    let offsets: Vec<i32> = moments
+    let given: Vec<i64> = moments
         .iter()
-        .map(|moment| moment.offset.unwrap_or(0))
+        .map(|moment| moment.offset.unwrap_or(0).into())
         .collect();
-    let (west, east) = extremes(&offsets);
-    // Daylight saving moves the offset by an hour.
-    if offsets[east] - offsets[west] > 3600 {
-        let other = quoted(&texts[west]);
-        let fault =
-            format!("is in another time zone than {other}; convert the timestamps to one zone");
-        return Err(wrong(east, &fault));
-    }
-    let shared_offset = moments[west]
-        .offset
-        .filter(|_| offsets[east] == offsets[west]);
 
+    let rows = column.spellings.rows.iter().enumerate();
+    let mut readings: Vec<(u64, usize)> =
+        rows.map(|(row, &at)| (series(row), at as usize)).collect();
+    readings.sort_unstable();
+    readings.dedup();
+    for own in readings.chunk_by(|a, b| a.0 == b.0) {
+        let offsets: Vec<i64> = own.iter().map(|&(_, at)| given[at]).collect();
+        let (west, east) = extremes(&offsets);
+        if offsets[east] - offsets[west] > LARGEST_SHIFT {
+            let other = quoted(&texts[own[west].1]);
+            let fault =
+                format!("is in another time zone than {other}; convert the timestamps to one zone");
+            return Err(wrong(own[east].1, &fault));
+        }
+    }
+
+    let start_of = |at: usize, lead: i64| (seconds[at] + lead) / every * every;
+    let stamps_at = |lead: i64| {
+        let stamp = |&(series, at): &(u64, usize)| (series, start_of(at, lead), given[at]);
+        let mut stamps: Vec<Stamp> = readings.iter().map(stamp).collect();
+        stamps.sort_unstable();
+        stamps.dedup();
+        stamps
+    };
+    // Stamps that jitter around the boundaries, one to a slot, go to the nearest.
+    let (mut lead, mut stamps) = (0, stamps_at(0));
+    let few = (STRAY * readings.len() as f64) as usize;
+    let is_far = |reading: &&(u64, usize)| (seconds[reading.1] + every / 4) % every > every / 2;
+    if stamps.len() < readings.len() && readings.iter().filter(is_far).count() <= few {
+        let nearest = stamps_at(every / 2);
+        if nearest.len() > stamps.len() && nearest.len() + few >= readings.len() {
+            (lead, stamps) = (every / 2, nearest);
+        }
+    }
+
+    let starts = (0..texts.len()).map(|at| start_of(at, lead));
+    let (days, slots): (Vec<i64>, Vec<i64>) = starts
+        .map(|start| (start / DAY_SECONDS, start % DAY_SECONDS / every))
+        .unzip();
+    let after = |seconds: i64| midnight.saturating_add(SignedDuration::from_secs(seconds));
+    let have_offsets = moments.iter().all(|moment| moment.offset.is_some());
     Ok(TimeGrid {
+        clock: Clock {
+            start: days[first] * DAY_SECONDS + slots[extremes(&slots).0] * every,
+            every,
+            offsets: have_offsets.then(|| Offsets::of(&stamps)),
+            given,
+        },
         days: full_range(&days, |day| {
-            dates[first].saturating_add(day.days()).to_string()
+            Date::from(after(day * DAY_SECONDS)).to_string()
         }),
-        slots: full_range(&slots, |slot| {
-            Time::MIN
-                .wrapping_add(SignedDuration::from_secs(slot * every.seconds))
-                .to_string()
-        }),
-        zone: shared_offset.map(iso_offset).unwrap_or_default(),
+        slots: full_range(&slots, |slot| after(slot * every).time().to_string()),
     })
 }
 
@@ -133,7 +210,7 @@ fn full_range(steps: &[i64], label: impl Fn(i64) -> String) -> Levels {
     }
 }
 
-fn iso_offset(seconds: i32) -> String {
+pub(super) fn iso_offset(seconds: i64) -> String {
     let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
     format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60)
 }
@@ -144,7 +221,11 @@ mod tests {
     use crate::table::assert_fails;
 
     fn folded(stamps: &str) -> Result<TimeGrid> {
-        fold(&Column::new("time", stamps.lines()), "15min".parse()?)
+        fold(
+            &Column::new("time", stamps.lines()),
+            "15min".parse()?,
+            |_| 0,
+        )
     }
 
     #[test]
@@ -166,7 +247,23 @@ mod tests {
             (grid.days.of_texts, grid.slots.of_texts),
             (vec![2, 0], vec![2, 0])
         );
-        assert_eq!(grid.zone, "+08:00");
+        assert_eq!(grid.clock.offsets(0, 1, 1), [Some(8 * 3600)]);
+    }
+
+    #[test]
+    fn only_jitter_moves_a_stamp_to_the_next_slot() {
+        let slots = |times: &[&str]| {
+            let stamps: Vec<String> = times
+                .iter()
+                .map(|time| format!("2024-03-01 {time}"))
+                .collect();
+            folded(&stamps.join("\n")).unwrap().slots.of_texts
+        };
+        assert_eq!(
+            slots(&["06:00:02", "06:14:57", "06:30:01", "06:44:59"]),
+            [0, 1, 2, 3]
+        );
+        assert_eq!(slots(&["06:00", "06:05", "06:10", "06:15"]), [0, 0, 0, 1]);
     }
 
     #[test]

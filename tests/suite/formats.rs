@@ -43,6 +43,17 @@ fn a_version_1_compressed_file_decodes_as_it_did() {
 }
 
 #[test]
+fn a_version_2_compressed_file_decodes_as_it_did() {
+    let decoded = modefold::decompress(&std::fs::read(fixture("formats/v2.mfz")).unwrap()).unwrap();
+    let bits = |value: f32| (!value.is_nan()).then(|| value.to_bits());
+    assert_eq!(decoded.element(), modefold::Element::F32);
+    assert_eq!(
+        decoded.into_array().mapv(|value| bits(value as f32)),
+        read_npy::<f32>(fixture("formats/v2.npy")).mapv(bits)
+    );
+}
+
+#[test]
 fn cut_changed_foreign_and_later_models_are_refused() {
     let (bytes, open) = (
         std::fs::read(fixture("formats/v1-mean-trace.safetensors")).unwrap(),

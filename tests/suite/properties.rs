@@ -2,7 +2,9 @@
 
 use modefold::ndarray::{ArrayD, Axis};
 use modefold::ops::{self, Spectral};
-use modefold::{Completion, Device, Model, MultiTask, Penalty, Precision, Regularizer};
+use modefold::{
+    Completion, Compression, Device, Element, Model, MultiTask, Penalty, Precision, Regularizer,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -163,5 +165,38 @@ proptest! {
         folder.write(line.split(' ').nth(1).unwrap(), bytes);
         let output = folder.command(line).output()?;
         prop_assert!(matches!(output.status.code(), Some(0..=2)), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn no_decoded_entry_is_past_the_bound(
+        shape in vec(1usize..9, 1..5),
+        seed in any::<u64>(),
+        element in select(Element::ALL),
+        scale in select(&[1e-30, 1e-3, 1.0, 40.0, 1e6][..]),
+        offset in select(&[0.0, 100.0, -1e4, 1.7e9][..]),
+        share in select(&[0.0, 1e-9, 1e-4, 0.01, 0.3, 50.0][..]),
+        missing in select(&[0.0, 0.1, 0.9][..]),
+    ) {
+        let mut random = Random::new(seed);
+        let mut array = scale * (random.low_rank(&shape, 2) + 0.1 * random.normal(&shape[..])) + offset;
+        array.mapv_inplace(|value| match (element, element.integer_range()) {
+            (_, Some([low, high])) => value.round().clamp(low, high),
+            (Element::F16, _) => half::f16::from_f64(value.clamp(-6e4, 6e4)).into(),
+            (Element::F32, _) => f64::from(value as f32),
+            _ => value,
+        });
+        if element.integer_range().is_none() {
+            array = random.thin(&array, 1.0 - missing);
+        }
+        let bound = share * scale;
+        let packed = Compression::max_error(bound).element(element).compress(array.view()).unwrap();
+        let back = modefold::decompress(packed.bytes()).unwrap().into_array();
+        for (given, back) in array.iter().zip(&back) {
+            prop_assert!((given - back).abs() <= bound || (given.is_nan() && back.is_nan()), "{given} became {back}");
+        }
     }
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use modefold::{Model, MultiTask};
 
-use crate::common::{Common, Solver, check_outputs};
+use crate::common::{Common, Solver};
 use crate::examples::{Columns, Missing};
+use crate::files::atomic::check_outputs;
 use crate::summary;
 
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use modefold::table::Cells;
+use anyhow::{Context, Result, bail};
+use modefold::table::{Cells, parse_number};
 use modefold::{Control, Device, Precision};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -54,7 +54,7 @@ pub struct Common {
     /// Show no progress bar
     #[arg(long, global = true)]
     pub quiet: bool,
-    /// Further spellings of a missing value in tables, such as -999
+    /// Further spellings of a missing value, such as -999
     #[arg(
         long,
         global = true,
@@ -95,6 +95,14 @@ impl Common {
         Table::read(path, &self.na)
     }
 
+    /// What `--na` names in an array.
+    pub fn missing_numbers(&self) -> Vec<f64> {
+        self.na
+            .iter()
+            .filter_map(|text| parse_number(text.trim()))
+            .collect()
+    }
+
     /// Prints the report's warnings, then the report as JSON or else `text`.
     pub fn print(&self, report: &Value, text: &str) -> Result<()> {
         for warning in report["warnings"]
@@ -103,7 +111,7 @@ impl Common {
             .flatten()
             .filter_map(Value::as_str)
         {
-            eprintln!("warning: {warning}");
+            tell(format_args!("warning: {warning}"));
         }
         let output = if self.json {
             report.to_string()
@@ -170,32 +178,9 @@ impl Solver {
     }
 }
 
-/// Fails now, rather than after a long solve, if an output has nowhere to go, or would replace an
-/// input or another output.
-pub fn check_outputs<'a>(
-    outputs: impl IntoIterator<Item = &'a PathBuf>,
-    inputs: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    let resolve = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path));
-    let mut taken: Vec<PathBuf> = inputs
-        .into_iter()
-        .filter_map(|path| resolve(path).ok())
-        .collect();
-    for path in outputs {
-        let (name, resolved) = (path.display(), resolve(path)?);
-        ensure!(!path.is_dir(), "cannot write {name}: it is a folder");
-        ensure!(
-            resolved.parent().is_some_and(Path::is_dir),
-            "cannot write {name}: its folder does not exist"
-        );
-        if taken.contains(&resolved) {
-            bail!(Usage(format!(
-                "{name} is also an input or another output; name a new file"
-            )));
-        }
-        taken.push(resolved);
-    }
-    Ok(())
+/// Writes a line to stderr. Unlike `eprintln`, it does not panic if no one is listening.
+pub fn tell(line: impl Display) {
+    writeln!(std::io::stderr(), "{line}").ok();
 }
 
 pub fn parse_fraction(text: &str) -> Result<f64, String> {

@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 use modefold::{Compression, Element};
 use ndarray::{ArrayD, Axis};
 
-use crate::common::{Common, Usage, check_outputs};
+use crate::common::{Common, Usage};
+use crate::files::atomic::check_outputs;
 use crate::files::frame_format::Size;
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
@@ -34,6 +35,9 @@ pub struct Arguments {
     /// The greatest error of the decoded data, as a share of its norm
     #[arg(long, value_name = "RELATIVE", group = "bound")]
     error: Option<f64>,
+    /// The greatest error of any entry
+    #[arg(long, value_name = "ABSOLUTE", group = "bound")]
+    max_error: Option<f64>,
     /// The frames of a video to read, counted from 0, without B
     #[arg(long, value_name = "A..B")]
     frames: Option<FrameRange>,
@@ -44,11 +48,12 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     check_outputs([&arguments.output], [&arguments.input])?;
-    let bounded = arguments.psnr.map_or_else(
-        || Compression::relative_error(arguments.error.unwrap_or_default()),
-        Compression::psnr,
-    );
-    let mut compression = bounded.device(&common.device()?);
+    let bounded = (arguments.psnr.map(Compression::psnr))
+        .or(arguments.error.map(Compression::relative_error))
+        .or(arguments.max_error.map(Compression::max_error))
+        .expect("a bound is required");
+    let missing = common.missing_numbers().into_iter();
+    let mut compression = missing.fold(bounded.device(&common.device()?), Compression::missing);
     let (values, element) = match Kind::of(&arguments.input)? {
         Kind::Video => {
             let mut reader = VideoReader::open(

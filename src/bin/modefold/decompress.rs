@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use ndarray::ArrayD;
 use serde_json::json;
 
-use crate::common::{Common, check_outputs};
+use crate::common::Common;
 use crate::complete::output::{self, Output};
 use crate::compress::RATE_NOTE;
+use crate::files::atomic::check_outputs;
 use crate::files::frame_format::FrameRate;
 use crate::files::grid::Grid;
 

@@ -6,8 +6,9 @@ use anyhow::Result;
 use modefold::{Completion, Element, Scorer};
 use ndarray::{Array3, Array4, Axis, Zip, concatenate};
 
-use crate::common::{Common, Solver, check_outputs, draw};
+use crate::common::{Common, Solver, draw};
 use crate::complete::scored_report;
+use crate::files::atomic::check_outputs;
 use crate::files::picture;
 use crate::summary;
 

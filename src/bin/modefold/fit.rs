@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use modefold::{Kernel, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks};
 use serde_json::{Value, json};
 
-use crate::common::{Common, Solver, Usage, check_outputs, draw, listed, one_of, parse_fraction};
+use crate::common::{Common, Solver, Usage, draw, listed, one_of, parse_fraction};
 use crate::examples::{Columns, Missing, Named};
+use crate::files::atomic::check_outputs;
 use crate::files::table::Table;
 use crate::{show, summary};
 
@@ -230,11 +231,18 @@ fn add_edges(mut examples: Tasks, graph: &Table) -> Result<Tasks> {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    let destinations = match arguments.path.len() {
+        0 => vec![arguments.output.clone()],
+        count => (1..=count)
+            .map(|number| arguments.output.with_added_extension(number.to_string()))
+            .collect(),
+    };
     check_outputs(
-        [&arguments.output]
+        destinations.iter().chain(&arguments.solver.report),
+        [&arguments.table]
             .into_iter()
-            .chain(&arguments.solver.report),
-        [&arguments.table].into_iter().chain(&arguments.graph),
+            .chain(&arguments.graph)
+            .chain(&arguments.solver.params),
     )?;
     let (table, params) = (common.table(&arguments.table)?, arguments.params()?);
     let columns = arguments.columns(&table)?;
@@ -309,16 +317,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         }
         return common.print(&report, &summary::text(&report));
     }
-    let numbered = |(model, number): (&Model, usize)| {
-        deliver(
-            model,
-            &arguments.output.with_added_extension(number.to_string()),
-        )
-    };
     let reports = models
         .iter()
-        .zip(1..)
-        .map(numbered)
+        .zip(&destinations)
+        .map(|(model, path)| deliver(model, path))
         .collect::<Result<Vec<Value>>>()?;
     let warnings: Vec<&Value> = reports
         .iter()

@@ -80,7 +80,7 @@ fn main() -> ExitCode {
     let Err(error) = run(Arguments::parse()) else {
         return ExitCode::SUCCESS;
     };
-    eprintln!("error: {error:#}");
+    common::tell(format_args!("error: {error:#}"));
     let misused = error.is::<common::Usage>()
         || matches!(
             error.downcast_ref(),

@@ -7,8 +7,9 @@ use modefold::{Factored, Model};
 use ndarray::{Array2, ArrayView1, aview1};
 use serde_json::{Value, json};
 
-use crate::common::{Common, check_outputs};
+use crate::common::Common;
 use crate::examples::{Columns, Missing};
+use crate::files::atomic::check_outputs;
 use crate::files::csv_writer::{Added, write_with_columns};
 use crate::files::table::Table;
 use crate::summary;

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use modefold::Model;
 use serde_json::Value;
 
-use crate::common::{Common, check_outputs};
+use crate::common::Common;
+use crate::files::atomic::check_outputs;
 use crate::files::csv_writer;
 use crate::page::BarChart;
 use crate::predict::{Saved, load};

@@ -97,6 +97,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("ratio", "/ratio"),
         ("PSNR", "/psnr"),
         ("relative error", "/error"),
+        ("greatest error", "/max_error"),
         ("ranks", "/ranks"),
         ("validated error", "/expected_error"),
         ("by kind of gap", "/expected_errors/gaps"),

@@ -24,6 +24,9 @@ pub struct Arguments {
     /// A .npy array or an image, non-zero where an entry is observed; finite entries under it are scored
     #[arg(long, value_name = "FILE")]
     pub mask: Option<PathBuf>,
+    /// A .npy array or an image, non-zero where an entry is missing; what lies under it is never scored
+    #[arg(long, value_name = "FILE")]
+    pub holes: Option<PathBuf>,
     /// Hide all but this share at random, and score on the rest
     #[arg(long, value_name = "FRACTION", value_parser = parse_fraction)]
     pub keep: Option<f64>,
@@ -97,8 +100,9 @@ pub struct Arguments {
 
 impl Arguments {
     /// Each flag that suits only some inputs: its name, whether it was given, and those inputs.
-    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 12] {
+    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 13] {
         let (table, video) = (&[Kind::Table][..], &[Kind::Video][..]);
+        let tensors = &[Kind::Npy, Kind::Image, Kind::Video][..];
         [
             ("--index", !self.index.is_empty(), table),
             ("--value", self.value.is_some(), table),
@@ -112,11 +116,8 @@ impl Arguments {
                 self.solver.folds.is_some() && self.solver.fold_count().is_none(),
                 table,
             ),
-            (
-                "--mask",
-                self.mask.is_some(),
-                &[Kind::Npy, Kind::Image, Kind::Video],
-            ),
+            ("--mask", self.mask.is_some(), tensors),
+            ("--holes", self.holes.is_some(), tensors),
             ("--frames", self.frames.is_some(), video),
             ("--size", self.size.is_some(), video),
             ("--window", self.window.is_some(), video),

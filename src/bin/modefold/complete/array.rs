@@ -8,18 +8,22 @@ use serde_json::Value;
 use super::cells::Input;
 use super::output::{self, Number, Output};
 use super::pictures::{self, Shown};
-use super::{Arguments, cells, mask, scored_report};
+use super::{Arguments, cells, hints, mask, scored_report};
 use crate::common::Common;
 use crate::files::cells::Queries;
-use crate::files::grid::Grid;
+use crate::files::grid::{Grid, Repeats};
 use crate::files::table::Table;
 
 pub fn run<T: Number>(
     arguments: &Arguments,
     common: &Common,
-    values: ArrayD<T>,
+    mut values: ArrayD<T>,
     element: Element,
 ) -> Result<Value> {
+    mask::blank_named(&mut values, element, &common.missing_numbers());
+    if let Some(holes) = mask::read(&arguments.holes, values.shape())? {
+        mask::blank(&mut values, holes)?;
+    }
     let shape = values.shape();
     let masked = arguments.mask.is_some() || arguments.keep.is_some();
     let kept = masked
@@ -66,7 +70,7 @@ pub fn run<T: Number>(
     if let Some(kept) = &kept {
         scorer.add(values.view(), kept.view(), completed.array())?;
     }
-    let report = scored_report(completed.report(), &scorer)?;
+    let mut report = scored_report(completed.report(), &scorer)?;
 
     let observed = || {
         let mut observed = values.mapv(|value| !value.into().is_nan());
@@ -77,13 +81,23 @@ pub fn run<T: Number>(
         });
         observed
     };
-    let wide = element == Element::F64 || common.precision == Some(Precision::F64);
+    if let (Some(hint), Some(warnings)) = (
+        hints::about(arguments, &values, kept.as_ref()),
+        report["warnings"].as_array_mut(),
+    ) {
+        warnings.push(hint.into());
+    }
+    let is_narrow =
+        |&value: &T| value.into().is_nan() || f64::from(value.into() as f32) == value.into();
+    let wide = element == Element::F64
+        || common.precision == Some(Precision::F64)
+        || !values.iter().all(is_narrow);
     let output = Output {
         elements: [if wide { Element::F64 } else { Element::F32 }, element],
         rate: Default::default(),
         grid: Grid::Numbered,
     };
-    output.write_result(arguments, &completed, observed)?;
+    output.write_result(arguments, &completed, observed, &Repeats::new())?;
     if arguments.solver.report.is_some() {
         let observed = observed();
         let shown = Shown::of(&completed, &values, &observed);

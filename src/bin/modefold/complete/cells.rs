@@ -71,6 +71,18 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         scorer: Scorer::default(),
         doubts: std::mem::take(&mut read.doubts),
     };
+    let is_table = Kind::of(&arguments.output)? == Kind::Table;
+    let (mut repeats, merged) = every
+        .map(|_| read.by_instant(&given, is_table))
+        .unwrap_or_default();
+    if arguments.denoise {
+        repeats.clear();
+    }
+    if merged > 0 {
+        input.doubts.push(format!(
+            "{merged} readings share a slot with a different one, and each slot has their mean"
+        ));
+    }
     given.iter().for_each(|&value| input.scorer.observe(value));
     let (shape, modes) = (read.cells.shape(), read.cells.modes());
     let seen = match folds {
@@ -116,7 +128,12 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         }
     }
     let report = input.report(completed.report())?;
-    let element = if common.precision == Some(Precision::F64) {
+    let keeps_its_digits =
+        |value: &f64| value.is_nan() || (*value as f32).to_string().parse() == Ok(*value);
+    let element = if common.precision == Some(Precision::F64)
+        || is_table
+        || !given.iter().all(keeps_its_digits)
+    {
         Element::F64
     } else {
         Element::F32
@@ -126,7 +143,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         rate: Default::default(),
         grid: read.grid(),
     };
-    output.write_result(arguments, &completed, || observed.clone())?;
+    output.write_result(arguments, &completed, || observed.clone(), &repeats)?;
     if arguments.solver.report.is_some() {
         let mut truth = ArrayD::from_elem(shape, f64::NAN);
         rows().for_each(|(index, (&value, _))| truth[&index[..]] = value);

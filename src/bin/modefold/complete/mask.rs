@@ -1,15 +1,18 @@
-//! Which entries of an array or a video the solver may see: `--mask` and `--keep`.
+//! Which entries of an array or a video the solver may see: `--mask`, `--holes`, `--keep` and `--na`.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
+use modefold::Element;
+use modefold::internal::is_named;
 use ndarray::{ArrayD, ArrayView2, Axis};
 
+use super::output::Number;
 use crate::common::draw;
 use crate::files::kind::Kind;
 use crate::files::{npy, picture};
 
-/// The file of `--mask` or `--never`. An image is shaped to broadcast against `shape`, or against
+/// The file of `--mask`, `--holes` or `--never`. An image is shaped to broadcast against `shape`, or against
 /// its frames.
 pub fn read(path: &Option<PathBuf>, shape: &[usize]) -> Result<Option<ArrayD<bool>>> {
     let read = |path: &PathBuf| match Kind::of(path)? {
@@ -51,6 +54,25 @@ pub fn spread(
         }
     }
     Ok(mask)
+}
+
+/// Makes NaN of what lies under `holes`, which is then neither seen nor scored.
+pub fn blank<T: Number>(values: &mut ArrayD<T>, holes: ArrayD<bool>) -> Result<()> {
+    let holes = spread(Some(holes), values.shape(), None, 0, 0)?;
+    values.zip_mut_with(&holes, |value, &hole| {
+        if hole {
+            *value = T::MISSING;
+        }
+    });
+    Ok(())
+}
+
+/// Makes NaN of the numbers that `--na` names.
+pub fn blank_named<T: Number>(values: &mut ArrayD<T>, element: Element, named: &[f64]) {
+    values.mapv_inplace(|value| match is_named(value.into(), element, named) {
+        true => T::MISSING,
+        false => value,
+    });
 }
 
 /// True in the cells at the rows of `indices`.

@@ -3,6 +3,7 @@
 mod arguments;
 mod array;
 mod cells;
+mod hints;
 mod mask;
 pub mod output;
 mod pictures;
@@ -16,7 +17,8 @@ use serde_json::Value;
 
 pub use self::arguments::Arguments;
 pub use self::array::numbered_queries;
-use crate::common::{Common, Usage, check_outputs};
+use crate::common::{Common, Usage};
+use crate::files::atomic::check_outputs;
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
 use crate::files::picture;
@@ -50,6 +52,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         [&arguments.input]
             .into_iter()
             .chain(&arguments.mask)
+            .chain(&arguments.holes)
+            .chain(&arguments.solver.params)
             .chain(&arguments.never)
             .chain(&arguments.at),
     )?;

@@ -9,15 +9,23 @@ use ndarray::{Array3, ArrayViewD, Axis, Ix3};
 use super::Arguments;
 use crate::common::Usage;
 use crate::files::frame_format::{Format, FrameRate, Size};
-use crate::files::grid::Grid;
+use crate::files::grid::{Grid, Repeats};
 use crate::files::kind::Kind;
 use crate::files::video::VideoWriter;
 use crate::files::{npy, picture};
 
 /// An element of an array that the command completes.
-pub trait Number: modefold::Real + Into<f64> + Default {}
-impl Number for f32 {}
-impl Number for f64 {}
+pub trait Number: modefold::Real + Into<f64> + Default {
+    const MISSING: Self;
+}
+
+impl Number for f32 {
+    const MISSING: Self = Self::NAN;
+}
+
+impl Number for f64 {
+    const MISSING: Self = Self::NAN;
+}
 
 /// Refuses, before any solving, a format that cannot hold the shape.
 pub fn check(path: &Path, shape: &[usize]) -> Result<()> {
@@ -64,6 +72,7 @@ impl Output<'_> {
         arguments: &Arguments,
         result: &Completed<T>,
         observed: impl Fn() -> ndarray::ArrayD<bool>,
+        repeats: &Repeats,
     ) -> Result<()> {
         let bounds: Vec<ArrayViewD<T>> = result.lower().into_iter().chain(result.upper()).collect();
         match Kind::of(&arguments.output)? {
@@ -72,6 +81,7 @@ impl Output<'_> {
                 result.array(),
                 observed().view(),
                 &bounds,
+                repeats,
             )?,
             _ => self.write(&arguments.output, result.array(), &observed)?,
         }
@@ -94,9 +104,10 @@ impl Output<'_> {
         match Kind::of(path)? {
             Kind::Npy => npy::write(path, tensor, self.elements[0]),
             Kind::Image => picture::write(path, tensor, self.elements[1]),
-            Kind::Table => self
-                .grid
-                .write_csv(path, tensor.view(), observed().view(), &[]),
+            Kind::Table => {
+                self.grid
+                    .write_csv(path, tensor.view(), observed().view(), &[], &Repeats::new())
+            }
             Kind::Video => {
                 let size = Size::new(tensor.shape()[2], tensor.shape()[1])?;
                 let mut writer = VideoWriter::create(

@@ -67,6 +67,8 @@ fn stack<'a, T: Clone + 'a>(frames: impl Iterator<Item = &'a ArrayD<T>>) -> Arra
 struct Source<'a> {
     reader: VideoReader,
     mask: Option<ArrayD<bool>>,
+    holes: Option<ArrayD<bool>>,
+    missing: Vec<f64>,
     arguments: &'a Arguments,
     seed: u64,
     read: usize,
@@ -78,7 +80,29 @@ impl Source<'_> {
         let Some(bytes) = self.reader.next_frame()? else {
             return Ok(None);
         };
-        let mask = match &self.mask {
+        let mut values = bytes.mapv(f32::from).into_dyn().insert_axis(Axis(0));
+        mask::blank_named(&mut values, Element::U8, &self.missing);
+        if let Some(holes) = self.of_frame(&self.holes)? {
+            mask::blank(&mut values, holes)?;
+        }
+        let mut kept = mask::spread(
+            self.of_frame(&self.mask)?,
+            values.shape(),
+            self.arguments.keep,
+            self.seed,
+            self.read,
+        )?;
+        kept.zip_mut_with(&values, |kept, value| *kept &= !value.is_nan());
+        self.read += 1;
+        Ok(Some((
+            values.remove_axis(Axis(0)),
+            kept.remove_axis(Axis(0)),
+        )))
+    }
+
+    /// The part of a mask for the frame that is being read.
+    fn of_frame(&self, mask: &Option<ArrayD<bool>>) -> Result<Option<ArrayD<bool>>> {
+        Ok(match mask {
             Some(mask) if mask.ndim() == 4 && mask.shape()[0] > 1 => {
                 ensure!(
                     self.read < mask.shape()[0],
@@ -88,19 +112,7 @@ impl Source<'_> {
                 Some(mask.index_axis(Axis(0), self.read).to_owned())
             }
             other => other.clone(),
-        };
-        let kept = mask::spread(
-            mask,
-            &[&[1], bytes.shape()].concat(),
-            self.arguments.keep,
-            self.seed,
-            self.read,
-        )?;
-        self.read += 1;
-        Ok(Some((
-            bytes.mapv(f32::from).into_dyn(),
-            kept.remove_axis(Axis(0)),
-        )))
+        })
     }
 }
 
@@ -116,6 +128,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     let mut source = Source {
         reader,
         mask,
+        holes: mask::read(&arguments.holes, &frame_shape)?,
+        missing: common.missing_numbers(),
         arguments,
         seed: common.seed,
         read: 0,

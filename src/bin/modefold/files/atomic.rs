@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use modefold::internal::Draft;
+
+use crate::common::Usage;
 
 /// Writes `path` through `fill`. If that fails, an earlier file of the name is left as it was.
 pub fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
@@ -18,6 +20,31 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>
         Ok(draft.publish()?)
     };
     attempt().with_context(|| cannot_write(path))
+}
+
+/// Fails now, rather than after a long solve, if an output cannot be written, or would replace an
+/// input or another output.
+pub fn check_outputs<'a>(
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let mut taken: Vec<PathBuf> = inputs
+        .into_iter()
+        .flat_map(|path| path.canonicalize())
+        .collect();
+    for path in outputs {
+        ensure!(!path.is_dir(), "{}: it is a folder", cannot_write(path));
+        let destination = Draft::destination(path).with_context(|| cannot_write(path))?;
+        if taken.contains(&destination) {
+            bail!(Usage(format!(
+                "{} is also an input or another output; name a new file",
+                path.display()
+            )));
+        }
+        Draft::new(path).with_context(|| cannot_write(path))?;
+        taken.push(destination);
+    }
+    Ok(())
 }
 
 pub(super) fn cannot_write(path: &Path) -> String {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use modefold::table::{Cells, Column, Every};
 use ndarray::{Array2, ArrayView2, Axis};
 
-use super::grid::Grid;
+use super::grid::{Grid, Repeats};
 use super::table::Table;
 
 /// The columns named by `--index`, `--value`, and `--time` with `--every`.
@@ -83,6 +83,34 @@ impl CellTable {
         self.cells.indices().split_at(Axis(0), self.values.len()).0
     }
 
+    /// Of `given`, which has a value or NaN for each row of a table with a time: what lies in a
+    /// repeated hour, and how many differ from another in their slot. The two turns of such an hour
+    /// are one slot unless they are kept `apart`.
+    pub fn by_instant(&self, given: &[f64], apart: bool) -> (Repeats, usize) {
+        let indices = self.indices();
+        let slot = |row: usize| indices.row(row).into_iter();
+        let turns: Vec<_> = (0..given.len())
+            .map(|row| self.cells.turn(row).filter(|_| apart))
+            .collect();
+        let compare = |&a: &usize, &b: &usize| slot(a).cmp(slot(b)).then(turns[a].cmp(&turns[b]));
+        let mut rows: Vec<usize> = (0..given.len())
+            .filter(|&row| !given[row].is_nan())
+            .collect();
+        rows.sort_unstable_by(compare);
+        let (mut repeats, mut merged) = (Repeats::new(), 0);
+        for together in rows.chunk_by(|a, b| compare(a, b).is_eq()) {
+            let (first, values) = (together[0], together.iter().map(|&row| given[row]));
+            if values.clone().any(|value| value != given[first]) {
+                merged += together.len();
+            }
+            if let Some(turn) = turns[first] {
+                let mean = values.sum::<f64>() / together.len() as f64;
+                repeats.insert((indices.row(first).to_vec(), turn), mean);
+            }
+        }
+        (repeats, merged)
+    }
+
     pub fn grid(&self) -> Grid<'_> {
         Grid::Labelled(&self.cells, &self.value_name)
     }
@@ -145,6 +173,7 @@ mod tests {
                 values.view(),
                 values.mapv(|value| value < 7.0).view(),
                 &[],
+                &Repeats::new(),
             )
             .unwrap();
         let written = std::fs::read_to_string(path).unwrap();

@@ -1,13 +1,17 @@
 //! A dense tensor written as a table, with a row for each cell.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use modefold::table::Cells;
 use ndarray::{ArrayViewD, Dimension};
 
 use super::csv_writer::{self, unused_name};
+
+/// What was given at each instant of a repeated hour, by cell and turn. The tensor has their mean.
+pub type Repeats = HashMap<(Vec<usize>, usize), f64>;
 
 /// What names a cell and its value.
 #[derive(Clone, Copy)]
@@ -27,6 +31,7 @@ impl Grid<'_> {
         values: ArrayViewD<T>,
         observed: ArrayViewD<bool>,
         bounds: &[ArrayViewD<T>],
+        repeats: &Repeats,
     ) -> Result<()> {
         let numbered: Vec<String> = (0..values.ndim()).map(|mode| format!("i{mode}")).collect();
         let mut header = match self {
@@ -42,26 +47,34 @@ impl Grid<'_> {
 
         csv_writer::write(path, &header, |rows| {
             for ((index, &value), &observed) in values.indexed_iter().zip(&observed) {
-                match self {
-                    Self::Numbered => index
-                        .slice()
-                        .iter()
-                        .try_for_each(|at| rows.text(&at.to_string()))?,
-                    Self::Labelled(cells, _) => {
-                        let labels = cells.row(index.slice()).context("a cell has no labels")?;
-                        labels.iter().try_for_each(|label| rows.text(label))?;
+                let instants = match self {
+                    Self::Numbered => vec![
+                        index
+                            .slice()
+                            .iter()
+                            .map(|at| at.to_string().into())
+                            .collect(),
+                    ],
+                    Self::Labelled(cells, _) => cells.rows(index.slice()),
+                };
+                let is_repeated = instants.len() > 1 && !repeats.is_empty();
+                for (turn, labels) in instants.iter().enumerate() {
+                    labels.iter().try_for_each(|label| rows.text(label))?;
+                    let own = is_repeated.then(|| repeats.get(&(index.slice().to_vec(), turn)));
+                    if let Some(&given) = own.flatten() {
+                        rows.number(given)?;
+                        rows.text("false")?;
+                        bounds.iter().try_for_each(|_| rows.number(given))?;
+                    } else {
+                        let is_filled = (is_repeated || !observed) && !value.into().is_nan();
+                        rows.number(value)?;
+                        rows.text(if is_filled { "true" } else { "false" })?;
+                        bounds
+                            .iter()
+                            .try_for_each(|bound| rows.number(bound[&index]))?;
                     }
+                    rows.end_row()?;
                 }
-                rows.number(value)?;
-                rows.text(if observed || value.into().is_nan() {
-                    "false"
-                } else {
-                    "true"
-                })?;
-                bounds
-                    .iter()
-                    .try_for_each(|bound| rows.number(bound[&index]))?;
-                rows.end_row()?;
             }
             Ok(())
         })
@@ -84,7 +97,7 @@ mod tests {
             array![[true, false]].into_dyn(),
         );
         Grid::Numbered
-            .write_csv(&path, values.view(), observed.view(), &[])
+            .write_csv(&path, values.view(), observed.view(), &[], &Repeats::new())
             .unwrap();
         let written = std::fs::read_to_string(path).unwrap();
         assert_eq!(written, "i0,i1,value,filled\n0,0,0.1,false\n0,1,2,true\n");

@@ -6,7 +6,9 @@
 
 use ndarray::{Array2, ArrayD, Axis};
 
-use super::tucker::Tucker;
+use crate::backend::cpu::Cpu;
+use crate::error::Result;
+use crate::model::tucker::Tucker;
 
 /// Rounds towards zero a little more than to nearest, which saves more bits than it costs.
 const ROUNDING: f64 = 0.38;
@@ -68,7 +70,22 @@ impl Quantised {
         }
     }
 
-    pub fn model(&self) -> Tucker<f64> {
+    /// Exactly `value` in every cell.
+    pub fn constant(shape: &[usize], value: f64) -> Self {
+        let ones = |&size: &usize| (Array2::ones((1, size)), vec![0]);
+        Self {
+            step: value,
+            core: ArrayD::ones(vec![1; shape.len()]),
+            factors: shape.iter().map(ones).collect(),
+        }
+    }
+
+    /// Always on the CPU in f64, so that the array that was verified is the array that is read back.
+    pub fn expand(&self) -> Result<Vec<f64>> {
+        self.model().expand(&Cpu::<f64>::new())
+    }
+
+    fn model(&self) -> Tucker<f64> {
         let factor = |(entries, exponents): &(Array2<i64>, Vec<i64>)| {
             Array2::from_shape_fn((entries.ncols(), entries.nrows()), |(index, vector)| {
                 entries[[vector, index]] as f64 * step_of(exponents[vector])

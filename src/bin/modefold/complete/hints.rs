@@ -1,0 +1,47 @@
+//! What to tell a user whose gaps are probably not the ones that they meant.
+
+use ndarray::{ArrayD, Axis};
+
+use super::Arguments;
+use super::output::Number;
+use crate::files::kind::Kind;
+
+/// `kept` is what `--mask` and `--keep` leave of `values`.
+pub fn about<T: Number>(
+    arguments: &Arguments,
+    values: &ArrayD<T>,
+    kept: Option<&ArrayD<bool>>,
+) -> Option<String> {
+    if let Some(kept) = kept.filter(|kept| kept.iter().any(|&kept| !kept)) {
+        let varies = |side: bool| {
+            let part = values.iter().zip(kept).filter(|(_, kept)| **kept == side);
+            let mut finite = part
+                .map(|(&value, _)| value.into())
+                .filter(|value: &f64| value.is_finite());
+            finite
+                .next()
+                .is_some_and(|first| finite.any(|value| value != first))
+        };
+        return (arguments.mask.is_some() && !varies(true) && varies(false)).then(|| {
+            "all that --mask keeps is one value, so it looks inverted; if it marks what is missing, give it as --holes".into()
+        });
+    }
+    let has_purpose = arguments.denoise || arguments.outliers.is_some();
+    if has_purpose || values.iter().any(|&value| value.into().is_nan()) {
+        return None;
+    }
+    let transparent = match (Kind::of(&arguments.input), values.shape()) {
+        (Ok(Kind::Image), &[_, _, channels @ (2 | 4)]) => {
+            let alpha = values.index_axis(Axis(2), channels - 1);
+            alpha.iter().filter(|&&alpha| alpha.into() == 0.0).count()
+        }
+        _ => 0,
+    };
+    Some(match transparent {
+        0 => "nothing is missing, so nothing was filled; mark the gaps with NaN, --na or --holes"
+            .into(),
+        _ => format!(
+            "{transparent} pixels are transparent, but none is marked as missing, so nothing was filled; mark them in a picture for --holes"
+        ),
+    })
+}

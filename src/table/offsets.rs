@@ -1,0 +1,106 @@
+//! The UTC offset that a table's clocks show at each instant, as far as its own rows tell.
+
+use std::collections::HashMap;
+
+/// Daylight saving moves a clock by this at most.
+pub(super) const LARGEST_SHIFT: i64 = 3600;
+/// Offsets that change sooner than this are those of several places.
+const SHORTEST_SEASON: i64 = 7 * 86_400;
+
+/// A row's slot: its series, its start by the local clock in seconds, and its offset.
+pub(super) type Stamp = (u64, i64, i64);
+
+/// Spans of instants, in order, each from the first row at its offset to the last.
+#[derive(Clone, Debug, Default)]
+struct Seasons(Vec<Season>);
+
+#[derive(Clone, Copy, Debug)]
+struct Season {
+    first: i64,
+    last: i64,
+    offset: i64,
+}
+
+impl Seasons {
+    fn of<'a>(stamps: impl Iterator<Item = &'a Stamp>) -> Self {
+        let mut instants: Vec<(i64, i64)> = stamps
+            .map(|&(_, clock, offset)| (clock - offset, offset))
+            .collect();
+        instants.sort_unstable();
+        let season = |run: &[(i64, i64)]| Season {
+            first: run[0].0,
+            last: run[run.len() - 1].0,
+            offset: run[0].1,
+        };
+        Self(instants.chunk_by(|a, b| a.1 == b.1).map(season).collect())
+    }
+
+    fn are_one_clock(&self) -> bool {
+        let follows = |pair: &[Season]| {
+            pair[0].last < pair[1].first && (pair[0].offset - pair[1].offset).abs() <= LARGEST_SHIFT
+        };
+        let lasts = |three: &[Season]| three[2].first - three[0].last >= SHORTEST_SEASON;
+        self.0.windows(2).all(follows) && self.0.windows(3).all(lasts)
+    }
+
+    /// An offset holds until a row shows another.
+    fn holds(&self, instant: i64, offset: i64) -> bool {
+        let begun = self
+            .0
+            .partition_point(|season| season.first <= instant)
+            .max(1);
+        let earlier = self.0[..begun - 1].iter().rev();
+        let mut overlapping = earlier.take_while(|season| season.last >= instant);
+        self.0[begun - 1].offset == offset || overlapping.any(|season| season.offset == offset)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Offsets {
+    shared: Seasons,
+    /// Empty if one clock serves every series.
+    by_series: HashMap<u64, Seasons>,
+    /// Falling, which is the order in which a repeated hour passes through them.
+    known: Vec<i64>,
+}
+
+impl Offsets {
+    /// `stamps` are sorted, and there is at least one.
+    pub fn of(stamps: &[Stamp]) -> Self {
+        let shared = Seasons::of(stamps.iter());
+        let mut known: Vec<i64> = shared.0.iter().map(|season| season.offset).collect();
+        known.sort_unstable_by(|a, b| b.cmp(a));
+        known.dedup();
+        let series = stamps.chunk_by(|a, b| a.0 == b.0);
+        let by_series = match shared.are_one_clock() {
+            true => HashMap::new(),
+            false => series
+                .map(|own| (own[0].0, Seasons::of(own.iter())))
+                .collect(),
+        };
+        Self {
+            shared,
+            by_series,
+            known,
+        }
+    }
+
+    /// The offsets at which a series' clock showed this time: none in an hour that it skipped, and
+    /// two in one that it repeated.
+    pub fn showing(&self, series: u64, clock: i64) -> Vec<i64> {
+        let seasons = match (self.by_series.is_empty(), self.by_series.get(&series)) {
+            (true, _) => &self.shared,
+            (false, Some(own)) => own,
+            // A series without rows is in no known place.
+            (false, None) => return vec![self.usual()],
+        };
+        let known = self.known.iter().copied();
+        known
+            .filter(|&offset| seasons.holds(clock - offset, offset))
+            .collect()
+    }
+
+    pub fn usual(&self) -> i64 {
+        self.shared.0[0].offset
+    }
+}

@@ -1,0 +1,155 @@
+//! The command loses no file and no value, and says when the gaps are not what it was given.
+
+use modefold::ndarray::{ArrayD, s};
+use npyz::Order;
+use serde_json::Value;
+
+use crate::support::*;
+
+const SMOOTH: &str = "--penalty smooth --lambda 0";
+
+fn ramp() -> ArrayD<f64> {
+    ArrayD::from_shape_fn(vec![20, 24], |at| (50 + 3 * at[0] + 2 * at[1]) as f64)
+}
+
+fn hole() -> ArrayD<u8> {
+    let mut hole = ArrayD::zeros(vec![20, 24]);
+    hole.slice_mut(s![8..11, 8..12]).fill(255);
+    hole
+}
+
+fn damaged(fill: f64) -> ArrayD<f64> {
+    let mut damaged = ramp();
+    damaged.zip_mut_with(&hole(), |value, &hole| {
+        *value = if hole > 0 { fill } else { *value }
+    });
+    damaged
+}
+
+#[track_caller]
+fn assert_warns(report: &Value, part: &str) {
+    assert!(
+        report["warnings"].to_string().contains(part),
+        "{}",
+        report["warnings"]
+    );
+}
+
+#[test]
+fn no_output_replaces_an_input_or_another_output() {
+    let folder = Folder::new();
+    folder.npy("in.npy", "<f8", Order::C, &damaged(f64::NAN));
+    folder.write(
+        "table.2",
+        std::fs::read(fixture("formats/examples.csv")).unwrap(),
+    );
+    folder.write("first.json", "{}");
+    std::fs::create_dir(folder.path("d")).unwrap();
+    let fit = "fit table.2 --task site --target y --model trace";
+    let mut lines = vec![
+        format!("{fit} --params first.json -o first.json"),
+        format!("{fit} --path 1,0.1 -o table"),
+        "complete in.npy --params first.json --report first.json -o out.npy".into(),
+        "complete in.npy -o out.npy --outliers d/../out.npy".into(),
+    ];
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("d", folder.path("link")).unwrap();
+        lines.push("complete in.npy -o d/out.npy --outliers link/out.npy".into());
+    }
+    for line in lines {
+        folder.fails(&line, 2, &["also an input or another output"]);
+    }
+    assert_eq!(folder.text("first.json"), "{}");
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_refused_before_the_input_is_read() {
+    let folder = Folder::new();
+    folder.write("out.npy", "kept");
+    let mut permissions = folder.path("out.npy").metadata().unwrap().permissions();
+    permissions.set_readonly(true);
+    std::fs::set_permissions(folder.path("out.npy"), permissions).unwrap();
+    folder.fails(
+        "complete absent.npy -o out.npy",
+        1,
+        &["cannot write", "read-only"],
+    );
+}
+
+#[test]
+fn a_closed_stderr_is_no_panic() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let folder = Folder::new();
+    let mut command = folder.command("complete absent.npy -o out.npy");
+    assert_eq!(command.stderr(writer).status().unwrap().code(), Some(1));
+}
+
+#[test]
+fn holes_and_named_values_are_filled_and_not_scored() {
+    let folder = Folder::new();
+    folder.npy("in.npy", "<f8", Order::C, &damaged(-9999.0));
+    folder.npy("holes.npy", "|u1", Order::C, &hole());
+    for flag in ["--holes holes.npy", "--na=-9999"] {
+        let report = folder.run(&format!("complete in.npy {flag} -o out.npy"));
+        assert!(report.get("score").is_none(), "{report}");
+        assert!(rmse(&read_npy(folder.path("out.npy")), &ramp()) < 0.1);
+        let scored = folder.run(&format!("complete in.npy {flag} --keep 0.8 -o out.npy"));
+        assert!(number(&scored["score"]["rmse"]) < 2.0, "{scored}");
+    }
+}
+
+#[test]
+fn holes_apply_to_every_frame_of_a_video() {
+    let folder = Folder::new();
+    let clip = "complete $FIXTURES/formats/clip.y4m --penalty gradient --lambda 0";
+    folder.run(&format!("{clip} -o whole.npy"));
+    let whole = read_npy::<f32>(folder.path("whole.npy"));
+    let mut holes = ArrayD::<u8>::zeros(vec![whole.shape()[1], whole.shape()[2], 1]);
+    holes.slice_mut(s![2..4, 2..5, ..]).fill(1);
+    folder.npy("holes.npy", "|u1", Order::C, &holes);
+    folder.npy("mask.npy", "|u1", Order::C, &(1 - holes));
+    let by_holes = folder.run(&format!("{clip} --holes holes.npy -o holes-out.npy"));
+    let by_mask = folder.run(&format!("{clip} --mask mask.npy -o mask-out.npy"));
+    assert!(by_holes.get("score").is_none() && by_mask.get("score").is_some());
+    let [holed, masked] =
+        ["holes-out.npy", "mask-out.npy"].map(|name| read_npy::<f32>(folder.path(name)));
+    assert!(holed == masked && holed != whole);
+}
+
+#[test]
+fn gaps_that_were_probably_not_meant_are_named() {
+    let folder = Folder::new();
+    folder.npy("in.npy", "<f8", Order::C, &damaged(0.0));
+    folder.npy("holes.npy", "|u1", Order::C, &hole());
+    let complete = |rest: &str| folder.run(&format!("complete {rest} {SMOOTH}"));
+    assert_warns(&complete("in.npy -o out.npy"), "nothing was filled");
+    assert_warns(&complete("in.npy --mask holes.npy -o out.npy"), "inverted");
+
+    let erased = ArrayD::from_shape_fn(vec![20, 24, 4], |at| 255 - hole()[[at[0], at[1]]]);
+    folder.npy("erased.npy", "|u1", Order::C, &erased);
+    complete("erased.npy -o erased.png");
+    assert_warns(
+        &complete("erased.png -o out.png"),
+        "12 pixels are transparent",
+    );
+
+    folder.npy("filled.npy", "<f8", Order::C, &damaged(9.96921e36));
+    assert_warns(
+        &complete("filled.npy -o out.npy"),
+        "12 observations are 9.96921e36",
+    );
+}
+
+#[test]
+fn integers_that_f32_cannot_hold_widen_the_output() {
+    let folder = Folder::new();
+    let given = damaged(-1.7e9).mapv(|value| (value + 1.7e9) as i32);
+    folder.npy("in.npy", "<i4", Order::C, &given);
+    folder.run("complete in.npy --na 0 -o out.npy");
+    let errors = read_npy::<f64>(folder.path("out.npy")) - 1.7e9 - ramp();
+    for (error, hole) in errors.iter().zip(hole()) {
+        assert!(error.abs() <= if hole > 0 { 0.5 } else { 0.0 }, "{error}");
+    }
+}
