@@ -34,6 +34,7 @@ impl Matrices {
         self
     }
 
+    #[cfg(feature = "gpu")]
     pub fn rows(self, range: std::ops::Range<usize>) -> Self {
         self.transposed().columns(range).transposed()
     }
