@@ -24,18 +24,18 @@ pub enum Error {
     #[error("{0}")]
     #[non_exhaustive]
     InvalidData(String),
-    /// The job needs more memory than the machine has.
+    /// The job needs more memory than the machine, the cgroup or `ulimit` allows.
     #[error(
-        "{what} needs about {:.1} GB of memory, and this machine has {:.1} GB",
+        "{what} needs about {:.2} GB of memory, and this process may use {:.2} GB",
         needed / 1e9, available / 1e9
     )]
     #[non_exhaustive]
     TooLarge {
         /// The job, with its size.
         what: String,
-        /// The estimate, in bytes.
+        /// The estimate in bytes, with what the process holds already.
         needed: f64,
-        /// The machine's memory, in bytes.
+        /// The limit, in bytes.
         available: f64,
     },
     /// A GPU was asked for and none can be opened.

@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 from . import _native
 from ._arrays import as_numbers, is_frame
 from ._completion import Settings, TensorCompleter
+from ._foreign import as_pandas, in_library_of
 from ._frames import labels
 from ._job import warn
 
@@ -45,13 +46,14 @@ def complete_cells(
     Returns
     -------
     `at` with the column ``prediction``. Without it, a row for every cell, with its labels, its
-    value and whether it was ``filled``. ``attrs["report"]`` has the report.
+    value and whether it was ``filled``. In pandas, ``attrs["report"]`` has the report.
     """
+    given, cells, at = cells if at is None else at, as_pandas(cells), as_pandas(at)
     modes = [index] if isinstance(index, str) else list(index)
     tables = [("cells", cells, [*modes, value])] + ([] if at is None else [("at", at, modes)])
     for name, table, needed in tables:
         if not is_frame(table) or len(table) == 0:
-            raise ValueError(f"{name} must be a pandas frame with a row or more")
+            raise ValueError(f"{name} must be a data frame with a row or more")
         if absent := [column for column in needed if column not in table.columns]:
             raise ValueError(f"{name} has no column {absent[0]!r}")
     if len({*modes, value}) <= len(modes):
@@ -85,5 +87,5 @@ def complete_cells(
         )
         result[next(own for own in unused if own not in result.columns)] = layer
     result.attrs["report"] = report
-    frame: pd.DataFrame = result
+    frame: pd.DataFrame = in_library_of(given, result)
     return frame

@@ -18,6 +18,7 @@ from ._arrays import Floats, is_frame, is_xarray
 from ._bounds import Bounds, bound_params, open_bounds
 from ._frames import Name, Sheet
 from ._job import Progress, Solver, warn
+from ._long_integers import LongIntegers
 from ._tensors import Tensor, numbered, with_labels_of
 
 if TYPE_CHECKING:
@@ -179,6 +180,19 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         warn(json.loads(report)["warnings"])
         return arrays, report
 
+    def _solve_labelled(self, data: Any, tensor: Tensor) -> tuple[list[Any], str]:
+        """As `_solve`, with each result labelled as `data` is."""
+        params = self._given_params(tensor.modes)
+        long = LongIntegers.of(data, tensor, params, self.bounds)
+        arrays, report = self._solve(long.distances if long else tensor, params, self.interval)
+        if long:
+            # Outliers are differences already.
+            arrays = [
+                own if at == 1 or own is None else long.restored(own)
+                for at, own in enumerate(arrays)
+            ]
+        return [None if own is None else with_labels_of(data, own) for own in arrays], report
+
     def _solve_sheet(self, sheet: Sheet) -> tuple[list[Any], str]:
         """As `_solve`, with each result as a frame or series."""
         modes = ["index", "columns"] if sheet.is_matrix else _native.table_modes(sheet)
@@ -204,8 +218,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         if sheet is not None:
             labelled, report = self._solve_sheet(sheet)
         elif tensor is not None:
-            arrays, report = self._solve(tensor, self._given_params(tensor.modes), self.interval)
-            labelled = [None if own is None else with_labels_of(X, own) for own in arrays]
+            labelled, report = self._solve_labelled(X, tensor)
         if tensor is not None:
             self._check_columns(X, tensor, reset=True)
         self._keep_report(report)
@@ -221,7 +234,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         never: ArrayLike | None = None,
     ) -> Any:
         """Fits `X` and returns it filled in, with one solve."""
-        return self.fit(X, mask=mask, never=never).completed_.copy()
+        return copy.deepcopy(self.fit(X, mask=mask, never=never).completed_)
 
     def transform(self, X: Any, mask: ArrayLike | None = None) -> Any:
         """Fills in new slices of mode 0, such as new days or subjects.
@@ -349,7 +362,7 @@ def complete(
     Parameters
     ----------
     data
-        An array of 2 or more modes, an xarray array, or a pandas frame or series. NaN is missing,
+        An array of 2 or more modes, an xarray array, or a data frame or series. NaN is missing,
         and so are the masked entries of a masked array. An index or a column of times makes a
         frame series, and its columns of text come back as they are.
     mask
@@ -362,7 +375,7 @@ def complete(
     Returns
     -------
     A new array of the same shape and labels: float32 if that holds the data's type exactly and
-    `precision` is not f64, and otherwise float64.
+    `precision` is not f64, and otherwise float64. Integers beyond 2^53 keep their own type.
     """
     completer = TensorCompleter(**settings)
     if completer.interval is not None:
@@ -370,5 +383,4 @@ def complete(
     if sheet := Sheet.of(data, completer, mask is not None or never is not None):
         return completer._solve_sheet(sheet)[0][0]
     tensor = Tensor.of(data, mask, completer.precision, never)
-    [filled, *_], _ = completer._solve(tensor, completer._given_params(tensor.modes))
-    return with_labels_of(data, filled)
+    return completer._solve_labelled(data, tensor)[0][0]

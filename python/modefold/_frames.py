@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Floats, as_floats, as_numbers, is_frame, is_series
+from ._foreign import as_pandas, in_library_of, is_all_numbers
 from ._labels import spell_all
 
 Name = str | int
@@ -118,6 +119,8 @@ def _index_columns(
 
 @dataclass(frozen=True)
 class Sheet:
+    given: Any
+    # The same, in pandas.
     data: Any
     # The first columns are the levels of the frame's index, if it has any say.
     levels: int
@@ -141,9 +144,12 @@ class Sheet:
         keywords = ("time", "index", "value", "categorical", "every", "max_gap")
         asked = [keyword for keyword in keywords if getattr(settings, keyword) is not None]
         asked += ["bounds by column"] * hasattr(settings.bounds, "keys")
+        given = data
+        if asked or not is_all_numbers(data):
+            data = as_pandas(data)
         if not is_frame(data) and not is_series(data):
             if asked:
-                raise ValueError(f"{asked[0]} needs a pandas frame or series")
+                raise ValueError(f"{asked[0]} needs a data frame or series")
             return None
         frame = data if is_frame(data) else data.to_frame(name=data.name or "value")
         is_timed = _is_time(frame.index) and not frame.index.hasnans
@@ -182,7 +188,17 @@ class Sheet:
         least = np.float64 if settings.precision == "f64" else np.float32
         matrix_type = None if matrix is None else np.result_type(matrix.dtype, least)
         return cls(
-            data, len(levels), columns, fields, time, index, only, every, max_gap, matrix_type
+            given,
+            data,
+            len(levels),
+            columns,
+            fields,
+            time,
+            index,
+            only,
+            every,
+            max_gap,
+            matrix_type,
         )
 
     def _grown(self, at: int, added: Sequence[AddedRow]) -> Any:
@@ -229,4 +245,5 @@ class Sheet:
                     at - levels,
                     pandas.array(own, kept) if hasattr(kept, "na_value") else own.astype(kept),
                 )
+        frame = in_library_of(self.given, frame)
         return frame if is_frame(data) else frame.iloc[:, 0].rename(data.name)

@@ -85,7 +85,7 @@ def warn(messages: Iterable[str]) -> None:
         frame, level = frame.f_back, level + 1
     for message in messages:
         category = ConvergenceWarning if message.startswith("not converged") else UserWarning
-        warnings.warn(message, category, stacklevel=level)
+        warnings.warn(_native.in_keywords(message), category, stacklevel=level)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -127,5 +127,6 @@ class Solver(BaseEstimator):  # type: ignore[misc]
 
     def _keep_report(self, report: str) -> None:
         self.report_: dict[str, Any] = json.loads(report)
+        self.report_["warnings"] = list(map(_native.in_keywords, self.report_["warnings"]))
         # scikit-learn counts a direct solve as one iteration.
         self.n_iter_: int = max(1, self.report_["iterations"])

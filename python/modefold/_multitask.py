@@ -2,6 +2,7 @@
 
 import copy
 import json
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ _SETTINGS = (
     *("model", "lam", "beta", "gamma", "alpha", "rho", "ranks", "atoms"),
     *("kernel", "bandwidth", "degree", "flat", "raw"),
 )
+_SELECTORS = "sklearn.feature_selection"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -191,10 +193,36 @@ class MultiTask(Solver, ABC):
     @property
     def coef_(self) -> Floats:
         """The weights in the data's units, as `tasks_` by `features_`."""
+        # scikit-learn's selectors would take its columns for those of X, and ask for it first.
+        is_selector = sys._getframe(1).f_globals.get("__name__", "").startswith(_SELECTORS)
+        if is_selector and self.features_ != self._column_order:
+            raise AttributeError(
+                "the columns of coef_ are not those of X; use feature_importances_"
+            )
+        return self._linear_weights()
+
+    def _linear_weights(self) -> Floats:
         weights, _ = self._weights()
         if weights.shape[1] != len(self.features_):
             raise AttributeError("a model with a non-linear kernel has no coef_")
         return weights
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """For each column of `X`, its absolute weights summed over tasks, as selectors want.
+
+        A category has its largest indicator's. A column with another part, such as a task's, has
+        the largest of all, so that it is kept.
+        """
+        model, sums = self._fitted(), np.abs(self._linear_weights()).sum(axis=0)
+        if self._column_order is None:
+            raise AttributeError("a loaded model does not know the order of its columns")
+        numeric = len(model.numeric_columns())
+        own = dict(zip(model.numeric_columns(), sums, strict=False))
+        for name in model.category_columns():
+            is_own = [feature.startswith(f"{name}=") for feature in self.features_[numeric:]]
+            own[name] = sums[numeric:][is_own].max(initial=0)
+        return np.array([own.get(name, sums.max(initial=0)) for name in self._column_order])
 
     @property
     def intercept_(self) -> Floats:

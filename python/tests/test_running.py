@@ -1,7 +1,9 @@
 """Threads, signals, progress and forks."""
 
 import multiprocessing
+import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -11,7 +13,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from modefold import TensorCompleter, complete
+from modefold import TensorCompleter, complete, devices
 from samples import EXACT, low_rank
 
 # Thousands of iterations, unless it is stopped.
@@ -72,3 +74,64 @@ def test_forked_child_can_solve_after_its_parent_has() -> None:
     with multiprocessing.get_context("fork").Pool(1) as pool:
         found = pool.apply_async(complete, (holed,), settings).get(timeout=120)
     np.testing.assert_array_equal(found, expected)
+
+
+def run_alone(script):
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+FORK_AFTER_GPU = """
+import os, signal, numpy as np, modefold
+holed = np.where(np.eye(6), np.nan, 1.0 + np.arange(6))
+fit = lambda device: modefold.TensorCompleter(penalty="trace", lam=0, device=device).fit(holed)
+fit("gpu")
+if os.fork() == 0:
+    signal.alarm(30)
+    print(fit("auto").report_["warnings"], flush=True)
+    try:
+        fit("gpu")
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+def test_forked_child_cannot_use_its_parents_gpu():
+    if not devices() and "CI" not in os.environ:
+        pytest.skip("there is no adapter")
+    warned, refused = run_alone(FORK_AFTER_GPU).splitlines()
+    assert "ran on the CPU" in warned
+    assert "forked" in warned
+    assert "forked" in refused
+
+
+UNDER_A_LIMIT = """
+import resource, numpy as np, modefold
+holed = np.ones((300, 300, 300), np.float32)
+holed[0, 0, 0] = np.nan
+held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (held + 600_000_000, -1))
+try:
+    modefold.complete(holed, penalty="trace", lam=0, threads=1)
+except MemoryError as error:
+    print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_limit_on_memory_is_a_memory_error():
+    assert "300 x 300 x 300" in run_alone(UNDER_A_LIMIT)
+
+
+def test_threads_follow_the_share_that_joblib_gives(monkeypatch):
+    monkeypatch.delenv("RAYON_NUM_THREADS", raising=False)
+    for share in ("1", "3"):
+        monkeypatch.setenv("OMP_NUM_THREADS", share)
+        fitted = TensorCompleter(device="cpu", **EXACT).fit(low_rank((9, 8, 7))[1])
+        assert f" {share} threads" in fitted.report_["device"]["name"]

@@ -93,6 +93,7 @@ impl Device {
     pub async fn named_async(name: &str) -> Result<Self> {
         #[cfg(feature = "gpu")]
         {
+            gpu::check_not_forked()?;
             let adapters = gpu::adapters().await;
             let names: Vec<String> = adapters
                 .iter()

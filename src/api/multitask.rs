@@ -126,7 +126,7 @@ impl MultiTask {
             let fit = |lambda: &Option<f64>| {
                 let recipe = recipe
                     .with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
-                let (run, finished) = (path.solve(&recipe, &limits)?, path.finish(&recipe)?);
+                let (run, finished) = path.conclude(&recipe, limits)?;
                 let Weights { own, shared } = &finished.weights;
                 if !own.iter().chain(shared).all(|weight| weight.is_finite()) {
                     return Err(Error::Numerical(

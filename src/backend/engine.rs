@@ -1,6 +1,7 @@
 //! The choice of backend and precision, as a value.
 
-use crate::error::{Error, Result};
+use super::admit_bytes;
+use crate::error::Result;
 
 #[derive(Clone)]
 pub(crate) enum Engine {
@@ -31,9 +32,6 @@ macro_rules! on_engine {
     };
 }
 pub(crate) use on_engine;
-
-/// Jobs below this many bytes are not worth asking the system about.
-const ALWAYS_FITS: f64 = 256e6;
 
 /// A smaller job finds out whether the card has room by allocating, which costs it little.
 #[cfg(feature = "gpu")]
@@ -68,7 +66,7 @@ impl Engine {
         {
             admit_bytes(&what, self.bytes(staged))?;
             if !link.context.has_room(self.bytes(elements)) {
-                return Err(Error::Gpu(format!(
+                return Err(crate::Error::Gpu(format!(
                     "{} needs about {:.1} GB, which is more than it has",
                     what(),
                     self.bytes(elements) / 1e9
@@ -82,26 +80,4 @@ impl Engine {
         };
         admit_bytes(what, self.bytes(on_host))
     }
-}
-
-/// Refuses a job of `needed` bytes that the machine, or its container, cannot hold.
-pub(crate) fn admit_bytes(what: impl FnOnce() -> String, needed: f64) -> Result<()> {
-    if needed < ALWAYS_FITS {
-        return Ok(());
-    }
-    let Ok(mut system) = sysinfo::System::new() else {
-        return Ok(());
-    };
-    system.refresh_memory();
-    let available = system
-        .cgroup_limits()
-        .map_or(system.total_memory(), |limits| limits.total_memory) as f64;
-    if needed > available && available > 0.0 {
-        return Err(Error::TooLarge {
-            what: what(),
-            needed,
-            available,
-        });
-    }
-    Ok(())
 }

@@ -52,16 +52,23 @@ impl Placer {
         cpu_default: Precision,
     ) -> Result<Self> {
         #[cfg(feature = "gpu")]
-        if matches!(policy, Policy::Gpu(_)) && precision == Some(Precision::F64) {
-            return Err(crate::Error::argument("precision", "f64", "f32 on a GPU"));
-        }
+        let abandoned = match (policy, precision) {
+            (Policy::Gpu(_), Some(Precision::F64)) => {
+                return Err(crate::Error::argument("precision", "f64", "f32 on a GPU"));
+            }
+            (Policy::Gpu(_), _) => gpu::check_not_forked().map(|()| None)?,
+            (Policy::Auto, None | Some(Precision::F32)) => gpu::lost_to_fork(),
+            _ => None,
+        };
+        #[cfg(not(feature = "gpu"))]
+        let abandoned = None;
         Ok(Self {
             policy: policy.clone(),
             precision,
             cpu_default,
             #[cfg(feature = "gpu")]
             traffic: Arc::default(),
-            abandoned: Mutex::default(),
+            abandoned: Mutex::new(abandoned),
         })
     }
 

@@ -104,6 +104,10 @@ pub(crate) struct Standardiser {
     /// The root mean square of the residuals, on the fitting scale.
     pub spread: f64,
     pub count: usize,
+    /// The residuals' deviation over their spread, which is small if they lie far from zero. It is 0
+    /// if they are constant.
+    #[serde(skip)]
+    pub contrast: f64,
 }
 
 impl Standardiser {
@@ -126,6 +130,7 @@ impl Standardiser {
             effects: Vec::new(),
             spread: 1.0,
             count: 0,
+            contrast: 0.0,
         };
         if natural_bounds
             || !preparation.transforms.is_empty()
@@ -165,6 +170,7 @@ impl Standardiser {
         own.spread = Some(residuals.root_mean_square())
             .filter(|&spread| spread > 0.0)
             .unwrap_or(1.0);
+        own.contrast = residuals.deviation() / own.spread;
         own
     }
 

@@ -10,6 +10,9 @@ const FEWEST_FOR_SPREAD: f64 = 8.0;
 const MOST_LISTED: usize = 5;
 /// A spread under this share of the mean is rounding.
 pub(super) const ROUNDING: f64 = 1e-13;
+/// Squares of data below this size vanish, and every error would seem to be 0.
+pub(super) const SMALLEST: f64 = 1e-140;
+pub(super) const TOO_SMALL: &str = "the data must be scaled up, since its size is under 1e-140";
 
 /// Sums are taken from the first value, so that a small spread survives a large mean.
 #[derive(Clone, Copy, Default)]
@@ -141,6 +144,9 @@ impl Summary {
                 |value| value.abs() > 1e140,
                 "observations must be finite and within 1e140",
             )?;
+        }
+        if whole.root_mean_square() < SMALLEST {
+            first_where(seen, |value| value != 0.0, TOO_SMALL)?;
         }
         Ok(Self {
             count: whole.count as usize,

@@ -3,6 +3,7 @@
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use super::Real;
+use super::summary::{SMALLEST, TOO_SMALL};
 use crate::error::{Error, Result};
 use crate::table::labels::{Factor, spell_number};
 
@@ -232,10 +233,23 @@ impl Tasks {
         {
             return wrong(row, &self.feature_names[column], value, "a finite number");
         }
+        let check_size = |name: &str, values: &mut dyn Iterator<Item = &f64>| {
+            let largest = values.fold(0.0, |largest: f64, value| largest.max(value.abs()));
+            match largest > 0.0 && largest < SMALLEST {
+                true => Err(Error::data(format!(
+                    "{name:?} is at most {largest:e}, and {TOO_SMALL}"
+                ))),
+                false => Ok(()),
+            }
+        };
+        for (name, column) in self.feature_names.iter().zip(self.features.columns()) {
+            check_size(name, &mut column.iter())?;
+        }
         for target in &self.targets {
             let Target::Numbers(name, values) = target else {
                 continue;
             };
+            check_size(name, &mut values.iter())?;
             if let Some(row) = values.iter().position(|value| value.abs() > 1e140) {
                 return wrong(row, name, values[row], "finite or blank");
             }

@@ -3,13 +3,32 @@
 use std::fs::{self, File};
 use std::io::{Error, ErrorKind, Result, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
+
+/// The folders of the drafts that are being written.
+static OPEN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn open_drafts() -> MutexGuard<'static, Vec<PathBuf>> {
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// A temporary file beside its destination, which is removed unless it is published.
 pub struct Draft {
-    temporary: NamedTempFile,
+    file: File,
+    path: PathBuf,
+    /// With this gone, another program that was to write the file cannot make it again.
+    folder: TempDir,
     destination: PathBuf,
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let mut open = open_drafts();
+        fs::remove_dir_all(&self.folder).ok();
+        open.retain(|folder| folder != self.folder.path());
+    }
 }
 
 impl Draft {
@@ -42,44 +61,52 @@ impl Draft {
             }
             _ => {}
         }
-        let folder = destination.parent().expect("a file is in a folder");
-        // ffmpeg picks the container by extension. `create_new` gives the usual permissions,
-        // where tempfile's own would be private.
-        let temporary = tempfile::Builder::new()
-            .prefix(".modefold-")
-            .suffix(&format!(
-                ".{}",
-                path.extension().unwrap_or_default().display()
-            ))
-            .make_in(folder, |name| File::create_new(name))?;
+        let beside = destination.parent().expect("a file is in a folder");
+        let mut open = open_drafts();
+        let folder = TempDir::with_prefix_in(".modefold-", beside)?;
+        // ffmpeg picks the container by extension.
+        let path = folder
+            .path()
+            .join("draft")
+            .with_extension(path.extension().unwrap_or_default());
+        let file = File::create_new(&path)?;
         if let Some(earlier) = earlier {
             // Some file systems have no permissions to keep.
-            temporary
-                .as_file()
-                .set_permissions(earlier.permissions())
-                .ok();
+            file.set_permissions(earlier.permissions()).ok();
         }
+        open.push(folder.path().to_owned());
         Ok(Self {
-            temporary,
+            file,
+            path,
+            folder,
             destination,
         })
     }
 
     /// The temporary file.
     pub fn file(&self) -> &File {
-        self.temporary.as_file()
+        &self.file
     }
 
     /// Its path, for another program to write to.
     #[cfg(feature = "cli")]
     pub fn path(&self) -> &Path {
-        self.temporary.path()
+        &self.path
     }
 
     /// Puts it in its destination's place.
     pub fn publish(self) -> Result<()> {
-        self.temporary.persist(&self.destination)?;
-        Ok(())
+        let _open = open_drafts();
+        fs::rename(&self.path, &self.destination)
+    }
+
+    /// Removes every draft, and holds up whoever has one while `end` ends the process.
+    #[cfg(feature = "cli")]
+    pub fn abandon_all(end: impl FnOnce()) {
+        let open = open_drafts();
+        open.iter()
+            .for_each(|folder| _ = fs::remove_dir_all(folder));
+        end();
     }
 }
 

@@ -12,7 +12,11 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 use crate::model::tucker::Tucker;
 
-const VERSION: u32 = 1;
+/// A file whose header is in its metadata is written as version 1.
+const VERSION: u32 = 2;
+/// safetensors allows 100 MB of metadata, in which quoting may double a header.
+const LONGEST_IN_METADATA: usize = 45_000_000;
+const HEADER: &str = "header";
 const FORMAT_PREFIX: &str = "modefold-";
 
 #[derive(Default)]
@@ -25,9 +29,9 @@ pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 /// Of the header, then of each array's bytes in the order of their names.
-fn checksum<'a>(header: &str, arrays: impl Iterator<Item = &'a [u8]>) -> String {
+fn checksum<'a>(header: &[u8], arrays: impl Iterator<Item = &'a [u8]>) -> String {
     let mut hasher = crc32fast::Hasher::new();
-    hasher.update(header.as_bytes());
+    hasher.update(header);
     arrays.for_each(|bytes| hasher.update(bytes));
     format!("{:08x}", hasher.finalize())
 }
@@ -85,30 +89,37 @@ impl Container {
             .values()
             .map(|array| array.iter().flat_map(|value| value.to_le_bytes()).collect())
             .collect();
+        let is_long = header.len() > LONGEST_IN_METADATA;
         let metadata = [
             ("format", format!("{FORMAT_PREFIX}{format}")),
-            ("version", VERSION.to_string()),
+            ("version", if is_long { VERSION } else { 1 }.to_string()),
             (
                 "checksum",
-                checksum(&header, bytes.iter().map(Vec::as_slice)),
+                checksum(header.as_bytes(), bytes.iter().map(Vec::as_slice)),
             ),
-            ("header", header),
         ];
-        let views = self
-            .arrays
-            .iter()
-            .zip(&bytes)
+        let metadata = metadata
+            .into_iter()
+            .chain((!is_long).then(|| (HEADER, header.clone())));
+        let arrays = self.arrays.iter().zip(&bytes);
+        let views = arrays
             .map(|((name, array), bytes)| {
                 (
+                    name.as_str(),
+                    Dtype::F64,
+                    array.shape().to_vec(),
+                    &bytes[..],
+                )
+            })
+            .chain(is_long.then(|| (HEADER, Dtype::U8, vec![header.len()], header.as_bytes())))
+            .map(|(name, kind, shape, bytes)| {
+                (
                     name,
-                    TensorView::new(Dtype::F64, array.shape().to_vec(), bytes)
-                        .expect("the shape is the array's"),
+                    TensorView::new(kind, shape, bytes).expect("the shape is the array's"),
                 )
             });
-        let metadata: HashMap<String, String> = metadata
-            .into_iter()
-            .map(|(key, value)| (key.into(), value))
-            .collect();
+        let metadata: HashMap<String, String> =
+            metadata.map(|(key, value)| (key.into(), value)).collect();
         safetensors::serialize(views, Some(metadata)).expect("the views are valid")
     }
 
@@ -139,18 +150,24 @@ impl Container {
             }
             Some(_) => {}
         }
-        if field("version") != VERSION.to_string() {
+        if !field("version")
+            .parse()
+            .is_ok_and(|version| (1..=VERSION).contains(&version))
+        {
             return Err(Error::Format(format!(
-                "the model has format version {}, and this release reads {VERSION}; upgrade modefold",
+                "the model has format version {}, and this release reads up to {VERSION}; upgrade modefold",
                 field("version")
             )));
         }
-        let tensors: BTreeMap<String, TensorView> = SafeTensors::deserialize(bytes)
+        let mut tensors: BTreeMap<String, TensorView> = SafeTensors::deserialize(bytes)
             .map_err(unreadable)?
             .tensors()
             .into_iter()
             .collect();
-        if checksum(field("header"), tensors.values().map(TensorView::data)) != field("checksum") {
+        let header = tensors
+            .remove(HEADER)
+            .map_or(field(HEADER).as_bytes(), |view| view.data());
+        if checksum(header, tensors.values().map(TensorView::data)) != field("checksum") {
             return Err(damaged("its checksum does not match"));
         }
         let array = |(name, view): (String, TensorView)| {
@@ -173,7 +190,7 @@ impl Container {
         };
         let arrays = tensors.into_iter().map(array).collect::<Result<_>>()?;
         Ok((
-            serde_json::from_str(field("header")).map_err(|error| {
+            serde_json::from_slice(header).map_err(|error| {
                 Error::Format(format!(
                     "the model is from a later release; upgrade modefold ({error})"
                 ))

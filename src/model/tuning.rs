@@ -4,6 +4,7 @@
 //! Each other has a [`Ladder`], on whose every rung the walk is made again.
 
 use std::fmt::Display;
+use std::ops::RangeBounds;
 
 use super::{Recipe, Scaled};
 use crate::error::{Error, Result};
@@ -105,7 +106,13 @@ impl<P: Family> Parameter<P> {
 pub(crate) struct Ladder<P> {
     pub rungs: Vec<Recipe<P>>,
     pub climb: Climb,
+    /// What follows the first rung and the last, should that one win.
+    pub beyond: [Vec<Recipe<P>>; 2],
 }
+
+/// How far a ladder may be extended at each end, and the least and greatest ratio of those rungs.
+const FURTHER_RUNGS: i32 = 8;
+const FURTHER_RATIOS: [f64; 2] = [1.5, 10.0];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Climb {
@@ -137,7 +144,46 @@ impl<P: Clone> Ladder<P> {
     ) -> Option<Self> {
         let rung = |value| recipe.with(|recipe| set(recipe, value));
         let rungs: Vec<_> = values.into_iter().map(rung).collect();
-        (!rungs.is_empty()).then_some(Self { rungs, climb })
+        (!rungs.is_empty()).then_some(Self {
+            rungs,
+            climb,
+            beyond: Default::default(),
+        })
+    }
+
+    /// As [`Self::of`], for values that rise or fall about geometrically, and go on so while they are
+    /// `within` the setting's range. None lies beyond 0.
+    pub fn extending(
+        recipe: &Recipe<P>,
+        climb: Climb,
+        values: impl IntoIterator<Item = f64>,
+        within: impl RangeBounds<f64>,
+        set: impl Fn(&mut Recipe<P>, f64),
+    ) -> Option<Self> {
+        let values: Vec<f64> = values.into_iter().collect();
+        let further = |inward: Option<(&f64, &f64)>| {
+            let Some((&edge, &inner)) = inward.filter(|(edge, _)| **edge > 0.0) else {
+                return Vec::new();
+            };
+            let [least, most] = FURTHER_RATIOS;
+            let ratio = match edge > inner {
+                true => (edge / inner).clamp(least, most),
+                false => (inner / edge).clamp(least, most).recip(),
+            };
+            let values = (1..=FURTHER_RUNGS).map(|step| edge * ratio.powi(step));
+            let values = values.take_while(|value| within.contains(value));
+            values
+                .map(|value| recipe.with(|recipe| set(recipe, value)))
+                .collect()
+        };
+        let beyond = [
+            further(values.first().zip(values.get(1))),
+            further(values.last().zip(values.iter().nth_back(1))),
+        ];
+        Some(Self {
+            beyond,
+            ..Self::of(recipe, climb, values, &set)?
+        })
     }
 
     /// A rung for each multiple of the setting's natural size.
@@ -147,7 +193,7 @@ impl<P: Clone> Ladder<P> {
         setting: &Scaled<P>,
         multiples: impl IntoIterator<Item = f64>,
     ) -> Option<Self> {
-        Self::of(recipe, climb, multiples, |recipe, multiple| {
+        Self::extending(recipe, climb, multiples, .., |recipe, multiple| {
             recipe.set_multiple(setting, multiple)
         })
     }

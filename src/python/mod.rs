@@ -25,6 +25,7 @@ mod _native {
         completion::complete,
         compression::{compress, decompress},
         devices::adapters,
+        errors::in_keywords,
         imputer::Imputer,
         job::Job,
         labels::{spell_moment, spell_number},

@@ -11,6 +11,8 @@ pub(super) const WORTH_A_WALK: f64 = 1.6;
 pub(super) const WORTH_A_SEARCH: f64 = 1.3;
 /// An error under this share of the data's spread leaves only the ridge's bias to chase.
 pub(super) const ALL_BUT_EXACT: f64 = 1e-3;
+/// The share that a rung beyond a ladder's edge must gain for the next to be tried.
+const WORTH_EXTENDING: f64 = 0.005;
 /// The further rungs over which a gain is assumed to repeat, in judging whether it can catch up.
 const HORIZON: i32 = 5;
 
@@ -23,6 +25,8 @@ pub(super) struct Search<'a, P> {
     leader: f64,
     start: &'a Recipe<P>,
     best: Option<Trial<P>>,
+    /// The recipe from which the best trial's walk began.
+    rung: Recipe<P>,
     /// Whether rungs keep the best trial's lambda, and are not walked.
     frugal: bool,
 }
@@ -40,6 +44,7 @@ impl<'a, P: Family> Search<'a, P> {
             leader,
             start,
             best: None,
+            rung: start.clone(),
             frugal: false,
         }
     }
@@ -78,7 +83,12 @@ impl<'a, P: Family> Search<'a, P> {
     }
 
     pub fn climb(&mut self, ladder: Option<Ladder<P>>) -> Result<()> {
-        let Some(Ladder { rungs, climb }) = ladder else {
+        let Some(Ladder {
+            rungs,
+            climb,
+            beyond,
+        }) = ladder
+        else {
             return Ok(());
         };
         match climb {
@@ -86,7 +96,41 @@ impl<'a, P: Family> Search<'a, P> {
             Climb::Comparable(within) => self.try_every(&rungs, within),
             Climb::Outwards { first, patience } => self.climb_outwards(&rungs, first, patience),
             Climb::Upwards { first } => self.climb_upwards(&rungs, first),
+        }?;
+        for (edge, further) in [rungs.first(), rungs.last()]
+            .into_iter()
+            .flatten()
+            .zip(beyond)
+        {
+            if self
+                .best
+                .as_ref()
+                .is_some_and(|best| best.recipe == *edge || self.rung == *edge)
+            {
+                self.extend(&further, climb)?;
+            }
         }
+        Ok(())
+    }
+
+    /// Goes on past the edge that won, for as long as that pays.
+    fn extend(&mut self, further: &[Recipe<P>], climb: Climb) -> Result<()> {
+        for rung in further {
+            let best = self.best()?;
+            if best.criterion > WORTH_A_SEARCH * self.leader || self.watch.stopped() {
+                break;
+            }
+            let stays_exact = climb.varies_the_best() && best.recipe.lambda.is_zero();
+            let reach = if stays_exact {
+                Reach::Stay
+            } else {
+                self.whole_path()
+            };
+            if self.step(rung, reach)?.criterion >= best.criterion * (1.0 - WORTH_EXTENDING) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn whole_path(&self) -> Reach {
@@ -108,7 +152,7 @@ impl<'a, P: Family> Search<'a, P> {
             .as_ref()
             .is_none_or(|best| trial.criterion < best.criterion)
         {
-            self.best = Some(trial.clone());
+            (self.best, self.rung) = (Some(trial.clone()), recipe.clone());
         }
         Ok(trial)
     }

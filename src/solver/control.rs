@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 crate::data::choice! {
     /// Why a solver stopped. Every status comes with a result.
     Status as "status" {
-        /// Both residuals are under the tolerance.
+        /// Both residuals are under the tolerance, and any duality gap is well under the objective.
         Converged = "converged",
         /// The cap on iterations was reached.
         MaxIterations = "max-iterations",
@@ -154,6 +154,11 @@ impl Stopping {
             max_iterations,
         }
     }
+
+    pub fn tighten(&mut self, factor: f64) {
+        self.tolerance *= factor;
+        self.low_rank_tolerance *= factor;
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -183,6 +188,18 @@ impl Run {
             history: Vec::new(),
             best: (f64::INFINITY, 0),
         }
+    }
+
+    /// Takes in a run that went on from where this one ended.
+    pub fn extend(&mut self, later: Self) {
+        let done = self.history.len();
+        let renumbered = |step: Iteration| Iteration {
+            number: done + step.number,
+            ..step
+        };
+        self.history
+            .extend(later.history.into_iter().map(renumbered));
+        self.status = later.status;
     }
 
     /// Records a sweep of a solver that only descends. Its residual is the root of the objective's

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2};
 
 use super::Column;
 use super::labels::Levels;
-use super::time_grid::{self, Clock, Every, iso_offset};
+use super::time_grid::{self, Clock, Every};
 use crate::error::{Error, Result};
 
 /// The cell that each row of a table names, in a tensor that has a mode for each column of labels.
@@ -42,11 +42,10 @@ impl Cells {
     /// As [`Cells::new`], followed by the modes `day` and `slot` for a column of timestamps. They
     /// have every day from the first to the last, and every slot from the earliest time of day to
     /// the latest. Days follow the local clock. If there is about one stamp to a slot and they jitter
-    /// around its start, each goes to the nearest slot.
+    /// around its start, each goes to the nearest slot. If a series mixes zones, the commonest gives the clock.
     ///
     /// # Errors
-    /// As for [`Cells::new`], and if a timestamp cannot be read, or they span a century, or the
-    /// offsets of one series differ by more than an hour.
+    /// As for [`Cells::new`], and if a timestamp cannot be read, or they span a century.
     pub fn in_time(index: &[Column], time: &Column, every: Every) -> Result<Self> {
         Self::of(index, Some((time, every)))
     }
@@ -126,62 +125,63 @@ impl Cells {
 
     /// What a row for any cell of the tensor has in those columns. `None` outside the shape.
     pub fn row(&self, index: &[usize]) -> Option<Vec<Cow<'_, str>>> {
-        self.labels(index, None)?;
-        self.labels(index, self.offsets(index).first().copied().flatten())
+        self.contains(index)
+            .then(|| self.labels(index, self.offsets(index).first().copied().flatten()))
     }
 
     /// As [`Cells::row`], for each instant at which the clock showed the cell's time. That is one,
     /// but for none in an hour that daylight saving skips, and two in an hour that it repeats.
     pub fn rows(&self, index: &[usize]) -> Vec<Vec<Cow<'_, str>>> {
-        let is_inside = index.len() == self.modes.len()
-            && index
-                .iter()
-                .zip(&self.modes)
-                .all(|(&at, (_, labels))| at < labels.len());
-        let offsets = if is_inside {
-            self.offsets(index)
-        } else {
-            Vec::new()
-        };
+        let offsets = self.contains(index).then(|| self.offsets(index));
         offsets
             .into_iter()
-            .filter_map(|offset| self.labels(index, offset))
+            .flatten()
+            .map(|offset| self.labels(index, offset))
             .collect()
     }
 
     /// Which of its cell's [`Cells::rows`] a row of the table is, if there are several.
     pub fn turn(&self, row: usize) -> Option<usize> {
-        let time = self.time.as_ref()?;
+        let time = self.time.as_ref().filter(|time| time.clock.has_offsets())?;
         let own = time.clock.given_offset(*time.spellings.get(row)? as usize);
         let offsets = self.offsets(&self.indices.row(row).to_vec());
         let turn = offsets.iter().position(|&offset| offset == Some(own));
         turn.filter(|_| offsets.len() > 1)
     }
 
-    fn offsets(&self, index: &[usize]) -> Vec<Option<i64>> {
-        match (&self.time, index) {
-            (Some(time), [plain @ .., day, slot]) => {
-                let sizes = self.modes.iter().map(|(_, labels)| labels.len());
-                time.clock
-                    .offsets(series_of(sizes.zip(plain.iter().copied())), *day, *slot)
-            }
-            _ => vec![None],
-        }
+    fn contains(&self, index: &[usize]) -> bool {
+        let mut places = index.iter().zip(&self.modes);
+        index.len() == self.modes.len() && places.all(|(&at, (_, labels))| at < labels.len())
     }
 
-    fn labels(&self, index: &[usize], offset: Option<i64>) -> Option<Vec<Cow<'_, str>>> {
-        let modes = (index.len() == self.modes.len()).then_some(&self.modes)?;
-        let labels = modes
-            .iter()
-            .zip(index)
-            .map(|((_, labels), &at)| labels.get(at).map(Cow::from));
-        let mut row: Vec<_> = labels.collect::<Option<_>>()?;
-        if self.time.is_some() {
-            let (slot, day) = (row.pop()?, row.pop()?);
-            let zone = offset.map(iso_offset).unwrap_or_default();
-            row.push(format!("{day}T{slot}{zone}").into());
-        }
-        Some(row)
+    /// The clock, with a cell's series, day and slot.
+    fn on_clock(&self, index: &[usize]) -> Option<(&Clock, u64, usize, usize)> {
+        let (plain, &[day, slot]) = index.split_last_chunk()?;
+        let sizes = self.modes.iter().map(|(_, labels)| labels.len());
+        Some((
+            &self.time.as_ref()?.clock,
+            series_of(sizes.zip(plain.iter().copied())),
+            day,
+            slot,
+        ))
+    }
+
+    fn offsets(&self, index: &[usize]) -> Vec<Option<i64>> {
+        self.on_clock(index)
+            .map_or(vec![None], |(clock, series, day, slot)| {
+                clock.offsets(series, day, slot)
+            })
+    }
+
+    fn labels(&self, index: &[usize], offset: Option<i64>) -> Vec<Cow<'_, str>> {
+        let plain = self.plain_modes().iter().zip(index);
+        let time = self
+            .on_clock(index)
+            .map(|(clock, series, day, slot)| clock.spell(series, day, slot, offset).into());
+        plain
+            .map(|((_, labels), &at)| Cow::from(&labels[at]))
+            .chain(time)
+            .collect()
     }
 }
 

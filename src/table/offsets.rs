@@ -10,6 +10,36 @@ const SHORTEST_SEASON: i64 = 7 * 86_400;
 /// A row's slot: its series, its start by the local clock in seconds, and its offset.
 pub(super) type Stamp = (u64, i64, i64);
 
+/// Moves the stamps of other zones to the clock of the commonest, as its stamps around then show it.
+pub(super) fn onto_one_clock(clocks: &mut [i64], offsets: &mut [i64]) {
+    let mut sorted = offsets.to_vec();
+    sorted.sort_unstable();
+    let Some(&[usual, ..]) = sorted.chunk_by(|a, b| a == b).max_by_key(|same| same.len()) else {
+        return;
+    };
+    let is_home = |offset: i64| (offset - usual).abs() <= LARGEST_SHIFT;
+    let home = clocks
+        .iter()
+        .zip(&*offsets)
+        .filter(|stamp| is_home(*stamp.1));
+    let mut home: Vec<(i64, i64)> = home
+        .map(|(clock, &offset)| (clock - offset, offset))
+        .collect();
+    home.sort_unstable();
+    for (clock, offset) in clocks
+        .iter_mut()
+        .zip(offsets)
+        .filter(|stamp| !is_home(*stamp.1))
+    {
+        let instant = *clock - *offset;
+        *offset = home[home
+            .partition_point(|stamp| stamp.0 <= instant)
+            .saturating_sub(1)]
+        .1;
+        *clock = instant + *offset;
+    }
+}
+
 /// Spans of instants, in order, each from the first row at its offset to the last.
 #[derive(Clone, Debug, Default)]
 struct Seasons(Vec<Season>);

@@ -1,5 +1,6 @@
 //! Folds a column of timestamps into two modes: days, and slots within a day.
 
+use std::collections::HashMap;
 use std::str::FromStr;
 
 use jiff::SignedDuration;
@@ -8,7 +9,7 @@ use jiff::civil::{Date, DateTime, Time};
 use super::Column;
 use super::dates::{self, Reading};
 use super::labels::Levels;
-use super::offsets::{LARGEST_SHIFT, Offsets, Stamp};
+use super::offsets::{LARGEST_SHIFT, Offsets, Stamp, onto_one_clock};
 use super::text::quoted;
 use crate::error::{Error, Result};
 
@@ -56,13 +57,16 @@ pub(super) struct TimeGrid {
 /// The instants that a day and a slot stand for.
 #[derive(Clone, Debug)]
 pub(super) struct Clock {
-    /// The start of the first slot of the first day, in seconds from that day's midnight.
+    midnight: DateTime,
+    /// The start of the first slot of the first day, in seconds from that midnight.
     start: i64,
     every: i64,
     /// If every timestamp has one.
     offsets: Option<Offsets>,
     /// Of each of the column's spellings.
     given: Vec<i64>,
+    /// The offset that a stamp was written in, where it was moved to the table's clock.
+    foreign: HashMap<Stamp, i64>,
 }
 
 impl Clock {
@@ -71,7 +75,7 @@ impl Clock {
         let Some(offsets) = &self.offsets else {
             return vec![None];
         };
-        let clock = self.start + day as i64 * DAY_SECONDS + slot as i64 * self.every;
+        let clock = self.at(day, slot);
         let showing = offsets.showing(series, clock);
         // A slot that is longer than the change of the clocks is neither skipped nor repeated.
         if LARGEST_SHIFT % self.every != 0 {
@@ -90,6 +94,27 @@ impl Clock {
             ];
         }
         showing.into_iter().map(Some).collect()
+    }
+
+    fn at(&self, day: usize, slot: usize) -> i64 {
+        self.start + day as i64 * DAY_SECONDS + slot as i64 * self.every
+    }
+
+    /// The slot's start under one of its offsets, in the zone that its reading was written in.
+    pub fn spell(&self, series: u64, day: usize, slot: usize, offset: Option<i64>) -> String {
+        let (clock, own) = (self.at(day, slot), offset.unwrap_or(0));
+        let written = *self.foreign.get(&(series, clock, own)).unwrap_or(&own);
+        let shown = self
+            .midnight
+            .saturating_add(SignedDuration::from_secs(clock + written - own));
+        format!(
+            "{shown}{}",
+            offset.map(|_| iso_offset(written)).unwrap_or_default()
+        )
+    }
+
+    pub fn has_offsets(&self) -> bool {
+        self.offsets.is_some()
     }
 
     pub fn given_offset(&self, spelling: usize) -> i64 {
@@ -121,7 +146,7 @@ pub(super) fn fold(
 
     let (first, last) = extremes(&clocks);
     let midnight = clocks[first].start_of_day();
-    let seconds: Vec<i64> = clocks
+    let mut seconds: Vec<i64> = clocks
         .iter()
         .map(|clock| clock.duration_since(midnight).as_secs())
         .collect();
@@ -131,7 +156,7 @@ pub(super) fn fold(
             format!("is {span} days after {first}, and the limit is {MAX_DAYS}; check the year");
         return Err(wrong(last, &fault));
     }
-    let given: Vec<i64> = moments
+    let mut given: Vec<i64> = moments
         .iter()
         .map(|moment| moment.offset.unwrap_or(0).into())
         .collect();
@@ -141,18 +166,31 @@ pub(super) fn fold(
         rows.map(|(row, &at)| (series(row), at as usize)).collect();
     readings.sort_unstable();
     readings.dedup();
-    for own in readings.chunk_by(|a, b| a.0 == b.0) {
+    let written = given.clone();
+    let is_mixed = |own: &[(u64, usize)]| {
         let offsets: Vec<i64> = own.iter().map(|&(_, at)| given[at]).collect();
         let (west, east) = extremes(&offsets);
-        if offsets[east] - offsets[west] > LARGEST_SHIFT {
-            let other = quoted(&texts[own[west].1]);
-            let fault =
-                format!("is in another time zone than {other}; convert the timestamps to one zone");
-            return Err(wrong(own[east].1, &fault));
+        offsets[east] - offsets[west] > LARGEST_SHIFT
+    };
+    if let Some(own) = readings
+        .chunk_by(|a, b| a.0 == b.0)
+        .find(|own| is_mixed(own))
+    {
+        if let Some(bare) = moments.iter().position(|moment| moment.offset.is_none()) {
+            let other = own
+                .iter()
+                .find(|reading| given[reading.1] != 0)
+                .map_or(bare, |reading| reading.1);
+            let fault = format!(
+                "has no time zone, unlike {}; write every timestamp with its offset",
+                quoted(&texts[other])
+            );
+            return Err(wrong(bare, &fault));
         }
+        onto_one_clock(&mut seconds, &mut given);
     }
 
-    let start_of = |at: usize, lead: i64| (seconds[at] + lead) / every * every;
+    let start_of = |at: usize, lead: i64| (seconds[at] + lead).div_euclid(every) * every;
     let stamps_at = |lead: i64| {
         let stamp = |&(series, at): &(u64, usize)| (series, start_of(at, lead), given[at]);
         let mut stamps: Vec<Stamp> = readings.iter().map(stamp).collect();
@@ -163,7 +201,8 @@ pub(super) fn fold(
     // Stamps that jitter around the boundaries, one to a slot, go to the nearest.
     let (mut lead, mut stamps) = (0, stamps_at(0));
     let few = (STRAY * readings.len() as f64) as usize;
-    let is_far = |reading: &&(u64, usize)| (seconds[reading.1] + every / 4) % every > every / 2;
+    let is_far =
+        |reading: &&(u64, usize)| (seconds[reading.1] + every / 4).rem_euclid(every) > every / 2;
     if stamps.len() < readings.len() && readings.iter().filter(is_far).count() <= few {
         let nearest = stamps_at(every / 2);
         if nearest.len() > stamps.len() && nearest.len() + few >= readings.len() {
@@ -173,13 +212,26 @@ pub(super) fn fold(
 
     let starts = (0..texts.len()).map(|at| start_of(at, lead));
     let (days, slots): (Vec<i64>, Vec<i64>) = starts
-        .map(|start| (start / DAY_SECONDS, start % DAY_SECONDS / every))
+        .map(|start| {
+            (
+                start.div_euclid(DAY_SECONDS),
+                start.rem_euclid(DAY_SECONDS) / every,
+            )
+        })
         .unzip();
     let after = |seconds: i64| midnight.saturating_add(SignedDuration::from_secs(seconds));
     let have_offsets = moments.iter().all(|moment| moment.offset.is_some());
+    let foreign = readings
+        .iter()
+        .filter(|reading| written[reading.1] != given[reading.1]);
+    let foreign = foreign
+        .map(|&(series, at)| ((series, start_of(at, lead), given[at]), written[at]))
+        .collect();
     Ok(TimeGrid {
         clock: Clock {
-            start: days[first] * DAY_SECONDS + slots[extremes(&slots).0] * every,
+            midnight,
+            foreign,
+            start: days[extremes(&days).0] * DAY_SECONDS + slots[extremes(&slots).0] * every,
             every,
             offsets: have_offsets.then(|| Offsets::of(&stamps)),
             given,
@@ -210,7 +262,7 @@ fn full_range(steps: &[i64], label: impl Fn(i64) -> String) -> Levels {
     }
 }
 
-pub(super) fn iso_offset(seconds: i64) -> String {
+fn iso_offset(seconds: i64) -> String {
     let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
     format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60)
 }
@@ -274,8 +326,8 @@ mod tests {
         );
         assert_fails(folded("2024-03-01\n2204-03-01"), "check the year");
         assert_fails(
-            folded("2024-03-01 06:00Z\n2024-03-01 06:00+08:00"),
-            "another time zone",
+            folded("2024-03-01 06:00\n2024-03-01 06:00+08:00"),
+            "has no time zone",
         );
     }
 }

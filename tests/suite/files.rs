@@ -1,8 +1,11 @@
 //! The command loses no file and no value, and says when the gaps are not what it was given.
 
+use std::io::Write;
+
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use modefold::ndarray::{ArrayD, s};
 use npyz::Order;
-use serde_json::Value;
 
 use crate::support::*;
 
@@ -24,15 +27,6 @@ fn damaged(fill: f64) -> ArrayD<f64> {
         *value = if hole > 0 { fill } else { *value }
     });
     damaged
-}
-
-#[track_caller]
-fn assert_warns(report: &Value, part: &str) {
-    assert!(
-        report["warnings"].to_string().contains(part),
-        "{}",
-        report["warnings"]
-    );
 }
 
 #[test]
@@ -152,4 +146,83 @@ fn integers_that_f32_cannot_hold_widen_the_output() {
     for (error, hole) in errors.iter().zip(hole()) {
         assert!(error.abs() <= if hole > 0 { 0.5 } else { 0.0 }, "{error}");
     }
+}
+
+#[test]
+fn a_gzipped_table_and_a_workbook_are_read_as_the_csv_is() {
+    let folder = Folder::new();
+    let text = std::fs::read(fixture("formats/sheet.csv")).unwrap();
+    let mut packed = GzEncoder::new(Vec::new(), Default::default());
+    packed.write_all(&text).unwrap();
+    folder.write("in.CSV.gz", packed.finish().unwrap());
+    folder.run("complete $FIXTURES/formats/sheet.csv -o plain.csv");
+    folder.run("complete $FIXTURES/formats/sheet.xlsx -o book.csv");
+    folder.run("complete in.CSV.gz -o out.csv.gz");
+    let unpacked = GzDecoder::new(std::fs::File::open(folder.path("out.csv.gz")).unwrap());
+    assert_eq!(
+        std::io::read_to_string(unpacked).unwrap(),
+        folder.text("plain.csv")
+    );
+    assert_eq!(folder.text("book.csv"), folder.text("plain.csv"));
+    folder.fails("complete in.CSV.gz -o out.xlsx", 2, &["only read"]);
+    for name in ["text.xlsx", "text.csv.gz"] {
+        folder.write(name, &text);
+        folder.fails(&format!("complete {name} -o out.csv"), 1, &["cannot read"]);
+    }
+}
+
+#[test]
+fn an_array_from_python_2_opens() {
+    let folder = Folder::new();
+    let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (2L, 3L), }\n";
+    folder.write(
+        "in.npy",
+        [
+            b"\x93NUMPY\x01\0",
+            &[header.len() as u8, 0][..],
+            header.as_bytes(),
+            &[7; 6],
+        ]
+        .concat(),
+    );
+    folder.run("complete in.npy -o out.npy");
+    assert_eq!(
+        read_npy::<f32>(folder.path("out.npy")),
+        ArrayD::from_elem(vec![2, 3], 7.0)
+    );
+}
+
+#[test]
+fn a_telephone_number_stays_text() {
+    let folder = Folder::new();
+    folder.write(
+        "in.csv",
+        "to,day,n\n+49 170 123,1,1\n+49 170 123,2,2\nhome,1,3\n",
+    );
+    folder.run("complete in.csv --index to,day --value n --penalty trace --lambda 0 -o out.csv");
+    assert!(folder.text("out.csv").contains("\n'+49 170 123,2,2,false"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_memory_is_a_refusal_with_a_size() {
+    let folder = Folder::new();
+    let rows: String = (0..400)
+        .map(|at| format!("{at},{at},{at},{at}\n"))
+        .collect();
+    folder.write("in.csv", format!("i,j,k,y\n{rows}"));
+    let own = folder.command(
+        "complete in.csv --index i,j,k --value y --penalty trace --lambda 0 --threads 1 -o out.npy",
+    );
+    let mut limited = std::process::Command::new("sh");
+    limited
+        .args(["-c", "ulimit -v 1500000; exec \"$@\"", "sh"])
+        .arg(own.get_program())
+        .args(own.get_args());
+    let output = limited.current_dir(folder.path("")).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        message.contains("400 x 400 x 400") && message.contains("may use 1.54 GB"),
+        "{message}"
+    );
 }

@@ -1,19 +1,23 @@
 //! Files from every release still open. The samples in `fixtures/formats` are never regenerated:
 //! a new version of a format adds its own.
 
+use modefold::ndarray::array;
+use modefold::{MultiTask, Regularizer, Tasks};
+
 use crate::support::*;
 
 #[test]
-fn version_1_models_predict_as_they_did() {
+fn models_of_each_version_predict_as_they_did() {
     let folder = Folder::new();
-    for (model, table) in [
-        ("mean-trace", "examples"),
-        ("kernel", "examples"),
-        ("tucker", "examples"),
-        ("dictionary", "examples"),
-        ("completion", "cells"),
+    for (version, model, table) in [
+        (2, "mean-trace", "examples"),
+        (1, "mean-trace", "examples"),
+        (1, "kernel", "examples"),
+        (1, "tucker", "examples"),
+        (1, "dictionary", "examples"),
+        (1, "completion", "cells"),
     ] {
-        folder.run(&format!("predict $FIXTURES/formats/v1-{model}.safetensors $FIXTURES/formats/{table}.csv -o out.csv"));
+        folder.run(&format!("predict $FIXTURES/formats/v{version}-{model}.safetensors $FIXTURES/formats/{table}.csv -o out.csv"));
         let last_column = |text: String| {
             text.lines()
                 .skip(1)
@@ -76,5 +80,26 @@ fn cut_changed_foreign_and_later_models_are_refused() {
     assert_fails(
         open(&replaced(br#""version":"1""#, br#""version":"9""#)),
         &["version 9", "upgrade"],
+    );
+}
+
+#[test]
+fn a_model_may_have_a_header_of_over_100_mb() {
+    // JSON spells each of these in six bytes.
+    let long = |task: usize| format!("{task}{}", "\u{1}".repeat(9_000_000));
+    let (x, y) = (array![[1.0], [2.0]], array![1.0, 3.0]);
+    let table = Tasks::new(x.view())
+        .task("task", [0, 1].map(long))
+        .target("y", y.view());
+    let model = MultiTask::new()
+        .regularizer(Regularizer::Ridge)
+        .lambda(1.0)
+        .fit(&table)
+        .unwrap();
+    let bytes = model.to_bytes();
+    assert!(bytes.len() > 100_000_000);
+    assert_eq!(
+        weights(&modefold::Model::from_bytes(&bytes).unwrap()),
+        weights(&model)
     );
 }

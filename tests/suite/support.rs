@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use modefold::ndarray::{Array, Array1, Array2, ArrayD, Dimension, ShapeBuilder};
 use modefold::{Device, Model, Tasks};
 use npyz::WriterBuilder;
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::Value;
 
@@ -41,6 +42,19 @@ pub fn data() -> Option<PathBuf> {
         say_skipped("MODEFOLD_DATA is not set");
     }
     folder
+}
+
+/// A scratch folder, if there is ffmpeg. Having none is a failure under CI.
+pub fn with_ffmpeg() -> Option<Folder> {
+    let is_there = std::process::Command::new("ffmpeg")
+        .arg("-version")
+        .output()
+        .is_ok();
+    if !is_there {
+        assert!(std::env::var_os("CI").is_none(), "ffmpeg is not on PATH");
+        say_skipped("ffmpeg is not on PATH");
+    }
+    is_there.then(Folder::new)
 }
 
 pub fn fixture(name: &str) -> PathBuf {
@@ -294,4 +308,23 @@ pub fn number(value: &Value) -> f64 {
 
 pub fn numbers(value: &Value) -> Vec<f64> {
     value.as_array().unwrap().iter().map(number).collect()
+}
+
+#[track_caller]
+pub fn assert_warns(report: &Value, part: &str) {
+    assert!(
+        report["warnings"].to_string().contains(part),
+        "{}",
+        report["warnings"]
+    );
+}
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        max_shrink_iters: 20,
+        ..ProptestConfig::default()
+    }
 }

@@ -94,3 +94,33 @@ fn readings_that_share_a_slot_are_counted_and_an_array_holds_every_digit() {
         [1_700_000_002.0, 1_700_000_003.0]
     );
 }
+
+#[test]
+fn one_series_may_mix_zones() {
+    let rows = readings(
+        "2023-05-31T16:00Z",
+        48,
+        |_, hour| if hour % 4 == 1 { 0 } else { 8 },
+    );
+    assert_restores(&rows, &[7, 60]);
+}
+
+#[test]
+fn a_model_saved_with_time_predicts_from_timestamps() {
+    let folder = Folder::new();
+    let rows = readings("2023-06-01T00:00Z", 72, |_, _| 0);
+    folder.write("in.csv", format!("meter,at,load\n{}", rows.join("\n")));
+    folder.write(
+        "at.csv",
+        format!("meter,at,load\n{}\n{}", rows[100], rows[30]),
+    );
+    folder.run("complete in.csv --index meter --time at --every 1h --value load --penalty tucker --ranks 2,2,2 --at at.csv --save model -o fitted.csv");
+    folder.run("predict model at.csv -o predicted.csv");
+    assert_eq!(folder.text("predicted.csv"), folder.text("fitted.csv"));
+    folder.write("later.csv", "meter,at\n0,2023-07-01T00:00Z");
+    folder.fails(
+        "predict model later.csv -o out.csv",
+        1,
+        &["line 2", "2023-06-01 to 2023-06-03"],
+    );
+}

@@ -20,6 +20,8 @@ use crate::solver::{Limits, Stage, Status, Stopping};
 const REPRIEVE: Duration = Duration::from_millis(1000);
 /// An interrupted fit is kept, where there is another to be had, after this share of its usual iterations.
 const FAR_ENOUGH: f64 = 0.5;
+/// Tolerances suit data whose deviation is at least this share of its size.
+const USUAL_CONTRAST: f64 = 0.2;
 /// The fits that calibrate an interval go no further than this.
 const CALIBRATING: Stopping = Stopping::new(1e-3, 200);
 
@@ -183,7 +185,7 @@ impl Filler<'_> {
         Ok(blend)
     }
 
-    fn limits(&self, usual: Stopping) -> Limits<'_> {
+    fn limits(&self, usual: Stopping, contrast: f64) -> Limits<'_> {
         let mut limits = Limits {
             stage: self.stage,
             ..self.completion.control.limits(self.job, usual)
@@ -193,6 +195,12 @@ impl Filler<'_> {
             own.tolerance = own.tolerance.max(CALIBRATING.tolerance);
             own.low_rank_tolerance = own.low_rank_tolerance.max(CALIBRATING.tolerance);
             own.max_iterations = own.max_iterations.min(CALIBRATING.max_iterations);
+        }
+        // Residuals are relative to the data's size, which may be nearly all an offset that was left in.
+        if contrast > 0.0 {
+            limits
+                .stopping
+                .tighten((contrast / USUAL_CONTRAST).min(1.0));
         }
         limits
     }
@@ -232,7 +240,10 @@ impl Filler<'_> {
         method.check_feasible(&input)?;
         let (units, limits) = (
             Units::new(recipe, input.extent()),
-            self.limits(method.stopping(recipe, seen.cell_count())),
+            self.limits(
+                method.stopping(recipe, seen.cell_count()),
+                standardiser.contrast,
+            ),
         );
         let observed = cells.map_or(Vec::new(), |_| seen.list(Some).cells);
         let conclude = |path: Box<dyn CompletionPath>| match cells {

@@ -1,6 +1,7 @@
 //! Finding adapters and opening a device.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::kernel::{Pipeline, PipelineKey};
@@ -10,6 +11,8 @@ use crate::error::{Error, Result};
 const BACKENDS: wgpu::Backends = wgpu::Backends::PRIMARY;
 /// Keeps every index, and a little beyond, within `u32`.
 const LARGEST_SLAB: usize = 1 << 29;
+const FORKED: &str =
+    "this process was forked after its parent used the GPU; start workers by spawn or forkserver";
 
 /// An open device, with the pipelines compiled for it so far.
 pub(crate) struct Context {
@@ -24,8 +27,28 @@ pub(crate) struct Context {
     lost: Arc<OnceLock<String>>,
 }
 
+/// The process that loaded the drivers, and whether it had any use for them.
+static OWNER: OnceLock<u32> = OnceLock::new();
+static IS_USEFUL: AtomicBool = AtomicBool::new(false);
+
+/// A fork copies a driver's state without its threads, so a call into it would never return.
+pub(crate) fn check_not_forked() -> Result<()> {
+    match OWNER.get() {
+        Some(&owner) if owner != std::process::id() => Err(Error::NoGpu(FORKED.into())),
+        _ => Ok(()),
+    }
+}
+
+/// Why a GPU that the parent process had is out of reach, if it is.
+pub(crate) fn lost_to_fork() -> Option<String> {
+    (IS_USEFUL.load(Ordering::Relaxed) && check_not_forked().is_err()).then(|| FORKED.into())
+}
+
 /// All adapters, the most capable kind first.
 pub(crate) async fn adapters() -> Vec<wgpu::Adapter> {
+    if *OWNER.get_or_init(std::process::id) != std::process::id() {
+        return Vec::new();
+    }
     // One instance for the process: creating two at once can crash NVIDIA's driver.
     static INSTANCE: OnceLock<wgpu::Instance> = OnceLock::new();
     let instance = INSTANCE.get_or_init(|| {
@@ -43,6 +66,12 @@ pub(crate) async fn adapters() -> Vec<wgpu::Adapter> {
         wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
         wgpu::DeviceType::Cpu => 3,
     });
+    if adapters
+        .first()
+        .is_some_and(|best| best.get_info().device_type != wgpu::DeviceType::Cpu)
+    {
+        IS_USEFUL.store(true, Ordering::Relaxed);
+    }
     adapters
 }
 
@@ -72,6 +101,8 @@ impl Context {
 
     /// Uses a device as it is. Its loss then shows as a failed read.
     pub fn borrow(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        OWNER.get_or_init(std::process::id);
+        IS_USEFUL.store(true, Ordering::Relaxed);
         let limits = device.limits();
         let bindable = limits
             .max_storage_buffer_binding_size
@@ -142,6 +173,7 @@ impl Context {
 /// The best hardware adapter, opened once for the process and again if it is lost.
 pub(crate) fn shared_hardware() -> Option<Arc<Context>> {
     static SHARED: Mutex<Option<Option<Arc<Context>>>> = Mutex::new(None);
+    check_not_forked().ok()?;
     let mut shared = SHARED
         .lock()
         .unwrap_or_else(std::sync::PoisonError::into_inner);

@@ -29,7 +29,7 @@ mod unfold;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-pub(crate) use context::{Context, adapters, shared_hardware};
+pub(crate) use context::{Context, adapters, check_not_forked, lost_to_fork, shared_hardware};
 pub(crate) use transfer::Traffic;
 
 use self::array::Array;

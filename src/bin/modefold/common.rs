@@ -213,3 +213,10 @@ pub fn listed(choices: &[impl Display]) -> String {
     let last = names.pop().unwrap_or_default();
     format!("{} or {last}", names.join(", "))
 }
+
+/// Adds to a report's warnings.
+pub fn warn(report: &mut Value, warnings: impl IntoIterator<Item = String>) {
+    if let Some(own) = report["warnings"].as_array_mut() {
+        own.extend(warnings.into_iter().map(Value::from));
+    }
+}

@@ -4,11 +4,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use modefold::{Compression, Element};
+use modefold::Compression;
 use ndarray::{ArrayD, Axis};
 
-use crate::common::{Common, Usage};
+use crate::common::{Common, Usage, warn};
 use crate::files::atomic::check_outputs;
+use crate::files::extras::Extras;
 use crate::files::frame_format::Size;
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
@@ -54,7 +55,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .expect("a bound is required");
     let missing = common.missing_numbers().into_iter();
     let mut compression = missing.fold(bounded.device(&common.device()?), Compression::missing);
-    let (values, element) = match Kind::of(&arguments.input)? {
+    let (values, element, extras) = match Kind::of(&arguments.input)? {
         Kind::Video => {
             let mut reader = VideoReader::open(
                 &arguments.input,
@@ -71,14 +72,19 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
                 );
             }
             compression = compression.note(RATE_NOTE, &format!("{}/{}", rate.frames, rate.seconds));
-            (Values::F32(frames), Element::U8)
+            (
+                Values::F32(frames),
+                reader.format().element(),
+                reader.extras().clone(),
+            )
         }
         _ if arguments.frames.is_some() || arguments.size.is_some() => {
             bail!(Usage("--frames and --size apply to a video".into()))
         }
         Kind::Image => picture::read(&arguments.input)
-            .map(|(values, element)| (Values::F32(values), element))?,
-        Kind::Npy => npy::read(&arguments.input)?,
+            .map(|(values, element, extras)| (Values::F32(values), element, extras))?,
+        Kind::Npy => npy::read(&arguments.input)
+            .map(|(values, element)| (values, element, Extras::default()))?,
         Kind::Table => bail!(Usage(
             "compress takes an array, an image or a video, not a table".into()
         )),
@@ -91,6 +97,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     atomic::write(&arguments.output, |file| {
         Ok(file.write_all(compressed.bytes())?)
     })?;
-    let report = serde_json::to_value(compressed.report())?;
+    let mut report = serde_json::to_value(compressed.report())?;
+    warn(
+        &mut report,
+        extras.dropped(&Extras::default(), &arguments.output),
+    );
     common.print(&report, &summary::text(&report))
 }

@@ -10,8 +10,9 @@ use crate::common::Common;
 use crate::complete::output::{self, Output};
 use crate::compress::RATE_NOTE;
 use crate::files::atomic::check_outputs;
+use crate::files::extras::Extras;
 use crate::files::frame_format::FrameRate;
-use crate::files::grid::Grid;
+use crate::files::levels::Levels;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,18 +38,23 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let decoded = read().with_context(|| format!("cannot read {}", arguments.file.display()))?;
     let (array, element) = (decoded.array(), decoded.element());
     output::check(&arguments.output, array.shape())?;
+    let (levels, extras) = (
+        Levels::of(element, array.iter().copied()),
+        Extras::default(),
+    );
     let output = Output {
-        elements: [element; 2],
         rate: decoded
             .note(RATE_NOTE)
             .and_then(parse_rate)
             .unwrap_or_default(),
-        grid: Grid::Numbered,
+        ..Output::new(element, levels, &extras)
     };
     output.write(&arguments.output, array.view(), || {
         ArrayD::from_elem(array.shape(), true)
     })?;
-    let report = json!({"shape": array.shape(), "element": decoded.element(), "warnings": []});
+    let warnings = Vec::from_iter(output.loss(&arguments.output, array.iter().copied()));
+    let report =
+        json!({"shape": array.shape(), "element": decoded.element(), "warnings": warnings});
     common.print(
         &report,
         &format!(

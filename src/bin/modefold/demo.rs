@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use modefold::{Completion, Element, Scorer};
+use modefold::{Completion, Scorer};
 use ndarray::{Array3, Array4, Axis, Zip, concatenate};
 
 use crate::common::{Common, Solver, draw};
 use crate::complete::scored_report;
 use crate::files::atomic::check_outputs;
+use crate::files::levels::Levels;
 use crate::files::picture;
 use crate::summary;
 
@@ -96,7 +97,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     picture::write(
         &arguments.output,
         strip.slice_axis(Axis(1), (..-6).into()).into_dyn(),
-        Element::U8,
+        Levels::BYTE,
+        &Default::default(),
     )?;
 
     let mut scorer = Scorer::default();

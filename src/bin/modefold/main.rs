@@ -15,7 +15,7 @@ mod page;
 mod predict;
 mod progress;
 mod show;
-
+mod signals;
 mod summary;
 
 use std::process::ExitCode;
@@ -57,6 +57,7 @@ enum Command {
 }
 
 fn run(Arguments { command, common }: Arguments) -> anyhow::Result<()> {
+    signals::listen()?;
     if let Some(threads) = common.threads {
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads.into())

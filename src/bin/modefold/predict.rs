@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use jiff::civil::Time;
+use modefold::table::{Cells, Every};
 use modefold::{Factored, Model};
-use ndarray::{Array2, ArrayView1, aview1};
+use ndarray::{Array2, ArrayView1, aview1, s};
 use serde_json::{Value, json};
 
 use crate::common::Common;
@@ -26,6 +28,9 @@ pub struct Arguments {
     /// What to do with a blank feature: drop leaves the prediction blank [default: stop]
     #[arg(long)]
     missing: Option<Missing>,
+    /// For a model saved with --time, the column of timestamps [default: the only one]
+    #[arg(long, value_name = "COL")]
+    time: Option<String>,
 }
 
 /// Either kind of model file.
@@ -153,7 +158,18 @@ fn predict_cells(arguments: &Arguments, model: &Factored, table: &Table) -> Resu
         )?
         .indices;
     }
-    for (mode, (name, labels)) in model.labels().iter().enumerate().take(order) {
+    let mut plain = &model.labels()[..order.min(model.labels().len())];
+    if let [others @ .., (day, days), (slot, slots)] = plain
+        && [day, slot] == ["day", "slot"]
+        && (arguments.time.is_some() || table.find(day)?.is_none() || table.find(slot)?.is_none())
+        && let Some(folded) = fold_timestamps(arguments, table, others, [days, slots])?
+    {
+        indices
+            .slice_mut(s![.., others.len()..plain.len()])
+            .assign(&folded);
+        plain = others;
+    }
+    for (mode, (name, labels)) in plain.iter().enumerate() {
         let column = table.label_column(table.column(name)?, None)?;
         indices
             .column_mut(mode)
@@ -168,4 +184,75 @@ fn predict_cells(arguments: &Arguments, model: &Factored, table: &Table) -> Resu
         )],
     )?;
     Ok(json!({"warnings": []}))
+}
+
+/// Each row's day and slot among the model's, or `None` if those are not of `--time`.
+fn fold_timestamps(
+    arguments: &Arguments,
+    table: &Table,
+    others: &[(String, Vec<String>)],
+    known: [&[String]; 2],
+) -> Result<Option<Array2<usize>>> {
+    let Ok(starts) = known[1]
+        .iter()
+        .map(|start| start.parse())
+        .collect::<Result<Vec<Time>, _>>()
+    else {
+        return Ok(None);
+    };
+    let every: Every = match starts[..] {
+        [first, second, ..] => format!("{}s", second.duration_since(first).as_secs()).parse()?,
+        _ => "1d".parse()?,
+    };
+    let index = others
+        .iter()
+        .map(|(name, _)| table.label_column(table.column(name)?, None));
+    let index = index.collect::<Result<Vec<_>>>()?;
+    let fold = |column: usize| -> Result<_> {
+        Ok((
+            column,
+            Cells::in_time(&index, &table.label_column(column, None)?, every)?,
+        ))
+    };
+    let (column, cells) = match &arguments.time {
+        Some(name) => fold(table.column(name)?)?,
+        None => {
+            let is_mode = |column| {
+                others
+                    .iter()
+                    .any(|(name, _)| table.column(name).ok() == Some(column))
+            };
+            let mut timed = table
+                .columns()
+                .filter(|&column| !is_mode(column))
+                .flat_map(fold);
+            let only = timed.next().filter(|_| timed.next().is_none());
+            only.context("the model needs one column of timestamps; name it with --time")?
+        }
+    };
+    let places = [0, 1].map(|part| {
+        let place = |label| {
+            known[part]
+                .binary_search(label)
+                .ok()
+                .or((part == 1 && starts.len() == 1).then_some(0))
+        };
+        cells.modes()[others.len() + part]
+            .1
+            .iter()
+            .map(place)
+            .collect::<Vec<_>>()
+    });
+    let mut folded = cells.indices().slice(s![.., others.len()..]).to_owned();
+    for ((row, part), index) in folded.indexed_iter_mut() {
+        *index = places[part][*index].with_context(|| {
+            let [first, last] =
+                [known[part].first(), known[part].last()].map(|end| end.map_or("", String::as_str));
+            format!(
+                "{}: the model knows only {first} to {last}",
+                table.place(row, column)
+            )
+        })?;
+    }
+    Ok(Some(folded))
 }

@@ -1,16 +1,15 @@
-//! The progress bar, and Ctrl-C.
+//! The progress bar.
 
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use modefold::{Iteration, Stage};
 
+use crate::signals;
+
 /// The bar fills with validation, and then again as the residual falls from 1 to about this.
 const TYPICAL_TOLERANCE: f64 = 1e-3;
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Drawn on stderr, and only if that is a terminal.
 pub struct Progress {
@@ -21,11 +20,7 @@ pub struct Progress {
 impl Progress {
     /// From here on a first Ctrl-C ends the solve with its estimate so far, and a second the process.
     pub fn start(quiet: bool, tolerance: Option<f64>) -> anyhow::Result<Self> {
-        ctrlc::set_handler(|| {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(130);
-            }
-        })?;
+        signals::be_patient();
         let bar = if quiet {
             ProgressBar::hidden()
         } else {
@@ -69,7 +64,7 @@ impl Progress {
                 bar.set_position((100.0 * share).clamp(0.0, 100.0).ceil() as u64);
                 bar.set_message(message);
             }
-            if INTERRUPTED.load(Ordering::Relaxed) {
+            if signals::was_interrupted() {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())

@@ -278,5 +278,7 @@ pub(crate) fn admit_dense(
 ) -> Result<()> {
     let cells: f64 = shape.iter().map(|&size| size as f64).product();
     let what = || format!("a dense tensor of {} ({cells:.3e} cells)", spell(shape));
+    // The result may be of doubles, and a blend holds it while its later parts run.
+    let others = others + 8.0 * cells / engine.bytes(1.0);
     engine.admit(what, cells * arrays as f64 + others, 2.0 * cells + others)
 }

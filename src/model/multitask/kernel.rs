@@ -68,11 +68,13 @@ pub(crate) fn ladder(recipe: &TaskRecipe) -> Option<Ladder<MultiTaskParams>> {
         Kernel::Gaussian if params.bandwidth.is_none() => {
             Ladder::of_multiples(recipe, climb, &BANDWIDTH, BANDWIDTHS)
         }
-        Kernel::Polynomial if params.degree.is_none() => {
-            Ladder::of(recipe, climb, DEGREES, |recipe, degree| {
-                recipe.params.degree = Some(degree)
-            })
-        }
+        Kernel::Polynomial if params.degree.is_none() => Ladder::extending(
+            recipe,
+            climb,
+            DEGREES.map(f64::from),
+            1.0..=10.0,
+            |recipe, degree| recipe.params.degree = Some(degree as u32),
+        ),
         Kernel::Linear | Kernel::Gaussian | Kernel::Polynomial => None,
     }
 }

@@ -11,7 +11,7 @@ use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
 use crate::model::tucker::Tucker;
 use crate::model::{Amount, Family, Parameter, Recipe, Walk};
-use crate::solver::{Limits, Run, Stopping};
+use crate::solver::{Limits, Run, Status, Stopping};
 
 /// When a fit ends: the final one by default, and one to a fold.
 #[derive(Clone, Copy)]
@@ -29,6 +29,9 @@ pub(super) const ALTERNATING: Stoppings = Stoppings {
     last: Stopping::new(3e-3, 3000),
     trial: Stopping::new(1.5e-2, 40),
 };
+
+/// The duality gap, over the objective, beyond which a fit has not converged.
+const WIDEST_GAP: f64 = 0.1;
 
 /// A relative lambda is a share of the least one at which the tasks' own weights about vanish.
 pub(crate) type TaskRecipe = Recipe<MultiTaskParams>;
@@ -157,6 +160,35 @@ pub(crate) trait TaskPath: Send {
     fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams;
     fn weights(&mut self) -> Result<Weights>;
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution>;
+}
+
+impl dyn TaskPath + '_ {
+    /// Solves and finishes. Where features differ greatly in size, small residuals can leave a wide
+    /// duality gap, so the fit goes on until that closes too. Without a penalty there is no such gap.
+    pub fn conclude(&mut self, recipe: &TaskRecipe, mut limits: Limits) -> Result<(Run, Solution)> {
+        let (mut run, most) = (self.solve(recipe, &limits)?, limits.stopping.max_iterations);
+        loop {
+            let solution = self.finish(recipe)?;
+            let is_open = solution
+                .duality_gap
+                .is_some_and(|gap| gap > WIDEST_GAP * solution.objective);
+            if run.status != Status::Converged || !is_open || recipe.lambda.is_zero() {
+                return Ok((run, solution));
+            }
+            limits.stopping.tighten(0.1);
+            limits.stopping.max_iterations = most.saturating_sub(run.history.len());
+            match limits.stopping {
+                Stopping {
+                    max_iterations: 0, ..
+                } => run.status = Status::MaxIterations,
+                Stopping {
+                    tolerance: ..f64::EPSILON,
+                    ..
+                } => run.status = Status::Stalled,
+                _ => run.extend(self.solve(recipe, &limits)?),
+            }
+        }
+    }
 }
 
 pub(crate) struct Solution {

@@ -172,6 +172,11 @@ impl Arguments {
         ))
     }
 
+    /// Whether adding a constant to the data would change what the flags mean.
+    pub fn depends_on_size(&self) -> bool {
+        self.at.is_some() || self.model.depend_on_size()
+    }
+
     /// The files of the lower and the upper bounds, unless there are none or a table of cells holds them.
     pub fn interval_paths(&self, is_wide: bool) -> Vec<PathBuf> {
         let apart = self.interval.is_some()

@@ -2,16 +2,21 @@
 
 use anyhow::{Result, ensure};
 use modefold::{Element, Observations, Precision, Scorer};
-use ndarray::{Array2, ArrayD, Zip};
+use ndarray::{Array2, ArrayD, IxDyn, Zip};
 use serde_json::Value;
 
 use super::cells::Input;
-use super::output::{self, Number, Output};
+use super::long_integers::{self, EXACT, LongIntegers};
+use super::output::{self, Number, Output, float_element};
 use super::pictures::{self, Shown};
 use super::{Arguments, cells, hints, mask, scored_report};
-use crate::common::Common;
+use crate::common::{Common, warn};
 use crate::files::cells::Queries;
-use crate::files::grid::{Grid, Repeats};
+use crate::files::extras::Extras;
+use crate::files::grid::Repeats;
+use crate::files::kind::Kind;
+use crate::files::levels::Levels;
+use crate::files::npy;
 use crate::files::table::Table;
 
 pub fn run<T: Number>(
@@ -19,12 +24,13 @@ pub fn run<T: Number>(
     common: &Common,
     mut values: ArrayD<T>,
     element: Element,
+    extras: &Extras,
 ) -> Result<Value> {
     mask::blank_named(&mut values, element, &common.missing_numbers());
     if let Some(holes) = mask::read(&arguments.holes, values.shape())? {
         mask::blank(&mut values, holes)?;
     }
-    let shape = values.shape();
+    let shape = &values.shape().to_vec()[..];
     let masked = arguments.mask.is_some() || arguments.keep.is_some();
     let kept = masked
         .then(|| {
@@ -37,6 +43,7 @@ pub fn run<T: Number>(
             )
         })
         .transpose()?;
+    let long_integers = shift_long_integers(arguments, &mut values, element, kept.as_ref())?;
     let mut seen = match &kept {
         Some(kept) => Observations::from_masked(values.view(), kept.view())?,
         None => Observations::from_array(values.view()),
@@ -44,7 +51,10 @@ pub fn run<T: Number>(
     if let Some(never) = mask::read(&arguments.never, shape)? {
         seen = seen.with_never(never.view())?;
     }
-    let params = arguments.params(&[], element.integer_range())?;
+    let params = arguments.params(
+        &[],
+        element.integer_range().filter(|_| long_integers.is_none()),
+    )?;
     if let Some(path) = &arguments.at {
         let table = common.table(path)?;
         let queries = numbered_queries(&table, shape)?;
@@ -81,29 +91,74 @@ pub fn run<T: Number>(
         });
         observed
     };
-    if let (Some(hint), Some(warnings)) = (
-        hints::about(arguments, &values, kept.as_ref()),
-        report["warnings"].as_array_mut(),
-    ) {
-        warnings.push(hint.into());
-    }
-    let is_narrow =
-        |&value: &T| value.into().is_nan() || f64::from(value.into() as f32) == value.into();
-    let wide = element == Element::F64
-        || common.precision == Some(Precision::F64)
-        || !values.iter().all(is_narrow);
-    let output = Output {
-        elements: [if wide { Element::F64 } else { Element::F32 }, element],
-        rate: Default::default(),
-        grid: Grid::Numbered,
+    let given = || values.iter().map(|&value| value.into());
+
+    let floats = match size_of::<T>() {
+        4 => Element::F32,
+        _ => float_element(
+            element == Element::F64 || common.precision == Some(Precision::F64),
+            given(),
+        ),
     };
-    output.write_result(arguments, &completed, observed, &Repeats::new())?;
+    let is_shown = |path| matches!(Kind::of(path), Ok(Kind::Image | Kind::Video));
+    let shown = match [&arguments.output]
+        .into_iter()
+        .chain(&arguments.outliers)
+        .any(|path| is_shown(path))
+    {
+        true => given()
+            .zip(observed())
+            .filter_map(|(value, seen)| seen.then_some(value))
+            .collect(),
+        false => Vec::new(),
+    };
+    let output = Output {
+        long_integers: long_integers.as_ref(),
+        ..Output::new(floats, Levels::of(element, shown.iter().copied()), extras)
+    };
+    let warnings = [
+        hints::about(arguments, &values, kept.as_ref()),
+        output.loss(&arguments.output, shown),
+        output.write_result(arguments, &completed, observed, &Repeats::new())?,
+    ];
+    warn(&mut report, warnings.into_iter().flatten());
     if arguments.solver.report.is_some() {
         let observed = observed();
         let shown = Shown::of(&completed, &values, &observed);
         pictures::write_page(arguments, &report, completed.report(), &shown, &[])?;
     }
     Ok(report)
+}
+
+/// If an observation is an integer that f64 cannot hold, makes `values` distances from an origin.
+fn shift_long_integers<T: Number>(
+    arguments: &Arguments,
+    values: &mut ArrayD<T>,
+    element: Element,
+    kept: Option<&ArrayD<bool>>,
+) -> Result<Option<LongIntegers>> {
+    if !matches!(element, Element::I64 | Element::U64) {
+        return Ok(None);
+    }
+    let is_observed =
+        |at: &IxDyn, value: T| !value.into().is_nan() && kept.is_none_or(|kept| kept[at]);
+    if !values
+        .indexed_iter()
+        .any(|(at, &value)| value.into().abs() >= EXACT && is_observed(&at, value))
+    {
+        return Ok(None);
+    }
+    let exact = npy::read_integers(&arguments.input)?;
+    let given = ArrayD::from_shape_fn(exact.raw_dim(), |at| {
+        is_observed(&at, values[&at]).then(|| exact[&at])
+    });
+    let origin = long_integers::origin(arguments, given.iter().flatten().copied());
+    values.zip_mut_with(&exact, |value, exact| {
+        if !(*value).into().is_nan() {
+            *value = T::nearest((exact - origin) as f64);
+        }
+    });
+    Ok(Some(LongIntegers::new(origin, given)))
 }
 
 /// The cells of an array that `--at` lists: a column of indices for each mode, then perhaps values.

@@ -5,13 +5,16 @@ use modefold::{CompletionParams, Element, Observations, Precision, Report, Score
 use ndarray::{ArrayD, aview1};
 use serde_json::Value;
 
-use super::output::{self, Output};
+use super::long_integers::{self, LongIntegers};
+use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
 use super::{Arguments, mask, scored_report};
-use crate::common::{Common, Usage, draw};
+use crate::common::{Common, Usage, draw, warn};
 use crate::files::cells::{CellColumns, CellTable, Queries};
 use crate::files::csv_writer::{Added, write_with_columns};
+use crate::files::extras::Extras;
 use crate::files::kind::Kind;
+use crate::files::levels::Levels;
 use crate::files::table::Table;
 use crate::summary;
 
@@ -56,6 +59,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     };
     let mut read = CellTable::read(&table, at.as_ref(), &columns)?;
     let folds = arguments.solver.fold_column(&table)?;
+    let exact = long_integers::in_column(&table, table.column(columns.value)?, &read.values);
     drop(table);
 
     let mut given = read.values.clone();
@@ -67,6 +71,17 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
             .filter(|(_, kept)| !kept)
             .for_each(|(value, _)| *value = f64::NAN);
     }
+    let origin = exact.as_ref().map_or(0, |exact| {
+        let observed = exact.iter().zip(&given).filter(|row| !row.1.is_nan());
+        long_integers::origin(arguments, observed.map(|row| *row.0))
+    });
+    for values in [&mut given, &mut read.values] {
+        let present = values
+            .iter_mut()
+            .zip(exact.iter().flatten())
+            .filter(|row| !row.0.is_nan());
+        present.for_each(|(value, exact)| *value = (exact - origin) as f64);
+    }
     let mut input = Input {
         scorer: Scorer::default(),
         doubts: std::mem::take(&mut read.doubts),
@@ -75,6 +90,9 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     let (mut repeats, merged) = every
         .map(|_| read.by_instant(&given, is_table))
         .unwrap_or_default();
+    repeats
+        .values_mut()
+        .for_each(|value| *value += origin as f64);
     if arguments.denoise {
         repeats.clear();
     }
@@ -127,23 +145,38 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
             false => observed[&index[..]] = true,
         }
     }
-    let report = input.report(completed.report())?;
-    let keeps_its_digits =
-        |value: &f64| value.is_nan() || (*value as f32).to_string().parse() == Ok(*value);
-    let element = if common.precision == Some(Precision::F64)
-        || is_table
-        || !given.iter().all(keeps_its_digits)
-    {
-        Element::F64
-    } else {
-        Element::F32
-    };
+    let mut report = input.report(completed.report())?;
+    let long_integers = exact.map(|exact| {
+        let mut cells = ArrayD::from_elem(shape.clone(), None);
+        for (row, index) in read
+            .indices()
+            .outer_iter()
+            .enumerate()
+            .filter(|row| !given[row.0].is_nan())
+        {
+            cells[&index.to_vec()[..]] = Some(exact[row]);
+        }
+        LongIntegers::new(origin, cells)
+    });
+    let is_wide = is_table || common.precision == Some(Precision::F64);
+    let (levels, extras) = (
+        Levels::of(Element::F64, given.iter().copied()),
+        Extras::default(),
+    );
     let output = Output {
-        elements: [element, Element::U8],
-        rate: Default::default(),
         grid: read.grid(),
+        long_integers: long_integers.as_ref(),
+        ..Output::new(
+            float_element(is_wide, given.iter().copied()),
+            levels,
+            &extras,
+        )
     };
     output.write_result(arguments, &completed, || observed.clone(), &repeats)?;
+    warn(
+        &mut report,
+        output.loss(&arguments.output, given.iter().copied()),
+    );
     if arguments.solver.report.is_some() {
         let mut truth = ArrayD::from_elem(shape, f64::NAN);
         rows().for_each(|(index, (&value, _))| truth[&index[..]] = value);

@@ -69,6 +69,9 @@ pub fn blank<T: Number>(values: &mut ArrayD<T>, holes: ArrayD<bool>) -> Result<(
 
 /// Makes NaN of the numbers that `--na` names.
 pub fn blank_named<T: Number>(values: &mut ArrayD<T>, element: Element, named: &[f64]) {
+    if named.is_empty() {
+        return;
+    }
     values.mapv_inplace(|value| match is_named(value.into(), element, named) {
         true => T::MISSING,
         false => value,

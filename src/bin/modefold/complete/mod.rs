@@ -4,6 +4,7 @@ mod arguments;
 mod array;
 mod cells;
 mod hints;
+mod long_integers;
 mod mask;
 pub mod output;
 mod pictures;
@@ -19,6 +20,7 @@ pub use self::arguments::Arguments;
 pub use self::array::numbered_queries;
 use crate::common::{Common, Usage};
 use crate::files::atomic::check_outputs;
+use crate::files::extras::Extras;
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
 use crate::files::picture;
@@ -67,17 +69,27 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         },
         Kind::Video => video::run(arguments, common)?,
         Kind::Image => {
-            let (values, element) = picture::read(&arguments.input)?;
-            array::run(arguments, common, values, element)?
+            let (values, element, extras) = picture::read(&arguments.input)?;
+            array::run(arguments, common, values, element, &extras)?
         }
         Kind::Npy => match npy::read(&arguments.input)? {
             (Values::F32(values), element)
                 if common.precision == Some(modefold::Precision::F64) =>
             {
-                array::run(arguments, common, values.mapv(f64::from), element)?
+                array::run(
+                    arguments,
+                    common,
+                    values.mapv(f64::from),
+                    element,
+                    &Extras::default(),
+                )?
             }
-            (Values::F32(values), element) => array::run(arguments, common, values, element)?,
-            (Values::F64(values), element) => array::run(arguments, common, values, element)?,
+            (Values::F32(values), element) => {
+                array::run(arguments, common, values, element, &Extras::default())?
+            }
+            (Values::F64(values), element) => {
+                array::run(arguments, common, values, element, &Extras::default())?
+            }
         },
     };
     common.print(&report, &summary::text(&report))

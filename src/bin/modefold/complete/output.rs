@@ -2,29 +2,42 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use modefold::{Completed, Element};
-use ndarray::{Array3, ArrayViewD, Axis, Ix3};
+use ndarray::{Array3, ArrayD, ArrayViewD, Axis, Ix3};
 
 use super::Arguments;
+use super::long_integers::LongIntegers;
 use crate::common::Usage;
+use crate::files::extras::Extras;
 use crate::files::frame_format::{Format, FrameRate, Size};
-use crate::files::grid::{Grid, Repeats};
+use crate::files::grid::{Entry, Grid, Repeats};
 use crate::files::kind::Kind;
+use crate::files::levels::Levels;
 use crate::files::video::VideoWriter;
 use crate::files::{npy, picture};
 
 /// An element of an array that the command completes.
-pub trait Number: modefold::Real + Into<f64> + Default {
+pub trait Number: modefold::Real + Into<f64> + Default + Entry {
     const MISSING: Self;
+
+    fn nearest(value: f64) -> Self;
 }
 
 impl Number for f32 {
     const MISSING: Self = Self::NAN;
+
+    fn nearest(value: f64) -> Self {
+        value as Self
+    }
 }
 
 impl Number for f64 {
     const MISSING: Self = Self::NAN;
+
+    fn nearest(value: f64) -> Self {
+        value
+    }
 }
 
 /// Refuses, before any solving, a format that cannot hold the shape.
@@ -43,7 +56,7 @@ pub fn check(path: &Path, shape: &[usize]) -> Result<()> {
 }
 
 /// A grey or colour frame as bytes of red, green and blue.
-pub fn rgb<T: Number>(frame: ArrayViewD<T>) -> Result<Array3<u8>> {
+pub fn rgb<T: Number>(frame: ArrayViewD<T>, levels: Levels) -> Result<Array3<u8>> {
     let frame = if frame.ndim() == 2 {
         frame.insert_axis(Axis(2))
     } else {
@@ -53,76 +66,151 @@ pub fn rgb<T: Number>(frame: ArrayViewD<T>) -> Result<Array3<u8>> {
     let (height, width, channels) = frame.dim();
     Ok(Array3::from_shape_fn(
         (height, width, 3),
-        |(row, col, channel)| frame[[row, col, channel % channels]].into().round() as u8,
+        |(row, col, channel)| levels.byte(frame[[row, col, channel % channels]].into()),
     ))
 }
 
-/// How to write a tensor, whatever the format.
-pub struct Output<'a> {
-    /// The element type of a `.npy` file, and that of a picture.
-    pub elements: [Element; 2],
-    pub rate: FrameRate,
-    pub grid: Grid<'a>,
+/// The type of a `.npy` file of results: f32, unless f64 is `wanted` or a `given` value needs it.
+pub fn float_element(is_wanted: bool, given: impl IntoIterator<Item = f64>) -> Element {
+    // A short decimal, such as 0.1, is in neither type exactly, and has the same digits in both.
+    let keeps_digits =
+        |value: f64| value.abs() < 1e7 && (value as f32).to_string().parse() == Ok(value);
+    let needs_more =
+        |value: f64| !value.is_nan() && f64::from(value as f32) != value && !keeps_digits(value);
+    if is_wanted || given.into_iter().any(needs_more) {
+        Element::F64
+    } else {
+        Element::F32
+    }
 }
 
-impl Output<'_> {
-    /// The completed tensor, with its bounds and outliers if there are any.
+/// How to write a tensor, whatever the format.
+#[derive(Clone, Copy)]
+pub struct Output<'a> {
+    /// Of a `.npy` file.
+    pub element: Element,
+    pub levels: Levels,
+    pub rate: FrameRate,
+    pub extras: &'a Extras,
+    pub grid: Grid<'a>,
+    pub long_integers: Option<&'a LongIntegers>,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(element: Element, levels: Levels, extras: &'a Extras) -> Self {
+        Self {
+            element,
+            levels,
+            rate: FrameRate::default(),
+            extras,
+            grid: Grid::Numbered,
+            long_integers: None,
+        }
+    }
+
+    /// The completed tensor, with its bounds and outliers if there are any. Returns a warning if the
+    /// tensor's file lacks some of the input's extras.
     pub fn write_result<T: Number>(
         &self,
         arguments: &Arguments,
         result: &Completed<T>,
-        observed: impl Fn() -> ndarray::ArrayD<bool>,
+        observed: impl Fn() -> ArrayD<bool>,
         repeats: &Repeats,
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         let bounds: Vec<ArrayViewD<T>> = result.lower().into_iter().chain(result.upper()).collect();
-        match Kind::of(&arguments.output)? {
-            Kind::Table => self.grid.write_csv(
-                &arguments.output,
-                result.array(),
-                observed().view(),
-                &bounds,
-                repeats,
-            )?,
-            _ => self.write(&arguments.output, result.array(), &observed)?,
-        }
+        let path = &arguments.output;
+        let kept = match Kind::of(path)? {
+            Kind::Table => self.write_table(path, result.array(), observed(), &bounds, repeats)?,
+            _ => self.write(path, result.array(), &observed)?,
+        };
         for (path, bound) in arguments.interval_paths(false).iter().zip(bounds) {
             self.write(path, bound, &observed)?;
         }
-        match arguments.outliers.as_ref().zip(result.outliers()) {
-            Some((path, outliers)) => self.write_outliers(path, outliers, observed),
-            None => Ok(()),
+        if let Some((path, outliers)) = arguments.outliers.as_ref().zip(result.outliers()) {
+            self.write_outliers(path, outliers, observed)?;
         }
+        Ok(self.extras.dropped(&kept, path))
     }
 
-    /// `observed` is called for a table, whose rows say whether they were filled.
+    /// Returns the extras that were kept. `observed` is called for a table, whose rows say whether
+    /// they were filled.
     pub fn write<T: Number>(
         &self,
         path: &Path,
         tensor: ArrayViewD<T>,
-        observed: impl FnOnce() -> ndarray::ArrayD<bool>,
-    ) -> Result<()> {
+        observed: impl FnOnce() -> ArrayD<bool>,
+    ) -> Result<Extras> {
         match Kind::of(path)? {
-            Kind::Npy => npy::write(path, tensor, self.elements[0]),
-            Kind::Image => picture::write(path, tensor, self.elements[1]),
-            Kind::Table => {
-                self.grid
-                    .write_csv(path, tensor.view(), observed().view(), &[], &Repeats::new())
-            }
+            Kind::Npy => self.write_array(path, tensor).map(|()| Extras::default()),
+            Kind::Image => picture::write(path, tensor, self.levels, self.extras),
+            Kind::Table => self.write_table(path, tensor, observed(), &[], &Repeats::new()),
             Kind::Video => {
                 let size = Size::new(tensor.shape()[2], tensor.shape()[1])?;
-                let mut writer = VideoWriter::create(
-                    path,
-                    Format {
-                        size,
-                        rate: self.rate,
-                    },
-                )?;
+                let format = Format {
+                    size,
+                    rate: self.rate,
+                    is_deep: false,
+                };
+                let mut writer = VideoWriter::create(path, format, self.extras)?;
                 tensor
                     .outer_iter()
-                    .try_for_each(|frame| writer.write_frame(rgb(frame)?.view()))?;
+                    .try_for_each(|frame| writer.write_frame(rgb(frame, self.levels)?.view()))?;
                 writer.finish()
             }
         }
+    }
+
+    /// A warning if `path` is a picture or a video that cannot hold the `given` values.
+    pub fn loss(&self, path: &Path, given: impl IntoIterator<Item = f64>) -> Option<String> {
+        match Kind::of(path).ok()? {
+            Kind::Image | Kind::Video => {
+                self.levels
+                    .loss(given, picture::bits(path, self.levels), path)
+            }
+            _ => None,
+        }
+    }
+
+    fn write_array<T: Number>(&self, path: &Path, tensor: ArrayViewD<T>) -> Result<()> {
+        let Some(integers) = self.long_integers.map(|long| long.restore(tensor.view())) else {
+            return npy::write(path, tensor, self.element);
+        };
+        ensure!(
+            integers.iter().all(Option::is_some),
+            "{} cannot hold both gaps and integers beyond 2^53; name a .csv file",
+            path.display()
+        );
+        npy::write_integers(path, integers.mapv(Option::unwrap_or_default).view())
+    }
+
+    fn write_table<T: Number>(
+        &self,
+        path: &Path,
+        tensor: ArrayViewD<T>,
+        observed: ArrayD<bool>,
+        bounds: &[ArrayViewD<T>],
+        repeats: &Repeats,
+    ) -> Result<Extras> {
+        match self.long_integers {
+            Some(long) => {
+                let bounds: Vec<_> = bounds
+                    .iter()
+                    .map(|bound| long.restore(bound.view()))
+                    .collect();
+                let bounds: Vec<_> = bounds.iter().map(|bound| bound.view()).collect();
+                self.grid.write_csv(
+                    path,
+                    long.restore(tensor).view(),
+                    observed.view(),
+                    &bounds,
+                    repeats,
+                )
+            }
+            None => self
+                .grid
+                .write_csv(path, tensor, observed.view(), bounds, repeats),
+        }?;
+        Ok(Extras::default())
     }
 
     /// Pictures cannot hold a sign, so they get the size of each outlier.
@@ -130,15 +218,20 @@ impl Output<'_> {
         &self,
         path: &Path,
         outliers: ArrayViewD<T>,
-        observed: impl FnOnce() -> ndarray::ArrayD<bool>,
-    ) -> Result<()> {
+        observed: impl FnOnce() -> ArrayD<bool>,
+    ) -> Result<Extras> {
+        let own = Self {
+            levels: self.levels.for_differences(),
+            long_integers: None,
+            ..*self
+        };
         match Kind::of(path)? {
-            Kind::Image | Kind::Video => self.write(
+            Kind::Image | Kind::Video => own.write(
                 path,
                 outliers.mapv(|outlier| outlier.into().abs()).view(),
                 observed,
             ),
-            _ => self.write(path, outliers, observed),
+            _ => own.write(path, outliers, observed),
         }
     }
 }

@@ -153,6 +153,10 @@ impl Model {
         Ok(params)
     }
 
+    pub fn depend_on_size(&self) -> bool {
+        self.center == Some(Center::None) || self.transform.is_some() || !self.bounds.is_empty()
+    }
+
     fn set_bounds(&self, params: &mut CompletionParams) -> Result<()> {
         let numbers = |text: &str| {
             let ends = text.split(',').map(|end| end.trim().parse::<f64>());

@@ -10,10 +10,11 @@ use serde_json::Value;
 use super::output::{self, Output, rgb};
 use super::pictures::{self, Shown};
 use super::{Arguments, mask, scored_report};
-use crate::common::{Common, Usage};
+use crate::common::{Common, Usage, warn};
+use crate::files::extras::Extras;
 use crate::files::frame_format::Format;
-use crate::files::grid::Grid;
 use crate::files::kind::Kind;
+use crate::files::levels::{Levels, lost_depth};
 use crate::files::video::{VideoReader, VideoWriter};
 
 const MODES: [&str; 4] = ["frame", "height", "width", "colour"];
@@ -25,17 +26,19 @@ enum Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    fn create(path: &'a Path, format: Format) -> Result<Self> {
+    fn create(path: &'a Path, format: Format, extras: &Extras) -> Result<Self> {
         output::check(path, &[1, format.size.height, format.size.width, 3])?;
         Ok(match Kind::of(path)? {
-            Kind::Video => Self::Video(Box::new(VideoWriter::create(path, format)?)),
+            Kind::Video => Self::Video(Box::new(VideoWriter::create(path, format, extras)?)),
             _ => Self::Array(path, Vec::new(), Vec::new()),
         })
     }
 
-    fn push(&mut self, frame: ArrayD<f32>, kept: &ArrayD<bool>) -> Result<()> {
+    fn push(&mut self, frame: ArrayD<f32>, kept: &ArrayD<bool>, levels: Levels) -> Result<()> {
         match self {
-            Self::Video(writer) => writer.write_frame(rgb(frame.mapv(f32::abs).view())?.view())?,
+            Self::Video(writer) => {
+                writer.write_frame(rgb(frame.mapv(f32::abs).view(), levels)?.view())?
+            }
             Self::Array(_, frames, masks) => {
                 frames.push(frame);
                 masks.push(kept.clone());
@@ -44,15 +47,13 @@ impl<'a> Sink<'a> {
         Ok(())
     }
 
-    fn finish(self) -> Result<()> {
+    /// Returns the extras that were kept.
+    fn finish(self) -> Result<Extras> {
         match self {
             Self::Video(writer) => writer.finish(),
             Self::Array(path, frames, masks) => {
-                let output = Output {
-                    elements: [Element::F32, Element::U8],
-                    rate: Default::default(),
-                    grid: Grid::Numbered,
-                };
+                let extras = Extras::default();
+                let output = Output::new(Element::F32, Levels::BYTE, &extras);
                 output.write(path, stack(frames.iter()).view(), || stack(masks.iter()))
             }
         }
@@ -77,11 +78,11 @@ struct Source<'a> {
 impl Source<'_> {
     /// A frame's values, and which of them the solver may see.
     fn next(&mut self) -> Result<Option<(ArrayD<f32>, ArrayD<bool>)>> {
-        let Some(bytes) = self.reader.next_frame()? else {
+        let Some(samples) = self.reader.next_frame()? else {
             return Ok(None);
         };
-        let mut values = bytes.mapv(f32::from).into_dyn().insert_axis(Axis(0));
-        mask::blank_named(&mut values, Element::U8, &self.missing);
+        let mut values = samples.mapv(f32::from).into_dyn().insert_axis(Axis(0));
+        mask::blank_named(&mut values, self.reader.format().element(), &self.missing);
         if let Some(holes) = self.of_frame(&self.holes)? {
             mask::blank(&mut values, holes)?;
         }
@@ -122,7 +123,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         arguments.frames.unwrap_or_default(),
         arguments.size,
     )?;
-    let format = reader.format();
+    let (format, extras) = (reader.format(), reader.extras().clone());
+    let levels = Levels::of(format.element(), []);
     let frame_shape = [format.size.height, format.size.width, 3];
     let mask = mask::read(&arguments.mask, &frame_shape)?;
     let mut source = Source {
@@ -145,9 +147,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         .chain(&arguments.outliers)
         .chain(&interval_paths);
     let mut sinks = paths
-        .map(|path| Sink::create(path, format))
+        .map(|path| Sink::create(path, format, &extras))
         .collect::<Result<Vec<_>>>()?;
-    let params = arguments.params(&MODES, Element::U8.integer_range())?;
+    let params = arguments.params(&MODES, format.element().integer_range())?;
     let (completion, progress) = arguments.completion(common, params)?;
     let mut windows = Windows::new(
         completion,
@@ -181,7 +183,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         }
         let outliers = frame.outliers.filter(|_| arguments.outliers.is_some());
         // An interrupted window has no bounds, and what is not known is anywhere in the range.
-        let unknown = || [0.0, 255.0].map(|end| ArrayD::from_elem(frame.given.shape(), end));
+        let unknown =
+            || [0.0, levels.white as f32].map(|end| ArrayD::from_elem(frame.given.shape(), end));
         let bounds = arguments
             .interval
             .map(|_| frame.bounds.unwrap_or_else(unknown));
@@ -192,7 +195,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         sinks
             .iter_mut()
             .zip(parts)
-            .try_for_each(|(sink, part)| sink.push(part, &frame.observed))
+            .try_for_each(|(sink, part)| sink.push(part, &frame.observed, levels))
     };
     while !windows.is_interrupted()
         && let Some((values, kept)) = source.next()?
@@ -206,9 +209,18 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     let (rest, fitted) = windows.finish()?;
     drop(progress);
     rest.into_iter().try_for_each(deliver)?;
-    sinks.into_iter().try_for_each(Sink::finish)?;
+    let is_cut = format.is_deep && matches!(sinks[0], Sink::Video(_));
+    let kept = sinks
+        .into_iter()
+        .map(Sink::finish)
+        .collect::<Result<Vec<_>>>()?;
 
     let mut report = scored_report(&fitted, &scorer)?;
+    warn(
+        &mut report,
+        is_cut.then(|| lost_depth(8, arguments.output.display())),
+    );
+    warn(&mut report, extras.dropped(&kept[0], &arguments.output));
     report["frames"] = source.read.into();
     if !first.is_empty() {
         let outliers = first.iter().filter_map(|frame| frame.outliers.as_ref());

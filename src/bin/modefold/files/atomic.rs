@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use modefold::internal::Draft;
 
+use super::kind::is_workbook;
 use crate::common::Usage;
 
 /// Writes `path` through `fill`. If that fails, an earlier file of the name is left as it was.
@@ -34,6 +35,12 @@ pub fn check_outputs<'a>(
         .collect();
     for path in outputs {
         ensure!(!path.is_dir(), "{}: it is a folder", cannot_write(path));
+        if is_workbook(path) {
+            bail!(Usage(format!(
+                "{}: workbooks are only read; name a .csv file",
+                cannot_write(path)
+            )));
+        }
         let destination = Draft::destination(path).with_context(|| cannot_write(path))?;
         if taken.contains(&destination) {
             bail!(Usage(format!(

@@ -90,7 +90,7 @@ impl CellTable {
         let indices = self.indices();
         let slot = |row: usize| indices.row(row).into_iter();
         let turns: Vec<_> = (0..given.len())
-            .map(|row| self.cells.turn(row).filter(|_| apart))
+            .map(|row| apart.then(|| self.cells.turn(row)).flatten())
             .collect();
         let compare = |&a: &usize, &b: &usize| slot(a).cmp(slot(b)).then(turns[a].cmp(&turns[b]));
         let mut rows: Vec<usize> = (0..given.len())

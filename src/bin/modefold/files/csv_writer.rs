@@ -7,10 +7,10 @@ use std::path::Path;
 use anyhow::Result;
 use modefold::table::DecimalMark;
 
-use super::atomic;
 use super::guard::guard;
-use super::kind::extension;
+use super::kind::inner_extension;
 use super::table::Table;
+use super::table_file;
 
 /// Takes a file's cells one by one.
 pub struct Rows<'a> {
@@ -38,6 +38,13 @@ impl Rows<'_> {
         }?)
     }
 
+    /// `None` is a blank.
+    pub fn integer(&mut self, value: Option<i128>) -> Result<()> {
+        Ok(self
+            .csv
+            .write_field(value.map(|value| value.to_string()).unwrap_or_default())?)
+    }
+
     pub fn end_row(&mut self) -> Result<()> {
         Ok(self.csv.write_record(None::<&[u8]>)?)
     }
@@ -55,7 +62,7 @@ pub fn write(
     header: &[&str],
     fill: impl FnOnce(&mut Rows) -> Result<()>,
 ) -> Result<()> {
-    atomic::write(path, |out| {
+    table_file::write(path, |out| {
         write_rows(
             out,
             separator_for(path, b','),
@@ -83,7 +90,7 @@ pub fn write_with_columns(path: &Path, table: &Table, added: &[(&str, Added)]) -
     }
     let header: Vec<&str> = names.iter().map(String::as_str).collect();
     let separator = separator_for(path, if table.separator == b';' { b';' } else { b',' });
-    atomic::write(path, |out| {
+    table_file::write(path, |out| {
         if table.has_byte_order_mark {
             // Without it, Excel would show this user's accents wrongly.
             out.write_all("\u{feff}".as_bytes())?;
@@ -119,7 +126,7 @@ pub(super) fn unused_name(wanted: &str, taken: &[impl AsRef<str>]) -> String {
 }
 
 fn separator_for(path: &Path, otherwise: u8) -> u8 {
-    if matches!(extension(path).as_str(), "tsv" | "tab") {
+    if matches!(inner_extension(path).as_str(), "tsv" | "tab") {
         b'\t'
     } else {
         otherwise

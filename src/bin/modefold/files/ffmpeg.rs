@@ -1,33 +1,36 @@
 //! Any other video container, as raw RGB frames piped from and to `ffmpeg`.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{ErrorKind, Read, Seek, Write};
+use std::io::Write;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use ndarray::ArrayView3;
 
+use super::extras::Extras;
+use super::ffprobe::Probe;
 use super::frame_format::{Format, Size};
 use super::kind::extension;
+use super::process::{Process, as_file};
+use super::video::FrameRange;
 use super::yuv;
 
 /// Each thread of a codec holds frames of its own.
 const THREADS: &str = "-threads 2";
-const RAW_RGB: &str = "-f rawvideo -pix_fmt rgb24";
-const LOG_LINES_SHOWN: usize = 4;
 
 pub struct Reader {
     process: Process,
+    is_grey: bool,
     pub format: Format,
+    pub extras: Extras,
 }
 
 impl Reader {
-    pub fn open(path: &Path, size: Option<Size>) -> Result<Self> {
+    pub fn open(path: &Path, range: FrameRange, size: Option<Size>) -> Result<Self> {
         // The system explains a missing file better than ffmpeg does.
         File::open(path)?;
-        // One frame as y4m tells the rate, and the size after any rotation, without ffprobe.
+        // One frame as y4m tells the size and the pixels' shape after any rotation.
         let probe = |every_frame_once: &'static str| {
             let mut process = decode(
                 path,
@@ -39,33 +42,66 @@ impl Reader {
             Ok((yuv::format_in_header(&stream)?, every_frame_once))
         };
         // The option was renamed in ffmpeg 5.1.
-        let (mut format, every_frame_once) = probe("-fps_mode passthrough").or_else(|error| {
-            if error.to_string().contains("fps_mode") {
-                probe("-vsync passthrough")
-            } else {
-                Err(error)
-            }
-        })?;
+        let ((mut format, aspect), every_frame_once) =
+            probe("-fps_mode passthrough").or_else(|error| {
+                if error.to_string().contains("fps_mode") {
+                    probe("-vsync passthrough")
+                } else {
+                    Err(error)
+                }
+            })?;
+        let probe = Probe::of(path, range.end)?;
         format.size = size.unwrap_or(format.size);
+        format.rate = probe.rate(range, format.rate);
+        format.is_deep = probe.is_deep();
+        // ffmpeg's way from deep grey to RGB is not exact.
+        let is_grey = format.is_deep && probe.is_grey();
+        let pixels = match (format.is_deep, is_grey) {
+            (false, _) => "rgb24",
+            (true, false) => "rgb48le",
+            (true, true) => "gray16le",
+        };
         // Renumbering the frames keeps repeated timestamps from upsetting the output.
         let filters = format!(
             "setpts=N/TB,scale={}:flags=area+accurate_rnd+full_chroma_int",
             format.size
         );
-        let process = decode(path, &format!("{every_frame_once} -vf {filters} {RAW_RGB}"))?;
-        Ok(Self { process, format })
+        let process = decode(
+            path,
+            &format!("{every_frame_once} -vf {filters} -f rawvideo -pix_fmt {pixels}"),
+        )?;
+        let mut extras = Extras {
+            aspect,
+            ..probe.extras()
+        };
+        extras.sound_source = (range == FrameRange::default() && probe.sound_starts_with_frames())
+            .then(|| path.into());
+        Ok(Self {
+            process,
+            is_grey,
+            format,
+            extras,
+        })
     }
 
     /// The next frame's pixels, row after row.
-    pub fn next_frame(&mut self) -> Result<Option<Vec<u8>>> {
-        let length = self.format.size.width * self.format.size.height * 3;
-        let pixels = self.process.read(length as u64)?;
-        if pixels.len() == length {
-            return Ok(Some(pixels));
+    pub fn next_frame(&mut self) -> Result<Option<Vec<u16>>> {
+        let (copies, width) = (
+            if self.is_grey { 3 } else { 1 },
+            if self.format.is_deep { 2 } else { 1 },
+        );
+        let length = self.format.size.width * self.format.size.height * 3 / copies * width;
+        let bytes = self.process.read(length as u64)?;
+        if bytes.len() < length {
+            self.process.wait()?;
+            ensure!(bytes.is_empty(), "ffmpeg stopped in the middle of a frame");
+            return Ok(None);
         }
-        self.process.wait()?;
-        ensure!(pixels.is_empty(), "ffmpeg stopped in the middle of a frame");
-        Ok(None)
+        let copied = |&sample| std::iter::repeat_n(u16::from_le_bytes(sample), copies);
+        Ok(Some(match self.format.is_deep {
+            true => bytes.as_chunks().0.iter().flat_map(copied).collect(),
+            false => bytes.into_iter().map(u16::from).collect(),
+        }))
     }
 }
 
@@ -87,13 +123,13 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(path: &Path, Format { size, rate }: Format) -> Result<Self> {
+    pub fn new(path: &Path, Format { size, rate, .. }: Format, extras: &Extras) -> Result<Self> {
         // Ordinary players need 4:2:0, which needs even sides.
         let even = Size {
             width: size.width.next_multiple_of(2),
             height: size.height.next_multiple_of(2),
         };
-        let colour = "-pix_fmt yuv420p -sws_flags area+accurate_rnd -colorspace smpte170m";
+        let colour = to_yuv(extras);
         let h264 = format!("{colour} -c:v libx264 -crf 16 -rc-lookahead 10");
         let (padded, codec) = match extension(path).as_str() {
             "gif" => (size, String::new()),
@@ -105,8 +141,19 @@ impl Writer {
         };
         let (frames, seconds) = (rate.frames, rate.seconds);
         let mut command = ffmpeg(&format!(
-            "{RAW_RGB} -video_size {padded} -framerate {frames}/{seconds} -i pipe:0 {THREADS} {codec} -y"
+            "-f rawvideo -pix_fmt rgb24 -video_size {padded} -framerate {frames}/{seconds} -i pipe:0"
         ));
+        if let Some(source) = extras
+            .sound_source
+            .as_ref()
+            .filter(|source| takes_sound_of(path, source))
+        {
+            command
+                .args(["-protocol_whitelist", "file", "-i"])
+                .arg(as_file(source));
+            command.args(["-map", "0:v", "-map", "1:a:0", "-c:a", "copy"]);
+        }
+        command.args(format!("{THREADS} {codec} -y").split_whitespace());
         let process = Process::start(
             command
                 .arg(as_file(path))
@@ -145,97 +192,34 @@ impl Writer {
     }
 }
 
+/// Options that convert by the input's own matrix, and tag the result as the input was.
+fn to_yuv(extras: &Extras) -> String {
+    let (tag, matrix) = match extras.matrix.as_deref() {
+        Some("bt709") => ("bt709", "bt709"),
+        Some("bt2020nc") => ("bt2020nc", "bt2020"),
+        // Players guess an untagged matrix from the size, so such a clip must stay untagged.
+        Some(tag @ ("unknown" | "bt470bg")) => (tag, "bt601"),
+        _ => ("smpte170m", "bt601"),
+    };
+    let [primaries, transfer] =
+        [&extras.primaries, &extras.transfer].map(|name| name.as_deref().unwrap_or("unknown"));
+    let [wide, high] = extras.aspect.unwrap_or([1, 1]);
+    format!(
+        "-vf scale=out_color_matrix={matrix}:flags=area+accurate_rnd,format=yuv420p,\
+         setparams=colorspace={tag}:color_primaries={primaries}:color_trc={transfer},\
+         setsar={wide}/{high}:max=65535"
+    )
+}
+
+/// Sound is copied, so it needs a container that is sure to take its codec.
+fn takes_sound_of(path: &Path, source: &Path) -> bool {
+    extension(path) == extension(source)
+}
+
 fn ffmpeg(options: &str) -> Command {
     let mut command = Command::new("ffmpeg");
     command
         .args(["-nostdin", "-loglevel", "error", "-filter_threads", "1"])
         .args(options.split_whitespace());
-    // Ctrl-C is ours to handle. ffmpeg ends when its pipe closes.
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
     command
-}
-
-/// With this prefix, no name is taken for an option or a protocol.
-fn as_file(path: &Path) -> OsString {
-    let mut name = OsString::from("file:");
-    name.push(path);
-    name
-}
-
-/// A running ffmpeg, which is stopped when dropped.
-struct Process {
-    child: Child,
-    /// A file, since a pipe that nobody reads would fill and block.
-    log: File,
-}
-
-impl Process {
-    fn start(command: &mut Command) -> Result<Self> {
-        let log = tempfile::tempfile()?;
-        let child =
-            command
-                .stderr(log.try_clone()?)
-                .spawn()
-                .map_err(|error| match error.kind() {
-                    ErrorKind::NotFound => anyhow!(
-                        "this format needs ffmpeg, which is not on PATH; install it, or use .y4m"
-                    ),
-                    _ => anyhow!("cannot start ffmpeg: {error}"),
-                })?;
-        Ok(Self { child, log })
-    }
-
-    /// Fewer than `limit` bytes only at the end of the output.
-    fn read(&mut self, limit: u64) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        if let Some(output) = &mut self.child.stdout {
-            output.take(limit).read_to_end(&mut bytes)?;
-        }
-        Ok(bytes)
-    }
-
-    /// Closes ffmpeg's input and waits for it to succeed.
-    fn wait(&mut self) -> Result<()> {
-        let status = self.child.wait()?;
-        if status.success() {
-            return Ok(());
-        }
-        let mut log = Vec::new();
-        self.log.rewind()?;
-        self.log.read_to_end(&mut log)?;
-        let log = String::from_utf8_lossy(&log);
-        let lines: Vec<&str> = log.lines().collect();
-        Err(anyhow!(
-            "ffmpeg failed ({status}): {}",
-            lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("; ")
-        ))
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.child.kill().ok();
-        self.child.wait().ok();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::testing::assert_fails;
-    use super::*;
-
-    #[test]
-    fn names_stay_file_names() {
-        assert_eq!(as_file("-y.mp4".as_ref()), "file:-y.mp4");
-        assert_eq!(as_file("concat:a.mp4".as_ref()), "file:concat:a.mp4");
-    }
-
-    #[test]
-    fn a_missing_program_names_the_fix() {
-        assert_fails(
-            Process::start(&mut Command::new("modefold-absent-program")),
-            "not on PATH; install it",
-        );
-    }
 }

@@ -1,9 +1,10 @@
-//! The size and rate of a video's frames.
+//! The size, rate and depth of a video's frames.
 
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use modefold::Element;
 
 const MAX_FRAME_SIDE: usize = 16_384;
 
@@ -11,6 +12,18 @@ const MAX_FRAME_SIDE: usize = 16_384;
 pub struct Format {
     pub size: Size,
     pub rate: FrameRate,
+    /// Whether the source has over 8 bits, and its samples are read on a scale to 65535.
+    pub is_deep: bool,
+}
+
+impl Format {
+    pub fn element(self) -> Element {
+        if self.is_deep {
+            Element::U16
+        } else {
+            Element::U8
+        }
+    }
 }
 
 /// Spelled `160x90`.

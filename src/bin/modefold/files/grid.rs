@@ -1,14 +1,38 @@
 //! A dense tensor written as a table, with a row for each cell.
 
 use std::collections::HashMap;
-use std::fmt::Debug;
 use std::path::Path;
 
 use anyhow::Result;
 use modefold::table::Cells;
 use ndarray::{ArrayViewD, Dimension};
 
-use super::csv_writer::{self, unused_name};
+use super::csv_writer::{self, Rows, unused_name};
+
+/// What a cell of the tensor holds.
+pub trait Entry: Copy {
+    fn is_blank(self) -> bool;
+    fn write(self, rows: &mut Rows) -> Result<()>;
+}
+
+macro_rules! entries {
+    ($($kind:ty: $is_blank:expr, $write:ident;)*) => {$(
+        impl Entry for $kind {
+            fn is_blank(self) -> bool {
+                $is_blank(self)
+            }
+
+            fn write(self, rows: &mut Rows) -> Result<()> {
+                rows.$write(self)
+            }
+        }
+    )*};
+}
+entries! {
+    f32: f32::is_nan, number;
+    f64: f64::is_nan, number;
+    Option<i128>: |own: Self| own.is_none(), integer;
+}
 
 /// What was given at each instant of a repeated hour, by cell and turn. The tensor has their mean.
 pub type Repeats = HashMap<(Vec<usize>, usize), f64>;
@@ -25,7 +49,7 @@ pub enum Grid<'a> {
 impl Grid<'_> {
     /// Writes each cell's labels, its value, `filled`, and its `bounds` if there are any. A cell
     /// that was left missing is blank, and not filled.
-    pub fn write_csv<T: Copy + Debug + Into<f64>>(
+    pub fn write_csv<T: Entry>(
         self,
         path: &Path,
         values: ArrayViewD<T>,
@@ -66,12 +90,12 @@ impl Grid<'_> {
                         rows.text("false")?;
                         bounds.iter().try_for_each(|_| rows.number(given))?;
                     } else {
-                        let is_filled = (is_repeated || !observed) && !value.into().is_nan();
-                        rows.number(value)?;
+                        let is_filled = (is_repeated || !observed) && !value.is_blank();
+                        value.write(rows)?;
                         rows.text(if is_filled { "true" } else { "false" })?;
                         bounds
                             .iter()
-                            .try_for_each(|bound| rows.number(bound[&index]))?;
+                            .try_for_each(|bound| bound[&index].write(rows))?;
                     }
                     rows.end_row()?;
                 }

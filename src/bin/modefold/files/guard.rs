@@ -22,7 +22,13 @@ pub fn unguard(text: &str) -> &str {
 /// Text that only looks guarded is guarded too, or reading it back would drop its apostrophe.
 fn needs_guard(text: &str) -> bool {
     let bare = text.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
-    bare.starts_with(['=', '+', '-', '@']) && text != "-" && parse_number(text).is_none()
+    bare.starts_with(['=', '+', '-', '@']) && text != "-" && !is_number(text)
+}
+
+/// `+49 170 123` could be a number in thousands, but is a telephone's, and a formula to a spreadsheet.
+fn is_number(text: &str) -> bool {
+    let is_grouped = || text.replacen(',', ".", 1).parse::<f64>().is_err();
+    parse_number(text).is_some() && !(text.starts_with('+') && is_grouped())
 }
 
 #[cfg(test)]
@@ -31,7 +37,17 @@ mod tests {
 
     #[test]
     fn formulas_are_guarded_and_come_back() {
-        for text in ["=1+1", "@SUM(A1)", "-2+3", "+cmd", "'=x", "'-3", "\t=1"] {
+        for text in [
+            "=1+1",
+            "@SUM(A1)",
+            "-2+3",
+            "+cmd",
+            "+49 170 123",
+            "+1.555.123.456",
+            "'=x",
+            "'-3",
+            "\t=1",
+        ] {
             assert_eq!(guard(text), format!("'{text}"));
             assert_eq!(unguard(&guard(text)), text);
         }

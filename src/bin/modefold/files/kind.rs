@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
+const TEXT: [&str; 4] = ["csv", "tsv", "tab", "txt"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Npy,
@@ -16,13 +18,16 @@ impl Kind {
     pub fn of(path: &Path) -> Result<Self> {
         Ok(match extension(path).as_str() {
             "npy" => Self::Npy,
-            "csv" | "tsv" | "tab" | "txt" => Self::Table,
+            _ if is_workbook(path) || TEXT.contains(&inner_extension(path).as_str()) => Self::Table,
             "png" | "jpg" | "jpeg" => Self::Image,
             "y4m" | "mp4" | "m4v" | "mov" | "mkv" | "webm" | "avi" | "mpg" | "mpeg" | "ts"
             | "mts" | "m2ts" | "wmv" | "flv" | "ogv" | "3gp" | "mxf" | "nut" | "gif" => Self::Video,
-            "xlsx" | "xls" | "ods" => bail!("{} is a workbook; use CSV", path.display()),
+            "xls" | "ods" => bail!(
+                "{} is a workbook of another kind; use CSV or .xlsx",
+                path.display()
+            ),
             _ => bail!(
-                "cannot tell the format of {} from its extension; use .npy, .csv, .tsv, .png, \
+                "cannot tell the format of {} from its extension; use .npy, .csv, .tsv, .xlsx, .png, \
                  .jpg, or a video's such as .y4m or .mp4",
                 path.display()
             ),
@@ -38,6 +43,22 @@ pub(super) fn extension(path: &Path) -> String {
         .to_lowercase()
 }
 
+pub(super) fn is_gzipped(path: &Path) -> bool {
+    extension(path) == "gz"
+}
+
+pub(super) fn is_workbook(path: &Path) -> bool {
+    matches!(extension(path).as_str(), "xlsx" | "xlsm")
+}
+
+/// The extension that comes before any `.gz`.
+pub(super) fn inner_extension(path: &Path) -> String {
+    match is_gzipped(path) {
+        true => extension(&path.with_extension("")),
+        false => extension(path),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::testing::assert_fails;
@@ -48,7 +69,7 @@ mod tests {
         let kinds =
             ["a.NPY", "a.b.Csv", "a.JPEG", "a.y4m"].map(|name| Kind::of(name.as_ref()).unwrap());
         assert_eq!(kinds, [Kind::Npy, Kind::Table, Kind::Image, Kind::Video]);
-        assert_fails(Kind::of("a.xlsx".as_ref()), "use CSV");
+        assert_fails(Kind::of("a.ods".as_ref()), "use CSV");
         assert_fails(Kind::of("npy".as_ref()), "extension");
     }
 }

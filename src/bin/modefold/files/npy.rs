@@ -35,6 +35,24 @@ pub fn read(path: &Path) -> Result<(Values, Element)> {
     })
 }
 
+/// Every digit of an array of 64-bit integers.
+pub fn read_integers(path: &Path) -> Result<ArrayD<i128>> {
+    with_file(path, |file, header| {
+        let signed = header.element == Element::I64;
+        read_chunks(file, header, |chunk, cells| {
+            let widen = |&bytes| {
+                if signed {
+                    i64::from_le_bytes(bytes).into()
+                } else {
+                    i128::from(u64::from_le_bytes(bytes))
+                }
+            };
+            cells.extend(chunk.as_chunks().0.iter().map(widen));
+            Ok(())
+        })
+    })
+}
+
 fn is_exact_in_f32(element: Element) -> bool {
     element.bytes() <= 2 || element == Element::F32
 }
@@ -56,10 +74,11 @@ fn with_file<T>(path: &Path, body: impl FnOnce(&mut File, &Header) -> Result<T>)
     attempt().with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn read_cells<T>(
+/// `append` takes little-endian bytes.
+fn read_chunks<T>(
     file: &mut File,
     header: &Header,
-    convert: impl Fn(f64) -> T,
+    append: impl Fn(&[u8], &mut Vec<T>) -> Result<()>,
 ) -> Result<ArrayD<T>> {
     let count: usize = header.shape.iter().product();
     let mut cells = Vec::new();
@@ -77,6 +96,21 @@ fn read_cells<T>(
         if header.big_endian {
             chunk.chunks_exact_mut(width).for_each(<[u8]>::reverse);
         }
+        append(chunk, &mut cells)?;
+    }
+    Ok(ArrayD::from_shape_vec(
+        IxDyn(&header.shape).set_f(header.fortran_order),
+        cells,
+    )?)
+}
+
+fn read_cells<T>(
+    file: &mut File,
+    header: &Header,
+    convert: impl Fn(f64) -> T,
+) -> Result<ArrayD<T>> {
+    let width = header.width;
+    read_chunks(file, header, |chunk, cells| {
         macro_rules! decode {
             ($from_bytes:expr) => {
                 cells.extend(
@@ -111,11 +145,8 @@ fn read_cells<T>(
             }
             other => bail!("{other} cannot be read"),
         }
-    }
-    Ok(ArrayD::from_shape_vec(
-        IxDyn(&header.shape).set_f(header.fortran_order),
-        cells,
-    )?)
+        Ok(())
+    })
 }
 
 /// Writes `array` in C order as `element`. Integers are rounded and saturated, with NaN as 0.
@@ -124,15 +155,8 @@ pub fn write<T: Copy + Into<f64>>(
     array: ArrayViewD<T>,
     element: Element,
 ) -> Result<()> {
-    let byte_order = if element.bytes() == 1 { '|' } else { '<' };
-    let dtype = DType::Plain(format!("{byte_order}{}", npy_type::code(element)).parse()?);
-    let shape: Vec<u64> = array.shape().iter().map(|&length| length as u64).collect();
     atomic::write(path, |out| {
-        WriteOptions::new_header_only()
-            .dtype(dtype)
-            .shape(&shape)
-            .writer(&mut *out)
-            .write_header_only()?;
+        write_header(out, array.shape(), element)?;
         macro_rules! encode {
             ($narrow:expr) => {
                 array
@@ -157,6 +181,33 @@ pub fn write<T: Copy + Into<f64>>(
         }
         Ok(())
     })
+}
+
+/// As int64, or as uint64 if some are too large for that.
+pub fn write_integers(path: &Path, array: ArrayViewD<i128>) -> Result<()> {
+    let unsigned = array.iter().any(|&value| value > i64::MAX.into());
+    let (element, low, high) = match unsigned {
+        true => (Element::U64, 0, u64::MAX.into()),
+        false => (Element::I64, i64::MIN.into(), i64::MAX.into()),
+    };
+    atomic::write(path, |out| {
+        write_header(out, array.shape(), element)?;
+        Ok(array
+            .iter()
+            .try_for_each(|&value| out.write_all(&value.clamp(low, high).to_le_bytes()[..8]))?)
+    })
+}
+
+fn write_header(out: &mut dyn Write, shape: &[usize], element: Element) -> Result<()> {
+    let byte_order = if element.bytes() == 1 { '|' } else { '<' };
+    let dtype = DType::Plain(format!("{byte_order}{}", npy_type::code(element)).parse()?);
+    let shape: Vec<u64> = shape.iter().map(|&length| length as u64).collect();
+    WriteOptions::new_header_only()
+        .dtype(dtype)
+        .shape(&shape)
+        .writer(out)
+        .write_header_only()?;
+    Ok(())
 }
 
 #[cfg(test)]

@@ -85,6 +85,12 @@ fn read_raw(source: &mut impl Read) -> Result<Vec<u8>> {
         .read_exact(&mut raw[12..])
         .context("its header is cut short")?;
 
+    // Python 2 wrote a long integer as `2L`.
+    for at in text_start + 1..raw.len() {
+        if raw[at] == b'L' && raw[at - 1].is_ascii_digit() {
+            raw[at] = b' ';
+        }
+    }
     let text = String::from_utf8_lossy(&raw[text_start..]);
     ensure!(text.matches(['(', '[', '{']).count() <= 2, STRUCTURED);
     let shape = text.split_once(['(', '[']).map_or("", |(_, shape)| shape);

@@ -10,14 +10,16 @@ use modefold::Element;
 use ndarray::{ArrayD, ArrayViewD};
 
 use super::atomic;
+use super::extras::Extras;
 use super::kind::extension;
+use super::levels::Levels;
 
 const MAX_IMAGE_PIXELS: u64 = 100_000_000;
 const JPEG_QUALITY: u8 = 95;
 
 /// Height x width for grey, else height x width x channels, upright; and `U8` or `U16`.
-pub fn read(path: &Path) -> Result<(ArrayD<f32>, Element)> {
-    let (image, _) = decode(path)?;
+pub fn read(path: &Path) -> Result<(ArrayD<f32>, Element, Extras)> {
+    let (image, _, icc_profile) = decode(path)?;
     let color = image.color();
     let mut shape = vec![image.height() as usize, image.width() as usize];
     if color.channel_count() > 1 {
@@ -38,13 +40,20 @@ pub fn read(path: &Path) -> Result<(ArrayD<f32>, Element)> {
             Element::U16,
         )
     };
-    Ok((ArrayD::from_shape_vec(shape, values)?, element))
+    Ok((
+        ArrayD::from_shape_vec(shape, values)?,
+        element,
+        Extras {
+            icc_profile,
+            ..Extras::default()
+        },
+    ))
 }
 
 /// True where a pixel is neither black nor transparent. `frame` is the shape of the image or of
 /// one video frame, and the mask broadcasts against it.
 pub fn read_mask(path: &Path, frame: &[usize]) -> Result<ArrayD<bool>> {
-    let (image, format) = decode(path)?;
+    let (image, format, _) = decode(path)?;
     let mut shape = vec![image.height() as usize, image.width() as usize];
     ensure!(
         frame.starts_with(&shape),
@@ -67,7 +76,8 @@ pub fn read_mask(path: &Path, frame: &[usize]) -> Result<ArrayD<bool>> {
     Ok(ArrayD::from_shape_vec(shape, observed)?)
 }
 
-fn decode(path: &Path) -> Result<(DynamicImage, Option<ImageFormat>)> {
+/// With its ICC profile.
+fn decode(path: &Path) -> Result<(DynamicImage, Option<ImageFormat>, Option<Vec<u8>>)> {
     let attempt = || {
         let reader = ImageReader::open(path)?.with_guessed_format()?;
         let format = reader.format();
@@ -77,21 +87,30 @@ fn decode(path: &Path) -> Result<(DynamicImage, Option<ImageFormat>)> {
             u64::from(width) * u64::from(height) <= MAX_IMAGE_PIXELS,
             "it is {width}x{height}, and the limit is {MAX_IMAGE_PIXELS} pixels"
         );
-        let orientation = decoder.orientation()?;
+        let (orientation, profile) = (decoder.orientation()?, decoder.icc_profile()?);
         let mut image = DynamicImage::from_decoder(decoder)?;
         image.apply_orientation(orientation);
-        Ok((image, format))
+        Ok((image, format, profile))
     };
     attempt().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Writes a PNG or JPEG, by extension. Values run from 0 to 65535 if `element` is `U16` and else
-/// to 255, and are rounded and saturated. A JPEG has 8 bits and no transparency.
+/// The depth that `path` is written in.
+pub fn bits(path: &Path, levels: Levels) -> i32 {
+    if levels.needs_16_bits() && extension(path) == "png" {
+        16
+    } else {
+        8
+    }
+}
+
+/// Writes a PNG or JPEG, by extension, and returns what it has kept. A JPEG has no transparency.
 pub fn write<T: Copy + Into<f64>>(
     path: &Path,
     array: ArrayViewD<T>,
-    element: Element,
-) -> Result<()> {
+    levels: Levels,
+    extras: &Extras,
+) -> Result<Extras> {
     let (height, width, channels) = match *array.shape() {
         [height, width] => (height, width, 1),
         [height, width, channels @ 1..=4] => (height, width, channels),
@@ -115,31 +134,63 @@ pub fn write<T: Copy + Into<f64>>(
         ColorType::Rgba16,
     ];
     let values = array.iter().map(|&value| value.into());
+    // A profile names its colour space, and that of a CMYK picture is no longer true.
+    let space: &[u8] = if channels < 3 { b"GRAY" } else { b"RGB " };
+    let icc_profile = extras
+        .icc_profile
+        .clone()
+        .filter(|profile| profile.get(16..20) == Some(space));
+    let (size, profile) = ([width, height], icc_profile.clone());
     atomic::write(path, |out| {
         if extension(path) != "png" {
             let opaque = if channels < 3 { 1 } else { 3 };
-            let scale = if element == Element::U16 { 257.0 } else { 1.0 };
             let colours = values.enumerate().filter(|(at, _)| at % channels < opaque);
-            let bytes: Vec<u8> = colours
-                .map(|(_, value)| (value / scale).round() as u8)
-                .collect();
-            JpegEncoder::new_with_quality(out, JPEG_QUALITY).write_image(
-                &bytes,
-                width,
-                height,
-                narrow[opaque - 1].into(),
-            )?;
-        } else if element == Element::U16 {
-            let bytes: Vec<u8> = values
-                .flat_map(|value| (value.round() as u16).to_ne_bytes())
-                .collect();
-            PngEncoder::new(out).write_image(&bytes, width, height, wide[channels - 1].into())?;
+            let bytes = colours.map(|(_, value)| levels.byte(value)).collect();
+            encode(
+                JpegEncoder::new_with_quality(out, JPEG_QUALITY),
+                bytes,
+                size,
+                narrow[opaque - 1],
+                profile,
+            )
+        } else if levels.needs_16_bits() {
+            let bytes = values
+                .flat_map(|value| (levels.scale(value, 65535.0).round() as u16).to_ne_bytes());
+            encode(
+                PngEncoder::new(out),
+                bytes.collect(),
+                size,
+                wide[channels - 1],
+                profile,
+            )
         } else {
-            let bytes: Vec<u8> = values.map(|value| value.round() as u8).collect();
-            PngEncoder::new(out).write_image(&bytes, width, height, narrow[channels - 1].into())?;
+            let bytes = values.map(|value| levels.byte(value)).collect();
+            encode(
+                PngEncoder::new(out),
+                bytes,
+                size,
+                narrow[channels - 1],
+                profile,
+            )
         }
-        Ok(())
+    })?;
+    Ok(Extras {
+        icc_profile,
+        ..Extras::default()
     })
+}
+
+fn encode(
+    mut encoder: impl ImageEncoder,
+    bytes: Vec<u8>,
+    [width, height]: [u32; 2],
+    colours: ColorType,
+    icc_profile: Option<Vec<u8>>,
+) -> Result<()> {
+    icc_profile
+        .map(|profile| encoder.set_icc_profile(profile))
+        .transpose()?;
+    Ok(encoder.write_image(&bytes, width, height, colours.into())?)
 }
 
 #[cfg(test)]
@@ -160,14 +211,22 @@ mod tests {
                 Element::U8,
             ),
         ] {
-            write(&path, image.view(), element).unwrap();
-            assert_eq!(read(&path).unwrap(), (image, element));
+            write(
+                &path,
+                image.view(),
+                Levels::of(element, []),
+                &Extras::default(),
+            )
+            .unwrap();
+            let (found, found_element, _) = read(&path).unwrap();
+            assert_eq!((found, found_element), (image, element));
         }
         assert_fails(
             write(
                 &path,
                 ArrayD::<f32>::zeros(vec![2, 2, 5]).view(),
-                Element::U8,
+                Levels::BYTE,
+                &Extras::default(),
             ),
             "[2, 2, 5]",
         );
@@ -182,7 +241,8 @@ mod tests {
             write(
                 &path,
                 mask.mapv(|on| f32::from(on) * white).view(),
-                Element::U8,
+                Levels::BYTE,
+                &Extras::default(),
             )
             .unwrap();
             assert_eq!(read_mask(&path, &[9, 14, 3]).unwrap(), mask);
@@ -199,7 +259,7 @@ mod tests {
         encoder
             .write_image(&[1, 2], 2, 1, ColorType::L8.into())
             .unwrap();
-        let (image, _) = read(&Scratch::new().file("a.png", bytes)).unwrap();
+        let (image, ..) = read(&Scratch::new().file("a.png", bytes)).unwrap();
         assert_eq!(image, array![[1.0], [2.0]].into_dyn());
     }
 }

@@ -8,9 +8,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::atomic;
 use super::guard::{guard, unguard};
 use super::table::Table;
+use super::table_file;
 
 /// A cell of a row to be added.
 pub enum Cell {
@@ -110,7 +110,7 @@ pub fn write<Added: Fn(usize) -> Cell>(
     added: impl Fn(usize) -> Vec<Added>,
 ) -> Result<()> {
     let source = encoding_rs::UTF_8.decode(bytes).0;
-    atomic::write(path, |out| {
+    table_file::write(path, |out| {
         if table.has_byte_order_mark {
             out.write_all("\u{feff}".as_bytes())?;
         }

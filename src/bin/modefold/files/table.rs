@@ -1,7 +1,5 @@
 //! A table of text cells, read from CSV as spreadsheets and people save it.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,9 +9,8 @@ use modefold::table::Column;
 
 use super::guard::unguard;
 use super::layout::{self, Layout};
+use super::table_file;
 
-/// Keeps every offset within 32 bits, even where UTF-16 grows as it is decoded.
-const MAX_TABLE_BYTES: u64 = 2_000_000_000;
 const MAX_COLUMNS: usize = 100_000;
 const MAX_COLUMNS_LISTED: usize = 40;
 
@@ -42,16 +39,8 @@ impl Table {
     }
 
     pub fn read_with_bytes(path: &Path, sentinels: &[String]) -> Result<(Self, Vec<u8>)> {
-        let attempt = || {
-            let file = File::open(path)?;
-            let size = file.metadata()?.len();
-            let too_large =
-                || format!("it is over the limit of {MAX_TABLE_BYTES} bytes for a table; use .npy");
-            ensure!(size <= MAX_TABLE_BYTES, too_large());
-            let mut bytes = Vec::with_capacity(size as usize);
-            // A pipe reports no size.
-            file.take(MAX_TABLE_BYTES + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() as u64 <= MAX_TABLE_BYTES, too_large());
+        let attempt = || -> Result<_> {
+            let bytes = table_file::read(path)?;
             Ok((Self::parse(path, &bytes, sentinels)?, bytes))
         };
         attempt().with_context(|| format!("cannot read {}", path.display()))

@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use image::RgbImage;
 use image::imageops::{self, FilterType};
+use image::{ImageBuffer, Rgb};
 use modefold::internal::Draft;
 use ndarray::{Array3, ArrayView3};
 
 use super::atomic::cannot_write;
+use super::extras::Extras;
+use super::ffprobe::Probe;
 use super::frame_format::{Format, Size};
 use super::kind::extension;
 use super::{ffmpeg, yuv};
@@ -17,8 +19,8 @@ use super::{ffmpeg, yuv};
 /// Spelled `A..B`: from frame A, counting from 0, up to but not including B. Either may be left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FrameRange {
-    start: usize,
-    end: Option<usize>,
+    pub(super) start: usize,
+    pub(super) end: Option<usize>,
 }
 
 impl FromStr for FrameRange {
@@ -59,10 +61,15 @@ enum Source {
 impl VideoReader {
     /// Frames are scaled to `size` if it is given.
     pub fn open(path: &Path, range: FrameRange, size: Option<Size>) -> Result<Self> {
-        let opened = if extension(path) == "y4m" {
-            yuv::Reader::open(path).map(|reader| (reader.format, Source::Y4m(reader)))
-        } else {
-            ffmpeg::Reader::open(path, size).map(|reader| (reader.format, Source::Ffmpeg(reader)))
+        let own = (extension(path) == "y4m").then(|| yuv::Reader::open(path));
+        let is_ours = |own: &Result<_>| {
+            !own.as_ref()
+                .is_err_and(|error| error.is::<yuv::OtherColours>())
+        };
+        let opened = match own.filter(is_ours) {
+            Some(own) => own.map(|reader| (reader.format, Source::Y4m(reader))),
+            None => ffmpeg::Reader::open(path, range, size)
+                .map(|reader| (reader.format, Source::Ffmpeg(reader))),
         };
         let (mut format, source) =
             opened.with_context(|| format!("cannot read {}", path.display()))?;
@@ -80,8 +87,15 @@ impl VideoReader {
         self.format
     }
 
+    pub fn extras(&self) -> &Extras {
+        match &self.source {
+            Source::Y4m(reader) => &reader.extras,
+            Source::Ffmpeg(reader) => &reader.extras,
+        }
+    }
+
     /// Height x width x 3, or `None` after the last frame. A range with no frames is an error.
-    pub fn next_frame(&mut self) -> Result<Option<Array3<u8>>> {
+    pub fn next_frame(&mut self) -> Result<Option<Array3<u16>>> {
         while self.range.end != Some(self.frames_read) {
             let (pixels, stored) = match &mut self.source {
                 Source::Y4m(reader) => (reader.next_frame(), reader.format.size),
@@ -106,10 +120,11 @@ impl VideoReader {
     }
 }
 
-fn to_array(mut pixels: Vec<u8>, stored: Size, wanted: Size) -> Result<Array3<u8>> {
+fn to_array(mut pixels: Vec<u16>, stored: Size, wanted: Size) -> Result<Array3<u16>> {
     if stored != wanted {
-        let image = RgbImage::from_raw(stored.width as u32, stored.height as u32, pixels)
-            .context("a frame is cut short")?;
+        let image =
+            ImageBuffer::<Rgb<u16>, _>::from_raw(stored.width as u32, stored.height as u32, pixels)
+                .context("a frame is cut short")?;
         pixels = imageops::resize(
             &image,
             wanted.width as u32,
@@ -124,13 +139,14 @@ fn to_array(mut pixels: Vec<u8>, stored: Size, wanted: Size) -> Result<Array3<u8
     )?)
 }
 
-/// Nothing appears at the path until [`Self::finish`].
+/// Writes 8 bits. Nothing appears at the path until [`Self::finish`].
 pub struct VideoWriter {
     // Before `draft`, so that ffmpeg has stopped by the time its file is removed.
     sink: Sink,
     draft: Draft,
     path: PathBuf,
     size: Size,
+    extras: Extras,
 }
 
 enum Sink {
@@ -140,12 +156,12 @@ enum Sink {
 
 impl VideoWriter {
     /// Except in `.y4m` and `.gif`, an odd side grows by one pixel, a copy of its neighbour.
-    pub fn create(path: &Path, format: Format) -> Result<Self> {
+    pub fn create(path: &Path, format: Format, extras: &Extras) -> Result<Self> {
         let draft = Draft::new(path).with_context(|| cannot_write(path))?;
         let sink = if extension(path) == "y4m" {
-            yuv::Writer::new(draft.file().try_clone()?, format).map(Sink::Y4m)
+            yuv::Writer::new(draft.file().try_clone()?, format, extras).map(Sink::Y4m)
         } else {
-            ffmpeg::Writer::new(draft.path(), format).map(Sink::Ffmpeg)
+            ffmpeg::Writer::new(draft.path(), format, extras).map(Sink::Ffmpeg)
         };
         let sink = sink.with_context(|| cannot_write(path))?;
         Ok(Self {
@@ -153,6 +169,7 @@ impl VideoWriter {
             draft,
             path: path.to_owned(),
             size: format.size,
+            extras: extras.clone(),
         })
     }
 
@@ -171,13 +188,23 @@ impl VideoWriter {
         written.with_context(|| cannot_write(&self.path))
     }
 
-    pub fn finish(self) -> Result<()> {
-        if let Sink::Ffmpeg(writer) = self.sink {
-            writer.finish().with_context(|| cannot_write(&self.path))?;
-        }
-        self.draft
-            .publish()
-            .with_context(|| cannot_write(&self.path))
+    /// Returns what the file has kept.
+    pub fn finish(self) -> Result<Extras> {
+        let attempt = || -> Result<Extras> {
+            let kept = match self.sink {
+                Sink::Y4m(_) => Extras {
+                    aspect: self.extras.aspect,
+                    ..Extras::default()
+                },
+                Sink::Ffmpeg(writer) => {
+                    writer.finish()?;
+                    Probe::untimed(self.draft.path())?.extras()
+                }
+            };
+            self.draft.publish()?;
+            Ok(kept)
+        };
+        attempt().with_context(|| cannot_write(&self.path))
     }
 }
 
@@ -196,6 +223,7 @@ mod tests {
             frames: 30_000,
             seconds: 1001,
         },
+        is_deep: false,
     };
 
     fn frame(number: usize, size: Size) -> Array3<u8> {
@@ -205,7 +233,7 @@ mod tests {
     }
 
     fn write_clip(path: &Path) -> VideoWriter {
-        let mut writer = VideoWriter::create(path, FORMAT).unwrap();
+        let mut writer = VideoWriter::create(path, FORMAT, &Extras::default()).unwrap();
         (0..10).for_each(|number| {
             writer
                 .write_frame(frame(number, FORMAT.size).view())
@@ -227,10 +255,10 @@ mod tests {
             let error = read
                 .iter()
                 .zip(frame(number, size))
-                .map(|(a, b)| a.abs_diff(b))
+                .map(|(a, b)| a.abs_diff(b.into()))
                 .max();
             assert!(
-                error <= Some(tolerance),
+                error <= Some(tolerance.into()),
                 "frame {number} is off by {error:?}"
             );
         }

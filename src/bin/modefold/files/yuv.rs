@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use ndarray::ArrayView3;
 use y4m::Colorspace::{self, C422, C422p10, C422p12, C444, C444p10, C444p12};
 
+use super::extras::{Extras, aspect};
 use super::frame_format::{Format, FrameRate, Size};
 
 /// The shares of red, green and blue in luma.
@@ -21,12 +22,17 @@ const LUMA_SCALE: f32 = 219.0 / 255.0;
 const CHROMA_SCALE: f32 = 224.0 / 255.0;
 const MAX_HEADER_BYTES: u64 = 1024;
 
+#[derive(Debug, thiserror::Error)]
+#[error("its colour format is not 4:2:0, 4:2:2, 4:4:4 or mono in 8 to 12 bits")]
+pub struct OtherColours;
+
 pub struct Reader {
     decoder: y4m::Decoder<Arc<File>>,
     /// Shared with the decoder, which reports a cut frame and the end of the file alike.
     file: Arc<File>,
     full_range: bool,
     pub format: Format,
+    pub extras: Extras,
 }
 
 impl Reader {
@@ -36,7 +42,7 @@ impl Reader {
         file.as_ref()
             .take(MAX_HEADER_BYTES)
             .read_to_end(&mut head)?;
-        let format = format_in_header(&head)?;
+        let (format, aspect) = format_in_header(&head)?;
         file.rewind()?;
         let decoder = y4m::decode(file.clone())?;
         let full_range = decoder
@@ -48,11 +54,15 @@ impl Reader {
             file,
             full_range,
             format,
+            extras: Extras {
+                aspect,
+                ..Extras::default()
+            },
         })
     }
 
     /// The next frame's pixels, row after row.
-    pub fn next_frame(&mut self) -> Result<Option<Vec<u8>>> {
+    pub fn next_frame(&mut self) -> Result<Option<Vec<u16>>> {
         if self.file.stream_position()? == self.file.metadata()?.len() {
             return Ok(None);
         }
@@ -71,8 +81,8 @@ impl Reader {
     }
 }
 
-/// The size and frame rate that a stream starting with `head` declares.
-pub fn format_in_header(head: &[u8]) -> Result<Format> {
+/// The format and the sample aspect that a stream starting with `head` declares.
+pub fn format_in_header(head: &[u8]) -> Result<(Format, Option<[usize; 2]>)> {
     // The y4m crate multiplies the sides unchecked.
     let line =
         String::from_utf8_lossy(head.split(|&byte| byte == b'\n').next().unwrap_or_default());
@@ -83,9 +93,7 @@ pub fn format_in_header(head: &[u8]) -> Result<Format> {
         Size::new(side.parse().context("its header is damaged")?, 1)?;
     }
     let decoder = y4m::decode(head).map_err(|error| match error {
-        y4m::Error::UnknownColorspace => {
-            anyhow!("its colour format is not 4:2:0, 4:2:2, 4:4:4 or mono in 8 to 12 bits")
-        }
+        y4m::Error::UnknownColorspace => OtherColours.into(),
         y4m::Error::OutOfMemory => anyhow!("its frames are over 1 GB each"),
         _ => anyhow!("it is not a YUV4MPEG2 video"),
     })?;
@@ -97,13 +105,16 @@ pub fn format_in_header(head: &[u8]) -> Result<Format> {
             seconds: den,
         },
     };
-    Ok(Format {
+    let format = Format {
         size: Size::new(decoder.get_width(), decoder.get_height())?,
         rate,
-    })
+        is_deep: decoder.get_bit_depth() > 8,
+    };
+    let y4m::Ratio { num, den } = decoder.get_pixel_aspect();
+    Ok((format, aspect(num, den)))
 }
 
-fn to_rgb(frame: &y4m::Frame, size: Size, colorspace: Colorspace, full_range: bool) -> Vec<u8> {
+fn to_rgb(frame: &y4m::Frame, size: Size, colorspace: Colorspace, full_range: bool) -> Vec<u16> {
     let (across, down) = match colorspace {
         C444 | C444p10 | C444p12 => (1, 1),
         C422 | C422p10 | C422p12 => (2, 1),
@@ -118,8 +129,10 @@ fn to_rgb(frame: &y4m::Frame, size: Size, colorspace: Colorspace, full_range: bo
                 / (1 << (depth - 8)) as f32
         }
     };
+    let top: f32 = if depth > 8 { 65535.0 } else { 255.0 };
     let (black, luma_scale, chroma_scale) = if full_range {
-        (0.0, 1.0, 1.0)
+        let scale = (256.0 - 0.5f32.powi(depth as i32 - 8)) / 255.0;
+        (0.0, scale, scale)
     } else {
         (BLACK, LUMA_SCALE, CHROMA_SCALE)
     };
@@ -133,7 +146,9 @@ fn to_rgb(frame: &y4m::Frame, size: Size, colorspace: Colorspace, full_range: bo
             let red = luma + 2.0 * (1.0 - RED) * chroma(frame.get_v_plane());
             let blue = luma + 2.0 * (1.0 - BLUE) * chroma(frame.get_u_plane());
             let green = (luma - RED * red - BLUE * blue) / GREEN;
-            rgb.extend([red, green, blue].map(to_byte));
+            rgb.extend(
+                [red, green, blue].map(|value| (value * (top / 255.0) + 0.5).min(top) as u16),
+            );
         }
     }
     rgb
@@ -147,13 +162,15 @@ fn to_byte(value: f32) -> u8 {
 pub struct Writer(y4m::Encoder<File>);
 
 impl Writer {
-    pub fn new(file: File, Format { size, rate }: Format) -> Result<Self> {
+    pub fn new(file: File, Format { size, rate, .. }: Format, extras: &Extras) -> Result<Self> {
+        let [wide, high] = extras.aspect.unwrap_or([1, 1]);
         let encoder = y4m::encode(
             size.width,
             size.height,
             y4m::Ratio::new(rate.frames, rate.seconds),
         )
         .with_colorspace(C444)
+        .with_pixel_aspect(y4m::Ratio::new(wide, high))
         .append_vendor_extension(y4m::VendorExtensionString::new(
             b"COLORRANGE=LIMITED".into(),
         )?);
@@ -184,7 +201,7 @@ mod tests {
     use super::super::testing::{Scratch, assert_fails, seeded};
     use super::*;
 
-    fn first_frame(fields: &str, data: &[u8]) -> Result<Option<Vec<u8>>> {
+    fn first_frame(fields: &str, data: &[u8]) -> Result<Option<Vec<u16>>> {
         let bytes = [format!("YUV4MPEG2 {fields}\nFRAME\n").as_bytes(), data].concat();
         Reader::open(&Scratch::new().file("a.y4m", bytes))?.next_frame()
     }
@@ -205,7 +222,7 @@ mod tests {
             pixels("W1 H2 C422", &[81, 16, 90, 128, 240, 128]),
             [254, 0, 0, 0, 0, 0]
         );
-        assert_eq!(pixels("W1 H1 C444p10", &[172, 3, 0, 2, 0, 2]), [255; 3]);
+        assert_eq!(pixels("W1 H1 C444p10", &[172, 3, 0, 2, 0, 2]), [65535; 3]);
         assert_eq!(pixels("W1 H1 Cmono XCOLORRANGE=FULL", &[16]), [16; 3]);
     }
 

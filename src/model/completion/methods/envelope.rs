@@ -25,12 +25,18 @@ const RADII: [f64; 6] = [0.25, 0.4, 0.65, 1.15, 1.35, 1.6];
 
 fn radii(recipe: &CompletionRecipe, _: &TensorSurvey) -> Option<Ladder<CompletionParams>> {
     // Only a noisy fit can use a ball that is smaller than the tensor.
-    let usable = |&radius: &f64| radius >= 1.0 || !recipe.lambda.is_zero();
-    Ladder::of_multiples(
+    let usable = if recipe.lambda.is_zero() {
+        1.0..
+    } else {
+        0.0..
+    };
+    let radii = RADII.into_iter().filter(|radius| usable.contains(radius));
+    Ladder::extending(
         recipe,
         Climb::Every,
-        &ALPHA,
-        RADII.into_iter().filter(usable),
+        radii,
+        usable.clone(),
+        |recipe, radius| recipe.set_multiple(&ALPHA, radius),
     )
 }
 

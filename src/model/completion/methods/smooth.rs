@@ -53,7 +53,7 @@ fn tensions(recipe: &CompletionRecipe, _: &TensorSurvey) -> Option<Ladder<Comple
         first: FIRST_TENSION,
         patience: 1,
     };
-    Ladder::of(recipe, climb, TENSIONS, |recipe, tension| {
+    Ladder::extending(recipe, climb, TENSIONS, 1e-3..=1e3, |recipe, tension| {
         recipe.params.tension = Some(tension)
     })
 }

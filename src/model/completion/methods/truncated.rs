@@ -23,7 +23,7 @@ const THRESHOLD: f64 = 0.5;
 const DECAY: f64 = 0.95;
 
 fn thetas(recipe: &CompletionRecipe, _: &TensorSurvey) -> Option<Ladder<CompletionParams>> {
-    Ladder::of(recipe, Climb::Every, THETAS, |recipe, theta| {
+    Ladder::extending(recipe, Climb::Every, THETAS, 0.01..=0.5, |recipe, theta| {
         recipe.params.theta = Some(theta)
     })
 }

@@ -264,7 +264,7 @@ impl<B: Backend> TaskPath for ConvexPath<'_, B> {
         Ok(Solution {
             weights: self.design.restore(weights),
             objective: objective * square,
-            duality_gap: bound.map(|bound| (objective - bound).max(0.0) * square),
+            duality_gap: bound.map(|bound| (objective - bound.max(0.0)).max(0.0) * square),
             ranks,
             atoms: None,
             tucker: None,

@@ -39,8 +39,9 @@ fn sizes(recipe: &TaskRecipe, _: &TaskSurvey) -> Option<Ladder<MultiTaskParams>>
         first: 0,
         patience: 2,
     };
-    Ladder::of(recipe, climb, ATOMS, |recipe, atoms| {
-        recipe.params.atoms = Some(atoms)
+    let atoms = ATOMS.map(|atoms| atoms as f64);
+    Ladder::extending(recipe, climb, atoms, 1.0..=512.0, |recipe, atoms| {
+        recipe.params.atoms = Some(atoms as usize)
     })
 }
 

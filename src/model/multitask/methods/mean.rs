@@ -23,7 +23,7 @@ fn betas(recipe: &TaskRecipe, _: &TaskSurvey) -> Option<Ladder<MultiTaskParams>>
         first: FIRST,
         patience: 2,
     };
-    Ladder::of(recipe, climb, BETAS, |recipe, beta| {
+    Ladder::extending(recipe, climb, BETAS, ..=1.0, |recipe, beta| {
         recipe.params.beta = Some(beta)
     })
 }

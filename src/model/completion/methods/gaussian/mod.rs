@@ -80,21 +80,26 @@ fn ranks(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Option<Ladder<Comp
         first: FIRST_RANK,
         patience: 1,
     };
-    Ladder::of(recipe, climb, RANKS, |recipe, rank| {
-        recipe.params.rank = Some(rank)
-    })
+    let within = 1.0..=size.slices.min(size.variables) as f64 / 2.0;
+    Ladder::extending(
+        recipe,
+        climb,
+        RANKS.map(|rank| rank as f64),
+        within,
+        |recipe, rank| recipe.params.rank = Some(rank as usize),
+    )
 }
 
 fn clusters(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Option<Ladder<CompletionParams>> {
     let size = Size::of(recipe, &survey.shape);
-    let has_room =
-        |&count: &usize| size.rank.is_none() && count * SLICES_FOR_A_CLUSTER <= size.slices;
-    let counts = CLUSTERS.into_iter().filter(has_room);
-    Ladder::of(
+    let has_room = 1.0..=(size.slices / SLICES_FOR_A_CLUSTER).min(MOST_CLUSTERS) as f64;
+    let counts = CLUSTERS.map(|count| count as f64).into_iter();
+    Ladder::extending(
         recipe,
         Climb::Upwards { first: 0 },
-        counts,
-        |recipe, count| recipe.params.clusters = Some(count),
+        counts.filter(|count| size.rank.is_none() && has_room.contains(count)),
+        has_room.clone(),
+        |recipe, count| recipe.params.clusters = Some(count as usize),
     )
 }
 

@@ -1,0 +1,42 @@
+"""The frames of polars, pyarrow and their like, which are completed as those of pandas are."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from ._arrays import is_frame
+
+
+def _wrapped(data: Any) -> "nw.DataFrame[Any] | None":
+    if is_frame(data):
+        return None
+    wrapped = nw.from_native(data, pass_through=True, eager_only=True)
+    return wrapped if isinstance(wrapped, nw.DataFrame) else None
+
+
+def as_pandas(data: Any) -> Any:
+    """Anything but another library's frame stays as it is."""
+    wrapped = _wrapped(data)
+    return data if wrapped is None else wrapped.to_pandas()
+
+
+def is_all_numbers(data: Any) -> bool:
+    """Whether it is another library's frame that is no more than a matrix."""
+    wrapped = _wrapped(data)
+    return wrapped is not None and all(
+        kind.is_numeric() or kind == nw.Boolean for kind in wrapped.schema.values()
+    )
+
+
+def in_library_of(given: Any, frame: Any) -> Any:
+    """A frame of pandas in the library of `given`, whose columns keep their types unless filled."""
+    like = _wrapped(given)
+    if like is None or frame is None:
+        return frame
+    converted = nw.from_arrow(frame.reset_index(drop=True), backend=like.implementation)
+    kept = [
+        nw.col(name).cast(kind)
+        for name, kind in like.schema.items()
+        if name in converted.columns and not kind.is_numeric() and kind != converted.schema[name]
+    ]
+    return (converted.with_columns(kept) if kept else converted).to_native()

@@ -1,0 +1,55 @@
+//! The host memory that this process may use.
+
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::error::{Error, Result};
+
+/// Jobs below this many bytes are not worth asking the system about.
+const ALWAYS_FITS: f64 = 16e6;
+/// The address space that the C allocator reserves when a thread first uses it, with a stack.
+#[cfg(unix)]
+const THREAD_SPACE: u64 = 72 << 20;
+
+/// Refuses `needed` bytes that do not fit beside what the process holds, such as the job's input.
+pub(crate) fn admit_bytes(what: impl FnOnce() -> String, needed: f64) -> Result<()> {
+    if needed < ALWAYS_FITS {
+        return Ok(());
+    }
+    let mut limits = limits().unwrap_or_default().into_iter();
+    let refusal = limits.find_map(|[held, limit]| {
+        let (needed, available) = (needed + held as f64, limit as f64);
+        (limit > 0 && needed > available).then_some((needed, available))
+    });
+    refusal.map_or(Ok(()), |(needed, available)| {
+        Err(Error::TooLarge {
+            what: what(),
+            needed,
+            available,
+        })
+    })
+}
+
+/// What is held of each limit, and the limit: the machine's or the cgroup's, then those of `ulimit`.
+fn limits() -> Option<Vec<[u64; 2]>> {
+    let (mut system, own) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_memory();
+    let wanted = ProcessRefreshKind::nothing().with_memory().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, wanted);
+    let process = system.process(own)?;
+    let groups = process.cgroup_limits().or_else(|| system.cgroup_limits());
+    let resident = groups.map_or(system.total_memory(), |limits| limits.total_memory);
+    let limits = [[process.memory(), resident]].into_iter();
+    #[cfg(unix)]
+    let limits = {
+        use rustix::process::{Resource, getrlimit};
+        let held = [
+            (Resource::As, process.virtual_memory() + THREAD_SPACE),
+            (Resource::Data, process.memory()),
+        ];
+        limits.chain(
+            held.into_iter()
+                .filter_map(|(resource, held)| Some([held, getrlimit(resource).current?])),
+        )
+    };
+    Some(limits.collect())
+}

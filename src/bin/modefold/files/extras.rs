@@ -1,0 +1,55 @@
+//! What a video or a picture holds beside its pixels.
+
+use std::path::{Path, PathBuf};
+
+/// Colour tags have ffmpeg's names.
+#[derive(Clone, Debug, Default)]
+pub struct Extras {
+    pub sound_tracks: usize,
+    pub subtitle_tracks: usize,
+    /// A file whose first sound track begins and ends with the frames.
+    pub sound_source: Option<PathBuf>,
+    /// A pixel's width to its height, unless it is square.
+    pub aspect: Option<[usize; 2]>,
+    /// Between YUV and RGB. It is applied in reading, so it is never lost.
+    pub matrix: Option<String>,
+    pub primaries: Option<String>,
+    pub transfer: Option<String>,
+    pub icc_profile: Option<Vec<u8>>,
+}
+
+impl Extras {
+    /// A warning that names what the file at `path` lacks, if it has only `kept`.
+    pub fn dropped(&self, kept: &Self, path: &Path) -> Option<String> {
+        fn lost<'a, T: PartialEq>(own: &'a Option<T>, kept: &Option<T>) -> Option<&'a T> {
+            own.as_ref().filter(|_| own != kept)
+        }
+        let sound = if kept.sound_tracks == 0 {
+            "sound"
+        } else {
+            "further sound tracks"
+        };
+        let parts = [
+            (kept.sound_tracks < self.sound_tracks).then(|| sound.into()),
+            (kept.subtitle_tracks < self.subtitle_tracks).then(|| "subtitles".into()),
+            lost(&self.aspect, &kept.aspect)
+                .map(|[wide, high]| format!("sample aspect ({wide}:{high})")),
+            lost(&self.primaries, &kept.primaries).map(|name| format!("colour primaries ({name})")),
+            lost(&self.transfer, &kept.transfer).map(|name| format!("colour transfer ({name})")),
+            lost(&self.icc_profile, &kept.icc_profile).map(|_| "ICC profile".into()),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        (!parts.is_empty()).then(|| {
+            format!(
+                "dropped from {}: the input's {}",
+                path.display(),
+                parts.join(", ")
+            )
+        })
+    }
+}
+
+/// As [`Extras::aspect`]. A side of 0 means unknown.
+pub fn aspect(wide: usize, high: usize) -> Option<[usize; 2]> {
+    (wide != high && wide.min(high) > 0).then_some([wide, high])
+}
