@@ -37,6 +37,6 @@ def in_library_of(given: Any, frame: Any) -> Any:
     kept = [
         nw.col(name).cast(kind)
         for name, kind in like.schema.items()
-        if name in converted.columns and not kind.is_numeric() and kind != converted.schema[name]
+        if name in converted.columns and not kind.is_numeric()
     ]
     return (converted.with_columns(kept) if kept else converted).to_native()

@@ -36,6 +36,6 @@ class LongIntegers:
         """In the given type, and masked where an entry is to stay missing."""
         limits, blank = np.iinfo(self.given.dtype), np.isnan(distances)
         whole = np.frompyfunc(int, 1, 1)(np.rint(np.nan_to_num(distances))) + self.origin
-        filled = whole.clip(limits.min, limits.max).astype(self.given.dtype)
+        filled = np.clip(whole, limits.min, limits.max).astype(self.given.dtype)
         filled = np.where(distances == self.distances.values, self.given, filled)
         return np.ma.masked_array(filled, blank) if blank.any() else filled

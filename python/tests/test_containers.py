@@ -116,7 +116,7 @@ def test_long_integers_keep_every_digit(origin):
 
 def test_messages_name_keywords():
     uneven = RANDOM.normal(size=(20, 6)) * 10.0 ** np.arange(6) + np.where(np.eye(20, 6), np.nan, 0)
-    with pytest.warns(UserWarning, match="scale_by") as caught:
+    with pytest.warns(UserWarning, match="scale_by|max_iter") as caught:
         modefold.complete(uneven, penalty="trace", lam=0, max_iter=2)
     said = " ".join(str(warning.message) for warning in caught)
     assert 'scale_by=1 or value_transform="log"' in said
