@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _PLAIN_SETTINGS = (
     *("penalty", "lam", "alpha", "theta", "ranks", "robust", "mu", "center", "shrinkage"),
     *("mode_weights", "stiffness", "tension", "value_transform", "rank", "clusters", "lags"),
+    *("patch", "sweeps"),
 )
 _MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by", "period", "time_mode", "subject_mode")
 
@@ -46,8 +47,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     ----------
     penalty : str
         ``Omega``: auto (the default), trace, envelope, latent, truncated, tubal, gradient,
-        tucker, smooth, gaussian, autoregressive or none. auto also chooses scaling and bounds,
-        and may blend several.
+        tucker, smooth, gaussian, autoregressive, patches or none. auto also chooses scaling and
+        bounds, and may blend several.
     lam : float
         The penalty's weight. 0 matches the observations exactly.
     alpha, theta, ranks
@@ -69,6 +70,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     lags, time_mode, subject_mode
         For autoregressive: the steps back that a series depends on, the mode of time, and a mode
         whose slices are independent.
+    patch, sweeps
+        For patches: a patch's usual size along each ordered mode, and the number of sweeps.
     time, index, value, categorical
         For a frame: its column of time, those whose labels are modes, those to fill, and those
         whose numbers are labels. A named level of its index counts as a column.
@@ -136,6 +139,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     rank: int | None = None
     clusters: int | None = None
     lags: Sequence[int] | None = None
+    patch: Sequence[int] | None = None
+    sweeps: int | None = None
     time_mode: int | str | None = None
     subject_mode: int | str | None = None
     time: Name | None = None
@@ -300,6 +305,8 @@ class Settings(TypedDict, total=False):
     rank: int | None
     clusters: int | None
     lags: Sequence[int] | None
+    patch: Sequence[int] | None
+    sweeps: int | None
     time_mode: int | str | None
     subject_mode: int | str | None
     effort: str | None

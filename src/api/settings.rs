@@ -51,6 +51,10 @@ impl Completion {
         clusters(clusters: usize) => params.clusters = Some(clusters);
         /// The steps back that a series depends on under [`Penalty::Autoregressive`], rising.
         lags(lags: &[usize]) => params.lags = Some(lags.to_vec());
+        /// The usual size of a patch along each ordered mode, for [`Penalty::Patches`].
+        patch(sizes: &[usize]) => params.patch = Some(sizes.to_vec());
+        /// The sweeps of [`Penalty::Patches`]. A fit costs their square.
+        sweeps(sweeps: usize) => params.sweeps = Some(sweeps);
         /// The mode of time for [`Penalty::Autoregressive`].
         time_mode(mode: usize) => params.time_mode = Some(mode);
         /// A mode whose slices are independent, and follow one [`Penalty::Autoregressive`] model.

@@ -6,9 +6,12 @@ use crate::error::{Error, Result};
 
 /// Jobs below this many bytes are not worth asking the system about.
 const ALWAYS_FITS: f64 = 16e6;
-/// The address space that the C allocator reserves when a thread first uses it, with a stack.
+/// The address space that a thread takes when it first works: the allocator's arena and a stack, or a
+/// buffer for matrix products. Room is left for so many more.
 #[cfg(unix)]
 const THREAD_SPACE: u64 = 72 << 20;
+#[cfg(unix)]
+const MOST_LATE_THREADS: usize = 8;
 
 /// Refuses `needed` bytes that do not fit beside what the process holds, such as the job's input.
 pub(crate) fn admit_bytes(what: impl FnOnce() -> String, needed: f64) -> Result<()> {
@@ -42,8 +45,9 @@ fn limits() -> Option<Vec<[u64; 2]>> {
     #[cfg(unix)]
     let limits = {
         use rustix::process::{Resource, getrlimit};
+        let late = 1 + rayon::current_num_threads().min(MOST_LATE_THREADS) as u64;
         let held = [
-            (Resource::As, process.virtual_memory() + THREAD_SPACE),
+            (Resource::As, process.virtual_memory() + late * THREAD_SPACE),
             (Resource::Data, process.memory()),
         ];
         limits.chain(

@@ -16,6 +16,7 @@ pub(crate) mod host;
 mod inverse;
 mod layout;
 mod memory;
+pub(crate) mod patches;
 mod placement;
 mod product;
 mod ragged;
@@ -38,6 +39,7 @@ pub(crate) use sparse::Sparse;
 pub(crate) use spectral::{Spectra, SpectralMap, roots};
 pub(crate) use systems::{Inversion, Minors, Outputs, System, Systems};
 
+use self::patches::{Diffusion, PatchArrays, PatchSweep};
 use crate::data::{Floats, Real, convert};
 use crate::error::Result;
 
@@ -199,6 +201,24 @@ pub(crate) trait Backend: Sized + Send + 'static {
     );
     /// Projects each row of `width` entries onto a ball.
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Self::Array);
+
+    /// Overwrites the gaps of the `earlier` estimate with the one that follows the `last`. `observed`
+    /// is from [`patches::pack_flags`].
+    fn diffuse(
+        &self,
+        diffusion: &Diffusion,
+        observed: &Self::Indices,
+        last: &Self::Array,
+        earlier: &mut Self::Array,
+    );
+    /// Refits the group of each reference patch, and moves each gap to the weighted mean of its fits.
+    fn sweep_patches(
+        &self,
+        sweep: &PatchSweep,
+        references: Vec<u32>,
+        observed: &Self::Indices,
+        arrays: &mut PatchArrays<Self::Array>,
+    );
 
     fn send(&self, values: Floats) -> Self::Array {
         self.upload(values.into_vec())

@@ -195,7 +195,11 @@ fn fractions_and_16_bits_are_scaled_to_the_format() {
 fn sigterm_leaves_no_draft() {
     use rustix::process::{Pid, Signal, kill_process};
     let Some(folder) = with_ffmpeg() else { return };
-    call(&folder, "ffmpeg", &format!("{SOURCE} -pix_fmt yuv420p in.y4m"));
+    call(
+        &folder,
+        "ffmpeg",
+        &format!("{SOURCE} -pix_fmt yuv420p in.y4m"),
+    );
     let endless = "complete in.y4m --keep 0.1 --penalty trace --lambda 0 --tol 1e-30 --max-iter 1000000 -o out.mp4";
     let mut child = folder.command(endless).spawn().unwrap();
     let (files, mut sightings) = (|| folder.path("").read_dir().unwrap().count(), 0);

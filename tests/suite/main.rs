@@ -17,6 +17,7 @@ mod methods;
 mod multitask;
 mod multitask_inputs;
 mod ops;
+mod patches;
 mod properties;
 mod real_data;
 mod reference;

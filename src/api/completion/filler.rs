@@ -290,8 +290,14 @@ impl Filler<'_> {
                 ranks,
             }) => {
                 let mut values: Vec<T> = values.into_vec();
+                // There lambda is a ridge, and no threshold on an outlier.
+                let weight = if method.learns_covariance() {
+                    0.0
+                } else {
+                    lambda
+                };
                 let misfit =
-                    Misfit::of(seen, &standardiser, |cell| values[cell].wide(), lambda, mu);
+                    Misfit::of(seen, &standardiser, |cell| values[cell].wide(), weight, mu);
                 let spread = |(cell, deviation): (usize, f64)| {
                     let [low, high] = [-deviation, deviation].map(|step| {
                         standardiser.restore(&indexer, cell, values[cell].wide() + step)

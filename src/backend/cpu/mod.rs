@@ -4,8 +4,10 @@
 //! do not depend on the number of threads.
 
 mod consensus;
+mod diffusion;
 mod eigen;
 mod entrywise;
+mod patches;
 mod product;
 mod ragged;
 mod rows;
@@ -19,6 +21,7 @@ mod unfold;
 
 use std::marker::PhantomData;
 
+use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Consensus, Eigen, Entrywise, Group, Minors, ModeView, Outputs, Product, Ragged,
     Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems, WideSvd,
@@ -220,6 +223,26 @@ impl<T: CpuReal> Backend for Cpu<T> {
 
     fn sparse_product(&self, matrix: &Sparse<Self>, shift: f64, source: &Vec<T>, out: &mut Vec<T>) {
         sparse::run(matrix, shift, source, out);
+    }
+
+    fn diffuse(
+        &self,
+        diffusion: &Diffusion,
+        observed: &Vec<u32>,
+        last: &Vec<T>,
+        earlier: &mut Vec<T>,
+    ) {
+        diffusion::run(diffusion, observed, last, earlier);
+    }
+
+    fn sweep_patches(
+        &self,
+        sweep: &PatchSweep,
+        references: Vec<u32>,
+        observed: &Vec<u32>,
+        arrays: &mut PatchArrays<Vec<T>>,
+    ) {
+        patches::sweep(sweep, &references, observed, arrays);
     }
 
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Vec<T>) {

@@ -11,6 +11,7 @@ mod context;
 mod entrywise;
 mod jacobi;
 mod kernel;
+mod patches;
 mod product;
 mod ragged;
 mod recorder;
@@ -33,6 +34,7 @@ pub(crate) use context::{Context, adapters, check_not_forked, lost_to_fork, shar
 pub(crate) use transfer::Traffic;
 
 use self::array::Array;
+use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Consensus, Eigen, Entrywise, Group, Minors, ModeView, Outputs, Product, Ragged,
     Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems, WideSvd,
@@ -212,6 +214,20 @@ impl Backend for Gpu {
 
     fn sparse_product(&self, matrix: &Sparse<Self>, shift: f64, source: &Array, out: &mut Array) {
         sparse::run(self, matrix, shift, source, out);
+    }
+
+    fn diffuse(&self, diffusion: &Diffusion, observed: &Array, last: &Array, earlier: &mut Array) {
+        patches::diffuse(self, diffusion, observed, last, earlier);
+    }
+
+    fn sweep_patches(
+        &self,
+        sweep: &PatchSweep,
+        references: Vec<u32>,
+        observed: &Array,
+        arrays: &mut PatchArrays<Array>,
+    ) {
+        patches::sweep(self, sweep, references, observed, arrays);
     }
 
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Array) {

@@ -96,15 +96,19 @@ pub(super) struct Laplacian {
 
 impl Laplacian {
     pub fn new(seen: &Observations, stiffness: &[f64]) -> Self {
-        let shape = seen.shape();
-        let line = |mode: usize| {
-            Line::new(
-                Fibres::of(shape, mode),
-                &seen.axes[mode].steps(shape[mode]),
-                stiffness[mode],
-            )
-        };
-        let modes = (0..shape.len()).filter(|&mode| stiffness[mode] > 0.0 && shape[mode] > 1);
+        Self::of(seen.shape(), stiffness, |mode| {
+            seen.axes[mode].steps(seen.shape()[mode])
+        })
+    }
+
+    /// On an even grid. Modes beyond those of `stiffness` have none.
+    pub fn even(shape: &[usize], stiffness: &[f64]) -> Self {
+        Self::of(shape, stiffness, |mode| vec![1.0; shape[mode] - 1])
+    }
+
+    fn of(shape: &[usize], stiffness: &[f64], steps: impl Fn(usize) -> Vec<f64>) -> Self {
+        let line = |mode: usize| Line::new(Fibres::of(shape, mode), &steps(mode), stiffness[mode]);
+        let modes = (0..stiffness.len()).filter(|&mode| stiffness[mode] > 0.0 && shape[mode] > 1);
         Self {
             lines: modes.map(line).collect(),
         }

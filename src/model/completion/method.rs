@@ -106,9 +106,15 @@ pub(crate) trait CompletionMethod {
         !self.learns_covariance()
     }
 
-    /// Whether it maximises a likelihood. It then scales its own variables, matches every observation,
-    /// and has the negative log-likelihood of one for its objective.
+    /// Whether it learns how its variables vary together. It then scales them itself, matches every
+    /// observation that it trusts, and gives its whole objective as its penalty.
     fn learns_covariance(&self) -> bool {
+        false
+    }
+
+    /// Whether it fills each gap from what lies near it, so that a small sample shows all that a large
+    /// one would.
+    fn is_local(&self) -> bool {
         false
     }
 
@@ -152,6 +158,8 @@ pub(crate) struct Look<'a> {
     pub ordered: Vec<usize>,
     /// For each mode, the mean distance between the values of neighbours. It may be empty.
     pub roughness: Vec<f64>,
+    /// The budget, over the usual one.
+    pub effort: f64,
 }
 
 /// What a ladder may know of one round of validation.

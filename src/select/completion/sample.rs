@@ -23,6 +23,7 @@ const LINES: usize = 40;
 /// A mode gives up to this many stretches. Each has this many indices or more, and room for copies
 /// of its gap.
 const MOST_STRETCHES: usize = 16;
+const FEW_STRETCHES: usize = 3;
 const SHORTEST_STRETCH: usize = 16;
 const ROOM: usize = 5;
 
@@ -30,6 +31,8 @@ const ROOM: usize = 5;
 pub(super) enum Aim {
     /// Errors like the whole tensor's.
     Measuring,
+    /// The same, for a method that needs wide neighbourhoods: the stretches are few and long.
+    MeasuringLocally,
     /// The whole tensor's order of methods. Where several modes are cut, stretches would be too short
     /// to show it, so the sample is one box, from where most of the error will be.
     Ranking,
@@ -92,7 +95,11 @@ impl<'a> Sample<'a> {
             gaps,
             &anchors,
             &sizes,
-            if hardest.is_some() { 1 } else { MOST_STRETCHES },
+            match aim {
+                _ if hardest.is_some() => 1,
+                Aim::MeasuringLocally => FEW_STRETCHES,
+                _ => MOST_STRETCHES,
+            },
         );
         let sample = seen.sampled(&indices);
         let own = Self {

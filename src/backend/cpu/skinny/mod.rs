@@ -56,7 +56,7 @@ macro_rules! lanes {
 lanes!(f32, f32s, splat_f32s, mul_add_e_f32s, reduce_sum_f32s);
 lanes!(f64, f64s, splat_f64s, mul_add_e_f64s, reduce_sum_f64s);
 
-const fn lane_count<T: Lanes, S: Simd>() -> usize {
+pub(super) const fn lane_count<T: Lanes, S: Simd>() -> usize {
     size_of::<T::Pack<S>>() / size_of::<T>()
 }
 

@@ -101,17 +101,16 @@ pub fn run<T: Number>(
         ),
     };
     let is_shown = |path| matches!(Kind::of(path), Ok(Kind::Image | Kind::Video));
-    let shown = match [&arguments.output]
+    let mut shown = Vec::new();
+    if [&arguments.output]
         .into_iter()
         .chain(&arguments.outliers)
         .any(|path| is_shown(path))
     {
-        true => given()
-            .zip(observed())
-            .filter_map(|(value, seen)| seen.then_some(value))
-            .collect(),
-        false => Vec::new(),
-    };
+        Zip::from(&values)
+            .and(&observed())
+            .for_each(|&value, &seen| shown.extend(seen.then_some(value.into())));
+    }
     let output = Output {
         long_integers: long_integers.as_ref(),
         ..Output::new(floats, Levels::of(element, shown.iter().copied()), extras)

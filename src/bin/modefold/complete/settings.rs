@@ -65,6 +65,12 @@ pub struct Model {
     /// The steps back that a series depends on, for autoregressive
     #[arg(long, value_delimiter = ',')]
     lags: Option<Vec<usize>>,
+    /// A patch's usual size along each ordered mode, for patches
+    #[arg(long, value_delimiter = ',', value_name = "SIZES")]
+    patch: Option<Vec<usize>>,
+    /// The sweeps of patches; a fit costs their square [default: by --effort]
+    #[arg(long)]
+    sweeps: Option<usize>,
     /// The mode of time, for autoregressive
     #[arg(long, value_name = "MODE")]
     time_mode: Option<String>,
@@ -137,6 +143,8 @@ impl Model {
         params.rank = self.rank.or(params.rank);
         params.clusters = self.clusters.or(params.clusters);
         params.lags = self.lags.clone().or(params.lags);
+        params.patch = self.patch.clone().or(params.patch);
+        params.sweeps = self.sweeps.or(params.sweeps);
         params.time_mode = self
             .time_mode
             .as_ref()

@@ -54,7 +54,7 @@ impl Levels {
     }
 
     pub fn byte(self, value: f64) -> u8 {
-        self.scale(value, 255.0).round() as u8
+        (self.scale(value, 255.0) + 0.5) as u8
     }
 
     /// A warning if a file of so many `bits` cannot tell the `given` values apart.
@@ -68,7 +68,7 @@ impl Levels {
         let (mut clipped, mut is_rounded) = (0, false);
         for level in given.into_iter().map(|value| self.scale(value, top)) {
             clipped += usize::from(level < -0.5 || level > top + 0.5);
-            is_rounded |= (level - level.round()).abs() > 1e-3;
+            is_rounded |= (level - f64::from((level + 0.5) as i32)).abs() > 1e-3;
         }
         if clipped > 0 {
             let Self { black, white } = self;

@@ -6,6 +6,7 @@ pub(super) mod gaussian;
 mod gradient;
 mod latent;
 mod none;
+mod patches;
 mod smooth;
 mod trace;
 mod truncated;
@@ -49,6 +50,8 @@ choice! {
         Gaussian = "gaussian",
         /// Series in time that follow a learned vector autoregression.
         Autoregressive = "autoregressive",
+        /// Patches that look alike share a learned covariance: for pictures, video and fields.
+        Patches = "patches",
     }
 }
 
@@ -77,6 +80,7 @@ impl Penalty {
             Self::None => &none::NoCompletion,
             Self::Gaussian => &gaussian::GaussianCompletion,
             Self::Autoregressive => &autoregressive::AutoregressiveCompletion,
+            Self::Patches => &patches::PatchCompletion,
         })
     }
 
@@ -128,7 +132,8 @@ pub struct CompletionParams {
     /// The two modes of a slice, for [`Penalty::Tubal`] and [`Penalty::Gradient`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slice_modes: Option<[usize; 2]>,
-    /// The modes along which neighbours are alike, for [`Penalty::Gradient`] and [`Penalty::Smooth`].
+    /// The modes along which neighbours are alike, for [`Penalty::Gradient`], [`Penalty::Smooth`] and
+    /// [`Penalty::Patches`], which follows motion along the first of three.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ordered_modes: Option<Vec<usize>>,
     /// The mode whose slices are each standardised.
@@ -185,6 +190,12 @@ pub struct CompletionParams {
     /// For `autoregressive`: a mode whose slices are independent, and follow one model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject_mode: Option<usize>,
+    /// For `patches`: a patch's usual size along each of the ordered modes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<Vec<usize>>,
+    /// For `patches`: the number of sweeps. Each takes more groups if there are more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sweeps: Option<usize>,
     /// For a table: the least and greatest fill in the columns so named, in place of
     /// `natural_bounds`. `None` leaves an end open.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

@@ -247,14 +247,24 @@ impl<'a> Finalists<'a> {
     pub fn plan(
         &self,
         target: Target,
-        mut candidates: Vec<Candidate<CompletionParams>>,
+        candidates: Vec<Candidate<CompletionParams>>,
         interrupted: bool,
     ) -> Plan {
-        let mut members = if interrupted {
+        let members = if interrupted {
             vec![self.quickest().unwrap_or(0)]
         } else {
             self.useful()
         };
+        self.plan_of(members, target, candidates)
+    }
+
+    /// The blend of those at these places.
+    pub fn plan_of(
+        &self,
+        mut members: Vec<usize>,
+        target: Target,
+        mut candidates: Vec<Candidate<CompletionParams>>,
+    ) -> Plan {
         let weights = loop {
             let weights = self.evidence(&members).weigh();
             let greatest = |at: usize| {

@@ -7,6 +7,7 @@ mod blend;
 mod finalists;
 mod judge;
 mod race;
+mod repair;
 mod scales;
 
 use self::finalists::Finalists;
@@ -19,7 +20,8 @@ use super::look::FirstLook;
 use super::sample::{Aim, Sample};
 use super::validator::CellFold;
 use super::{Plan, Target, starters};
-use crate::data::{Center, GapMap};
+use crate::backend::admit_bytes;
+use crate::data::{Center, GapMap, spell};
 use crate::error::Result;
 use crate::model::completion::{CompletionParams, CompletionRecipe, Penalty};
 use crate::select::{Choice, Job};
@@ -29,6 +31,12 @@ use crate::solver::Stage;
 const SMALL_JOB: f64 = 1.5e10;
 /// The cells of the sample in each round.
 const SAMPLES: [f64; 2] = [220_000.0, 4_000_000.0];
+/// The second, for a leader that fills each gap from nearby. Its own cost follows the effort.
+const LOCAL_SAMPLE: f64 = 1_500_000.0;
+/// The fit of such a method costs as much as its gaps, so a fold hides no more than half as many, or this many.
+const LOCAL_HELD_OUT: f64 = 6000.0;
+/// The bytes that an observation takes in the map of gaps, and in a sample with its folds.
+const BYTES: [f64; 2] = [8.0, 80.0];
 /// Round 1 takes folds until they are worth so many independent errors, or have so many cells.
 const FIRST_INFORMATION: f64 = 800.0;
 const FIRST_CELLS: f64 = 40_000.0;
@@ -59,22 +67,46 @@ pub(super) fn plan(
     bounded: bool,
 ) -> Result<Plan> {
     let (seen, effort) = (target.seen, job.effort.factor());
+    let admit = |bytes| {
+        admit_bytes(
+            || format!("validating a tensor of {}", spell(seen.shape())),
+            bytes,
+        )
+    };
+    admit(BYTES[0] * target.summary.count as f64)?;
     let gaps = GapMap::of(seen, target.summary);
     job.watch.poll(Stage::Validating);
     let needs_whole = given.has_amounts() || given.ranks.is_some() || seen.folds.is_some();
-    let sample = |cells: f64, aim| match needs_whole {
-        true => Sample::whole(seen, &gaps),
-        false => Sample::of(target, &gaps, cells * effort, aim, job.seed),
+    if !needs_whole && let Some(plan) = repair::plan(job, target, &gaps, given, bounded)? {
+        return Ok(plan);
+    }
+    let sample = |cells: f64, aim| -> Result<Sample> {
+        let most = if needs_whole {
+            f64::INFINITY
+        } else {
+            cells * effort
+        };
+        admit(BYTES[1] * most.min(target.summary.count as f64))?;
+        Ok(match needs_whole {
+            true => Sample::whole(seen, &gaps),
+            false => Sample::of(target, &gaps, most, aim, job.seed),
+        })
     };
-    let small = sample(SAMPLES[0], Aim::Ranking);
-    let look = FirstLook::of(target, &small);
+    let small = sample(SAMPLES[0], Aim::Ranking)?;
+    let look = FirstLook::of(target, &small, effort);
     let (census, scales) = (
         Census::of(target, &gaps, &look),
         Scales::new(given, &look, bounded),
     );
     let (recipes, mut notes) = entrants(job, target, given, (&look, &scales), gaps.is_sparse())?;
 
-    let mut dealer = Dealer::new(job, target, &small, &census, &look.modes.ordered, 0);
+    let most_held = match recipes.iter().any(|recipe| recipe.method().is_local()) {
+        true => ((seen.cell_count() as f64 - target.summary.count as f64) / 2.0)
+            .max(effort.max(1.0) * LOCAL_HELD_OUT),
+        false => f64::INFINITY,
+    };
+    let mut dealer =
+        Dealer::new(job, target, &small, &census, &look.modes.ordered, 0).hiding_at_most(most_held);
     let size = if gaps.is_sparse() {
         small.seen.cells.len()
     } else {
@@ -126,9 +158,13 @@ pub(super) fn plan(
         more_folds(job, target, &mut dealer, &mut finalists, (&budget, end))?
     } else {
         // More data would not help a leader that is at the noise.
-        let large = sample(SAMPLES[usize::from(!is_at_noise)], Aim::Measuring);
+        let large = match finalists.all[0].recipe.method().is_local() {
+            true => sample(LOCAL_SAMPLE / effort, Aim::MeasuringLocally),
+            false => sample(SAMPLES[usize::from(!is_at_noise)], Aim::Measuring),
+        }?;
         let folds = deal(
-            &mut Dealer::new(job, target, &large, &census, &look.modes.ordered, 1),
+            &mut Dealer::new(job, target, &large, &census, &look.modes.ordered, 1)
+                .hiding_at_most(most_held),
             &census,
             1,
             0.0,

@@ -144,6 +144,15 @@ impl<'a> Dealer<'a> {
         }
     }
 
+    /// Unless the folds are the user's.
+    pub fn hiding_at_most(mut self, observations: f64) -> Self {
+        let share = observations / self.quotas.iter().sum::<f64>();
+        if share < 1.0 && !self.is_fixed {
+            self.quotas = self.quotas.map(|quota| share * quota);
+        }
+        self
+    }
+
     /// The next fold, with a tag for each held-out observation, while there is anything new to hide.
     pub fn deal(&mut self) -> Option<(CellFold, Vec<Tag>)> {
         let count = self.marks.used.len();

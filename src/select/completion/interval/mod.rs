@@ -69,6 +69,7 @@ impl<'a> Calibration<'a> {
         let look = FirstLook::of(
             target,
             &Sample::of(target, &gaps, LOOKED_AT, Aim::Ranking, job.seed),
+            job.effort.factor(),
         );
         let (census, whole) = (
             Census::of(target, &gaps, &look),

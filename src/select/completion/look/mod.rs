@@ -27,7 +27,7 @@ pub(super) struct FirstLook<'a> {
 }
 
 impl<'a> FirstLook<'a> {
-    pub fn of(target: Target<'a>, sample: &Sample) -> Self {
+    pub fn of(target: Target<'a>, sample: &Sample, effort: f64) -> Self {
         let (shape, indexer) = (sample.frame.shape(), Indexer::new(sample.frame.shape()));
         let standardised = |mode: Option<usize>| -> Listed {
             let whole = Moments::total(target.summary.slices[0].clone());
@@ -102,6 +102,7 @@ impl<'a> FirstLook<'a> {
                 axes,
                 count: target.summary.count,
                 ordered,
+                effort,
                 roughness: contrasts.iter().map(Contrast::roughness).collect(),
             },
             periods,

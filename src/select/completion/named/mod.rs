@@ -46,6 +46,7 @@ pub(super) fn choose(
             shape,
             axes: &seen.axes,
             count,
+            effort: job.effort.factor(),
             ordered: (0..contrasts.len())
                 .filter(|&mode| {
                     seen.axes[mode]

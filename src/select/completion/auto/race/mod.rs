@@ -28,6 +28,7 @@ const AS_CLOSE: f64 = 0.85;
 /// A search can win back this much more from an exact fit, and from the first of several forms.
 const FROM_EXACT: f64 = 1.1;
 const FROM_FIRST_SHAPE: f64 = 1.25;
+const WELL_AHEAD: f64 = 0.87;
 /// A kind of gap with a smaller share keeps no method in the race.
 const MINOR_KIND: f64 = 0.05;
 
@@ -80,6 +81,11 @@ impl<'a> Race<'a> {
                 recipe.params.transforms =
                     scale.clone().unwrap_or(starter.params.transforms.clone())
             });
+            // Interpolation may be far from its best, and would not be searched from behind such a method.
+            if recipe.method().is_local() {
+                let mut simple = probed.extract_if(.., |penalty| Penalty::SIMPLE.contains(penalty));
+                simple.try_for_each(|penalty| self.search(penalty, 0.5))?;
+            }
             self.judge.was_short.set(false);
             match self.probe(&recipe, probed.is_empty())? {
                 Some(penalty) if self.is_at_noise() => {
@@ -125,8 +131,16 @@ impl<'a> Race<'a> {
 
     /// Such a method has what the others seek, and on a table or series they seldom add to it.
     fn is_led_by_covariance(&self) -> bool {
-        self.best(|_| true)
-            .is_some_and(|leader| leader.recipe().method().learns_covariance())
+        self.best(|_| true).is_some_and(|leader| {
+            let method = leader.recipe().method();
+            method.learns_covariance() && !method.is_local()
+        })
+    }
+
+    /// Of the simple fills, as no method is on data that is mostly noise.
+    fn is_well_ahead(&self, record: &Record) -> bool {
+        self.best(is_simple)
+            .is_some_and(|simple| record.trial.criterion < WELL_AHEAD * simple.trial.criterion)
     }
 
     /// One trial, or for a method whose size is a setting, as many as it takes to find that.
@@ -144,11 +158,13 @@ impl<'a> Race<'a> {
             false => (SMALL_JOB / 2.0, 3.0),
         };
         let allowance = self.effort * least.max(fits * leading);
-        judge.budget.allow(if must || is_simple(&recipe.params) {
-            f64::INFINITY
-        } else {
-            allowance.max(judge.price(recipe).min(least / 2.0))
-        });
+        judge
+            .budget
+            .allow(if must || method.is_local() || is_simple(&recipe.params) {
+                f64::INFINITY
+            } else {
+                allowance.max(judge.price(recipe).min(least / 2.0))
+            });
         let recipe = match self.best(|params| params.center == Some(Center::Effects)) {
             Some(effects) if self.given.center == Some(Center::Effects) => {
                 with_offset_of(recipe, effects.params())
@@ -171,8 +187,12 @@ impl<'a> Race<'a> {
         Ok(Some(penalty))
     }
 
+    /// A local method needs no more than its sample, so it counts by that.
     fn cost_of_fit(&self, record: &Record) -> f64 {
         let (recipe, fits) = (record.recipe(), &self.judge.fits);
+        if recipe.method().is_local() {
+            return self.judge.price(recipe);
+        }
         recipe
             .method()
             .cost(recipe, fits.shape, fits.count)

@@ -88,6 +88,10 @@ impl Race<'_> {
         }
         let is_left_to_rerun =
             self.is_boxed && walks_warm(best().recipe()) && self.lag(&best()) <= 1.0;
+        // Its usual lambda is as good as any, but on noisy data.
+        if method.is_local() && self.is_well_ahead(&best()) && !self.given.robust {
+            return Ok(());
+        }
         if !is_left_to_rerun {
             self.walk(&best())?;
         }
@@ -98,7 +102,9 @@ impl Race<'_> {
             WORTH_GOING_ON
         };
         let is_exact = walked.trial.criterion <= ALL_BUT_EXACT * walked.trial.spread;
-        if is_exact || self.lag(&walked) > most_lag {
+        // A local method takes its offsets and scales from each neighbourhood.
+        let is_settled = method.is_local() && !self.given.robust;
+        if is_exact || is_settled || self.lag(&walked) > most_lag {
             return Ok(());
         }
         each(self.scales.transforms(best().recipe()).collect())?;

@@ -1,0 +1,136 @@
+//! The tensor as frames, rows, columns and channels, and the patches of each sweep.
+
+use ndarray::ArrayD;
+
+use super::USUAL_SWEEPS;
+use crate::backend::inverse_order;
+use crate::backend::patches::{MOST_CANDIDATES, MOST_PATCH_CELLS, PatchSweep};
+use crate::model::completion::CompletionParams;
+
+/// Sweeps take these factors in turn on a patch's first side, and keep its volume about the same. Any
+/// one shape would print its own pattern.
+const STRETCHES: [f64; 4] = [1.0, 0.75, 1.5, 0.5];
+const STILL_STRETCHES: [f64; 5] = [1.0, 3.0, 0.75, 1.5, 0.5];
+/// A patch of so many frames is for a still scene: it is sought far along them, and its group is even.
+const STILL: usize = 4;
+/// The refits that reach a gap in a usual sweep: along three ordered modes, and along fewer.
+const COVERAGE: [f64; 2] = [8.0, 32.0];
+
+pub(super) fn settings(params: &CompletionParams) -> (&[usize], &[usize]) {
+    params
+        .ordered_modes
+        .as_deref()
+        .zip(params.patch.as_deref())
+        .expect("the recipe was started")
+}
+
+pub(super) struct Geometry {
+    /// The ordered modes, then the others.
+    order: Vec<usize>,
+    original: Vec<usize>,
+    ordered: usize,
+    pub shape: [usize; 3],
+    pub channels: usize,
+    patch: [usize; 3],
+    pub sweeps: usize,
+}
+
+impl Geometry {
+    pub fn of(params: &CompletionParams, original: &[usize]) -> Self {
+        let (modes, sizes) = settings(params);
+        let others = (0..original.len()).filter(|mode| !modes.contains(mode));
+        let (mut shape, mut patch) = ([1; 3], [1; 3]);
+        for (at, (&mode, &size)) in (3 - modes.len()..).zip(modes.iter().zip(sizes)) {
+            (shape[at], patch[at]) = (original[mode], size);
+        }
+        Self {
+            order: modes.iter().copied().chain(others.clone()).collect(),
+            original: original.to_vec(),
+            ordered: modes.len(),
+            channels: others.map(|mode| original[mode]).product(),
+            shape,
+            patch,
+            sweeps: params.sweeps.expect("the recipe was started"),
+        }
+    }
+
+    pub fn arrange<T: Copy>(&self, values: Vec<T>) -> Vec<T> {
+        permuted(values, &self.original, &self.order)
+    }
+
+    pub fn restore<T: Copy>(&self, values: Vec<T>) -> Vec<T> {
+        let arranged: Vec<usize> = self.order.iter().map(|&mode| self.original[mode]).collect();
+        permuted(values, &arranged, &inverse_order(&self.order))
+    }
+
+    pub fn is_still(&self) -> bool {
+        self.patch[0] >= STILL
+    }
+
+    pub fn coverage(&self) -> f64 {
+        COVERAGE[usize::from(self.ordered < 3)] * (self.sweeps as f64 / USUAL_SWEEPS).max(0.5)
+    }
+
+    /// Its noise is a factor on the usual one, and its share that of the first sweep.
+    pub fn sweep(&self, number: usize) -> PatchSweep {
+        let stretches: &[f64] = if self.is_still() {
+            &STILL_STRETCHES
+        } else {
+            &STRETCHES
+        };
+        // In a picture the one other side makes up for all of it, so it is milder.
+        let mildness = if self.ordered == 2 { 0.6 } else { 1.0 };
+        let (stretch, first) = (
+            stretches[number % stretches.len()].powf(mildness),
+            3 - self.ordered,
+        );
+        let factor = |mode: usize| {
+            if mode == first {
+                stretch
+            } else {
+                stretch.powf(-1.0 / (2 - first) as f64)
+            }
+        };
+        // A patch needs room to have neighbours.
+        let side = |mode: usize| {
+            ((self.patch[mode] as f64 * factor(mode)).round() as usize)
+                .clamp(1, self.shape[mode].div_ceil(2))
+        };
+        let mut patch = [0, 1, 2].map(|mode| if mode < first { 1 } else { side(mode) });
+        while patch.iter().product::<usize>() * self.channels > MOST_PATCH_CELLS {
+            *patch.iter_mut().max().expect("there are three sides") -= 1;
+        }
+        let (window, tile) = match self.ordered {
+            1 => ([1, 1, MOST_CANDIDATES / 2], [1, 1, 16]),
+            2 => ([1, 24, 24], [1, 4, 4]),
+            _ if self.is_still() => ([29, 4, 8], [2, 4, 4]),
+            _ => ([13, 8, 8], [2, 4, 4]),
+        };
+        // Where patches move, the noise is mostly that of the match, which each group shows itself.
+        let (noise, noise_share, falloff) = if self.is_still() {
+            (1.0, 0.0, 0.0)
+        } else {
+            (0.2, 0.4, 3.0)
+        };
+        let mut sweep = PatchSweep {
+            shape: self.shape,
+            channels: self.channels,
+            patch,
+            window,
+            tile,
+            noise,
+            noise_share,
+            falloff,
+        };
+        sweep.window = [0, 1, 2].map(|mode| window[mode].min(sweep.corners()[mode]));
+        sweep
+    }
+}
+
+fn permuted<T: Copy>(values: Vec<T>, shape: &[usize], order: &[usize]) -> Vec<T> {
+    if order.is_sorted() {
+        return values;
+    }
+    let array = ArrayD::from_shape_vec(shape, values).expect("the shape is the array's");
+    array.permuted_axes(order).iter().copied().collect()
+}

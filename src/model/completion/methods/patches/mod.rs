@@ -1,0 +1,247 @@
+//! `patches`: each patch is a task, whose examples are its observed cells, and patches that look alike
+//! share a covariance. A sweep groups similar patches, refits the nearest of each group from their own
+//! observations under the others' spread, and averages the overlaps.
+//!
+//! Lambda multiplies the noise that the refits assume, which follows from the start's held-out error.
+
+mod fit;
+mod geometry;
+mod grain;
+mod references;
+mod start;
+
+use self::geometry::Geometry;
+use crate::backend::patches::{NEIGHBOURS, REFITS};
+use crate::backend::{Engine, on_engine};
+use crate::data::Observations;
+use crate::error::{Error, Result};
+use crate::model::completion::method::upwards_from_exact;
+use crate::model::completion::units::Sensitivity;
+use crate::model::completion::{
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
+    Look, MU, TensorSurvey, admit_dense,
+};
+use crate::model::{Amount, Climb, Ladder, Parameter, Scale, Walk};
+use crate::solver::Stopping;
+
+/// For one, two and three ordered modes. Of the last, the first suits motion and the second stillness.
+const PATCHES: [&[&[usize]]; 3] = [&[&[16], &[32]], &[&[8, 8]], &[&[2, 6, 6], &[4, 5, 5]]];
+const LONGEST_PATCH: usize = 64;
+const USUAL_SWEEPS: f64 = 14.0;
+const MOST_SWEEPS: usize = 200;
+/// A mode of up to this size holds channels, however alike they are.
+const FEW_CHANNELS: usize = 4;
+const MOST_CHANNELS: usize = 128;
+/// `auto` tries it on two ordered modes of this size or more, with this many places.
+const SHORTEST_SIDE: usize = 24;
+const FEWEST_PLACES: usize = 4000;
+
+/// Up to three, with that along which motion is followed first.
+fn ordered_modes(given: &CompletionParams, look: &Look) -> Vec<usize> {
+    if let Some(modes) = &given.ordered_modes {
+        return modes.clone();
+    }
+    let (shape, wanted) = (look.shape, given.patch.as_ref().map(Vec::len));
+    let mut modes: Vec<usize> = (0..shape.len()).collect();
+    let is_found = |mode: usize| shape[mode] > FEW_CHANNELS && look.ordered.contains(&mode);
+    modes.sort_by_key(|&mode| std::cmp::Reverse((is_found(mode), shape[mode])));
+    let found = modes.iter().filter(|&&mode| is_found(mode)).count();
+    let long = shape.iter().filter(|&&size| size > FEW_CHANNELS).count();
+    modes.truncate(
+        wanted
+            .unwrap_or(if found > 0 { found } else { long })
+            .clamp(1, 3),
+    );
+    let Ok([longest, middle, shortest]) = <[usize; 3]>::try_from(&modes[..]) else {
+        modes.sort_unstable();
+        return modes;
+    };
+    // Frames come first in a clip with colours. Elsewhere they are the mode of the odd size.
+    let is_clip = shape.len() == 4 && !modes.contains(&3);
+    let odd = if shape[longest] * shape[shortest] > shape[middle].pow(2) {
+        longest
+    } else {
+        shortest
+    };
+    modes.sort_unstable_by_key(|&mode| (is_clip || mode != odd, mode));
+    modes
+}
+
+fn patches(recipe: &CompletionRecipe, _: &TensorSurvey) -> Option<Ladder<CompletionParams>> {
+    let usual = PATCHES.get(recipe.params.ordered_modes.as_ref()?.len() - 1)?;
+    Ladder::of(recipe, Climb::Every, *usual, |recipe, patch| {
+        recipe.params.patch = Some(patch.to_vec())
+    })
+}
+
+/// `None` unless the fit is robust. It has no unit.
+fn mu(recipe: &CompletionRecipe) -> Option<f64> {
+    let (Amount::Given(mu) | Amount::Relative(mu)) = recipe.amount(&MU);
+    recipe.params.robust.then_some(mu)
+}
+
+pub(super) struct PatchCompletion;
+
+impl CompletionMethod for PatchCompletion {
+    fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
+        const {
+            &[
+                Parameter::new("ordered-modes", &[]),
+                Parameter::structural("patch", &[patches]),
+                Parameter::new("sweeps", &[]),
+            ]
+        }
+    }
+
+    fn check_ranges(&self, given: &CompletionParams, _: &Observations) -> Result<()> {
+        let is_sound = |patch: &&Vec<usize>| {
+            (1..=3).contains(&patch.len())
+                && patch.iter().all(|size| (1..=LONGEST_PATCH).contains(size))
+        };
+        if let Some(patch) = given.patch.as_ref().filter(|patch| !is_sound(patch)) {
+            return Err(Error::argument(
+                "patch",
+                format!("{patch:?}"),
+                format!("one to three sizes from 1 to {LONGEST_PATCH}"),
+            ));
+        }
+        match given
+            .sweeps
+            .filter(|sweeps| !(1..=MOST_SWEEPS).contains(sweeps))
+        {
+            Some(sweeps) => Err(Error::argument(
+                "sweeps",
+                sweeps,
+                format!("from 1 to {MOST_SWEEPS}"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn is_open(&self, given: &CompletionParams, _: usize) -> bool {
+        given.patch.is_none() || given.ordered_modes.is_none()
+    }
+
+    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+        let modes = ordered_modes(&recipe.params, look);
+        recipe.lambda = Amount::or(recipe.params.lambda, 1.0);
+        let params = &mut recipe.params;
+        params
+            .patch
+            .get_or_insert_with(|| PATCHES[modes.len().min(3) - 1][0].to_vec());
+        // A sweep grows with their number, so a fit costs its square.
+        params
+            .sweeps
+            .get_or_insert((USUAL_SWEEPS * look.effort.sqrt()) as usize);
+        params.ordered_modes = Some(modes);
+    }
+
+    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
+        let is_named = given.patch.is_some() || given.sweeps.is_some();
+        let is_there = |mode: &usize| look.ordered.contains(mode) || given.ordered_modes.is_some();
+        let sizes: Vec<usize> = ordered_modes(given, look)
+            .into_iter()
+            .filter(is_there)
+            .map(|mode| look.shape[mode])
+            .collect();
+        let places: usize = sizes.iter().product();
+        let is_picture = sizes.len() <= 3
+            && sizes.iter().filter(|&&size| size >= SHORTEST_SIDE).count() >= 2
+            && places >= FEWEST_PLACES
+            && look.shape.iter().product::<usize>() <= 4 * FEW_CHANNELS * places;
+        (is_named || is_picture).then_some(2)
+    }
+
+    fn walk(&self, density: f64) -> Option<Walk<CompletionParams>> {
+        Some(Walk {
+            probe: None,
+            first: 1.0,
+            decades: [0.0, 2.0],
+            setback: 0.0,
+            ..upwards_from_exact(density / 2.0)
+        })
+    }
+
+    /// Lambda has no unit.
+    fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
+        Sensitivity {
+            lambda: Scale {
+                unit: 1.0,
+                natural: 1.0,
+            },
+            slope: 1.0,
+        }
+    }
+
+    fn resolve(&self, recipe: &CompletionRecipe, _: &Extent, params: &mut CompletionParams) {
+        params.mu = mu(recipe);
+    }
+
+    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
+        self.cost(recipe, shape, observations).iteration
+    }
+
+    fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
+        let geometry = Geometry::of(&recipe.params, shape);
+        let (cells, patch) = (
+            shape.iter().product::<usize>() as f64,
+            geometry.sweep(0).patch_cells() as f64,
+        );
+        let near_gaps = cells.min(3.0 * (cells - observations as f64).max(0.0));
+        let order = (patch * observations as f64 / cells).min(NEIGHBOURS as f64);
+        let groups = geometry.coverage() * near_gaps / (REFITS as f64 * patch);
+        Cost {
+            set_up: 2500.0 * cells,
+            iteration: groups * (1500.0 * patch + 300.0 * order * order) + 100.0 * cells,
+            iterations: geometry.sweeps as f64,
+        }
+    }
+
+    fn admit(&self, engine: &Engine, recipe: &CompletionRecipe, shape: &[usize]) -> Result<()> {
+        let (modes, patch) = geometry::settings(&recipe.params);
+        if modes.len() != patch.len() {
+            return Err(Error::argument(
+                "ordered-modes",
+                format!("{modes:?}"),
+                "one to three, each with a size in patch",
+            ));
+        }
+        admit_dense(engine, shape, 9, 0.0)?;
+        let geometry = Geometry::of(&recipe.params, shape);
+        if geometry.channels > MOST_CHANNELS || shape.iter().product::<usize>() > i32::MAX as usize
+        {
+            return Err(Error::data(format!(
+                "the penalty patches takes under 2^31 cells, with up to {MOST_CHANNELS} channels in the modes that are not ordered, and there are {} channels",
+                geometry.channels
+            )));
+        }
+        Ok(())
+    }
+
+    /// The sweeps end before this, unless nothing moves.
+    fn stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
+        Stopping::new(1e-6, MOST_SWEEPS + 1)
+    }
+
+    fn trial_stopping(&self, _: usize) -> Stopping {
+        Stopping::new(1e-6, MOST_SWEEPS + 1)
+    }
+
+    fn resumes(&self) -> bool {
+        false
+    }
+
+    fn learns_covariance(&self) -> bool {
+        true
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+
+    fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
+        on_engine!(engine, |backend| Ok(Box::new(fit::Patches::new(
+            backend, input
+        )?)))
+    }
+}

@@ -1,0 +1,211 @@
+//! The first estimate: straight lines through the gaps, relaxed to a membrane whose channels share
+//! their detail. Sweeps lose nothing by it against a low-rank start, at a small part of the cost.
+
+use rand::RngExt;
+
+use super::geometry::Geometry;
+use crate::backend::Backend;
+use crate::backend::patches::{Diffusion, pack_flags};
+use crate::data::{Sealed, generator, quantile};
+use crate::error::Result;
+use crate::model::completion::laplacian::Laplacian;
+
+/// Steps and their relaxation: where the modes weigh about alike, and where one dominates.
+const EVEN: (usize, f64) = (12, 1.6);
+const UNEVEN: (usize, f64) = (32, 1.8);
+/// A mode's neighbours weigh as this power of how alike they are, and at least so much.
+const LIKENESS_POWER: i32 = 5;
+const LEAST_WEIGHT: f64 = 0.01;
+/// The cells that are looked at for likeness.
+const LOOKED_AT: usize = 400_000;
+/// Up to so many places with observations are held out, and no more than this share.
+const HELD_OUT: usize = 2500;
+const HELD_OUT_SHARE: f64 = 0.02;
+const GREATEST_CORRELATION: f64 = 0.99;
+/// A robust fit predicts each observation from the others, in this many parts.
+const PARTS: usize = 3;
+/// The share of errors that are under the typical one, and the multiple of it that is doubted first.
+const TYPICAL: f64 = 0.68;
+const FIRST_MULTIPLE: f64 = 2.0;
+
+pub(super) struct Start<'a, B: Backend> {
+    backend: &'a B,
+    /// NaN in the gaps.
+    means: &'a [B::Real],
+    diffusion: Diffusion,
+    /// The places that measure the error.
+    held: Vec<usize>,
+}
+
+impl<'a, B: Backend> Start<'a, B> {
+    pub fn new(backend: &'a B, geometry: &Geometry, means: &'a [B::Real]) -> Self {
+        let (shape, channels, mut random) = (geometry.shape, geometry.channels, generator(0, 15));
+        let has_any = |place: &usize| {
+            means[place * channels..][..channels]
+                .iter()
+                .any(|mean| !mean.wide().is_nan())
+        };
+        let places = means.len() / channels;
+        let tries = std::iter::repeat_with(|| random.random_range(0..places))
+            .take((HELD_OUT_SHARE * places as f64) as usize);
+        Self {
+            backend,
+            means,
+            diffusion: Diffusion {
+                shape,
+                channels,
+                weights: mode_weights(shape, channels, means),
+                correlation: 0.0,
+                relaxation: 1.0,
+            },
+            held: tries.filter(has_any).take(HELD_OUT).collect(),
+        }
+    }
+
+    fn cells(&self, place: usize) -> std::ops::Range<usize> {
+        place * self.diffusion.channels..(place + 1) * self.diffusion.channels
+    }
+
+    /// The errors of `estimate` at a place's observations.
+    fn errors(&self, place: usize, estimate: &[B::Real]) -> impl Iterator<Item = f64> {
+        self.cells(place)
+            .map(|cell| self.means[cell].wide() - estimate[cell].wide())
+            .filter(|error| !error.is_nan())
+    }
+
+    /// The observations that [`Self::estimate`] holds out.
+    pub fn held_out(&self) -> impl Iterator<Item = usize> {
+        let cells = self.held.iter().flat_map(|&place| self.cells(place));
+        cells.filter(|&cell| !self.means[cell].wide().is_nan())
+    }
+
+    /// The estimate without the `doubted` observations, which are in order, or the held-out ones; and
+    /// its error on the latter.
+    pub fn estimate(&self, doubted: &[usize]) -> Result<(Vec<B::Real>, f64)> {
+        let estimate = self.fill(doubted.iter().copied().chain(self.held_out()))?;
+        let trusted = self
+            .held_out()
+            .filter(|cell| doubted.binary_search(cell).is_err());
+        let squares = trusted.map(|cell| (self.means[cell].wide() - estimate[cell].wide()).powi(2));
+        let (count, sum) = squares.fold((0.0, 0.0), |(count, sum), square| {
+            (count + 1.0, sum + square)
+        });
+        Ok((
+            estimate,
+            if count > 0.0 {
+                f64::sqrt(sum / count)
+            } else {
+                1.0
+            },
+        ))
+    }
+
+    /// The observations, in order, that lie over a multiple of the typical error from what the others
+    /// predict; and that distance. Outliers spoil a first prediction, so it is made again without them.
+    pub fn outliers(&self, multiple: f64) -> Result<(Vec<usize>, f64)> {
+        let (mut parts, mut random) = (vec![Vec::new(); PARTS], generator(0, 16));
+        for cell in (0..self.means.len()).filter(|&cell| !self.means[cell].wide().is_nan()) {
+            parts[random.random_range(0..PARTS)].push(cell);
+        }
+        let (mut outliers, mut tolerance) = (Vec::new(), 0.0);
+        for multiple in [FIRST_MULTIPLE, multiple] {
+            let mut errors = Vec::new();
+            for part in &parts {
+                let estimate = self.fill(part.iter().chain(&outliers).copied())?;
+                errors.extend(part.iter().map(|&cell| {
+                    (
+                        cell,
+                        (self.means[cell].wide() - estimate[cell].wide()).abs(),
+                    )
+                }));
+            }
+            tolerance = multiple * quantile(errors.iter().map(|own| own.1).collect(), TYPICAL);
+            outliers = errors
+                .iter()
+                .filter(|own| own.1 > tolerance)
+                .map(|own| own.0)
+                .collect();
+        }
+        outliers.sort_unstable();
+        Ok((outliers, tolerance))
+    }
+
+    fn fill(&self, hidden: impl Iterator<Item = usize>) -> Result<Vec<B::Real>> {
+        let (backend, mut diffusion, mut given) =
+            (self.backend, self.diffusion, self.means.to_vec());
+        hidden.for_each(|cell| given[cell] = Sealed::of(f64::NAN));
+        let observed =
+            backend.upload_indices(pack_flags(given.iter().map(|value| !value.wide().is_nan())));
+        let mut lines: Vec<f32> = given.iter().map(|value| value.wide() as f32).collect();
+        Laplacian::even(
+            &[&diffusion.shape[..], &[diffusion.channels]].concat(),
+            &diffusion.weights,
+        )
+        .interpolate(&mut lines);
+        for (value, line) in given
+            .iter_mut()
+            .zip(lines)
+            .filter(|own| own.0.wide().is_nan())
+        {
+            *value = Sealed::of(line.into());
+        }
+        diffusion.correlation = self.correlation(&given);
+        let mut earlier = backend.upload(given);
+        let mut last = backend.duplicate(&earlier, self.means.len());
+        let steps;
+        (steps, diffusion.relaxation) = if diffusion.weights.contains(&LEAST_WEIGHT) {
+            UNEVEN
+        } else {
+            EVEN
+        };
+        for _ in (0..steps).filter(|_| diffusion.shape != [1; 3]) {
+            backend.diffuse(&diffusion, &observed, &last, &mut earlier);
+            std::mem::swap(&mut last, &mut earlier);
+        }
+        backend.download(last)
+    }
+
+    /// Between the channels' details. Most of a line's error is that of its own ends, which the
+    /// channels do not share.
+    fn correlation(&self, lines: &[B::Real]) -> f64 {
+        let (mut products, mut squares) = (0.0, 0.0);
+        for &place in &self.held {
+            let add = |[count, sum, own]: [f64; 3], error: f64| {
+                [count + 1.0, sum + error, own + error * error]
+            };
+            let [count, sum, own] = self.errors(place, lines).fold([0.0; 3], add);
+            (products, squares) = (products + sum * sum - own, squares + (count - 1.0) * own);
+        }
+        (4.0 * products / squares.max(f64::MIN_POSITIVE)).clamp(0.0, GREATEST_CORRELATION)
+    }
+}
+
+/// From the mean distance between observed neighbours along each mode.
+fn mode_weights<T: crate::Real>(shape: [usize; 3], channels: usize, means: &[T]) -> [f64; 3] {
+    let roughness = [0, 1, 2].map(|mode| {
+        let (stride, mut random) = (
+            shape[mode + 1..].iter().product::<usize>() * channels,
+            generator(0, 17),
+        );
+        let cells = std::iter::repeat_with(|| random.random_range(0..means.len()))
+            .take(LOOKED_AT.min(2 * means.len()));
+        let inner = cells.filter(|&cell| {
+            !means[cell].wide().is_nan() && cell / stride % shape[mode] + 1 < shape[mode]
+        });
+        let steps = inner
+            .map(|cell| (means[cell].wide() - means[cell + stride].wide()).abs())
+            .filter(|step| !step.is_nan());
+        let (count, sum) = steps.fold((0.0, 0.0), |(count, sum), step| (count + 1.0, sum + step));
+        sum / count
+    });
+    let least = roughness
+        .iter()
+        .fold(f64::INFINITY, |least, &own| least.min(own));
+    roughness.map(|own| {
+        if own > least {
+            (least / own).powi(LIKENESS_POWER).max(LEAST_WEIGHT)
+        } else {
+            1.0
+        }
+    })
+}
