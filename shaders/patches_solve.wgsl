@@ -81,7 +81,7 @@ fn form_system(count: u32) -> f32 {
     }
     var right = select(0.0, spread(own_cell, refit), by_cells);
     for (var first = 0u; first < max(count, NEIGHBOURS); first += DEPTH) {
-        var own = mat4x4f();
+        var values: array<f32, DEPTH>;
         for (var step = 0u; step < DEPTH; step++) {
             let term = first + step;
             var value = 0.0;
@@ -92,8 +92,13 @@ fn form_system(count: u32) -> f32 {
                 value = spread(cell, thread);
                 right += value * spread(cell, refit);
             }
-            own[step / 4u][step % 4u] = value;
+            values[step] = value;
         }
+        // Some compilers cannot store into a vector at a varying index.
+        let own = mat4x4f(
+            values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7],
+            values[8], values[9], values[10], values[11], values[12], values[13], values[14], values[15],
+        );
         staged[thread] = own;
         workgroupBarrier();
         for (var column = 0u; column <= thread && thread < order; column++) {

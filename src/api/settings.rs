@@ -53,7 +53,7 @@ impl Completion {
         lags(lags: &[usize]) => params.lags = Some(lags.to_vec());
         /// The usual size of a patch along each ordered mode, for [`Penalty::Patches`].
         patch(sizes: &[usize]) => params.patch = Some(sizes.to_vec());
-        /// The sweeps of [`Penalty::Patches`]. A fit costs their square.
+        /// The sweeps of [`Penalty::Patches`]. From 7 to 28, each also takes more groups.
         sweeps(sweeps: usize) => params.sweeps = Some(sweeps);
         /// The mode of time for [`Penalty::Autoregressive`].
         time_mode(mode: usize) => params.time_mode = Some(mode);

@@ -67,7 +67,7 @@ pub(crate) struct PatchArrays<A> {
     pub estimate: A,
     /// For each tile, the mean square of its gaps' steps when a group last reached them.
     pub movement: A,
-    /// The mean of each place's channels, which the search compares. A margin follows.
+    /// The mean of each place's channels, which the search compares.
     pub(super) guide: A,
     /// The weighted steps of each cell, and the weights of each place. Between sweeps they are zero.
     pub(super) sums: A,
@@ -79,8 +79,7 @@ impl<A> PatchArrays<A> {
         Self {
             estimate,
             movement: backend.filled(sweep.tiles().iter().product(), 1.0),
-            // The search reads whole vectors, from a few rows at once.
-            guide: backend.zeros(sweep.places() + 4 * sweep.shape[2] + 16),
+            guide: backend.zeros(sweep.places()),
             sums: backend.zeros(sweep.places() * sweep.channels),
             weights: backend.zeros(sweep.places()),
         }

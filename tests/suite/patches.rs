@@ -1,6 +1,6 @@
 //! Groups of similar patches, on textures that interpolation cannot follow.
 
-use modefold::ndarray::{ArrayD, s};
+use modefold::ndarray::{ArrayD, ArrayView1, s};
 use modefold::{Completed, Completion, Device, Effort, Penalty};
 
 use crate::support::*;
@@ -158,8 +158,14 @@ fn auto_finds_them_with_intervals_and_replays_them() {
 
 #[test]
 fn a_scratch_in_a_large_picture_takes_a_short_race() {
+    let waves = Random::new(5).normal((40, 2)) * 0.12;
     let truth = ArrayD::from_shape_fn(vec![850, 850], |at| {
-        (0.5 * (at[0] as f64 - 300.0).hypot(at[1] as f64 - 200.0)).sin()
+        let phase = |wave: ArrayView1<f64>| wave[0] * at[0] as f64 + wave[1] * at[1] as f64;
+        waves
+            .outer_iter()
+            .map(|wave| phase(wave).sin())
+            .sum::<f64>()
+            .tanh()
     });
     let mut seen = truth.clone();
     (0..800).for_each(|row| seen.slice_mut(s![row, row..row + 7]).fill(f64::NAN));

@@ -2,6 +2,7 @@
 
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
+use super::recorder::MULTIPLICATIONS_AT_ONCE;
 use super::{Array, Gpu, THREADS};
 use crate::backend::Backend;
 use crate::backend::patches::{
@@ -14,9 +15,6 @@ static GUIDE: Kernel = kernel!("patches_guide");
 static SEARCH: Kernel = kernel!("patches_search", "patches");
 static SOLVE: Kernel = kernel!("patches_solve", "flags", "patches", "fixed_point");
 static AVERAGE: Kernel = kernel!("patches_average", "flags", "fixed_point");
-
-/// The groups in a batch.
-const BATCH: usize = 8192;
 
 pub(super) fn diffuse(
     gpu: &Gpu,
@@ -101,7 +99,10 @@ pub(super) fn sweep(
         most_frames = MOST_WINDOW_FRAMES
     ];
     let stride = 2 * NEIGHBOURS + 2 + cells;
-    let batch = BATCH.min(gpu.slab_len() / stride).max(1);
+    let work = REFITS * cells.max(NEIGHBOURS) * NEIGHBOURS * NEIGHBOURS;
+    let batch = (MULTIPLICATIONS_AT_ONCE / work as u64)
+        .min((gpu.slab_len() / stride) as u64)
+        .max(1) as usize;
     gpu.with_scratch(Scratch::Tensor, batch.min(count) * stride, |groups| {
         for first in (0..count).step_by(batch) {
             let count = batch.min(count - first);
@@ -126,7 +127,7 @@ pub(super) fn sweep(
                 least_ridge = LEAST_RIDGE,
                 weight_power = WEIGHT_POWER,
             ];
-            gpu.expect((count * REFITS * cells * NEIGHBOURS * NEIGHBOURS) as u64);
+            gpu.expect(count as u64 * work as u64);
             gpu.dispatch(Call {
                 kernel: &SEARCH,
                 constants: &constants,

@@ -97,6 +97,7 @@ pub(super) fn sweep<T: CpuReal>(
         weights,
         ..
     } = arrays;
+    guide.resize(sweep.places() + search::margin(sweep), T::of(0.0));
     let share = T::of(1.0 / sweep.channels as f64);
     let mean = |(guide, cells): (&mut T, &[T])| {
         *guide = cells.iter().fold(T::of(0.0), |sum, &cell| sum + cell) * share

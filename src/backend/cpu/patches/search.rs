@@ -24,6 +24,11 @@ pub(super) struct Search<'a, T> {
     best: Vec<u32>,
 }
 
+/// What the guide needs beyond its places, for rows and lanes that overhang.
+pub(super) fn margin(sweep: &PatchSweep) -> usize {
+    ABREAST * sweep.shape[2] + 16
+}
+
 impl<'a, T: CpuReal> Search<'a, T> {
     pub fn new(sweep: &'a PatchSweep, guide: &'a [T]) -> Self {
         let line = |first: usize| first..first + sweep.patch[2];

@@ -68,7 +68,7 @@ pub struct Model {
     /// A patch's usual size along each ordered mode, for patches
     #[arg(long, value_delimiter = ',', value_name = "SIZES")]
     patch: Option<Vec<usize>>,
-    /// The sweeps of patches; a fit costs their square [default: by --effort]
+    /// The sweeps of patches [default: by --effort]
     #[arg(long)]
     sweeps: Option<usize>,
     /// The mode of time, for autoregressive

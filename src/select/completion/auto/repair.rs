@@ -42,7 +42,7 @@ pub(super) fn plan(
         return Ok(None);
     }
     let sample = Sample::of(target, gaps, SAMPLE, Aim::MeasuringLocally, job.seed);
-    let look = FirstLook::of(target, &sample, EFFORT * job.effort.factor());
+    let look = FirstLook::without_periods(target, &sample, EFFORT * job.effort.factor());
     let (mut recipes, _) = entrants(
         job,
         target,

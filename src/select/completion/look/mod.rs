@@ -28,6 +28,15 @@ pub(super) struct FirstLook<'a> {
 
 impl<'a> FirstLook<'a> {
     pub fn of(target: Target<'a>, sample: &Sample, effort: f64) -> Self {
+        Self::seeking(target, sample, effort, true)
+    }
+
+    /// Periods take most of the time.
+    pub fn without_periods(target: Target<'a>, sample: &Sample, effort: f64) -> Self {
+        Self::seeking(target, sample, effort, false)
+    }
+
+    fn seeking(target: Target<'a>, sample: &Sample, effort: f64, wants_periods: bool) -> Self {
         let (shape, indexer) = (sample.frame.shape(), Indexer::new(sample.frame.shape()));
         let standardised = |mode: Option<usize>| -> Listed {
             let whole = Moments::total(target.summary.slices[0].clone());
@@ -79,7 +88,8 @@ impl<'a> FirstLook<'a> {
                 .filter(|step| (*step - 1.0).abs() > EVEN)
                 .count();
             // Weekends that are left out recur too.
-            4 * uneven <= steps.len()
+            wants_periods
+                && 4 * uneven <= steps.len()
                 && Some(mode) != apart_mode
                 && axes[mode].is_ordered() != Some(false)
                 && !sample.gaps.is_sparse()

@@ -68,7 +68,8 @@ impl Geometry {
     }
 
     pub fn coverage(&self) -> f64 {
-        COVERAGE[usize::from(self.ordered < 3)] * (self.sweeps as f64 / USUAL_SWEEPS).max(0.5)
+        COVERAGE[usize::from(self.ordered < 3)]
+            * (self.sweeps as f64 / USUAL_SWEEPS).clamp(0.5, 2.0)
     }
 
     /// Its noise is a factor on the usual one, and its share that of the first sweep.

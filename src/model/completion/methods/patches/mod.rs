@@ -129,7 +129,7 @@ impl CompletionMethod for PatchCompletion {
         params
             .patch
             .get_or_insert_with(|| PATCHES[modes.len().min(3) - 1][0].to_vec());
-        // A sweep grows with their number, so a fit costs its square.
+        // A sweep grows with their number, so over this range a fit costs its square.
         params
             .sweeps
             .get_or_insert((USUAL_SWEEPS * look.effort.sqrt()) as usize);

@@ -18,6 +18,7 @@ const LIKENESS_POWER: i32 = 5;
 const LEAST_WEIGHT: f64 = 0.01;
 /// The cells that are looked at for likeness.
 const LOOKED_AT: usize = 400_000;
+const ENOUGH_PAIRS: usize = 20_000;
 /// Up to so many places with observations are held out, and no more than this share.
 const HELD_OUT: usize = 2500;
 const HELD_OUT_SHARE: f64 = 0.02;
@@ -27,6 +28,8 @@ const PARTS: usize = 3;
 /// The share of errors that are under the typical one, and the multiple of it that is doubted first.
 const TYPICAL: f64 = 0.68;
 const FIRST_MULTIPLE: f64 = 2.0;
+/// The typical error is at least this share of the mean.
+const LEAST_TYPICAL: f64 = 0.25;
 
 pub(super) struct Start<'a, B: Backend> {
     backend: &'a B,
@@ -119,7 +122,10 @@ impl<'a, B: Backend> Start<'a, B> {
                     )
                 }));
             }
-            tolerance = multiple * quantile(errors.iter().map(|own| own.1).collect(), TYPICAL);
+            let sizes: Vec<f64> = errors.iter().map(|own| own.1).collect();
+            // In a picture that is mostly flat, most errors are 0.
+            let least = LEAST_TYPICAL * sizes.iter().sum::<f64>() / sizes.len() as f64;
+            tolerance = multiple * quantile(sizes, TYPICAL).max(least);
             outliers = errors
                 .iter()
                 .filter(|own| own.1 > tolerance)
@@ -187,15 +193,22 @@ fn mode_weights<T: crate::Real>(shape: [usize; 3], channels: usize, means: &[T])
             shape[mode + 1..].iter().product::<usize>() * channels,
             generator(0, 17),
         );
-        let cells = std::iter::repeat_with(|| random.random_range(0..means.len()))
-            .take(LOOKED_AT.min(2 * means.len()));
+        let cells = std::iter::repeat_with(|| random.random_range(0..means.len())).take(
+            if shape[mode] > 1 {
+                LOOKED_AT.min(2 * means.len())
+            } else {
+                0
+            },
+        );
         let inner = cells.filter(|&cell| {
             !means[cell].wide().is_nan() && cell / stride % shape[mode] + 1 < shape[mode]
         });
         let steps = inner
             .map(|cell| (means[cell].wide() - means[cell + stride].wide()).abs())
             .filter(|step| !step.is_nan());
-        let (count, sum) = steps.fold((0.0, 0.0), |(count, sum), step| (count + 1.0, sum + step));
+        let (count, sum) = steps
+            .take(ENOUGH_PAIRS)
+            .fold((0.0, 0.0), |(count, sum), step| (count + 1.0, sum + step));
         sum / count
     });
     let least = roughness

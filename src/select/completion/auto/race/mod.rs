@@ -28,7 +28,9 @@ const AS_CLOSE: f64 = 0.85;
 /// A search can win back this much more from an exact fit, and from the first of several forms.
 const FROM_EXACT: f64 = 1.1;
 const FROM_FIRST_SHAPE: f64 = 1.25;
+/// Shares and multiples of an error: that of the simple fills, and that of a local leader.
 const WELL_AHEAD: f64 = 0.87;
+const NOT_LOW_RANK: f64 = 2.0;
 /// A kind of gap with a smaller share keeps no method in the race.
 const MINOR_KIND: f64 = 0.05;
 
@@ -129,11 +131,15 @@ impl<'a> Race<'a> {
         self.best(|params| params.penalty == penalty)
     }
 
-    /// Such a method has what the others seek, and on a table or series they seldom add to it.
+    /// Such a method has what the others seek, and on a table or series they seldom add to it. A
+    /// local one sees no low rank, so the data must have shown that it has none.
     fn is_led_by_covariance(&self) -> bool {
         self.best(|_| true).is_some_and(|leader| {
             let method = leader.recipe().method();
-            method.learns_covariance() && !method.is_local()
+            let is_far_behind =
+                |plain: Rc<Record>| plain.trial.criterion > NOT_LOW_RANK * leader.trial.criterion;
+            method.learns_covariance()
+                && (!method.is_local() || self.best_of(Penalty::PLAIN).is_some_and(is_far_behind))
         })
     }
 
