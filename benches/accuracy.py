@@ -7,7 +7,17 @@ import numpy as np
 
 from harness import Array, Harness, main, psnr, rmse
 
-PENALTIES = ("trace", "envelope", "latent", "truncated", "tubal", "gradient", "tucker", "auto")
+PENALTIES = (
+    "trace",
+    "envelope",
+    "latent",
+    "truncated",
+    "tubal",
+    "gradient",
+    "tucker",
+    "patches",
+    "auto",
+)
 
 
 def tensorly(tensor: Array, mask: Array) -> Array:
@@ -102,7 +112,7 @@ if __name__ == "__main__":
         __doc__,
         {
             "header": lambda _: print(
-                f"| Data | {' | '.join(PENALTIES)} | TensorLy | interpolation |\n|{'---|' * 11}"
+                f"| Data | {' | '.join(PENALTIES)} | TensorLy | interpolation |\n|{'---|' * 12}"
             ),
             "cars": array_row("video/cars", "video/keep10"),
             "hall": array_row("video/hall", "video/keep10"),

@@ -57,7 +57,7 @@ def sweep(estimate: Array, mask: Array, noise: float, rng: np.random.Generator) 
     total, weights = np.zeros(values.size), np.zeros(values.size)
     axes = [
         np.unique(np.r_[0, np.arange(rng.integers(s), n, s), n - 1])
-        for n, s in zip(windows.shape, STEP, strict=True)
+        for n, s in zip(windows.shape, STEP, strict=False)
     ]
     for reference in itertools.product(*axes):
         if seen[np.dot(reference, strides[:-1]) + offsets].all():

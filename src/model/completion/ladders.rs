@@ -7,8 +7,11 @@ use crate::model::{Climb, Ladder};
 const OUTLIER_WEIGHTS: [f64; 3] = [1.0, 1.4, 2.0];
 const SHRINKAGES: [f64; 4] = [1.0, 3.0, 10.0, 30.0];
 
+/// A local method keeps the observations that it trusts, and held-out errors cannot show the outliers
+/// among those.
 pub(crate) fn outlier_weights(recipe: &CompletionRecipe) -> Option<Ladder<CompletionParams>> {
     Ladder::of_multiples(recipe, Climb::Every, &MU, OUTLIER_WEIGHTS)
+        .filter(|_| !recipe.method().is_local())
 }
 
 /// The recipe with effects, under its own shrinkage if it has one, and otherwise under each.

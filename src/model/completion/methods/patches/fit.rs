@@ -1,6 +1,7 @@
 //! The sweeps. The noise falls from each to the next, each starts beyond the last in the direction
 //! that it moved, and the result is the mean of the later ones.
 
+use super::doubts::Doubts;
 use super::geometry::Geometry;
 use super::grain;
 use super::references::References;
@@ -14,12 +15,12 @@ use crate::solver::{Limits, Run, Status};
 
 /// The noise's deviation in the first and the last sweep, over the start's error.
 const NOISE: [f64; 2] = [0.5, 0.22];
+/// More noise keeps a robust fit from learning the outliers that it has not found yet.
+const ROBUST_NOISE: f64 = 4.0;
 const LEAST_NOISE: f64 = 1e-12;
 /// The factor by which the share of a group's own variance falls meanwhile.
 const SHARE_FALL: f64 = 0.1;
 const MOMENTUM: f64 = 0.55;
-/// A robust fit doubts an observation that is this many typical errors from its prediction, times mu.
-const DOUBT: f64 = 3.0;
 
 pub(super) struct Patches<B: Backend> {
     backend: B,
@@ -30,9 +31,7 @@ pub(super) struct Patches<B: Backend> {
     start_error: f64,
     /// The observations that are kept from the sweeps to weigh the grain.
     held: Vec<(usize, B::Real)>,
-    /// The observations that count as missing for now, and how near one must come to count again.
-    doubted: Vec<(usize, B::Real)>,
-    tolerance: f64,
+    doubts: Option<Doubts<B::Real>>,
 }
 
 impl<B: Backend> Patches<B> {
@@ -40,31 +39,27 @@ impl<B: Backend> Patches<B> {
         let geometry = Geometry::of(&input.recipe.params, input.seen.shape());
         let means = geometry.arrange(input.standardiser.dense::<B::Real>(input.seen).0);
         let start = Start::new(&backend, &geometry, &means);
-        let (doubted, tolerance) = match super::mu(input.recipe) {
-            Some(mu) => start.outliers(DOUBT * mu)?,
-            None => Default::default(),
-        };
-        let (mut values, start_error) = start.estimate(&doubted)?;
+        let doubts = super::mu(input.recipe)
+            .map(|mu| Doubts::new(&start, &geometry, &means, mu))
+            .transpose()?;
+        let doubted = doubts.as_ref().map_or(&[][..], |doubts| &doubts.cells);
+        let (mut values, start_error) = start.estimate(doubted)?;
         let mut held: Vec<usize> = start
             .held_out()
             .filter(|cell| doubted.binary_search(cell).is_err())
             .collect();
-        if !geometry.is_still() || geometry.shape.contains(&1) {
+        if !geometry.is_still() || geometry.shape.contains(&1) || doubts.is_some() {
             held.drain(..).for_each(|cell| values[cell] = means[cell]);
         }
-        let mut observed = pack_flags(means.iter().map(|mean| !mean.wide().is_nan()));
-        doubted
-            .iter()
-            .chain(&held)
-            .for_each(|&cell| observed[cell / 32] &= !(1 << (cell % 32)));
+        let observed = pack_flags(means.iter().map(|mean| !mean.wide().is_nan()));
+        let observed = without(observed, held.iter().copied());
         if let Some(earlier) = input.start {
             let earlier: Vec<B::Real> = geometry.arrange(earlier.clone().into_vec());
             (0..values.len())
                 .filter(|&cell| !is_set(&observed, cell))
                 .for_each(|cell| values[cell] = earlier[cell]);
         }
-        let [doubted, held] = [doubted, held]
-            .map(|cells| cells.into_iter().map(|cell| (cell, means[cell])).collect());
+        let held = held.into_iter().map(|cell| (cell, means[cell])).collect();
         Ok(Self {
             backend,
             geometry,
@@ -72,8 +67,7 @@ impl<B: Backend> Patches<B> {
             observed,
             start_error,
             held,
-            doubted,
-            tolerance,
+            doubts,
         })
     }
 
@@ -97,18 +91,11 @@ impl<B: Backend> Patches<B> {
             .for_each(|&(cell, given)| values[cell] = given);
         Ok(values)
     }
+}
 
-    /// Lets the doubted observations that the estimate has come near count again.
-    fn readmit(&mut self, values: &mut [B::Real]) {
-        self.doubted.retain(|&(cell, given)| {
-            let is_far = (given.wide() - values[cell].wide()).abs() > self.tolerance;
-            if !is_far {
-                values[cell] = given;
-                self.observed[cell / 32] |= 1 << (cell % 32);
-            }
-            is_far
-        });
-    }
+fn without(mut flags: Vec<u32>, cells: impl Iterator<Item = usize>) -> Vec<u32> {
+    cells.for_each(|cell| flags[cell / 32] &= !(1 << (cell % 32)));
+    flags
 }
 
 impl<B: Backend> CompletionPath for Patches<B> {
@@ -120,7 +107,10 @@ impl<B: Backend> CompletionPath for Patches<B> {
         );
         // The observations are matched in any case, so an exact fit is the usual one.
         let lambda = if lambda > 0.0 { lambda } else { 1.0 };
-        let mut references = References::new(&first, &self.observed);
+        let lambda = lambda * self.doubts.as_ref().map_or(1.0, |_| ROBUST_NOISE);
+        // A robust fit may come to doubt any observation.
+        let sure = self.doubts.as_ref().map(|_| vec![0; self.observed.len()]);
+        let mut references = References::new(&first, sure.as_ref().unwrap_or(&self.observed));
         let mut arrays = PatchArrays::new(
             &self.backend,
             &first,
@@ -129,22 +119,22 @@ impl<B: Backend> CompletionPath for Patches<B> {
         let mut observed = self.backend.upload_indices(self.observed.clone());
         let ([mut before, mut mean], mut run) =
             ([(); 2].map(|()| self.backend.zeros(len)), Run::new());
-        let (settled, mut resumed) = (sweeps / 2, 0);
+        let settled = sweeps / 2;
+        let reviews = if self.doubts.is_some() { settled } else { 0 };
         for number in 0..sweeps {
-            if !self.doubted.is_empty()
-                && (1..=settled).contains(&number)
-                && (settled - number) % 2 == 0
-            {
-                let mut values = self.backend.read(&[&arrays.estimate])?.remove(0);
-                self.readmit(&mut values);
-                (arrays.estimate, observed) = (
-                    self.backend.upload(values),
-                    self.backend.upload_indices(self.observed.clone()),
-                );
-                resumed = number - 1;
-            }
             let (backend, estimate) = (&self.backend, &mut arrays.estimate);
-            if number >= resumed + 2 {
+            if let Some(doubts) = self.doubts.as_mut().filter(|_| number <= reviews) {
+                if number > 0 {
+                    let mut values = backend.read(&[estimate])?.remove(0);
+                    doubts.review(number - 1, &mut values);
+                    *estimate = backend.upload(values);
+                }
+                observed = backend.upload_indices(match number < reviews {
+                    true => without(self.observed.clone(), doubts.left_out(number)),
+                    false => without(self.observed.clone(), doubts.cells.iter().copied()),
+                });
+            }
+            if number >= reviews + 2 {
                 backend.combine(&mut before, -MOMENTUM, &[(1.0 + MOMENTUM, estimate)]);
                 std::mem::swap(&mut before, estimate);
             } else {

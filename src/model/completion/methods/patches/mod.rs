@@ -4,6 +4,7 @@
 //!
 //! Lambda multiplies the noise that the refits assume, which follows from the start's held-out error.
 
+mod doubts;
 mod fit;
 mod geometry;
 mod grain;
@@ -35,6 +36,8 @@ const MOST_CHANNELS: usize = 128;
 /// `auto` tries it on two ordered modes of this size or more, with this many places.
 const SHORTEST_SIDE: usize = 24;
 const FEWEST_PLACES: usize = 4000;
+/// The distance between neighbours, in deviations.
+const ROUGH: f64 = 0.4;
 
 /// Up to three, with that along which motion is followed first.
 fn ordered_modes(given: &CompletionParams, look: &Look) -> Vec<usize> {
@@ -149,7 +152,11 @@ impl CompletionMethod for PatchCompletion {
             && sizes.iter().filter(|&&size| size >= SHORTEST_SIDE).count() >= 2
             && places >= FEWEST_PLACES
             && look.shape.iter().product::<usize>() <= 4 * FEW_CHANNELS * places;
-        (is_named || is_picture).then_some(2)
+        // Where three modes are all there is, a rough one is likelier a list of sensors than frames.
+        let is_rough = |own: &f64| *own > ROUGH && look.effort <= 1.0;
+        let is_doubtful =
+            look.shape.len() == 3 && sizes.len() == 3 && look.roughness.iter().any(is_rough);
+        (is_named || (is_picture && !is_doubtful)).then_some(2)
     }
 
     fn walk(&self, density: f64) -> Option<Walk<CompletionParams>> {

@@ -6,7 +6,7 @@ use rand::RngExt;
 use super::geometry::Geometry;
 use crate::backend::Backend;
 use crate::backend::patches::{Diffusion, pack_flags};
-use crate::data::{Sealed, generator, quantile};
+use crate::data::{Sealed, generator};
 use crate::error::Result;
 use crate::model::completion::laplacian::Laplacian;
 
@@ -23,13 +23,6 @@ const ENOUGH_PAIRS: usize = 20_000;
 const HELD_OUT: usize = 2500;
 const HELD_OUT_SHARE: f64 = 0.02;
 const GREATEST_CORRELATION: f64 = 0.99;
-/// A robust fit predicts each observation from the others, in this many parts.
-const PARTS: usize = 3;
-/// The share of errors that are under the typical one, and the multiple of it that is doubted first.
-const TYPICAL: f64 = 0.68;
-const FIRST_MULTIPLE: f64 = 2.0;
-/// The typical error is at least this share of the mean.
-const LEAST_TYPICAL: f64 = 0.25;
 
 pub(super) struct Start<'a, B: Backend> {
     backend: &'a B,
@@ -103,40 +96,8 @@ impl<'a, B: Backend> Start<'a, B> {
         ))
     }
 
-    /// The observations, in order, that lie over a multiple of the typical error from what the others
-    /// predict; and that distance. Outliers spoil a first prediction, so it is made again without them.
-    pub fn outliers(&self, multiple: f64) -> Result<(Vec<usize>, f64)> {
-        let (mut parts, mut random) = (vec![Vec::new(); PARTS], generator(0, 16));
-        for cell in (0..self.means.len()).filter(|&cell| !self.means[cell].wide().is_nan()) {
-            parts[random.random_range(0..PARTS)].push(cell);
-        }
-        let (mut outliers, mut tolerance) = (Vec::new(), 0.0);
-        for multiple in [FIRST_MULTIPLE, multiple] {
-            let mut errors = Vec::new();
-            for part in &parts {
-                let estimate = self.fill(part.iter().chain(&outliers).copied())?;
-                errors.extend(part.iter().map(|&cell| {
-                    (
-                        cell,
-                        (self.means[cell].wide() - estimate[cell].wide()).abs(),
-                    )
-                }));
-            }
-            let sizes: Vec<f64> = errors.iter().map(|own| own.1).collect();
-            // In a picture that is mostly flat, most errors are 0.
-            let least = LEAST_TYPICAL * sizes.iter().sum::<f64>() / sizes.len() as f64;
-            tolerance = multiple * quantile(sizes, TYPICAL).max(least);
-            outliers = errors
-                .iter()
-                .filter(|own| own.1 > tolerance)
-                .map(|own| own.0)
-                .collect();
-        }
-        outliers.sort_unstable();
-        Ok((outliers, tolerance))
-    }
-
-    fn fill(&self, hidden: impl Iterator<Item = usize>) -> Result<Vec<B::Real>> {
+    /// The estimate without the `hidden` observations.
+    pub fn fill(&self, hidden: impl Iterator<Item = usize>) -> Result<Vec<B::Real>> {
         let (backend, mut diffusion, mut given) =
             (self.backend, self.diffusion, self.means.to_vec());
         hidden.for_each(|cell| given[cell] = Sealed::of(f64::NAN));

@@ -89,7 +89,7 @@ impl Race<'_> {
         let is_left_to_rerun =
             self.is_boxed && walks_warm(best().recipe()) && self.lag(&best()) <= 1.0;
         // Its usual lambda is as good as any, but on noisy data.
-        if method.is_local() && self.is_well_ahead(&best()) && !self.given.robust {
+        if method.is_local() && self.is_well_ahead(&best()) {
             return Ok(());
         }
         if !is_left_to_rerun {
@@ -103,8 +103,8 @@ impl Race<'_> {
         };
         let is_exact = walked.trial.criterion <= ALL_BUT_EXACT * walked.trial.spread;
         // A local method takes its offsets and scales from each neighbourhood.
-        let is_settled = method.is_local() && !self.given.robust;
-        if is_exact || is_settled || self.lag(&walked) > most_lag {
+
+        if is_exact || method.is_local() || self.lag(&walked) > most_lag {
             return Ok(());
         }
         each(self.scales.transforms(best().recipe()).collect())?;

@@ -1,0 +1,123 @@
+//! The observations that a robust fit sets aside.
+//!
+//! Each is predicted from the others, first by the start and then by the early sweeps, and is judged
+//! against the errors around it: where things move, every error is large.
+
+use rand::RngExt;
+
+use super::geometry::Geometry;
+use super::start::Start;
+use crate::backend::Backend;
+use crate::data::{Real, generator, quantile};
+use crate::error::Result;
+
+/// The observations are left out in turn, in this many parts.
+const PARTS: usize = 3;
+/// The observations in a neighbourhood, and the share of its errors that are under the typical one.
+const NEIGHBOURHOOD: f64 = 40.0;
+const TYPICAL: f64 = 0.65;
+/// No neighbourhood's typical error is under this share of the mean, even where all is flat.
+const LEAST_TYPICAL: f64 = 0.2;
+/// An error of this many typical ones is doubted, times mu: the start's, and a sweep's.
+const DOUBT: [f64; 2] = [1.6, 2.65];
+
+pub(super) struct Doubts<T> {
+    /// In order.
+    pub cells: Vec<usize>,
+    given: Vec<T>,
+    /// Of each observation, when it was last left out.
+    errors: Vec<f32>,
+    parts: Vec<Vec<usize>>,
+    neighbourhoods: Vec<Vec<usize>>,
+    mu: f64,
+}
+
+impl<T: Real> Doubts<T> {
+    /// Outliers spoil a first prediction, so it is made again without them.
+    pub fn new<B: Backend<Real = T>>(
+        start: &Start<B>,
+        geometry: &Geometry,
+        means: &[T],
+        mu: f64,
+    ) -> Result<Self> {
+        let (mut parts, mut random) = (vec![Vec::new(); PARTS], generator(0, 16));
+        let seen: Vec<usize> = (0..means.len())
+            .filter(|&cell| !means[cell].wide().is_nan())
+            .collect();
+        seen.iter()
+            .for_each(|&cell| parts[random.random_range(0..PARTS)].push(cell));
+        let mut own = Self {
+            cells: Vec::new(),
+            given: means.to_vec(),
+            errors: vec![0.0; means.len()],
+            parts,
+            neighbourhoods: neighbourhoods(geometry, &seen),
+            mu,
+        };
+        for _ in 0..2 {
+            for turn in 0..PARTS {
+                own.measure(turn, &start.fill(own.left_out(turn))?);
+            }
+            own.judge(DOUBT[0]);
+        }
+        Ok(own)
+    }
+
+    /// The doubted observations, and the part whose turn it is.
+    pub fn left_out(&self, turn: usize) -> impl Iterator<Item = usize> {
+        self.parts[turn % PARTS].iter().chain(&self.cells).copied()
+    }
+
+    /// Judges again by an estimate that was made without those, and puts the trusted back in it.
+    pub fn review(&mut self, turn: usize, estimate: &mut [T]) {
+        self.measure(turn, estimate);
+        let left_out: Vec<usize> = self.left_out(turn).collect();
+        self.judge(DOUBT[1]);
+        for cell in left_out
+            .into_iter()
+            .filter(|cell| self.cells.binary_search(cell).is_err())
+        {
+            estimate[cell] = self.given[cell];
+        }
+    }
+
+    fn measure(&mut self, turn: usize, estimate: &[T]) {
+        for &cell in self.parts[turn % PARTS].iter().chain(&self.cells) {
+            self.errors[cell] = (self.given[cell].wide() - estimate[cell].wide()).abs() as f32;
+        }
+    }
+
+    fn judge(&mut self, multiple: f64) {
+        let error = |cell: &usize| f64::from(self.errors[*cell]);
+        let all = || self.neighbourhoods.iter().flatten();
+        let least = LEAST_TYPICAL * all().map(error).sum::<f64>() / all().count() as f64;
+        self.cells.clear();
+        for cells in &self.neighbourhoods {
+            let tolerance = multiple
+                * self.mu
+                * quantile(cells.iter().map(error).collect(), TYPICAL).max(least);
+            self.cells
+                .extend(cells.iter().filter(|cell| error(cell) > tolerance));
+        }
+        self.cells.sort_unstable();
+    }
+}
+
+/// The observed cells of each box of a grid.
+fn neighbourhoods(geometry: &Geometry, seen: &[usize]) -> Vec<Vec<usize>> {
+    let (sweep, ordered) = (
+        geometry.sweep(0),
+        geometry.shape.iter().filter(|&&size| size > 1).count(),
+    );
+    let places = NEIGHBOURHOOD * sweep.places() as f64 / seen.len() as f64;
+    let side = places.powf(1.0 / ordered.max(1) as f64).round().max(1.0) as usize;
+    let [frames, rows, columns] = sweep.shape.map(|size| size.div_ceil(side));
+    let mut boxes = vec![Vec::new(); frames * rows * columns];
+    for &cell in seen {
+        let [frame, row, column] = sweep
+            .indices(cell / sweep.channels)
+            .map(|index| index / side);
+        boxes[(frame * rows + row) * columns + column].push(cell);
+    }
+    boxes
+}
