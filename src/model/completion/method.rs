@@ -74,7 +74,7 @@ pub(crate) trait CompletionMethod {
     }
 
     /// When a fit to one fold of this many cells ends.
-    fn trial_stopping(&self, cells: usize) -> Stopping {
+    fn trial_stopping(&self, _recipe: &CompletionRecipe, cells: usize) -> Stopping {
         if cells <= SMALL_TRIAL {
             Stopping::new(3e-3, 150)
         } else {

@@ -174,7 +174,7 @@ impl CellValidator<'_> {
         let resumed = path.take().filter(|_| method.resumes());
         let path = path.insert(resumed.map_or_else(|| input.open(engine), Ok)?);
         let limits = Limits {
-            stopping: method.trial_stopping(seen.cell_count()),
+            stopping: method.trial_stopping(recipe, seen.cell_count()),
             stage: Stage::Validating,
             watch: &self.job.watch,
         };

@@ -186,7 +186,7 @@ impl CompletionMethod for SmoothCompletion {
         Stopping::new(1e-3, 1000)
     }
 
-    fn trial_stopping(&self, _: usize) -> Stopping {
+    fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
         Stopping::new(1e-2, 20)
     }
 

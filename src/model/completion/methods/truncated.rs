@@ -78,7 +78,7 @@ impl CompletionMethod for TruncatedCompletion {
         Stopping::new(1e-3, USUAL.max_iterations)
     }
 
-    fn trial_stopping(&self, _: usize) -> Stopping {
+    fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
         Stopping::new(2e-3, 100)
     }
 

@@ -125,7 +125,7 @@ impl CompletionMethod for TuckerCompletion {
         USUAL
     }
 
-    fn trial_stopping(&self, _: usize) -> Stopping {
+    fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
         Stopping::new(2e-2, 15)
     }
 

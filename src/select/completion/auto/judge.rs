@@ -186,7 +186,9 @@ impl<'a> Judge<'a> {
     pub fn price(&self, recipe: &CompletionRecipe) -> f64 {
         let (method, fold) = (recipe.method(), &self.fits.folds[0]);
         let cost = method.cost(recipe, fold.kept.shape(), fold.count);
-        let most = method.trial_stopping(fold.kept.cell_count()).max_iterations as f64;
+        let most = method
+            .trial_stopping(recipe, fold.kept.cell_count())
+            .max_iterations as f64;
         self.fits.folds.len() as f64
             * (cost.set_up + cost.iterations.min(0.7 * most) * cost.iteration)
     }

@@ -157,7 +157,7 @@ impl CompletionMethod for AutoregressiveCompletion {
         Stopping::new(1.5e-2, 100)
     }
 
-    fn trial_stopping(&self, _: usize) -> Stopping {
+    fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
         Stopping::new(3e-2, 3)
     }
 

@@ -203,7 +203,7 @@ impl CompletionMethod for GaussianCompletion {
         Stopping::new(1e-2, 500)
     }
 
-    fn trial_stopping(&self, _: usize) -> Stopping {
+    fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
         Stopping::new(1.5e-2, 30)
     }
 

@@ -29,6 +29,7 @@ use crate::solver::Stopping;
 const PATCHES: [&[&[usize]]; 3] = [&[&[16], &[32]], &[&[8, 8]], &[&[2, 6, 6], &[4, 5, 5]]];
 const LONGEST_PATCH: usize = 64;
 const USUAL_SWEEPS: f64 = 14.0;
+const FEWEST_TRIAL_SWEEPS: usize = 8;
 const MOST_SWEEPS: usize = 200;
 /// A mode of up to this size holds channels, however alike they are.
 const FEW_CHANNELS: usize = 4;
@@ -230,8 +231,10 @@ impl CompletionMethod for PatchCompletion {
         Stopping::new(1e-6, MOST_SWEEPS + 1)
     }
 
-    fn trial_stopping(&self, _: usize) -> Stopping {
-        Stopping::new(1e-6, MOST_SWEEPS + 1)
+    /// The last third of the sweeps gains a few percent, which decides nothing.
+    fn trial_stopping(&self, recipe: &CompletionRecipe, _: usize) -> Stopping {
+        let sweeps = recipe.params.sweeps.expect("the recipe was started");
+        Stopping::new(1e-6, (2 * sweeps / 3).max(FEWEST_TRIAL_SWEEPS))
     }
 
     fn resumes(&self) -> bool {

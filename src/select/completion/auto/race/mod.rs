@@ -3,6 +3,7 @@
 mod offsets;
 mod settings;
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use self::offsets::with_offset_of;
@@ -78,7 +79,8 @@ impl<'a> Race<'a> {
             .best(|_| true)
             .map(|record| record.params().transforms.clone());
         let (mut probed, mut too_dear) = (Vec::new(), Vec::new());
-        for starter in others {
+        let mut others = VecDeque::from(others);
+        while let Some(starter) = self.next_of(&mut others) {
             let recipe = starter.with(|recipe| {
                 recipe.params.transforms =
                     scale.clone().unwrap_or(starter.params.transforms.clone())
@@ -118,6 +120,23 @@ impl<'a> Race<'a> {
             }
         }
         Ok((false, too_dear))
+    }
+
+    /// In their turns, but a local method that is far ahead meets the plain one next, which is cheap and
+    /// may show that the dear ones are not worth a probe.
+    fn next_of<'r>(
+        &self,
+        starters: &mut VecDeque<&'r CompletionRecipe>,
+    ) -> Option<&'r CompletionRecipe> {
+        let leaders = self.best(|_| true).zip(self.best(is_simple));
+        let is_far_ahead = leaders.is_some_and(|(leader, simple)| {
+            leader.recipe().method().is_local()
+                && NOT_LOW_RANK * leader.trial.criterion < simple.trial.criterion
+        });
+        let plain = starters
+            .iter()
+            .position(|own| is_far_ahead && own.params.penalty == Penalty::PLAIN);
+        starters.remove(plain.unwrap_or(0))
     }
 
     fn best(&self, suits: impl Fn(&CompletionParams) -> bool) -> Option<Rc<Record>> {
