@@ -34,13 +34,18 @@ fn dates(bytes: &[u8]) {
     let (every, stamps) = text.split_once('\n').unwrap_or_default();
     let column = || Column::new("time", stamps.lines());
     Cells::new(&[column()]).ok();
-    if let Ok(cells) = every.parse().and_then(|every| Cells::in_time(&[], &column(), every)) {
+    if let Ok(cells) = every
+        .parse()
+        .and_then(|every| Cells::in_time(&[], &column(), every))
+    {
         for (row, index) in cells.indices().outer_iter().enumerate() {
             cells.rows(&index.to_vec());
             cells.turn(row);
         }
     }
-    let wide = Wide::new().text(column()).numbers("y", stamps.lines().map(|line| line.len() as f64));
+    let wide = Wide::new()
+        .text(column())
+        .numbers("y", stamps.lines().map(|line| line.len() as f64));
     wide.time("time").every(every).modes().ok();
 }
 

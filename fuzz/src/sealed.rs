@@ -19,7 +19,11 @@ pub fn compressed(bytes: &[u8]) {
     let mut file = bytes.to_vec();
     if bytes.starts_with(b"{") {
         let (header, stream) = split(bytes);
-        let head = [&b"MODEFOLD\x02\0\0\0"[..], &(header.len() as u32).to_le_bytes(), header];
+        let head = [
+            &b"MODEFOLD\x02\0\0\0"[..],
+            &(header.len() as u32).to_le_bytes(),
+            header,
+        ];
         let mut options = XzOptions::with_preset(0);
         options.lzma_options.dict_size = 4096;
         let mut writer = XzWriter::new(head.concat(), options).unwrap();
@@ -42,7 +46,9 @@ pub fn model(bytes: &[u8]) {
         let mut words = str::split(line, ' ');
         let name = words.next()?;
         let shape: Vec<usize> = words.map(|size| size.parse().ok()).collect::<Option<_>>()?;
-        let len = shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size).filter(|&len| len < 1 << 14))?;
+        let len = shape.iter().try_fold(1_usize, |len, &size| {
+            len.checked_mul(size).filter(|&len| len < 1 << 14)
+        })?;
         let values = (0..len).flat_map(|at| (1.0 + (at % 7) as f64).recip().to_le_bytes());
         Some((name, (shape, values.collect::<Vec<u8>>())))
     };

@@ -91,21 +91,20 @@ pub fn run<T: Number>(
         });
         observed
     };
-    let given = || values.iter().map(|&value| value.into());
-
     let floats = match size_of::<T>() {
         4 => Element::F32,
         _ => float_element(
             element == Element::F64 || common.precision == Some(Precision::F64),
-            given(),
+            values.iter().map(|&value| value.into()),
         ),
     };
-    let is_shown = |path| matches!(Kind::of(path), Ok(Kind::Image | Kind::Video));
+    let is_shown =
+        |path: &std::path::PathBuf| matches!(Kind::of(path), Ok(Kind::Image | Kind::Video));
     let mut shown = Vec::new();
     if [&arguments.output]
         .into_iter()
         .chain(&arguments.outliers)
-        .any(|path| is_shown(path))
+        .any(is_shown)
     {
         Zip::from(&values)
             .and(&observed())

@@ -25,7 +25,7 @@ const MOMENTUM: f64 = 0.55;
 pub(super) struct Patches<B: Backend> {
     backend: B,
     geometry: Geometry,
-    /// The estimate, between solves.
+    /// The start, and after the one solve its result.
     values: Vec<B::Real>,
     observed: Vec<u32>,
     start_error: f64,
