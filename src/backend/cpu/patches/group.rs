@@ -3,11 +3,11 @@
 //! With `X` the group's spread at a patch's observed cells, less its own column `r`, the patch's
 //! code is `X' (X X' + ridge)^-1 r`. Where that has more rows than columns it is `(X' X + ridge)^-1 X' r`.
 
-use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
+use bytemuck::{Zeroable, cast_slice};
 use pulp::Simd;
 
 use crate::backend::cpu::CpuReal;
-use crate::backend::cpu::skinny::lane_count;
+use crate::backend::cpu::skinny::{lane_count, scalars};
 use crate::backend::patches::{
     LEAST_RIDGE, MOST_PATCH_CELLS, NEIGHBOURS, PatchSweep, REFITS, WEIGHT_POWER,
 };
@@ -37,11 +37,6 @@ pub(super) struct Group<'a, T: CpuReal, S: Simd> {
     side: Vec<T::Pack<S>>,
     /// Each refit's code, less the 1 that stands for the patch as it is.
     codes: Vec<T::Pack<S>>,
-}
-
-#[inline(always)]
-fn scalars<T: CpuReal, P: bytemuck::Pod>(packs: &mut [P]) -> &mut [T] {
-    cast_slice_mut(packs)
 }
 
 /// Such a patch takes the second form, and its gaps out of the sum over all cells.

@@ -60,6 +60,11 @@ pub(super) const fn lane_count<T: Lanes, S: Simd>() -> usize {
     size_of::<T::Pack<S>>() / size_of::<T>()
 }
 
+#[inline(always)]
+pub(super) fn scalars<T: Lanes, P: bytemuck::Pod>(packs: &mut [P]) -> &mut [T] {
+    bytemuck::cast_slice_mut(packs)
+}
+
 /// Copies entries into as many vectors as they need, and zeroes what is left of the last.
 #[inline(always)]
 fn pack<T: Lanes, S: Simd>(entries: &[T], out: &mut [T::Pack<S>]) {

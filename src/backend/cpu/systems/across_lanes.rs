@@ -8,6 +8,7 @@ use pulp::{Simd, WithSimd};
 
 use super::Work;
 use crate::backend::cpu::CpuReal;
+use crate::backend::cpu::skinny::{lane_count, scalars};
 use crate::backend::{Inversion, System};
 
 /// The sums that run at once, to hide the latency of each.
@@ -74,13 +75,8 @@ struct Group<T: CpuReal, S: Simd> {
     side: Vec<T::Pack<S>>,
 }
 
-#[inline(always)]
-fn scalars<T: CpuReal, P: bytemuck::Pod>(packs: &mut [P]) -> &mut [T] {
-    bytemuck::cast_slice_mut(packs)
-}
-
 impl<T: CpuReal, S: Simd> Group<T, S> {
-    const LANES: usize = size_of::<T::Pack<S>>() / size_of::<T>();
+    const LANES: usize = lane_count::<T, S>();
 
     #[inline(always)]
     fn times(&self, a: T::Pack<S>, b: T::Pack<S>) -> T::Pack<S> {

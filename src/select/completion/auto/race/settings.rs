@@ -103,7 +103,6 @@ impl Race<'_> {
         };
         let is_exact = walked.trial.criterion <= ALL_BUT_EXACT * walked.trial.spread;
         // A local method takes its offsets and scales from each neighbourhood.
-
         if is_exact || method.is_local() || self.lag(&walked) > most_lag {
             return Ok(());
         }
