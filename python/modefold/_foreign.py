@@ -31,7 +31,7 @@ def is_all_numbers(data: Any) -> bool:
 def in_library_of(given: Any, frame: Any) -> Any:
     """A frame of pandas in the library of `given`, whose columns keep their types unless filled."""
     like = _wrapped(given)
-    if like is None or frame is None:
+    if like is None:
         return frame
     converted = nw.from_arrow(frame.reset_index(drop=True), backend=like.implementation)
     kept = [
