@@ -24,6 +24,8 @@ CARS = "data/video/cars.npy --mask data/video/keep10.npy -o out.npy"
 TRAFFIC = "data/traffic/hangzhou.npy --mask data/traffic/keep_random60.npy -o out.npy"
 EXAMS = "data/school/cells_train.csv --index school,gender,vr_band,ethnic,year --value score"
 PENALTIES = ("trace", "envelope", "latent", "truncated", "tubal", "gradient", "tucker")
+# The release's choices, at the edge of ladders that now go further, and so would do more work.
+GIVEN = {"truncated": "--theta 0.05", "robust": "--mu 0.046", "dictionary": "--atoms 2"}
 
 
 def numbers(value: Any) -> Iterator[float]:
@@ -103,14 +105,15 @@ def references(harness: Harness) -> None:
 
 def penalties(harness: Harness) -> None:
     for penalty in PENALTIES:
-        compare(
-            harness, f"{penalty}, exam cells", f"complete {EXAMS} -o out.npy --penalty {penalty}"
-        )
+        given = GIVEN.get(penalty, "")
+        line = f"complete {EXAMS} -o out.npy --penalty {penalty} {given}"
+        compare(harness, f"{penalty}, exam cells", line)
         given = "--ranks 8,4,8" if penalty == "tucker" else ""
         compare(harness, f"{penalty}, Hangzhou", f"complete {TRAFFIC} --penalty {penalty} {given}")
     for penalty in ("trace", "gradient"):
         compare(harness, f"{penalty}, cars", f"complete {CARS} --penalty {penalty} --lambda 0")
-    compare(harness, "robust trace, Hangzhou", f"complete {TRAFFIC} --penalty trace --robust")
+    robust = f"complete {TRAFFIC} --penalty trace --robust {GIVEN['robust']}"
+    compare(harness, "robust trace, Hangzhou", robust)
 
 
 def models(harness: Harness) -> None:
@@ -122,7 +125,7 @@ def models(harness: Harness) -> None:
     cases = [
         *((survey, name) for name in ("ridge", "pooled", "mean", "l21", "trace", "mean-trace")),
         (survey, "graph --graph edges.csv"),
-        (survey, "dictionary"),
+        (survey, f"dictionary {GIVEN['dictionary']}"),
         (survey, "mean --kernel polynomial --beta 0.1"),
         *((tensor, name) for name in ("multilinear", "envelope", "latent", "tucker")),
         (fields, "mean --loss logistic"),
