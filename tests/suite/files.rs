@@ -203,20 +203,20 @@ fn a_telephone_number_stays_text() {
     assert!(folder.text("out.csv").contains("\n'+49 170 123,2,2,false"));
 }
 
+/// Asks for a large tensor from a shell that `launch` starts, once it has run `limit`.
 #[cfg(target_os = "linux")]
-#[test]
-fn a_limit_on_memory_is_a_refusal_with_a_size() {
-    let folder = Folder::new();
+fn assert_refused_under(folder: &Folder, launch: &[&str], limit: &str) {
     let rows: String = (0..400)
         .map(|at| format!("{at},{at},{at},{at}\n"))
         .collect();
     folder.write("in.csv", format!("i,j,k,y\n{rows}"));
     let own = folder.command(
-        "complete in.csv --index i,j,k --value y --penalty trace --lambda 0 --threads 1 -o out.npy",
+        "complete in.csv --index i,j,k --value y --penalty trace --lambda 0 --max-iter 1 --threads 1 -o out.npy",
     );
-    let mut limited = std::process::Command::new("sh");
+    let mut limited = std::process::Command::new(launch[0]);
     limited
-        .args(["-c", "ulimit -v 1500000; exec \"$@\"", "sh"])
+        .args(&launch[1..])
+        .args(["-c", &format!("{limit} && exec \"$@\""), "sh"])
         .arg(own.get_program())
         .args(own.get_args());
     let output = limited.current_dir(folder.path("")).output().unwrap();
@@ -225,4 +225,36 @@ fn a_limit_on_memory_is_a_refusal_with_a_size() {
         message.contains("400 x 400 x 400") && message.contains("may use 1.54 GB"),
         "{message}"
     );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_memory_is_a_refusal_with_a_size() {
+    assert_refused_under(&Folder::new(), &["sh"], "ulimit -v 1500000");
+}
+
+/// The cgroup is a mock, which only the command's own mount namespace sees.
+#[cfg(target_os = "linux")]
+#[test]
+fn so_is_the_limit_of_the_jobs_own_cgroup() {
+    let probe = std::process::Command::new("unshare")
+        .args(["-rm", "true"])
+        .output();
+    if !probe.is_ok_and(|probe| probe.status.success()) {
+        return eprintln!("skipped: this user may not make a mount namespace");
+    }
+    let folder = Folder::new();
+    std::fs::create_dir_all(folder.path("groups/job")).unwrap();
+    for (name, text) in [("max", "1536000000"), ("current", "0"), ("stat", "anon 0")] {
+        folder.write(&format!("groups/job/memory.{name}"), text);
+    }
+    folder.write("groups/cgroup.controllers", "memory");
+    folder.write("cgroup", "0::/job\n");
+    let root = folder.path("groups");
+    folder.write(
+        "mountinfo",
+        format!("1 0 0:1 / {} rw - cgroup2 cgroup2 rw\n", root.display()),
+    );
+    let mock = "mount --bind cgroup /proc/$$/cgroup && mount --bind mountinfo /proc/$$/mountinfo";
+    assert_refused_under(&folder, &["unshare", "-rm", "sh"], mock);
 }
