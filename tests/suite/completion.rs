@@ -269,3 +269,18 @@ fn bad_settings_are_named() {
         .into_iter()
         .for_each(|(builder, name)| assert_fails(builder.fit(seen.view()), &[name]));
 }
+
+#[test]
+fn the_shrinkage_of_effects_goes_past_the_usual_values() {
+    let (folder, mut random) = (Folder::new(), Random::new(5));
+    let effects = random.normal((150, 1)) + random.normal((1, 150));
+    let mut chosen = |share: f64, noise: f64| {
+        let noisy = (&effects + noise * random.normal((150, 150))).into_dyn();
+        folder.npy("in.npy", "<f8", npyz::Order::C, &random.thin(&noisy, share));
+        let line = "complete in.npy -o out.npy --penalty trace --center effects --lambda 1000";
+        number(&folder.run(line)["params"]["shrinkage"])
+    };
+    // The best is the noise's variance over the effects'.
+    assert!(chosen(0.1, 0.05) < 1.0);
+    assert!(chosen(0.9, 15.0) > 30.0);
+}

@@ -15,15 +15,15 @@ pub(crate) fn outlier_weights(recipe: &CompletionRecipe) -> Option<Ladder<Comple
 }
 
 /// The recipe with effects, under its own shrinkage if it has one, and otherwise under each.
-pub(crate) fn with_effects(recipe: &CompletionRecipe) -> impl Iterator<Item = CompletionRecipe> {
-    let shrinkages = recipe
-        .params
-        .shrinkage
-        .map_or(SHRINKAGES.to_vec(), |given| vec![given]);
-    shrinkages.into_iter().map(|shrinkage| {
-        recipe.with(|recipe| {
-            recipe.params.center = Some(Center::Effects);
-            recipe.params.shrinkage = Some(shrinkage);
-        })
+pub(crate) fn shrinkages(
+    recipe: &CompletionRecipe,
+    patience: usize,
+) -> Option<Ladder<CompletionParams>> {
+    let given = recipe.params.shrinkage;
+    let values = given.map_or(SHRINKAGES.to_vec(), |given| vec![given]);
+    let climb = Climb::Outwards { first: 0, patience };
+    Ladder::extending(recipe, climb, values, .., |recipe, shrinkage| {
+        recipe.params.center = Some(Center::Effects);
+        recipe.params.shrinkage = Some(shrinkage);
     })
 }

@@ -22,7 +22,7 @@ mod units;
 
 pub use blend::Part;
 pub(crate) use blend::{Exception, PartWeights};
-pub(crate) use ladders::{outlier_weights, with_effects};
+pub(crate) use ladders::{outlier_weights, shrinkages};
 pub(crate) use method::{
     Completing, CompletionMethod, CompletionPath, CompletionRecipe, Cost, Estimate, Look,
     TensorSurvey, admit_dense,

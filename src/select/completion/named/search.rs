@@ -4,7 +4,7 @@ use crate::data::Center;
 use crate::error::Result;
 use crate::model::Family;
 use crate::model::completion::{
-    CompletionParams, CompletionRecipe, TensorSurvey, outlier_weights, with_effects,
+    CompletionParams, CompletionRecipe, TensorSurvey, outlier_weights, shrinkages,
 };
 use crate::select::completion::validator::CellValidator;
 use crate::select::search::Search;
@@ -17,12 +17,14 @@ pub(super) fn best(
     recipe: &CompletionRecipe,
     survey: TensorSurvey,
 ) -> Result<Trial<CompletionParams>> {
-    // Effects take the shrinkage at which they alone predict best.
-    let shrinkages = with_effects(recipe)
-        .filter(|_| survey.first_round && given.center == Some(Center::Effects));
-    let offsets = shrinkages.map(|recipe| validator.offset(recipe));
-    let best_offset = offsets.min_by(|a, b| a.criterion.total_cmp(&b.criterion));
-    let start = best_offset.map_or(recipe.clone(), |trial| trial.recipe);
+    let mut start = recipe.clone();
+    if survey.first_round && given.center == Some(Center::Effects) {
+        // Effects take the shrinkage at which they alone predict best.
+        let alone = |recipe: &CompletionRecipe, _| Ok(validator.offset(recipe.clone()));
+        let mut search = Search::new(recipe, f64::INFINITY, &validator.job.watch, &alone);
+        search.climb(shrinkages(recipe, usize::MAX))?;
+        start = search.best()?.recipe;
+    }
 
     let attempt = |recipe: &CompletionRecipe, reach| try_recipe(validator, recipe, reach);
     let mut search = Search::new(&start, f64::INFINITY, &validator.job.watch, &attempt);

@@ -16,7 +16,8 @@ const FEW_CELLS: usize = 100_000;
 /// Up to this many series, each may take from all the others. Beyond, they share a few factors.
 const MOST_IN_FULL: usize = 100;
 const USUALLY_IN_FULL: usize = 16;
-const RANKS: [usize; 6] = [1, 2, 4, 8, 16, 32];
+/// They rise for as long as that gains, up to the smallest group that a cut leaves.
+const RANKS: [usize; 9] = [1, 2, 4, 8, 16, 32, 64, 128, LARGEST_GROUP / 2];
 const TIMES_FOR_A_RANK: usize = 40;
 /// More series are cut into groups of neighbours, each with a model of its own.
 const LARGEST_GROUP: usize = 512;

@@ -3,8 +3,10 @@
 use super::Race;
 use crate::data::{Center, is_sparse};
 use crate::error::Result;
-use crate::model::completion::{CompletionParams, CompletionRecipe, Penalty, with_effects};
-use crate::select::search::WORTH_A_WALK;
+use crate::model::Ladder;
+use crate::model::completion::{CompletionParams, CompletionRecipe, Penalty, shrinkages};
+use crate::select::search::{Search, WORTH_A_WALK};
+use crate::select::walk::Validator;
 
 /// The modes along which a fibre's mean is tried.
 const MOST_PROFILES: usize = 4;
@@ -23,14 +25,12 @@ impl Race<'_> {
             .try_for_each(|scaled| judge.score(&scaled).map(drop))?;
         let mut effects = recipe.clone();
         if free || self.given.center == Some(Center::Effects) {
-            for rung in self.shrinkages(recipe) {
-                judge.score(&rung)?;
-                let best = self.best(|params| params.center == Some(Center::Effects));
-                effects = best.map_or(effects, |best| best.recipe().clone());
-                if effects != rung {
-                    break;
-                }
-            }
+            let alone = |recipe: &CompletionRecipe, reach| judge.attempt(recipe, reach);
+            Search::new(recipe, f64::INFINITY, &judge.job().watch, &alone)
+                .frugal()
+                .climb(self.shrinkages(recipe))?;
+            let best = self.best(|params| params.center == Some(Center::Effects));
+            effects = best.map_or(effects, |best| best.recipe().clone());
         }
         let shape = self.look.modes.shape;
         let mut fibres: Vec<[usize; 2]> = (0..shape.len())
@@ -68,9 +68,11 @@ impl Race<'_> {
         Ok(())
     }
 
-    fn shrinkages(&self, recipe: &CompletionRecipe) -> Vec<CompletionRecipe> {
-        with_effects(&recipe.with(|recipe| recipe.params.shrinkage = self.given.shrinkage))
-            .collect()
+    fn shrinkages(&self, recipe: &CompletionRecipe) -> Option<Ladder<CompletionParams>> {
+        shrinkages(
+            &recipe.with(|recipe| recipe.params.shrinkage = self.given.shrinkage),
+            1,
+        )
     }
 
     /// The best effects and profile, if they alone come near the recipe; and no offset at all.
@@ -78,7 +80,11 @@ impl Race<'_> {
         // Some settings, such as a robust fit's, keep the offsets from running alone.
         let may_have_effects = self.given.center.is_none_or(|own| own == Center::Effects);
         if may_have_effects && self.best_of(Penalty::OFFSET_ALONE).is_none() {
-            return self.shrinkages(recipe).into_iter().step_by(2).collect();
+            let rungs = self
+                .shrinkages(recipe)
+                .into_iter()
+                .flat_map(|ladder| ladder.rungs);
+            return rungs.step_by(2).collect();
         }
         if self.given.center.is_some() || self.given.period.is_some() {
             return Vec::new();
