@@ -41,10 +41,12 @@ pub use wgpu;
 
 pub use crate::api::*;
 pub use crate::backend::Precision;
-pub use crate::data::{Center, Element, GapKind, Loss, Observations, Real, Tasks, Transform};
+pub use crate::data::{
+    Center, Element, GapKind, Loss, Metric, Observations, Real, Tasks, Transform,
+};
 pub use crate::error::{Error, Result};
 pub use crate::model::completion::{CompletionParams, Part, Penalty};
-pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer};
+pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer, Weighting};
 pub use crate::model::tucker::Tucker;
 pub use crate::select::completion::ExpectedErrors;
 pub use crate::select::{Candidate, Effort};

@@ -1,4 +1,4 @@
-"""Multi-task classification into two classes."""
+"""Multi-task classification."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
@@ -20,134 +19,181 @@ from ._labels import spell, spell_all, unspell
 from ._multitask import MultiTask, lone_column, mean_over_targets
 
 
-def _two_classes(target: Column) -> NDArray[Any]:
+def _classes(target: Column) -> NDArray[Any]:
     present = target.values[np.array(spell_all(target.values)) != ""]
     classes = np.unique(np.array(present.tolist()) if present.dtype.kind == "O" else present)
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise ValueError(f"the target {target.name!r} has an infinite value")
-    if len(classes) > 2:
-        continuous = classes.dtype.kind == "f" and (classes % 1).any()
-        raise ValueError(
-            f"Only binary classification is supported, and the target {target.name!r} "
-            + ("is continuous" if continuous else f"has {len(classes)} classes")
-        )
+    if len(classes) > 2 and classes.dtype.kind == "f" and (classes % 1).any():
+        raise ValueError(f"Unknown label type: the target {target.name!r} is continuous")
     if len(classes) < 2:
         raise ValueError(f"the target {target.name!r} has {len(classes)} class(es), and needs two")
     return classes
 
 
-def _places(target: Column, pair: NDArray[Any]) -> NDArray[np.intp]:
-    """Each row's class as 0 or 1, and -1 for a blank."""
-    places = {"": -1, spell(pair[0]): 0, spell(pair[1]): 1}
-    if pair.dtype.kind in "biuf" and pair.tolist() == [0, 1]:
+def _places(target: Column, classes: NDArray[Any]) -> NDArray[np.intp]:
+    """Each row's place among the classes, and -1 for a blank."""
+    places = {"": -1} | {spell(label): place for place, label in enumerate(classes)}
+    if classes.dtype.kind in "biuf" and classes.tolist() == [0, 1]:
         places |= {"0": 0, "False": 0, "1": 1, "True": 1}
     try:
         return np.array([places[label] for label in spell_all(target.values)], np.intp)
     except KeyError as error:
-        raise ValueError(f"{target.name!r} has {error}, and the classes are {pair}") from None
+        raise ValueError(f"{target.name!r} has {error}, and the classes are {classes}") from None
 
 
-def _is_logistic(classifier: "MultiTaskClassifier") -> bool:
+def _has_probabilities(classifier: "MultiTaskClassifier") -> bool:
     fitted = hasattr(classifier, "report_")
     loss = classifier.report_["params"]["loss"] if fitted else classifier._given_loss()
-    return bool(loss == "logistic")
+    return bool(loss != "hinge")
+
+
+def _lone_or_list(tables: list[Floats]) -> Floats | list[Floats]:
+    return tables[0] if len(tables) == 1 else tables
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
-    """Learns many related two-class problems together.
+    """Learns many related classifications together.
 
     Its parameters and attributes are those of `MultiTaskRegressor`, and these.
 
     Parameters
     ----------
     loss : str
-        logistic (the default) or hinge. Only logistic has `predict_proba`.
+        logistic, hinge or multinomial. The default is logistic for two classes, and multinomial
+        for more. hinge has no `predict_proba`.
 
     Attributes
     ----------
     classes_
-        The two labels, sorted. With several targets, a list of such pairs.
+        The labels, sorted. With several targets, a list of such arrays.
     """
 
-    loss: str | None = None
-
-    _losses = ("logistic", "hinge")
+    _losses = ("logistic", "hinge", "multinomial")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        model = self.model or self._params({}).get("model", "auto")
+        is_two_class = self._given_loss() in ("logistic", "hinge") or self.lam is not None
+        tags.classifier_tags.multi_class = model in ("auto", "mixed") and not is_two_class
         return tags
-
-    def _given_loss(self) -> str:
-        return self.loss or super()._given_loss()
 
     def _add_targets(self, examples: Examples, y: Columns) -> None:
         examples.classes = [(name, spell_all(y[name].values)) for name in y.names]
 
-    def _keep_classes(self, pairs: list[NDArray[Any]]) -> None:
-        self._pairs = pairs
-        self.classes_: Any = pairs[0] if len(pairs) == 1 else pairs
-        # The library puts D2 before D10, and scikit-learn's scorers need the sorted order.
-        negatives = [negative for negative, _ in self._model.classes()]
-        agree = [spell(pair[0]) == own for pair, own in zip(pairs, negatives, strict=True)]
-        self._signs = np.where(agree, 1.0, -1.0)
+    def _keep_classes(self, classes: list[NDArray[Any]]) -> None:
+        # These names are in pickles.
+        self._pairs = classes
+        self.classes_: Any = classes[0] if len(classes) == 1 else classes
+        self._signs = np.array([-1.0 if order[0] else 1.0 for order in self._orders()])
+
+    def _orders(self) -> list[list[int]]:
+        """Each class's place in the library, which puts D2 before D10 where scikit-learn sorts."""
+
+        def order(classes: NDArray[Any], known: list[str]) -> list[int]:
+            spelled = [spell(label) for label in classes]
+            if set(spelled) != set(known):
+                spelled, known = classes.tolist(), unspell(known).tolist()
+            return [known.index(label) for label in spelled]
+
+        return [order(*both) for both in zip(self._pairs, self._model.classes(), strict=True)]
+
+    def _is_multinomial(self) -> bool:
+        check_is_fitted(self)
+        return bool(self.report_["params"]["loss"] == "multinomial")
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Fits one target or several, each of any two labels.
+        """Fits one target or several, each of any labels.
 
-        A NaN or None in `y` drops the row for that target only. `sample_weight` weighs the rows
-        within each task's mean loss.
+        A NaN or None in `y` drops the row for that target only. Only the ratios of
+        `sample_weight` count.
         """
         columns = Columns.of_features(X)
         targets = Columns.of_targets(y, columns.names)
-        pairs = [_two_classes(targets[name]) for name in targets.names]
-        self._fit(columns, targets, sample_weight)
-        self._keep_classes(pairs)
+        classes = [_classes(targets[name]) for name in targets.names]
+        most = max(map(len, classes))
+        if most > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
+            raise ValueError(
+                f"Only binary classification is supported under these settings, and y has {most} "
+                "classes; the multinomial loss takes more, under the model mixed or auto"
+            )
+        self._fit(columns, targets, sample_weight, "multinomial" if most > 2 else "logistic")
+        self._keep_classes(classes)
         return self
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """As `MultiTaskRegressor.load`. Labels that spell numbers or booleans come back as such."""
         loaded = super().load(path)
-        loaded._keep_classes([np.sort(unspell(pair)) for pair in loaded._model.classes()])
+        loaded._keep_classes([np.sort(unspell(labels)) for labels in loaded._model.classes()])
         return loaded
-
-    def _scores(self, X: Any) -> Floats:
-        return super()._scores(X) * self._signs
 
     def _weights(self) -> tuple[Floats, Floats]:
         weights, intercepts = super()._weights()
+        if self._is_multinomial():
+            return weights, intercepts
         signs = self._signs
         if len(signs) > 1:
             of_target = dict(zip(self._model.targets(), signs, strict=True))
             signs = np.array([of_target[labels[-1]] for labels in self.tasks_])
         return weights * signs[:, np.newaxis], intercepts * signs
 
+    def _probabilities(self, X: Any) -> list[Floats]:
+        tables = zip(self._predictions(X).probabilities(), self._orders(), strict=True)
+        return [table[:, order] for table, order in tables]
+
     def _predicted_places(self, X: Any) -> NDArray[np.intp]:
         """Targets by rows."""
-        return (self._scores(X).T > 0).astype(np.intp)
+        if self._is_multinomial():
+            return np.array([table.argmax(axis=1) for table in self._probabilities(X)])
+        return np.array((self._predictions(X).scores() * self._signs).T > 0, np.intp)
 
-    def decision_function(self, X: Any) -> Floats:
-        """Scores that are above zero for the second class: a vector, or rows by targets."""
-        scores: Floats = lone_column(self._scores(X))
+    def decision_function(self, X: Any) -> Floats | list[Floats]:
+        """Scores that are above zero for the second class: a vector, or rows by targets.
+
+        With more classes, the logarithms of `predict_proba`.
+        """
+        if self._is_multinomial():
+            tiny = np.finfo(np.float64).tiny
+            logs = [np.log(table.clip(tiny)) for table in self._probabilities(X)]
+            return _lone_or_list([np.diff(own)[:, 0] if own.shape[1] == 2 else own for own in logs])
+        scores: Floats = lone_column(self._predictions(X).scores() * self._signs)
         return scores
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Labels: a vector, or rows by targets. An unseen task gets the shared part, and warns."""
         check_is_fitted(self)
-        pairs = zip(self._pairs, self._predicted_places(X), strict=True)
-        columns = [pair[places] for pair, places in pairs]
+        found = zip(self._pairs, self._predicted_places(X), strict=True)
+        columns = [classes[places] for classes, places in found]
         alike = len({column.dtype.kind for column in columns}) == 1
         table = np.stack(columns, axis=1, dtype=None if alike else object)
         labels: NDArray[Any] = lone_column(table)
         return labels
 
-    @available_if(_is_logistic)  # type: ignore[untyped-decorator]
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats | list[Floats]:
-        """Rows by the two classes. With several targets, a list of such arrays."""
-        chances = [expit(np.stack([-scores, scores], axis=1)) for scores in self._scores(X).T]
-        return chances[0] if len(chances) == 1 else chances
+        """Rows by `classes_`. With several targets, a list of such arrays."""
+        return _lone_or_list(self._probabilities(X))
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_interval(
+        self, X: Any, level: float = 0.9
+    ) -> tuple[Floats | list[Floats], Floats | list[Floats]]:
+        """Under mixed: lower and upper bounds on `predict_proba`, which hold with this chance."""
+        lower, upper = self._predictions(X).interval(level)
+        orders = self._orders()
+        if not self._is_multinomial():
+            lower, upper = (
+                np.stack([1 - other, own], axis=2).reshape(len(own), 2 * len(orders))
+                for own, other in ((lower, upper), (upper, lower))
+            )
+        starts = np.cumsum([0, *map(len, orders)])
+        columns = [start + np.array(order) for start, order in zip(starts, orders, strict=False)]
+        return (
+            _lone_or_list([lower[:, own] for own in columns]),
+            _lone_or_list([upper[:, own] for own in columns]),
+        )
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean over targets of the accuracy, on the rows where each is not blank."""

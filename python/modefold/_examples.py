@@ -26,6 +26,7 @@ class Examples:
     targets: list[tuple[str, NDArray[np.float64]]] = field(default_factory=list)
     classes: list[Labels] = field(default_factory=list)
     weights: NDArray[np.float64] | None = None
+    exposure: tuple[str, NDArray[np.float64]] | None = None
     folds: list[int] | None = None
     group: Labels | None = None
     edges: list[tuple[str, str, float]] = field(default_factory=list)

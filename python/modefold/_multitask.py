@@ -24,6 +24,7 @@ from ._job import Solver, job, warn
 _SETTINGS = (
     *("model", "lam", "beta", "gamma", "alpha", "rho", "ranks", "atoms"),
     *("kernel", "bandwidth", "degree", "flat", "raw"),
+    *("weighting", "combined", "overdispersed", "nu", "diagonal", "clusters"),
 )
 _SELECTORS = "sklearn.feature_selection"
 
@@ -48,6 +49,15 @@ class MultiTask(Solver, ABC):
     degree: int | None = None
     flat: bool | None = None
     raw: bool | None = None
+    loss: str | None = None
+    weighting: str | None = None
+    varying: ColumnKey | Sequence[ColumnKey] | None = None
+    combined: bool | None = None
+    overdispersed: bool | None = None
+    nu: float | None = None
+    diagonal: bool | None = None
+    clusters: int | None = None
+    effort: str | None = None
 
     # Those that it can fit, the default first.
     _losses: ClassVar[tuple[str, ...]]
@@ -55,8 +65,17 @@ class MultiTask(Solver, ABC):
     @abstractmethod
     def _add_targets(self, examples: Examples, y: Columns) -> None: ...
 
-    def _given_loss(self) -> str:
-        return str(self._params({}).get("loss", self._losses[0]))
+    def _given_loss(self) -> str | None:
+        return self.loss or self._params({}).get("loss")
+
+    def _exposure(self, X: Columns) -> list[str]:
+        """The column of exposures, if there is one."""
+        return []
+
+    def _varying(self, X: Columns) -> list[str] | None:
+        if isinstance(self.varying, str) and self.varying == "none" and "none" not in X.names:
+            return []
+        return None if self.varying is None else X.find("varying", self.varying)
 
     def _check_loss(self, loss: str) -> str:
         if loss not in self._losses:
@@ -70,14 +89,16 @@ class MultiTask(Solver, ABC):
         tags.target_tags.multi_output = True
         return tags
 
-    def _fit(self, X: Columns, y: Columns, sample_weight: ArrayLike | None) -> None:
+    def _fit(self, X: Columns, y: Columns, sample_weight: ArrayLike | None, usual: str) -> None:
+        """`usual` is the loss, unless one was given."""
         settings = {name: getattr(self, name) for name in _SETTINGS}
-        params = self._params(settings | {"loss": self._check_loss(self._given_loss())})
+        loss = self._check_loss(self._given_loss() or usual)
+        params = self._params(settings | {"loss": loss, "varying": self._varying(X)})
         examples = self._training_examples(X)
         examples.weights = as_weights(sample_weight)
         self._add_targets(examples, y)
         with self._job(None if isinstance(self.folds, str) else self.folds) as fitting:
-            self._keep_model(_native.Model.fit(fitting, examples, json.dumps(params)))
+            self._keep_model(_native.Model.fit(fitting, examples, json.dumps(params), self.effort))
         self._column_order: list[str] | None = X.names
         self.n_features_in_ = len(X.names)
         if X.named:
@@ -92,13 +113,16 @@ class MultiTask(Solver, ABC):
         categorical = X.find("categorical", self.categorical)
         if len(group) > 1:
             raise ValueError(f"group names {len(group)} columns, but must name one")
-        taken = {*tasks, *group, *folds}
+        exposure = self._exposure(X)
+        taken = {*tasks, *group, *folds, *exposure}
         features = [name for name in X.names if name not in taken]
         categories = [name for name in features if name in categorical or not X[name].is_numeric()]
         numeric = [name for name in features if name not in categories]
         examples = Examples.of(X, numeric, categories, tasks)
         if group:
             examples.group = (group[0], X[group[0]].labels())
+        if exposure:
+            examples.exposure = (exposure[0], X[exposure[0]].numbers())
         if folds:
             examples.folds = np.unique(X[folds[0]].labels(), return_inverse=True)[1].tolist()
         if self.graph is not None:
@@ -124,9 +148,12 @@ class MultiTask(Solver, ABC):
                     f"expecting {len(order)} features as input"
                 )
             columns = columns.renamed(order)
-        return Examples.of(
+        examples = Examples.of(
             columns, model.numeric_columns(), model.category_columns(), model.task_columns()
         )
+        if (exposure := model.exposure_column()) is not None:
+            examples.exposure = (exposure, columns[exposure].numbers())
+        return examples
 
     def _targets(self, y: Any) -> Columns:
         """The targets in the model's order: by name if `y` has them all, or else by position."""
@@ -139,16 +166,16 @@ class MultiTask(Solver, ABC):
             raise ValueError(f"y has the targets {given.names}, and the model has {names}")
         return given.renamed(names)
 
-    def _scores(self, X: Any) -> Floats:
-        """Rows by targets."""
-        scores, warnings = self._fitted().predict(job("cpu", self.threads), self._examples(X))
-        warn(warnings)
-        return scores
+    def _predictions(self, X: Any) -> _native.Predictions:
+        predictions = self._fitted().predict(job("cpu", self.threads), self._examples(X))
+        warn(predictions.warnings())
+        return predictions
 
     def adapt(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """A copy with the new tasks in `X`, each fitted to its few rows under what was learned.
 
-        The old data is not needed, and the predictions of old tasks do not change.
+        The old data is not needed, and the predictions of the tasks that `fit` saw do not change.
+        The copy keeps these rows, so that a later call can add to them.
         """
         examples = self._examples(X)
         examples.weights = as_weights(sample_weight)
@@ -228,6 +255,39 @@ class MultiTask(Solver, ABC):
     def intercept_(self) -> Floats:
         """The constant term of each of `tasks_`."""
         return self._weights()[1]
+
+    def _estimate(self, name: str, found: Any) -> Any:
+        if not found:
+            model = self.report_["params"]["model"]
+            raise AttributeError(f"this {model} model has no {name}")
+        return found
+
+    @property
+    def shared_(self) -> list[dict[str, Any]]:
+        """Under mixed and clustered: each shared ``feature``, with its ``weight`` and ``error``."""
+        return list(self._estimate("shared_", json.loads(self._fitted().shared())))
+
+    @property
+    def variances_(self) -> list[dict[str, Any]]:
+        """Under mixed and clustered: the ``covariance`` of the ``features`` for each ``task``."""
+        self._estimate("variances_", self._fitted().shared() != "[]")
+        return list(json.loads(self._fitted().variances()))
+
+    @property
+    def noise_(self) -> float | list[float]:
+        """Under mixed and clustered: the deviation of the noise, or a list for several targets."""
+        noises: list[float] = self._estimate("noise_", self._fitted().noises())
+        return noises[0] if len(noises) == 1 else noises
+
+    @property
+    def memberships_(self) -> Floats:
+        """Under clustered: the chance that each of `tasks_` belongs to each cluster."""
+        return np.array(self._estimate("clusters", self._fitted().memberships()))
+
+    @property
+    def clusters_(self) -> NDArray[np.intp]:
+        """Under clustered: the likeliest cluster of each of `tasks_`. The largest is 0."""
+        return np.asarray(self.memberships_.argmax(axis=1))
 
 
 def lone_column(table: Any) -> Any:

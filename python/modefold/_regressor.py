@@ -1,7 +1,7 @@
 """Multi-task regression."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 from typing_extensions import Self
 
 from ._arrays import Floats
-from ._columns import Columns
+from ._columns import ColumnKey, Columns
 from ._examples import Examples
 from ._multitask import MultiTask, lone_column, mean_over_targets
 
@@ -19,8 +19,9 @@ from ._multitask import MultiTask, lone_column, mean_over_targets
 class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
     """Learns many related regressions together.
 
-    It minimises ``1/T sum_t 1/m_t sum_i (y - <w_t, x>)^2 + lam Omega(W)``, where task ``t`` has
-    ``m_t`` rows. A model setting left at ``None`` is cross-validated. Columns are given by name or
+    A penalised model minimises ``1/T sum_t 1/m_t sum_i (y - <w_t, x>)^2 + lam Omega(W)``, where
+    task ``t`` has ``m_t`` rows. The models mixed and clustered learn by likelihood how far the
+    tasks differ. A model setting left at ``None`` is cross-validated. Columns are given by name or
     by position, and every column of `X` without another part is a feature.
 
     Parameters
@@ -31,10 +32,19 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
     categorical : column or list of columns
         Features to read as categories, as text columns always are.
     model : str
-        ``Omega``: auto (the default), ridge, pooled, mean, graph, l21, trace, mean-trace,
-        multilinear, envelope, latent, tucker, orthogonal or dictionary.
-    lam, beta, gamma, alpha, rho, ranks, atoms
+        auto (the default), mixed, clustered, or an ``Omega``: ridge, pooled, mean, graph, l21,
+        trace, mean-trace, multilinear, envelope, latent, tucker, orthogonal or dictionary.
+    loss : str
+        squared (the default), or poisson for counts.
+    exposure : column
+        For poisson: the time, area or population that each count was taken over.
+    varying : column or list of columns
+        For mixed: the features whose weights vary by task, or ``"none"``. Intercepts always do.
+    lam, beta, gamma, alpha, rho, ranks, atoms, weighting, nu, diagonal, clusters
         The model's settings, as for ``modefold fit``. `lam` is its lambda.
+    combined, overdispersed : bool
+        For mixed: effects for the combination of all task columns, and counts that vary by more
+        than their mean. Both hold unless `varying` is given.
     graph
         For graph: a list or frame of source, target and perhaps weight. A task of several columns
         is a tuple.
@@ -48,7 +58,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
         The bare objective: no intercepts, scaling or shared mean.
     folds : int or str
         The number of validation folds, or the name of a column that gives each row's.
-    params, seed, tol, max_iter, device, precision, threads, progress
+    effort, params, seed, tol, max_iter, device, precision, threads, progress
         As for `TensorCompleter`.
 
     Attributes
@@ -57,9 +67,19 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
         The status, the settings used and the validation behind them.
     tasks_, features_, coef_, intercept_
         Each task's linear model.
+    shared_, variances_, noise_, clusters_, memberships_
+        What mixed and clustered estimate.
     """
 
-    _losses = ("squared",)
+    exposure: ColumnKey | None = None
+
+    _losses = ("squared", "poisson")
+
+    def _exposure(self, X: Columns) -> list[str]:
+        columns = X.find("exposure", self.exposure)
+        if len(columns) > 1:
+            raise ValueError(f"exposure names {len(columns)} columns, but must name one")
+        return columns
 
     def _add_targets(self, examples: Examples, y: Columns) -> None:
         examples.targets = [(name, y[name].numbers()) for name in y.names]
@@ -67,20 +87,34 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fits one target or several. A NaN in `y` drops the row for that target only.
 
-        `sample_weight` weighs the rows within each task's mean loss.
+        Only the ratios of `sample_weight` count.
         """
         columns = Columns.of_features(X)
-        self._fit(columns, Columns.of_targets(y, columns.names), sample_weight)
+        self._fit(columns, Columns.of_targets(y, columns.names), sample_weight, "squared")
         return self
 
-    def predict(self, X: Any) -> Floats:
-        """A vector, or rows by targets. An unseen task gets the shared part, and a warning."""
-        predictions: Floats = lone_column(self._scores(X))
-        return predictions
+    @overload
+    def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+    def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """A vector, or rows by targets. An unseen task gets the shared part, and a warning.
+
+        With `return_std`, also the deviation of a new observation about each.
+        """
+        predictions = self._predictions(X)
+        means: Floats = lone_column(predictions.scores())
+        return (means, lone_column(predictions.deviations())) if return_std else means
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
+        """The lower and upper bounds that hold a new observation with the chance `level`."""
+        lower, upper = self._predictions(X).interval(level)
+        return lone_column(lower), lone_column(upper)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean over targets of R^2, on the rows where each is not NaN."""
         targets = self._targets(y)
         truths = [targets[name].numbers() for name in targets.names]
         known = [~np.isnan(truth) for truth in truths]
-        return mean_over_targets(r2_score, truths, list(self._scores(X).T), known, sample_weight)
+        found = list(self._predictions(X).scores().T)
+        return mean_over_targets(r2_score, truths, found, known, sample_weight)

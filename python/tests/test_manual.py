@@ -65,6 +65,7 @@ def write_the_manuals_files():
             f"docs/{name}.md"
             for name in ("tables", "completion", "auto", "multitask", "compression", "command")
         ),
+        "docs/mixed.md",
     ],
 )
 def test_commands_in_the_manual_run(page, command, tmp_path, monkeypatch):

@@ -117,7 +117,7 @@ def test_saved_and_pickled_models_predict_the_same(tmp_path: Path) -> None:
     for copy in (MultiTaskClassifier.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(copy.predict(X), model.predict(X), strict=True)
         assert copy.report_ == model.report_
-    with pytest.raises(ValueError, match="must be squared for a MultiTaskRegressor"):
+    with pytest.raises(ValueError, match="must be squared or poisson for a MultiTaskRegressor"):
         MultiTaskRegressor.load(tmp_path / "model")
     (tmp_path / "model").write_text("shop,price")
     with pytest.raises(ValueError, match="not a modefold model"):

@@ -2,6 +2,7 @@
 
 const SQUARED = 0u;
 const LOGISTIC = 1u;
+const POISSON = 3u;
 
 // 1 / (1 + exp(margin)), kept from overflowing.
 fn doubt(margin: vec4f) -> vec4f {
@@ -15,6 +16,9 @@ fn loss_value(y: vec4f, f: vec4f) -> vec4f {
     if LOSS == LOGISTIC {
         return max(-y * f, vec4f()) + log(1.0 + exp(-abs(y * f)));
     }
+    if LOSS == POISSON {
+        return 2.0 * (exp(min(f, vec4f(60.0))) - y + y * (log(max(y, vec4f(1e-30))) - f));
+    }
     return max(1.0 - y * f, vec4f());
 }
 
@@ -25,6 +29,9 @@ fn loss_slope(y: vec4f, f: vec4f) -> vec4f {
     if LOSS == LOGISTIC {
         return -y * doubt(y * f);
     }
+    if LOSS == POISSON {
+        return 2.0 * (exp(min(f, vec4f(60.0))) - y);
+    }
     return select(vec4f(), -y, y * f < vec4f(1.0));
 }
 
@@ -32,6 +39,16 @@ fn loss_slope(y: vec4f, f: vec4f) -> vec4f {
 fn loss_prox(y: vec4f, f: vec4f, t: f32) -> vec4f {
     if LOSS == SQUARED {
         return (f + 2.0 * t * y) / (1.0 + 2.0 * t);
+    }
+    if LOSS == POISSON {
+        // The root of x + 2 t exp(x) = goal, which Newton's method approaches from above.
+        let goal = f + 2.0 * t * y;
+        var x = min(goal, log(max(goal / (2.0 * t), vec4f(1.0))));
+        for (var trip = 0u; trip < 24u; trip++) {
+            let pull = 2.0 * t * exp(x);
+            x -= (x + pull - goal) / (1.0 + pull);
+        }
+        return x;
     }
     let start = y * f;
     // A blank label is 0, and its loss is flat.

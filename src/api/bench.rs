@@ -172,9 +172,12 @@ impl<'a> Case<'a> {
                         .device(device)
                         .observer(move |_| clock.tick())
                         .fit(&table)?;
+                    let super::model::Fit::Penalised(fit) = &model.fit else {
+                        unreachable!("the model was named")
+                    };
                     Ok((
                         model.report().seconds,
-                        sample(model.weights.own.as_slice().unwrap_or_default()),
+                        sample(fit.weights.own.as_slice().unwrap_or_default()),
                     ))
                 })
             }

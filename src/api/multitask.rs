@@ -6,13 +6,19 @@ use std::time::Instant;
 use ndarray::Array2;
 
 use super::control::{Control, control_setters};
+use super::model::{Fit, Hierarchies, Penalised};
 use super::{Model, Report};
 use crate::backend::{Engine, Precision};
 use crate::data::Tasks;
 use crate::error::{Error, Result};
 use crate::model::Amount;
-use crate::model::multitask::{Fitting, IndexedTable, MultiTaskParams, Prepared, Weights};
-use crate::select::multitask::choose;
+use crate::model::multitask::hierarchy::{Grouped, HierarchicalMethod};
+use crate::model::multitask::{
+    FeatureMap, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Prepared, Weights,
+};
+use crate::select::multitask::{Selection, choose};
+use crate::select::{Effort, Job};
+use crate::solver::{Limits, Run};
 
 /// A kernel on more distinct rows than this is approximated.
 const LANDMARKS: usize = 3072;
@@ -22,6 +28,7 @@ const LANDMARKS: usize = 3072;
 /// `minimise 1/T sum_t 1/m_t sum_i loss(y, <w_t, x>) + lambda Omega(W)`
 ///
 /// where task `t` has `m_t` rows, `T` counts the tasks with rows, and `Omega` is a [`Regularizer`](crate::Regularizer).
+/// The models `Mixed` and `Clustered` have no penalty, and learn by likelihood how far the tasks differ.
 ///
 /// Every setting left out, the regularizer included, is cross-validated. Unless the fit is
 /// [`raw`](Self::raw), features are centred and scaled, and each task has an intercept. Arithmetic
@@ -45,6 +52,7 @@ const LANDMARKS: usize = 3072;
 pub struct MultiTask {
     pub(super) params: MultiTaskParams,
     pub(super) control: Control,
+    effort: Effort,
     start: Option<Arc<Array2<f64>>>,
 }
 
@@ -56,9 +64,17 @@ impl MultiTask {
 
     control_setters!();
 
+    /// How much may be spent on choosing a model, where none is named.
+    pub fn effort(self, effort: Effort) -> Self {
+        Self { effort, ..self }
+    }
+
     /// Starts a convex model from an earlier one. If the shapes differ, the fit starts cold.
     pub fn warm_start(mut self, earlier: &Model) -> Self {
-        self.start = Some(Arc::new(earlier.weights.own.clone()));
+        self.start = match &earlier.fit {
+            Fit::Penalised(fit) => Some(Arc::new(fit.weights.own.clone())),
+            Fit::Hierarchical(_) => None,
+        };
         self
     }
 
@@ -87,7 +103,11 @@ impl MultiTask {
     }
 
     fn fit_each(&self, table: &Tasks, lambdas: &[Option<f64>]) -> Result<Vec<Model>> {
-        let (started, job) = (Instant::now(), self.control.job(Precision::F64)?);
+        let started = Instant::now();
+        let job = Job {
+            effort: self.effort,
+            ..self.control.job(Precision::F64)?
+        };
         let given = |lambda| MultiTaskParams {
             lambda,
             ..self.params.clone()
@@ -99,66 +119,173 @@ impl MultiTask {
         if table.targets.is_empty() || table.rows() == 0 {
             return Err(Error::data("a fit needs a target and at least one row"));
         }
-        let choice = choose(&job, table, &given(lambdas[0]))?;
-        let recipe = &choice.recipe;
-        let (indexed, rows) = (
-            IndexedTable::new(table, recipe)?,
-            (0..table.rows()).collect::<Vec<_>>(),
-        );
-        let limits = self.control.limits(&job, recipe.method().stoppings().last);
-
-        let walk = |engine: &Engine| {
-            let Prepared {
-                features,
-                design,
-                warnings,
-            } = indexed.prepare(engine, &rows, recipe, LANDMARKS)?;
-            let start = self
-                .start
-                .as_deref()
-                .filter(|start| start.dim() == (design.tasks(), design.width()));
-            let mut path = Fitting {
-                design: &design,
-                recipe,
-                start,
-            }
-            .open(engine, &indexed)?;
-            let fit = |lambda: &Option<f64>| {
-                let recipe = recipe
-                    .with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
-                let (run, finished) = path.conclude(&recipe, limits)?;
-                let Weights { own, shared } = &finished.weights;
-                if !own.iter().chain(shared).all(|weight| weight.is_finite()) {
-                    return Err(Error::Numerical(
-                        "the weights overflowed; check the features' scale".into(),
-                    ));
-                }
-                let bandwidth = features.kernel.as_ref().and_then(|kernel| kernel.bandwidth);
-                let params = MultiTaskParams {
-                    bandwidth,
-                    ..path.params(&recipe)
-                };
-                let mut report = Report {
-                    objective: finished.objective,
-                    duality_gap: finished.duality_gap,
-                    ranks: indexed.task_index.in_column_order(finished.ranks),
-                    ..Report::new(&job, engine, run, params, started).with_evidence(&choice)
-                };
-                report.warnings.extend_from_slice(&warnings);
-                Ok(Model {
-                    features: features.clone(),
-                    task_index: indexed.task_index.clone(),
-                    weights: finished.weights,
-                    fitted: design.tasks(),
-                    rows: design.counts.clone(),
-                    atoms: finished.atoms,
-                    tucker: finished.tucker,
-                    report,
-                }
-                .fill_empty_tasks(0))
-            };
-            lambdas.iter().map(fit).collect()
+        let selection = choose(&job, table, &given(lambdas[0]))?;
+        let recipe = &selection.choice.recipe;
+        let last = LastFit {
+            indexed: IndexedTable::new(table, recipe)?,
+            limits: self.control.limits(&job, recipe.method().stoppings().last),
+            job: &job,
+            selection: &selection,
+            started,
         };
-        Ok(job.placer.run(indexed.work(), walk)?.0)
+        match recipe.method().fitter() {
+            Fitter::Penalised(method) => {
+                let walk = |engine: &Engine| {
+                    last.penalised(method, engine, self.start.as_deref(), lambdas)
+                };
+                Ok(job.placer.run(last.indexed.work(), walk)?.0)
+            }
+            Fitter::Hierarchical(method) => Ok(vec![last.hierarchical(method)?]),
+        }
+    }
+}
+
+/// The fit to all the rows, with the settings that were chosen.
+struct LastFit<'a> {
+    job: &'a Job,
+    indexed: IndexedTable<'a>,
+    selection: &'a Selection,
+    limits: Limits<'a>,
+    started: Instant,
+}
+
+impl LastFit<'_> {
+    fn model(
+        &self,
+        engine: &Engine,
+        run: Run,
+        params: MultiTaskParams,
+        features: FeatureMap,
+        fit: Fit,
+    ) -> Model {
+        let (Selection { choice, notes, .. }, indexed) = (self.selection, &self.indexed);
+        let mut report = Report {
+            metric: choice.expected_error.map(|_| params.loss.metric()),
+            notes: notes.clone(),
+            ..Report::new(self.job, engine, run, params, self.started).with_evidence(choice)
+        };
+        report.warnings.extend(indexed.table.identifier_warnings());
+        let mut rows = vec![0; indexed.task_index.members.len()];
+        for ((row, target), &task) in indexed.tasks.indexed_iter() {
+            rows[task as usize] += usize::from(
+                indexed.table.weight(row) > 0.0 && !indexed.targets[[row, target]].is_nan(),
+            );
+        }
+        Model {
+            features,
+            task_index: indexed.task_index.clone(),
+            fitted: rows.len(),
+            rows,
+            exposure: indexed.table.exposure.as_ref().map(|own| own.0.clone()),
+            fit,
+            report,
+        }
+    }
+
+    fn penalised(
+        &self,
+        method: &dyn PenalisedMethod,
+        engine: &Engine,
+        start: Option<&Array2<f64>>,
+        lambdas: &[Option<f64>],
+    ) -> Result<Vec<Model>> {
+        let (indexed, recipe) = (&self.indexed, &self.selection.choice.recipe);
+        let rows: Vec<usize> = (0..indexed.table.rows()).collect();
+        let Prepared {
+            features,
+            design,
+            warnings,
+        } = indexed.prepare(engine, &rows, recipe, LANDMARKS)?;
+        let start = start.filter(|start| start.dim() == (design.tasks(), design.width()));
+        let mut path = Fitting {
+            design: &design,
+            recipe,
+            start,
+        }
+        .open(method, engine, indexed)?;
+        let fit = |(at, lambda): (usize, &Option<f64>)| {
+            let recipe =
+                recipe.with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
+            let (run, finished) = path.conclude(&recipe, self.limits)?;
+            let Weights { own, shared } = &finished.weights;
+            if !own.iter().chain(shared).all(|weight| weight.is_finite()) {
+                return Err(Error::Numerical(
+                    "the weights overflowed; check the features' scale".into(),
+                ));
+            }
+            let bandwidth = features.kernel.as_ref().and_then(|kernel| kernel.bandwidth);
+            let params = MultiTaskParams {
+                bandwidth,
+                ..path.params(&recipe)
+            };
+            let fit = Fit::Penalised(Box::new(Penalised {
+                weights: finished.weights,
+                atoms: finished.atoms,
+                tucker: finished.tucker,
+                errors: self
+                    .selection
+                    .errors
+                    .clone()
+                    .filter(|_| at == 0 && !params.loss.is_classifier()),
+                adapted: Vec::new(),
+            }));
+            let mut model = self.model(engine, run, params, features.clone(), fit);
+            (model.report.objective, model.report.duality_gap) =
+                (finished.objective, finished.duality_gap);
+            model.report.ranks = indexed.task_index.in_column_order(finished.ranks);
+            model.report.warnings.extend_from_slice(&warnings);
+            model.fill_empty_tasks(0);
+            Ok(model)
+        };
+        lambdas.iter().enumerate().map(fit).collect()
+    }
+
+    /// Each target has a hierarchy of its own.
+    fn hierarchical(&self, method: &dyn HierarchicalMethod) -> Result<Model> {
+        let params = method.params(&self.selection.choice.recipe);
+        let grouped = Grouped::new(&self.indexed, params.loss)?;
+        let (groupings, rows) = (
+            method.terms(&grouped, &params)?,
+            (0..grouped.rows.len()).collect::<Vec<_>>(),
+        );
+        let (mut fits, mut run, mut engine) = (Vec::new(), Run::new(), self.job.placer.cpu());
+        for target in 0..grouped.targets.ncols() {
+            let sample = grouped.sample(target, &rows, &groupings)?;
+            let fit = |engine: &Engine| {
+                let mut path = method.open(engine, &sample, &params, self.job.seed)?;
+                Ok((path.solve(&params, &self.limits)?, path.finish()?))
+            };
+            let ((own, fit), used) = self.job.placer.run(method.work(&sample, &params), fit)?;
+            run.join(own);
+            fits.push(fit);
+            engine = used;
+        }
+        let objective =
+            fits.iter().map(|fit| fit.spreads.deviance).sum::<f64>() / fits.len() as f64;
+        let is_shrunk = fits.iter().any(|fit| fit.span.is_some());
+        let features = FeatureMap {
+            encoder: grouped.encoder,
+            kernel: None,
+            intercept: true,
+        };
+        let fit = Hierarchies {
+            categories: grouped.wide_categories,
+            fits,
+            adapted: None,
+        };
+        let mut model = self.model(
+            &engine,
+            run,
+            params,
+            features,
+            Fit::Hierarchical(Box::new(fit)),
+        );
+        model.report.objective = objective;
+        model.report.notes.extend(
+            is_shrunk.then(|| {
+                "the shared weights are shrunk, since the rows are few for so many".into()
+            }),
+        );
+        Ok(model)
     }
 }

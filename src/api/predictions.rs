@@ -1,82 +1,230 @@
-//! A multi-task model's predictions, and their errors.
+//! A multi-task model's predictions, with their intervals and errors.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
+use statrs::distribution::{ContinuousCDF, DiscreteCDF, NegativeBinomial, Normal};
 
 use super::Score;
 use crate::data::Loss;
+use crate::error::{Error, Result, require};
+use crate::model::multitask::hierarchy::Forecast;
+use crate::select::multitask::HeldOutErrors;
+
+/// A count of a larger mean is as good as continuous.
+const LARGE_COUNT: f64 = 1e3;
+
+/// Where the forecasts' variances come from.
+#[derive(Clone, Debug)]
+pub(super) enum Doubt {
+    Posterior,
+    HeldOut(Vec<HeldOutErrors>),
+    Unknown,
+}
 
 /// What a model says of each row of a table.
 #[derive(Clone, Debug)]
 pub struct Predictions {
     scores: Array2<f64>,
+    /// For each target: rows by one forecast, or under the multinomial loss one for each class.
+    forecasts: Vec<Array2<Forecast>>,
+    doubt: Doubt,
     loss: Loss,
     score: Option<Score>,
     warnings: Vec<String>,
 }
 
+fn probability(logit: f64) -> f64 {
+    1.0 / (1.0 + (-logit).exp())
+}
+
+/// The quantile of a negative binomial count, at which the standard normal has this `deviate`.
+fn count_quantile(
+    Forecast {
+        score: mean,
+        variance,
+    }: Forecast,
+    share: f64,
+    deviate: f64,
+) -> f64 {
+    let variance = variance.max(mean * (1.0 + 1e-6));
+    match NegativeBinomial::new(mean * mean / (variance - mean), mean / variance) {
+        Ok(counts) if (1e-12..LARGE_COUNT).contains(&mean) => counts.inverse_cdf(share) as f64,
+        _ if mean < LARGE_COUNT => 0.0,
+        // Wilson and Hilferty's cube.
+        _ => {
+            let spread = variance.sqrt() / mean / 3.0;
+            (mean * (1.0 - spread * spread + deviate * spread).max(0.0).powi(3)).round()
+        }
+    }
+}
+
 impl Predictions {
     pub(super) fn new(
         loss: Loss,
-        scores: Array2<f64>,
+        (forecasts, doubt): (Vec<Array2<Forecast>>, Doubt),
         targets: &Array2<f64>,
         tasks: &Array2<Option<u32>>,
         warnings: Vec<String>,
     ) -> Self {
-        let all = tasks
-            .iter()
-            .zip(&scores)
-            .zip(targets)
-            .map(|((&task, &score), &target)| (task, score, target));
-        let mut known: Vec<_> = all.filter(|entry| !entry.2.is_nan()).collect();
-        let (entries, mut score) = (
-            known.len(),
-            Score {
-                entries: known.len(),
-                ..Score::default()
-            },
-        );
-        if loss == Loss::Squared {
-            score.mse = Some(
-                known
-                    .iter()
-                    .map(|(_, score, target)| (score - target).powi(2))
-                    .sum::<f64>()
-                    / entries as f64,
-            );
-            score.rmse = score.mse.map(f64::sqrt);
-        } else {
-            score.accuracy = Some(
-                known
-                    .iter()
-                    .filter(|(_, score, target)| (*score > 0.0) == (*target > 0.0))
-                    .count() as f64
-                    / entries as f64,
-            );
-            known.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-            let areas: Vec<f64> = known
-                .chunk_by(|a, b| a.0 == b.0)
-                .filter_map(area_under_curve)
-                .collect();
-            score.auc = (!areas.is_empty()).then(|| areas.iter().sum::<f64>() / areas.len() as f64);
-        }
-        Self {
+        let likeliest = |row: ArrayView1<Forecast>| {
+            (0..row.len())
+                .rev()
+                .max_by(|&a, &b| row[a].score.total_cmp(&row[b].score))
+        };
+        let scores = Array2::from_shape_fn(targets.dim(), |(row, target)| match loss {
+            Loss::Multinomial => likeliest(forecasts[target].row(row)).unwrap_or(0) as f64,
+            _ => forecasts[target][[row, 0]].score,
+        });
+        let mut predictions = Self {
             scores,
+            forecasts,
+            doubt,
             loss,
-            score: (entries > 0).then_some(score),
+            score: None,
             warnings,
-        }
+        };
+        predictions.score = predictions.against(targets, tasks);
+        predictions
     }
 
-    /// Rows by targets: the prediction of a regression, or a classifier's score, which is above zero
-    /// for the second of [`Model::classes`](crate::Model::classes).
+    fn against(&self, targets: &Array2<f64>, tasks: &Array2<Option<u32>>) -> Option<Score> {
+        let (loss, known) = (self.loss, || {
+            targets.indexed_iter().filter(|own| !own.1.is_nan())
+        });
+        let entries = known().count();
+        let mean = |of: &dyn Fn(f64, f64) -> f64| {
+            Some(
+                known()
+                    .map(|(at, &target)| of(self.scores[at], target))
+                    .sum::<f64>()
+                    / entries as f64,
+            )
+        };
+        let losses = known().map(|((row, target), &value)| {
+            Forecast::loss(self.forecasts[target].row(row), loss, value)
+        });
+        let mean_loss = losses.sum::<f64>() / entries as f64;
+        let mut score = Score {
+            entries,
+            log_loss: matches!(loss, Loss::Logistic | Loss::Multinomial).then_some(mean_loss),
+            deviance: (loss == Loss::Poisson).then_some(mean_loss),
+            ..Score::default()
+        };
+        match loss {
+            Loss::Squared | Loss::Poisson => {
+                score.mse = mean(&|score, target| (score - target).powi(2));
+                score.rmse = score.mse.map(f64::sqrt);
+            }
+            Loss::Multinomial => score.accuracy = mean(&|class, target| f64::from(class == target)),
+            _ => {
+                score.accuracy = mean(&|score, target| f64::from((score > 0.0) == (target > 0.0)));
+                let mut ranked: Vec<_> = known()
+                    .map(|(at, &target)| (tasks[at], self.scores[at], target))
+                    .collect();
+                ranked.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+                let areas: Vec<f64> = ranked
+                    .chunk_by(|a, b| a.0 == b.0)
+                    .filter_map(area_under_curve)
+                    .collect();
+                score.auc =
+                    (!areas.is_empty()).then(|| areas.iter().sum::<f64>() / areas.len() as f64);
+            }
+        }
+        (entries > 0).then_some(score)
+    }
+
+    /// Rows by targets: the prediction of a regression, an expected count, or a classifier's score,
+    /// which is above zero for the second of [`Model::classes`](crate::Model::classes). Under the
+    /// multinomial loss it is the likeliest class's place in [`Model::labels`](crate::Model::labels).
     pub fn scores(&self) -> ArrayView2<'_, f64> {
         self.scores.view()
     }
 
     /// For the logistic loss, the probability of the second class.
     pub fn probabilities(&self) -> Option<Array2<f64>> {
-        (self.loss == Loss::Logistic)
-            .then(|| self.scores.mapv(|score| 1.0 / (1.0 + (-score).exp())))
+        (self.loss == Loss::Logistic).then(|| self.scores.mapv(probability))
+    }
+
+    /// For the logistic and multinomial losses, rows by one target's [`Model::labels`](crate::Model::labels).
+    pub fn class_probabilities(&self, target: usize) -> Option<Array2<f64>> {
+        let logits = self.forecasts.get(target)?.mapv(|forecast| forecast.score);
+        match self.loss {
+            Loss::Logistic => {
+                Some(ndarray::concatenate![Axis(1), -&logits, logits].mapv(probability))
+            }
+            Loss::Multinomial => Some(logits.mapv(probability)),
+            _ => None,
+        }
+    }
+
+    /// A value for each row and forecast, given its target.
+    fn table(&self, value: impl Fn(usize, Forecast) -> f64) -> Result<Array2<f64>> {
+        if matches!(self.doubt, Doubt::Unknown) {
+            return Err(Error::data(match self.loss.is_classifier() {
+                true => "a penalised classifier has no intervals; the model mixed has",
+                false => {
+                    "this model has no intervals, since it has no held-out errors; fit it again with lambda left out, or as mixed"
+                }
+            }));
+        }
+        let columns: Vec<_> = self
+            .forecasts
+            .iter()
+            .enumerate()
+            .flat_map(|(target, own)| {
+                own.columns()
+                    .into_iter()
+                    .map(move |column| (target, column))
+            })
+            .collect();
+        Ok(Array2::from_shape_fn(
+            (self.scores.nrows(), columns.len()),
+            |(row, at)| value(columns[at].0, columns[at].1[row]),
+        ))
+    }
+
+    /// The standard deviation of a new observation about its prediction, or for a classifier that of a
+    /// probability. The columns are those of [`Predictions::interval`].
+    ///
+    /// # Errors
+    /// As for [`Predictions::interval`].
+    pub fn deviations(&self) -> Result<Array2<f64>> {
+        self.table(
+            |_, Forecast { score, variance }| match self.loss.is_classifier() {
+                true => {
+                    (probability(score + variance.sqrt()) - probability(score - variance.sqrt()))
+                        / 2.0
+                }
+                false => variance.sqrt(),
+            },
+        )
+    }
+
+    /// The lower and upper bounds that hold a new observation with the chance `level`, or for a
+    /// classifier the probability. Each is rows by targets, or under the multinomial loss by the classes
+    /// of each target in turn.
+    ///
+    /// # Errors
+    /// If `level` is not between 0 and 1, or a penalised model is a classifier or was not validated.
+    pub fn interval(&self, level: f64) -> Result<[Array2<f64>; 2]> {
+        require("interval", Some(level), "between 0 and 1", |level| {
+            level > 0.0 && level < 1.0
+        })?;
+        let bound = |share: f64| {
+            let deviate = Normal::standard().inverse_cdf(share);
+            self.table(|target, forecast| match (self.loss, &self.doubt) {
+                (Loss::Poisson, _) => count_quantile(forecast, share, deviate),
+                (Loss::Squared, Doubt::HeldOut(errors)) => {
+                    let sizes = &errors[target].quantiles;
+                    forecast.score
+                        + sizes[(level * (sizes.len() - 1) as f64).ceil() as usize]
+                            .copysign(deviate)
+                }
+                (Loss::Squared, _) => forecast.score + deviate * forecast.variance.sqrt(),
+                _ => probability(forecast.score + deviate * forecast.variance.sqrt()),
+            })
+        };
+        let tail = ((1.0 - level) / 2.0).max(1e-12);
+        Ok([bound(tail)?, bound(1.0 - tail)?])
     }
 
     /// The errors, if the table had targets.

@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Engine;
+use crate::data::Metric;
 use crate::select::completion::ExpectedErrors;
 use crate::select::{Candidate, Choice, Job};
 use crate::solver::{Iteration, Run, Status};
@@ -51,7 +52,8 @@ pub struct Report<P> {
     /// The iterations of the final fit: 0 for a direct solve. Of a blend, these and the objective,
     /// the ranks and the history are the heaviest part's.
     pub iterations: usize,
-    /// The objective at the result, before clipping. For an exact fit, the penalty alone.
+    /// The objective at the result, before clipping. For an exact fit, the penalty alone. For `mixed`
+    /// and `clustered`, the mean deviance of the training rows.
     pub objective: f64,
     /// A bound on how far the objective is above its optimum, for models that have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -70,6 +72,9 @@ pub struct Report<P> {
     /// The winner's validated error: what to expect on entries or rows that were not seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_error: Option<f64>,
+    /// What the validated errors of a multi-task model measure. A completion's are RMSEs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metric: Option<Metric>,
     /// That error by column and by kind of gap, for a completion under `auto` or with an interval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_errors: Option<ExpectedErrors>,
@@ -147,6 +152,7 @@ impl<P> Report<P> {
             ranks: Vec::new(),
             validation: Vec::new(),
             expected_error: None,
+            metric: None,
             expected_errors: None,
             notes: Vec::new(),
             baselines: BTreeMap::new(),

@@ -26,6 +26,12 @@ pub struct Score {
     /// The area under the ROC curve, averaged over the tasks that have both classes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auc: Option<f64>,
+    /// The mean of minus the logarithm of the right class's probability.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_loss: Option<f64>,
+    /// The mean Poisson deviance of counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deviance: Option<f64>,
 }
 
 /// Scores a completion on entries that were hidden from it, a piece at a time.

@@ -4,7 +4,7 @@ use super::control::setters;
 use super::{Completion, MultiTask};
 use crate::data::{Center, Loss, Transform};
 use crate::model::completion::{CompletionParams, Penalty};
-use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer};
+use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer, Weighting};
 
 impl Completion {
     setters! {
@@ -100,6 +100,20 @@ impl MultiTask {
         bandwidth(bandwidth: f64) => params.bandwidth = Some(bandwidth);
         /// The polynomial kernel's degree.
         degree(degree: u32) => params.degree = Some(degree);
+        /// What counts equally in a penalised model's loss.
+        weighting(weighting: Weighting) => params.weighting = Some(weighting);
+        /// The columns whose weights vary by task under [`Regularizer::Mixed`]. Intercepts always do.
+        varying(columns: &[&str]) => params.varying = Some(columns.iter().map(|&name| name.into()).collect());
+        /// Whether the combination of all task columns has effects under [`Regularizer::Mixed`].
+        combined(combined: bool) => params.combined = Some(combined);
+        /// Whether counts may vary by more than their mean under [`Regularizer::Mixed`].
+        overdispersed(overdispersed: bool) => params.overdispersed = Some(overdispersed);
+        /// Draws the covariances of `Mixed` and `Clustered` to spherical ones, as if by so many more tasks.
+        nu(nu: f64) => params.nu = Some(nu);
+        /// Whether `nu` draws the covariances of `Mixed` to diagonal ones instead.
+        diagonal(diagonal: bool) => params.diagonal = Some(diagonal);
+        /// The Gaussians of [`Regularizer::Clustered`].
+        clusters(clusters: usize) => params.clusters = Some(clusters);
         /// One task for each label of the first task column, with the others as indicators.
         flat(flat: bool) => params.flat = flat;
         /// The bare objective: no intercepts, scaling or further shared weights.

@@ -4,6 +4,7 @@
 //! returns a number: sums land in an array on the device, and only [`Backend::read`] waits.
 //! A failure on the device is therefore reported by the next read.
 
+mod contraction;
 pub(crate) mod cpu;
 pub(crate) mod definite;
 mod dense;
@@ -24,6 +25,7 @@ mod sparse;
 mod spectral;
 mod systems;
 
+pub(crate) use contraction::{BlockProduct, Contraction};
 pub(crate) use dense::{Dense, ascending_order, inverse_order, unfolded};
 pub(crate) use eigen::{Eigen, Group, Refinement};
 pub(crate) use engine::{Engine, on_engine};
@@ -189,6 +191,14 @@ pub(crate) trait Backend: Sized + Send + 'static {
         left: &Self::Array,
         factor: &Self::Array,
         index: &Self::Indices,
+        out: &mut Self::Array,
+    );
+    /// Sums products of the blocks of `a` and `b` that `contraction` pairs.
+    fn contract(
+        &self,
+        contraction: &Contraction<Self>,
+        product: &BlockProduct,
+        operands: [&Self::Array; 2],
         out: &mut Self::Array,
     );
     /// `out = (matrix + shift I) source`. Only a square matrix may be shifted.

@@ -1,5 +1,7 @@
 //! From a table's columns to rows of numbers: indicators, then centring and scaling.
 
+use std::ops::Range;
+
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
@@ -86,6 +88,29 @@ impl Encoder {
             .iter()
             .flat_map(|(name, levels)| levels.iter().map(move |level| format!("{name}={level}")));
         self.numeric.iter().cloned().chain(indicators).collect()
+    }
+
+    /// Each category's indicators.
+    fn indicators(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+        self.categories
+            .iter()
+            .scan(self.numeric.len(), |next, (name, levels)| {
+                *next += levels.len();
+                Some((name.as_str(), *next - levels.len()..*next))
+            })
+    }
+
+    /// The indicator of each category's first level.
+    pub fn references(&self) -> Vec<usize> {
+        self.indicators().map(|own| own.1.start).collect()
+    }
+
+    /// The features that a column becomes.
+    pub fn features_of(&self, column: &str) -> Option<Range<usize>> {
+        let numeric = self.numeric.iter().position(|name| name == column);
+        numeric
+            .map(|at| at..at + 1)
+            .or_else(|| Some(self.indicators().find(|own| own.0 == column)?.1))
     }
 
     /// Whether the parts agree, as those from a file may not.

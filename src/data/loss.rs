@@ -11,10 +11,44 @@ super::choice! {
         Logistic = "logistic",
         /// `max(0, 1 - y f)`.
         Hinge = "hinge",
+        /// The deviance of a count, `2 (m - y + y log(y / m))`, where `m` is `exp(f)` times the exposure.
+        Poisson = "poisson",
+        /// Minus the logarithm of the softmax of the right class, for any number of classes.
+        Multinomial = "multinomial",
     }
 }
 
+super::choice! {
+    /// What a validated error measures.
+    Metric as "metric" {
+        /// The root mean square error.
+        Rmse = "rmse",
+        /// The mean of minus the logarithm of the right class's probability.
+        LogLoss = "log-loss",
+        /// The mean hinge loss.
+        Hinge = "hinge",
+        /// The mean Poisson deviance.
+        Deviance = "deviance",
+    }
+}
+
+const NO_SINGLE_SCORE: &str = "no penalised model admits the multinomial loss";
+
 impl Loss {
+    /// Whether its targets are classes.
+    pub fn is_classifier(self) -> bool {
+        !matches!(self, Self::Squared | Self::Poisson)
+    }
+
+    pub(crate) fn metric(self) -> Metric {
+        match self {
+            Self::Squared => Metric::Rmse,
+            Self::Logistic | Self::Multinomial => Metric::LogLoss,
+            Self::Hinge => Metric::Hinge,
+            Self::Poisson => Metric::Deviance,
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn value_and_slope(self, y: f64, f: f64) -> (f64, f64) {
         let margin = y * f;
@@ -25,6 +59,14 @@ impl Loss {
                 -y / (1.0 + margin.exp()),
             ),
             Self::Hinge => ((1.0 - margin).max(0.0), if margin < 1.0 { -y } else { 0.0 }),
+            Self::Poisson => {
+                let (mean, own) = (
+                    f.min(300.0).exp(),
+                    if y > 0.0 { y * (y.ln() - f) } else { 0.0 },
+                );
+                (2.0 * (mean - y + own), 2.0 * (mean - y))
+            }
+            Self::Multinomial => unreachable!("{NO_SINGLE_SCORE}"),
         }
     }
 
@@ -34,6 +76,21 @@ impl Loss {
         let start = y * f;
         match self {
             Self::Squared => (f + 2.0 * t * y) / (1.0 + 2.0 * t),
+            Self::Poisson => {
+                // The root of `x + 2 t exp(x) = goal`, which Newton's method approaches from above.
+                let goal = f + 2.0 * t * y;
+                let mut x = goal.min((goal / (2.0 * t)).max(1.0).ln());
+                for _ in 0..60 {
+                    let pull = 2.0 * t * x.exp();
+                    let step = (x + pull - goal) / (1.0 + pull);
+                    x -= step;
+                    if step.abs() < 1e-6 {
+                        break;
+                    }
+                }
+                x
+            }
+            Self::Multinomial => unreachable!("{NO_SINGLE_SCORE}"),
             // A blank label is 0, and its loss is flat.
             _ if y == 0.0 => f,
             Self::Hinge => y * 1f64.max(start).min(start + t),

@@ -12,13 +12,15 @@ use crate::table::labels::Meaning;
 
 /// The most combinations in a tensor of tasks.
 const LARGEST_GRID: f64 = 2e7;
+/// A target with more labels is no set of classes.
+const MOST_CLASSES: usize = 200;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TaskIndex {
     /// Each task column's name and labels.
     pub columns: Vec<(String, Vec<String>)>,
-    /// Each target's name, and for a classifier its negative and positive label.
-    pub targets: Vec<(String, Option<[String; 2]>)>,
+    /// Each target's name, and for a classifier its labels. Of two, the negative one is first.
+    pub targets: Vec<(String, Option<Vec<String>>)>,
     /// Each task's label in every column, then its target.
     pub members: Vec<Vec<u32>>,
     /// For a tensor of tasks: the place in a member of each of its modes, and their sizes. The
@@ -72,8 +74,8 @@ impl TaskIndex {
         let target = |target: &Target| {
             Ok((
                 target.name().to_owned(),
-                (loss != Loss::Squared)
-                    .then(|| two_classes(target))
+                loss.is_classifier()
+                    .then(|| classes(target, loss))
                     .transpose()?,
             ))
         };
@@ -210,8 +212,9 @@ impl TaskIndex {
         ))
     }
 
-    /// Each row's targets: numbers, or -1 and 1 for classes, with NaN for a blank or absent one.
-    pub fn read_targets(&self, table: &Tasks) -> Result<Array2<f64>> {
+    /// Each row's targets, with NaN for a blank or absent one. A class is -1 or 1, or under the
+    /// multinomial loss its place.
+    pub fn read_targets(&self, table: &Tasks, loss: Loss) -> Result<Array2<f64>> {
         let mut values = Array2::from_elem((table.rows(), self.targets.len()), f64::NAN);
         for ((name, classes), mut out) in self.targets.iter().zip(values.columns_mut()) {
             match (
@@ -219,10 +222,31 @@ impl TaskIndex {
                 classes,
             ) {
                 (None, _) => {}
-                (Some(Target::Numbers(_, numbers)), None) => out.assign(&ndarray::aview1(numbers)),
-                (Some(Target::Classes(_)), None) => {
+                (Some(Target::Numbers(_, numbers)), None) => {
+                    if let Some(row) = numbers
+                        .iter()
+                        .position(|&count| loss == Loss::Poisson && count < 0.0)
+                    {
+                        return Err(Error::data(format!(
+                            "row {row} of {name:?} is {}, and a count must be 0 or more",
+                            numbers[row]
+                        )));
+                    }
+                    out.assign(&ndarray::aview1(numbers));
+                }
+                (Some(Target::Classes(column)), None) => {
+                    let count = column
+                        .levels
+                        .iter()
+                        .filter(|level| !level.is_empty())
+                        .count();
+                    let suited = if count > 2 {
+                        "multinomial"
+                    } else {
+                        "logistic or hinge"
+                    };
                     return Err(Error::data(format!(
-                        "the target {name:?} is text, which needs the logistic or hinge loss"
+                        "the target {name:?} is text with {count} classes, which needs the {suited} loss"
                     )));
                 }
                 (Some(target), Some(classes)) => {
@@ -231,7 +255,7 @@ impl TaskIndex {
                     let value = |label: &str| label.parse::<f64>().ok();
                     let (by_label, values) = (
                         column.places_in(classes),
-                        classes.each_ref().map(|class| value(class)),
+                        classes.iter().map(|class| value(class)).collect::<Vec<_>>(),
                     );
                     let place_of = |row: usize| {
                         by_label(row).or_else(|| {
@@ -250,7 +274,12 @@ impl TaskIndex {
                                 column.label(row)
                             ))
                         };
-                        *out = 2.0 * place_of(row).ok_or_else(unknown)? as f64 - 1.0;
+                        let place = place_of(row).ok_or_else(unknown)? as f64;
+                        *out = if loss == Loss::Multinomial {
+                            place
+                        } else {
+                            2.0 * place - 1.0
+                        };
                     }
                 }
             }
@@ -259,25 +288,30 @@ impl TaskIndex {
     }
 }
 
-/// The lesser label first: as numbers if both are, else in natural order.
-fn two_classes(target: &Target) -> Result<[String; 2]> {
-    let levels: Vec<String> = target
-        .classes()
-        .levels
-        .into_iter()
-        .filter(|level| !level.is_empty())
-        .collect();
-    let mut pair: [String; 2] = levels.try_into().map_err(|levels: Vec<String>| {
-        Error::data(format!(
-            "a classifier needs two classes, and the target {:?} has {}: {:?}",
+/// In rising order: as numbers if all are, else in natural order.
+fn classes(target: &Target, loss: Loss) -> Result<Vec<String>> {
+    let mut levels = target.classes().levels;
+    levels.retain(|level| !level.is_empty());
+    let (most, needed) = match loss {
+        Loss::Multinomial => (MOST_CLASSES, format!("from 2 to {MOST_CLASSES}")),
+        _ => (2, "two".into()),
+    };
+    if !(2..=most).contains(&levels.len()) {
+        let advice = if (3..=MOST_CLASSES).contains(&levels.len()) {
+            "; the multinomial loss takes more"
+        } else {
+            ""
+        };
+        return Err(Error::data(format!(
+            "a classifier needs {needed} classes, and the target {:?} has {}: {:?}{advice}",
             target.name(),
             levels.len(),
             &levels[..levels.len().min(5)]
-        ))
-    })?;
-    if matches!((pair[0].parse::<f64>(), pair[1].parse::<f64>()), (Ok(first), Ok(second)) if first > second)
-    {
-        pair.reverse();
+        )));
     }
-    Ok(pair)
+    let value = |label: &String| label.parse::<f64>().unwrap_or(f64::NAN);
+    if !levels.iter().any(|label| value(label).is_nan()) {
+        levels.sort_by(|a, b| value(a).total_cmp(&value(b)));
+    }
+    Ok(levels)
 }

@@ -65,6 +65,7 @@ pub struct Tasks {
     pub(crate) tasks: Vec<Factor>,
     pub(crate) targets: Vec<Target>,
     pub(crate) weights: Option<Vec<f64>>,
+    pub(crate) exposure: Option<(String, Vec<f64>)>,
     pub(crate) folds: Option<Vec<usize>>,
     pub(crate) group: Option<Factor>,
     pub(crate) edges: Vec<(String, String, f64)>,
@@ -82,6 +83,7 @@ impl Tasks {
             tasks: Vec::new(),
             targets: Vec::new(),
             weights: None,
+            exposure: None,
             folds: None,
             group: None,
             edges: Vec::new(),
@@ -119,7 +121,8 @@ impl Tasks {
         self
     }
 
-    /// Adds a target of two class labels. An empty label drops the row for this target only.
+    /// Adds a target of class labels: two, or under the multinomial loss any number.
+    /// An empty label drops the row for this target only.
     pub fn classes(
         mut self,
         name: &str,
@@ -130,9 +133,18 @@ impl Tasks {
         self
     }
 
-    /// Weighs the rows within each task's mean loss.
+    /// Weighs the rows. Only the ratios of the weights count.
     pub fn weights<T: Real>(mut self, weights: ArrayView1<T>) -> Self {
         self.weights = Some(weights.iter().map(|weight| weight.wide()).collect());
+        self
+    }
+
+    /// Gives each count the time, area or population that it was taken over, for the Poisson loss.
+    pub fn exposure<T: Real>(mut self, name: &str, values: ArrayView1<T>) -> Self {
+        self.exposure = Some((
+            name.into(),
+            values.iter().map(|value| value.wide()).collect(),
+        ));
         self
     }
 
@@ -164,6 +176,13 @@ impl Tasks {
         self.weights.as_ref().map_or(1.0, |weights| weights[row])
     }
 
+    /// The fixed part of a row's linear prediction.
+    pub(crate) fn offset(&self, row: usize) -> f64 {
+        self.exposure
+            .as_ref()
+            .map_or(0.0, |(_, values)| values[row].ln())
+    }
+
     /// The task or category column of this name.
     pub(crate) fn labelled(&self, name: &str) -> Result<&Factor> {
         let found = self
@@ -191,6 +210,11 @@ impl Tasks {
                 self.weights
                     .iter()
                     .map(|weights| ("weights", weights.len())),
+            )
+            .chain(
+                self.exposure
+                    .iter()
+                    .map(|(name, values)| (name.as_str(), values.len())),
             );
         if let Some((name, len)) = lengths.find(|&(_, len)| len != self.rows()) {
             return Err(Error::data(format!(
@@ -253,6 +277,13 @@ impl Tasks {
             if let Some(row) = values.iter().position(|value| value.abs() > 1e140) {
                 return wrong(row, name, values[row], "finite or blank");
             }
+        }
+        if let Some((name, values)) = &self.exposure
+            && let Some(row) = values
+                .iter()
+                .position(|value| !(1e-100..1e100).contains(value))
+        {
+            return wrong(row, name, values[row], "a number above 0, as an exposure");
         }
         match (0..self.rows())
             .find(|&row| !(self.weight(row).is_finite() && self.weight(row) >= 0.0))

@@ -12,8 +12,10 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 use crate::model::tucker::Tucker;
 
-/// A file whose header is in its metadata is written as version 1.
-const VERSION: u32 = 2;
+/// A file is written in the first version that can hold it. Version 2 may have its header among the
+/// arrays, and version 3 a model or a loss that the earlier ones lack.
+pub(super) const VERSION: u32 = 3;
+const LONG_HEADER: u32 = 2;
 /// safetensors allows 100 MB of metadata, in which quoting may double a header.
 const LONGEST_IN_METADATA: usize = 45_000_000;
 const HEADER: &str = "header";
@@ -22,6 +24,7 @@ const FORMAT_PREFIX: &str = "modefold-";
 #[derive(Default)]
 pub(super) struct Container {
     arrays: BTreeMap<String, ArrayD<f64>>,
+    pub least_version: u32,
 }
 
 pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
@@ -92,7 +95,12 @@ impl Container {
         let is_long = header.len() > LONGEST_IN_METADATA;
         let metadata = [
             ("format", format!("{FORMAT_PREFIX}{format}")),
-            ("version", if is_long { VERSION } else { 1 }.to_string()),
+            (
+                "version",
+                self.least_version
+                    .max(if is_long { LONG_HEADER } else { 1 })
+                    .to_string(),
+            ),
             (
                 "checksum",
                 checksum(header.as_bytes(), bytes.iter().map(Vec::as_slice)),
@@ -195,7 +203,10 @@ impl Container {
                     "the model is from a later release; upgrade modefold ({error})"
                 ))
             })?,
-            Self { arrays },
+            Self {
+                arrays,
+                least_version: 0,
+            },
         ))
     }
 }

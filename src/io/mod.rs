@@ -3,6 +3,7 @@
 mod atomic;
 mod container;
 mod factored;
+mod hierarchy;
 mod imputer;
 mod model;
 pub(crate) mod packed;

@@ -4,11 +4,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, damaged};
+use super::container::{Container, VERSION, damaged};
+use super::hierarchy;
+use crate::api::model::{AdaptedTask, Fit, Hierarchies, Penalised};
 use crate::api::{Model, Report};
-use crate::data::{Encoder, TaskIndex};
+use crate::data::{Encoder, Loss, TaskIndex};
 use crate::error::Result;
-use crate::model::multitask::{FeatureMap, KernelMap, MultiTaskParams, Weights};
+use crate::model::multitask::{FeatureMap, Fitter, KernelMap, MultiTaskParams, Weights};
+use crate::select::multitask::HeldOutErrors;
 
 const FORMAT: &str = "multitask";
 
@@ -19,31 +22,55 @@ struct Header {
     rows: Vec<usize>,
     fitted: usize,
     report: Report<MultiTaskParams>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    exposure: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    errors: Option<Vec<HeldOutErrors>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    adapted: Vec<AdaptedTask>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hierarchy: Option<hierarchy::Header>,
 }
 
 impl Model {
     /// The model as the bytes of a safetensors file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut container = Container::default();
-        container.put("own", &self.weights.own);
-        container.put("shared", &self.weights.shared);
-        self.atoms
-            .iter()
-            .for_each(|atoms| container.put("atoms", atoms));
-        self.tucker
-            .iter()
-            .for_each(|tucker| container.put_tucker(tucker));
-        if let Some(kernel) = &self.features.kernel {
-            container.put("landmarks", &kernel.landmarks);
-            container.put("projection", &kernel.projection);
-        }
-        let header = Header {
+        let mut header = Header {
             encoder: self.features.encoder.clone(),
             tasks: self.task_index.clone(),
             rows: self.rows.clone(),
             fitted: self.fitted,
             report: self.report.clone(),
+            exposure: self.exposure.clone(),
+            errors: None,
+            adapted: Vec::new(),
+            hierarchy: None,
         };
+        match &self.fit {
+            Fit::Hierarchical(fit) => header.hierarchy = Some(hierarchy::put(&mut container, fit)),
+            Fit::Penalised(fit) => {
+                container.put("own", &fit.weights.own);
+                container.put("shared", &fit.weights.shared);
+                fit.atoms
+                    .iter()
+                    .for_each(|atoms| container.put("atoms", atoms));
+                fit.tucker
+                    .iter()
+                    .for_each(|tucker| container.put_tucker(tucker));
+                (header.errors, header.adapted) = (fit.errors.clone(), fit.adapted.clone());
+            }
+        }
+        if let Some(kernel) = &self.features.kernel {
+            container.put("landmarks", &kernel.landmarks);
+            container.put("projection", &kernel.projection);
+        }
+        if header.hierarchy.is_some()
+            || self.loss() == Loss::Poisson
+            || self.report.params.weighting.is_some()
+        {
+            container.least_version = VERSION;
+        }
         container.encode(FORMAT, &header)
     }
 
@@ -52,20 +79,12 @@ impl Model {
     /// # Errors
     /// If the bytes are cut short, damaged or of another kind.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let (
-            Header {
-                encoder,
-                tasks,
-                rows,
-                fitted,
-                report,
-            },
-            mut container,
-        ) = Container::decode(bytes, FORMAT)?;
+        let (header, mut container) = Container::decode::<Header>(bytes, FORMAT)?;
+        let params = &header.report.params;
         let kernel = match container.take_optional("landmarks")? {
             Some(landmarks) => Some(KernelMap {
-                bandwidth: report.params.bandwidth,
-                degree: report.params.degree.unwrap_or(2),
+                bandwidth: params.bandwidth,
+                degree: params.degree.unwrap_or(2),
                 landmarks,
                 projection: container.take("projection")?,
             }),
@@ -73,20 +92,28 @@ impl Model {
         };
         let model = Self {
             features: FeatureMap {
-                encoder,
+                encoder: header.encoder,
                 kernel,
-                intercept: !report.params.raw,
+                intercept: !params.raw,
             },
-            weights: Weights {
-                own: container.take("own")?,
-                shared: container.take("shared")?,
+            fit: match header.hierarchy {
+                Some(own) => Fit::Hierarchical(Box::new(hierarchy::take(&mut container, own)?)),
+                None => Fit::Penalised(Box::new(Penalised {
+                    weights: Weights {
+                        own: container.take("own")?,
+                        shared: container.take("shared")?,
+                    },
+                    atoms: container.take_optional("atoms")?,
+                    tucker: container.take_tucker()?,
+                    errors: header.errors,
+                    adapted: header.adapted,
+                })),
             },
-            atoms: container.take_optional("atoms")?,
-            tucker: container.take_tucker()?,
-            task_index: tasks,
-            rows,
-            fitted,
-            report,
+            task_index: header.tasks,
+            rows: header.rows,
+            fitted: header.fitted,
+            exposure: header.exposure,
+            report: header.report,
         };
         if model.is_consistent() {
             Ok(model)
@@ -96,35 +123,83 @@ impl Model {
     }
 
     fn is_consistent(&self) -> bool {
-        let (encoder, tasks, width) = (
-            &self.features.encoder,
-            self.task_index.members.len(),
+        let (params, tasks) = (&self.report.params, self.task_index.members.len());
+        let has_its_classes =
+            |(_, labels): &(String, Option<Vec<String>>)| match labels.as_ref().map(Vec::len) {
+                None => !params.loss.is_classifier(),
+                Some(count) => {
+                    (count == 2 && params.loss.is_classifier())
+                        || (count > 2 && params.loss == Loss::Multinomial)
+                }
+            };
+        self.features.encoder.is_consistent()
+            && self.task_index.is_consistent()
+            && self.task_index.targets.iter().all(has_its_classes)
+            && params.admits(params.model).is_ok()
+            && self.rows.len() == tasks
+            && (1..=tasks).contains(&self.fitted)
+            && match (
+                params.model.method().map(|method| method.fitter()),
+                &self.fit,
+            ) {
+                (Some(Fitter::Penalised(_)), Fit::Penalised(fit)) => self.holds_weights(fit),
+                (Some(Fitter::Hierarchical(_)), Fit::Hierarchical(fit)) => {
+                    self.holds_hierarchies(fit)
+                }
+                _ => false,
+            }
+    }
+
+    fn holds_weights(&self, fit: &Penalised) -> bool {
+        let (index, width, kernel) = (
+            &self.task_index,
             self.features.width(),
+            &self.features.kernel,
         );
         let kernel_fits = |kernel: &KernelMap| {
-            kernel.landmarks.dim() == (kernel.projection.ncols(), encoder.width())
+            kernel.landmarks.dim() == (kernel.projection.ncols(), self.features.encoder.width())
                 && !kernel.projection.is_empty()
         };
-        self.report.params.model.method().is_some()
-            && encoder.is_consistent()
-            && self.task_index.is_consistent()
-            && (
-                self.weights.own.dim(),
-                self.weights.shared.len(),
-                self.rows.len(),
-            ) == ((tasks, width), width, tasks)
+        let is_whole = |own: &AdaptedTask| {
+            own.task < self.rows.len()
+                && own.start.len() == width
+                && own.rows.iter().all(|row| row.0.len() == width)
+        };
+        (fit.weights.own.dim(), fit.weights.shared.len()) == ((self.rows.len(), width), width)
             && width > 0
-            && (1..=tasks).contains(&self.fitted)
-            && (self.task_index.grid.is_none()
-                || self.task_index.shape().iter().product::<usize>() == self.fitted)
-            && self.features.kernel.iter().all(kernel_fits)
-            && self.atoms.iter().all(|atoms| {
-                atoms.nrows() > 0 && atoms.ncols() == width && self.features.kernel.is_none()
-            })
-            && self
+            && (index.grid.is_none() || index.shape().iter().product::<usize>() == self.fitted)
+            && kernel.iter().all(kernel_fits)
+            && fit
+                .atoms
+                .iter()
+                .all(|atoms| atoms.nrows() > 0 && atoms.ncols() == width && kernel.is_none())
+            && fit
                 .tucker
                 .iter()
-                .all(|tucker| tucker.shape() == [self.task_index.shape(), vec![width]].concat())
+                .all(|tucker| tucker.shape() == [index.shape(), vec![width]].concat())
+            && fit.errors.iter().all(|all| {
+                all.len() == index.targets.len() && all.iter().all(|own| !own.quantiles.is_empty())
+            })
+            && fit.adapted.iter().all(is_whole)
+    }
+
+    fn holds_hierarchies(&self, fit: &Hierarchies) -> bool {
+        let (targets, width) = (&self.task_index.targets, self.features.width());
+        let labels: Vec<usize> = self.label_columns().map(|column| column.1.len()).collect();
+        let contrasts = targets
+            .iter()
+            .map(|own| own.1.as_ref().map_or(1, |labels| labels.len() - 1));
+        self.features.kernel.is_none()
+            && fit.fits.len() == targets.len()
+            && fit
+                .fits
+                .iter()
+                .zip(contrasts)
+                .all(|(own, contrasts)| own.is_consistent([width, contrasts], &labels))
+            && fit
+                .adapted
+                .iter()
+                .all(|own| own.is_consistent(width, &labels, targets.len()))
     }
 
     /// Writes the model, whole or not at all.

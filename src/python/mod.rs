@@ -29,7 +29,7 @@ mod _native {
         imputer::Imputer,
         job::Job,
         labels::{spell_moment, spell_number},
-        model::Model,
+        model::{Model, Predictions},
         ops::{expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
         wide::{complete_cells, complete_table, table_modes},
     };

@@ -1,4 +1,4 @@
-//! Multi-task models.
+//! Multi-task models, and their predictions.
 
 use std::path::PathBuf;
 
@@ -30,8 +30,17 @@ impl Model {
     }
 
     #[staticmethod]
-    fn fit(py: Python, job: &Job, examples: Examples, params: &str) -> PyResult<Self> {
-        let builder = MultiTask::new().params(json::read(params)?);
+    fn fit(
+        py: Python,
+        job: &Job,
+        examples: Examples,
+        params: &str,
+        effort: Option<&str>,
+    ) -> PyResult<Self> {
+        let effort = effort.map(str::parse).transpose().map_err(to_python)?;
+        let builder = MultiTask::new()
+            .params(json::read(params)?)
+            .effort(effort.unwrap_or_default());
         let table = Tasks::from(examples);
         job.run(py, |device| {
             builder.control(job.control(device)).fit(&table)
@@ -49,17 +58,9 @@ impl Model {
         .map(Self)
     }
 
-    /// The scores, as rows by targets, and any warnings.
-    fn predict<'py>(
-        &self,
-        py: Python<'py>,
-        job: &Job,
-        examples: Examples,
-    ) -> PyResult<(Bound<'py, PyAny>, Vec<String>)> {
+    fn predict(&self, py: Python, job: &Job, examples: Examples) -> PyResult<Predictions> {
         let table = Tasks::from(examples);
-        let predictions = job.run(py, |_| self.0.predict(&table))?;
-        let scores = give(py, predictions.scores().to_owned())?;
-        Ok((scores, predictions.warnings().to_vec()))
+        job.run(py, |_| self.0.predict(&table)).map(Predictions)
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
@@ -90,9 +91,34 @@ impl Model {
         self.0.targets()
     }
 
-    /// Each target's negative and positive label. A regression has none.
-    fn classes(&self) -> Vec<[&str; 2]> {
-        (0..).map_while(|target| self.0.classes(target)).collect()
+    fn exposure_column(&self) -> Option<&str> {
+        self.0.exposure_column()
+    }
+
+    /// Each target's labels. A regression has none.
+    fn classes(&self) -> Vec<Vec<&str>> {
+        (0..).map_while(|target| self.0.labels(target)).collect()
+    }
+
+    fn shared(&self) -> PyResult<String> {
+        json::write(&self.0.shared())
+    }
+
+    fn variances(&self) -> PyResult<String> {
+        json::write(&self.0.variances())
+    }
+
+    fn noises(&self) -> Vec<f64> {
+        (0..).map_while(|target| self.0.noise(target)).collect()
+    }
+
+    /// Each task's chance of belonging to each cluster, if there are any.
+    fn memberships(&self) -> Option<Vec<Vec<f64>>> {
+        self.0
+            .tasks()
+            .into_iter()
+            .map(|task| task.memberships)
+            .collect()
     }
 
     fn task_labels(&self) -> Vec<Vec<String>> {
@@ -108,5 +134,40 @@ impl Model {
         });
         let intercepts: Array1<f64> = tasks.iter().map(|task| task.intercept).collect();
         Ok((give(py, weights)?, give(py, intercepts)?))
+    }
+}
+
+#[pyclass(frozen, module = "modefold._native")]
+pub struct Predictions(crate::Predictions);
+
+#[pymethods]
+impl Predictions {
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().to_vec()
+    }
+
+    fn scores<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        give(py, self.0.scores().to_owned())
+    }
+
+    /// For each target, rows by classes.
+    fn probabilities<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        (0..)
+            .map_while(|target| self.0.class_probabilities(target))
+            .map(|own| give(py, own))
+            .collect()
+    }
+
+    fn deviations<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        give(py, self.0.deviations().map_err(to_python)?)
+    }
+
+    fn interval<'py>(
+        &self,
+        py: Python<'py>,
+        level: f64,
+    ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+        let [lower, upper] = py.detach(|| self.0.interval(level)).map_err(to_python)?;
+        Ok((give(py, lower)?, give(py, upper)?))
     }
 }

@@ -18,6 +18,7 @@ pub struct Examples<'py> {
     targets: Vec<(String, PyReadonlyArray1<'py, f64>)>,
     classes: Vec<Labels>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
+    exposure: Option<(String, PyReadonlyArray1<'py, f64>)>,
     folds: Option<Vec<usize>>,
     group: Option<Labels>,
     edges: Vec<(String, String, f64)>,
@@ -44,6 +45,9 @@ impl From<Examples<'_>> for Tasks {
         }
         if let Some(weights) = examples.weights {
             table = table.weights(weights.as_array());
+        }
+        if let Some((name, values)) = examples.exposure {
+            table = table.exposure(&name, values.as_array());
         }
         if let Some(folds) = examples.folds {
             table = table.folds(&folds);

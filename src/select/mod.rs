@@ -24,7 +24,7 @@ pub(crate) struct Job {
 }
 
 crate::data::choice! {
-    /// How much `auto` may spend on choosing a completion.
+    /// How much `auto` may spend on choosing.
     #[derive(Default)]
     Effort as "effort" {
         /// About a quarter of the usual budget.
@@ -53,7 +53,7 @@ impl Effort {
 pub struct Candidate<P> {
     /// The candidate's best settings.
     pub params: P,
-    /// The root mean square error, or for a classifier the mean loss.
+    /// In the report's `metric`.
     pub error: f64,
     /// Candidates race cheaply in round 1, and the best are tried again on more data in round 2.
     /// Errors compare within a round.

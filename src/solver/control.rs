@@ -45,7 +45,7 @@ pub struct Iteration {
     pub dual: f64,
     /// The candidates that validation has begun so far.
     pub candidates: usize,
-    /// Under a completion's `auto`, an estimate of the share of validation that is done. Otherwise 0.
+    /// Under `auto`, an estimate of the share of validation that is done. Otherwise 0.
     pub validated: f64,
 }
 
@@ -100,8 +100,13 @@ impl Watch {
 
     /// Counts a candidate, which begins with this share of validation done.
     pub fn begin_candidate(&self, validated: f64) {
+        self.standing().candidates += 1;
+        self.advance(validated);
+    }
+
+    /// Notes that this share of validation is done.
+    pub fn advance(&self, validated: f64) {
         let mut standing = self.standing();
-        standing.candidates += 1;
         standing.validated = standing.validated.max(validated.min(1.0));
     }
 
@@ -200,6 +205,15 @@ impl Run {
         self.history
             .extend(later.history.into_iter().map(renumbered));
         self.status = later.status;
+    }
+
+    /// Takes in the run of another part of the same fit. A part that did not converge decides the status.
+    pub fn join(&mut self, other: Self) {
+        let earlier = self.status;
+        self.extend(other);
+        if self.status == Status::Converged {
+            self.status = earlier;
+        }
     }
 
     /// Records a sweep of a solver that only descends. Its residual is the root of the objective's

@@ -10,6 +10,8 @@ use crate::support::*;
 fn models_of_each_version_predict_as_they_did() {
     let folder = Folder::new();
     for (version, model, table) in [
+        (3, "mixed", "examples"),
+        (3, "clustered", "examples"),
         (2, "mean-trace", "examples"),
         (1, "mean-trace", "examples"),
         (1, "kernel", "examples"),
@@ -17,7 +19,13 @@ fn models_of_each_version_predict_as_they_did() {
         (1, "dictionary", "examples"),
         (1, "completion", "cells"),
     ] {
-        folder.run(&format!("predict $FIXTURES/formats/v{version}-{model}.safetensors $FIXTURES/formats/{table}.csv -o out.csv"));
+        // Version 2 holds a model of version 1. An upper bound depends on every array of version 3.
+        let (first, flags) = if version == 3 {
+            (3, "--interval 0.9")
+        } else {
+            (1, "")
+        };
+        folder.run(&format!("predict $FIXTURES/formats/v{version}-{model}.safetensors $FIXTURES/formats/{table}.csv {flags} -o out.csv"));
         let last_column = |text: String| {
             text.lines()
                 .skip(1)
@@ -25,7 +33,7 @@ fn models_of_each_version_predict_as_they_did() {
                 .collect::<Vec<f64>>()
         };
         let expected = last_column(
-            std::fs::read_to_string(fixture(&format!("formats/v1-{model}.csv"))).unwrap(),
+            std::fs::read_to_string(fixture(&format!("formats/v{first}-{model}.csv"))).unwrap(),
         );
         assert_close(
             distance(&last_column(folder.text("out.csv")), &expected),

@@ -114,6 +114,10 @@ impl Random {
         Array::from_shape_simple_fn(shape, || self.0.sample(rand_distr::StandardNormal))
     }
 
+    pub fn count(&mut self, mean: f64) -> f64 {
+        self.0.sample(rand_distr::Poisson::new(mean).unwrap())
+    }
+
     /// A sum of `rank` outer products, with entries of about unit size.
     pub fn low_rank(&mut self, shape: &[usize], rank: usize) -> ArrayD<f64> {
         let factors: Vec<_> = shape

@@ -157,6 +157,31 @@ fn multitask_reads_once_an_iteration() {
     }
 }
 
+/// Each read and upload is of a few covariances, whatever the number of tasks.
+#[test]
+fn hierarchies_read_once_an_iteration() {
+    let Some(gpu) = gpu() else { return };
+    let mut random = Random::new(5);
+    let truth = random.normal((200, 3));
+    let table = random.study(&truth, 3, 1.0).table();
+    let of = |model| MultiTask::new().regularizer(model).tol(1e-12).device(&gpu);
+    for builder in [
+        of(Regularizer::Mixed).varying(&["x0", "x1"]),
+        of(Regularizer::Clustered).clusters(2).nu(3.0),
+    ] {
+        check(&builder, 100, |cap| {
+            let report = builder
+                .clone()
+                .max_iter(cap)
+                .fit(&table)
+                .unwrap()
+                .report()
+                .clone();
+            (report.iterations, report.transfers)
+        });
+    }
+}
+
 #[test]
 fn factored_models_upload_their_data_once() {
     let Some(gpu) = gpu() else { return };

@@ -4,6 +4,7 @@
 //! do not depend on the number of threads.
 
 mod consensus;
+mod contraction;
 mod diffusion;
 mod eigen;
 mod entrywise;
@@ -23,8 +24,9 @@ use std::marker::PhantomData;
 
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
-    Backend, Ball, Consensus, Eigen, Entrywise, Group, Minors, ModeView, Outputs, Product, Ragged,
-    Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems, WideSvd,
+    Backend, Ball, BlockProduct, Consensus, Contraction, Eigen, Entrywise, Group, Minors, ModeView,
+    Outputs, Product, Ragged, Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems,
+    WideSvd,
 };
 use crate::data::Real;
 use crate::error::Result;
@@ -219,6 +221,16 @@ impl<T: CpuReal> Backend for Cpu<T> {
         out: &mut Vec<T>,
     ) {
         rows::khatri_rao(shape, left, factor, index, out);
+    }
+
+    fn contract(
+        &self,
+        contraction: &Contraction<Self>,
+        product: &BlockProduct,
+        [a, b]: [&Vec<T>; 2],
+        out: &mut Vec<T>,
+    ) {
+        contraction::run(contraction, product, [a, b], out);
     }
 
     fn sparse_product(&self, matrix: &Sparse<Self>, shift: f64, source: &Vec<T>, out: &mut Vec<T>) {

@@ -102,7 +102,7 @@ pub(super) fn gather<T: CpuReal>(
 }
 
 #[inline(always)]
-fn dot<T: CpuReal>(a: &[T], b: &[T]) -> T {
+pub(super) fn dot<T: CpuReal>(a: &[T], b: &[T]) -> T {
     let (a, b) = (a.as_chunks::<8>(), b.as_chunks::<8>());
     let mut lanes = [T::of(0.0); 8];
     for (a, b) in a.0.iter().zip(b.0) {

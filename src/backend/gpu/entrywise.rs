@@ -49,6 +49,8 @@ pub(super) fn run(
             Loss::Squared => 0,
             Loss::Logistic => 1,
             Loss::Hinge => 2,
+            Loss::Poisson => 3,
+            Loss::Multinomial => unreachable!("it has no single score"),
         },
         _ => 0,
     };

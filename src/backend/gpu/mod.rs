@@ -8,6 +8,7 @@ mod array;
 mod cholesky;
 mod consensus;
 mod context;
+mod contraction;
 mod entrywise;
 mod jacobi;
 mod kernel;
@@ -36,8 +37,9 @@ pub(crate) use transfer::Traffic;
 use self::array::Array;
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
-    Backend, Ball, Consensus, Eigen, Entrywise, Group, Minors, ModeView, Outputs, Product, Ragged,
-    Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems, WideSvd,
+    Backend, Ball, BlockProduct, Consensus, Contraction, Eigen, Entrywise, Group, Minors, ModeView,
+    Outputs, Product, Ragged, Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems,
+    WideSvd,
 };
 use crate::error::Result;
 
@@ -210,6 +212,16 @@ impl Backend for Gpu {
         out: &mut Array,
     ) {
         rows::khatri_rao(self, shape, left, factor, index, out);
+    }
+
+    fn contract(
+        &self,
+        contraction: &Contraction<Self>,
+        product: &BlockProduct,
+        operands: [&Array; 2],
+        out: &mut Array,
+    ) {
+        contraction::run(self, contraction, product, operands, out);
     }
 
     fn sparse_product(&self, matrix: &Sparse<Self>, shift: f64, source: &Array, out: &mut Array) {

@@ -27,6 +27,7 @@ pub struct Columns {
     pub categories: Vec<Named>,
     pub targets: Vec<Named>,
     pub weight: Option<usize>,
+    pub exposure: Option<Named>,
     pub group: Option<Named>,
     pub folds: Option<Vec<usize>>,
 }
@@ -57,9 +58,36 @@ impl Columns {
             tasks: find(model.task_columns())?,
             numeric: find(model.numeric_columns())?,
             categories: find(model.category_columns())?,
+            exposure: find(model.exposure_column().into_iter().collect())?.pop(),
             targets: targets.collect::<Result<_>>()?,
             ..Self::default()
         })
+    }
+
+    /// Names the loss that suits a target of text.
+    pub fn check_targets(&self, table: &Table, loss: Loss) -> Result<()> {
+        for &(column, ref name) in self.targets.iter().filter(|_| !loss.is_classifier()) {
+            if matches!(table.is_numeric(column), Ok(false)) {
+                let present = (0..table.rows()).filter(|&row| !table.is_missing(row, column));
+                let classes = present
+                    .map(|row| table.cell(row, column))
+                    .collect::<HashSet<_>>()
+                    .len();
+                let suited = if classes > 2 {
+                    Loss::Multinomial
+                } else {
+                    Loss::Logistic
+                };
+                let cause = table
+                    .numbers(column)
+                    .err()
+                    .map_or(String::new(), |error| format!("{error}. "));
+                bail!(
+                    "{cause}The target {name:?} is text with {classes} classes; pass --loss {suited}"
+                );
+            }
+        }
+        Ok(())
     }
 
     /// `means` stand in for blanks. Without them, each column's own mean does.
@@ -136,6 +164,13 @@ impl Columns {
                 .numbers(column)
                 .map(|values| rows.iter().map(|&row| values[row]).collect::<Vec<f64>>())
         };
+        let checked = |column: usize, rule: &str, holds: fn(f64) -> bool| {
+            let values = picked(column)?;
+            match values.iter().position(|&value| !holds(value)) {
+                Some(at) => bail!("{}: {rule}", table.place(rows[at], column)),
+                None => Ok(values),
+            }
+        };
         for (column, name) in &self.tasks {
             drop(table.labels(*column)?);
             examples = examples.task(name, cells(*column));
@@ -153,7 +188,13 @@ impl Columns {
                     .collect();
                 typed.len() > 2 && table.is_numeric(column).unwrap_or(false)
             };
-            examples = match loss == Loss::Squared || respelled() {
+            examples = match !loss.is_classifier() || respelled() {
+                true if loss == Loss::Poisson => {
+                    let counts = checked(column, "a count must be 0 or more", |count| {
+                        count >= 0.0 || count.is_nan()
+                    })?;
+                    examples.target(name, aview1(&counts))
+                }
                 true => examples.target(name, aview1(&picked(column)?)),
                 false => examples.classes(
                     name,
@@ -168,17 +209,18 @@ impl Columns {
             };
         }
         if let Some(column) = self.weight {
-            let weights = picked(column)?;
-            if let Some(at) = weights
-                .iter()
-                .position(|weight| weight.is_nan() || *weight < 0.0)
-            {
-                bail!(
-                    "{}: a weight must be a number, 0 or more",
-                    table.place(rows[at], column)
-                );
-            }
+            let weights = checked(column, "a weight must be a number, 0 or more", |weight| {
+                weight >= 0.0
+            })?;
             examples = examples.weights(aview1(&weights));
+        }
+        if let Some((column, name)) = &self.exposure {
+            let exposures = checked(
+                *column,
+                "an exposure must be a number above 0",
+                |exposure| exposure > 0.0,
+            )?;
+            examples = examples.exposure(name, aview1(&exposures));
         }
         if let Some((column, name)) = &self.group {
             examples = examples.group(name, cells(*column));

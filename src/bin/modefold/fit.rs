@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use modefold::{Kernel, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks};
+use modefold::{
+    Effort, Kernel, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks, Weighting,
+};
 use serde_json::{Value, json};
 
 use crate::common::{Common, Solver, Usage, draw, listed, one_of, parse_fraction};
@@ -35,6 +37,11 @@ pub struct Arguments {
     /// A column of row weights
     #[arg(long, value_name = "COL")]
     weight: Option<String>,
+    /// For poisson: a column of the time, area or population that each count was taken over
+    #[arg(long, value_name = "COL")]
+    exposure: Option<String>,
+    #[arg(long, help = format!("How much auto may spend on choosing: {} [default: normal]", listed(Effort::ALL)))]
+    effort: Option<Effort>,
     /// A two-valued column, constant within a task, for orthogonal
     #[arg(long, value_name = "COL")]
     group: Option<String>,
@@ -92,6 +99,27 @@ struct Settings {
     /// The polynomial kernel's degree
     #[arg(long)]
     degree: Option<u32>,
+    /// For mixed: the features whose weights vary by task, as intercepts always do [default: all may]
+    #[arg(long, value_name = "COLS|none", value_delimiter = ',')]
+    varying: Option<Vec<String>>,
+    /// For mixed: give the combination of all task columns effects too [default: if --varying is left out]
+    #[arg(long)]
+    combined: bool,
+    /// For mixed: let counts vary by more than their mean [default: if --varying is left out]
+    #[arg(long)]
+    overdispersed: bool,
+    /// For mixed and clustered: draw covariances to spherical ones, as if by this many more tasks
+    #[arg(long)]
+    nu: Option<f64>,
+    /// For mixed: draw them to diagonal ones instead
+    #[arg(long, value_name = "true|false")]
+    diagonal: Option<bool>,
+    /// For clustered: the number of clusters
+    #[arg(long, value_name = "K")]
+    clusters: Option<usize>,
+    /// What counts equally in a penalised model: tasks or rows [default: tasks; under auto, rows]
+    #[arg(long)]
+    weighting: Option<Weighting>,
     /// One task for each value of the first task column, the others as indicators
     #[arg(long)]
     flat: bool,
@@ -101,7 +129,7 @@ struct Settings {
 }
 
 impl Arguments {
-    fn params(&self) -> Result<MultiTaskParams> {
+    fn params(&self, table: &Table) -> Result<MultiTaskParams> {
         let (given, mut params) = (
             &self.settings,
             self.solver.earlier_params::<MultiTaskParams>()?,
@@ -118,6 +146,24 @@ impl Arguments {
         params.kernel = given.kernel.or(params.kernel);
         params.bandwidth = given.bandwidth.or(params.bandwidth);
         params.degree = given.degree.or(params.degree);
+        params.nu = given.nu.or(params.nu);
+        params.diagonal = given.diagonal.or(params.diagonal);
+        params.clusters = given.clusters.or(params.clusters);
+        params.weighting = given.weighting.or(params.weighting);
+        params.combined = given.combined.then_some(true).or(params.combined);
+        params.overdispersed = given.overdispersed.then_some(true).or(params.overdispersed);
+        params.varying = match given.varying.as_deref() {
+            None => params.varying,
+            Some([only]) if only.eq_ignore_ascii_case("none") && table.find(only)?.is_none() => {
+                Some(Vec::new())
+            }
+            Some(names) => Some(
+                names
+                    .iter()
+                    .map(|name| Ok(table.name(table.column(name)?).to_owned()))
+                    .collect::<Result<_>>()?,
+            ),
+        };
         params.flat |= given.flat;
         params.raw |= given.raw;
         Ok(params)
@@ -136,6 +182,7 @@ impl Arguments {
             tasks: find(&self.task)?,
             targets: find(&self.target)?,
             weight: find(self.weight.as_slice())?.pop().map(|column| column.0),
+            exposure: find(self.exposure.as_slice())?.pop(),
             group: find(self.group.as_slice())?.pop(),
             folds,
             ..Columns::default()
@@ -145,6 +192,7 @@ impl Arguments {
             .iter()
             .chain(&columns.targets)
             .chain(&columns.group)
+            .chain(&columns.exposure)
             .map(|column| column.0)
             .chain(columns.weight)
             .chain(fold_column)
@@ -173,7 +221,9 @@ impl Arguments {
                     feature.1
                 )));
             }
-            let numeric = !categorical.contains(&feature) && table.is_numeric(feature.0)?;
+            let numeric = !categorical.contains(&feature)
+                && !table.is_graded(feature.0)
+                && table.is_numeric(feature.0)?;
             if numeric {
                 &mut columns.numeric
             } else {
@@ -244,8 +294,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             .chain(&arguments.graph)
             .chain(&arguments.solver.params),
     )?;
-    let (table, params) = (common.table(&arguments.table)?, arguments.params()?);
-    let columns = arguments.columns(&table)?;
+    let table = common.table(&arguments.table)?;
+    let (params, columns) = (arguments.params(&table)?, arguments.columns(&table)?);
+    columns.check_targets(&table, params.loss)?;
     let features = columns.features(&table, arguments.missing, None)?;
     let mut held = draw(
         common.seed,
@@ -288,7 +339,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
 
     let models = {
         let (control, _progress) = common.control(&arguments.solver)?;
-        let builder = MultiTask::new().params(params).control(control);
+        let builder = MultiTask::new()
+            .params(params)
+            .control(control)
+            .effort(arguments.effort.unwrap_or_default());
         match &arguments.path[..] {
             [] => vec![builder.fit(&examples)?],
             lambdas => builder.fit_path(&examples, lambdas)?,

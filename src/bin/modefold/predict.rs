@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::civil::Time;
 use modefold::table::{Cells, Every};
 use modefold::{Factored, Model};
 use ndarray::{Array2, ArrayView1, aview1, s};
 use serde_json::{Value, json};
 
-use crate::common::Common;
+use crate::common::{Common, parse_fraction};
 use crate::examples::{Columns, Missing};
 use crate::files::atomic::check_outputs;
 use crate::files::csv_writer::{Added, write_with_columns};
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// What to do with a blank feature: drop leaves the prediction blank [default: stop]
     #[arg(long)]
     missing: Option<Missing>,
+    /// Add lower and upper, which hold a new observation, or a class's probability, with this chance
+    #[arg(long, value_name = "LEVEL", value_parser = parse_fraction)]
+    interval: Option<f64>,
     /// For a model saved with --time, the column of timestamps [default: the only one]
     #[arg(long, value_name = "COL")]
     time: Option<String>,
@@ -89,7 +92,11 @@ fn predict_tasks(arguments: &Arguments, model: &Model, table: &Table) -> Result<
         all
     };
     let (probabilities, targets) = (predictions.probabilities(), model.targets());
-    let mut added = Vec::new();
+    let bounds = arguments
+        .interval
+        .map(|level| predictions.interval(level))
+        .transpose()?;
+    let (mut added, mut bounded) = (Vec::new(), 0..);
     for (target, own_name) in targets.iter().enumerate() {
         let name = |stem: &str| {
             if targets.len() == 1 {
@@ -98,30 +105,42 @@ fn predict_tasks(arguments: &Arguments, model: &Model, table: &Table) -> Result<
                 format!("{stem}_{own_name}")
             }
         };
-        let scores = on_all_rows(predictions.scores().column(target));
-        if let Some(classes) = model.classes(target) {
-            let label = |score: &f64| {
-                if score.is_nan() {
-                    ""
-                } else {
-                    classes[usize::from(*score > 0.0)]
-                }
-            };
-            added.push((
-                name("prediction"),
-                Vec::new(),
-                Some(scores.iter().map(label).collect::<Vec<_>>()),
-            ));
-            added.push((name("score"), scores, None));
-            added.extend(probabilities.iter().map(|probabilities| {
-                (
-                    name("probability"),
-                    on_all_rows(probabilities.column(target)),
-                    None,
-                )
-            }));
-        } else {
-            added.push((name("prediction"), scores, None));
+        let numbers = |name: String, values: ArrayView1<f64>| (name, on_all_rows(values), None);
+        let mut next_bounds = |suffix: &str| {
+            let column = bounded.next().unwrap_or_default();
+            let ends = ["lower", "upper"].into_iter().zip(bounds.iter().flatten());
+            ends.map(|(end, bounds)| numbers(name(end) + suffix, bounds.column(column)))
+                .collect::<Vec<_>>()
+        };
+        let (scores, is_two_class) = (predictions.scores(), model.classes(target).is_some());
+        let Some(labels) = model.labels(target) else {
+            added.push(numbers(name("prediction"), scores.column(target)));
+            added.extend(next_bounds(""));
+            continue;
+        };
+        let label = |score: f64| match score {
+            _ if score.is_nan() => "",
+            _ if is_two_class => labels[usize::from(score > 0.0)],
+            place => labels[place as usize],
+        };
+        let predicted: Vec<&str> = on_all_rows(scores.column(target))
+            .into_iter()
+            .map(label)
+            .collect();
+        added.push((name("prediction"), Vec::new(), Some(predicted)));
+        if is_two_class {
+            added.push(numbers(name("score"), scores.column(target)));
+            added.extend(
+                probabilities
+                    .iter()
+                    .map(|own| numbers(name("probability"), own.column(target))),
+            );
+            added.extend(next_bounds(""));
+        } else if let Some(chances) = predictions.class_probabilities(target) {
+            for (label, chances) in labels.iter().zip(chances.columns()) {
+                added.push(numbers(format!("{}_{label}", name("probability")), chances));
+                added.extend(next_bounds(&format!("_{label}")));
+            }
         }
     }
     let added: Vec<_> = added
@@ -144,6 +163,10 @@ fn predict_tasks(arguments: &Arguments, model: &Model, table: &Table) -> Result<
 }
 
 fn predict_cells(arguments: &Arguments, model: &Factored, table: &Table) -> Result<Value> {
+    ensure!(
+        arguments.interval.is_none(),
+        "a saved completion has no intervals; pass --interval to complete"
+    );
     let order = model.tucker().factors().len();
     let mut indices = Array2::zeros((table.rows(), order));
     if model.labels().len() != order {

@@ -50,7 +50,12 @@ fn words(value: &Value) -> String {
         Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(","),
         Value::Object(fields) => fields
             .iter()
-            .map(|(key, value)| format!("{key} {}", words(value)))
+            .map(
+                |(key, value)| match value.as_array().is_some_and(Vec::is_empty) {
+                    true => format!("{key} none"),
+                    false => format!("{key} {}", words(value)),
+                },
+            )
             .collect::<Vec<_>>()
             .join(", "),
         other => other.to_string(),
@@ -122,6 +127,11 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
             "/table/modes" => each(" x "),
             "/table/left" if value == 0 => String::new(),
             "/notes" => each(". "),
+            "/expected_error" => format!(
+                "{} {}",
+                words(value),
+                report["metric"].as_str().unwrap_or("rmse")
+            ),
             _ => value.get("blend").map_or_else(|| words(value), shares),
         };
         Some((name, text)).filter(|fact| !fact.1.is_empty())
@@ -190,7 +200,11 @@ pub fn close_page(
             .rposition(|candidate| candidate["error"] == report["expected_error"]);
         page.table(
             "Validation",
-            &["Round", "Settings", "Held-out error"],
+            &[
+                "Round",
+                "Settings",
+                &format!("Held-out {}", report["metric"].as_str().unwrap_or("error")),
+            ],
             &candidates.iter().map(row).collect::<Vec<_>>(),
             winner,
         );

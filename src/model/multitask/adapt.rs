@@ -7,7 +7,7 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::convex::{self, quadratic::NearMean};
-use super::{Design, Fitting, MultiTaskParams, Regularizer, TaskPath, TaskRecipe};
+use super::{Design, Fitting, MultiTaskParams, Regularizer, TaskPath, TaskRecipe, Weighting};
 use crate::backend::{Engine, Matrices, ModeView, Segment, host};
 use crate::data::{Floats, Loss};
 use crate::error::Result;
@@ -50,7 +50,7 @@ pub(crate) struct Example {
     pub target: f64,
     /// The prediction before adapting.
     pub offset: f64,
-    /// Its share of its task's mean loss.
+    /// Its weight, where the rows of a typical old task have 1 between them.
     pub weight: f64,
 }
 
@@ -189,7 +189,14 @@ impl NewTasks<'_> {
                 )
             })
             .collect();
-        let mut design = Design::new(rows, segments, outputs, vec![self.units], self.loss, None);
+        let mut design = Design::new(
+            rows,
+            segments,
+            outputs,
+            vec![self.units],
+            (self.loss, Weighting::Tasks),
+            None,
+        );
         // A unit's loss is the sum of its tasks' mean losses, not their mean.
         design.weights = examples
             .iter()

@@ -4,7 +4,9 @@ use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2, ArrayView1};
 
+use super::Weighting;
 use super::row_space::RowSpace;
+use super::span::Spanned;
 use crate::backend::{Backend, Segment};
 use crate::data::Loss;
 use crate::error::Result;
@@ -37,6 +39,7 @@ pub(crate) struct Design {
     pub centre: f64,
     pub spread: f64,
     row_space: OnceLock<RowSpace>,
+    spanned: OnceLock<Option<Box<Spanned>>>,
 }
 
 impl Design {
@@ -46,7 +49,7 @@ impl Design {
         segments: Vec<Segment>,
         outputs: Vec<(f64, f64)>,
         shape: Vec<usize>,
-        loss: Loss,
+        (loss, weighting): (Loss, Weighting),
         constant: Option<f64>,
     ) -> Self {
         let (mut targets, mut weights): (Vec<f64>, Vec<f64>) = outputs
@@ -66,12 +69,15 @@ impl Design {
                 .expect("the outputs follow the segments");
             let total: f64 = own.iter().sum();
             counts[segment.task] = own.iter().filter(|&&weight| weight > 0.0).count();
-            own.iter_mut()
-                .filter(|weight| **weight > 0.0)
-                .for_each(|weight| *weight /= total);
+            if weighting == Weighting::Tasks && total > 0.0 {
+                own.iter_mut().for_each(|weight| *weight /= total);
+            }
         }
-        let with_rows = counts.iter().filter(|&&count| count > 0).count().max(1) as f64;
-        weights.iter_mut().for_each(|weight| *weight /= with_rows);
+        let total = match weighting {
+            Weighting::Tasks => counts.iter().filter(|&&count| count > 0).count().max(1) as f64,
+            Weighting::Rows => weights.iter().sum(),
+        };
+        weights.iter_mut().for_each(|weight| *weight /= total);
 
         let (mut centre, mut spread) = (0.0, 1.0);
         if loss == Loss::Squared {
@@ -114,7 +120,56 @@ impl Design {
             centre,
             spread,
             row_space: OnceLock::new(),
+            spanned: OnceLock::new(),
         }
+    }
+
+    /// Gives counts the logarithms of their exposures, and takes the mean rate out of the intercept.
+    pub(super) fn expose(&mut self, mut offsets: Vec<f64>) {
+        if self.constant.is_some() {
+            let exposure: f64 = offsets
+                .iter()
+                .zip(&self.weights)
+                .map(|(offset, weight)| weight * offset.exp())
+                .sum();
+            self.centre = (self.mean_count() / exposure).ln();
+            offsets.iter_mut().for_each(|offset| *offset += self.centre);
+        }
+        self.offsets = Some(offsets);
+    }
+
+    /// At least half a count among all the outputs.
+    pub(super) fn mean_count(&self) -> f64 {
+        let total: f64 = self
+            .targets
+            .iter()
+            .zip(&self.weights)
+            .map(|(count, weight)| weight * count)
+            .sum();
+        (total / self.weights.iter().sum::<f64>()).max(0.5 / self.targets.len() as f64)
+    }
+
+    /// The same outputs, from other features.
+    pub(super) fn with_rows(&self, rows: Array2<f64>) -> Self {
+        Self {
+            rows,
+            segments: self.segments.clone(),
+            targets: self.targets.clone(),
+            weights: self.weights.clone(),
+            offsets: self.offsets.clone(),
+            shape: self.shape.clone(),
+            counts: self.counts.clone(),
+            row_space: OnceLock::new(),
+            spanned: OnceLock::new(),
+            ..*self
+        }
+    }
+
+    /// `None` unless features outnumber rows.
+    pub(super) fn spanned(&self) -> Option<&Spanned> {
+        self.spanned
+            .get_or_init(|| Spanned::of(self).map(Box::new))
+            .as_deref()
     }
 
     pub fn tasks(&self) -> usize {
@@ -208,6 +263,16 @@ impl Design {
             own: Array2::from_shape_vec((self.tasks(), self.width()), own)
                 .expect("the shape is the array's"),
             shared: Array1::from(shared),
+        }
+    }
+
+    /// The inverse of [`Self::restore`].
+    pub(super) fn standardise(&self, weights: &Weights) -> Weights {
+        let mut shared = weights.shared.clone();
+        shared[self.width() - 1] -= self.constant.map_or(0.0, |constant| self.centre / constant);
+        Weights {
+            own: &weights.own / self.spread,
+            shared: shared / self.spread,
         }
     }
 

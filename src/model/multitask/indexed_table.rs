@@ -2,9 +2,9 @@
 
 use ndarray::Array2;
 
-use super::{Design, FeatureMap, Kernel, KernelMap, TaskRecipe};
+use super::{Design, FeatureMap, Kernel, KernelMap, TaskRecipe, Weighting};
 use crate::backend::{Engine, Segment, on_engine};
-use crate::data::{Encoder, TaskIndex, Tasks};
+use crate::data::{Encoder, Loss, TaskIndex, Tasks};
 use crate::error::{Error, Result};
 
 /// A table's tasks under one reading of its task columns.
@@ -41,7 +41,7 @@ impl<'a> IndexedTable<'a> {
         Ok(Self {
             table,
             tasks,
-            targets: task_index.read_targets(table)?,
+            targets: task_index.read_targets(table, recipe.params.loss)?,
             task_index,
         })
     }
@@ -125,14 +125,20 @@ impl<'a> IndexedTable<'a> {
                 .map(move |&row| (self.targets[[row, target]], table.weight(row)))
         });
         let encoded = features.apply(engine, table, &rows, &mut warnings)?;
-        let design = Design::new(
+        let mut design = Design::new(
             encoded,
             segments.clone(),
             outputs.collect(),
             self.task_index.shape(),
-            params.loss,
+            (params.loss, params.weighting.unwrap_or(Weighting::Tasks)),
             features.constant(),
         );
+        if params.loss == Loss::Poisson {
+            let outputs = segments
+                .iter()
+                .flat_map(|segment| &rows[segment.row..][..segment.len]);
+            design.expose(outputs.map(|&row| table.offset(row)).collect());
+        }
         Ok(Prepared {
             features,
             design,

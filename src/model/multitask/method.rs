@@ -5,7 +5,9 @@ use std::ops::Range;
 use ndarray::Array2;
 
 use super::adapt::{Adapted, Learned, NewTasks};
-use super::{Design, IndexedTable, MultiTaskParams, Regularizer, Weights};
+use super::hierarchy::HierarchicalMethod;
+use super::span::SpannedPath;
+use super::{Design, IndexedTable, MultiTaskParams, Regularizer, SearchSize, Weights};
 use crate::backend::Engine;
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
@@ -28,6 +30,12 @@ pub(crate) const CONVEX: Stoppings = Stoppings {
 pub(super) const ALTERNATING: Stoppings = Stoppings {
     last: Stopping::new(3e-3, 3000),
     trial: Stopping::new(1.5e-2, 40),
+};
+
+/// For hierarchies, whose tolerance is on the relative change in their variances.
+pub(super) const BY_LIKELIHOOD: Stoppings = Stoppings {
+    last: Stopping::new(1e-4, 1000),
+    trial: Stopping::new(1e-2, 30),
 };
 
 /// The duality gap, over the objective, beyond which a fit has not converged.
@@ -60,8 +68,18 @@ pub(crate) trait TaskMethod {
     /// Gives its settings that were left out their first values.
     fn start(&self, _recipe: &mut TaskRecipe) {}
 
+    /// Whether what was given leaves nothing to validate, though some settings with ladders are left out.
+    fn is_settled(&self, _given: &MultiTaskParams) -> bool {
+        false
+    }
+
     /// Its part in `auto`, where it admits the settings and the table.
     fn entry(&self, table: &Tasks, given: &MultiTaskParams) -> Entry;
+
+    /// A restricted form of a recipe, which `auto` tries first.
+    fn simpler(&self, _recipe: &TaskRecipe, _table: &Tasks) -> Option<TaskRecipe> {
+        None
+    }
 
     /// Its path from strong regularisation to weak. `None` if the strength is given.
     fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
@@ -87,6 +105,30 @@ pub(crate) trait TaskMethod {
         self.is_tensor() && !params.raw
     }
 
+    fn fitter(&self) -> Fitter<'_>;
+}
+
+/// The two kinds of method.
+#[derive(Clone, Copy)]
+pub(crate) enum Fitter<'a> {
+    Penalised(&'a dyn PenalisedMethod),
+    Hierarchical(&'a dyn HierarchicalMethod),
+}
+
+pub(crate) trait PenalisedMethod: Sync {
+    /// Whether rotating the features leaves its penalty, and its settings' meaning, as they are.
+    fn ignores_rotation(&self) -> bool {
+        false
+    }
+
+    fn search_size(&self) -> SearchSize {
+        SearchSize {
+            trials: 20.0,
+            iterations: 20.0,
+            unfoldings: 1.0,
+        }
+    }
+
     /// Sets the fit up on a backend. The design is of some rows of `table`.
     fn open<'a>(
         &self,
@@ -105,6 +147,10 @@ pub(crate) enum Entry {
     Never,
     /// Only if a setting was given that no other entrant takes.
     InReserve,
+    /// The table has an input that is for it alone, so no budget passes over it.
+    AskedFor,
+    /// It is the likeliest to win, and may take most of the budget.
+    Foremost,
     AsIndexed,
     /// Also with the task columns after the first as indicators.
     AlsoFlat,
@@ -142,13 +188,34 @@ impl<'a> Fitting<'a, '_> {
         }
     }
 
-    pub fn open(self, engine: &Engine, table: &IndexedTable) -> Result<Box<dyn TaskPath + 'a>> {
+    pub fn open(
+        self,
+        method: &dyn PenalisedMethod,
+        engine: &Engine,
+        table: &IndexedTable,
+    ) -> Result<Box<dyn TaskPath + 'a>> {
+        if let Some(spanned) = method
+            .ignores_rotation()
+            .then(|| self.design.spanned())
+            .flatten()
+        {
+            let start = self.start.map(|own| spanned.inward(own));
+            let input = Fitting {
+                design: &spanned.design,
+                recipe: self.recipe,
+                start: start.as_ref(),
+            };
+            return Ok(Box::new(SpannedPath {
+                spanned,
+                path: input.open(method, engine, table)?,
+            }));
+        }
         let (design, tasks, width) = (self.design, self.design.tasks(), self.design.width());
         let numbers = (3 * design.rows.len() + 12 * design.targets.len()) as f64
             + (tasks * width) as f64 * (3.0 * design.shape.len() as f64 + 10.0);
         let what = || format!("a model of {tasks} tasks and {width} features");
         engine.admit(what, numbers, numbers)?;
-        self.recipe.method().open(engine, table, self)
+        method.open(engine, table, self)
     }
 }
 
@@ -221,9 +288,9 @@ impl TaskRecipe {
     }
 }
 
-/// For a method that follows the loss's slope, of which the hinge has none at its kink.
-pub(super) fn refuse_hinge(given: &MultiTaskParams, name: &str) -> Result<()> {
-    if given.loss == Loss::Hinge {
+/// For a method that steps by a bound on the loss's curvature.
+pub(super) fn require_bounded_curvature(given: &MultiTaskParams, name: &str) -> Result<()> {
+    if !matches!(given.loss, Loss::Squared | Loss::Logistic) {
         return Err(Error::argument(
             "loss",
             given.loss,

@@ -6,13 +6,17 @@
 //! shared part is absent, free or under a ridge, by model. That covers the models that are written
 //! with the mean of the `w_t`, since the best shared part is that mean.
 //!
-//! Each `Omega` has a file in `methods`. The other files are what several of them share.
+//! Models in `hierarchy` have no penalty, and learn by likelihood how far their tasks differ.
+//!
+//! Each model has a file in `methods`. The other files are what several of them share.
 
 pub(crate) mod adapt;
 mod check;
 mod convex;
+mod cost;
 mod design;
 mod features;
+pub(crate) mod hierarchy;
 mod indexed_table;
 pub(crate) mod kernel;
 mod least_squares;
@@ -21,13 +25,16 @@ mod methods;
 mod outputs;
 mod row_space;
 mod scales;
+mod span;
 
+pub(crate) use cost::{Cost, SearchSize};
 pub(crate) use design::{Design, Weights};
 pub(crate) use features::FeatureMap;
 pub(crate) use indexed_table::{IndexedTable, Prepared};
 pub use kernel::Kernel;
 pub(crate) use kernel::KernelMap;
 pub(crate) use method::{
-    CONVEX, Entry, Fitting, Solution, TaskMethod, TaskPath, TaskRecipe, TaskSurvey,
+    CONVEX, Entry, Fitter, Fitting, PenalisedMethod, Solution, TaskMethod, TaskPath, TaskRecipe,
+    TaskSurvey,
 };
-pub use methods::{MultiTaskParams, Regularizer};
+pub use methods::{MultiTaskParams, Regularizer, Weighting};

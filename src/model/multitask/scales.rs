@@ -53,10 +53,10 @@ impl Scales {
             )
         };
         let rigid = RIGID * space.largest_curvature();
-        let (slope, curvature) = if design.loss == Loss::Squared {
-            (1.0, 1.0)
-        } else {
-            (0.35, 0.08)
+        let (slope, curvature) = match design.loss {
+            Loss::Squared => (1.0, 1.0),
+            Loss::Poisson => (1.0, design.mean_count()),
+            _ => (0.35, 0.08),
         };
         let norm = solve(space.mean_curvature())?
             .iter()

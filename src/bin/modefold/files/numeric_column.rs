@@ -19,6 +19,14 @@ fn is_missing_word(text: &str) -> bool {
         .any(|word| word.eq_ignore_ascii_case(text))
 }
 
+const MOST_GRADES: usize = 12;
+const RECURRING: usize = 3;
+
+/// Without the signs that a spreadsheet puts around a number.
+fn bare(cell: &str) -> &str {
+    cell.trim_matches(['$', '€', '£', '%', '(', ')', '-', ' ', '\u{a0}'])
+}
+
 impl Table {
     /// Finite numbers, and NaN where the value is missing.
     pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
@@ -51,8 +59,7 @@ impl Table {
                 number_like += 1;
             } else {
                 first_word.get_or_insert(row);
-                let bare = cell.trim_matches(['$', '€', '£', '%', '(', ')', '-', ' ', '\u{a0}']);
-                number_like += usize::from(parse_number(bare).is_some());
+                number_like += usize::from(parse_number(bare(cell)).is_some());
             }
         }
         match first_word {
@@ -62,6 +69,19 @@ impl Table {
             )),
             _ => Ok(first_word.is_none()),
         }
+    }
+
+    /// Whether a column has a few labels, some of them words that recur as no slip would: `0`, `1`, `2+`.
+    pub fn is_graded(&self, column: usize) -> bool {
+        let mut counts = std::collections::HashMap::new();
+        for row in (0..self.rows()).filter(|&row| !self.is_missing(row, column)) {
+            *counts.entry(self.cell(row, column)).or_insert(0) += 1;
+            if counts.len() > MOST_GRADES {
+                return false;
+            }
+        }
+        counts.retain(|cell, _| parse_number(bare(cell)).is_none());
+        !counts.is_empty() && counts.values().all(|&count| count >= RECURRING)
     }
 
     /// Whether the cell is blank, `NA` or the like, or one of the `--na` values.
@@ -184,6 +204,15 @@ mod tests {
             "three decimals or a thousands separator",
         );
         assert_fails(first("a;b\n1.5;x\n2,5;y\n"), "another decimal mark");
+    }
+
+    #[test]
+    fn a_word_that_recurs_among_few_numbers_is_a_grade() {
+        let table = table("a,b,c\n0,1,5%\n1,2,5%\n2+,1,5%\n2+,2,6\n2+,2o,6\n");
+        assert_eq!(
+            [0, 1, 2].map(|column| table.is_graded(column)),
+            [true, false, false]
+        );
     }
 
     #[test]

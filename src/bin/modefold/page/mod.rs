@@ -4,6 +4,7 @@ mod axis;
 mod bars;
 mod chart;
 mod dates;
+mod intervals;
 mod picture;
 mod timeline;
 
@@ -12,6 +13,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use bars::BarChart;
 pub use chart::{Chart, Mark, Series};
+pub use intervals::IntervalChart;
 pub use picture::Picture;
 pub use timeline::{Clock, GapMap, Point, Timeline};
 
@@ -105,6 +107,10 @@ impl Page {
         self.parts.push(chart.render());
     }
 
+    pub fn intervals(&mut self, chart: &IntervalChart) {
+        self.parts.push(chart.render());
+    }
+
     pub fn timeline(&mut self, timeline: &Timeline) {
         self.parts.push(timeline.render());
     }
@@ -177,9 +183,14 @@ mod tests {
             bars: vec![(text.into(), 1.0)],
         });
 
+        page.intervals(&IntervalChart {
+            title: text,
+            lines: vec![(text.into(), 1.0, 0.5)],
+        });
+
         let html = page.html();
         assert!(!html.contains("<script"));
-        assert_eq!(html.matches("&lt;script&gt;&quot;&amp;").count(), 17);
+        assert_eq!(html.matches("&lt;script&gt;&quot;&amp;").count(), 19);
         assert!(html.contains("<tr class=\"chosen\"><td>&lt;script"));
     }
 }

@@ -47,14 +47,28 @@ pub(super) fn lower_bound(
         match design.loss {
             Loss::Squared => -shrink * slope * (y + shrink * slope / 4.0),
             Loss::Logistic => entropy(doubt) + entropy(1.0 - doubt),
-            Loss::Hinge => doubt,
+            Loss::Poisson => {
+                let mean = (y + shrink * slope / 2.0).max(0.0);
+                2.0 * (mean - y + entropy(mean) - entropy(y))
+            }
+            _ => doubt,
         }
     };
-    Ok(slopes
-        .into_iter()
-        .zip(&design.targets)
-        .map(minus_conjugate)
-        .zip(&design.weights)
-        .map(|(term, weight)| weight * term)
-        .sum())
+    let offsets = design
+        .offsets
+        .iter()
+        .flatten()
+        .zip(&slopes)
+        .zip(&design.weights);
+    let fixed: f64 = offsets
+        .map(|((offset, slope), weight)| weight * shrink * slope * offset)
+        .sum();
+    Ok(fixed
+        + slopes
+            .into_iter()
+            .zip(&design.targets)
+            .map(minus_conjugate)
+            .zip(&design.weights)
+            .map(|(term, weight)| weight * term)
+            .sum::<f64>())
 }

@@ -143,7 +143,14 @@ impl<B: Backend> ConvexPath<'_, B> {
         });
         let loss = splitting.predictions.as_ref().map(|_| Block {
             apart: true,
-            ..Block::direct(design.targets.len(), 1.0, PREDICTION_THRESHOLD)
+            ..Block::direct(
+                design.targets.len(),
+                1.0,
+                match design.loss {
+                    Loss::Poisson => design.mean_count().recip(),
+                    _ => PREDICTION_THRESHOLD,
+                },
+            )
         });
         let penalties = self.form.unfoldings.iter().enumerate().map(spectral);
         Blocks {

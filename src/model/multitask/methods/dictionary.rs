@@ -13,12 +13,14 @@ use crate::data::Tasks;
 use crate::error::{Error, Result, require, require_positive};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::least_squares::LeastSquares;
-use crate::model::multitask::method::{ALTERNATING, Stoppings, falling_lambda, refuse_hinge};
+use crate::model::multitask::method::{
+    ALTERNATING, Stoppings, falling_lambda, require_bounded_curvature,
+};
 use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::{Scales, operator_norms};
 use crate::model::multitask::{
-    Design, Entry, Fitting, IndexedTable, MultiTaskParams, Solution, TaskMethod, TaskPath,
-    TaskRecipe, TaskSurvey, Weights,
+    Design, Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Solution,
+    TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
 };
 use crate::model::tucker::hooi;
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
@@ -66,7 +68,7 @@ impl TaskMethod for DictionaryTasks {
     }
 
     fn admits(&self, given: &MultiTaskParams) -> Result<()> {
-        refuse_hinge(given, "dictionary")?;
+        require_bounded_curvature(given, "dictionary")?;
         let allowed = "left out for dictionary, which alpha regularises";
         given.lambda.map_or(Ok(()), |lambda| {
             Err(Error::argument("lambda", lambda, allowed))
@@ -91,6 +93,12 @@ impl TaskMethod for DictionaryTasks {
         ALTERNATING
     }
 
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for DictionaryTasks {
     fn open<'a>(
         &self,
         engine: &Engine,

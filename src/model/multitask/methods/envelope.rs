@@ -9,7 +9,8 @@ use crate::error::{Result, require_positive};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes};
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe, TaskSurvey,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 use crate::penalty::{RankEnvelope, SpectralPenalty};
@@ -64,6 +65,12 @@ impl TaskMethod for EnvelopeTasks {
         true
     }
 
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for EnvelopeTasks {
     fn open<'a>(
         &self,
         engine: &Engine,

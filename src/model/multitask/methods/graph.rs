@@ -17,7 +17,8 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe, TaskSurvey,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
 
@@ -77,10 +78,20 @@ impl TaskMethod for GraphTasks {
     }
 
     fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::AsIndexed
+        Entry::AskedFor
     }
 
     fn follows_edges(&self) -> bool {
+        true
+    }
+
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for GraphTasks {
+    fn ignores_rotation(&self) -> bool {
         true
     }
 

@@ -8,7 +8,8 @@ use crate::model::Scale;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes};
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
+    TaskPath, TaskRecipe,
 };
 
 fn weight(size: usize) -> f64 {
@@ -29,6 +30,24 @@ impl TaskMethod for LatentTasks {
 
     fn is_tensor(&self) -> bool {
         true
+    }
+
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for LatentTasks {
+    fn ignores_rotation(&self) -> bool {
+        true
+    }
+
+    fn search_size(&self) -> SearchSize {
+        SearchSize {
+            trials: 15.0,
+            iterations: 40.0,
+            unfoldings: 3.0,
+        }
     }
 
     fn open<'a>(

@@ -11,7 +11,8 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe, TaskSurvey,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
+    TaskPath, TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Walk};
 
@@ -60,6 +61,20 @@ impl TaskMethod for MeanTasks {
 
     fn shares_all(&self, params: &MultiTaskParams) -> bool {
         beta(params) < 1.0
+    }
+
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for MeanTasks {
+    fn ignores_rotation(&self) -> bool {
+        true
+    }
+
+    fn search_size(&self) -> SearchSize {
+        SearchSize::direct(130.0)
     }
 
     fn open<'a>(

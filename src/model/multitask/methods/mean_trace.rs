@@ -7,7 +7,8 @@ use crate::error::{Result, require_non_negative};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes, Terms};
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe, TaskSurvey,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
+    TaskPath, TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 
@@ -55,6 +56,24 @@ impl TaskMethod for MeanTraceTasks {
 
     fn shares_all(&self, _: &MultiTaskParams) -> bool {
         true
+    }
+
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for MeanTraceTasks {
+    fn ignores_rotation(&self) -> bool {
+        true
+    }
+
+    fn search_size(&self) -> SearchSize {
+        SearchSize {
+            trials: 50.0,
+            iterations: 12.0,
+            unfoldings: 1.0,
+        }
     }
 
     fn open<'a>(

@@ -1,5 +1,6 @@
 //! Every multi-task method, and the settings that they take between them.
 
+mod clustered;
 mod dictionary;
 mod envelope;
 mod graph;
@@ -7,6 +8,7 @@ mod l21;
 mod latent;
 mod mean;
 mod mean_trace;
+mod mixed;
 mod multilinear;
 mod orthogonal;
 mod pooled;
@@ -53,14 +55,31 @@ choice! {
         Orthogonal = "orthogonal",
         /// `w_t = D g_t` with `|g_t|_1 <= alpha` and atoms of norm at most 1. Not convex.
         Dictionary = "dictionary",
+        /// No penalty: shared weights, plus an effect for the label in each task column, drawn from a
+        /// Gaussian whose covariance is learned by likelihood.
+        Mixed = "mixed",
+        /// No penalty: tasks come from a mixture of Gaussians.
+        Clustered = "clustered",
+    }
+}
+
+choice! {
+    /// What counts equally in a penalised model's loss.
+    Weighting as "weighting" {
+        /// Each task's mean loss.
+        Tasks = "tasks",
+        /// Each row.
+        Rows = "rows",
     }
 }
 
 impl Regularizer {
     /// The one under which tasks share nothing.
     pub(crate) const APART: Self = Self::Ridge;
+    /// The one under which they share all.
+    pub(crate) const AS_ONE: Self = Self::Pooled;
     /// What a validated fit is compared with: the tasks apart, and as one.
-    pub(crate) const BASELINES: [Self; 2] = [Self::APART, Self::Pooled];
+    pub(crate) const BASELINES: [Self; 2] = [Self::APART, Self::AS_ONE];
 
     /// `None` leaves the choice to validation.
     pub(crate) fn method(self) -> Option<&'static dyn TaskMethod> {
@@ -79,6 +98,8 @@ impl Regularizer {
             Self::Tucker => &tucker::TuckerTasks,
             Self::Orthogonal => &orthogonal::OrthogonalTasks,
             Self::Dictionary => &dictionary::DictionaryTasks,
+            Self::Mixed => &mixed::MixedTasks,
+            Self::Clustered => &clustered::ClusteredTasks,
         })
     }
 
@@ -129,6 +150,31 @@ pub struct MultiTaskParams {
     /// The polynomial kernel's degree.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub degree: Option<u32>,
+    /// What counts equally in a penalised model. Left out, it is `Tasks` for a model that was named
+    /// or given a lambda, and otherwise `Rows`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weighting: Option<Weighting>,
+    /// For `Mixed`: the columns whose weights vary by task, as the intercept always does. Left out, all may.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub varying: Option<Vec<String>>,
+    /// For `Mixed`: whether the combination of all task columns has effects too. Left out, it has if
+    /// `varying` is left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub combined: Option<bool>,
+    /// For `Mixed`: whether counts may vary by more than their mean. Left out, they may if `varying` is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overdispersed: Option<bool>,
+    /// For `Mixed` and `Clustered`: a covariance is drawn to a spherical one as if by this many more
+    /// tasks. It is 0 if only `varying` is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nu: Option<f64>,
+    /// For `Mixed`: whether `nu` draws a covariance to a diagonal one instead, so that each feature keeps
+    /// a variance of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagonal: Option<bool>,
+    /// The Gaussians of `Clustered`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<usize>,
     /// One task for each label of the first task column, with the others as indicators.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub flat: bool,

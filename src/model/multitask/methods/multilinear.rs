@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form};
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
 };
 
 pub(super) struct MultilinearTasks;
@@ -19,6 +19,16 @@ impl TaskMethod for MultilinearTasks {
     }
 
     fn is_tensor(&self) -> bool {
+        true
+    }
+
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for MultilinearTasks {
+    fn ignores_rotation(&self) -> bool {
         true
     }
 

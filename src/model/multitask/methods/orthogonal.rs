@@ -13,7 +13,8 @@ use crate::error::{Error, Result, require_non_negative};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, DirectPenalty, Form, Sizes, Terms};
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe, TaskSurvey,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 
@@ -98,9 +99,15 @@ impl TaskMethod for OrthogonalTasks {
     }
 
     fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::AsIndexed
+        Entry::AskedFor
     }
 
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for OrthogonalTasks {
     fn open<'a>(
         &self,
         engine: &Engine,

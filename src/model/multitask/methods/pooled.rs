@@ -10,7 +10,8 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath, TaskRecipe,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
+    TaskPath, TaskRecipe,
 };
 use crate::model::{Parameter, Walk};
 
@@ -36,6 +37,20 @@ impl TaskMethod for PooledTasks {
 
     fn shares_all(&self, _: &MultiTaskParams) -> bool {
         true
+    }
+
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for PooledTasks {
+    fn ignores_rotation(&self) -> bool {
+        true
+    }
+
+    fn search_size(&self) -> SearchSize {
+        SearchSize::direct(25.0)
     }
 
     fn open<'a>(

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form};
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
 };
 
 pub(super) struct TraceTasks;
@@ -16,6 +16,16 @@ impl TaskMethod for TraceTasks {
     /// `mean-trace` covers it, with a mean that is free.
     fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
         Entry::Never
+    }
+
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for TraceTasks {
+    fn ignores_rotation(&self) -> bool {
+        true
     }
 
     fn open<'a>(

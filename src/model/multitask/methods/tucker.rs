@@ -9,12 +9,14 @@ use crate::data::{Indexer, Tasks, convert};
 use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks, unfolding};
 use crate::model::multitask::least_squares::LeastSquares;
-use crate::model::multitask::method::{ALTERNATING, Stoppings, falling_lambda, refuse_hinge};
+use crate::model::multitask::method::{
+    ALTERNATING, Stoppings, falling_lambda, require_bounded_curvature,
+};
 use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Entry, Fitting, IndexedTable, MultiTaskParams, Solution, TaskMethod, TaskPath,
-    TaskRecipe, TaskSurvey, Weights,
+    Design, Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Solution,
+    TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
 };
 use crate::model::tucker::{Als, Examples, Tucker, check_ranks, hooi, rank_ladder};
 use crate::model::{Climb, Ladder, Parameter, Scale, Walk};
@@ -66,7 +68,7 @@ impl TaskMethod for TuckerTasks {
     }
 
     fn admits(&self, given: &MultiTaskParams) -> Result<()> {
-        refuse_hinge(given, "tucker")
+        require_bounded_curvature(given, "tucker")
     }
 
     fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
@@ -92,6 +94,12 @@ impl TaskMethod for TuckerTasks {
         true
     }
 
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for TuckerTasks {
     fn open<'a>(
         &self,
         engine: &Engine,

@@ -1,128 +1,120 @@
-//! Adding tasks to a fitted model.
+//! Adding tasks to a penalised model.
 
-use std::collections::BTreeSet;
-use std::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ndarray::{Array1, Axis};
+use ndarray::{Array1, Array2, Axis, aview1};
 
-use super::{Model, MultiTask, Report};
-use crate::backend::{Engine, Precision};
+use super::Adapting;
+use crate::api::Model;
+use crate::api::model::{AdaptedTask, Fit, Penalised};
+use crate::backend::Engine;
 use crate::data::Tasks;
-use crate::error::{Error, Result};
-use crate::model::multitask::CONVEX;
+use crate::error::Result;
 use crate::model::multitask::adapt::{Example, Learned, NewTasks};
+use crate::model::multitask::{PenalisedMethod, Weights};
+use crate::solver::Run;
 
-impl MultiTask {
-    /// A copy of `model` with the table's new tasks, each fitted to its own few rows under what the
-    /// model learned: its mean, its features, its dictionary or its factors.
-    ///
-    /// The old data is not needed, and the predictions of old tasks do not change. Rows of tasks that
-    /// the model was trained on are left out, with a warning. The model's settings are used; of this
-    /// builder's, only the device, precision, limits and observer are. The report keeps the old
-    /// model's objective and ranks.
-    ///
-    /// # Errors
-    /// If a column that the model needs is absent, or the table has no new task.
-    pub fn adapt(&self, model: &Model, table: &Tasks) -> Result<Model> {
-        let (started, job, params) = (
-            Instant::now(),
-            self.control.job(Precision::F64)?,
-            &model.report.params,
-        );
-        table.check()?;
-        let (mut grown, targets) = (model.clone(), model.task_index.read_targets(table)?);
-        let slice_mode = grown.enrol(table)?;
-        let tasks = grown
-            .task_index
-            .locate(table)?
-            .mapv(|task| task.expect("every task was enrolled") as usize);
-        let places = grown.places(model, slice_mode);
+impl Adapting<'_> {
+    pub(super) fn penalised(
+        &mut self,
+        method: &dyn PenalisedMethod,
+        old: &Penalised,
+    ) -> Result<(Run, Engine)> {
+        let (model, mut fit) = (self.model, old.clone());
+        let slice_mode = self.grown.enrol(&mut fit.weights, self.table)?;
+        let (places, width) = (self.grown.places(model, slice_mode), model.features.width());
+        let mut earlier: BTreeMap<usize, AdaptedTask> =
+            fit.adapted.drain(..).map(|own| (own.task, own)).collect();
+        let is_trained = |task: usize| {
+            task < model.fitted && model.rows[task] > 0 && !earlier.contains_key(&task)
+        };
+        let outputs = self.outputs(|_, _, task| !is_trained(task))?;
 
-        let (mut outputs, mut passed_over, mut totals) =
-            (Vec::new(), 0, vec![0.0; grown.rows.len()]);
-        for ((row, target), &task) in tasks.indexed_iter().filter(|&((row, target), _)| {
-            table.weight(row) > 0.0 && !targets[[row, target]].is_nan()
-        }) {
-            match model.rows.get(task) {
-                Some(1..) => passed_over += 1,
-                _ => outputs.push((row, target, task)),
-            }
-        }
-        if outputs.is_empty() {
-            return Err(Error::data(
-                "the table has no row with a target for a task that is new to the model",
+        let all: Vec<usize> = (0..self.table.rows()).collect();
+        let features =
+            model
+                .features
+                .apply(&self.job.placer.cpu(), self.table, &all, &mut self.warnings)?;
+        let mut tasks = BTreeMap::new();
+        for output in outputs {
+            let (task, row) = (output.task, output.row);
+            let fresh = || AdaptedTask {
+                task,
+                start: fit.weights.own.row(task).to_vec(),
+                rows: Vec::new(),
+            };
+            let own = tasks
+                .entry(task)
+                .or_insert_with(|| earlier.remove(&task).unwrap_or_else(fresh));
+            own.rows.push((
+                features.row(row).to_vec(),
+                [output.value, output.weight, self.table.offset(row)],
             ));
         }
-        for &(row, _, task) in &outputs {
-            totals[task] += table.weight(row);
-            grown.rows[task] += 1;
-        }
-
-        let mut units: Vec<usize> = outputs.iter().map(|output| places[output.2].0).collect();
-        units.sort_unstable();
+        let mut units: Vec<usize> = tasks.keys().map(|&task| places[task].0).collect();
         units.dedup();
 
-        let (width, mut warnings) = (model.features.width(), Vec::new());
-        let features = model.features.apply(
-            &job.placer.cpu(),
-            table,
-            &(0..table.rows()).collect::<Vec<_>>(),
-            &mut warnings,
-        )?;
-        let example = |&(row, target, task): &(usize, usize, usize)| Example {
-            unit: units.partition_point(|&unit| unit < places[task].0),
-            part: places[task].1,
-            target: targets[[row, target]],
-            offset: features
-                .row(row)
-                .dot(&(&grown.weights.shared + &grown.weights.own.row(task))),
-            weight: table.weight(row) / totals[task],
-            row,
+        let trained = model.rows[..model.fitted].iter().filter(|&&rows| rows > 0);
+        let typical = trained.clone().sum::<usize>() as f64 / trained.count().max(1) as f64;
+        let weights = || {
+            tasks
+                .values()
+                .flat_map(|own| &own.rows)
+                .map(|(_, [_, weight, _])| weight)
         };
-        let mut examples: Vec<Example> = outputs.iter().map(example).collect();
-        examples.sort_by_key(|example| example.unit);
+        let of_a_task = typical.max(1.0) * weights().sum::<f64>() / weights().count() as f64;
+        let (mut examples, mut rows) = (Vec::new(), Array2::zeros((0, width)));
+        for (&task, own) in &tasks {
+            fit.weights.own.row_mut(task).assign(&aview1(&own.start));
+            let before = &fit.weights.shared + &aview1(&own.start);
+            for (features, [target, weight, offset]) in &own.rows {
+                examples.push(Example {
+                    unit: units.partition_point(|&unit| unit < places[task].0),
+                    part: places[task].1,
+                    row: rows.nrows(),
+                    target: *target,
+                    offset: offset + before.dot(&aview1(features)),
+                    weight: weight / of_a_task,
+                });
+                rows.push_row(aview1(features)).expect("the widths agree");
+            }
+        }
         let parts = slice_mode.map_or(1, |mode| model.fitted / model.task_index.shape()[mode]);
-        let limits = self.control.limits(&job, CONVEX.last);
-        let fit = |engine: &Engine| {
+        let solve = |engine: &Engine| {
             let new = NewTasks {
-                features: features.view(),
+                features: rows.view(),
                 examples: &examples,
                 units: units.len(),
                 parts,
-                loss: params.loss,
+                loss: model.loss(),
                 engine,
-                limits: &limits,
+                limits: &self.limits,
             };
-            model.method().adapt(&model.learned(slice_mode), &new)
+            method.adapt(&model.learned(old, slice_mode), &new)
         };
-        let ((found, run), engine) = job
+        let ((found, run), engine) = self
+            .job
             .placer
-            .run((examples.len() * width * width) as f64, fit)?;
-
-        for (mut own, &(unit, part)) in grown.weights.own.rows_mut().into_iter().zip(&places) {
+            .run((examples.len() * width * width) as f64, solve)?;
+        for (mut own, &(unit, part)) in fit.weights.own.rows_mut().into_iter().zip(&places) {
             if let Ok(unit) = units.binary_search(&unit) {
                 own += &found
                     .row(unit)
                     .slice_axis(Axis(0), (part * width..(part + 1) * width).into());
             }
         }
-        warnings.extend((passed_over > 0).then(|| {
-            format!("{passed_over} rows of tasks that the model already has were left out")
-        }));
-        grown.report = Report {
-            objective: model.report.objective,
-            ranks: model.report.ranks.clone(),
-            ..Report::new(&job, &engine, run, params.clone(), started)
-        };
-        grown.report.warnings.extend(warnings);
-        Ok(grown.fill_empty_tasks(model.rows.len()))
+        // A slice's tasks were fitted together, so each takes later rows from where that left it.
+        earlier.extend(tasks.into_iter().filter(|_| slice_mode.is_none()));
+        fit.adapted = earlier.into_values().collect();
+        self.grown.fit = Fit::Penalised(Box::new(fit));
+        Ok((run, engine))
     }
 }
 
 impl Model {
     /// Adds the table's new labels and tasks. If, in a tensor model, every row has a new label in the
     /// same one column, each such label brings a whole slice of tasks, and that mode is returned.
-    fn enrol(&mut self, table: &Tasks) -> Result<Option<usize>> {
+    fn enrol(&mut self, weights: &mut Weights, table: &Tasks) -> Result<Option<usize>> {
         let (mut codes, mut grown_columns) = (Vec::new(), Vec::new());
         for (at, (name, levels)) in self.task_index.columns.iter_mut().enumerate() {
             let (column, known) = (table.labelled(name)?, levels.len());
@@ -183,10 +175,10 @@ impl Model {
         for member in members {
             // Penalties are centred on zero, but a graph's new task has no edges to go by.
             let start = match self.method().follows_edges() {
-                true => self.fallback(member[member.len() - 1] as usize) - &self.weights.shared,
+                true => self.fallback(weights, member[member.len() - 1] as usize) - &weights.shared,
                 false => Array1::zeros(self.features.width()),
             };
-            self.weights
+            weights
                 .own
                 .push_row(start.view())
                 .expect("the widths agree");
@@ -213,16 +205,16 @@ impl Model {
             .collect()
     }
 
-    fn learned(&self, slice_mode: Option<usize>) -> Learned<'_> {
+    fn learned<'a>(&'a self, fit: &'a Penalised, slice_mode: Option<usize>) -> Learned<'a> {
         let with_rows = self.rows[..self.fitted].iter().filter(|&&rows| rows > 0);
         Learned {
             params: &self.report.params,
-            own: self.weights.own.slice_axis(Axis(0), (..self.fitted).into()),
+            own: fit.weights.own.slice_axis(Axis(0), (..self.fitted).into()),
             shape: self.task_index.shape(),
             tasks: with_rows.count() as f64,
             slice_mode,
-            atoms: self.atoms.as_ref(),
-            tucker: self.tucker.as_ref(),
+            atoms: fit.atoms.as_ref(),
+            tucker: fit.tucker.as_ref(),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! `l21`: the sum over features of the norm across tasks. Its prox is a soft threshold of
 //! each of those norms. Lounici, Pontil, van de Geer and Tsybakov 2011.
 
+mod screened;
+
 use ndarray::{Array1, Array2};
 
 use crate::backend::{Backend, Engine, Entrywise, Matrices, Product, Scaling, on_engine};
@@ -10,7 +12,8 @@ use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, DirectPenalty, Form};
 use crate::model::multitask::scales::column_norms;
 use crate::model::multitask::{
-    Entry, Fitting, IndexedTable, MultiTaskParams, TaskMethod, TaskPath,
+    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
+    TaskPath,
 };
 
 pub(super) struct L21Tasks;
@@ -20,16 +23,30 @@ impl TaskMethod for L21Tasks {
         Entry::AlsoFlat
     }
 
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Penalised(self)
+    }
+}
+
+impl PenalisedMethod for L21Tasks {
+    fn search_size(&self) -> SearchSize {
+        SearchSize {
+            trials: 15.0,
+            iterations: 20.0,
+            unfoldings: 0.0,
+        }
+    }
+
     fn open<'a>(
         &self,
         engine: &Engine,
         _: &IndexedTable,
         input: Fitting<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
-        on_engine!(engine, |backend| {
-            let penalty = FeatureNorms::new(&backend, input.design.tasks(), input.design.width());
-            convex::open_with(backend, input, Box::new(Self), Some(Box::new(penalty)))
-        })
+        match screened::suits(input.design) {
+            true => Ok(Box::new(screened::ScreenedPath::new(engine, input)?)),
+            false => open_whole(engine, input),
+        }
     }
 
     fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted> {
@@ -37,6 +54,13 @@ impl TaskMethod for L21Tasks {
         let lengths: Array1<f64> = column_norms(&learned.own).into_iter().map(length).collect();
         new.along(&Array2::from_diag(&lengths))
     }
+}
+
+fn open_whole<'a>(engine: &Engine, input: Fitting<'a, '_>) -> Result<Box<dyn TaskPath + 'a>> {
+    on_engine!(engine, |backend| {
+        let penalty = FeatureNorms::new(&backend, input.design.tasks(), input.design.width());
+        convex::open_with(backend, input, Box::new(L21Tasks), Some(Box::new(penalty)))
+    })
 }
 
 impl ConvexModel for L21Tasks {

@@ -1,11 +1,15 @@
 //! `modefold show`.
 
+mod estimates;
+mod likeness;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use modefold::Model;
-use serde_json::Value;
+use modefold::{Loss, Model};
+use serde_json::{Value, json};
 
+use self::likeness::Likeness;
 use crate::common::Common;
 use crate::files::atomic::check_outputs;
 use crate::files::csv_writer;
@@ -43,15 +47,34 @@ fn strongest(names: &[String], values: &[f64], count: usize) -> Vec<(String, f64
     pairs
 }
 
+fn list(names: &[String], values: &[f64], count: usize) -> String {
+    let pairs = strongest(names, values, count).into_iter();
+    pairs
+        .map(|(name, value)| format!("{name} {}", number(value)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// How far the tasks differ in each scaled feature.
+fn spreads(model: &Model) -> Vec<f64> {
+    let directions = model.directions().unwrap_or_default();
+    let spread = |at: usize| {
+        directions
+            .iter()
+            .map(|own| (own.strength * own.loadings[at]).powi(2))
+            .sum::<f64>()
+    };
+    let spreads: Vec<f64> = (0..model.features().len()).map(spread).collect();
+    let least = 1e-12 * spreads.iter().sum::<f64>();
+    spreads
+        .into_iter()
+        .map(|square| if square > least { square.sqrt() } else { 0.0 })
+        .collect()
+}
+
 fn explain(model: &Model) -> Result<String> {
     let (names, importances, tasks) = (model.features(), model.importances(), model.tasks());
-    let list = |values: &[f64], count: usize| {
-        strongest(&names, values, count)
-            .iter()
-            .map(|(name, value)| format!("{name} {}", number(*value)))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
+    let list = |values: &[f64], count: usize| list(&names, values, count);
     let mut text = format!(
         "\n{} tasks, {} of them with rows; {} features",
         tasks.len(),
@@ -59,7 +82,7 @@ fn explain(model: &Model) -> Result<String> {
         names.len()
     );
     if importances.is_empty() {
-        return Ok(text);
+        return Ok(text + "\n" + &estimates::text(model, &tasks));
     }
     let kept = importances
         .iter()
@@ -69,11 +92,14 @@ fn explain(model: &Model) -> Result<String> {
         ", {kept} kept\n\nStrongest features, by root mean square of the scaled weight:\n  {}\n",
         list(&importances, FEATURES_SHOWN)
     );
+    text += &estimates::text(model, &tasks);
     let directions = model.directions()?;
-    text += &format!(
-        "\nThe tasks differ along {} shared directions:\n",
-        directions.len()
-    );
+    if !directions.is_empty() {
+        text += &format!(
+            "\nThe tasks differ along {} shared directions:\n",
+            directions.len()
+        );
+    }
     for direction in directions.iter().take(DIRECTIONS_SHOWN) {
         text += &format!(
             "  strength {}: {}\n",
@@ -87,8 +113,22 @@ fn explain(model: &Model) -> Result<String> {
             "  {} ({} rows): intercept {}, {}\n",
             task.labels.join("/"),
             task.rows,
-            number(task.intercept),
+            number(task.intercept)
+                + &task
+                    .errors
+                    .iter()
+                    .map(|errors| format!(" (error {})", number(errors[0])))
+                    .collect::<String>(),
             list(&task.weights, 5)
+        );
+    }
+    if let Some(likeness) = Likeness::of(model, &tasks)? {
+        text += "\nThe tasks nearest to each:\n";
+        text.extend(
+            likeness
+                .neighbours(TASKS_SHOWN)
+                .iter()
+                .map(|row| format!("  {}\n", row.join(": "))),
         );
     }
     Ok(text)
@@ -99,7 +139,8 @@ pub fn write_page(model: &Model, report: &Value, path: &Path) -> Result<()> {
         &format!("A model of {}", model.targets().join(", ")),
         report,
     );
-    let (names, directions) = (model.features(), model.directions()?);
+    let (names, directions, tasks) = (model.features(), model.directions()?, model.tasks());
+    estimates::draw(&mut page, model, &tasks);
     if !model.importances().is_empty() {
         page.bars(&BarChart {
             title: "Strongest features",
@@ -130,6 +171,9 @@ pub fn write_page(model: &Model, report: &Value, path: &Path) -> Result<()> {
             )],
         )?;
     }
+    if let Some(likeness) = Likeness::of(model, &tasks)? {
+        likeness.draw(&mut page, FEATURES_SHOWN)?;
+    }
     summary::close_page(page, report, &model.report().history, path)
 }
 
@@ -139,29 +183,61 @@ fn write_weights(model: &Model, path: &Path) -> Result<()> {
         tasks[0].weights.len() == names.len(),
         "a model with a kernel has no weights on its features"
     );
+    let is_by_class = model.report().params.loss == Loss::Multinomial;
     header.extend(
-        (tasks[0].labels.len() > header.len())
-            .then_some("target")
+        (tasks[0].labels.len() > header.len() + usize::from(is_by_class)).then_some("target"),
+    );
+    header.extend(
+        is_by_class
+            .then_some("class")
             .into_iter()
             .chain(["feature", "weight"]),
     );
+    header.extend(tasks[0].errors.as_ref().map(|_| "error"));
     csv_writer::write(path, &header, |rows| {
         for task in &tasks {
-            let intercept = (!model.report().params.raw).then_some(("(intercept)", task.intercept));
-            for (name, weight) in names
+            let intercept =
+                (!model.report().params.raw).then_some((("(intercept)", task.intercept), 0));
+            let weights = names
                 .iter()
                 .map(String::as_str)
                 .zip(task.weights.iter().copied())
-                .chain(intercept)
-            {
+                .zip(1..);
+            for ((name, weight), at) in weights.chain(intercept) {
                 task.labels.iter().try_for_each(|label| rows.text(label))?;
                 rows.text(name)?;
                 rows.number(weight)?;
+                task.errors
+                    .iter()
+                    .try_for_each(|errors| rows.number(errors[at]))?;
                 rows.end_row()?;
             }
         }
         Ok(())
     })
+}
+
+/// With several targets, what each has its own of is listed by target.
+fn add_estimates(model: &Model, report: &mut Value) {
+    let shared = model.shared();
+    if shared.is_empty() {
+        return;
+    }
+    (report["shared"], report["variances"]) = (json!(shared), json!(model.variances()));
+    let targets = model.targets().len();
+    let by_target = |of: &dyn Fn(usize) -> Value| {
+        if targets == 1 {
+            of(0)
+        } else {
+            (0..targets).map(of).collect()
+        }
+    };
+    if model.noise(0).is_some() {
+        report["noise"] = by_target(&|target| json!(model.noise(target)));
+    }
+    if !model.clusters(0).is_empty() {
+        report["clusters"] = by_target(&|target| json!(model.clusters(target)));
+    }
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
@@ -198,6 +274,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     if let Some(atoms) = model.atoms() {
         report["atoms"] = atoms.rows().into_iter().map(|atom| atom.to_vec()).collect();
     }
+    add_estimates(&model, &mut report);
     report["tasks"] = serde_json::to_value(model.tasks())?;
     common.print(&report, "")
 }

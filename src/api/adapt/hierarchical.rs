@@ -1,0 +1,142 @@
+//! Adding levels to a hierarchy. All that were added are fitted again, to all their rows.
+
+use std::collections::BTreeSet;
+
+use ndarray::{Array1, Array2, aview1};
+
+use super::{Adapting, Output};
+use crate::api::model::{AdaptedRows, Fit, Hierarchies};
+use crate::backend::Engine;
+use crate::error::Result;
+use crate::model::multitask::hierarchy::{HierarchicalMethod, Place, Reading};
+use crate::solver::Run;
+
+impl AdaptedRows {
+    fn like(reading: &Reading, targets: usize) -> Self {
+        Self {
+            reading: Reading {
+                rows: Array2::zeros((0, reading.rows.ncols())),
+                codes: vec![Vec::new(); reading.codes.len()],
+                offsets: Vec::new(),
+            },
+            targets: vec![Vec::new(); targets],
+            weights: Vec::new(),
+        }
+    }
+
+    /// `outputs` are those of one row of `reading`.
+    fn push(&mut self, reading: &Reading, outputs: &[Output]) {
+        let (own, row) = (&mut self.reading, outputs[0].row);
+        own.rows
+            .push_row(reading.rows.row(row))
+            .expect("the widths agree");
+        own.codes
+            .iter_mut()
+            .zip(&reading.codes)
+            .for_each(|(own, codes)| own.push(codes[row]));
+        own.offsets.push(reading.offsets[row]);
+        self.weights.push(outputs[0].weight);
+        for (target, values) in self.targets.iter_mut().enumerate() {
+            values.push(
+                outputs
+                    .iter()
+                    .find(|own| own.target == target)
+                    .map(|own| own.value),
+            );
+        }
+    }
+}
+
+impl Adapting<'_> {
+    /// Adds the table's labels and tasks, and reads it by them.
+    fn enrol_labels(&mut self, fit: &mut Hierarchies) -> Result<Reading> {
+        let (table, index) = (self.table, &mut self.grown.task_index);
+        for (name, levels) in index.columns.iter_mut().chain(&mut fit.categories) {
+            table.labelled(name)?.extend(levels);
+        }
+        let (rows, columns) = (
+            (0..table.rows()).collect::<Vec<_>>(),
+            index.columns.iter().chain(&fit.categories),
+        );
+        let reading = Reading::of(
+            table,
+            &rows,
+            &self.model.features.encoder,
+            columns,
+            &mut self.warnings,
+        )?;
+        let mut members = BTreeSet::new();
+        for ((row, target), _) in index
+            .locate(table)?
+            .indexed_iter()
+            .filter(|own| own.1.is_none())
+        {
+            let codes = reading.codes[..index.columns.len()]
+                .iter()
+                .flat_map(|codes| codes[row]);
+            members.insert(codes.chain([target as u32]).collect::<Vec<u32>>());
+        }
+        index.members.extend(members);
+        self.grown.rows.resize(index.members.len(), 0);
+        Ok(reading)
+    }
+
+    pub(super) fn hierarchical(
+        &mut self,
+        method: &dyn HierarchicalMethod,
+        old: &Hierarchies,
+    ) -> Result<(Run, Engine)> {
+        let mut fit = old.clone();
+        let reading = self.enrol_labels(&mut fit)?;
+        fit.fits.iter_mut().for_each(|own| own.forget_adapted());
+        let places: Vec<_> = fit
+            .fits
+            .iter()
+            .map(|own| own.places(&reading.codes, self.table.rows()))
+            .collect();
+        let has_new_level = |row: usize, target: usize| {
+            places[target]
+                .row(row)
+                .iter()
+                .any(|&place| place == Place::Unseen)
+        };
+        let trained = self.model.fitted;
+        let outputs =
+            self.outputs(|row, target, task| task >= trained || has_new_level(row, target))?;
+        let idle = outputs
+            .iter()
+            .filter(|own| !has_new_level(own.row, own.target))
+            .count();
+        self.warnings.extend((idle > 0).then(|| format!("{idle} rows change nothing, since the model has no effects to learn for their tasks")));
+        let adapted = fit
+            .adapted
+            .get_or_insert_with(|| AdaptedRows::like(&reading, places.len()));
+        outputs
+            .chunk_by(|a, b| a.row == b.row)
+            .for_each(|row| adapted.push(&reading, row));
+
+        let weights = &aview1(&adapted.weights)
+            * (adapted.weights.len() as f64 / adapted.weights.iter().sum::<f64>());
+        let grow = |engine: &Engine| {
+            let (mut fits, mut run) = (fit.fits.clone(), Run::new());
+            for (own, values) in fits.iter_mut().zip(&adapted.targets) {
+                let values: Array1<f64> = values
+                    .iter()
+                    .map(|value| value.unwrap_or(f64::NAN))
+                    .collect();
+                let columns = [values.view(), weights.view()];
+                run.join(own.grow(
+                    (method, self.model.loss()),
+                    (engine, &self.limits),
+                    &adapted.reading,
+                    columns,
+                )?);
+            }
+            Ok((fits, run))
+        };
+        let work = (adapted.reading.rows.len() * adapted.reading.rows.ncols()) as f64;
+        let ((fits, run), engine) = self.job.placer.run(work, grow)?;
+        self.grown.fit = Fit::Hierarchical(Box::new(Hierarchies { fits, ..fit }));
+        Ok((run, engine))
+    }
+}

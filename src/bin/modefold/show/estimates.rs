@@ -1,0 +1,253 @@
+//! What `mixed` and `clustered` estimate, as tables for the terminal and the page.
+
+use modefold::{Model, TaskWeights, Variance};
+
+use crate::page::{BarChart, IntervalChart, Page};
+use crate::summary::{self, number};
+
+/// Standard errors in half of a 95% interval.
+const REACH: f64 = 1.96;
+const SHARED_SHOWN: usize = 40;
+const VARYING_SHOWN: usize = 8;
+/// The page draws the tasks' intervals for so many features, and for so many tasks at even ranks.
+const FEATURES_DRAWN: usize = 3;
+const TASKS_DRAWN: usize = 30;
+
+struct Listing {
+    title: &'static str,
+    header: &'static [&'static str],
+    rows: Vec<Vec<String>>,
+}
+
+fn qualified(name: &str, [target, class]: [&Option<String>; 2]) -> String {
+    let parts: Vec<&str> = target
+        .iter()
+        .chain(class)
+        .map(String::as_str)
+        .chain([name])
+        .collect();
+    parts.join(": ")
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+fn shared(model: &Model) -> Listing {
+    let mut weights: Vec<_> = model.shared().into_iter().enumerate().collect();
+    let is_cut = weights.len() > SHARED_SHOWN;
+    weights.sort_by(|a, b| {
+        (b.1.weight / b.1.error)
+            .abs()
+            .total_cmp(&(a.1.weight / a.1.error).abs())
+    });
+    weights.truncate(SHARED_SHOWN);
+    weights.sort_by_key(|own| own.0);
+    let row = |(_, own): (usize, modefold::SharedWeight)| {
+        let [low, high] = [-REACH, REACH].map(|reach| number(own.weight + reach * own.error));
+        vec![
+            qualified(&own.feature, [&own.target, &own.class]),
+            number(own.weight),
+            number(own.error),
+            format!("{low} to {high}"),
+        ]
+    };
+    Listing {
+        title: if is_cut {
+            "The clearest shared weights"
+        } else {
+            "Shared weights"
+        },
+        header: &["feature", "weight", "error", "95% interval"],
+        rows: weights.into_iter().map(row).collect(),
+    }
+}
+
+/// Each task column's share of what the shared weights leave, and then the noise's, for each target.
+fn shares(variances: &[Variance]) -> Vec<(String, f64)> {
+    let of_target = |own: &[Variance]| {
+        let once = own.iter().filter(|variance| variance.class == own[0].class);
+        let mut shares: Vec<_> = once
+            .map(|variance| (variance.task.join(" x "), variance.share))
+            .collect();
+        shares.push((
+            "noise".into(),
+            1.0 - shares.iter().map(|share| share.1).sum::<f64>(),
+        ));
+        let named = shares
+            .into_iter()
+            .map(|(name, share)| (qualified(&name, [&own[0].target, &None]), share));
+        named.collect::<Vec<_>>()
+    };
+    variances
+        .chunk_by(|a, b| a.target == b.target)
+        .flat_map(of_target)
+        .collect()
+}
+
+/// The intercept, and the features whose spread between tasks moves predictions most.
+fn varying(model: &Model, variances: &[Variance]) -> Listing {
+    let (names, strengths) = (model.features(), super::spreads(model));
+    let strength = |feature: &String| {
+        names
+            .iter()
+            .position(|name| name == feature)
+            .map_or(f64::INFINITY, |at| strengths[at])
+    };
+    let of_column = |own: &Variance| {
+        let mut order: Vec<usize> = (0..own.features.len()).collect();
+        order.sort_by(|&a, &b| strength(&own.features[b]).total_cmp(&strength(&own.features[a])));
+        let row = |at: usize| {
+            let column = qualified(&own.task.join(" x "), [&own.target, &own.class]);
+            vec![
+                column,
+                own.features[at].clone(),
+                number(own.covariance[at][at].sqrt()),
+            ]
+        };
+        order
+            .into_iter()
+            .take(VARYING_SHOWN)
+            .map(row)
+            .collect::<Vec<_>>()
+    };
+    Listing {
+        title: "What varies",
+        header: &["by", "feature", "deviation"],
+        rows: variances.iter().flat_map(of_column).collect(),
+    }
+}
+
+fn clusters(model: &Model, tasks: &[TaskWeights]) -> Listing {
+    let (names, targets) = (model.features(), model.targets());
+    let of_target = |(target, name): (usize, &&str)| {
+        let row = |(at, cluster): (usize, modefold::Cluster)| {
+            let is_member = |task: &&TaskWeights| {
+                task.cluster == Some(at)
+                    && (targets.len() == 1 || task.labels.last().is_some_and(|own| own == name))
+            };
+            let members: Vec<String> = tasks
+                .iter()
+                .filter(is_member)
+                .take(4)
+                .map(|task| task.labels.join("/"))
+                .collect();
+            let weights = format!(
+                "intercept {}, {}",
+                number(cluster.intercept),
+                super::list(&names, &cluster.weights, 3)
+            );
+            vec![
+                at.to_string(),
+                percent(cluster.share),
+                weights,
+                members.join(", "),
+            ]
+        };
+        model
+            .clusters(target)
+            .into_iter()
+            .enumerate()
+            .map(row)
+            .collect::<Vec<_>>()
+    };
+    Listing {
+        title: "Clusters",
+        header: &["cluster", "share", "mean weights", "first tasks"],
+        rows: targets.iter().enumerate().flat_map(of_target).collect(),
+    }
+}
+
+fn listings(
+    model: &Model,
+    variances: &[Variance],
+    tasks: &[TaskWeights],
+) -> impl Iterator<Item = Listing> + use<> {
+    [
+        shared(model),
+        varying(model, variances),
+        clusters(model, tasks),
+    ]
+    .into_iter()
+    .filter(|own| !own.rows.is_empty())
+}
+
+pub fn text(model: &Model, tasks: &[TaskWeights]) -> String {
+    let (variances, mut text) = (model.variances(), String::new());
+    for Listing {
+        title,
+        header,
+        rows,
+    } in listings(model, &variances, tasks)
+    {
+        let header = header.iter().map(|&name| name.into()).collect();
+        let table = summary::table(&[vec![header], rows].concat());
+        text += &format!("\n{title}:\n");
+        text.extend(table.lines().map(|line| format!("  {line}\n")));
+    }
+    if !variances.is_empty() {
+        let shares: Vec<String> = shares(&variances)
+            .iter()
+            .map(|(name, share)| format!("{name} {}", percent(*share)))
+            .collect();
+        text += &format!(
+            "\nShares of the variance that the shared weights leave:\n  {}\n",
+            shares.join(", ")
+        );
+    }
+    let noises: Vec<String> = (0..)
+        .map_while(|target| model.noise(target))
+        .map(number)
+        .collect();
+    if !noises.is_empty() {
+        text += &format!("\nDeviation of the noise: {}\n", noises.join(", "));
+    }
+    text
+}
+
+pub fn draw(page: &mut Page, model: &Model, tasks: &[TaskWeights]) {
+    let (variances, names, spreads) = (model.variances(), model.features(), super::spreads(model));
+    for Listing {
+        title,
+        header,
+        rows,
+    } in listings(model, &variances, tasks)
+    {
+        page.table(title, header, &rows, None);
+    }
+    if variances.is_empty() {
+        return;
+    }
+    page.bars(&BarChart {
+        title: "Shares of the variance that the shared weights leave",
+        bars: shares(&variances),
+    });
+    let mut varying: Vec<usize> = (0..names.len()).filter(|&at| spreads[at] > 0.0).collect();
+    varying.sort_by(|&a, &b| spreads[b].total_cmp(&spreads[a]));
+    for feature in [None]
+        .into_iter()
+        .chain(varying.into_iter().take(FEATURES_DRAWN).map(Some))
+    {
+        let line = |task: &TaskWeights| {
+            let error = task.errors.as_ref()?[feature.map_or(0, |at| at + 1)];
+            Some((
+                task.labels.join("/"),
+                feature.map_or(task.intercept, |at| task.weights[at]),
+                REACH * error,
+            ))
+        };
+        let mut lines: Vec<_> = tasks.iter().filter_map(line).collect();
+        lines.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let drawn = TASKS_DRAWN.min(lines.len());
+        let title = format!(
+            "{} in {drawn} of {} tasks, with 95% intervals",
+            feature.map_or("The intercept", |at| &names[at]),
+            lines.len()
+        );
+        let at_rank = |step: usize| lines[step * (lines.len() - 1) / (drawn - 1).max(1)].clone();
+        page.intervals(&IntervalChart {
+            title: &title,
+            lines: (0..drawn).map(at_rank).collect(),
+        });
+    }
+}

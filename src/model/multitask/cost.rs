@@ -1,0 +1,99 @@
+//! What a penalised model costs, in the multiplications of a dense product. `auto` budgets by it.
+
+use super::{IndexedTable, PenalisedMethod, TaskRecipe};
+use crate::data::Loss;
+
+/// The usual course of a search for a method's settings, on one fold.
+#[derive(Clone, Copy)]
+pub(crate) struct SearchSize {
+    pub trials: f64,
+    /// In each trial, under the squared loss. A direct solve has none.
+    pub iterations: f64,
+    /// The unfoldings that an iteration decomposes.
+    pub unfoldings: f64,
+}
+
+impl SearchSize {
+    pub const fn direct(trials: f64) -> Self {
+        Self {
+            trials,
+            iterations: 0.0,
+            unfoldings: 0.0,
+        }
+    }
+}
+
+/// Of one fold.
+#[derive(Clone, Copy)]
+pub(crate) struct Cost {
+    pub set_up: f64,
+    /// Of a trial, apart from its iterations.
+    pub trial: f64,
+    pub iteration: f64,
+    pub search: f64,
+}
+
+/// The iterations that a trial needs for a loss other than the squared one.
+const LOSS_ITERATIONS: f64 = 15.0;
+
+impl IndexedTable<'_> {
+    /// Its encoded features, with the intercept.
+    pub fn width(&self) -> usize {
+        let indicated = self
+            .table
+            .categories
+            .iter()
+            .chain(&self.table.tasks[self.task_index.columns.len()..]);
+        self.table.features.ncols() + indicated.map(|column| column.levels.len()).sum::<usize>() + 1
+    }
+
+    pub fn cost(&self, method: &dyn PenalisedMethod, recipe: &TaskRecipe) -> Cost {
+        let (size, params) = (method.search_size(), &recipe.params);
+        let (rows, targets) = (self.table.rows() as f64, self.targets.ncols() as f64);
+        let (tasks, whole) = (self.task_index.members.len() as f64, self.width() as f64);
+        // A method that decomposes nothing works on the span of the rows, or screens its features.
+        let width = if method.ignores_rotation() || size.unfoldings == 0.0 {
+            whole.min(rows)
+        } else {
+            whole
+        };
+        let mut counts = vec![0.0; self.task_index.members.len()];
+        self.tasks
+            .column(0)
+            .iter()
+            .for_each(|&task| counts[task as usize] += 1.0);
+        let independent: f64 = counts.iter().map(|&count| width.min(count)).sum();
+        let decomposing: f64 = counts
+            .iter()
+            .map(|&count| 12.0 * (count + width) * width.min(count).powi(2) + 2e4 * count.min(1.0))
+            .sum();
+        let rotating = if method.ignores_rotation() && width < whole {
+            width * width * (3.0 * whole + 10.0 * width)
+        } else {
+            0.0
+        };
+
+        let mut step = width * (20.0 * independent * targets + 40.0 * tasks) + 300.0 * tasks + 1e5;
+        let shared = match recipe.method().shares_all(params) {
+            true => width * width * (0.6 * independent + 1.5 * width),
+            false => 0.0,
+        };
+        let trial = 2.0 * step + shared + 10.0 * whole * (rows * targets / 5.0 + tasks);
+        let mut iterations = size.iterations;
+        if params.loss != Loss::Squared {
+            step += rows * targets * (10.0 * width + 1000.0);
+            iterations += LOSS_ITERATIONS;
+        }
+        let short = tasks.min(width);
+        let iteration = step
+            + 0.1 * shared
+            + size.unfoldings * short * (2.0 * tasks * width + 40.0 * short * short);
+        let set_up = 100.0 * rows * whole + decomposing + rotating;
+        Cost {
+            set_up,
+            trial,
+            iteration,
+            search: size.trials * (trial + iterations * iteration),
+        }
+    }
+}

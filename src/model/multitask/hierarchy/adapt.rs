@@ -1,0 +1,104 @@
+//! New levels from a few rows, with the shared weights, the trained levels and the priors held.
+
+use ndarray::{Array2, ArrayView1, Axis, concatenate, s};
+
+use super::terms::Levels;
+use super::{Effects, HierarchicalMethod, Hierarchy, Place, Reading, Sample};
+use crate::backend::Engine;
+use crate::data::Loss;
+use crate::error::Result;
+use crate::solver::{Limits, Run};
+
+impl Hierarchy {
+    /// Drops the levels that were adapted.
+    pub fn forget_adapted(&mut self) {
+        for term in &mut self.terms {
+            let (trained, effects) = (term.trained(), &mut term.effects);
+            term.levels.truncate(trained * term.grouping.columns.len());
+            effects.means.slice_collapse(s![..trained, ..]);
+            effects.covariances.slice_collapse(s![..trained, .., ..]);
+            effects.memberships.slice_collapse(s![..trained, ..]);
+        }
+    }
+
+    /// Fits the levels of `reading` that it lacks. Rows with a blank target are passed over.
+    pub fn grow(
+        &mut self,
+        (method, loss): (&dyn HierarchicalMethod, Loss),
+        (engine, limits): (&Engine, &Limits),
+        reading: &Reading,
+        [targets, weights]: [ArrayView1<f64>; 2],
+    ) -> Result<Run> {
+        let (places, contrasts) = (self.places(&reading.codes, targets.len()), self.contrasts());
+        let rows: Vec<usize> = (0..targets.len())
+            .filter(|&row| !targets[row].is_nan())
+            .collect();
+        let mut offsets = vec![0.0; targets.len() * contrasts];
+        self.for_each_belief(
+            reading,
+            &places,
+            (&mut offsets, contrasts),
+            |belief, out| {
+                out.iter_mut()
+                    .zip(belief.mean)
+                    .for_each(|(out, mean)| *out = mean)
+            },
+        );
+        let offset = |at: usize, contrast: usize| offsets[rows[at] * contrasts + contrast];
+        let new_levels = |(at, term): (usize, &super::Term)| {
+            let is_new = |row: usize| places[[row, at]] == Place::Unseen;
+            let levels = Levels::of(
+                reading,
+                &term.grouping.columns,
+                rows.iter().copied(),
+                is_new,
+            );
+            (levels.count > 0).then(|| (at, (term.grouping.clone(), levels)))
+        };
+        let (grown, terms): (Vec<usize>, Vec<_>) =
+            self.terms.iter().enumerate().filter_map(new_levels).unzip();
+        if grown.is_empty() {
+            return Ok(Run::new());
+        }
+        let is_regression = loss == Loss::Squared;
+        let spread = if is_regression {
+            self.spreads.dispersion.sqrt()
+        } else {
+            1.0
+        };
+        let target = |(at, &row): (usize, &usize)| match is_regression {
+            true => (targets[row] - offset(at, 0)) / spread,
+            false => targets[row],
+        };
+        let sample = Sample {
+            rows: reading.rows.select(Axis(0), &rows),
+            shared: Vec::new(),
+            terms,
+            loss,
+            contrasts,
+            targets: rows.iter().enumerate().map(target).collect(),
+            weights: rows.iter().map(|&row| weights[row]).collect(),
+            offsets: Array2::from_shape_fn((rows.len(), contrasts), |(at, contrast)| {
+                if is_regression {
+                    0.0
+                } else {
+                    offset(at, contrast)
+                }
+            }),
+            centre: 0.0,
+            spread,
+        };
+        let (found, run) = method.adapt(engine, self, &sample, limits)?;
+        for ((at, mut effects), (_, levels)) in grown.into_iter().zip(found).zip(&sample.terms) {
+            let term = &mut self.terms[at];
+            effects.rescale(spread);
+            term.levels.extend_from_slice(&levels.codes);
+            term.effects = Effects {
+                means: concatenate![Axis(0), term.effects.means, effects.means],
+                covariances: concatenate![Axis(0), term.effects.covariances, effects.covariances],
+                memberships: concatenate![Axis(0), term.effects.memberships, effects.memberships],
+            };
+        }
+        Ok(run)
+    }
+}

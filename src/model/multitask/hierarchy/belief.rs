@@ -1,0 +1,236 @@
+//! What a hierarchy believes about a linear function of a task's weights, such as a row's prediction.
+
+use std::collections::HashMap;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use rayon::prelude::*;
+
+use super::{Forecast, Hierarchy, Reading};
+use crate::data::Loss;
+
+/// The rows whose shared part is one matrix product.
+const BAND: usize = 512;
+
+/// Where a row stands in a term.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    Level(u32),
+    /// Its effects are a new draw from the prior.
+    Unseen,
+    /// The term is left out.
+    Outside,
+}
+
+pub(crate) struct Belief {
+    /// For each contrast.
+    pub mean: Array1<f64>,
+    pub covariance: Array2<f64>,
+    /// The variance of a typical contrast that comes from known levels, and from unseen ones.
+    pub random: f64,
+    pub unseen: f64,
+    /// Contrasts by the sources of doubt.
+    links: Array2<f64>,
+}
+
+/// Adds `left' block right` for each pair of contrasts, where the sides are a row's features in two terms.
+fn add_form(
+    row: ArrayView1<f64>,
+    [left, right]: [&[usize]; 2],
+    block: ArrayView2<f64>,
+    out: &mut Array2<f64>,
+) {
+    let contrasts = out.nrows();
+    for (at, line) in block.rows().into_iter().enumerate() {
+        let own = row[left[at / contrasts]];
+        for other in (0..contrasts).filter(|_| own != 0.0) {
+            let terms = right
+                .iter()
+                .enumerate()
+                .map(|(place, &feature)| row[feature] * line[place * contrasts + other]);
+            out[[at % contrasts, other]] += own * terms.sum::<f64>();
+        }
+    }
+}
+
+impl Hierarchy {
+    /// For each row of the reading, its place in each term. Columns past the reading's are left out.
+    pub fn places(&self, codes: &[Vec<Option<u32>>], rows: usize) -> Array2<Place> {
+        let mut places = Array2::from_elem((rows, self.terms.len()), Place::Outside);
+        for (term, mut places) in self.terms.iter().zip(places.columns_mut()) {
+            let columns = &term.grouping.columns;
+            if columns.iter().all(|&column| column < codes.len()) {
+                let levels: HashMap<&[u32], u32> =
+                    term.levels.chunks(columns.len()).zip(0..).collect();
+                let mut key = Vec::new();
+                for (row, place) in places.iter_mut().enumerate() {
+                    key.clear();
+                    key.extend(columns.iter().map_while(|&column| codes[column][row]));
+                    *place = levels
+                        .get(&key[..])
+                        .map_or(Place::Unseen, |&level| Place::Level(level));
+                }
+            }
+        }
+        places
+    }
+
+    /// A task's effects, summed over the terms: features by contrasts.
+    pub fn departure(&self, places: ArrayView1<Place>) -> Array2<f64> {
+        let (mut sum, contrasts) = (Array2::zeros(self.shared.dim()), self.contrasts());
+        for (term, &place) in self.terms.iter().zip(places) {
+            let Place::Level(level) = place else { continue };
+            for (at, effect) in term.effects.means.row(level as usize).iter().enumerate() {
+                sum[[term.grouping.features[at / contrasts], at % contrasts]] += effect;
+            }
+        }
+        sum
+    }
+
+    /// A task's chance of belonging to each cluster, if there are any.
+    pub fn memberships(&self, places: ArrayView1<Place>) -> Option<Vec<f64>> {
+        let shares = &self.clusters.as_ref()?.shares;
+        Some(match places[0] {
+            Place::Level(level) => self.terms[0]
+                .effects
+                .memberships
+                .row(level as usize)
+                .to_vec(),
+            _ => shares.clone(),
+        })
+    }
+
+    /// The part of each row's belief that is the same in every task.
+    pub fn shared_beliefs(&self, rows: ArrayView2<f64>) -> Vec<Belief> {
+        let (contrasts, sources) = (self.contrasts(), self.links.ncols());
+        let by_feature = self
+            .links
+            .to_shape((rows.ncols(), contrasts * sources))
+            .expect("the shapes agree");
+        let (means, links) = (rows.dot(&self.shared), rows.dot(&by_feature));
+        let outside = self
+            .span
+            .as_ref()
+            .zip(self.spreads.shared_prior)
+            .map(|(span, prior)| {
+                (rows.pow2().sum_axis(Axis(1)) - rows.dot(&span.t()).pow2().sum_axis(Axis(1)))
+                    * prior
+            });
+        let belief = |row: usize| Belief {
+            mean: means.row(row).to_owned(),
+            covariance: Array2::eye(contrasts)
+                * outside.as_ref().map_or(0.0, |own| own[row].max(0.0)),
+            random: 0.0,
+            unseen: 0.0,
+            links: Array2::from_shape_vec((contrasts, sources), links.row(row).to_vec())
+                .expect("the shapes agree"),
+        };
+        (0..rows.nrows()).map(belief).collect()
+    }
+
+    /// Adds the terms to a row's shared belief.
+    pub fn belief(
+        &self,
+        shared: &Belief,
+        row: ArrayView1<f64>,
+        places: ArrayView1<Place>,
+    ) -> Belief {
+        let contrasts = self.contrasts();
+        let (mut mean, mut links) = (shared.mean.clone(), shared.links.clone());
+        let (mut known, mut unseen) = (
+            shared.covariance.clone(),
+            Array2::zeros((contrasts, contrasts)),
+        );
+        for (term, &place) in self.terms.iter().zip(places) {
+            let features = &term.grouping.features[..];
+            let level = match place {
+                Place::Level(level) => level as usize,
+                Place::Unseen => {
+                    add_form(row, [features; 2], term.prior.view(), &mut unseen);
+                    continue;
+                }
+                Place::Outside => continue,
+            };
+            add_form(
+                row,
+                [features; 2],
+                term.effects.covariances.index_axis(Axis(0), level),
+                &mut known,
+            );
+            for (at, effect) in term.effects.means.row(level).iter().enumerate() {
+                let value = row[features[at / contrasts]];
+                mean[at % contrasts] += value * effect;
+                if value != 0.0 && level < term.trained() {
+                    links
+                        .row_mut(at % contrasts)
+                        .scaled_add(value, &term.links.slice(s![level, at, ..]));
+                }
+            }
+            for (parent, blocks) in &term.parents {
+                if level < term.trained() && matches!(places[*parent], Place::Level(_)) {
+                    let (mut cross, theirs) = (
+                        Array2::zeros(known.dim()),
+                        &self.terms[*parent].grouping.features,
+                    );
+                    add_form(
+                        row,
+                        [features, theirs],
+                        blocks.index_axis(Axis(0), level),
+                        &mut cross,
+                    );
+                    known = known + &cross + cross.t();
+                }
+            }
+        }
+        let random = links
+            .slice(s![.., ..self.spreads.random_sources])
+            .fold(0.0, |sum, link| sum + link * link);
+        let linked = Array2::from_shape_fn(known.dim(), |(a, b)| links.row(a).dot(&links.row(b)));
+        Belief {
+            random: (known.diag().sum() + random).max(0.0) / contrasts as f64,
+            unseen: unseen.diag().sum() / contrasts as f64,
+            covariance: known + unseen + linked,
+            mean,
+            links,
+        }
+    }
+
+    /// Calls `take` with each row's belief, its exposure included, and with `per_row` of `out`.
+    pub fn for_each_belief<T: Send>(
+        &self,
+        reading: &Reading,
+        places: &Array2<Place>,
+        (out, per_row): (&mut [T], usize),
+        take: impl Fn(Belief, &mut [T]) + Sync,
+    ) {
+        out.par_chunks_mut(BAND * per_row)
+            .enumerate()
+            .for_each(|(band, out)| {
+                let rows = band * BAND..band * BAND + out.len() / per_row;
+                let shared = self.shared_beliefs(reading.rows.slice(s![rows.clone(), ..]));
+                for ((row, shared), out) in rows.zip(shared).zip(out.chunks_mut(per_row)) {
+                    let mut belief = self.belief(&shared, reading.rows.row(row), places.row(row));
+                    belief.mean += reading.offsets[row];
+                    take(belief, out);
+                }
+            });
+    }
+
+    /// Rows by forecasts, of which there is one, or under the multinomial loss one for each class.
+    pub fn forecasts(
+        &self,
+        loss: Loss,
+        reading: &Reading,
+        places: &Array2<Place>,
+    ) -> Array2<Forecast> {
+        let per_row = if loss == Loss::Multinomial {
+            self.contrasts() + 1
+        } else {
+            1
+        };
+        let mut all = vec![Forecast::default(); places.nrows() * per_row];
+        self.for_each_belief(reading, places, (&mut all, per_row), |belief, out| {
+            belief.forecasts(loss, self.spreads.dispersion, out)
+        });
+        Array2::from_shape_vec((places.nrows(), per_row), all).expect("the shape is the array's")
+    }
+}

@@ -1,0 +1,319 @@
+//! Tasks from a mixture of Gaussians, by EM from a few random starts.
+//!
+//! Means that differ cluster the tasks, and covariances that differ are several subspaces.
+
+mod result;
+mod tasks;
+
+use ndarray::{Array1, Array2, Axis};
+use rand::distr::weighted::WeightedIndex;
+use rand::prelude::Distribution;
+
+use self::tasks::{Gaussian, TaskRows, outer};
+use super::covariance::{self, Bounds, Prior, Scatter, Shape, Spectrum};
+use super::{Effects, Hierarchy, HierarchyPath, Sample, shaped};
+use crate::backend::{Backend, Engine, on_engine};
+use crate::data::{convert, epsilon, generator};
+use crate::error::{Error, Result};
+use crate::model::multitask::MultiTaskParams;
+use crate::solver::{Limits, Run, Status, Stopping};
+
+/// Starts, and the iterations after which the best goes on alone.
+const STARTS: usize = 4;
+const START: Stopping = Stopping::new(1e-2, 8);
+const SINGLE: Stopping = Stopping::new(1e-2, 20);
+/// The prior precision of a centre, which holds it where features are collinear or a cluster is empty.
+const CENTRE_PRECISION: f64 = 0.1;
+
+pub(in crate::model::multitask) fn work(sample: &Sample, clusters: usize) -> f64 {
+    let (tasks, size) = (sample.terms[0].1.count as f64, sample.size(0) as f64);
+    clusters as f64
+        * (tasks * size * size * (1.5 * size + 40.0)
+            + 20.0 * sample.len() as f64 * size
+            + 120.0 * size.powi(3)
+            + 3e5)
+}
+
+fn admit(engine: &Engine, sample: &Sample, clusters: usize) -> Result<()> {
+    let (tasks, size) = (sample.terms[0].1.count, sample.size(0));
+    let numbers = (2 * clusters + 5) as f64 * tasks as f64 * (size as f64).powi(2)
+        + 3.0 * (sample.len() * size) as f64;
+    engine.admit(
+        || format!("{clusters} clusters of {tasks} tasks with {size} weights"),
+        numbers,
+        numbers,
+    )
+}
+
+pub(in crate::model::multitask) fn open<'a>(
+    engine: &Engine,
+    sample: &'a Sample,
+    clusters: usize,
+    seed: u64,
+) -> Result<Box<dyn HierarchyPath + 'a>> {
+    admit(engine, sample, clusters)?;
+    on_engine!(engine, |backend| Ok(Box::new(ClusteredFit::new(
+        backend, sample, clusters, seed
+    ))))
+}
+
+pub(in crate::model::multitask) fn adapt(
+    engine: &Engine,
+    learned: &Hierarchy,
+    sample: &Sample,
+) -> Result<(Vec<Effects>, Run)> {
+    let clusters = learned
+        .clusters
+        .as_ref()
+        .ok_or_else(|| Error::Format("the model has no clusters".into()))?;
+    admit(engine, sample, clusters.shares.len())?;
+    on_engine!(engine, |backend| {
+        let mut fit = ClusteredFit::new(backend, sample, clusters.shares.len(), 0);
+        let gaussian = |(at, &share): (usize, &f64)| Gaussian {
+            share,
+            centre: &clusters.centres.row(at) / sample.spread,
+            prior: Prior::new(
+                &(&clusters.covariances.index_axis(Axis(0), at) / sample.spread.powi(2)),
+                fit.bounds(1.0),
+            ),
+        };
+        fit.state = State {
+            mixture: clusters.shares.iter().enumerate().map(gaussian).collect(),
+            noise: 1.0,
+            likelihood: 0.0,
+        };
+        Ok((
+            vec![fit.effects(&Array1::zeros(sample.size(0)))?],
+            Run::new(),
+        ))
+    })
+}
+
+#[derive(Clone)]
+struct State {
+    mixture: Vec<Gaussian>,
+    noise: f64,
+    /// Of the state before the last step.
+    likelihood: f64,
+}
+
+struct ClusteredFit<'a, B: Backend> {
+    backend: B,
+    sample: &'a Sample,
+    rows: TaskRows<B>,
+    clusters: usize,
+    seed: u64,
+    state: State,
+    /// The fit of one spherical Gaussian, from which the clusters start.
+    single: Option<State>,
+    /// From the last step: each centre's precision, and the mean squared error.
+    precisions: Vec<Array2<f64>>,
+    deviance: f64,
+}
+
+impl<'a, B: Backend> ClusteredFit<'a, B> {
+    fn new(backend: B, sample: &'a Sample, clusters: usize, seed: u64) -> Self {
+        let size = sample.size(0);
+        let prior = Prior::first(size, 1, Bounds::of(epsilon::<B::Real>(), 1.0));
+        Self {
+            rows: TaskRows::new(&backend, sample),
+            state: State {
+                mixture: vec![Gaussian {
+                    share: 1.0,
+                    centre: Array1::zeros(size),
+                    prior,
+                }],
+                noise: 0.5,
+                likelihood: 0.0,
+            },
+            backend,
+            sample,
+            clusters,
+            seed,
+            single: None,
+            precisions: Vec::new(),
+            deviance: 0.0,
+        }
+    }
+
+    /// Memberships need determinants, so it is higher than a mixed model's.
+    fn bounds(&self, noise: f64) -> Bounds {
+        Bounds::of(10.0 * epsilon::<B::Real>().max(1e-8), noise)
+    }
+
+    /// One iteration. Returns its change.
+    fn step(&mut self, shape: &Shape) -> Result<f64> {
+        let (backend, State { mixture, noise, .. }) = (&self.backend, &self.state);
+        let (posteriors, likelihoods) = self.rows.expect(backend, mixture, *noise);
+        let mut sums: Vec<B::Array> = posteriors
+            .iter()
+            .flat_map(|own| self.rows.sums(backend, own))
+            .collect();
+        sums.push(
+            self.rows
+                .total(backend, &self.rows.factor.ones, &likelihoods, 1),
+        );
+        let sums: Vec<Vec<f64>> = backend
+            .read(&sums.iter().collect::<Vec<_>>())?
+            .into_iter()
+            .map(convert)
+            .collect();
+        if !sums.iter().flatten().all(|sum| sum.is_finite()) {
+            return Err(Error::Numerical(
+                "the variances overflowed; check the features' scale".into(),
+            ));
+        }
+        let (rows, tasks, size) = (
+            self.sample.len() as f64,
+            self.rows.factor.levels as f64,
+            self.rows.factor.size,
+        );
+        let (mut next, mut squares, mut determined, mut change) = (Vec::new(), 0.0, 0.0, 0.0_f64);
+        self.precisions.clear();
+        for (own, [members, own_squares, means, scatter, doubts]) in
+            mixture.iter().zip(sums.as_chunks().0)
+        {
+            let scatter = Scatter {
+                levels: members[0],
+                means: shaped((size, size), scatter.clone()),
+                doubts: shaped((size, size), doubts.clone()) * *noise,
+            };
+            let (prior, moved) = own.prior.step(&scatter, shape, self.bounds(*noise));
+            let precision = &own.prior.precision;
+            let seen = precision * members[0] - precision.dot(&scatter.doubts).dot(precision);
+            let known = Spectrum::of(&seen);
+            let home = self.single.as_ref().map_or(Array1::zeros(size), |single| {
+                single.mixture[0].centre.clone()
+            });
+            let pull = precision.dot(&Array1::from(means.clone()))
+                - (&own.centre - home) * CENTRE_PRECISION;
+            let shift = known
+                .map(|value| (value.max(0.0) + CENTRE_PRECISION).recip())
+                .dot(&pull);
+            self.precisions
+                .push(known.map(|value| value.max(0.0) + CENTRE_PRECISION));
+            change = change
+                .max(moved * (members[0] * mixture.len() as f64 / tasks).min(1.0))
+                .max((shift.dot(&pull).abs() / rows).sqrt());
+            squares += own_squares[0];
+            determined += own.prior.determined(&scatter).diag().sum();
+            next.push(Gaussian {
+                share: (members[0] + 1.0) / (tasks + mixture.len() as f64),
+                centre: &own.centre + shift,
+                prior,
+            });
+        }
+        let stepped = covariance::noise(
+            squares,
+            rows - determined,
+            self.single.as_ref().map(|single| single.noise),
+        )
+        .max(10.0 * Bounds::least_noise(epsilon::<B::Real>()));
+        change = change.max((stepped / noise - 1.0).abs());
+        self.deviance = squares / rows;
+        self.state = State {
+            mixture: next,
+            noise: stepped,
+            likelihood: sums[sums.len() - 1][0] - rows / 2.0 * noise.ln(),
+        };
+        Ok(change)
+    }
+
+    fn converge(&mut self, shape: &Shape, limits: &Limits) -> Result<Run> {
+        let mut run = Run::new();
+        loop {
+            let change = self.step(shape)?;
+            if run.record(limits, change, change).is_break() {
+                return Ok(run);
+            }
+        }
+    }
+
+    /// Gives each cluster a task, drawn far from the others'. Starts take turns to centre a narrow
+    /// cluster on it, and to stretch a wide one along it.
+    fn seeded(&self, single: &State, weights: &Array2<f64>, start: usize) -> State {
+        let (mut random, whole) = (generator(self.seed, 100 + start as u64), &single.mixture[0]);
+        let mut distances = weights.pow2().sum_axis(Axis(1));
+        let gaussian = |_| {
+            let task =
+                WeightedIndex::new(&distances).map_or(0, |chances| chances.sample(&mut random));
+            let own = weights.row(task).to_owned();
+            distances.zip_mut_with(&(weights - &own).pow2().sum_axis(Axis(1)), |least, &new| {
+                *least = least.min(new)
+            });
+            let (centre, covariance) = match start % 2 {
+                0 => (
+                    &whole.centre + own,
+                    &whole.prior.covariance / (2 * self.clusters) as f64,
+                ),
+                _ => (
+                    &whole.centre + &own / 2.0,
+                    (&whole.prior.covariance + outer(&own)) / 2.0,
+                ),
+            };
+            Gaussian {
+                share: (self.clusters as f64).recip(),
+                prior: Prior::new(&covariance, self.bounds(single.noise)),
+                centre,
+            }
+        };
+        State {
+            mixture: (0..self.clusters).map(gaussian).collect(),
+            ..single.clone()
+        }
+    }
+
+    /// Leaves the most likely of the starts.
+    fn start(&mut self, shape: &Shape, limits: &Limits) -> Result<()> {
+        let single = self.state.clone();
+        let (weights, mut best) = (
+            self.effects(&single.mixture[0].centre)?.means,
+            None::<State>,
+        );
+        for start in 0..STARTS {
+            self.state = self.seeded(&single, &weights, start);
+            self.converge(
+                shape,
+                &Limits {
+                    stopping: START,
+                    ..*limits
+                },
+            )?;
+            best = best
+                .filter(|best| best.likelihood > self.state.likelihood)
+                .or(Some(self.state.clone()));
+        }
+        self.state = best.unwrap_or(single);
+        Ok(())
+    }
+}
+
+impl<B: Backend> HierarchyPath for ClusteredFit<'_, B> {
+    fn solve(&mut self, params: &MultiTaskParams, limits: &Limits) -> Result<Run> {
+        if self.single.is_none() {
+            let run = self.converge(
+                &Shape::Spherical(1),
+                &Limits {
+                    stopping: SINGLE,
+                    ..*limits
+                },
+            )?;
+            if run.status == Status::Interrupted {
+                return Ok(run);
+            }
+        }
+        self.single.get_or_insert(self.state.clone());
+        let shape = Shape::Levelled {
+            nu: params.nu.unwrap_or(0.0),
+            intercepts: 1,
+        };
+        if self.state.mixture.len() < self.clusters {
+            self.start(&shape, limits)?;
+        }
+        self.converge(&shape, limits)
+    }
+
+    fn finish(&mut self) -> Result<Hierarchy> {
+        self.sample.restore(self.posterior()?)
+    }
+}

@@ -1,0 +1,125 @@
+//! A fitted mixture as a hierarchy: each task, and a task that is not known, by its mean and covariance.
+
+use ndarray::{Array1, Array2, Array3, Axis, s};
+
+use super::super::covariance::Spectrum;
+use super::super::{Clusters, Effects, Hierarchy, Spreads, shaped};
+use super::ClusteredFit;
+use super::tasks::{outer, send};
+use crate::backend::{Backend, BlockProduct, Matrices, Scaling};
+use crate::error::Result;
+
+impl<B: Backend> ClusteredFit<'_, B> {
+    /// Each task's weights less `shared`.
+    pub(super) fn effects(&self, shared: &Array1<f64>) -> Result<Effects> {
+        let (backend, factor, mixture, noise) = (
+            &self.backend,
+            &self.rows.factor,
+            &self.state.mixture,
+            self.state.noise,
+        );
+        let (tasks, size) = (factor.levels, factor.size);
+        let (rows, blocks) = (
+            Scaling::by_row(Matrices::one(tasks, size), 0),
+            Scaling::by_row(Matrices::one(tasks, size * size), 0),
+        );
+        let (mut posteriors, mut means) = (
+            self.rows.expect(backend, mixture, noise).0,
+            backend.zeros(tasks * size),
+        );
+        for (own, gaussian) in posteriors.iter_mut().zip(mixture) {
+            factor.add_to_each(
+                backend,
+                &send(backend, &(&gaussian.centre - shared)),
+                size,
+                &mut own.means,
+            );
+            backend.scale(&rows.adding(1.0), &own.memberships, &own.means, &mut means);
+        }
+        let (mut covariances, mut memberships) = (
+            backend.zeros(tasks * size * size),
+            Array2::zeros((tasks, mixture.len())),
+        );
+        for (own, mut column) in posteriors.iter_mut().zip(memberships.columns_mut()) {
+            backend.combine(&mut own.means, 1.0, &[(-1.0, &means)]);
+            let about_the_mean = BlockProduct {
+                keep: noise,
+                ..BlockProduct::new(size, 1, size)
+            };
+            backend.contract(
+                &factor.selves,
+                &about_the_mean,
+                [&own.means, &own.means],
+                &mut own.covariances,
+            );
+            backend.scale(
+                &blocks.adding(1.0),
+                &own.memberships,
+                &own.covariances,
+                &mut covariances,
+            );
+            column.assign(&Array1::from(backend.read_wide(&own.memberships)?));
+        }
+        let [means, covariances] = backend.read_all([&means, &covariances])?;
+        Ok(Effects {
+            means: shaped((tasks, size), means),
+            covariances: shaped((tasks, size, size), covariances),
+            memberships,
+        })
+    }
+
+    /// In the solver's units, with the largest cluster first.
+    pub(super) fn posterior(&self) -> Result<Hierarchy> {
+        let (sample, mixture, size) = (self.sample, &self.state.mixture, self.rows.factor.size);
+        let mut order: Vec<usize> = (0..mixture.len()).collect();
+        order.sort_by(|&a, &b| mixture[b].share.total_cmp(&mixture[a].share));
+        let centre = mixture.iter().fold(Array1::zeros(size), |sum, own| {
+            sum + &own.centre * own.share
+        });
+        let [mut prior, mut doubt] = [(); 2].map(|()| Array2::zeros((size, size)));
+        for (own, precision) in mixture.iter().zip(&self.precisions) {
+            let between = outer(&(&own.centre - &centre));
+            prior.scaled_add(own.share, &(&own.prior.covariance + &between));
+            doubt.scaled_add(own.share.powi(2), &Spectrum::of(precision).map(f64::recip));
+            doubt.scaled_add(own.share / self.rows.factor.levels as f64, &between);
+        }
+        let mut effects = self.effects(&centre)?;
+        effects.memberships = effects.memberships.select(Axis(1), &order);
+        let (mut term, root) = (
+            sample.term(0, prior, effects, size),
+            Spectrum::of(&doubt).map(|value| value.max(0.0).sqrt()),
+        );
+        // A known task's covariance is that of its whole weights.
+        term.links -= &root;
+        let (mut shared, mut links) = (
+            Array2::zeros((sample.rows.ncols(), 1)),
+            Array2::zeros((sample.rows.ncols(), size)),
+        );
+        for (at, &feature) in term.grouping.features.iter().enumerate() {
+            shared[[feature, 0]] = centre[at];
+            links.slice_mut(s![feature, ..]).assign(&root.row(at));
+        }
+        Ok(Hierarchy {
+            shared,
+            links,
+            span: None,
+            terms: vec![term],
+            clusters: Some(Clusters {
+                shares: order.iter().map(|&at| mixture[at].share).collect(),
+                centres: Array2::from_shape_fn((order.len(), size), |(at, feature)| {
+                    mixture[order[at]].centre[feature] - centre[feature]
+                }),
+                covariances: Array3::from_shape_fn((order.len(), size, size), |(at, row, col)| {
+                    mixture[order[at]].prior.covariance[[row, col]]
+                }),
+            }),
+            spreads: Spreads {
+                dispersion: self.state.noise,
+                latent_noise: self.state.noise,
+                shared_prior: None,
+                random_sources: 0,
+                deviance: self.deviance,
+            },
+        })
+    }
+}

@@ -1,0 +1,218 @@
+//! Learns a covariance from the posterior of the effects that it generated.
+//!
+//! In coordinates where it is the identity, let `V` be the scatter of the posterior means, and `G`
+//! the sum of how far the data shrank each posterior's covariance. The likelihood is level where
+//! `V = G`. The step `(G^-1 V)^(1/2)` on its root is MacKay's for one variance, and EM's where the
+//! effects are well known. Unlike EM it does not slow as a variance nears 0.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Axis};
+
+use crate::backend::host;
+
+/// The most that one step multiplies a variance by, or divides it by.
+const LONGEST_STEP: f64 = 100.0;
+const ANCHORING_ROWS: f64 = 5.0;
+
+/// A symmetric matrix by its eigenvectors, for taking functions of it.
+pub(super) struct Spectrum {
+    pub values: Vec<f64>,
+    vectors: Array2<f64>,
+}
+
+impl Spectrum {
+    pub fn of(matrix: &Array2<f64>) -> Self {
+        let is_diagonal = matrix
+            .indexed_iter()
+            .all(|((row, col), &entry)| row == col || entry == 0.0);
+        let (values, vectors) = match is_diagonal {
+            true => (matrix.diag().to_vec(), Array2::eye(matrix.nrows())),
+            false => host::eigenvectors((matrix + &matrix.t()) / 2.0),
+        };
+        Self { values, vectors }
+    }
+
+    pub fn map(&self, function: impl Fn(f64) -> f64) -> Array2<f64> {
+        let gains: Array1<f64> = self.values.iter().map(|&value| function(value)).collect();
+        self.vectors
+            .t()
+            .dot(&(gains.insert_axis(Axis(1)) * &self.vectors))
+    }
+}
+
+/// A covariance, with what each iteration needs of it.
+#[derive(Clone)]
+pub(super) struct Prior {
+    pub covariance: Array2<f64>,
+    pub precision: Array2<f64>,
+    pub root: Array2<f64>,
+    inverse_root: Array2<f64>,
+    pub log_determinant: f64,
+}
+
+/// On the variance in any direction. The least is both absolute, and a share of the largest.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub least: f64,
+    pub share: f64,
+    pub most: f64,
+}
+
+/// Sums over the levels of a term.
+pub(super) struct Scatter {
+    pub levels: f64,
+    /// Of the outer products of the posterior means.
+    pub means: Array2<f64>,
+    /// Of the posterior covariances.
+    pub doubts: Array2<f64>,
+}
+
+/// The covariances among which a step looks.
+#[derive(Clone)]
+pub(super) enum Shape {
+    /// One variance for so many intercepts, and one for all other effects.
+    Spherical(usize),
+    /// One variance for each run of so many effects, which are one feature's.
+    Diagonal(usize),
+    /// Any, but drawn to a target as if by `nu` more levels.
+    Shrunk { nu: f64, target: Array2<f64> },
+    /// As `Shrunk`, to its own [`Prior::sphere`].
+    Levelled { nu: f64, intercepts: usize },
+}
+
+impl Prior {
+    pub fn new(covariance: &Array2<f64>, bounds: Bounds) -> Self {
+        let mut spectrum = Spectrum::of(covariance);
+        let largest = spectrum.values.iter().copied().fold(0.0, f64::max);
+        let least = bounds.least.max(bounds.share * largest);
+        spectrum
+            .values
+            .iter_mut()
+            .for_each(|value| *value = value.min(bounds.most).max(least));
+        Self {
+            covariance: spectrum.map(|value| value),
+            precision: spectrum.map(f64::recip),
+            root: spectrum.map(f64::sqrt),
+            inverse_root: spectrum.map(|value| value.sqrt().recip()),
+            log_determinant: spectrum.values.iter().map(|value| value.ln()).sum(),
+        }
+    }
+
+    /// A first guess, for a target of about unit variance.
+    pub fn first(size: usize, intercepts: usize, bounds: Bounds) -> Self {
+        let slopes = 0.2 * intercepts as f64 / size as f64;
+        let variances =
+            Array1::from_shape_fn(size, |at| if at < intercepts { 0.1 } else { slopes });
+        Self::new(&Array2::from_diag(&variances), bounds)
+    }
+
+    fn whitened(&self, matrix: &Array2<f64>) -> Array2<f64> {
+        self.inverse_root.dot(matrix).dot(&self.inverse_root)
+    }
+
+    /// The spherical covariance under which it is likeliest: the harmonic mean, for the intercepts and for the rest.
+    pub fn sphere(&self, intercepts: usize) -> Array2<f64> {
+        let size = self.root.nrows();
+        let level = |part: Range<usize>| {
+            let block = self
+                .covariance
+                .slice(ndarray::s![part.clone(), part.clone()])
+                .to_owned();
+            let precision: f64 = Spectrum::of(&block)
+                .values
+                .iter()
+                .map(|value| value.max(f64::MIN_POSITIVE).recip())
+                .sum();
+            std::iter::repeat_n(part.len() as f64 / precision, part.len())
+        };
+        Array2::from_diag(
+            &level(0..intercepts)
+                .chain(level(intercepts..size))
+                .collect::<Array1<f64>>(),
+        )
+    }
+
+    /// `G`, whose trace counts the effects that the data determines.
+    pub fn determined(&self, scatter: &Scatter) -> Array2<f64> {
+        Array2::eye(self.root.nrows()) * scatter.levels - self.whitened(&scatter.doubts)
+    }
+
+    /// The next covariance, and its relative change in the directions that the data sees.
+    pub fn step(&self, scatter: &Scatter, shape: &Shape, bounds: Bounds) -> (Self, f64) {
+        let (size, tiny) = (self.root.nrows(), 1e-9 * scatter.levels.max(1.0));
+        let bounded = |ratio: f64| ratio.clamp(LONGEST_STEP.recip(), LONGEST_STEP);
+        let determined = self.determined(scatter);
+        let by_parts = |parts: Vec<Range<usize>>| {
+            let means = self.whitened(&scatter.means);
+            let ratio = |part: Range<usize>| {
+                let trace =
+                    |matrix: &Array2<f64>| part.clone().map(|at| matrix[[at, at]]).sum::<f64>();
+                std::iter::repeat_n(
+                    bounded(trace(&means) / trace(&determined).max(tiny)).sqrt(),
+                    part.len(),
+                )
+            };
+            Array2::from_diag(&parts.into_iter().flat_map(ratio).collect::<Array1<f64>>())
+        };
+        let stretch = match shape {
+            &Shape::Levelled { nu, intercepts } => {
+                return self.step(
+                    scatter,
+                    &Shape::Shrunk {
+                        nu,
+                        target: self.sphere(intercepts),
+                    },
+                    bounds,
+                );
+            }
+            &Shape::Spherical(intercepts) => by_parts(vec![0..intercepts, intercepts..size]),
+            &Shape::Diagonal(each) => by_parts(
+                (0..size)
+                    .step_by(each)
+                    .map(|first| first..first + each)
+                    .collect(),
+            ),
+            Shape::Shrunk { nu, target } => {
+                let means = self.whitened(&(&scatter.means + target * *nu));
+                let seen = Spectrum::of(&(&determined + Array2::eye(size) * *nu));
+                let [root, inverse] =
+                    [0.5, -0.5].map(|power| seen.map(|value| value.max(tiny).powf(power)));
+                let ratios = Spectrum::of(&inverse.dot(&means).dot(&inverse));
+                inverse
+                    .dot(&ratios.map(|ratio| bounded(ratio).sqrt()))
+                    .dot(&root)
+            }
+        };
+        let root = self.root.dot(&stretch);
+        let next = Self::new(&root.dot(&root.t()), bounds);
+        let moved = determined.dot(&(self.whitened(&next.covariance) - Array2::<f64>::eye(size)));
+        let change = (&moved * &moved.t()).sum().abs() / determined.pow2().sum().max(1.0);
+        (next, change.sqrt())
+    }
+}
+
+impl Bounds {
+    /// What an arithmetic of this rounding can resolve, beside noise of this variance.
+    pub fn of(epsilon: f64, dispersion: f64) -> Self {
+        Self {
+            least: (100.0 * epsilon).max(1e-9) * dispersion,
+            share: (100.0 * epsilon).max(1e-9),
+            most: f64::INFINITY,
+        }
+    }
+
+    /// The least variance of the noise, over the target's.
+    pub fn least_noise(epsilon: f64) -> f64 {
+        (100.0 * epsilon).max(1e-8)
+    }
+}
+
+/// The noise's next variance, from its sum of squares and the rows that the effects leave to it.
+///
+/// Where tasks have fewer rows than features, a free covariance can take in all the noise. So a few
+/// rows' worth of an `anchor`, found under a spherical one, hold it up.
+pub(super) fn noise(squares: f64, spare_rows: f64, anchor: Option<f64>) -> f64 {
+    let held = anchor.map_or(0.0, |_| ANCHORING_ROWS);
+    (squares + held * anchor.unwrap_or(0.0)) / (spare_rows.max(1e-6) + held)
+}

@@ -1,0 +1,368 @@
+//! Henderson's equations for all the effects at given variances, and their posterior.
+//!
+//! With `F` the blocks between sparse and dense unknowns, `Y = H^-1 F` eliminates the sparse ones and
+//! leaves `S`, which is factored. The columns of `R'`, where `R' R = S^-1`, are independent sources of
+//! doubt that move the sparse effects by `-Y R'`. Shared weights come last, so the earlier sources are
+//! the doubt that is left when those are held.
+
+use super::link::Link;
+use super::sparse::SparseTier;
+use crate::backend::{
+    Backend, BlockProduct, Entrywise, Inversion, Matrices, Outputs, Product, Scaling, Slot, Systems,
+};
+use crate::error::Result;
+use crate::model::multitask::hierarchy::Sample;
+
+/// The prior precisions, times the dispersion.
+pub(super) struct Penalties<B: Backend> {
+    pub sparse: Vec<B::Array>,
+    pub dense: B::Array,
+}
+
+pub(super) struct Sparse<B: Backend> {
+    pub tier: SparseTier<B>,
+    pub effects: B::Array,
+    /// `F`, `Y` and `-Y R'`.
+    border: B::Array,
+    eliminated: B::Array,
+    pub links: B::Array,
+}
+
+pub(super) struct Equations<B: Backend> {
+    pub link: Link<B>,
+    pub sparse: Option<Sparse<B>>,
+    /// Rows by dense columns, each of which has an unknown for every contrast.
+    columns: B::Array,
+    width: usize,
+    pub order: usize,
+    curvature: B::Array,
+    system: Systems<B>,
+    pub root: B::Array,
+    pub effects: B::Array,
+    is_assembled: bool,
+}
+
+impl<B: Backend> Equations<B> {
+    pub fn new(
+        backend: &B,
+        sample: &Sample,
+        sparse: &[usize],
+        columns: ndarray::Array2<f64>,
+    ) -> Self {
+        let (width, order) = (columns.ncols(), columns.ncols() * sample.contrasts);
+        let sparse = (!sparse.is_empty()).then(|| {
+            let tier = SparseTier::new(backend, sample, sparse);
+            let [border, eliminated, links] = [(); 3].map(|()| backend.zeros(tier.len * order));
+            Sparse {
+                effects: backend.zeros(tier.len),
+                tier,
+                border,
+                eliminated,
+                links,
+            }
+        });
+        let mut link = Link::new(backend, sample);
+        link.refresh(backend);
+        Self {
+            link,
+            sparse,
+            columns: backend.upload_wide(columns.into_raw_vec_and_offset().0),
+            width,
+            order,
+            curvature: backend.zeros(order * order),
+            system: Systems::uniform(backend, 1, order),
+            root: backend.zeros(order * order),
+            effects: backend.zeros(order),
+            is_assembled: false,
+        }
+    }
+
+    fn table(&self) -> Matrices {
+        Matrices::one(self.link.rows, self.width)
+    }
+
+    fn assemble(&mut self, backend: &B) {
+        let (link, cols) = (&self.link, self.link.contrasts * self.order);
+        let weighed = link.weigh(backend, &self.columns, self.width);
+        let product = Product::packed(self.table().transposed(), Matrices::one(link.rows, cols));
+        backend.product(&product, &self.columns, &weighed, &mut self.curvature);
+        if let Some(Sparse { tier, border, .. }) = &mut self.sparse {
+            tier.assemble(backend, link);
+            for term in &tier.terms {
+                term.factor
+                    .gather(backend, &weighed, cols, (border, term.first * self.order));
+            }
+        }
+    }
+
+    pub fn factor(&mut self, backend: &B, penalties: &Penalties<B>, tolerance: f64) -> Result<()> {
+        if !std::mem::replace(&mut self.is_assembled, self.link.is_quadratic()) {
+            self.assemble(backend);
+        }
+        let (square, mut left) = (
+            Matrices::one(self.order, self.order),
+            backend.zeros(self.order.pow(2)),
+        );
+        backend.combine(
+            &mut left,
+            0.0,
+            &[(1.0, &self.curvature), (1.0, &penalties.dense)],
+        );
+        if let Some(Sparse {
+            tier,
+            border,
+            eliminated,
+            ..
+        }) = &mut self.sparse
+        {
+            tier.accuracy = (0.1 * tolerance).powi(2).max(1e-14);
+            tier.factor(backend, &penalties.sparse);
+            tier.solve(backend, border, self.order, eliminated)?;
+            let tall = Matrices::one(tier.len, self.order);
+            let product = Product::new(tall.transposed(), tall, square).symmetric();
+            backend.product(
+                &product.times(-1.0).keeping(1.0),
+                border,
+                eliminated,
+                &mut left,
+            );
+        }
+        backend.solve(
+            &self.system,
+            &left,
+            Outputs::inverses(&mut self.root, Inversion::Root),
+        );
+        if let Some(Sparse {
+            tier,
+            eliminated,
+            links,
+            ..
+        }) = &mut self.sparse
+        {
+            let product = Product::packed(Matrices::one(tier.len, self.order), square.transposed());
+            backend.product(&product.times(-1.0), eliminated, &self.root, links);
+        }
+        Ok(())
+    }
+
+    /// Rows by contrasts by `cols`, from as many columns of dense and of sparse unknowns.
+    fn predict(
+        &self,
+        backend: &B,
+        dense: &B::Array,
+        sparse: Option<&B::Array>,
+        cols: usize,
+    ) -> B::Array {
+        let wide = self.link.contrasts * cols;
+        let mut out = backend.zeros(self.link.rows * wide);
+        backend.product(
+            &Product::packed(self.table(), Matrices::one(self.width, wide)),
+            &self.columns,
+            dense,
+            &mut out,
+        );
+        if let Some((own, effects)) = self.sparse.as_ref().zip(sparse) {
+            for term in &own.tier.terms {
+                term.factor
+                    .spread(backend, (effects, term.first * cols), wide, &mut out);
+            }
+        }
+        out
+    }
+
+    /// The Newton direction of the dense unknowns, and of the sparse ones.
+    fn direction(
+        &self,
+        backend: &B,
+        penalties: &Penalties<B>,
+    ) -> Result<(B::Array, Option<B::Array>)> {
+        let (link, square, row) = (
+            &self.link,
+            Matrices::one(self.order, self.order),
+            Matrices::one(1, self.order),
+        );
+        let [mut slope, mut halfway] = [(); 2].map(|()| backend.zeros(self.order));
+        let product = Product::packed(
+            self.table().transposed(),
+            Matrices::one(link.rows, link.contrasts),
+        );
+        backend.product(&product, &self.columns, &link.residuals, &mut slope);
+        backend.product(
+            &Product::packed(row, square).times(-1.0).keeping(1.0),
+            &self.effects,
+            &penalties.dense,
+            &mut slope,
+        );
+        let mut moves = None;
+        if let Some(Sparse {
+            tier,
+            effects,
+            eliminated,
+            ..
+        }) = &self.sparse
+        {
+            let mut slopes = backend.zeros(tier.len);
+            for (term, penalty) in tier.terms.iter().zip(&penalties.sparse) {
+                let (size, own) = (
+                    term.factor.size,
+                    Matrices::one(term.factor.levels, term.factor.size).at(term.first),
+                );
+                term.factor.gather(
+                    backend,
+                    &link.residuals,
+                    link.contrasts,
+                    (&mut slopes, term.first),
+                );
+                backend.product(
+                    &Product::new(own, Matrices::one(size, size), own)
+                        .times(-1.0)
+                        .keeping(1.0),
+                    effects,
+                    penalty,
+                    &mut slopes,
+                );
+            }
+            let product = Product::packed(
+                Matrices::one(1, tier.len),
+                Matrices::one(tier.len, self.order),
+            );
+            backend.product(
+                &product.times(-1.0).keeping(1.0),
+                &slopes,
+                eliminated,
+                &mut slope,
+            );
+            tier.solve(backend, &slopes, 1, moves.insert(backend.zeros(tier.len)))?;
+        }
+        backend.product(
+            &Product::packed(row, square.transposed()),
+            &slope,
+            &self.root,
+            &mut halfway,
+        );
+        backend.product(
+            &Product::packed(row, square),
+            &halfway,
+            &self.root,
+            &mut slope,
+        );
+        if let Some((own, moves)) = self.sparse.as_ref().zip(moves.as_mut()) {
+            let product = Product::packed(
+                Matrices::one(own.tier.len, self.order),
+                Matrices::one(self.order, 1),
+            );
+            backend.product(&product.keeping(1.0), &own.links, &halfway, moves);
+        }
+        Ok((slope, moves))
+    }
+
+    /// Moves to the optimum of the quadratic, or a `stride` towards it. Returns how far it was, in a norm
+    /// that is near the largest change in a prediction, or 0 where the quadratic is the loss.
+    pub fn step(&mut self, backend: &B, penalties: &Penalties<B>, stride: f64) -> Result<f64> {
+        let (dense, sparse) = self.direction(backend, penalties)?;
+        let change = self.predict(backend, &dense, sparse.as_ref(), 1);
+        let mut distance = 0.0;
+        if !self.link.is_quadratic() {
+            // A hundredth of it, so that its eighth power fits f32.
+            let (mut powers, mut sums) = (
+                backend.zeros(self.link.rows * self.link.contrasts),
+                backend.zeros(2),
+            );
+            backend.combine(&mut powers, 0.0, &[(0.01, &change)]);
+            backend.entrywise(Entrywise::Power(4), &mut powers, &[], None);
+            backend.entrywise(
+                Entrywise::Combine([1.0, 0.0, 0.0, 0.0]),
+                &mut powers,
+                &[],
+                Some(Slot {
+                    array: &mut sums,
+                    index: 0,
+                }),
+            );
+            distance = 100.0 * backend.read_wide(&sums)?[0].powf(0.125);
+        }
+        let length = (stride / distance).min(1.0);
+        backend.combine(&mut self.effects, 1.0, &[(length, &dense)]);
+        backend.combine(&mut self.link.predictions, 1.0, &[(length, &change)]);
+        if let Some((own, moves)) = self.sparse.as_mut().zip(sparse) {
+            backend.combine(&mut own.effects, 1.0, &[(length, &moves)]);
+        }
+        Ok(distance)
+    }
+
+    /// Gives each row the variance of its prediction, from the first `sources` and from its own levels.
+    pub fn measure_doubts(&mut self, backend: &B, dispersion: f64, sources: usize) {
+        let (rows, contrasts, order) = (self.link.rows, self.link.contrasts, self.order);
+        let mut doubts = backend.zeros(rows);
+        let mut add = |left: &B::Array, right: &B::Array, len: usize| {
+            let product = BlockProduct::new(1, len, 1).adding(dispersion / contrasts as f64);
+            backend.contract(&self.link.selves, &product, [left, right], &mut doubts);
+        };
+        if sources > 0 {
+            let transposed = backend.permute(
+                backend.duplicate(&self.root, order * order),
+                &[order, order],
+                &[1, 0],
+            );
+            let moved = self.predict(
+                backend,
+                &transposed,
+                self.sparse.as_ref().map(|own| &own.links),
+                order,
+            );
+            let (mut counted, part) = (
+                backend.zeros(rows * contrasts * order),
+                Matrices::one(rows * contrasts, order),
+            );
+            backend.scale(
+                &Scaling::new(part.columns(0..sources), 0, [0; 3]),
+                &backend.filled(1, 1.0),
+                &moved,
+                &mut counted,
+            );
+            add(&counted, &counted, contrasts * order);
+        }
+        if let Some(Sparse { tier, .. }) = &self.sparse {
+            for (at, term) in tier.terms.iter().enumerate() {
+                let (factor, len) = (&term.factor, contrasts * term.factor.size);
+                let mut halves = backend.zeros(rows * len);
+                factor.spread(
+                    backend,
+                    (&tier.covariances(backend, at), 0),
+                    len,
+                    &mut halves,
+                );
+                // The largest term gives way where this one errs.
+                for transfer in tier
+                    .transfers
+                    .iter()
+                    .filter(|own| own.coupling.ends[1] == at)
+                {
+                    let (largest, by_row) = (
+                        &tier.largest().factor,
+                        transfer.by_row.as_ref().expect("the loss is not squared"),
+                    );
+                    let product = BlockProduct::new(1, largest.width, len).adding(-2.0);
+                    backend.contract(
+                        by_row,
+                        &product,
+                        [&largest.rows, &transfer.carried],
+                        &mut halves,
+                    );
+                }
+                add(
+                    &halves,
+                    &self.link.lift(backend, &factor.rows, factor.width),
+                    len,
+                );
+            }
+        }
+        backend.entrywise(
+            Entrywise::Larger,
+            &mut doubts,
+            &[&backend.zeros(rows)],
+            None,
+        );
+        self.link.doubts = doubts;
+    }
+}

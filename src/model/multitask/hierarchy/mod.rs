@@ -1,0 +1,205 @@
+//! Models in which the tasks' weights are drawn from a distribution that is learned by likelihood.
+//!
+//! A row's weights are `shared + sum over terms k of u_k[its level]`. Each row counts once, and
+//! every estimate has a variance.
+//!
+//! A row has the intercept first, then the encoded features. Under a softmax each feature has a
+//! weight for every contrast between the classes, and those of one feature are neighbours.
+
+mod adapt;
+mod belief;
+pub(super) mod clustered;
+mod covariance;
+mod factor;
+mod family;
+mod grouped;
+pub(super) mod mixed;
+mod sample;
+mod terms;
+
+use ndarray::{Array2, Array3};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::belief::{Belief, Place};
+pub(crate) use self::family::{Forecast, contrasts};
+pub(crate) use self::grouped::{Grouped, Labels, MANY_LEVELS, Reading};
+pub(crate) use self::sample::Sample;
+use super::{MultiTaskParams, TaskRecipe};
+use crate::backend::Engine;
+use crate::error::Result;
+use crate::solver::{Limits, Run};
+
+/// How a method fits a [`Hierarchy`].
+pub(crate) trait HierarchicalMethod: Sync {
+    /// Which columns group the rows, and which features vary by each.
+    fn terms(&self, grouped: &Grouped, params: &MultiTaskParams) -> Result<Vec<Grouping>>;
+
+    /// The recipe with its amounts written out.
+    fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams;
+
+    /// About the iterations of a search for its settings, each of the first recipe's work.
+    fn iterations(&self, sample: &Sample) -> f64;
+
+    /// The share of held-out density that these settings must gain to be worth their complexity.
+    fn handicap(&self, _params: &MultiTaskParams) -> f64 {
+        0.0
+    }
+
+    /// About the multiplications of one iteration.
+    fn work(&self, sample: &Sample, params: &MultiTaskParams) -> f64;
+
+    fn open<'a>(
+        &self,
+        engine: &Engine,
+        sample: &'a Sample,
+        params: &MultiTaskParams,
+        seed: u64,
+    ) -> Result<Box<dyn HierarchyPath + 'a>>;
+
+    /// The effects of each of the sample's terms, under what `learned` knows and with nothing shared.
+    fn adapt(
+        &self,
+        engine: &Engine,
+        learned: &Hierarchy,
+        sample: &Sample,
+        limits: &Limits,
+    ) -> Result<(Vec<Effects>, Run)>;
+}
+
+/// A fit that stays on its backend while `nu` changes.
+pub(crate) trait HierarchyPath: Send {
+    /// Continues from the last solution.
+    fn solve(&mut self, params: &MultiTaskParams, limits: &Limits) -> Result<Run>;
+    fn finish(&mut self) -> Result<Hierarchy>;
+}
+
+/// What is known of one target, in its own units and on the encoded features.
+#[derive(Clone, Debug)]
+pub(crate) struct Hierarchy {
+    /// Features by contrasts.
+    pub shared: Array2<f64>,
+    /// A root of the shared weights' covariance. Its columns are independent sources of doubt, which
+    /// the terms' links have too.
+    pub links: Array2<f64>,
+    /// Orthonormal rows that span the training rows, where shared weights outside them have a prior.
+    pub span: Option<Array2<f64>>,
+    pub terms: Vec<Term>,
+    pub clusters: Option<Clusters>,
+    pub spreads: Spreads,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Spreads {
+    /// The noise's variance, or for counts its multiple of the mean.
+    pub dispersion: f64,
+    /// The noise's variance on the scale of the weights.
+    pub latent_noise: f64,
+    /// The prior variance of each shared weight, if they are shrunk.
+    pub shared_prior: Option<f64>,
+    /// The sources of doubt that are random effects. The others are free shared weights.
+    pub random_sources: usize,
+    /// The mean deviance of the training rows.
+    pub deviance: f64,
+}
+
+/// Some label columns, and the features that vary by their combinations.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Grouping {
+    pub columns: Vec<usize>,
+    pub features: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Term {
+    pub grouping: Grouping,
+    /// Each level's code in each column, one level after another. Those that were adapted come last.
+    pub levels: Vec<u32>,
+    /// The covariance from which a level's effects are drawn.
+    pub prior: Array2<f64>,
+    /// The variance that it gives a prediction, as a mean over the training rows.
+    pub explained: f64,
+    pub effects: Effects,
+    /// For each level that was trained: its effects by the sources of doubt.
+    pub links: Array3<f64>,
+    /// For each term that this one is nested in, each trained level's covariance with its parent.
+    pub parents: Vec<(usize, Array3<f64>)>,
+}
+
+/// The posterior of each level of a term, apart from the shared sources of doubt.
+#[derive(Clone, Debug)]
+pub(crate) struct Effects {
+    pub means: Array2<f64>,
+    pub covariances: Array3<f64>,
+    /// Levels by clusters, of which most models have none.
+    pub memberships: Array2<f64>,
+}
+
+/// The Gaussians from which the only term is drawn.
+#[derive(Clone, Debug)]
+pub(crate) struct Clusters {
+    pub shares: Vec<f64>,
+    /// From the shared weights.
+    pub centres: Array2<f64>,
+    pub covariances: Array3<f64>,
+}
+
+impl Hierarchy {
+    pub fn contrasts(&self) -> usize {
+        self.shared.ncols()
+    }
+
+    /// Whether the parts agree, as those from a file may not. `labels` are the sizes of the columns.
+    pub fn is_consistent(&self, [width, contrasts]: [usize; 2], labels: &[usize]) -> bool {
+        let sources = self.links.ncols();
+        let size = |term: &Term| term.grouping.features.len() * contrasts;
+        let count = self
+            .clusters
+            .as_ref()
+            .map_or(0, |clusters| clusters.shares.len());
+        let is_sound = |term: &Term| {
+            let (Grouping { columns, features }, size) = (&term.grouping, size(term));
+            let (levels, trained) = (term.effects.means.nrows(), term.trained());
+            let known = |(&code, &column): (&u32, &usize)| {
+                labels.get(column).is_some_and(|&len| (code as usize) < len)
+            };
+            let fits = |(parent, blocks): &(usize, Array3<f64>)| {
+                let parent = self.terms.get(*parent);
+                parent.is_some_and(|parent| blocks.dim() == (trained, size, parent.prior.nrows()))
+            };
+            !columns.is_empty()
+                && features.first() == Some(&0)
+                && features.iter().all(|&feature| feature < width)
+                && (1..=levels).contains(&trained)
+                && term.levels.len() == levels * columns.len()
+                && term.levels.iter().zip(columns.iter().cycle()).all(known)
+                && term.prior.dim() == (size, size)
+                && term.effects.means.ncols() == size
+                && term.effects.covariances.dim() == (levels, size, size)
+                && term.effects.memberships.dim() == (levels, count)
+                && term.links.dim() == (trained, size, sources)
+                && term.parents.iter().all(fits)
+        };
+        let mixes = |clusters: &Clusters| {
+            matches!(&self.terms[..], [term] if count > 0
+                && clusters.centres.dim() == (count, size(term))
+                && clusters.covariances.dim() == (count, size(term), size(term)))
+        };
+        self.shared.dim() == (width, contrasts)
+            && self.links.nrows() == width * contrasts
+            && self.spreads.random_sources <= sources
+            && self.spreads.dispersion > 0.0
+            && self.span.iter().all(|span| span.ncols() == width)
+            && self.terms.iter().all(is_sound)
+            && self.clusters.iter().all(mixes)
+    }
+}
+
+impl Term {
+    pub fn trained(&self) -> usize {
+        self.links.dim().0
+    }
+}
+
+fn shaped<D: ndarray::ShapeBuilder>(shape: D, values: Vec<f64>) -> ndarray::Array<f64, D::Dim> {
+    ndarray::Array::from_shape_vec(shape, values).expect("the shape is the array's")
+}

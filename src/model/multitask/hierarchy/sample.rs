@@ -1,0 +1,202 @@
+//! One target on some rows: the numbers that a hierarchy's solver needs.
+
+use ndarray::{Array2, Axis};
+
+use super::terms::Levels;
+use super::{Effects, Grouped, Grouping, Hierarchy, Term};
+use crate::data::Loss;
+use crate::error::{Error, Result};
+
+pub(crate) struct Sample {
+    pub rows: Array2<f64>,
+    /// The features that have shared weights.
+    pub shared: Vec<usize>,
+    pub terms: Vec<(Grouping, Levels)>,
+    pub loss: Loss,
+    pub contrasts: usize,
+    /// Over `spread`. A class is its place, or for two classes -1 or 1.
+    pub targets: Vec<f64>,
+    /// Their mean is 1.
+    pub weights: Vec<f64>,
+    /// The fixed part of each row's prediction, by contrasts, over `spread`.
+    pub offsets: Array2<f64>,
+    /// The part of the offsets that belongs to the intercept.
+    pub centre: f64,
+    pub spread: f64,
+}
+
+impl Grouped<'_> {
+    /// `rows` count within the reading.
+    pub fn sample(&self, target: usize, rows: &[usize], groupings: &[Grouping]) -> Result<Sample> {
+        let value = |row: usize| self.targets[[self.rows[row], target]];
+        let rows: Vec<usize> = rows
+            .iter()
+            .copied()
+            .filter(|&row| !value(row).is_nan())
+            .collect();
+        let (name, classes) = &self.task_index.targets[target];
+        if rows.is_empty() {
+            return Err(Error::data(format!(
+                "the target {name:?} has too few rows with a value"
+            )));
+        }
+        let mut weights: Vec<f64> = rows
+            .iter()
+            .map(|&row| self.table.weight(self.rows[row]))
+            .collect();
+        let typical = weights.iter().sum::<f64>() / rows.len() as f64;
+        weights.iter_mut().for_each(|weight| *weight /= typical);
+        let mean = |of: &dyn Fn(usize) -> f64| {
+            rows.iter()
+                .zip(&weights)
+                .map(|(&row, weight)| weight * of(row))
+                .sum::<f64>()
+                / rows.len() as f64
+        };
+        let (centre, spread) = match (self.loss, mean(&value)) {
+            (Loss::Squared, centre) => {
+                let spread = mean(&|row| (value(row) - centre).powi(2)).sqrt();
+                (
+                    centre,
+                    if spread > 1e-12 * centre.abs() {
+                        spread
+                    } else {
+                        1.0
+                    },
+                )
+            }
+            (Loss::Poisson, count) => {
+                let exposure = mean(&|row| self.reading.offsets[row].exp());
+                ((count.max(0.5 / rows.len() as f64) / exposure).ln(), 1.0)
+            }
+            _ => (0.0, 1.0),
+        };
+        // A regression's centre comes off its targets, so that f32 keeps their digits.
+        let (taken, added) = if self.loss == Loss::Squared {
+            (centre, 0.0)
+        } else {
+            (0.0, centre)
+        };
+        let contrasts = classes.as_ref().map_or(1, |classes| classes.len() - 1);
+        let term = |grouping: &Grouping| {
+            let levels = Levels::of(
+                &self.reading,
+                &grouping.columns,
+                rows.iter().copied(),
+                |_| true,
+            );
+            (grouping.clone(), levels)
+        };
+        Ok(Sample {
+            rows: self.reading.rows.select(Axis(0), &rows),
+            shared: self.features(),
+            terms: groupings.iter().map(term).collect(),
+            loss: self.loss,
+            contrasts,
+            targets: rows
+                .iter()
+                .map(|&row| (value(row) - taken) / spread)
+                .collect(),
+            offsets: Array2::from_shape_fn((rows.len(), contrasts), |(at, _)| {
+                added + self.reading.offsets[rows[at]]
+            }),
+            weights,
+            centre,
+            spread,
+        })
+    }
+}
+
+impl Sample {
+    pub fn len(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// The effects of one level of a term.
+    pub(super) fn size(&self, term: usize) -> usize {
+        self.terms[term].0.features.len() * self.contrasts
+    }
+
+    /// Whether any feature but the intercept varies.
+    pub fn has_slopes(&self) -> bool {
+        self.terms.iter().any(|term| term.0.features.len() > 1)
+    }
+
+    /// A term without links or parents, in the solver's units.
+    pub(super) fn term(
+        &self,
+        at: usize,
+        prior: Array2<f64>,
+        effects: Effects,
+        sources: usize,
+    ) -> Term {
+        let ((grouping, levels), contrasts) = (&self.terms[at], self.contrasts);
+        let rows = self.rows.select(Axis(1), &grouping.features);
+        let products = rows.t().dot(&rows) / (self.len() * contrasts) as f64;
+        let alike = prior
+            .indexed_iter()
+            .filter(|((row, col), _)| row % contrasts == col % contrasts);
+        Term {
+            explained: alike
+                .map(|((row, col), entry)| entry * products[[row / contrasts, col / contrasts]])
+                .sum(),
+            links: ndarray::Array3::zeros((levels.count, prior.nrows(), sources)),
+            grouping: grouping.clone(),
+            levels: levels.codes.clone(),
+            parents: Vec::new(),
+            prior,
+            effects,
+        }
+    }
+
+    /// From the solver's units to the target's.
+    pub(super) fn restore(&self, mut fit: Hierarchy) -> Result<Hierarchy> {
+        let (spread, square) = (self.spread, self.spread * self.spread);
+        fit.shared *= spread;
+        fit.shared[[0, 0]] += self.centre;
+        fit.links *= spread;
+        for term in &mut fit.terms {
+            term.prior *= square;
+            term.explained *= square;
+            term.effects.rescale(spread);
+            term.links *= spread;
+            term.parents
+                .iter_mut()
+                .for_each(|parent| parent.1 *= square);
+        }
+        if let Some(clusters) = &mut fit.clusters {
+            clusters.centres *= spread;
+            clusters.covariances *= square;
+        }
+        let spreads = &mut fit.spreads;
+        let variances = [
+            &mut spreads.dispersion,
+            &mut spreads.latent_noise,
+            &mut spreads.deviance,
+        ];
+        variances
+            .into_iter()
+            .chain(&mut spreads.shared_prior)
+            .for_each(|variance| *variance *= square);
+        let effects = fit.terms.iter().flat_map(|term| &term.effects.means);
+        match fit
+            .shared
+            .iter()
+            .chain(&fit.links)
+            .chain(effects)
+            .all(|value| value.is_finite())
+        {
+            true => Ok(fit),
+            false => Err(Error::Numerical(
+                "the weights overflowed; check the features' scale".into(),
+            )),
+        }
+    }
+}
+
+impl Effects {
+    pub(super) fn rescale(&mut self, factor: f64) {
+        self.means *= factor;
+        self.covariances *= factor * factor;
+    }
+}

@@ -1,0 +1,162 @@
+//! `mixed`: weights that vary by each task column, with a covariance for each that is learned.
+
+use crate::backend::Engine;
+use crate::data::{Loss, Tasks};
+use crate::error::{Error, Result, require_non_negative};
+use crate::model::multitask::hierarchy::{
+    Effects, Grouped, Grouping, HierarchicalMethod, Hierarchy, HierarchyPath, Sample, mixed,
+};
+use crate::model::multitask::method::{BY_LIKELIHOOD, Stoppings};
+use crate::model::multitask::{Entry, Fitter, MultiTaskParams, TaskMethod, TaskRecipe, TaskSurvey};
+use crate::model::{Climb, Ladder, Parameter, Scaled, Walk};
+use crate::solver::{Limits, Run};
+
+pub(super) const NU: Scaled<MultiTaskParams> = Scaled {
+    name: "nu",
+    given: |params| params.nu,
+    neutral: 30.0,
+};
+
+/// From `first`, by so many steps a decade, until the held-out density falls.
+pub(super) fn nu_walk(first: f64, density: f64, decades: [f64; 2]) -> Walk<MultiTaskParams> {
+    Walk {
+        vary: |recipe, nu| recipe.set_multiple(&NU, nu),
+        probe: None,
+        first,
+        density,
+        decades,
+        setback: 0.0,
+        patience: 1,
+        is_level: |_| false,
+    }
+}
+
+/// With one slope, a diagonal covariance is spherical.
+fn targets(recipe: &TaskRecipe, survey: &TaskSurvey) -> Option<Ladder<MultiTaskParams>> {
+    let ladder = Ladder::of(recipe, Climb::Every, [false, true], |recipe, diagonal| {
+        recipe.params.diagonal = Some(diagonal)
+    });
+    ladder.filter(|_| recipe.params.varying.is_none() && survey.shape[1] > 2)
+}
+
+impl MultiTaskParams {
+    pub(crate) fn is_overdispersed(&self) -> bool {
+        self.overdispersed.unwrap_or(self.varying.is_none())
+    }
+}
+
+pub(super) struct MixedTasks;
+
+impl TaskMethod for MixedTasks {
+    fn parameters(&self) -> &'static [Parameter<MultiTaskParams>] {
+        const {
+            &[
+                Parameter::new("varying", &[]),
+                Parameter::new("combined", &[]),
+                Parameter::new("overdispersed", &[]),
+                Parameter::new("diagonal", &[targets]),
+                Parameter::scaled(&NU, &[]),
+            ]
+        }
+    }
+
+    fn check_ranges(&self, given: &MultiTaskParams) -> Result<()> {
+        if given.overdispersed == Some(true) && given.loss != Loss::Poisson {
+            return Err(Error::argument(
+                "loss",
+                given.loss,
+                "poisson to be overdispersed",
+            ));
+        }
+        require_non_negative("nu", given.nu)
+    }
+
+    fn start(&self, TaskRecipe { params, .. }: &mut TaskRecipe) {
+        params.diagonal = params
+            .diagonal
+            .or(params.varying.is_none().then_some(false));
+    }
+
+    fn is_settled(&self, given: &MultiTaskParams) -> bool {
+        given.varying.is_some()
+    }
+
+    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
+        Entry::Foremost
+    }
+
+    /// With only the intercepts varying, which costs little however wide the table is.
+    fn simpler(&self, recipe: &TaskRecipe, table: &Tasks) -> Option<TaskRecipe> {
+        let has_features = table.features.ncols() + table.categories.len() > 0;
+        (recipe.params.varying.is_none() && has_features && !table.tasks.is_empty()).then(|| {
+            recipe.with(|TaskRecipe { params, .. }| {
+                params.combined = params.combined.or((table.tasks.len() > 1).then_some(true));
+                params.overdispersed = params
+                    .overdispersed
+                    .or((params.loss == Loss::Poisson).then_some(true));
+                (params.varying, params.diagonal) = (Some(Vec::new()), None);
+            })
+        })
+    }
+
+    fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
+        (given.nu.is_none() && given.varying.is_none()).then(|| nu_walk(1e3, -1.5, [1.3, 3.4]))
+    }
+
+    fn stoppings(&self) -> Stoppings {
+        BY_LIKELIHOOD
+    }
+
+    fn fitter(&self) -> Fitter<'_> {
+        Fitter::Hierarchical(self)
+    }
+}
+
+impl HierarchicalMethod for MixedTasks {
+    fn terms(&self, grouped: &Grouped, params: &MultiTaskParams) -> Result<Vec<Grouping>> {
+        grouped.groupings(
+            params.varying.as_deref(),
+            params.combined.unwrap_or(params.varying.is_none()),
+        )
+    }
+
+    fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams {
+        let nu = recipe.params.nu.or(recipe
+            .params
+            .varying
+            .is_none()
+            .then(|| recipe.multiple(&NU)));
+        MultiTaskParams {
+            nu,
+            ..recipe.params.clone()
+        }
+    }
+
+    fn work(&self, sample: &Sample, _: &MultiTaskParams) -> f64 {
+        mixed::work(sample)
+    }
+
+    fn iterations(&self, sample: &Sample) -> f64 {
+        if sample.has_slopes() { 40.0 } else { 8.0 }
+    }
+
+    fn open<'a>(
+        &self,
+        engine: &Engine,
+        sample: &'a Sample,
+        params: &MultiTaskParams,
+        _: u64,
+    ) -> Result<Box<dyn HierarchyPath + 'a>> {
+        mixed::open(engine, sample, params)
+    }
+
+    fn adapt(
+        &self,
+        engine: &Engine,
+        learned: &Hierarchy,
+        sample: &Sample,
+        limits: &Limits,
+    ) -> Result<(Vec<Effects>, Run)> {
+        mixed::adapt(engine, learned, sample, limits)
+    }
+}
