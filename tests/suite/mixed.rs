@@ -191,7 +191,7 @@ fn counts_follow_their_exposure_under_mixed_and_under_a_penalty() {
     };
     for device in devices() {
         for builder in [
-            mixed(),
+            mixed().varying(&["x0"]),
             MultiTask::new().regularizer(Regularizer::L21).lambda(1e-3),
         ] {
             let model = builder
@@ -251,6 +251,9 @@ fn classes_get_their_probabilities_whatever_their_order() {
         let model = mixed()
             .loss(Loss::Multinomial)
             .nu(10.0)
+            .diagonal(false)
+            .combined(false)
+            .tol(1e-3)
             .device(device)
             .fit(&table)
             .unwrap();
