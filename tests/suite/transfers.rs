@@ -1,6 +1,6 @@
 //! What crosses to and from the GPU in an iteration: the difference between a long and a short run.
 
-use modefold::{Completion, Loss, MultiTask, Penalty, Regularizer, Transfers};
+use modefold::{Completion, Loss, MultiTask, Penalty, Regularizer, Tasks, Transfers};
 
 use crate::support::*;
 
@@ -28,6 +28,13 @@ fn check(
         long.bytes_down <= short.bytes_down + 10 * 4 * (spectra + SUMS),
         "{what:?}: {short:?}, then {long:?}"
     );
+}
+
+fn check_tasks(builder: &MultiTask, spectra: u64, table: &Tasks) {
+    check(builder, spectra, |cap| {
+        let model = builder.clone().max_iter(cap).fit(table).unwrap();
+        (model.report().iterations, model.report().transfers)
+    });
 }
 
 #[test]
@@ -143,16 +150,7 @@ fn multitask_reads_once_an_iteration() {
                 .map(|builder| (builder, 0)),
         );
         for (builder, spectra) in cases {
-            check(&builder, spectra, |cap| {
-                let report = builder
-                    .clone()
-                    .max_iter(cap)
-                    .fit(&table)
-                    .unwrap()
-                    .report()
-                    .clone();
-                (report.iterations, report.transfers)
-            });
+            check_tasks(&builder, spectra, &table);
         }
     }
 }
@@ -169,16 +167,7 @@ fn hierarchies_read_once_an_iteration() {
         of(Regularizer::Mixed).varying(&["x0", "x1"]),
         of(Regularizer::Clustered).clusters(2).nu(3.0),
     ] {
-        check(&builder, 100, |cap| {
-            let report = builder
-                .clone()
-                .max_iter(cap)
-                .fit(&table)
-                .unwrap()
-                .report()
-                .clone();
-            (report.iterations, report.transfers)
-        });
+        check_tasks(&builder, 100, &table);
     }
 }
 
