@@ -4,6 +4,7 @@
 //! |---|---|
 //! | fill in a tensor from some of its entries | [`Completion`] |
 //! | fill in a table of series, or of independent rows | [`Completion::fit_table`], [`Imputer`] |
+//! | read the components of a tensor with gaps | [`Completion::factors`], [`ops::cp`] |
 //! | learn many small, related tasks together | [`MultiTask`] |
 //! | store an array within an error bound | [`Compression`] |
 //! | turn columns of labels and timestamps into a tensor's modes | [`table`] |
@@ -45,7 +46,9 @@ pub use crate::data::{
     Center, Element, GapKind, Loss, Metric, Observations, Real, Tasks, Transform,
 };
 pub use crate::error::{Error, Result};
+pub use crate::model::Factors;
 pub use crate::model::completion::{CompletionParams, Part, Penalty};
+pub use crate::model::cp::{Cp, Soundness};
 pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer, Weighting};
 pub use crate::model::tucker::Tucker;
 pub use crate::select::completion::ExpectedErrors;

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use lzma_rust2::{XzOptions, XzWriter};
 use modefold::ndarray::Array2;
-use modefold::{Device, Factored, Imputer, Model};
+use modefold::{CpModel, Device, Factored, Imputer, Model};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -81,12 +81,16 @@ fn open_and_use(format: &str, file: &[u8]) {
         let rows = Array2::from_shape_fn((2, imputer.width()), entry);
         imputer.fill(&Device::cpu(), rows.view()).ok();
     }
-    if format.ends_with("completion") {
+    if format.ends_with("completion") || format.ends_with("cp") {
         let mut saved = tempfile::NamedTempFile::new().unwrap();
         saved.write_all(file).unwrap();
         if let Ok(model) = Factored::load(saved.path()) {
             let first = Array2::zeros((1, model.tucker().factors().len()));
             model.predict(first.view()).ok();
+        }
+        if let Ok(model) = CpModel::load(saved.path()) {
+            let first = Array2::zeros((1, model.shape().len()));
+            model.predict_interval(first.view(), 0.9).ok();
         }
     }
 }

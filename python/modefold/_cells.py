@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 from . import _native
 from ._arrays import as_numbers, is_frame
 from ._completion import Settings, TensorCompleter
+from ._factors import as_plain_data
 from ._foreign import as_pandas, in_library_of
 from ._frames import labels
 from ._job import warn
@@ -46,7 +47,9 @@ def complete_cells(
     Returns
     -------
     `at` with the column ``prediction``. Without it, a row for every cell, with its labels, its
-    value and whether it was ``filled``. In pandas, ``attrs["report"]`` has the report.
+    value and whether it was ``filled``. In pandas, ``attrs["report"]`` has the report. With
+    ``factors=True``, ``attrs["factors"][mode][label]`` has loadings, beside ``"weights"`` and any
+    ``"core"``.
     """
     given, cells, at = cells if at is None else at, as_pandas(cells), as_pandas(at)
     modes = [index] if isinstance(index, str) else list(index)
@@ -67,7 +70,7 @@ def complete_cells(
     values = as_numbers(cells[value]).astype(np.float64)
     params = json.dumps(completer._given_params([str(mode) for mode in modes]))
     with completer._job(completer.folds) as job:
-        rows, layers, text = _native.complete_cells(
+        rows, layers, text, components = _native.complete_cells(
             job, columns, values, params, completer._extras(interval)
         )
     report = json.loads(text)
@@ -87,5 +90,7 @@ def complete_cells(
         )
         result[next(own for own in unused if own not in result.columns)] = layer
     result.attrs["report"] = report
+    if components and completer.factors:
+        result.attrs |= as_plain_data(components)
     frame: pd.DataFrame = in_library_of(given, result)
     return frame

@@ -6,16 +6,17 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypedDict, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast, overload
 
 from numpy.typing import ArrayLike
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 from typing_extensions import Self, Unpack
 
 from . import _native
 from ._arrays import Floats, is_frame, is_xarray
 from ._bounds import Bounds, bound_params, open_bounds
+from ._factors import Components, Native
 from ._frames import Name, Sheet
 from ._job import Progress, Solver, warn
 from ._long_integers import LongIntegers
@@ -28,9 +29,10 @@ if TYPE_CHECKING:
 _PLAIN_SETTINGS = (
     *("penalty", "lam", "alpha", "theta", "ranks", "robust", "mu", "center", "shrinkage"),
     *("mode_weights", "stiffness", "tension", "value_transform", "rank", "clusters", "lags"),
-    *("patch", "sweeps"),
+    *("patch", "sweeps", "nonnegative", "draws"),
 )
 _MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by", "period", "time_mode", "subject_mode")
+_Solved: TypeAlias = tuple[list[Any], str, Native | None]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -47,7 +49,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     ----------
     penalty : str
         ``Omega``: auto (the default), trace, envelope, latent, truncated, tubal, gradient,
-        tucker, smooth, gaussian, autoregressive, patches or none. auto also chooses scaling and
+        tucker, cp, smooth, gaussian, autoregressive, patches or none. auto also chooses scaling and
         bounds, and may blend several.
     lam : float
         The penalty's weight. 0 matches the observations exactly.
@@ -66,7 +68,13 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     stiffness, tension
         For smooth: the weight of each mode's second difference, and of the first differences.
     rank, clusters
-        The factors that columns or series share, and the Gaussians in the mixture of gaussian.
+        The components of cp, or the factors that columns or series share; and the Gaussians in the
+        mixture of gaussian.
+    nonnegative, draws
+        For cp: whether no loading may be negative, and the draws that are averaged. 0 draws, or
+        non-negative loadings, mean one least-squares fit.
+    factors : bool
+        Makes the fill that of `factors_`: one least-squares cp, unless the penalty is tucker.
     lags, time_mode, subject_mode
         For autoregressive: the steps back that a series depends on, the mode of time, and a mode
         whose slices are independent.
@@ -114,6 +122,10 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         What a robust fit took out of each observation, and otherwise None.
     lower_, upper_
         With `interval`, bounds on a new observation of each filled entry, and otherwise None.
+    factors_, weights_, core_
+        Under cp or tucker: for each mode a matrix with a column of norm 1 for each component,
+        labelled as the data was; the components' norms, for tucker in a list by mode; and tucker's
+        core. Draws have no one set, so after them these come from a least-squares fit of their own.
     report_ : dict
         The status, the settings used and the validation behind them.
     """
@@ -137,6 +149,9 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     tension: float | None = None
     period: Sequence[int | str] | None = None
     rank: int | None = None
+    nonnegative: bool | None = None
+    draws: int | None = None
+    factors: bool = False
     clusters: int | None = None
     lags: Sequence[int] | None = None
     patch: Sequence[int] | None = None
@@ -169,6 +184,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     def _extras(self, interval: float | None) -> dict[str, object]:
         return {
             "denoise": bool(self.denoise),
+            "factors": bool(self.factors),
             "effort": self.effort,
             "interval": interval,
             "open_bounds": open_bounds(self.bounds),
@@ -176,38 +192,48 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
 
     def _solve(
         self, tensor: Tensor, params: dict[str, Any], interval: float | None = None
-    ) -> tuple[list[Any], str]:
-        """The completed tensor, any outliers and any two bounds; and the report."""
+    ) -> _Solved:
+        """The completed tensor, any outliers and any two bounds; the report; and any factors."""
         with self._job(self.folds) as job:
-            arrays, report = _native.complete(
+            arrays, report, native = _native.complete(
                 job, tensor, json.dumps(params), self._extras(interval)
             )
         warn(json.loads(report)["warnings"])
-        return arrays, report
+        return arrays, report, native
 
-    def _solve_labelled(self, data: Any, tensor: Tensor) -> tuple[list[Any], str]:
+    def _solve_labelled(self, data: Any, tensor: Tensor) -> _Solved:
         """As `_solve`, with each result labelled as `data` is."""
         params = self._given_params(tensor.modes)
         long = LongIntegers.of(data, tensor, params, self.bounds)
-        arrays, report = self._solve(long.distances if long else tensor, params, self.interval)
+        arrays, report, native = self._solve(
+            long.distances if long else tensor, params, self.interval
+        )
         if long:
             # Outliers are differences already.
             arrays = [
                 own if at == 1 or own is None else long.restored(own)
                 for at, own in enumerate(arrays)
             ]
-        return [None if own is None else with_labels_of(data, own) for own in arrays], report
+        return (
+            [None if own is None else with_labels_of(data, own) for own in arrays],
+            report,
+            native,
+        )
 
-    def _solve_sheet(self, sheet: Sheet) -> tuple[list[Any], str]:
+    def _solve_sheet(self, sheet: Sheet) -> _Solved:
         """As `_solve`, with each result as a frame or series."""
         modes = ["index", "columns"] if sheet.is_matrix else _native.table_modes(sheet)
         params, extras = json.dumps(self._given_params(modes)), self._extras(self.interval)
         with self._job(self.folds) as job:
-            arrays, filled, added, report = _native.complete_table(job, sheet, params, extras)
+            arrays, filled, added, report, native = _native.complete_table(
+                job, sheet, params, extras
+            )
         warn(json.loads(report)["warnings"])
-        return [
-            None if own is None else sheet.rebuilt(own, filled, added) for own in arrays
-        ], report
+        return (
+            [None if own is None else sheet.rebuilt(own, filled, added) for own in arrays],
+            report,
+            native,
+        )
 
     def fit(
         self,
@@ -221,15 +247,42 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         is_tensor = sheet is None or (sheet.is_matrix and is_frame(X))
         tensor = Tensor.of(X, mask, self.precision, never) if is_tensor else None
         if sheet is not None:
-            labelled, report = self._solve_sheet(sheet)
+            labelled, report, native = self._solve_sheet(sheet)
         elif tensor is not None:
-            labelled, report = self._solve_labelled(X, tensor)
+            labelled, report, native = self._solve_labelled(X, tensor)
         if tensor is not None:
             self._check_columns(X, tensor, reset=True)
         self._keep_report(report)
+        self._components = native and (Components.of_table if tensor is None else Components.of)(
+            native, X
+        )
         self._observed = tensor and tensor.with_nans()
         self.completed_, self.outliers_, self.lower_, self.upper_ = labelled
         return self
+
+    def _fitted_components(self) -> Components:
+        check_is_fitted(self)
+        # A pickle may be older than the attribute.
+        if known := getattr(self, "_components", None):
+            return cast(Components, known)
+        if self.penalty != "cp" or self._observed is None:
+            raise AttributeError("this fit has no factors; set factors=True")
+        own = clone(self).set_params(factors=True, draws=None, interval=None)
+        *_, native = own._solve(self._observed, own._given_params(self._observed.modes))
+        self._components = Components.of(native, self.completed_)
+        return self._components
+
+    @property
+    def factors_(self) -> list[Any]:
+        return self._fitted_components().factors
+
+    @property
+    def weights_(self) -> Any:
+        return self._fitted_components().weights
+
+    @property
+    def core_(self) -> Floats | None:
+        return self._fitted_components().core
 
     def fit_transform(
         self,
@@ -267,7 +320,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             if "alpha" in own:
                 # The radius is a norm of the whole tensor, so it grows with it.
                 own["alpha"] *= math.sqrt(len(both.values) / len(old.values))
-        [filled, *_], _ = self._solve(both, params)
+        [filled, *_], *_ = self._solve(both, params)
         return with_labels_of(X, filled[len(old.values) :].astype(new.values.dtype))
 
     def _check_columns(self, X: Any, tensor: Tensor, reset: bool) -> None:
@@ -303,6 +356,9 @@ class Settings(TypedDict, total=False):
     tension: float | None
     period: Sequence[int | str] | None
     rank: int | None
+    nonnegative: bool | None
+    draws: int | None
+    factors: bool
     clusters: int | None
     lags: Sequence[int] | None
     patch: Sequence[int] | None

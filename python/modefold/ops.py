@@ -11,9 +11,20 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arrays import Floats, as_floats
-from ._job import job
+from ._job import job, warn
 
-__all__ = ["expand", "fold", "matmul", "mode_product", "prox", "solve", "svd", "tucker", "unfold"]
+__all__ = [
+    "cp",
+    "expand",
+    "fold",
+    "matmul",
+    "mode_product",
+    "prox",
+    "solve",
+    "svd",
+    "tucker",
+    "unfold",
+]
 
 
 def _count(name: str, value: int) -> int:
@@ -92,6 +103,26 @@ def prox(
     [values] = as_floats(matrices)
     spared = None if spared is None else _count("spared", spared)
     return _native.prox(job(device, None), values, threshold, alpha, spared)
+
+
+def cp(
+    tensor: ArrayLike,
+    rank: int,
+    *,
+    nonnegative: bool = False,
+    seed: int | None = None,
+    device: str | None = None,
+) -> tuple[Floats, list[Floats]]:
+    """The weights and factors of the least-squares CP decomposition, in which NaN is missing.
+
+    Each factor has a column of norm 1 for each component, the strongest first. The fit is the best
+    of a few starts from `seed`, and warns if its components are not to be trusted.
+    """
+    [values] = as_floats(tensor)
+    own = job(device, None, precision=f"f{8 * values.itemsize}", seed=seed)
+    (modes, _), warnings = _native.cp(own, values, _count("rank", rank), bool(nonnegative))
+    warn(warnings)
+    return modes[0][2].astype(values.dtype), [mode[3].astype(values.dtype) for mode in modes]
 
 
 def tucker(

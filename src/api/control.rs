@@ -32,7 +32,7 @@ pub struct Control {
     pub max_iter: Option<usize>,
     /// The number of validation folds.
     pub folds: Option<usize>,
-    /// The seed of the folds.
+    /// The seed of the folds, and of the starts and draws of `cp`.
     pub seed: u64,
     observer: Option<Observer>,
 }

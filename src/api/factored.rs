@@ -17,29 +17,32 @@ pub struct Factored {
     pub(crate) report: Report<CompletionParams>,
 }
 
+/// The values of some cells in the data's units and within its bounds, from the solver's.
+pub(super) fn restored(
+    standardiser: &Standardiser,
+    params: &CompletionParams,
+    cells: &[usize],
+    values: Vec<f64>,
+) -> Array1<f64> {
+    let (indexer, [low, high]) = (Indexer::new(&standardiser.shape), params.range());
+    let restore = |(value, &cell)| standardiser.restore(&indexer, cell, value).clamp(low, high);
+    values.into_iter().zip(cells).map(restore).collect()
+}
+
 impl Factored {
     /// The values at the rows of `indices`.
     ///
     /// # Errors
     /// If an index is outside the shape.
     pub fn predict(&self, indices: ArrayView2<usize>) -> Result<Array1<f64>> {
-        let (indexer, [low, high]) = (
-            Indexer::new(&self.standardiser.shape),
-            self.report.params.range(),
-        );
-        let cells = indexer.cells(indices)?;
-        let restore = |(residual, &cell)| {
-            self.standardiser
-                .restore(&indexer, cell, residual)
-                .clamp(low, high)
-        };
-        Ok(self
-            .model
-            .values_at(&cells)
-            .into_iter()
-            .zip(&cells)
-            .map(restore)
-            .collect())
+        let cells = Indexer::new(&self.standardiser.shape).cells(indices)?;
+        let values = self.model.values_at(&cells);
+        Ok(restored(
+            &self.standardiser,
+            &self.report.params,
+            &cells,
+            values,
+        ))
     }
 
     /// The core and factors. They model the data after its offset, scaled to unit spread.

@@ -6,7 +6,10 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Engine;
-use crate::data::Metric;
+use crate::data::{Metric, Observations};
+use crate::error::Result;
+use crate::model::cp::Soundness;
+use crate::model::{Decomposition, Factors};
 use crate::select::completion::ExpectedErrors;
 use crate::select::{Candidate, Choice, Job};
 use crate::solver::{Iteration, Run, Status};
@@ -64,7 +67,7 @@ pub struct Report<P> {
     pub device: DeviceInfo,
     /// The settings used, whether given or chosen. Passing them to another fit skips validation.
     pub params: P,
-    /// The rank of each penalised unfolding. For slices, the largest of each block.
+    /// The rank of each penalised unfolding. For slices, the largest of each block, and for `cp` its one rank.
     pub ranks: Vec<usize>,
     /// The best trial of each candidate, in each round.
     #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
@@ -87,9 +90,15 @@ pub struct Report<P> {
     pub transfers: Option<Transfers>,
     /// Doubts about the result.
     pub warnings: Vec<String>,
-    /// What `auto` left untried, and why.
+    /// What `auto` left untried, or which rank `cp` chose, and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// For a least-squares `cp`, whether its components can be trusted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soundness: Option<Soundness>,
+    /// The components of a completion by `tucker` or a least-squares `cp`. They are left out of JSON.
+    #[serde(skip)]
+    pub factors: Option<Factors>,
     /// The residuals of the final fit. They are left out of JSON and of model files.
     #[serde(skip)]
     pub history: Vec<Iteration>,
@@ -155,6 +164,8 @@ impl<P> Report<P> {
             metric: None,
             expected_errors: None,
             notes: Vec::new(),
+            soundness: None,
+            factors: None,
             baselines: BTreeMap::new(),
             transfers,
             warnings: job.placer.warning().into_iter().chain(unfinished).collect(),
@@ -164,6 +175,25 @@ impl<P> Report<P> {
 }
 
 impl<P: Clone> Report<P> {
+    /// Adds a model's factors, and any doubts about them. `spread` is the size of the solver's unit.
+    pub(crate) fn describe(
+        &mut self,
+        model: &Decomposition,
+        seen: &Observations,
+        spread: f64,
+    ) -> Result<()> {
+        self.factors = model.factors(&seen.labels, spread)?;
+        self.soundness = model.cp().and_then(|fit| fit.soundness.clone());
+        let flaws: Vec<String> = self.soundness.iter().flat_map(Soundness::flaws).collect();
+        if !flaws.is_empty() {
+            self.warnings.push(format!(
+                "the model {}; before reading its loadings, try a lower rank or non-negative ones",
+                flaws.join(" and ")
+            ));
+        }
+        Ok(())
+    }
+
     /// Takes in the report of a later fit of the same job, for its troubles and its transfers.
     pub(crate) fn absorb(&mut self, later: Self) {
         if self.status == Status::Converged || later.status == Status::Interrupted {
@@ -182,6 +212,7 @@ impl<P: Clone> Report<P> {
             validation: choice.candidates.clone(),
             expected_error: choice.expected_error,
             baselines: choice.baselines.clone(),
+            notes: [&self.notes[..], &choice.notes].concat(),
             ..self
         }
     }

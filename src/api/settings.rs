@@ -45,8 +45,12 @@ impl Completion {
         stiffness(weights: &[f64]) => params.stiffness = Some(weights.to_vec());
         /// The weight of the first differences in [`Penalty::Smooth`].
         tension(tension: f64) => params.tension = Some(tension);
-        /// The factors that columns or series share, under [`Penalty::Gaussian`] and [`Penalty::Autoregressive`].
+        /// The components of [`Penalty::Cp`], or the factors that columns or series share under [`Penalty::Gaussian`] and [`Penalty::Autoregressive`].
         rank(rank: usize) => params.rank = Some(rank);
+        /// Allows no negative loading. The fit is then one least-squares `cp`.
+        nonnegative(nonnegative: bool) => params.nonnegative = nonnegative.then_some(true);
+        /// The draws that `cp` averages, or 0 for one least-squares fit.
+        draws(draws: usize) => params.draws = Some(draws);
         /// The Gaussians in the mixture of [`Penalty::Gaussian`].
         clusters(clusters: usize) => params.clusters = Some(clusters);
         /// The steps back that a series depends on under [`Penalty::Autoregressive`], rising.

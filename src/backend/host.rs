@@ -62,13 +62,23 @@ pub(crate) fn svd<B: Backend>(
     Ok([backend.download(u)?, values, backend.download(vt)?])
 }
 
-/// The singular values of one matrix, with a right vector in each row, on the CPU.
-pub(crate) fn right_vectors(matrix: ArrayView2<f64>) -> Result<(Vec<f64>, Array2<f64>)> {
+/// `u`, `s` and `vt` of one matrix, on the CPU.
+pub(crate) fn thin_svd(matrix: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<f64>, Array2<f64>)> {
     let (rows, cols) = matrix.dim();
     let entries = matrix.iter().copied().collect();
-    let [_, values, vectors] = svd(&Cpu::<f64>::new(), entries, [1, rows, cols])?;
-    let vectors = Array2::from_shape_vec((values.len(), cols), vectors);
-    Ok((values, vectors.expect("the shape is the array's")))
+    let [u, values, vt] = svd(&Cpu::<f64>::new(), entries, [1, rows, cols])?;
+    let shaped =
+        |shape, entries| Array2::from_shape_vec(shape, entries).expect("the shape is the array's");
+    let (u, vt) = (
+        shaped((rows, values.len()), u),
+        shaped((values.len(), cols), vt),
+    );
+    Ok((u, values, vt))
+}
+
+/// The singular values of one matrix, with a right vector in each row, on the CPU.
+pub(crate) fn right_vectors(matrix: ArrayView2<f64>) -> Result<(Vec<f64>, Array2<f64>)> {
+    thin_svd(matrix).map(|(_, values, vectors)| (values, vectors))
 }
 
 /// The descending eigenvalues of one symmetric matrix, with a vector in each row, on the CPU.

@@ -21,6 +21,7 @@ pub(crate) mod patches;
 mod placement;
 mod product;
 mod ragged;
+mod row_cells;
 mod sparse;
 mod spectral;
 mod systems;
@@ -37,6 +38,7 @@ pub use placement::Precision;
 pub(crate) use placement::{Placer, Policy};
 pub(crate) use product::{Matrices, Product, Scaling};
 pub(crate) use ragged::{Ragged, Segment};
+pub(crate) use row_cells::{RowCells, RowSums, STACK_PADDING};
 pub(crate) use sparse::Sparse;
 pub(crate) use spectral::{Spectra, SpectralMap, roots};
 pub(crate) use systems::{Inversion, Minors, Outputs, System, Systems};
@@ -212,6 +214,27 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// Projects each row of `width` entries onto a ball.
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Self::Array);
 
+    /// Sums the normal equations of some rows of a CP model, whose `shape` is its rank and width.
+    fn sum_rows(
+        &self,
+        cells: &RowCells<Self>,
+        shape: [usize; 2],
+        stack: &Self::Array,
+        out: RowSums<Self::Array>,
+    );
+    /// Takes `rounds` of coordinate descent on each `s' curvature s / 2 - s' pull`, from `steps` and
+    /// within `s >= -row`. The inputs are the curvatures, the rows and the pulls.
+    fn descend_nonnegative(
+        &self,
+        width: usize,
+        rounds: usize,
+        inputs: [&Self::Array; 3],
+        steps: &mut Self::Array,
+    );
+    /// Fills an array with normal numbers of deviation `size`. Entry `i` depends only on `key[0] + 2 i`
+    /// and `key[1]`.
+    fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Self::Array);
+
     /// Overwrites the gaps of the `earlier` estimate with the one that follows the `last`. `observed`
     /// is from [`patches::pack_flags`].
     fn diffuse(
@@ -286,19 +309,11 @@ pub(crate) trait Backend: Sized + Send + 'static {
 
     /// Adds `value` times the identity to each of `count` matrices of order `n`.
     fn add_to_diagonals(&self, matrices: &mut Self::Array, [count, n]: [usize; 2], value: f64) {
-        let diagonals = Matrices {
-            offset: 0,
-            shape: [count, n, 1],
-            strides: [n * n, n + 1, 1],
-        };
-        let (one, everywhere) = (
+        let (diagonals, one) = (
+            Matrices::batch(count, n, n).diagonals(),
             self.filled(1, 1.0),
-            Matrices {
-                strides: [0, 0, 1],
-                ..diagonals
-            },
         );
-        let scaling = Scaling::new(diagonals, 0, [0; 3]).reading(everywhere);
+        let scaling = Scaling::new(diagonals, 0, [0; 3]).reading(diagonals.broadcast());
         self.scale(&scaling.adding(value), &one, &one, matrices);
     }
 

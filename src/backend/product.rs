@@ -64,6 +64,24 @@ impl Matrices {
         }
     }
 
+    /// The diagonal of each square matrix, as a column.
+    pub fn diagonals(self) -> Self {
+        let ([count, n, _], [step, row, col]) = (self.shape, self.strides);
+        Self {
+            shape: [count, n, 1],
+            strides: [step, row + col, 1],
+            ..self
+        }
+    }
+
+    /// The same shape, with every row read from the first.
+    pub fn broadcast(self) -> Self {
+        Self {
+            strides: [0, 0, 1],
+            ..self
+        }
+    }
+
     /// The step from one matrix to the next, which is 0 for a broadcast one.
     pub fn batch_stride(&self) -> usize {
         if self.shape[0] == 1 {

@@ -65,6 +65,9 @@ pub(crate) enum Inversion {
 pub(crate) struct Outputs<'a, A: ?Sized> {
     /// `[rows, columns]` with its number of columns: the right sides, and then the solutions.
     pub sides: Option<(&'a mut A, usize)>,
+    /// For one column of sides, an `e` that adds `R' e` to the solution, with `R` as in
+    /// [`Inversion::Root`]. If `e` is standard normal, that has the inverse as its covariance.
+    pub shakes: Option<&'a A>,
     pub inverses: Option<(&'a mut A, Inversion)>,
     /// NaN for a matrix with a pivot that is lost in rounding. That pivot is raised, so the other
     /// outputs are those of a nearby definite matrix.
@@ -75,6 +78,7 @@ impl<'a, A: ?Sized> Outputs<'a, A> {
     pub fn solutions(sides: &'a mut A, columns: usize) -> Self {
         Self {
             sides: Some((sides, columns)),
+            shakes: None,
             inverses: None,
             log_determinants: None,
         }
@@ -83,6 +87,7 @@ impl<'a, A: ?Sized> Outputs<'a, A> {
     pub fn inverses(out: &'a mut A, inversion: Inversion) -> Self {
         Self {
             sides: None,
+            shakes: None,
             inverses: Some((out, inversion)),
             log_determinants: None,
         }

@@ -13,9 +13,11 @@ use crate::error::{Error, Result};
 use crate::model::tucker::Tucker;
 
 /// A file is written in the first version that can hold it. Version 2 may have its header among the
-/// arrays, and version 3 a model or a loss that the earlier ones lack.
-pub(super) const VERSION: u32 = 3;
+/// arrays, and the later ones a model or a loss that the earlier ones lack.
+const VERSION: u32 = WITH_CP;
 const LONG_HEADER: u32 = 2;
+pub(super) const WITH_HIERARCHIES: u32 = 3;
+pub(super) const WITH_CP: u32 = 4;
 /// safetensors allows 100 MB of metadata, in which quoting may double a header.
 const LONGEST_IN_METADATA: usize = 45_000_000;
 const HEADER: &str = "header";

@@ -13,10 +13,22 @@ use crate::model::completion::CompletionParams;
 const FORMAT: &str = "completion";
 
 #[derive(Serialize, Deserialize)]
-struct Header {
-    scaling: Standardiser,
-    modes: Vec<(String, Vec<String>)>,
-    report: Report<CompletionParams>,
+pub(super) struct Header {
+    pub scaling: Standardiser,
+    pub modes: Vec<(String, Vec<String>)>,
+    pub report: Report<CompletionParams>,
+}
+
+impl Header {
+    /// Refuses one that does not suit the factors, which have this `shape`.
+    pub fn check(&self, shape: &[usize]) -> Result<()> {
+        let [low, high] = self.report.params.range();
+        let suits = shape == self.scaling.shape && self.scaling.is_consistent();
+        match suits && Indexer::checked(shape).is_ok() && low <= high {
+            true => Ok(()),
+            false => Err(damaged("its parts disagree in shape")),
+        }
+    }
 }
 
 impl Factored {
@@ -40,30 +52,16 @@ impl Factored {
     /// # Errors
     /// If the file cannot be read, or is damaged or of another kind.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (
-            Header {
-                scaling,
-                modes,
-                report,
-            },
-            mut container,
-        ) = Container::decode(&std::fs::read(path)?, FORMAT)?;
+        let (header, mut container) = Container::decode::<Header>(&std::fs::read(path)?, FORMAT)?;
         let model = container
             .take_tucker()?
             .ok_or_else(|| damaged("it has no core"))?;
-        let [low, high] = report.params.range();
-        if !(model.shape() == scaling.shape
-            && scaling.is_consistent()
-            && Indexer::checked(&scaling.shape).is_ok()
-            && low <= high)
-        {
-            return Err(damaged("its parts disagree in shape"));
-        }
+        header.check(&model.shape())?;
         Ok(Self {
             model,
-            standardiser: scaling,
-            labels: modes,
-            report,
+            standardiser: header.scaling,
+            labels: header.modes,
+            report: header.report,
         })
     }
 }

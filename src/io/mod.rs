@@ -2,6 +2,7 @@
 
 mod atomic;
 mod container;
+mod cp;
 mod factored;
 mod hierarchy;
 mod imputer;

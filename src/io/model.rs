@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, VERSION, damaged};
+use super::container::{Container, WITH_HIERARCHIES, damaged};
 use super::hierarchy;
 use crate::api::model::{AdaptedTask, Fit, Hierarchies, Penalised};
 use crate::api::{Model, Report};
@@ -69,7 +69,7 @@ impl Model {
             || self.loss() == Loss::Poisson
             || self.report.params.weighting.is_some()
         {
-            container.least_version = VERSION;
+            container.least_version = WITH_HIERARCHIES;
         }
         container.encode(FORMAT, &header)
     }

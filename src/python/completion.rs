@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Floats, give, view, with_floats};
 use super::errors::to_python;
+use super::factors::{self, Components};
 use super::job::Job;
 use super::json;
 use crate::{Completion, CompletionParams, Element, Observations, Real};
@@ -29,6 +30,7 @@ pub struct Tensor<'py> {
 #[pyo3(from_item_all)]
 pub struct Extras {
     denoise: bool,
+    factors: bool,
     effort: Option<String>,
     interval: Option<f64>,
     open_bounds: Option<[f64; 2]>,
@@ -51,6 +53,7 @@ pub fn builder(
     let mut completion = Completion::new()
         .params(params)
         .denoise(extras.denoise)
+        .factors(extras.factors)
         .effort(effort.unwrap_or_default());
     if let Some(level) = extras.interval {
         completion = completion.interval(level);
@@ -58,8 +61,12 @@ pub fn builder(
     Ok(completion)
 }
 
-/// The completed tensor, a robust fit's outliers, and the two bounds; then the report.
-type Solution<'py> = (Vec<Option<Bound<'py, PyAny>>>, String);
+/// The completed tensor, a robust fit's outliers, and the two bounds; then the report, and any factors.
+type Solution<'py> = (
+    Vec<Option<Bound<'py, PyAny>>>,
+    String,
+    Option<Components<'py>>,
+);
 
 #[pyfunction]
 pub fn complete<'py>(
@@ -118,6 +125,7 @@ fn solve<'py, T: Real + numpy::Element>(
             .fit_observations::<T>(&seen.with_labels(modes))
     })?;
     let report = json::write(completed.report())?;
+    let components = factors::of(py, completed.report())?;
     let others = [completed.outliers(), completed.lower(), completed.upper()]
         .map(|view| view.map(|view| view.to_owned()));
     let arrays = [Some(completed.into_array())].into_iter().chain(others);
@@ -126,5 +134,6 @@ fn solve<'py, T: Real + numpy::Element>(
             .map(|array| array.map(|array| give(py, array)).transpose())
             .collect::<PyResult<_>>()?,
         report,
+        components,
     ))
 }

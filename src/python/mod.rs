@@ -8,6 +8,7 @@ mod completion;
 mod compression;
 mod devices;
 mod errors;
+mod factors;
 mod imputer;
 mod job;
 mod json;
@@ -30,7 +31,7 @@ mod _native {
         job::Job,
         labels::{spell_moment, spell_number},
         model::{Model, Predictions},
-        ops::{expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
+        ops::{cp, expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
         wide::{complete_cells, complete_table, table_modes},
     };
 

@@ -6,9 +6,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Floats, give, view, with_floats};
+use super::factors::{self, Components};
 use super::job::Job;
-use crate::Tucker;
 use crate::ops::{self, Spectral, TuckerSize};
+use crate::{Completion, Observations, Tucker};
 
 type Array<'py> = Bound<'py, PyAny>;
 
@@ -122,6 +123,34 @@ pub fn prox<'py>(
         let prox = job.run(py, |device| ops::prox(device, matrices, penalty, threshold))?;
         Ok((give(py, prox.point)?, prox.value))
     })
+}
+
+/// Unlike [`ops::cp`], it takes the job's seed and heeds its Ctrl-C, and gives its warnings too.
+#[pyfunction]
+pub fn cp<'py>(
+    py: Python<'py>,
+    job: &Job,
+    tensor: Floats,
+    rank: usize,
+    nonnegative: bool,
+) -> PyResult<(Option<Components<'py>>, Vec<String>)> {
+    let builder = Completion::new()
+        .rank(rank)
+        .nonnegative(nonnegative)
+        .factors(true);
+    let model = with_floats!(tensor, |tensor| {
+        let tensor = view(tensor)?;
+        job.run(py, |device| {
+            ops::check_filled("tensor", tensor.shape(), 2)?;
+            builder
+                .control(job.control(device))
+                .fit_cp(&Observations::from_array(tensor))
+        })?
+    });
+    Ok((
+        factors::of(py, model.report())?,
+        model.report().warnings.clone(),
+    ))
 }
 
 #[pyfunction]

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::give;
 use super::completion::{Extras, builder};
 use super::errors::to_python;
+use super::factors::{self, Components};
 use super::job::Job;
 use super::json;
 use crate::table::{Cells, Column, Wide};
@@ -69,12 +70,13 @@ pub fn table_modes(sheet: Sheet) -> PyResult<Vec<String>> {
 }
 
 /// The values, any outliers and any two bounds; the columns that they are of; each added row's place
-/// and cells, and its time; and the report.
+/// and cells, and its time; the report; and any factors.
 type FilledSheet<'py> = (
     Vec<Option<Array<'py>>>,
     Vec<usize>,
     Vec<(usize, Vec<(usize, Option<String>)>, f64)>,
     String,
+    Option<Components<'py>>,
 );
 
 #[pyfunction]
@@ -116,11 +118,13 @@ pub fn complete_table<'py>(
         filled.columns().to_vec(),
         added.collect(),
         json::write(filled.report())?,
+        factors::of(py, filled.report())?,
     ))
 }
 
-/// For each cell, a row that has its label in each mode; its value and any two bounds; and the report.
-type FilledCells<'py> = (Array<'py>, Vec<Array<'py>>, String);
+/// For each cell, a row that has its label in each mode; its value and any two bounds; the report; and any
+/// factors.
+type FilledCells<'py> = (Array<'py>, Vec<Array<'py>>, String, Option<Components<'py>>);
 
 fn fill_cells(
     completion: &Completion,
@@ -212,5 +216,6 @@ pub fn complete_cells<'py>(
         give(py, rows)?,
         layers.collect::<PyResult<_>>()?,
         json::write(&report)?,
+        factors::of(py, &report)?,
     ))
 }

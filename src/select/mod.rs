@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 
 use crate::backend::Placer;
 use crate::model::Recipe;
+use crate::model::cp::Soundness;
 use crate::solver::Watch;
 
 /// What every trial of one job shares.
@@ -58,6 +59,9 @@ pub struct Candidate<P> {
     /// Candidates race cheaply in round 1, and the best are tried again on more data in round 2.
     /// Errors compare within a round.
     pub round: usize,
+    /// Where the rank of a least-squares `cp` is chosen, the other evidence for this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soundness: Option<Soundness>,
 }
 
 /// The recipe for the final fit, and the evidence for it.
@@ -66,6 +70,7 @@ pub(crate) struct Choice<P> {
     pub candidates: Vec<Candidate<P>>,
     pub expected_error: Option<f64>,
     pub baselines: BTreeMap<String, f64>,
+    pub notes: Vec<String>,
 }
 
 impl<P> Choice<P> {
@@ -75,6 +80,7 @@ impl<P> Choice<P> {
             candidates: Vec::new(),
             expected_error: None,
             baselines: BTreeMap::new(),
+            notes: Vec::new(),
         }
     }
 }

@@ -70,6 +70,7 @@ impl<P: Clone> Trial<P> {
             params: self.params.clone(),
             error: self.error,
             round,
+            soundness: None,
         }
     }
 }

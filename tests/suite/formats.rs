@@ -10,6 +10,7 @@ use crate::support::*;
 fn models_of_each_version_predict_as_they_did() {
     let folder = Folder::new();
     for (version, model, table) in [
+        (4, "cp", "cells"),
         (3, "mixed", "examples"),
         (3, "clustered", "examples"),
         (2, "mean-trace", "examples"),
@@ -19,9 +20,9 @@ fn models_of_each_version_predict_as_they_did() {
         (1, "dictionary", "examples"),
         (1, "completion", "cells"),
     ] {
-        // Version 2 holds a model of version 1. An upper bound depends on every array of version 3.
-        let (first, flags) = if version == 3 {
-            (3, "--interval 0.9")
+        // Version 2 holds a model of version 1. An upper bound depends on every array of the later ones.
+        let (first, flags) = if version >= 3 {
+            (version, "--interval 0.9")
         } else {
             (1, "")
         };

@@ -7,6 +7,7 @@ mod completion;
 mod completion_inputs;
 mod compression;
 mod covariance;
+mod cp;
 mod files;
 mod footage;
 mod formats;

@@ -208,6 +208,7 @@ pub fn read_npy<T: npyz::Deserialize>(path: impl AsRef<Path>) -> ArrayD<T> {
     let bytes = std::fs::read(path).unwrap();
     let file = npyz::NpyFile::new(&bytes[..]).unwrap();
     let shape: Vec<usize> = file.shape().iter().map(|&size| size as usize).collect();
+    let shape = shape.set_f(file.order() == npyz::Order::Fortran);
     ArrayD::from_shape_vec(shape, file.into_vec().unwrap()).unwrap()
 }
 

@@ -1,6 +1,6 @@
 //! What crosses to and from the GPU in an iteration: the difference between a long and a short run.
 
-use modefold::{Completion, Loss, MultiTask, Penalty, Regularizer, Tasks, Transfers};
+use modefold::{Completion, Loss, MultiTask, Observations, Penalty, Regularizer, Tasks, Transfers};
 
 use crate::support::*;
 
@@ -168,6 +168,33 @@ fn hierarchies_read_once_an_iteration() {
         of(Regularizer::Clustered).clusters(2).nu(3.0),
     ] {
         check_tasks(&builder, 100, &table);
+    }
+}
+
+#[test]
+fn cp_reads_once_a_sweep() {
+    let Some(gpu) = gpu() else { return };
+    let seen = Random::new(2).normal(vec![10, 12, 14]);
+    let cp = Completion::new()
+        .penalty(Penalty::Cp)
+        .rank(3)
+        .tol(1e-12)
+        .device(&gpu);
+    // A prior goes up for each mode, and its moments come down.
+    let moments = 3 * 5 * 4;
+    for builder in [
+        cp.clone().draws(0),
+        cp.clone().nonnegative(true),
+        cp.draws(20),
+    ] {
+        check(&builder, moments, |cap| {
+            let model = builder
+                .clone()
+                .max_iter(cap)
+                .fit_cp(&Observations::from_array(seen.view()))
+                .unwrap();
+            (model.report().iterations, model.report().transfers)
+        });
     }
 }
 

@@ -1,5 +1,6 @@
 //! Fits each part of a plan, and blends them.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Completion;
@@ -7,11 +8,11 @@ use crate::api::Report;
 use crate::api::completed::Misfit;
 use crate::data::{Floats, GapKind, GapMap, Indexer, Observations, Real, Standardiser, Summary};
 use crate::error::Result;
+use crate::model::Decomposition;
 use crate::model::completion::{
     Completing, CompletionParams, CompletionPath, CompletionRecipe, Estimate, Gaussians, Part,
     PartWeights, Units,
 };
-use crate::model::tucker::Tucker;
 use crate::select::Job;
 use crate::select::completion::{Filling, Plan};
 use crate::solver::{Limits, Stage, Status, Stopping};
@@ -47,7 +48,7 @@ pub(super) struct Filled<T> {
     pub learned: Vec<(Standardiser, Option<Gaussians>)>,
     /// For a robust fit, the cells that had something taken out, with how much.
     pub outliers: Option<Vec<(usize, f64)>>,
-    pub factored: Option<(Tucker<f64>, Standardiser)>,
+    pub factored: Option<(Arc<Decomposition>, Standardiser)>,
     pub report: Report<CompletionParams>,
 }
 
@@ -78,8 +79,8 @@ impl<T: Real> Filled<T> {
 /// A solve's result, in the solver's units.
 enum Solved {
     Whole(Estimate),
-    /// The values at the observed cells and at those asked for, and the model if it has factors.
-    Listed([Vec<f64>; 2], Option<Tucker<f64>>),
+    /// The data's terms of the objective, and the values at the cells asked for.
+    Listed(Misfit, Vec<f64>),
 }
 
 impl Filler<'_> {
@@ -234,6 +235,7 @@ impl Filler<'_> {
             standardiser: &standardiser,
             recipe,
             start: start.as_ref(),
+            seed: self.job.seed,
             // Observers count the iterations of the stage `Fitting`, and a poll is not one.
             is_interrupted: &|| self.job.watch.poll(Stage::Validating),
         };
@@ -245,15 +247,25 @@ impl Filler<'_> {
                 standardiser.contrast,
             ),
         );
-        let observed = cells.map_or(Vec::new(), |_| seen.list(Some).cells);
-        let conclude = |path: Box<dyn CompletionPath>| match cells {
-            Some(cells) => Ok(Solved::Listed(
-                [path.values_at(&observed)?, path.values_at(cells)?],
-                path.factors().transpose()?,
-            )),
-            None => path.finish().map(Solved::Whole),
+        let conclude = |path: Box<dyn CompletionPath>, model: Option<&Decomposition>| {
+            let Some(cells) = cells else {
+                return path.finish().map(Solved::Whole);
+            };
+            // Every draw at every observation would take longer than the fit.
+            let misfit = if let Some(fit) = model.and_then(Decomposition::cp) {
+                Misfit {
+                    squares: fit.squares / 2.0,
+                    ..Misfit::default()
+                }
+            } else {
+                let observed = seen.list(Some).cells;
+                let fitted = path.values_at(&observed)?;
+                let fitted = |cell| fitted[observed.partition_point(|&other| other < cell)];
+                Misfit::of(seen, &standardiser, fitted, units.lambda(), None)
+            };
+            Ok(Solved::Listed(misfit, path.values_at(cells)?))
         };
-        let ((mut run, deviations, gaussians, solved), engine) =
+        let ((mut run, deviations, gaussians, solved, model), engine) =
             self.job
                 .placer
                 .run(method.work(recipe, seen.shape(), summary.count), |engine| {
@@ -269,11 +281,14 @@ impl Filler<'_> {
                         .then(|| path.gaussians())
                         .flatten()
                         .transpose()?;
+                    let model = path.decomposition().transpose()?;
+                    let solved = conclude(path, model.as_deref())?;
                     Ok((
                         run,
                         deviations.unwrap_or_default(),
                         gaussians,
-                        conclude(path)?,
+                        solved,
+                        model,
                     ))
                 })?;
         if self.job.watch.was_interrupted() {
@@ -283,7 +298,7 @@ impl Filler<'_> {
         let mut report = Report::new(self.job, &engine, run, units.resolve(), started);
         let (lambda, mu, [low, high]) = (units.lambda(), units.mu(), recipe.params.range());
         let mut spreads = Vec::new();
-        let (values, misfit, penalty, model) = match solved {
+        let (values, misfit, penalty) = match solved {
             Solved::Whole(Estimate {
                 values,
                 penalty,
@@ -308,10 +323,9 @@ impl Filler<'_> {
                 let given = (!self.completion.denoise && mu.is_none()).then_some(seen);
                 standardiser.restore_all(&mut values, [low, high], given);
                 report.ranks = ranks;
-                (values, misfit, penalty, None)
+                (values, misfit, penalty)
             }
-            Solved::Listed([fitted, wanted], model) => {
-                let fitted = |cell| fitted[observed.partition_point(|&other| other < cell)];
+            Solved::Listed(misfit, wanted) => {
                 let restore = |(residual, &cell)| {
                     T::of(
                         standardiser
@@ -319,24 +333,25 @@ impl Filler<'_> {
                             .clamp(low, high),
                     )
                 };
-                report.ranks = model
-                    .iter()
-                    .flat_map(|model| model.core.shape())
-                    .copied()
-                    .collect();
+                report.ranks = model.as_deref().map_or(Vec::new(), Decomposition::ranks);
                 (
                     wanted
                         .into_iter()
                         .zip(cells.unwrap_or_default())
                         .map(restore)
                         .collect(),
-                    Misfit::of(seen, &standardiser, fitted, lambda, None),
-                    model.as_ref().map_or(0.0, Tucker::penalty),
-                    model,
+                    misfit,
+                    model.as_deref().map_or(0.0, Decomposition::penalty),
                 )
             }
         };
         report.objective = units.objective(misfit.squares, penalty + misfit.sparse_penalty);
+        if let Some(model) = model
+            .as_deref()
+            .filter(|_| self.stage == Stage::Fitting && self.plan.parts.len() == 1)
+        {
+            report.describe(model, seen, standardiser.spread)?;
+        }
         Ok(Filled {
             values,
             is_whole: cells.is_none(),
@@ -348,7 +363,9 @@ impl Filler<'_> {
                 .into_iter()
                 .collect(),
             outliers: mu.map(|_| misfit.outliers),
-            factored: model.map(|model| (model, standardiser)),
+            factored: model
+                .filter(|_| self.plan.parts.len() == 1)
+                .map(|model| (model, standardiser)),
             report,
         })
     }

@@ -1,5 +1,6 @@
 //! The builder for tensor completion.
 
+mod factoring;
 mod filler;
 mod imputing;
 mod table;
@@ -12,11 +13,11 @@ use ndarray::{ArrayD, ArrayView, ArrayView2, Dimension};
 use self::filler::{Filled, Filler};
 pub use self::table::FilledTable;
 use super::control::{Control, control_setters, setters};
-use super::{Completed, Factored, Predicted, Report};
+use super::{Completed, Predicted, Report};
 use crate::backend::{Engine, Precision};
 use crate::data::{Indexer, Observations, Real, Summary, spell};
 use crate::error::{Error, Result, require};
-use crate::model::completion::{CompletionParams, Penalty, admit_dense};
+use crate::model::completion::{CompletionParams, admit_dense};
 use crate::select::completion::{self as select, Calibration, Filling, Plan, Target};
 use crate::select::{Effort, Job};
 use crate::solver::{Stage, Status};
@@ -25,7 +26,7 @@ use crate::solver::{Stage, Status};
 ///
 /// `minimise 1/2 sum over observations (y - c - W[cell])^2 + lambda Omega(W)`
 ///
-/// where `Omega` is a [`Penalty`] and `c` a [`Center`](crate::Center). The result is `c + W`. With `lambda` 0 it
+/// where `Omega` is a [`Penalty`](crate::Penalty) and `c` a [`Center`](crate::Center). The result is `c + W`. With `lambda` 0 it
 /// minimises `Omega` and matches the observations.
 ///
 /// Every setting left out is chosen by validation on held-out observations. If the penalty is left
@@ -49,6 +50,7 @@ pub struct Completion {
     pub(super) params: CompletionParams,
     control: Control,
     denoise: bool,
+    factors: bool,
     effort: Effort,
     interval: Option<f64>,
     start: Option<Arc<ArrayD<f64>>>,
@@ -63,7 +65,10 @@ impl Completion {
     setters! {
         /// Returns fitted values in observed cells too. By default they come back as given.
         denoise(denoise: bool) => denoise = denoise;
-        /// The budget of [`Penalty::Auto`].
+        /// Asks for a fit that has [factors](Report::factors): one least-squares `cp`, unless the penalty
+        /// is `tucker` or its ranks are given.
+        factors(factors: bool) => factors = factors;
+        /// The budget of the penalty `auto`.
         effort(effort: Effort) => effort = effort;
         /// Adds bounds that hold a new observation with this chance. They take a further fit or more.
         interval(level: f64) => interval = Some(level);
@@ -154,43 +159,6 @@ impl Completion {
         })
     }
 
-    /// Fits the penalty `tucker` without forming the dense tensor, so that the index space may be far
-    /// larger than memory.
-    ///
-    /// # Errors
-    /// As for [`Completion::fit`], and if another penalty is named. The model has no intervals.
-    pub fn fit_factored(&self, seen: &Observations) -> Result<Factored> {
-        if ![Penalty::default(), Penalty::FACTORED].contains(&self.params.penalty) {
-            let allowed = format!("{} or auto for a factored model", Penalty::FACTORED);
-            return Err(Error::argument("penalty", self.params.penalty, allowed));
-        }
-        let (started, mut own) = (Instant::now(), self.clone().penalty(Penalty::FACTORED));
-        own.params.blend.clear();
-        let (job, summary) = own.begin(seen)?;
-        let target = Target {
-            seen,
-            summary: &summary,
-            wanted: None,
-            denoise: self.denoise,
-            by_slice: false,
-        };
-        let plan = own.plan(&job, target)?;
-        let filled =
-            own.filler(&job, &plan, Stage::Fitting)
-                .fill::<f64>(seen, &summary, Some(&[]))?;
-        let (model, standardiser) = filled.factored.expect("the method has factors");
-        let report = Report {
-            seconds: started.elapsed().as_secs_f64(),
-            ..own.report(target, &plan, filled.report)
-        };
-        Ok(Factored {
-            model,
-            standardiser,
-            labels: seen.labels.clone(),
-            report,
-        })
-    }
-
     /// The fitted values at the rows of `indices`. Where few of the cells are observed, or the dense
     /// tensor would not fit in memory, `auto` keeps to methods that never form it.
     ///
@@ -260,7 +228,7 @@ impl Completion {
 
     /// Checks the settings, and chooses what was left out.
     fn plan(&self, job: &Job, target: Target) -> Result<Plan> {
-        let (Target { seen, summary, .. }, mut given) = (target, self.params.clone());
+        let (Target { seen, summary, .. }, mut given) = (target, self.settled()?);
         let bounded = given.bounds.is_some() || given.at_least.or(given.at_most).is_some();
         given.close_bounds();
         given.check(seen)?;
@@ -290,12 +258,13 @@ impl Completion {
     ) -> Report<CompletionParams> {
         let mut report = fitted.with_evidence(&plan.choice);
         report.expected_errors = plan.expected_errors.clone();
-        report.notes = plan.notes.clone();
-        // `auto` has weighed scaling already.
+        report.notes.extend(plan.notes.iter().cloned());
+        // `auto` has weighed scaling already, and loadings take up the sizes of slices.
         let params = &report.params;
         let scaled = params.scale_by.is_some()
             || params.transform.is_some()
             || params.natural_bounds
+            || report.soundness.is_some()
             || plan.expected_errors.is_some();
         report
             .warnings

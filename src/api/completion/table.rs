@@ -80,7 +80,7 @@ impl FilledTable {
 
 impl Completion {
     /// Fills in the numbers of a table. Its modes, for the settings that take one, are those of its
-    /// index, then time or its rows, then its columns. Under any penalty each column is standardised.
+    /// index, then time or its rows, then its columns. Each column is standardised, but for a least-squares `cp`.
     ///
     /// # Errors
     /// As for [`Completion::fit`], and if the table's times or labels cannot be read.
@@ -174,7 +174,10 @@ impl Completion {
 
     /// These settings, with the columns scaled and their bounds under their own spellings.
     fn for_table(&self, table: &Wide, arranged: &Arranged) -> Result<Self> {
-        let (mut own, mode) = (self.clone(), arranged.seen.column_mode());
+        let (mut own, mode) = (
+            self.clone().params(self.settled()?),
+            arranged.seen.column_mode(),
+        );
         let params = &mut own.params;
         for (name, ends) in std::mem::take(&mut params.column_bounds) {
             let field = table.find(&name)?;
@@ -187,7 +190,12 @@ impl Completion {
                 params.column_bounds.insert(table.name(field).into(), ends);
             }
         }
-        if params.penalty.method().is_some() && params.blend.is_empty() && !table.is_matrix {
+        // Scaling would centre the columns, and components are uncentred unless that is asked for.
+        let is_scaled = params
+            .penalty
+            .method()
+            .is_some_and(|method| !method.has_components(params));
+        if is_scaled && params.blend.is_empty() && !table.is_matrix {
             params.scale_by = params.scale_by.or(mode);
         }
         Ok(own)

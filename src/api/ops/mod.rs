@@ -13,6 +13,7 @@
 //! # Ok::<(), modefold::Error>(())
 //! ```
 
+mod cp;
 mod products;
 mod solve;
 mod spectral;
@@ -20,6 +21,7 @@ mod tucker;
 
 use ndarray::{Array, ArrayD, ArrayView, Dimension};
 
+pub use self::cp::cp;
 pub use self::products::{fold, matmul, mode_product, unfold};
 pub use self::solve::solve;
 pub use self::spectral::{Prox, Spectral, Svd, prox, svd};
@@ -32,17 +34,21 @@ use crate::error::{Error, Result};
 /// A single product is a few of a solver's iterations, and pays for its transfers alone.
 const ONE_OFF: f64 = 1.0 / 50.0;
 
+fn precision_of<T>() -> Precision {
+    if size_of::<T>() == 4 {
+        Precision::F32
+    } else {
+        Precision::F64
+    }
+}
+
 fn run<T: Real, R>(
     device: &Device,
     work: f64,
     elements: f64,
     job: impl Fn(&Engine) -> Result<R>,
 ) -> Result<R> {
-    let precision = if size_of::<T>() == 4 {
-        Precision::F32
-    } else {
-        Precision::F64
-    };
+    let precision = precision_of::<T>();
     let admitted = |engine: &Engine| {
         engine
             .admit(

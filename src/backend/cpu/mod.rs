@@ -8,9 +8,11 @@ mod contraction;
 mod diffusion;
 mod eigen;
 mod entrywise;
+mod normals;
 mod patches;
 mod product;
 mod ragged;
+mod row_cells;
 mod rows;
 mod scale;
 mod shrink;
@@ -25,8 +27,8 @@ use std::marker::PhantomData;
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, BlockProduct, Consensus, Contraction, Eigen, Entrywise, Group, Minors, ModeView,
-    Outputs, Product, Ragged, Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems,
-    WideSvd,
+    Outputs, Product, Ragged, Refinement, RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap,
+    System, Systems, WideSvd,
 };
 use crate::data::Real;
 use crate::error::Result;
@@ -150,6 +152,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
             sides: outputs
                 .sides
                 .map(|(sides, columns)| (&mut sides[..], columns)),
+            shakes: outputs.shakes.map(|shakes| &shakes[..]),
             inverses: outputs
                 .inverses
                 .map(|(out, inversion)| (&mut out[..], inversion)),
@@ -255,6 +258,35 @@ impl<T: CpuReal> Backend for Cpu<T> {
         arrays: &mut PatchArrays<Vec<T>>,
     ) {
         patches::sweep(sweep, &references, observed, arrays);
+    }
+
+    fn sum_rows(
+        &self,
+        cells: &RowCells<Self>,
+        shape: [usize; 2],
+        stack: &Vec<T>,
+        out: RowSums<Vec<T>>,
+    ) {
+        let out = RowSums {
+            curvatures: &mut out.curvatures[..],
+            pulls: out.pulls,
+            squares: out.squares,
+        };
+        row_cells::run(cells, shape, stack, out);
+    }
+
+    fn descend_nonnegative(
+        &self,
+        width: usize,
+        rounds: usize,
+        inputs: [&Vec<T>; 3],
+        steps: &mut Vec<T>,
+    ) {
+        rows::descend_nonnegative(width, rounds, inputs.map(Vec::as_slice), steps);
+    }
+
+    fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Vec<T>) {
+        normals::run(key, size, out);
     }
 
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Vec<T>) {

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::ragged::dot;
 use super::{CpuReal, GRAIN};
 use crate::backend::Ball;
 
@@ -48,6 +49,31 @@ fn multiply_rows<T: CpuReal, const INNER: usize>(
                 .for_each(|(out, &entry)| *out = scale * entry);
         }
     }
+}
+
+pub(super) fn descend_nonnegative<T: CpuReal>(
+    width: usize,
+    rounds: usize,
+    [curvatures, rows, pulls]: [&[T]; 3],
+    steps: &mut [T],
+) {
+    let arrays = (
+        curvatures.par_chunks(width * width),
+        rows.par_chunks(width),
+        pulls.par_chunks(width),
+        steps.par_chunks_mut(width),
+    );
+    let arrays = arrays.into_par_iter();
+    arrays
+        .with_min_len(GRAIN.div_ceil(rounds * width * width))
+        .for_each(|(curvature, row, pull, step)| {
+            for _ in 0..rounds {
+                for (at, line) in curvature.chunks_exact(width).enumerate() {
+                    let slope = pull[at] - dot(line, step);
+                    step[at] = (step[at] + slope / line[at]).max(-row[at]);
+                }
+            }
+        });
 }
 
 pub(super) fn project<T: CpuReal>(ball: Ball, width: usize, rows: &mut [T]) {

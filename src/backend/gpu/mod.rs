@@ -12,10 +12,12 @@ mod contraction;
 mod entrywise;
 mod jacobi;
 mod kernel;
+mod normals;
 mod patches;
 mod product;
 mod ragged;
 mod recorder;
+mod row_cells;
 mod rows;
 mod scale;
 mod shrink;
@@ -38,8 +40,8 @@ use self::array::Array;
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, BlockProduct, Consensus, Contraction, Eigen, Entrywise, Group, Minors, ModeView,
-    Outputs, Product, Ragged, Refinement, Scaling, Slot, Sparse, SpectralMap, System, Systems,
-    WideSvd,
+    Outputs, Product, Ragged, Refinement, RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap,
+    System, Systems, WideSvd,
 };
 use crate::error::Result;
 
@@ -240,6 +242,30 @@ impl Backend for Gpu {
         arrays: &mut PatchArrays<Array>,
     ) {
         patches::sweep(self, sweep, references, observed, arrays);
+    }
+
+    fn sum_rows(
+        &self,
+        cells: &RowCells<Self>,
+        shape: [usize; 2],
+        stack: &Array,
+        out: RowSums<Array>,
+    ) {
+        row_cells::run(self, cells, shape, stack, out);
+    }
+
+    fn descend_nonnegative(
+        &self,
+        width: usize,
+        rounds: usize,
+        inputs: [&Array; 3],
+        steps: &mut Array,
+    ) {
+        rows::descend_nonnegative(self, width, rounds, inputs, steps);
+    }
+
+    fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Array) {
+        normals::run(self, key, size, out);
     }
 
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Array) {

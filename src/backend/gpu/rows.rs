@@ -5,6 +5,7 @@ use super::{Array, Gpu, MOST_TRIPS, THREADS};
 use crate::backend::Ball;
 
 static KHATRI_RAO: Kernel = kernel!("rows_khatri_rao");
+static NONNEGATIVE: Kernel = kernel!("rows_nonnegative");
 static PROJECT: Kernel = kernel!("rows_project");
 
 /// The most rounds of the l1 projection, which usually settles within ten.
@@ -48,4 +49,24 @@ pub(super) fn project(gpu: &Gpu, ball: Ball, width: usize, rows: &Array) {
         writes: &[rows.whole(gpu)],
         workgroups: count.div_ceil(THREADS),
     });
+}
+
+pub(super) fn descend_nonnegative(
+    gpu: &Gpu,
+    width: usize,
+    rounds: usize,
+    inputs: [&Array; 3],
+    steps: &Array,
+) {
+    let (count, at_once) = (steps.len / width, (MOST_TRIPS / (width * width)).max(1));
+    for done in (0..rounds).step_by(at_once) {
+        gpu.dispatch(Call {
+            kernel: &NONNEGATIVE,
+            constants: &[],
+            params: &scalars![count, width, rounds = at_once.min(rounds - done)],
+            reads: &inputs.map(|array| array.whole(gpu)),
+            writes: &[steps.whole(gpu)],
+            workgroups: count.div_ceil(THREADS),
+        });
+    }
 }

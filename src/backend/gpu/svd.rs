@@ -9,7 +9,7 @@ use super::{Array, Gpu, THREADS};
 use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Scaling, WideSvd};
 use crate::error::Result;
 
-static JITTER: Kernel = kernel!("svd_jitter");
+static JITTER: Kernel = kernel!("svd_jitter", "scramble");
 static NORMS: Kernel = kernel!("svd_norms");
 
 /// The norm of the noise added to each row, about one rounding of the largest singular value.

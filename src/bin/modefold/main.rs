@@ -14,6 +14,7 @@ mod fit;
 mod page;
 mod predict;
 mod progress;
+mod saved;
 mod show;
 mod signals;
 mod summary;

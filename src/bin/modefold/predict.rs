@@ -1,11 +1,11 @@
 //! `modefold predict`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::civil::Time;
+use modefold::Model;
 use modefold::table::{Cells, Every};
-use modefold::{Factored, Model};
 use ndarray::{Array2, ArrayView1, aview1, s};
 use serde_json::{Value, json};
 
@@ -14,6 +14,7 @@ use crate::examples::{Columns, Missing};
 use crate::files::atomic::check_outputs;
 use crate::files::csv_writer::{Added, write_with_columns};
 use crate::files::table::Table;
+use crate::saved::{Saved, SavedCells, load};
 use crate::summary;
 
 #[derive(clap::Args)]
@@ -34,24 +35,6 @@ pub struct Arguments {
     /// For a model saved with --time, the column of timestamps [default: the only one]
     #[arg(long, value_name = "COL")]
     time: Option<String>,
-}
-
-/// Either kind of model file.
-pub enum Saved {
-    Tasks(Box<Model>),
-    Cells(Box<Factored>),
-}
-
-pub fn load(path: &Path) -> Result<Saved> {
-    let cells = |error| {
-        Factored::load(path)
-            .map(|model| Saved::Cells(Box::new(model)))
-            .map_err(|_| error)
-    };
-    Model::load(path)
-        .map(|model| Saved::Tasks(Box::new(model)))
-        .or_else(cells)
-        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
@@ -162,24 +145,11 @@ fn predict_tasks(arguments: &Arguments, model: &Model, table: &Table) -> Result<
     Ok(report)
 }
 
-fn predict_cells(arguments: &Arguments, model: &Factored, table: &Table) -> Result<Value> {
-    ensure!(
-        arguments.interval.is_none(),
-        "a saved completion has no intervals; pass --interval to complete"
-    );
-    let order = model.tucker().factors().len();
+fn predict_cells(arguments: &Arguments, model: &SavedCells, table: &Table) -> Result<Value> {
+    let (shape, order) = (model.shape(), model.shape().len());
     let mut indices = Array2::zeros((table.rows(), order));
     if model.labels().len() != order {
-        indices = crate::complete::numbered_queries(
-            table,
-            &model
-                .tucker()
-                .factors()
-                .iter()
-                .map(|factor| factor.nrows())
-                .collect::<Vec<_>>(),
-        )?
-        .indices;
+        indices = crate::complete::numbered_queries(table, &shape)?.indices;
     }
     let mut plain = &model.labels()[..order.min(model.labels().len())];
     if let [others @ .., (day, days), (slot, slots)] = plain
@@ -198,14 +168,19 @@ fn predict_cells(arguments: &Arguments, model: &Factored, table: &Table) -> Resu
             .column_mut(mode)
             .assign(&aview1(&column.indices_in(labels)?));
     }
-    write_with_columns(
-        &arguments.output,
-        table,
-        &[(
-            "prediction",
-            Added::Numbers(&model.predict(indices.view())?.to_vec()),
-        )],
-    )?;
+    let mut layers = vec![model.predict(indices.view())?.to_vec()];
+    if let Some(level) = arguments.interval {
+        layers.extend(
+            model
+                .predict_interval(indices.view(), level)?
+                .map(|own| own.to_vec()),
+        );
+    }
+    let names = ["prediction", "lower", "upper"].into_iter();
+    let columns: Vec<_> = names
+        .zip(layers.iter().map(|own| Added::Numbers(own)))
+        .collect();
+    write_with_columns(&arguments.output, table, &columns)?;
     Ok(json!({"warnings": []}))
 }
 

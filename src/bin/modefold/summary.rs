@@ -104,6 +104,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("relative error", "/error"),
         ("greatest error", "/max_error"),
         ("ranks", "/ranks"),
+        ("components", "/soundness"),
         ("validated error", "/expected_error"),
         ("by kind of gap", "/expected_errors/gaps"),
         ("baselines", "/baselines"),
@@ -191,9 +192,11 @@ pub fn close_page(
 ) -> Result<()> {
     if let Some(candidates) = report["validation"].as_array() {
         let row = |candidate: &Value| {
-            ["round", "params", "error"]
-                .map(|key| words(&candidate[key]))
-                .to_vec()
+            let mut row = ["round", "params", "error"].map(|key| words(&candidate[key]));
+            if let Some(soundness) = candidate.get("soundness") {
+                row[1] += &format!("; {}", words(soundness));
+            }
+            row.to_vec()
         };
         let winner = candidates
             .iter()

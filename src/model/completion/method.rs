@@ -1,12 +1,13 @@
 //! What the file of a completion method provides.
 
+use std::sync::Arc;
+
 use super::units::{Extent, Sensitivity};
 use super::{CompletionParams, Gaussians, Penalty};
 use crate::backend::Engine;
-use crate::data::{Axis, Center, Floats, Observations, Standardiser, spell};
+use crate::data::{Axis, Center, Floats, Observations, Role, Standardiser, spell};
 use crate::error::Result;
-use crate::model::tucker::Tucker;
-use crate::model::{Amount, Family, Parameter, Recipe, Walk};
+use crate::model::{Amount, Decomposition, Family, Parameter, Recipe, Walk};
 use crate::solver::{Limits, Run, Stopping};
 
 pub(super) const USUAL: Stopping = Stopping::new(3e-3, 1000);
@@ -14,6 +15,10 @@ pub(super) const USUAL: Stopping = Stopping::new(3e-3, 1000);
 pub(super) const TIGHT_TOLERANCE: f64 = 1e-4;
 const SMALL_TENSOR: usize = 50_000;
 const SMALL_TRIAL: usize = 100_000;
+/// A tensor like ratings has more cells than this, a smaller share observed, and no mode of less roughness.
+const MANY_CELLS: f64 = 1e6;
+const THIN: f64 = 0.07;
+const SMOOTH: f64 = 0.7;
 const MOST_STEPS: f64 = 29.0;
 
 pub(crate) type CompletionRecipe = Recipe<CompletionParams>;
@@ -32,6 +37,23 @@ pub(crate) trait CompletionMethod {
     /// Whether validation must find one of those, for a tensor of this many modes.
     fn is_open(&self, given: &CompletionParams, _order: usize) -> bool {
         given.open(self.parameters()).next().is_some()
+    }
+
+    /// The offset, if none is given.
+    fn usual_center(&self, _given: &CompletionParams) -> Center {
+        Center::Mean
+    }
+
+    /// Whether these settings give components that are to be read, so that their number matters beyond
+    /// the error.
+    fn has_components(&self, _params: &CompletionParams) -> bool {
+        false
+    }
+
+    /// Whether these settings average over a posterior that takes in the effects and how far to shrink
+    /// them, so that nothing of the kind is left to tune.
+    fn is_posterior_mean(&self, _params: &CompletionParams) -> bool {
+        false
     }
 
     /// Gives its settings that were left out their first values.
@@ -162,6 +184,28 @@ pub(crate) struct Look<'a> {
     pub effort: f64,
 }
 
+impl Look<'_> {
+    pub fn is_table(&self) -> bool {
+        self.axes
+            .iter()
+            .any(|axis| matches!(axis.role, Role::Columns(_)))
+    }
+
+    /// Whether it is large and nearly empty, with no mode along which values run smoothly. Ratings are so,
+    /// though labels that were given out in order of age make neighbours a little alike.
+    pub fn is_like_ratings(&self) -> bool {
+        let cells: f64 = self.shape.iter().map(|&size| size as f64).product();
+        let is_smooth = |&mode: &usize| {
+            self.axes[mode].is_ordered() == Some(true)
+                || self.roughness.get(mode).is_some_and(|&own| own < SMOOTH)
+        };
+        cells > MANY_CELLS
+            && (self.count as f64) < THIN * cells
+            && !self.is_table()
+            && !self.ordered.iter().any(is_smooth)
+    }
+}
+
 /// What a ladder may know of one round of validation.
 pub(crate) struct TensorSurvey {
     /// Of the whole tensor.
@@ -187,6 +231,8 @@ pub(crate) struct Completing<'a> {
     pub recipe: &'a CompletionRecipe,
     /// An earlier estimate, in the solver's units.
     pub start: Option<&'a Floats>,
+    /// Of random starts and draws.
+    pub seed: u64,
     /// Whether to cut a long set-up short.
     pub is_interrupted: &'a (dyn Fn() -> bool + Sync),
 }
@@ -209,7 +255,7 @@ pub(crate) trait CompletionPath: Send {
     fn solve(&mut self, lambda: f64, limits: &Limits) -> Result<Run>;
     fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>>;
     /// The model, if it is a factored one.
-    fn factors(&self) -> Option<Result<Tucker<f64>>> {
+    fn decomposition(&self) -> Option<Result<Arc<Decomposition>>> {
         None
     }
     /// The model, if it is a distribution of the slices of mode 0.
@@ -232,7 +278,9 @@ pub(crate) struct Estimate {
 impl CompletionRecipe {
     /// The given settings under a named penalty, before [`CompletionMethod::start`].
     pub fn new(given: &CompletionParams, penalty: Penalty) -> Self {
-        let center = given.center.or(Some(Center::Mean));
+        let center = given
+            .center
+            .or(penalty.method().map(|method| method.usual_center(given)));
         let params = CompletionParams {
             penalty,
             center,

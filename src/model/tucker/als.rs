@@ -14,6 +14,7 @@ use super::chunks::{Chunk, ChunkScratch, Examples};
 use crate::backend::{Backend, Dense, Entrywise, Inverse, Matrices, Product, Scaling, Slot};
 use crate::data::Loss;
 use crate::error::Result;
+use crate::model::rows::RowSolver;
 use crate::solver::{Limits, Run, descend};
 
 pub(crate) struct Als<B: Backend> {
@@ -21,6 +22,7 @@ pub(crate) struct Als<B: Backend> {
     factors: Vec<B::Array>,
     /// The examples, sorted for each indexed mode.
     chunks: Vec<Vec<Chunk<B>>>,
+    solvers: Vec<RowSolver<B>>,
     scratch: ChunkScratch<B>,
     loss: Loss,
     total_weight: f64,
@@ -71,7 +73,9 @@ impl<B: Backend> Als<B> {
             (backend.zeros(width), inverse)
         });
         let copies = (examples.targets.len() / examples.weights.len()) as f64;
+        let solver = |mode: usize| RowSolver::new(backend, sizes[mode], ranks[mode]);
         Self {
+            solvers: (0..chunks.len()).map(solver).collect(),
             core: Dense {
                 array: backend.zeros(ranks.iter().product()),
                 shape: ranks,
@@ -191,10 +195,11 @@ impl<B: Backend> Als<B> {
     fn update_rows(&mut self, backend: &B, mode: usize, lambda: f64) {
         let (size, rank) = (self.scratch.sizes[mode], self.scratch.ranks[mode]);
         let unfolding = self.core.unfolding(backend, mode);
-        let (mut curvature, mut gradient) = (
-            Inverse::ridge(backend, size, rank, lambda),
+        let (mut curvatures, mut gradient) = (
+            backend.zeros(size * rank * rank),
             backend.zeros(size * rank),
         );
+        backend.add_to_diagonals(&mut curvatures, [size, rank], lambda);
         backend.combine(&mut gradient, 0.0, &[(lambda, &self.factors[mode])]);
         for at in 0..self.chunks[mode].len() {
             self.slopes(backend, mode, at, mode, &unfolding);
@@ -211,19 +216,11 @@ impl<B: Backend> Als<B> {
                 &scratch.partners,
                 &scratch.spare,
                 rank,
-                &mut curvature.matrices,
+                &mut curvatures,
             );
         }
-        curvature.invert(backend);
-        let step = Product::packed(Matrices::batch(size, 1, rank), curvature.shape())
-            .times(-1.0)
-            .keeping(1.0);
-        backend.product(
-            &step,
-            &gradient,
-            &curvature.matrices,
-            &mut self.factors[mode],
-        );
+        self.solvers[mode].step(backend, &mut curvatures, &mut gradient, None);
+        backend.combine(&mut self.factors[mode], 1.0, &[(-1.0, &gradient)]);
     }
 
     fn update_core(&mut self, backend: &B, lambda: f64) -> Result<()> {

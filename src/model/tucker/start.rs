@@ -1,4 +1,4 @@
-//! The spectral start of a Tucker model from sparse observations.
+//! The spectral start of a Tucker or CP model from sparse observations.
 //!
 //! With `A` a mode's unfolding of the observations, clipped to one deviation, a factor starts as
 //! the leading eigenvectors of `A A'` without its diagonal, which holds only squared noise. Random

@@ -77,20 +77,29 @@ impl Validator for CellValidator<'_> {
     ) -> Result<impl FnMut(CompletionRecipe) -> Result<Trial<CompletionParams>>> {
         let standardisers = self.standardisers(recipe);
         let mut paths = Paths::new();
-        Ok(move |recipe: CompletionRecipe| {
-            let errors = match self.predict_folds(engine, &recipe, &standardisers, &mut paths)? {
-                Some(folds) => {
-                    let values: Vec<_> = folds.into_iter().map(|fold| fold.values).collect();
-                    self.score(&recipe, &standardisers, &values)
-                }
-                None => [f64::INFINITY; 2],
-            };
-            Ok(self.trial(recipe, errors, &standardisers[0]))
-        })
+        Ok(move |recipe| self.attempt(engine, recipe, &standardisers, &mut paths))
     }
 }
 
 impl CellValidator<'_> {
+    /// Fits and scores every fold, from where its path left off.
+    pub fn attempt(
+        &self,
+        engine: &Engine,
+        recipe: CompletionRecipe,
+        standardisers: &[Standardiser],
+        paths: &mut Paths,
+    ) -> Result<Trial<CompletionParams>> {
+        let errors = match self.predict_folds(engine, &recipe, standardisers, paths)? {
+            Some(folds) => {
+                let values: Vec<_> = folds.into_iter().map(|fold| fold.values).collect();
+                self.score(&recipe, standardisers, &values)
+            }
+            None => [f64::INFINITY; 2],
+        };
+        Ok(self.trial(recipe, errors, &standardisers[0]))
+    }
+
     pub fn survey(&self, first_round: bool, periods: &[[usize; 2]]) -> TensorSurvey {
         let fold = &self.folds[0];
         let used = |mode| fold.kept.used_indices(mode, 1).len();
@@ -166,6 +175,7 @@ impl CellValidator<'_> {
             standardiser,
             recipe,
             start: None,
+            seed: self.job.seed,
             is_interrupted: &|| self.job.watch.poll(Stage::Validating),
         };
         if method.check_feasible(&input).is_err() {

@@ -193,6 +193,7 @@ pub(crate) fn choose(job: &Job, table: &Tasks, given: &MultiTaskParams) -> Resul
     candidates.retain(|candidate| candidate.error.is_finite());
     Ok(Selection {
         choice: Choice {
+            notes: Vec::new(),
             recipe: winner.trial.recipe.clone(),
             candidates,
             expected_error: Some(winner.trial.error).filter(|error| error.is_finite()),

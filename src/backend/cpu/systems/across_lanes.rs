@@ -52,7 +52,7 @@ impl<T: CpuReal> WithSimd for Batch<'_, '_, T> {
                 }
             }
             for column in 0..work.columns {
-                group.substitute(systems, work.sides, [column, work.columns]);
+                group.substitute(systems, work.sides, work.shakes, [column, work.columns]);
             }
             if !work.inverses.is_empty() {
                 group.invert(work.inversion);
@@ -181,6 +181,7 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
         &mut self,
         systems: &[(usize, System)],
         sides: &mut [T],
+        shakes: &[T],
         [column, columns]: [usize; 2],
     ) {
         let (n, simd) = (self.n, self.simd);
@@ -197,6 +198,12 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
                 sum = T::fused(simd, entry, known, sum);
             }
             self.side[row] = self.times(self.minus(self.side[row], sum), self.gains[row]);
+        }
+        for (lane, (_, system)) in systems.iter().enumerate() {
+            let side = scalars::<T, _>(&mut self.side);
+            let own = shakes.iter().skip(system.first_row).take(system.order);
+            own.enumerate()
+                .for_each(|(row, &shake)| side[row * Self::LANES + lane] += shake);
         }
         for row in (0..n).rev() {
             self.side[row] = self.times(self.side[row], self.gains[row]);

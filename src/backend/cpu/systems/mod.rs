@@ -67,6 +67,7 @@ struct Work<'a, T> {
     matrices: &'a [T],
     sides: &'a mut [T],
     columns: usize,
+    shakes: &'a [T],
     inverses: &'a mut [T],
     inversion: Inversion,
     log_determinants: &'a mut [T],
@@ -76,6 +77,7 @@ pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outpu
     let bands = &systems.plan;
     let (sides, columns) = outputs.sides.unwrap_or((&mut [], 0));
     let (inverses, inversion) = outputs.inverses.unwrap_or((&mut [], Inversion::Root));
+    let shakes = outputs.shakes.unwrap_or_default();
     let log_determinants = outputs.log_determinants.unwrap_or_default();
     (
         bands,
@@ -89,6 +91,7 @@ pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outpu
                 matrices: &matrices[band.entries.clone()],
                 sides,
                 columns,
+                shakes: shakes.get(band.rows.clone()).unwrap_or_default(),
                 inverses,
                 inversion,
                 log_determinants,

@@ -43,6 +43,9 @@ pub struct Arguments {
     /// Cells to leave missing: non-zero in a .npy array or an image, or for a table, rows of another
     #[arg(long, value_name = "FILE", conflicts_with = "at")]
     pub never: Option<PathBuf>,
+    /// Write the weights and each mode's loadings in this folder: of one least-squares cp, or of tucker
+    #[arg(long, value_name = "DIR")]
+    pub factors: Option<PathBuf>,
     #[arg(long, help = format!("The budget of auto: {}", one_of(Effort::ALL)))]
     effort: Option<Effort>,
 
@@ -78,7 +81,7 @@ pub struct Arguments {
     /// Write only these rows, with their prediction; scored if they have the value column
     #[arg(long, value_name = "CELLS.csv", conflicts_with_all = ["outliers", "keep"], help_heading = "Tables")]
     pub at: Option<PathBuf>,
-    /// Fit a Tucker model and save it for `predict`
+    /// Fit a Tucker model, or a CP model under cp, and save it for `predict`
     #[arg(long, value_name = "MODEL", requires = "at", help_heading = "Tables")]
     pub save: Option<PathBuf>,
 
@@ -100,7 +103,7 @@ pub struct Arguments {
 
 impl Arguments {
     /// Each flag that suits only some inputs: its name, whether it was given, and those inputs.
-    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 13] {
+    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 14] {
         let (table, video) = (&[Kind::Table][..], &[Kind::Video][..]);
         let tensors = &[Kind::Npy, Kind::Image, Kind::Video][..];
         [
@@ -115,6 +118,11 @@ impl Arguments {
                 "--folds with a column",
                 self.solver.folds.is_some() && self.solver.fold_count().is_none(),
                 table,
+            ),
+            (
+                "--factors",
+                self.factors.is_some(),
+                &[Kind::Table, Kind::Npy, Kind::Image],
             ),
             ("--mask", self.mask.is_some(), tensors),
             ("--holes", self.holes.is_some(), tensors),
@@ -160,7 +168,10 @@ impl Arguments {
         params: CompletionParams,
     ) -> Result<(Completion, Progress)> {
         let (control, progress) = common.control(&self.solver)?;
-        let mut completion = Completion::new().params(params).denoise(self.denoise);
+        let mut completion = Completion::new()
+            .params(params)
+            .denoise(self.denoise)
+            .factors(self.factors.is_some());
         if let Some(level) = self.interval {
             completion = completion.interval(level);
         }
@@ -172,9 +183,31 @@ impl Arguments {
         ))
     }
 
+    /// The files that are read.
+    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        let others = [
+            &self.mask,
+            &self.holes,
+            &self.solver.params,
+            &self.never,
+            &self.at,
+        ];
+        [&self.input]
+            .into_iter()
+            .chain(others.into_iter().flatten())
+    }
+
+    /// The files to be written that the flags name.
+    pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
+        let others = [&self.outliers, &self.save, &self.solver.report];
+        [&self.output]
+            .into_iter()
+            .chain(others.into_iter().flatten())
+    }
+
     /// Whether adding a constant to the data would change what the flags mean.
     pub fn depends_on_size(&self) -> bool {
-        self.at.is_some() || self.model.depend_on_size()
+        self.at.is_some() || self.factors.is_some() || self.model.depend_on_size()
     }
 
     /// The files of the lower and the upper bounds, unless there are none or a table of cells holds them.

@@ -9,7 +9,7 @@ use super::cells::Input;
 use super::long_integers::{self, EXACT, LongIntegers};
 use super::output::{self, Number, Output, float_element};
 use super::pictures::{self, Shown};
-use super::{Arguments, cells, hints, mask, scored_report};
+use super::{Arguments, cells, factors, hints, mask, scored_report};
 use crate::common::{Common, warn};
 use crate::files::cells::Queries;
 use crate::files::extras::Extras;
@@ -76,6 +76,7 @@ pub fn run<T: Number>(
         let (completion, _progress) = arguments.completion(common, params)?;
         completion.fit_observations::<T>(&seen)?
     };
+    factors::write(arguments, completed.report())?;
     let mut scorer = Scorer::default();
     if let Some(kept) = &kept {
         scorer.add(values.view(), kept.view(), completed.array())?;

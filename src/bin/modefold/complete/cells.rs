@@ -1,14 +1,14 @@
 //! Completing a table of cells.
 
 use anyhow::{Result, bail};
-use modefold::{CompletionParams, Element, Observations, Precision, Report, Scorer};
+use modefold::{CompletionParams, Element, Observations, Penalty, Precision, Report, Scorer};
 use ndarray::{ArrayD, aview1};
 use serde_json::Value;
 
 use super::long_integers::{self, LongIntegers};
 use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
-use super::{Arguments, mask, scored_report};
+use super::{Arguments, factors, mask, scored_report};
 use crate::common::{Common, Usage, draw, warn};
 use crate::files::cells::{CellColumns, CellTable, Queries};
 use crate::files::csv_writer::{Added, write_with_columns};
@@ -16,6 +16,7 @@ use crate::files::extras::Extras;
 use crate::files::kind::Kind;
 use crate::files::levels::Levels;
 use crate::files::table::Table;
+use crate::saved::SavedCells;
 use crate::summary;
 
 /// What a report says of the input, beyond the fit.
@@ -132,6 +133,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         let (completion, _progress) = arguments.completion(common, params)?;
         completion.fit_observations::<f64>(&seen)?
     };
+    factors::write(arguments, completed.report())?;
     let (array, mut observed) = (completed.array(), ArrayD::from_elem(shape.clone(), false));
     let rows = || {
         let indices = read.indices().into_outer_iter().map(|index| index.to_vec());
@@ -200,17 +202,21 @@ pub fn predict(
             "with --at, the output is a table: name a .csv file".into()
         ));
     }
+    let has_components =
+        params.nonnegative == Some(true) || (arguments.factors.is_some() && params.ranks.is_none());
+    let is_cp =
+        params.penalty == Penalty::Cp || (params.penalty == Penalty::default() && has_components);
     let (completion, progress) = arguments.completion(common, params)?;
     let indices = queries.indices.view();
     let model = arguments
         .save
         .as_ref()
-        .map(|_| completion.fit_factored(seen))
+        .map(|_| SavedCells::fit(&completion, seen, is_cp))
         .transpose()?;
     if let Some((model, path)) = model.as_ref().zip(arguments.save.as_ref()) {
         model.save(path)?;
     }
-    // A saved model has no intervals, so they come from a fit of its settings.
+    // Calibrated intervals come from further fits of a saved model's settings.
     let predicted = match &model {
         Some(model) => arguments
             .interval
@@ -226,6 +232,7 @@ pub fn predict(
         (None, Some(predicted)) => (predicted.values().to_vec(), predicted.report()),
         (None, None) => unreachable!("without a model, the cells are predicted"),
     };
+    factors::write(arguments, fitted)?;
     let bounds = predicted
         .iter()
         .flat_map(|own| own.lower().into_iter().chain(own.upper()));
@@ -246,6 +253,7 @@ pub fn predict(
     let report = input.report(fitted)?;
     if let Some(path) = &arguments.solver.report {
         let mut page = summary::open_page(&pictures::title(arguments), &report);
+        factors::draw(&mut page, fitted)?;
         if let Some(truth) = &queries.values {
             summary::scatter_chart(
                 &mut page,

@@ -3,6 +3,7 @@
 mod arguments;
 mod array;
 mod cells;
+pub mod factors;
 mod hints;
 mod long_integers;
 mod mask;
@@ -45,20 +46,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .map_or(Ok(false), |(table, _)| arguments.is_wide(table))?;
     let interval_paths = arguments.interval_paths(is_wide);
     check_outputs(
-        [&arguments.output]
-            .into_iter()
-            .chain(&arguments.outliers)
-            .chain(&interval_paths)
-            .chain(&arguments.save)
-            .chain(&arguments.solver.report),
-        [&arguments.input]
-            .into_iter()
-            .chain(&arguments.mask)
-            .chain(&arguments.holes)
-            .chain(&arguments.solver.params)
-            .chain(&arguments.never)
-            .chain(&arguments.at),
+        arguments.outputs().chain(&interval_paths),
+        arguments.inputs(),
     )?;
+    arguments
+        .factors
+        .iter()
+        .try_for_each(|folder| factors::check_folder(folder))?;
     let report = match kind {
         Kind::Table => match table.expect("it was read") {
             (table, bytes) if is_wide => wide::run(arguments, common, &table, &bytes)?,

@@ -5,8 +5,8 @@ use modefold::{Completed, CompletionParams, Device, Report, ops};
 use ndarray::{ArrayD, ArrayViewD, Axis, Zip};
 use serde_json::Value;
 
-use super::Arguments;
 use super::output::Number;
+use super::{Arguments, factors};
 use crate::page::{Chart, Mark, Picture, Series};
 use crate::summary;
 
@@ -65,6 +65,7 @@ pub fn write_page<T: Number>(
         return Ok(());
     };
     let mut page = summary::open_page(&title(arguments), report);
+    factors::draw(&mut page, fitted)?;
     let shape = given.shape();
     let name = |mode: usize| {
         names

@@ -56,9 +56,15 @@ pub struct Model {
     scale_by: Option<String>,
     #[arg(long, help = format!("Fit on the scale {}", listed(Transform::ALL)))]
     transform: Option<Transform>,
-    /// The factors that columns or series share, for gaussian and autoregressive
+    /// The components of cp, or the factors that columns or series share, for gaussian and autoregressive
     #[arg(long)]
     rank: Option<usize>,
+    /// Allow no negative loading: one least-squares fit of cp
+    #[arg(long)]
+    nonnegative: bool,
+    /// The draws that cp averages, or 0 for one least-squares fit [default: 200, or down to 50 if they are dear]
+    #[arg(long, conflicts_with_all = ["nonnegative", "factors"])]
+    draws: Option<usize>,
     /// The Gaussians in the mixture of gaussian
     #[arg(long)]
     clusters: Option<usize>,
@@ -141,6 +147,8 @@ impl Model {
         }
         params.transform = self.transform.or(params.transform);
         params.rank = self.rank.or(params.rank);
+        params.nonnegative = self.nonnegative.then_some(true).or(params.nonnegative);
+        params.draws = self.draws.or(params.draws);
         params.clusters = self.clusters.or(params.clusters);
         params.lags = self.lags.clone().or(params.lags);
         params.patch = self.patch.clone().or(params.patch);
@@ -162,7 +170,11 @@ impl Model {
     }
 
     pub fn depend_on_size(&self) -> bool {
-        self.center == Some(Center::None) || self.transform.is_some() || !self.bounds.is_empty()
+        self.center == Some(Center::None)
+            || self.nonnegative
+            || self.draws == Some(0)
+            || self.transform.is_some()
+            || !self.bounds.is_empty()
     }
 
     fn set_bounds(&self, params: &mut CompletionParams) -> Result<()> {

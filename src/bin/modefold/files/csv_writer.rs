@@ -113,7 +113,7 @@ pub fn write_with_columns(path: &Path, table: &Table, added: &[(&str, Added)]) -
     })
 }
 
-pub(super) fn unused_name(wanted: &str, taken: &[impl AsRef<str>]) -> String {
+pub fn unused_name(wanted: &str, taken: &[impl AsRef<str>]) -> String {
     let (mut name, mut count) = (wanted.to_owned(), 1);
     while taken
         .iter()

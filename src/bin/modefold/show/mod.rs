@@ -14,7 +14,7 @@ use crate::common::Common;
 use crate::files::atomic::check_outputs;
 use crate::files::csv_writer;
 use crate::page::BarChart;
-use crate::predict::{Saved, load};
+use crate::saved::{Saved, load};
 use crate::summary::{self, number};
 
 /// How much of each list the text and the page give. JSON and CSV have everything.

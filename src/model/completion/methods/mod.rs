@@ -1,6 +1,7 @@
 //! Every completion method, and the settings that they take between them.
 
 mod autoregressive;
+mod cp;
 mod envelope;
 pub(super) mod gaussian;
 mod gradient;
@@ -52,6 +53,8 @@ choice! {
         Autoregressive = "autoregressive",
         /// Patches that look alike share a learned covariance: for pictures, video and fields.
         Patches = "patches",
+        /// A sum of `rank` outer products: one least-squares fit, or the mean of draws. Not convex.
+        Cp = "cp",
     }
 }
 
@@ -60,6 +63,8 @@ impl Penalty {
     pub(crate) const PLAIN: Self = Self::Trace;
     /// The one that a [`Factored`](crate::Factored) model has.
     pub(crate) const FACTORED: Self = Self::Tucker;
+    /// The one that a [`CpModel`](crate::CpModel) has, and that gives factors unless another is named.
+    pub(crate) const COMPONENTS: Self = Self::Cp;
     /// The one that adds nothing to its offset.
     pub(crate) const OFFSET_ALONE: Self = Self::None;
     /// The simple fills that every other must beat: an offset alone, and interpolation.
@@ -81,6 +86,7 @@ impl Penalty {
             Self::Gaussian => &gaussian::GaussianCompletion,
             Self::Autoregressive => &autoregressive::AutoregressiveCompletion,
             Self::Patches => &patches::PatchCompletion,
+            Self::Cp => &cp::CpCompletion,
         })
     }
 
@@ -120,7 +126,7 @@ pub struct CompletionParams {
     /// The weight of a robust fit's sparse errors, relative to lambda.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mu: Option<f64>,
-    /// The offset. A named penalty defaults to the mean.
+    /// The offset. A named penalty defaults to the mean, but a least-squares `cp` to none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub center: Option<Center>,
     /// The ridge on the effects of [`Center::Effects`].
@@ -174,10 +180,16 @@ pub struct CompletionParams {
     /// For [`Penalty::Smooth`]: the weight of the first differences. High tension draws straight lines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tension: Option<f64>,
-    /// The factors that columns or series share, under `gaussian` and `autoregressive`. As many as
-    /// there are columns leave the covariance full.
+    /// The components of `cp`; or the factors that columns or series share under `gaussian` and
+    /// `autoregressive`, where as many as there are columns leave the covariance full.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<usize>,
+    /// For `cp`: whether no loading may be negative. It makes the fit one of least squares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nonnegative: Option<bool>,
+    /// For `cp`: the draws that are averaged, or 0 for one least-squares fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draws: Option<usize>,
     /// The Gaussians in the mixture of `gaussian`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clusters: Option<usize>,

@@ -3,6 +3,8 @@
 //!
 //! It is not convex, and never forms the dense tensor unless that is asked for.
 
+use std::sync::Arc;
+
 use ndarray::Array2;
 use rayon::prelude::*;
 
@@ -16,7 +18,7 @@ use crate::model::completion::{
     Estimate, Extent, Look, TensorSurvey,
 };
 use crate::model::tucker::{Als, Examples, Tucker, check_ranks, rank_ladder, start};
-use crate::model::{Amount, Climb, Ladder, Parameter, Scale, Walk};
+use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter, Scale, Walk};
 use crate::solver::{Limits, Run, Stopping};
 
 fn ranks(recipe: &CompletionRecipe) -> &[usize] {
@@ -250,8 +252,8 @@ impl<B: Backend> CompletionPath for CellsPath<B> {
         Ok(self.model()?.values_at(cells))
     }
 
-    fn factors(&self) -> Option<Result<Tucker<f64>>> {
-        Some(self.model())
+    fn decomposition(&self) -> Option<Result<Arc<Decomposition>>> {
+        Some(self.model().map(Decomposition::Tucker).map(Arc::new))
     }
 
     fn finish(self: Box<Self>) -> Result<Estimate> {

@@ -60,17 +60,11 @@ impl<'a> Evidence<'a> {
         groups
     }
 
-    /// Adds candidates to those `chosen`, up to `most` of them, while one lowers the error by more
-    /// than its `price`, which is a share of that error.
-    pub fn select(
-        &self,
-        mut chosen: Vec<usize>,
-        most: usize,
-        price: impl Fn(usize) -> f64,
-    ) -> Vec<usize> {
+    /// A function of some candidates, with weights for each kind of gap.
+    pub fn error_of_best_blend(&self) -> impl Fn(&[usize]) -> f64 + use<> {
         let kinds = self.rows_by(0..self.tags.len(), |tag| tag.kind as usize);
         let grams: Vec<Array2<f64>> = kinds.values().map(|rows| self.gram(rows)).collect();
-        let error = |members: &[usize]| {
+        move |members: &[usize]| {
             let least = |gram: &Array2<f64>| {
                 let gram = gram.select(Axis(0), members).select(Axis(1), members);
                 let weights = least_on_simplex(&gram);
@@ -81,7 +75,18 @@ impl<'a> Evidence<'a> {
             } else {
                 grams.iter().map(least).sum::<f64>().sqrt()
             }
-        };
+        }
+    }
+
+    /// Adds candidates to those `chosen`, up to `most` of them, while one lowers the error by more
+    /// than its `price`, which is a share of that error.
+    pub fn select(
+        &self,
+        mut chosen: Vec<usize>,
+        most: usize,
+        price: impl Fn(usize) -> f64,
+    ) -> Vec<usize> {
+        let error = self.error_of_best_blend();
         for _ in 0..most {
             let others = (0..self.errors.ncols()).filter(|candidate| !chosen.contains(candidate));
             let priced = others.map(|other| {

@@ -19,6 +19,9 @@ use crate::select::{Candidate, Choice, Effort};
 const LEAST_GAIN: [f64; 2] = [0.0015, 0.012];
 /// A method within this multiple of the leader's error is worth another round.
 const CLOSE: f64 = 1.05;
+/// The share of the error that a blend may gain by luck, over the root of the number of errors; and its cap.
+const LUCK: f64 = 0.8;
+const MOST_LUCK: f64 = 0.02;
 /// A part with less weight everywhere is dropped.
 const LEAST_WEIGHT: f64 = 0.04;
 /// What an interrupted job can still fit, in multiplications.
@@ -156,7 +159,17 @@ impl<'a> Finalists<'a> {
             Effort::Normal => 4,
             Effort::High => 8,
         };
-        self.evidence(&self.everyone()).select(free, most, price)
+        let evidence = self.evidence(&self.everyone());
+        let (members, error) = (
+            evidence.select(free, most, price),
+            evidence.error_of_best_blend(),
+        );
+        // The blend was picked on these very errors, and a posterior mean owes them next to nothing.
+        let luck = (LUCK / information(self.census, &self.tags).sqrt()).min(MOST_LUCK);
+        let is_posterior = |own: &Finalist| own.recipe.method().is_posterior_mean(&own.params);
+        let posterior = self.all.iter().position(is_posterior);
+        let tied = posterior.filter(|&at| error(&[at]) < (1.0 + luck) * error(&members));
+        tied.map_or(members, |at| vec![at])
     }
 
     /// Keeps the useful, the baselines, and the close rivals of the leader. Returns how many are not
@@ -230,6 +243,7 @@ impl<'a> Finalists<'a> {
             params: self.all[at].params.clone(),
             error: self.census.expected(&self.tags, &self.all[at].errors),
             round,
+            soundness: None,
         };
         self.firsts(|params| Some((params.penalty, baseline_name(params))))
             .into_iter()
@@ -308,6 +322,7 @@ impl<'a> Finalists<'a> {
                 params,
                 error,
                 round: candidates.last().map_or(1, |last| last.round),
+                soundness: None,
             });
         }
         let mut expected_errors = self.census.break_down(target.seen, &self.tags, &errors);
@@ -330,6 +345,7 @@ impl<'a> Finalists<'a> {
                 candidates,
                 expected_error: Some(error),
                 baselines,
+                notes: Vec::new(),
             },
             parts,
             quick: self.quickest().map(|at| self.all[at].recipe.clone()),

@@ -98,7 +98,14 @@ pub(super) fn plan(
         Census::of(target, &gaps, &look),
         Scales::new(given, &look, bounded),
     );
-    let (recipes, mut notes) = entrants(job, target, given, (&look, &scales), gaps.is_sparse())?;
+    let is_sparse = gaps.is_sparse() || (look.modes.is_like_ratings() && effort <= 1.0);
+    let (recipes, mut notes) = entrants(job, target, given, (&look, &scales), is_sparse)?;
+    // A crop saves the other methods little, and leaves them few observations of each index.
+    let is_listed = is_sparse && recipes.iter().all(|own| !own.method().is_dense());
+    let small = match is_listed && !small.is_whole {
+        true => sample(f64::INFINITY, Aim::Ranking)?,
+        false => small,
+    };
 
     let most_held = match recipes.iter().any(|recipe| recipe.method().is_local()) {
         true => ((seen.cell_count() as f64 - target.summary.count as f64) / 2.0)
@@ -107,7 +114,7 @@ pub(super) fn plan(
     };
     let mut dealer =
         Dealer::new(job, target, &small, &census, &look.modes.ordered, 0).hiding_at_most(most_held);
-    let size = if gaps.is_sparse() {
+    let size = if gaps.is_sparse() || is_listed {
         small.seen.cells.len()
     } else {
         small.frame.cell_count()

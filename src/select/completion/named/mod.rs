@@ -3,6 +3,7 @@
 //! A fifth of the observations is held out, in boxes of the size of the real gaps, on a crop from the
 //! middle. A method whose settings depend on size is searched again on a larger crop.
 
+mod components;
 mod search;
 mod split;
 
@@ -12,6 +13,7 @@ use super::starters;
 use super::validator::CellValidator;
 use crate::data::{Center, Observations};
 use crate::error::Result;
+use crate::model::Family;
 use crate::model::completion::{CompletionMethod, CompletionParams, CompletionRecipe, Look};
 use crate::select::{Choice, Job};
 
@@ -97,19 +99,29 @@ pub(super) fn choose(
         found.into_iter().map(move |period| [mode, period])
     });
     let periods: Vec<_> = periods.collect();
-    let round = |split: &Split, recipe: &CompletionRecipe, first: bool| {
+    let validator = |split: &Split| {
         let folds = if job.folds.is_some() || seen.folds.is_some() {
             split.parts
         } else {
             (ENOUGH_HELD_OUT * split.parts).div_ceil(split.seen.cells.len())
         };
-        let validator = CellValidator {
+        CellValidator {
             job,
             folds: split.folds(folds),
             shape,
             count,
             density: DENSITY,
-        };
+        }
+    };
+    if method.has_components(given)
+        && let Some(count) = given.open(method.parameters()).next()
+    {
+        let validator = validator(&small);
+        let ladder = count.ladders[0](&recipe, &validator.survey(true, &periods));
+        return components::choose(&validator, &ladder.map_or(vec![recipe], |own| own.rungs));
+    }
+    let round = |split: &Split, recipe: &CompletionRecipe, first: bool| {
+        let validator = validator(split);
         search::best(&validator, given, recipe, validator.survey(first, &periods))
     };
     let mut rounds = vec![round(&small, &recipe, true)?];

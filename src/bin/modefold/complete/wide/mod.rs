@@ -9,7 +9,7 @@ use modefold::table::Wide;
 use serde_json::{Value, json};
 
 use self::sheet::Sheet;
-use super::{Arguments, scored_report};
+use super::{Arguments, factors, scored_report};
 use crate::common::{Common, Usage, draw};
 use crate::files::kind::Kind;
 use crate::files::table::Table;
@@ -141,6 +141,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: &Table, bytes: &[u8]) 
             .map_or_else(|| completion.fit_table(&wide), Ok)?
     };
     drop(wide);
+    factors::write(arguments, filled.report())?;
 
     let (mut scorer, mut counts) = (Scorer::default(), [0_usize; 2]);
     for (&column, values) in filled.columns().iter().zip(filled.values().columns()) {

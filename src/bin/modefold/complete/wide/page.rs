@@ -201,6 +201,7 @@ pub fn write(
             level,
         });
     }
+    crate::complete::factors::draw(&mut page, filled.report())?;
     let mut rest = report.clone();
     rest["expected_errors"].take();
     summary::close_page(page, &rest, &filled.report().history, path)

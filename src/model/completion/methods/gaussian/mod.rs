@@ -14,7 +14,7 @@ use self::mixture::Mixtures;
 pub(crate) use self::model::{Form, Gaussians};
 use self::rows::{Chunks, RowModel};
 use crate::backend::{Backend, Engine, on_engine};
-use crate::data::{Observations, Role};
+use crate::data::Observations;
 use crate::error::{Error, Result};
 use crate::model::completion::learned::{self, Arrangement, Learner, Moment};
 use crate::model::completion::units::Sensitivity;
@@ -148,10 +148,7 @@ impl CompletionMethod for GaussianCompletion {
     /// It suits a table, and whatever else is much longer than it is wide and is no picture.
     fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
         let variables: usize = look.shape[1..].iter().product();
-        let is_table = look
-            .axes
-            .iter()
-            .any(|axis| matches!(axis.role, Role::Columns(_)));
+        let is_table = look.is_table();
         let is_like_one =
             variables <= MOST_IN_FULL && look.shape[0] >= 2 * variables && look.ordered.len() < 2;
         let is_asked_for = given.clusters.or(given.rank).is_some();

@@ -179,6 +179,7 @@ impl<'a> Race<'a> {
             .best(|params| !is_simple(params))
             .map_or(whole, |leader| self.cost_of_fit(&leader));
         let (least, fits) = match self.is_led_by_covariance() && !method.learns_covariance() {
+            true if self.effort < 1.0 => (0.0, 0.0),
             true => (SMALL_JOB / 8.0, 0.5),
             false => (SMALL_JOB / 2.0, 3.0),
         };

@@ -77,6 +77,9 @@ impl Race<'_> {
 
     /// The best effects and profile, if they alone come near the recipe; and no offset at all.
     pub(super) fn offsets(&self, recipe: &CompletionRecipe) -> Vec<CompletionRecipe> {
+        if recipe.method().is_posterior_mean(&recipe.params) {
+            return Vec::new();
+        }
         // Some settings, such as a robust fit's, keep the offsets from running alone.
         let may_have_effects = self.given.center.is_none_or(|own| own == Center::Effects);
         if may_have_effects && self.best_of(Penalty::OFFSET_ALONE).is_none() {

@@ -1,0 +1,93 @@
+//! A CP completion, which gives any cell on request.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, ArrayView2};
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use super::Report;
+use super::factored::restored;
+use crate::data::{Indexer, Standardiser};
+use crate::error::{Result, require};
+use crate::model::Decomposition;
+use crate::model::completion::CompletionParams;
+use crate::model::cp::CpFit;
+
+/// A completion held as a CP model, or as draws of one. [`Completion::fit_cp`](crate::Completion::fit_cp)
+/// makes it.
+#[derive(Clone, Debug)]
+pub struct CpModel {
+    pub(crate) fitted: Arc<Decomposition>,
+    pub(crate) standardiser: Standardiser,
+    pub(crate) labels: Vec<(String, Vec<String>)>,
+    pub(crate) report: Report<CompletionParams>,
+}
+
+impl CpModel {
+    pub(crate) fn fit(&self) -> &CpFit {
+        self.fitted.cp().expect("it was made from one")
+    }
+
+    /// The values at the rows of `indices`.
+    ///
+    /// # Errors
+    /// If an index is outside the shape.
+    pub fn predict(&self, indices: ArrayView2<usize>) -> Result<Array1<f64>> {
+        let cells = Indexer::new(self.shape()).cells(indices)?;
+        let values = self.fit().model.values_at(&cells);
+        Ok(restored(
+            &self.standardiser,
+            &self.report.params,
+            &cells,
+            values,
+        ))
+    }
+
+    /// The lower and upper bounds that hold a new observation of each cell with the chance `level`. They
+    /// are normal, from the model's own noise and the spread of its draws.
+    ///
+    /// # Errors
+    /// If an index is outside the shape, or the level is not between 0 and 1.
+    pub fn predict_interval(
+        &self,
+        indices: ArrayView2<usize>,
+        level: f64,
+    ) -> Result<[Array1<f64>; 2]> {
+        require("interval", Some(level), "above 0 and below 1", |level| {
+            level > 0.0 && level < 1.0
+        })?;
+        let cells = Indexer::new(self.shape()).cells(indices)?;
+        let (values, deviations) = (
+            self.fit().model.values_at(&cells),
+            self.fit().deviations_at(&cells),
+        );
+        let reach = Normal::standard().inverse_cdf((1.0 + level) / 2.0);
+        Ok([-reach, reach].map(|reach| {
+            let bounds = values
+                .iter()
+                .zip(&deviations)
+                .map(|(value, own)| value + reach * own);
+            restored(
+                &self.standardiser,
+                &self.report.params,
+                &cells,
+                bounds.collect(),
+            )
+        }))
+    }
+
+    /// The tensor's shape.
+    pub fn shape(&self) -> &[usize] {
+        &self.standardiser.shape
+    }
+
+    /// Each mode's name and labels, if the observations had them.
+    pub fn labels(&self) -> &[(String, Vec<String>)] {
+        &self.labels
+    }
+
+    /// The status, the settings used and the validation behind them, and any [factors](Report::factors).
+    pub fn report(&self) -> &Report<CompletionParams> {
+        &self.report
+    }
+}

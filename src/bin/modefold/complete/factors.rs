@@ -1,0 +1,194 @@
+//! The components of a completion, as a folder of tables and on the page.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use modefold::{CompletionParams, Factors, Report};
+use ndarray::Dimension;
+
+use super::Arguments;
+use crate::files::atomic::check_outputs;
+use crate::files::csv_writer::{self, unused_name};
+use crate::page::{Chart, Mark, Page, Series};
+
+/// The page has this many colours, and draws no more points than this on a line.
+const MOST_DRAWN: usize = 7;
+const MOST_POINTS: usize = 1000;
+/// A mode with no more labels than this has them in a table.
+const MOST_LISTED: usize = 30;
+
+/// Fails now, rather than after a long solve, if the folder cannot be made.
+pub fn check_folder(folder: &Path) -> Result<()> {
+    ensure!(
+        folder.is_dir() || !folder.exists(),
+        "cannot write factors to {}: it is not a folder",
+        folder.display()
+    );
+    match folder.is_dir() {
+        true => Ok(()),
+        false => check_outputs([&folder.to_owned()], []),
+    }
+}
+
+fn component(at: usize) -> String {
+    format!("component{}", at + 1)
+}
+
+/// The files of the weights, the core and each mode. A mode's name cannot lead out of the folder.
+fn paths(folder: &Path, factors: &Factors) -> Vec<PathBuf> {
+    let mut stems = vec!["weights".to_owned(), "core".to_owned()];
+    for (name, _) in factors.modes() {
+        let safe = |letter: char| {
+            if letter.is_alphanumeric() || " -_".contains(letter) {
+                letter
+            } else {
+                '_'
+            }
+        };
+        let stem: String = name.chars().take(60).map(safe).collect();
+        stems.push(unused_name(&stem, &stems));
+    }
+    stems
+        .iter()
+        .map(|stem| folder.join(format!("{stem}.csv")))
+        .collect()
+}
+
+/// Writes the folder of `--factors`, if there is one.
+pub fn write(arguments: &Arguments, report: &Report<CompletionParams>) -> Result<()> {
+    let Some((folder, factors)) = arguments.factors.as_ref().zip(report.factors.as_ref()) else {
+        return Ok(());
+    };
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    let (paths, core) = (paths(folder, factors), factors.core());
+    let written = paths
+        .iter()
+        .enumerate()
+        .filter(|own| own.0 != 1 || core.is_some());
+    check_outputs(
+        arguments.outputs().chain(written.map(|own| own.1)),
+        arguments.inputs(),
+    )?;
+
+    let names: Vec<&str> = factors.modes().iter().map(|mode| mode.0.as_str()).collect();
+    let by_mode = usize::from(core.is_some());
+    csv_writer::write(
+        &paths[0],
+        &["mode", "component", "weight"][1 - by_mode..],
+        |rows| {
+            for (name, weights) in names
+                .iter()
+                .zip(factors.weights())
+                .take((by_mode * names.len()).max(1))
+            {
+                for (at, &weight) in weights.iter().enumerate() {
+                    [*name, &component(at)][1 - by_mode..]
+                        .iter()
+                        .try_for_each(|text| rows.text(text))?;
+                    rows.number(weight)?;
+                    rows.end_row()?;
+                }
+            }
+            Ok(())
+        },
+    )?;
+    if let Some(core) = core {
+        let value = unused_name("value", &names);
+        csv_writer::write(&paths[1], &[&names[..], &[&value]].concat(), |rows| {
+            core.indexed_iter().try_for_each(|(index, &entry)| {
+                index
+                    .slice()
+                    .iter()
+                    .try_for_each(|&at| rows.text(&component(at)))?;
+                rows.number(entry)?;
+                rows.end_row()
+            })
+        })?;
+    }
+    for (((name, labels), loadings), path) in factors
+        .modes()
+        .iter()
+        .zip(factors.loadings())
+        .zip(&paths[2..])
+    {
+        let components: Vec<String> = (0..loadings.ncols()).map(component).collect();
+        let header: Vec<&str> = [name]
+            .into_iter()
+            .chain(&components)
+            .map(String::as_str)
+            .collect();
+        csv_writer::write(path, &header, |rows| {
+            labels
+                .iter()
+                .zip(loadings.rows())
+                .try_for_each(|(label, row)| {
+                    rows.text(label)?;
+                    row.iter().try_for_each(|&loading| rows.number(loading))?;
+                    rows.end_row()
+                })
+        })?;
+    }
+    Ok(())
+}
+
+/// Draws the strongest components along each mode, against its labels if they are numbers.
+pub fn draw(page: &mut Page, report: &Report<CompletionParams>) -> Result<()> {
+    let modes = report
+        .factors
+        .iter()
+        .flat_map(|own| own.modes().iter().zip(own.loadings()));
+    for ((name, labels), loadings) in modes {
+        let (title, drawn) = (
+            format!("Loadings of {name}"),
+            loadings.ncols().min(MOST_DRAWN),
+        );
+        let numbers: Option<Vec<f64>> = labels.iter().map(|label| label.parse().ok()).collect();
+        let is_numbered = numbers.is_some();
+        let places = numbers.unwrap_or_else(|| (0..labels.len()).map(|at| at as f64).collect());
+        let series = |at: usize| {
+            let points = places.iter().copied().zip(loadings.column(at).to_vec());
+            Series {
+                name: component(at),
+                points: points.step_by(labels.len().div_ceil(MOST_POINTS)).collect(),
+                mark: if is_numbered && places.is_sorted() {
+                    Mark::Line
+                } else {
+                    Mark::Points
+                },
+            }
+        };
+        page.chart(&Chart {
+            title: &title,
+            x_label: name,
+            y_label: "loading",
+            series: (0..drawn).map(series).collect(),
+            ..Chart::default()
+        })?;
+        if !is_numbered && labels.len() <= MOST_LISTED {
+            let numbers: Vec<String> = (1..=drawn).map(|at| at.to_string()).collect();
+            let header: Vec<&str> = [name]
+                .into_iter()
+                .chain(&numbers)
+                .map(String::as_str)
+                .collect();
+            let row = |(label, row): (&String, ndarray::ArrayView1<f64>)| {
+                let loadings = row
+                    .iter()
+                    .take(drawn)
+                    .map(|loading| format!("{loading:.3}"));
+                [label.clone()].into_iter().chain(loadings).collect()
+            };
+            page.table(
+                &title,
+                &header,
+                &labels
+                    .iter()
+                    .zip(loadings.rows())
+                    .map(row)
+                    .collect::<Vec<_>>(),
+                None,
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,331 @@
+//! `cp`: `W` is a sum of `rank` outer products, fitted to the observations alone.
+//!
+//! It is one least-squares fit where its loadings are to be read, and otherwise the mean of draws from
+//! its posterior. `model/cp` has both.
+
+use std::sync::Arc;
+
+use crate::backend::{Backend, Engine, on_engine};
+use crate::data::{Center, Floats, Observations, spell};
+use crate::error::{Error, Result};
+use crate::model::completion::method::USUAL;
+use crate::model::completion::units::Sensitivity;
+use crate::model::completion::{
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
+    Estimate, Extent, Look, TensorSurvey,
+};
+use crate::model::cp::{Cells, CpFit, LeastSquares, Sampler, kept_draws};
+use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter, Scale, Walk};
+use crate::solver::{Limits, Run, Stopping};
+
+const MOST_RANK: usize = 120;
+/// By default there are as many draws as this much work buys, within these limits. Dear draws are of
+/// models that fit closely, and so differ little.
+const DRAWING: f64 = 1e10;
+const USUAL_DRAWS: [usize; 2] = [50, 200];
+const MOST_DRAWS: usize = 500;
+/// Components are counted one by one, where draws need only enough of them.
+const COUNTED_RANKS: [usize; 20] = [
+    1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 16, 18, 20, 24, 28, 32, 40,
+];
+const AMPLE_RANKS: [usize; 5] = [2, 5, 10, 20, 40];
+
+fn is_least_squares(params: &CompletionParams) -> bool {
+    params.nonnegative == Some(true)
+        || params
+            .draws
+            .map_or(params.lambda.is_some(), |draws| draws == 0)
+}
+
+fn sweep_cost(recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
+    let (order, width) = (shape.len() as f64, rank(recipe) as f64 + 2.0);
+    let rows: f64 = shape
+        .iter()
+        .map(|&size| size.min(observations) as f64)
+        .sum();
+    observations as f64 * order * (20.0 + 10.0 * order + 0.6 * width * width)
+        + rows * width * (400.0 + 30.0 * width)
+        + 4e5 * order
+}
+
+/// 0 for a least-squares fit.
+fn draws(recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> usize {
+    let affordable = (DRAWING / sweep_cost(recipe, shape, observations)) as usize;
+    match is_least_squares(&recipe.params) {
+        true => 0,
+        false => recipe
+            .params
+            .draws
+            .unwrap_or(affordable.clamp(USUAL_DRAWS[0], USUAL_DRAWS[1])),
+    }
+}
+
+fn rank(recipe: &CompletionRecipe) -> usize {
+    recipe.params.rank.expect("the recipe was started")
+}
+
+fn ranks_of(params: &CompletionParams) -> &'static [usize] {
+    if is_least_squares(params) {
+        &COUNTED_RANKS
+    } else {
+        &AMPLE_RANKS
+    }
+}
+
+/// No tensor needs more components than it has fibres along its longest mode.
+fn fullest_rank(shape: &[usize]) -> usize {
+    shape.iter().product::<usize>() / shape.iter().copied().fold(1, usize::max)
+}
+
+/// From one step below the recipe's rank, for as long as there are fewer loadings than observations.
+fn rising_ranks(
+    recipe: &CompletionRecipe,
+    survey: &TensorSurvey,
+) -> Option<Ladder<CompletionParams>> {
+    let all = ranks_of(&recipe.params);
+    let most = all[0].max(survey.count / survey.used.iter().sum::<usize>());
+    let allowed = all.iter().filter(|&&rank| rank <= most);
+    let mut ranks: Vec<usize> = allowed
+        .map(|&rank| rank.min(fullest_rank(&survey.shape)))
+        .collect();
+    ranks.dedup();
+    let first = ranks
+        .partition_point(|&own| own < rank(recipe))
+        .saturating_sub(1);
+    Ladder::of(recipe, Climb::Upwards { first }, ranks, |recipe, rank| {
+        recipe.params.rank = Some(rank)
+    })
+}
+
+pub(super) struct CpCompletion;
+
+impl CompletionMethod for CpCompletion {
+    fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
+        const {
+            &[
+                Parameter::structural("rank", &[rising_ranks]),
+                Parameter::new("nonnegative", &[]),
+                Parameter::new("draws", &[]),
+            ]
+        }
+    }
+
+    fn check_ranges(&self, given: &CompletionParams, _: &Observations) -> Result<()> {
+        if let Some(draws) = given.draws.filter(|&draws| draws > MOST_DRAWS) {
+            return Err(Error::argument(
+                "draws",
+                draws,
+                format!("from 0 to {MOST_DRAWS}"),
+            ));
+        }
+        if let Some(lambda) = given.lambda.filter(|_| !is_least_squares(given)) {
+            return Err(Error::argument(
+                "lambda",
+                lambda,
+                "left out unless draws is 0",
+            ));
+        }
+        match given.scale_by.filter(|_| given.nonnegative == Some(true)) {
+            Some(mode) => Err(Error::argument(
+                "scale-by",
+                mode,
+                "left out of a non-negative fit, since it centres each slice",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn has_components(&self, params: &CompletionParams) -> bool {
+        is_least_squares(params)
+    }
+
+    fn is_posterior_mean(&self, params: &CompletionParams) -> bool {
+        !is_least_squares(params)
+    }
+
+    fn usual_center(&self, given: &CompletionParams) -> Center {
+        if is_least_squares(given) {
+            Center::None
+        } else {
+            Center::Mean
+        }
+    }
+
+    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+        let params = &mut recipe.params;
+        params.rank = params
+            .rank
+            .or(Some(ranks_of(params)[0].min(fullest_rank(look.shape))));
+        recipe.lambda = Amount::Given(params.lambda.unwrap_or(1.0));
+    }
+
+    /// A matrix of series, of pixels or of a table's variables has methods of its own.
+    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
+        let is_plain = (look.ordered.is_empty() && !look.is_table()) || look.is_like_ratings();
+        let suits = is_plain || look.shape.iter().filter(|&&size| size > 1).count() > 2;
+        let is_asked = given.draws.is_some() || given.nonnegative.is_some();
+        (is_asked || (suits && given.lambda.is_none())).then_some(if is_plain { 6 } else { 65 })
+    }
+
+    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
+        None
+    }
+
+    /// Lambda is a multiple of the noise, and so has no unit.
+    fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
+        Sensitivity {
+            lambda: Scale {
+                unit: 1.0,
+                natural: 1.0,
+            },
+            slope: 1.0,
+        }
+    }
+
+    fn resolve(&self, recipe: &CompletionRecipe, extent: &Extent, params: &mut CompletionParams) {
+        params.draws = Some(draws(recipe, extent.shape, extent.count));
+        params.lambda = params.lambda.filter(|_| is_least_squares(&recipe.params));
+    }
+
+    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
+        sweep_cost(recipe, shape, observations)
+    }
+
+    fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
+        Cost {
+            set_up: 400.0 * (shape.len() * observations) as f64,
+            iteration: sweep_cost(recipe, shape, observations),
+            iterations: 20.0 + draws(recipe, shape, observations).max(USUAL_DRAWS[0]) as f64,
+        }
+    }
+
+    /// Its memory follows the observations, so that is checked on opening.
+    fn admit(&self, _: &Engine, recipe: &CompletionRecipe, _: &[usize]) -> Result<()> {
+        match rank(recipe) {
+            rank if rank > MOST_RANK => Err(Error::argument(
+                "rank",
+                rank,
+                format!("from 1 to {MOST_RANK} for cp"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
+        USUAL
+    }
+
+    fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
+        Stopping::new(5e-3, 80)
+    }
+
+    fn is_dense(&self) -> bool {
+        false
+    }
+
+    fn can_be_robust(&self) -> bool {
+        false
+    }
+
+    fn resumes(&self) -> bool {
+        false
+    }
+
+    fn depends_on_size(&self) -> bool {
+        true
+    }
+
+    /// The effects of its draws take up any constant.
+    fn sees_constants(&self) -> bool {
+        false
+    }
+
+    fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
+        let (shape, params) = (input.seen.shape(), &input.recipe.params);
+        let (rank, draws, order) = (
+            rank(input.recipe),
+            draws(input.recipe, shape, input.standardiser.count),
+            shape.len(),
+        );
+        let loadings = shape.iter().map(|&size| size as f64).sum::<f64>() * (rank + order) as f64;
+        let numbers = (input.standardiser.count * (order + 1).pow(2)) as f64
+            + loadings * (16 + 3 * kept_draws(draws, loadings)) as f64;
+        let what = || format!("a CP model of {} with rank {rank}", spell(shape));
+        engine.admit(what, numbers, numbers)?;
+        let (cells, nonnegative) = (
+            Cells::of(input.seen, input.standardiser),
+            params.nonnegative == Some(true),
+        );
+        Ok(on_engine!(engine, |backend| Box::new(CpPath {
+            solver: Some(match draws {
+                0 => Solver::LeastSquares(LeastSquares::new(
+                    &backend,
+                    cells,
+                    rank,
+                    nonnegative,
+                    input.seed
+                )),
+                _ => Solver::Sampler(Box::new(Sampler::new(
+                    &backend,
+                    cells,
+                    [rank, draws],
+                    input.seed,
+                    input.is_interrupted
+                )?)),
+            }),
+            backend,
+            fitted: None,
+        })))
+    }
+}
+
+enum Solver<B: Backend> {
+    LeastSquares(LeastSquares<B>),
+    Sampler(Box<Sampler<B>>),
+}
+
+/// It is solved once, and then holds only the model.
+struct CpPath<B: Backend> {
+    backend: B,
+    solver: Option<Solver<B>>,
+    fitted: Option<Arc<Decomposition>>,
+}
+
+impl<B: Backend> CpPath<B> {
+    fn fit(&self) -> &CpFit {
+        let fitted = self.fitted.as_deref();
+        fitted.and_then(Decomposition::cp).expect("it was solved")
+    }
+}
+
+impl<B: Backend> CompletionPath for CpPath<B> {
+    fn solve(&mut self, lambda: f64, limits: &Limits) -> Result<Run> {
+        let (mut fit, run) = match self.solver.take().expect("it does not resume") {
+            Solver::LeastSquares(own) => own.fit(&self.backend, lambda, limits),
+            Solver::Sampler(own) => own.fit(&self.backend, limits),
+        }?;
+        // At lambda 0 a report's objective is the penalty alone, but this fit is not exact.
+        if lambda == 0.0 {
+            fit.penalty = fit.squares / 2.0;
+        }
+        self.fitted = Some(Arc::new(Decomposition::Cp(fit)));
+        Ok(run)
+    }
+
+    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
+        Ok(self.fit().model.values_at(cells))
+    }
+
+    fn decomposition(&self) -> Option<Result<Arc<Decomposition>>> {
+        self.fitted.clone().map(Ok)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Estimate> {
+        let fit = self.fit();
+        Ok(Estimate {
+            values: Floats::from_vec(fit.model.expand(&self.backend)?),
+            penalty: fit.penalty,
+            ranks: vec![fit.rank],
+        })
+    }
+}

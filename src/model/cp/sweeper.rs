@@ -1,0 +1,291 @@
+//! One sweep over a CP model's factors, which least squares and sampling share.
+//!
+//! Each row `w` in turn steps towards the minimiser of `|residuals|^2 / 2 + w' P w / 2 - w' p`, where
+//! `P` and `p` are its mode's prior.
+
+use ndarray::{Array2, ArrayView2, s};
+use rayon::prelude::*;
+
+use super::Cells;
+use crate::backend::{
+    Backend, Entrywise, Matrices, Product, RowCells, RowSums, STACK_PADDING, Scaling, Slot,
+};
+use crate::data::{Real, convert};
+use crate::error::Result;
+use crate::model::rows::RowSolver;
+
+/// The most entries of a band's curvatures: in a core's cache, or enough to fill a GPU.
+const BAND_ENTRIES: [usize; 2] = [1 << 17, 1 << 22];
+/// The most observations in a band of several rows.
+const BAND_CELLS: usize = 1 << 20;
+
+/// How each row moves.
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Free,
+    Nonnegative,
+    /// With noise whose covariance is the square of this over the row's curvature, and the noise's key.
+    Shaken(f64, [u32; 2]),
+}
+
+/// What a sweep reads back.
+pub(super) struct Swept {
+    /// Of the residuals, just before the last mode's step.
+    pub squares: f64,
+    /// For each mode `[width + 1, width]`: the Gram matrix of its rows, and then their sum.
+    pub moments: Vec<Array2<f64>>,
+}
+
+/// A run of one factor's rows, with an array of their size for each thing that they need.
+struct Band<B: Backend> {
+    cells: RowCells<B>,
+    solver: RowSolver<B>,
+    rows: B::Array,
+    pulls: B::Array,
+    spare: B::Array,
+    squares: B::Array,
+}
+
+pub(super) struct Sweeper<B: Backend> {
+    pub sizes: Vec<usize>,
+    pub rank: usize,
+    pub width: usize,
+    pub count: usize,
+    /// The factors, one after another.
+    pub stack: B::Array,
+    spare: B::Array,
+    bands: Vec<Vec<Band<B>>>,
+    curvatures: B::Array,
+    priors: B::Array,
+    moments: B::Array,
+    sums: B::Array,
+    ones: B::Array,
+}
+
+/// The first row, the starts, the partners and the values of a band.
+type Sorted<T> = (usize, Vec<u32>, Vec<u32>, Vec<T>);
+
+fn sorted_bands<T: Real>(cells: &Cells, mode: usize, most_rows: usize) -> Vec<Sorted<T>> {
+    let first_row = |mode: usize| cells.sizes[..mode].iter().sum::<usize>();
+    let others = (0..cells.sizes.len()).filter(|&other| other != mode);
+    let others: Vec<(usize, u32)> = others
+        .map(|other| (other, first_row(other) as u32))
+        .collect();
+    // Each row's band, and the place there of its next observation.
+    let (mut bands, mut next) = (Vec::<Sorted<T>>::new(), Vec::new());
+    for (row, count) in cells.counts(mode).into_iter().enumerate() {
+        let is_full = |starts: &[u32]| {
+            let so_far = starts[starts.len() - 1];
+            starts.len() > most_rows || (so_far > 0 && (so_far + count) as usize > BAND_CELLS)
+        };
+        if bands.last().is_none_or(|band| is_full(&band.1)) {
+            bands.push((first_row(mode) + row, vec![0], Vec::new(), Vec::new()));
+        }
+        let band = bands.len() - 1;
+        let starts = &mut bands[band].1;
+        let start = starts[starts.len() - 1];
+        next.push([band as u32, start]);
+        starts.push(start + count);
+    }
+    for (_, starts, partners, values) in &mut bands {
+        *values = vec![T::of(0.0); starts[starts.len() - 1] as usize];
+        *partners = vec![0; others.len() * values.len()];
+    }
+    for (indices, &value) in cells.rows().zip(&cells.values) {
+        let [band, place] = &mut next[indices[mode] as usize];
+        let ((_, _, partners, values), at) = (&mut bands[*band as usize], *place as usize);
+        *place += 1;
+        values[at] = T::of(value);
+        for (turn, &(other, first)) in others.iter().enumerate() {
+            partners[turn * values.len() + at] = first + indices[other];
+        }
+    }
+    bands
+}
+
+impl<B: Backend> Sweeper<B> {
+    /// A `width` above the rank gives each row an additive effect.
+    pub fn new(backend: &B, cells: &Cells, [rank, width]: [usize; 2]) -> Self {
+        let (order, len) = (cells.sizes.len(), cells.sizes.iter().sum::<usize>() * width);
+        let longest = cells.sizes.iter().copied().fold(1, usize::max);
+        let most_rows =
+            (BAND_ENTRIES[usize::from(B::READS_WAIT)] / (width * width)).clamp(1, longest);
+        let sorted = (0..order)
+            .into_par_iter()
+            .map(|mode| sorted_bands(cells, mode, most_rows));
+        let band = |(first_row, starts, partners, values): Sorted<B::Real>| {
+            let rows = starts.len() - 1;
+            Band {
+                cells: RowCells::new(backend, first_row, starts, partners, values),
+                solver: RowSolver::new(backend, rows, width),
+                rows: backend.zeros(rows * width),
+                pulls: backend.zeros(rows * width),
+                spare: backend.zeros(rows * width),
+                squares: backend.zeros(rows),
+            }
+        };
+        let bands = sorted.collect::<Vec<_>>().into_iter();
+        let bands: Vec<Vec<_>> = bands
+            .map(|own| own.into_iter().map(band).collect())
+            .collect();
+        Self {
+            sizes: cells.sizes.clone(),
+            rank,
+            width,
+            count: cells.values.len(),
+            stack: backend.zeros(len + STACK_PADDING),
+            spare: backend.zeros(len + STACK_PADDING),
+            curvatures: backend.zeros(most_rows * width * width),
+            priors: backend.zeros(order * (width + 1) * width),
+            moments: backend.zeros(order * (width + 1) * width),
+            sums: backend.zeros(2 * bands[order - 1].len()),
+            ones: backend.filled(longest, 1.0),
+            bands,
+        }
+    }
+
+    /// The entries of the stack.
+    pub fn len(&self) -> usize {
+        self.sizes.iter().sum::<usize>() * self.width
+    }
+
+    fn factor(&self, mode: usize) -> Matrices {
+        let before: usize = self.sizes[..mode].iter().sum();
+        Matrices::one(self.sizes[mode], self.width).at(before * self.width)
+    }
+
+    pub fn restart(&mut self, backend: &B, mut stack: Vec<f64>) {
+        stack.resize(self.len() + STACK_PADDING, 0.0);
+        self.stack = backend.upload(convert(stack));
+    }
+
+    /// Each factor of a stack that was read.
+    pub fn factors<'a, T>(&self, stack: &'a [T]) -> Vec<ArrayView2<'a, T>> {
+        let view = |mode: usize| {
+            let factor = self.factor(mode);
+            ArrayView2::from_shape(
+                (self.sizes[mode], self.width),
+                &stack[factor.offset..][..factor.len()],
+            )
+        };
+        (0..self.sizes.len())
+            .map(|mode| view(mode).expect("the shape is the array's"))
+            .collect()
+    }
+
+    /// Multiplies each column of each factor by its gain.
+    pub fn rescale(&mut self, backend: &B, gains: &[f64]) {
+        backend.write(&mut self.priors, gains);
+        for mode in 0..self.sizes.len() {
+            let scaling = Scaling::by_column(self.factor(mode), mode * self.width);
+            backend.scale(&scaling, &self.priors, &self.stack, &mut self.spare);
+        }
+        std::mem::swap(&mut self.stack, &mut self.spare);
+    }
+
+    /// `priors` has `[width + 1, width]` for each mode: `P`, and then `p`. Each step is `stride` times its length.
+    pub fn sweep(&mut self, backend: &B, priors: &[f64], stride: f64, step: Step) -> Result<Swept> {
+        let (width, order) = (self.width, self.sizes.len());
+        let (square, block) = (Matrices::one(width, width), (width + 1) * width);
+        backend.write(&mut self.priors, priors);
+        for mode in 0..order {
+            for at in 0..self.bands[mode].len() {
+                self.update(backend, [mode, at], stride, step);
+            }
+            let (factor, moments) = (self.factor(mode), square.at(mode * block));
+            let (stack, sum) = (
+                &self.stack,
+                Matrices::one(1, width).at(moments.offset + square.len()),
+            );
+            backend.product(
+                &Product::gram(factor.transposed(), moments),
+                stack,
+                stack,
+                &mut self.moments,
+            );
+            let total = Product::new(Matrices::one(1, self.sizes[mode]), factor, sum);
+            backend.product(&total, &self.ones, stack, &mut self.moments);
+        }
+        let [sums, moments] = backend.read_all([&self.sums, &self.moments])?;
+        let moments = ArrayView2::from_shape((order * (width + 1), width), &moments)
+            .expect("the shape is the array's");
+        let own = |mode: usize| {
+            moments
+                .slice(s![mode * (width + 1)..(mode + 1) * (width + 1), ..])
+                .to_owned()
+        };
+        Ok(Swept {
+            squares: sums.iter().step_by(2).sum(),
+            moments: (0..order).map(own).collect(),
+        })
+    }
+
+    fn update(&mut self, backend: &B, [mode, at]: [usize; 2], stride: f64, step: Step) {
+        let (width, is_last) = (self.width, mode + 1 == self.sizes.len());
+        let (ones, priors, curvatures) = (&self.ones, &self.priors, &mut self.curvatures);
+        let Band {
+            cells,
+            solver,
+            rows,
+            pulls,
+            spare,
+            squares,
+        } = &mut self.bands[mode][at];
+        let sums = RowSums {
+            curvatures: &mut *curvatures,
+            pulls: &mut *pulls,
+            squares: &mut *squares,
+        };
+        backend.sum_rows(cells, [self.rank, width], &self.stack, sums);
+        if is_last {
+            let slot = Slot {
+                array: &mut self.sums,
+                index: at,
+            };
+            backend.entrywise(Entrywise::Dot, squares, &[ones], Some(slot));
+        }
+
+        let (flat, prior) = (
+            Matrices::one(1, cells.rows * width),
+            mode * (width + 1) * width,
+        );
+        let (stacked, tall) = (
+            flat.at(cells.first_row * width),
+            Matrices::one(cells.rows, width),
+        );
+        let copy = |to: Matrices, from: Matrices| Scaling::new(to, 0, [0; 3]).reading(from);
+        backend.scale(&copy(flat, stacked), ones, &self.stack, rows);
+        let add_to_each = |data: Matrices, offset: usize, out: &mut B::Array| {
+            backend.scale(
+                &copy(data, data.broadcast().at(offset)).adding(1.0),
+                ones,
+                priors,
+                out,
+            );
+        };
+        add_to_each(Matrices::one(cells.rows, width * width), prior, curvatures);
+        add_to_each(tall, prior + width * width, pulls);
+        let pull_back = Product::packed(tall, Matrices::one(width, width).at(prior));
+        backend.product(&pull_back.times(-1.0).keeping(1.0), rows, priors, pulls);
+
+        match step {
+            Step::Free => solver.step(backend, curvatures, pulls, None),
+            Step::Shaken(size, [first, second]) => {
+                // Counting by places in the stack gives the same draw however the rows are banded.
+                let first = first.wrapping_add((2 * stacked.offset) as u32);
+                backend.draw_normals([first, second], size, spare);
+                solver.step(backend, curvatures, pulls, Some(spare));
+            }
+            Step::Nonnegative => {
+                solver.step_nonnegative(backend, curvatures, [rows, pulls], spare);
+                std::mem::swap(pulls, spare);
+            }
+        }
+        backend.combine(rows, 1.0, &[(stride, pulls)]);
+        if matches!(step, Step::Nonnegative) {
+            backend.fill(spare, 0.0);
+            backend.entrywise(Entrywise::Larger, rows, &[spare], None);
+        }
+        backend.scale(&copy(stacked, flat), ones, rows, &mut self.stack);
+    }
+}
