@@ -329,7 +329,7 @@ fn a_sparse_table_is_never_made_dense() {
         report
             .validation
             .iter()
-            .all(|own| [Penalty::None, Penalty::Tucker].contains(&own.params.penalty))
+            .all(|own| [Penalty::None, Penalty::Tucker, Penalty::Cp].contains(&own.params.penalty))
     );
     assert!(report.notes[0].contains("dense"));
     assert!(

@@ -229,7 +229,7 @@ fn tucker_recovers_a_tensor_of_many_modes() {
 }
 
 #[test]
-fn auto_turns_to_tucker_beyond_memory() {
+fn auto_turns_to_factors_beyond_memory() {
     // A small corner of a huge index space is observed.
     let (mut random, shape) = (Random::new(5), [100_000, 100_000, 1000]);
     let truth = random.low_rank(&[25, 25, 25], 2);
@@ -242,7 +242,7 @@ fn auto_turns_to_tucker_beyond_memory() {
         .device(&Device::cpu())
         .predict(&seen, test)
         .unwrap();
-    assert_eq!(predicted.report().params.penalty, Penalty::Tucker);
+    assert!([Penalty::Tucker, Penalty::Cp].contains(&predicted.report().params.penalty));
     assert!(rmse(&predicted.values().to_owned(), &unknown.to_owned()) < 0.1 * values.std(0.0));
     assert_fails(
         Completion::new().ranks(&[2, 2, 1001]).fit_factored(&seen),
