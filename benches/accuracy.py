@@ -15,6 +15,7 @@ PENALTIES = (
     "tubal",
     "gradient",
     "tucker",
+    "cp",
     "patches",
     "auto",
 )
@@ -112,7 +113,7 @@ if __name__ == "__main__":
         __doc__,
         {
             "header": lambda _: print(
-                f"| Data | {' | '.join(PENALTIES)} | TensorLy | interpolation |\n|{'---|' * 12}"
+                f"| Data | {' | '.join(PENALTIES)} | TensorLy | interpolation |\n|{'---|' * 13}"
             ),
             "cars": array_row("video/cars", "video/keep10"),
             "hall": array_row("video/hall", "video/keep10"),

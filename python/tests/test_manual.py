@@ -66,6 +66,7 @@ def write_the_manuals_files():
             for name in ("tables", "completion", "auto", "multitask", "compression", "command")
         ),
         "docs/mixed.md",
+        "docs/cp.md",
     ],
 )
 def test_commands_in_the_manual_run(page, command, tmp_path, monkeypatch):
