@@ -1,4 +1,6 @@
-//! `out (+)= factor a b`, as sums of outer products in registers: a few rows by three vectors.
+//! `out (+)= factor a b`, as sums of outer products in registers: a few rows by a few vectors.
+
+use std::ops::Range;
 
 use bytemuck::Zeroable;
 use faer::{MatMut, MatRef};
@@ -10,8 +12,8 @@ use crate::backend::cpu::CpuReal;
 /// The terms, and the entries of `b`, that are packed at a time.
 const DEPTH: usize = 256;
 const PACKED: usize = 48_000;
-/// The vectors across one panel of `b`.
-const PANEL: usize = 3;
+/// The rows of the last bands, where whole ones would be padded.
+const SHORT: usize = 4;
 
 /// The rows of `out` are contiguous, and so are the rows or the columns of each operand.
 pub(crate) struct Outer<'a, T> {
@@ -74,8 +76,21 @@ struct Load<'a, T> {
 impl<T: CpuReal> WithSimd for Load<'_, T> {
     type Output = ();
 
+    /// The sums, a row of the panel and an entry of `a` must leave a register spare. With none, the
+    /// compiler keeps a sum in memory, which halves the rate.
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
+        if S::REGISTER_COUNT >= 32 {
+            self.run::<S, 8, 3>(simd)
+        } else {
+            self.run::<S, 6, 2>(simd)
+        }
+    }
+}
+
+impl<T: CpuReal> Load<'_, T> {
+    #[inline(always)]
+    fn run<S: Simd, const ROWS: usize, const PANEL: usize>(self, simd: S) {
         let Self {
             mut piece,
             buffer,
@@ -98,11 +113,14 @@ impl<T: CpuReal> WithSimd for Load<'_, T> {
                 bytemuck::cast_slice_mut(packed.as_flattened_mut()),
             );
         }
-        if S::REGISTER_COUNT >= 32 && piece.a.nrows() > 4 {
-            piece.bands::<S, 8>(simd, packed, &mut ahead);
-        } else {
-            piece.bands::<S, 4>(simd, packed, &mut ahead);
-        }
+        let rows = piece.a.nrows();
+        let tall = match rows % ROWS {
+            1 | 2 if ROWS < 2 * SHORT => (rows - rows % ROWS).saturating_sub(ROWS),
+            rest if rest <= SHORT => rows - rest,
+            _ => rows,
+        };
+        piece.bands::<S, ROWS, PANEL>(simd, 0..tall, packed, &mut ahead);
+        piece.bands::<S, SHORT, PANEL>(simd, tall..rows, packed, &mut ahead);
     }
 }
 
@@ -121,16 +139,20 @@ fn transpose<T: CpuReal>(columns: MatRef<T>, width: usize, packed: &mut [T]) {
 
 impl<T: CpuReal> Outer<'_, T> {
     #[inline(always)]
-    fn bands<S: Simd, const ROWS: usize>(
+    fn bands<S: Simd, const ROWS: usize, const PANEL: usize>(
         &mut self,
         simd: S,
+        rows: Range<usize>,
         packed: &[[T::Pack<S>; PANEL]],
         ahead: &mut Ahead,
     ) {
-        let ((rows, depth), lanes) = (self.a.shape(), lane_count::<T, S>());
+        if rows.is_empty() {
+            return;
+        }
+        let (depth, lanes) = (self.a.ncols(), lane_count::<T, S>());
         let mut band = [[T::of(0.0); DEPTH]; ROWS];
-        for top in (0..rows).step_by(ROWS) {
-            let height = ROWS.min(rows - top);
+        for top in rows.clone().step_by(ROWS) {
+            let height = ROWS.min(rows.end - top);
             if self.a.col_stride() == 1 {
                 for (at, out) in band[..height].iter_mut().enumerate() {
                     out[..depth].copy_from_slice(row(self.a, top + at));
@@ -151,7 +173,7 @@ impl<T: CpuReal> Outer<'_, T> {
                     1 => {
                         self.store::<S, ROWS, 1>(simd, top, left, block(simd, &band, panel, ahead))
                     }
-                    2 => {
+                    2 if PANEL > 2 => {
                         self.store::<S, ROWS, 2>(simd, top, left, block(simd, &band, panel, ahead))
                     }
                     _ => self.store::<S, ROWS, PANEL>(
@@ -206,7 +228,7 @@ impl<T: CpuReal> Outer<'_, T> {
 }
 
 #[inline(always)]
-fn block<T: CpuReal, S: Simd, const ROWS: usize, const VECTORS: usize>(
+fn block<T: CpuReal, S: Simd, const ROWS: usize, const PANEL: usize, const VECTORS: usize>(
     simd: S,
     band: &[[T; DEPTH]; ROWS],
     panel: &[[T::Pack<S>; PANEL]],
