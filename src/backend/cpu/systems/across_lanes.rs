@@ -80,12 +80,12 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
 
     #[inline(always)]
     fn times(&self, a: T::Pack<S>, b: T::Pack<S>) -> T::Pack<S> {
-        T::fused(self.simd, a, b, Zeroable::zeroed())
+        T::times(self.simd, a, b)
     }
 
     #[inline(always)]
     fn minus(&self, a: T::Pack<S>, b: T::Pack<S>) -> T::Pack<S> {
-        T::fused(self.simd, b, T::spread(self.simd, T::of(-1.0)), a)
+        T::minus(self.simd, a, b)
     }
 
     /// The inner products of `with` and the rows that begin at `rows`.

@@ -1,4 +1,7 @@
-//! Symmetric eigendecompositions and inverses, a matrix to a thread.
+//! Symmetric eigendecompositions and inverses.
+
+mod across_lanes;
+mod pack;
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors, SelfAdjointEvdParams};
@@ -15,15 +18,29 @@ const PARALLEL_WORK: usize = 1 << 16;
 /// Divide and conquer beats the QR algorithm from this order, well below faer's default of 128.
 const DIVIDED_ABOVE: usize = 24;
 
+/// Lanes gain on faer from this many matrices, and up to rows of this many bytes.
+const FEWEST_ABREAST: usize = 8;
+const LONGEST_ABREAST: usize = 640;
+/// A whole number of vectors on every processor.
+const ABREAST: usize = 16;
+
+struct Job<'a, T> {
+    matrix: &'a mut [T],
+    basis: &'a mut [T],
+    values: &'a mut [T],
+}
+
 pub(super) fn decompose<T: CpuReal>(eigen: &mut Eigen<Cpu<T>>) {
     let (mut matrices, mut bases, mut values) = (
         &mut eigen.matrices[..],
         &mut eigen.basis[..],
         &mut eigen.values[..],
     );
-    let mut jobs = Vec::new();
+    let mut batches: Vec<Vec<Job<T>>> = Vec::new();
     for group in &eigen.groups {
-        for _ in 0..group.count {
+        let is_abreast =
+            group.count >= FEWEST_ABREAST && group.n * size_of::<T>() <= LONGEST_ABREAST;
+        for at in 0..group.count {
             let taken = (
                 matrices.split_off_mut(..group.stride),
                 bases.split_off_mut(..group.stride),
@@ -32,7 +49,15 @@ pub(super) fn decompose<T: CpuReal>(eigen: &mut Eigen<Cpu<T>>) {
             let (Some(matrix), Some(basis), Some(values)) = taken else {
                 unreachable!("the groups fill the workspace")
             };
-            jobs.push((matrix, basis, values));
+            let job = Job {
+                matrix,
+                basis,
+                values,
+            };
+            match batches.last_mut() {
+                Some(batch) if is_abreast && at % ABREAST > 0 => batch.push(job),
+                _ => batches.push(vec![job]),
+            }
         }
     }
     let work: usize = eigen
@@ -41,22 +66,33 @@ pub(super) fn decompose<T: CpuReal>(eigen: &mut Eigen<Cpu<T>>) {
         .map(|group| group.count * group.n.pow(3))
         .sum();
     let least = if work < PARALLEL_WORK { usize::MAX } else { 1 };
-    jobs.into_par_iter()
+    batches
+        .into_par_iter()
         .with_min_len(least)
-        .for_each(|(matrix, basis, values)| decompose_one(matrix, basis, values));
+        .for_each(|mut jobs| {
+            let scales: Vec<T> = jobs.iter_mut().map(normalise).collect();
+            match &mut jobs[..] {
+                [job] => decompose_one(job),
+                jobs => across_lanes::decompose(jobs),
+            }
+            for (job, scale) in jobs.iter_mut().zip(scales) {
+                job.values.iter_mut().for_each(|value| *value *= scale);
+            }
+        });
 }
 
-/// A failure leaves NaN in the values, which the reader reports.
-fn decompose_one<T: CpuReal>(matrix: &mut [T], basis: &mut [T], values: &mut [T]) {
-    let n = values.len();
-    let largest = matrix
+/// Both solvers want entries near 1, and sort upwards: negating gives the descending order. Returns
+/// the divisor, which for a matrix that is not finite is NaN, so that the reader reports it.
+fn normalise<T: CpuReal>(Job { matrix, values, .. }: &mut Job<T>) -> T {
+    if !matrix
         .iter()
-        .step_by(n + 1)
-        .fold(0.0, |largest: f64, entry| largest.max(entry.wide().abs()));
-    if !matrix.iter().all(|entry| entry.is_finite()) {
-        return values.fill(T::nan());
+        .fold(true, |all, entry| all & entry.is_finite())
+    {
+        matrix.fill(T::of(0.0));
+        return T::nan();
     }
-    // faer wants entries near 1, and sorts upwards: negating gives the descending order.
+    let diagonal = matrix.iter().step_by(values.len() + 1);
+    let largest = diagonal.fold(0.0, |largest: f64, entry| largest.max(entry.wide().abs()));
     let scale = if largest > T::min_positive_value().wide() {
         -largest
     } else {
@@ -64,6 +100,17 @@ fn decompose_one<T: CpuReal>(matrix: &mut [T], basis: &mut [T], values: &mut [T]
     };
     let inverse = T::of(1.0 / scale);
     matrix.iter_mut().for_each(|entry| *entry *= inverse);
+    T::of(scale)
+}
+
+fn decompose_one<T: CpuReal>(
+    Job {
+        matrix,
+        basis,
+        values,
+    }: &mut Job<T>,
+) {
+    let n = values.len();
     let mut params: SelfAdjointEvdParams = faer::Auto::<T>::auto();
     params.recursion_threshold = DIVIDED_ABOVE;
     let need =
@@ -76,12 +123,9 @@ fn decompose_one<T: CpuReal>(matrix: &mut [T], basis: &mut [T], values: &mut [T]
         MemStack::new(&mut MemBuffer::new(need)),
         params.into(),
     );
-    let scale = if outcome.is_ok() {
-        T::of(scale)
-    } else {
-        T::nan()
-    };
-    values.iter_mut().for_each(|value| *value *= scale);
+    if outcome.is_err() {
+        values.fill(T::nan());
+    }
 }
 
 /// Cholesky is several times cheaper than a decomposition, and safe while its pivots keep half
