@@ -27,6 +27,9 @@ const LOSS_SLOPE = 13u;
 const LOG = 14u;
 const ROOT = 15u;
 const LARGER = 16u;
+const QUOTIENT = 17u;
+const MISS = 18u;
+const OBSERVED = 19u;
 
 struct Outcome {
     value: vec4f,
@@ -73,6 +76,9 @@ fn operate(x: vec4f, a_bits: vec4u, b: vec4f, c: vec4f) -> Outcome {
         case LARGER: {
             return plain(max(x, a));
         }
+        case OBSERVED: {
+            return plain(vec4f(are_observed(a_bits)));
+        }
         case POWER: {
             // `pow` is undefined for a negative base.
             var value = vec4f(1.0);
@@ -84,6 +90,14 @@ fn operate(x: vec4f, a_bits: vec4u, b: vec4f, c: vec4f) -> Outcome {
         case RELAX: {
             return Outcome(a + a - x + k.x * (b - a), (b - a) * (b - a), a * a);
         }
+        case QUOTIENT: {
+            return plain(select(vec4f(), x / a, a > max(k.x * b, vec4f(k.y))));
+        }
+        case MISS: {
+            let held = clamp(select(x, k.x * round(x / k.x), k.x > 0.0), vec4f(k.y), vec4f(k.z));
+            let miss = select(vec4f(), held - a, are_observed(a_bits));
+            return Outcome(x, miss * miss, vec4f());
+        }
         case REFLECT: {
             return Outcome(a - k.x * (x - a), k.y * (a - b) * (a - b), k.y * (x - a) * (x - a));
         }
@@ -94,7 +108,7 @@ fn operate(x: vec4f, a_bits: vec4u, b: vec4f, c: vec4f) -> Outcome {
             return plain(loss_prox(a, x, k.x));
         }
         case SOFT_GAIN: {
-            return plain(max(1.0 - k.x * inverseSqrt(max(x, vec4f(1e-36))), vec4f()));
+            return plain(select(vec4f(), 1.0 - k.x / x, x > vec4f(k.x)));
         }
         case LOSS_SLOPE, default: {
             return Outcome(b * loss_slope(a, x), b * loss_value(a, x), vec4f());

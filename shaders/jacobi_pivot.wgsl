@@ -2,16 +2,18 @@
 //
 // jobs: offset, order n, pair, first rotation    matrices, basis: [n, n] at the offset
 // rotations: [pivots, 32, 32]    moved: [pivots], whether R differs from the identity
+// wanted: [pivots], at its first rotation, the last sweep that a larger matrix needs
 //
 // A workgroup takes one pivot. A matrix of order up to 32 is swept until it is diagonal, and R is
 // its basis. The pivot of a larger matrix gets one sweep, and leaves R for `jacobi_apply.wgsl`.
 // A step rotates 16 disjoint pairs of indices at once, with a 2 x 2 block of A for each thread.
 
 @group(0) @binding(1) var<storage, read> jobs: array<vec4u>;
-@group(0) @binding(2) var<storage, read_write> matrices: array<f32>;
-@group(0) @binding(3) var<storage, read_write> basis: array<f32>;
-@group(0) @binding(4) var<storage, read_write> rotations: array<f32>;
-@group(0) @binding(5) var<storage, read_write> moved: array<u32>;
+@group(0) @binding(2) var<storage, read> wanted: array<u32>;
+@group(0) @binding(3) var<storage, read_write> matrices: array<f32>;
+@group(0) @binding(4) var<storage, read_write> basis: array<f32>;
+@group(0) @binding(5) var<storage, read_write> rotations: array<f32>;
+@group(0) @binding(6) var<storage, read_write> moved: array<u32>;
 
 const PITCH = 33u;
 const MOST_SWEEPS = 14u;
@@ -50,18 +52,7 @@ fn turn_for(pair: vec2u) -> vec2f {
     if !matters(pair.x, pair.y) {
         return vec2f();
     }
-    let off = pivot[pair.x * PITCH + pair.y];
-    let half_gap = 0.5 * (pivot[pair.y * PITCH + pair.y] - pivot[pair.x * PITCH + pair.x]);
-    // Scaled so that the squares neither overflow nor vanish.
-    let unit = vec2f(off, half_gap) / max(abs(off), abs(half_gap));
-    let tangent = select(unit.x, -unit.x, half_gap < 0.0) / (abs(unit.y) + length(unit));
-    let cosine = inverseSqrt(1.0 + tangent * tangent);
-    return tangent * cosine * vec2f(1.0, 1.0 / (1.0 + cosine));
-}
-
-// (c x - s y, s x + c y), in the form that stays closest to orthogonal.
-fn rotate(x: vec2f, y: vec2f, turn: vec2f) -> mat2x2f {
-    return mat2x2f(x - turn.x * (y + turn.y * x), y + turn.x * (x - turn.y * y));
+    return turn_clearing(pivot[pair.x * PITCH + pair.y], pivot[pair.x * (PITCH + 1u)], pivot[pair.y * (PITCH + 1u)]);
 }
 
 fn pair_at(players: u32, step: u32, which: u32, across: bool) -> vec2u {
@@ -110,6 +101,12 @@ fn main(place: Place) {
     let job = workgroupUniformLoad(&shared_job);
     let n = job.y;
     let whole = n <= 32u;
+    if !whole && wanted[job.w] < params.sweep {
+        if place.thread == 0u {
+            moved[number] = 0u;
+        }
+        return;
+    }
     let blocks = pivot_blocks(n, job.z);
     let lane = place.thread % 32u;
     let col = index_in(blocks, lane);

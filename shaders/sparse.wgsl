@@ -1,5 +1,5 @@
 // out[i] = shift * source[i] + sum over k of weights[k, i] * source[columns[k, i]], for one band of
-// rows i, counted from `first`.
+// rows i, counted from `first`. Unless they are WEIGHTED, the weights are 1, or 0 for a column of NOTHING.
 //
 // columns, weights: [WIDTH, rows]    out: [all rows]
 // A thread computes one row.
@@ -19,7 +19,11 @@ fn main(place: Place) {
         }
         for (var entry = 0u; entry < WIDTH; entry++) {
             let at = entry * params.rows + row;
-            sum += weights[at] * source[columns[at]];
+            if WEIGHTED == 1u {
+                sum += weights[at] * source[columns[at]];
+            } else if columns[at] != NOTHING {
+                sum += source[columns[at]];
+            }
         }
         out[params.first + row] = sum;
     }

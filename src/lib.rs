@@ -10,6 +10,7 @@
 //! | turn columns of labels and timestamps into a tensor's modes | [`table`] |
 //! | fill in a stream of frames too long for memory | [`Windows`] |
 //! | run a batched product, unfolding, solve, SVD or prox | [`ops`] |
+//! | chain those without leaving the GPU | [`DeviceArray`] |
 //! | choose the hardware | [`Device`] |
 //!
 //! Arrays are those of the re-exported [`ndarray`] 0.17, in any layout. The library prints nothing and does not panic on input.
@@ -18,7 +19,7 @@
 //! # Features
 //!
 //! `gpu` (default) builds the WGSL backend, and `cli` (default) the command. `unstable-wgpu` adds
-//! `Device::from_wgpu` and re-exports wgpu; it is the one part that may break between releases.
+//! `Device::from_wgpu` and the buffers of device arrays, and re-exports wgpu; it is the one part that may break between releases.
 
 #![warn(missing_docs)]
 #![deny(unsafe_code)]
@@ -41,7 +42,7 @@ pub use ndarray;
 pub use wgpu;
 
 pub use crate::api::*;
-pub use crate::backend::Precision;
+pub use crate::backend::{Precision, Timings};
 pub use crate::data::{
     Center, Element, GapKind, Loss, Metric, Observations, Real, Tasks, Transform,
 };

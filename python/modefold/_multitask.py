@@ -167,7 +167,9 @@ class MultiTask(Solver, ABC):
         return given.renamed(names)
 
     def _predictions(self, X: Any) -> _native.Predictions:
-        predictions = self._fitted().predict(job("cpu", self.threads), self._examples(X))
+        # A pickled model may be on a machine without the GPU that was named.
+        device = "cpu" if self.device == "cpu" else "auto"
+        predictions = self._fitted().predict(job(device, self.threads), self._examples(X))
         warn(predictions.warnings())
         return predictions
 

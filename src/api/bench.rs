@@ -9,15 +9,14 @@
 //! # Ok::<(), modefold::Error>(())
 //! ```
 
-use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use ndarray::{Array1, Array2, Array3, Axis};
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::{Completion, Device, MultiTask};
+use super::check::distance;
+use super::{Completion, Device, MultiTask, Report};
 use crate::backend::{
     Backend, Matrices, ModeView, Outputs, Placer, Precision, Product, Systems, on_engine,
 };
@@ -54,7 +53,9 @@ enum Work<'a> {
 pub struct Measurement {
     /// What the first run took beyond a later one: compiling shaders, and allocating.
     pub setup_seconds: f64,
-    /// Moving the operands in and the result out. For a solve, everything around its iterations.
+    /// For a solve, the work around its iterations: checking, scaling, setting up and finishing.
+    pub prepare_seconds: f64,
+    /// Moving the operands in and the result out.
     pub transfer_seconds: f64,
     /// One run in steady state. For a solve, all its iterations.
     pub seconds: f64,
@@ -69,19 +70,7 @@ pub struct Measurement {
 impl Measurement {
     /// The relative distance between the results of two runs of one case.
     pub fn difference(&self, other: &Self) -> f64 {
-        let gap: f64 = self
-            .sample
-            .iter()
-            .zip(&other.sample)
-            .map(|(a, b)| (a - b).powi(2))
-            .sum();
-        (gap / self
-            .sample
-            .iter()
-            .map(|a| a * a)
-            .sum::<f64>()
-            .max(f64::MIN_POSITIVE))
-        .sqrt()
+        distance(&other.sample, &self.sample)
     }
 }
 
@@ -144,15 +133,14 @@ impl<'a> Case<'a> {
     /// If it is too large for the device, or the device fails.
     pub fn measure(&self, device: &Device) -> Result<Measurement> {
         let complete = |seen: &Observations| {
-            time_solve(|clock| {
+            time_solve(|| {
                 let exact = Completion::new()
                     .penalty(Penalty::PLAIN)
                     .lambda(0.0)
-                    .device(device)
-                    .observer(move |_| clock.tick());
+                    .device(device);
                 let completed = exact.fit_observations::<f32>(seen)?;
                 Ok((
-                    completed.report().seconds,
+                    completed.report().clone(),
                     sample(completed.array().as_slice().unwrap_or_default()),
                 ))
             })
@@ -162,21 +150,17 @@ impl<'a> Case<'a> {
             Work::Given(seen) => complete(seen),
             &Work::Multilinear(shape) => {
                 let table = tasks(shape);
-                time_solve(|clock| {
+                time_solve(|| {
                     let model = MultiTask::new()
                         .regularizer(Regularizer::Multilinear)
                         .lambda(0.1 / (shape[0] as f64).sqrt() / shape[1] as f64)
                         .tol(1e-3);
-                    let model = model
-                        .precision(Precision::F32)
-                        .device(device)
-                        .observer(move |_| clock.tick())
-                        .fit(&table)?;
+                    let model = model.precision(Precision::F32).device(device).fit(&table)?;
                     let super::model::Fit::Penalised(fit) = &model.fit else {
                         unreachable!("the model was named")
                     };
                     Ok((
-                        model.report().seconds,
+                        model.report().clone(),
                         sample(fit.weights.own.as_slice().unwrap_or_default()),
                     ))
                 })
@@ -199,7 +183,7 @@ fn sample<T: Sealed>(values: &[T]) -> Vec<f64> {
 }
 
 /// Uniform on -1 to 1.
-fn noise(len: usize, stream: u64) -> Vec<f32> {
+pub(super) fn noise(len: usize, stream: u64) -> Vec<f32> {
     let mut values = vec![0.0; len];
     values
         .par_chunks_mut(1 << 16)
@@ -259,44 +243,22 @@ fn tasks([first, second, features]: [usize; 3]) -> Tasks {
         .target("y", y.view())
 }
 
-/// The times of a solve's iterations.
-#[derive(Clone, Default)]
-struct Clock(Arc<Mutex<Vec<Instant>>>);
-
-impl Clock {
-    fn tick(&self) -> ControlFlow<()> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(Instant::now());
-        ControlFlow::Continue(())
-    }
-}
-
-/// `solve` returns its whole time and a sample of its result. A long one is run once.
-fn time_solve(solve: impl Fn(Clock) -> Result<(f64, Vec<f64>)>) -> Result<Measurement> {
-    let mut clock = Clock::default();
-    let first = solve(clock.clone())?;
-    let (whole, sample) = if first.0 < 10.0 {
-        clock = Clock::default();
-        solve(clock.clone())?
+/// `solve` returns its report and a sample of its result. A long one is run once.
+fn time_solve<P>(solve: impl Fn() -> Result<(Report<P>, Vec<f64>)>) -> Result<Measurement> {
+    let first = solve()?;
+    let first_seconds = first.0.seconds;
+    let (report, sample) = if first_seconds < 10.0 {
+        solve()?
     } else {
-        first.clone()
+        first
     };
-    let ticks = clock.0.lock().unwrap_or_else(PoisonError::into_inner);
-    let seconds = match ticks[..] {
-        [first, .., last] => {
-            (last - first).as_secs_f64() * ticks.len() as f64 / (ticks.len() - 1) as f64
-        }
-        _ => whole,
-    };
-    let (setup_seconds, transfer_seconds) =
-        ((first.0 - whole).max(0.0), (whole - seconds).max(0.0));
+    let timings = report.timings;
     Ok(Measurement {
-        setup_seconds,
-        transfer_seconds,
-        seconds,
-        rate: ticks.len() as f64 / seconds,
+        setup_seconds: (first_seconds - report.seconds).max(0.0),
+        prepare_seconds: timings.prepare + timings.validate,
+        transfer_seconds: timings.transfer,
+        seconds: timings.solve,
+        rate: report.iterations as f64 / timings.solve,
         unit: "iterations/s",
         sample,
     })
@@ -383,6 +345,7 @@ fn time_kernel<B: Backend>(backend: &B, work: &Work) -> Result<Measurement> {
     let transfer_seconds = upload + started.elapsed().as_secs_f64();
     Ok(Measurement {
         setup_seconds: (first - seconds).max(0.0),
+        prepare_seconds: 0.0,
         transfer_seconds,
         seconds,
         rate: amount / seconds / 1e9,

@@ -2,8 +2,10 @@
 
 use ndarray::{ArrayD, ArrayViewD};
 
-use super::Report;
-use crate::data::{Indexer, Observations, Standardiser};
+use super::{DeviceArray, Report};
+use crate::backend::Engine;
+use crate::data::{Indexer, Observations, Real, Standardiser};
+use crate::error::Result;
 use crate::model::completion::CompletionParams;
 
 /// A completed tensor, and how it was found.
@@ -44,6 +46,35 @@ impl<T> Completed<T> {
     /// The status, the settings used and the validation behind them.
     pub fn report(&self) -> &Report<CompletionParams> {
         &self.report
+    }
+}
+
+/// A [`Completed`] tensor on a device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceCompleted<T> {
+    /// The tensor.
+    pub array: DeviceArray<T>,
+    /// As [`Completed::outliers`].
+    pub outliers: Option<DeviceArray<T>>,
+    /// As [`Completed::lower`].
+    pub lower: Option<DeviceArray<T>>,
+    /// As [`Completed::upper`].
+    pub upper: Option<DeviceArray<T>>,
+    /// As [`Completed::report`].
+    pub report: Report<CompletionParams>,
+}
+
+impl<T: Real> Completed<T> {
+    pub(super) fn send(self, engine: &Engine) -> Result<DeviceCompleted<T>> {
+        let send = |array: ArrayViewD<T>| DeviceArray::send(engine, &array);
+        Ok(DeviceCompleted {
+            array: send(self.array())?,
+            outliers: self.outliers().map(send).transpose()?,
+            lower: self.lower().map(send).transpose()?,
+            upper: self.upper().map(send).transpose()?,
+            report: self.report,
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
 use super::{Device, DeviceInfo, ops};
-use crate::backend::{Placer, Precision};
+use crate::backend::{Engine, Phase, Placer, Precision, Timings};
 use crate::data::{Element, NETCDF_FILL, Real, is_named, spell};
 use crate::error::{Error, Result, require};
 use crate::io::packed::{self, Header};
@@ -63,6 +63,8 @@ pub struct CompressionReport {
     pub ranks: Vec<usize>,
     /// From array to bytes.
     pub seconds: f64,
+    /// Those seconds by part. The rotations and the trials count as `solve`.
+    pub timings: Timings,
     /// What found the rotations.
     pub device: DeviceInfo,
     /// Doubts about the result.
@@ -117,7 +119,7 @@ impl Compression {
         self
     }
 
-    /// Where to find the rotations. The default is [`Device::auto`].
+    /// Where to find the rotations and decode the trials. The default is [`Device::auto`].
     pub fn device(mut self, device: &Device) -> Self {
         self.device = device.clone();
         self
@@ -165,7 +167,7 @@ impl Compression {
         };
         let pack = |encoded: &Encoded| packed::encode(header.clone(), encoded);
 
-        // Only the rotations gain from a GPU, and its f32 cannot serve a fine bound.
+        // A GPU's f32 cannot serve a fine bound.
         let (placer, cells) = (
             Placer::new(&self.device.0, None, Precision::F64)?,
             source.cells() as f64,
@@ -175,7 +177,7 @@ impl Compression {
         } else {
             cells * shape.iter().sum::<usize>() as f64 / 50.0
         };
-        let (encoded, engine) = placer.run(work, |engine| {
+        let encode = |engine: &Engine| {
             engine.admit(
                 || format!("an array of {}", spell(shape)),
                 8.0 * cells,
@@ -191,7 +193,8 @@ impl Compression {
                 }
                 _ => within_average(engine, &source, allowed),
             }
-        })?;
+        };
+        let (encoded, engine) = placer.time(Phase::Solve, || placer.run(work, encode))?;
         let (bytes, decoded) = (pack(&encoded)?, encoded.decode(element)?);
         let (error, max_error) = source.errors(|cell| decoded[cell]);
         let reached = if let Bound::Pointwise(_) = self.bound {
@@ -214,6 +217,7 @@ impl Compression {
         let filled = unnamed.then(|| {
             format!("{NETCDF_FILL:.5e} is netCDF's fill value, so it comes back in place and counts in no bound")
         });
+        let seconds = started.elapsed().as_secs_f64();
         let report = CompressionReport {
             bytes: bytes.len(),
             ratio,
@@ -221,7 +225,8 @@ impl Compression {
             error: error / source.size.max(f64::MIN_POSITIVE),
             max_error,
             ranks: encoded.quantised.core.shape().to_vec(),
-            seconds: started.elapsed().as_secs_f64(),
+            seconds,
+            timings: placer.timings(seconds),
             device: DeviceInfo::of(&engine),
             warnings: [placer.warning(), swollen, filled]
                 .into_iter()

@@ -3,9 +3,9 @@
 #[cfg(feature = "gpu")]
 use std::sync::Arc;
 
-use crate::backend::Policy;
 #[cfg(feature = "gpu")]
 use crate::backend::gpu::{self, Context};
+use crate::backend::{Engine, Policy};
 use crate::error::{Error, Result};
 
 /// Where the arithmetic runs. Clones share one open GPU and its compiled shaders.
@@ -47,8 +47,16 @@ impl std::fmt::Debug for Device {
 }
 
 impl Device {
+    pub(super) fn of(engine: &Engine) -> Self {
+        match engine {
+            Engine::Cpu32 | Engine::Cpu64 => Self::cpu(),
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(link) => Self(Policy::Gpu(link.context.clone())),
+        }
+    }
+
     /// A hardware GPU for jobs large enough to gain from one, and otherwise the CPU. If the GPU
-    /// cannot hold a job or is lost, the job runs on the CPU and its report warns of that.
+    /// fails a brief check against the CPU, cannot hold a job or is lost, the job runs on the CPU and its report warns of that.
     pub fn auto() -> Self {
         Self(Policy::Auto)
     }
@@ -94,20 +102,24 @@ impl Device {
         #[cfg(feature = "gpu")]
         {
             gpu::check_not_forked()?;
-            let adapters = gpu::adapters().await;
-            let names: Vec<String> = adapters
+            let cards = gpu::cards().await;
+            let names: Vec<String> = cards
                 .iter()
-                .map(|adapter| adapter.get_info().name)
+                .map(|card| card.adapter().get_info().name)
                 .collect();
-            let wanted = name.to_lowercase();
-            let matches = |&at: &usize| {
-                wanted == format!("gpu:{at}") || names[at].to_lowercase().contains(&wanted)
-            };
-            match (0..names.len()).find(matches) {
-                Some(at) => Ok(Self(Policy::Gpu(Arc::new(Context::open(&adapters[at], adapters[at].limits()).await?)))),
-                None if names.is_empty() => Err(Error::NoGpu("no Vulkan, Metal or DirectX 12 adapter was found; install a driver or use the CPU".into())),
-                None => Err(Error::NoGpu(format!("no adapter is named {name:?}; there are: {}", names.join("; ")))),
+            let (wanted, mut refusal) = (name.to_lowercase(), None);
+            for (at, card) in cards.iter().enumerate() {
+                if wanted == format!("gpu:{at}") || names[at].to_lowercase().contains(&wanted) {
+                    match card.open().await {
+                        Ok(context) => return Ok(Self(Policy::Gpu(Arc::new(context)))),
+                        Err(error) => refusal.get_or_insert(error),
+                    };
+                }
             }
+            Err(refusal.unwrap_or_else(|| Error::NoGpu(match names.is_empty() {
+                true => "no Vulkan, Metal or DirectX 12 adapter was found; install a driver or use the CPU".into(),
+                false => format!("no adapter is named {name:?}; there are: {}", names.join("; ")),
+            })))
         }
         #[cfg(not(feature = "gpu"))]
         Err(not_built(name))
@@ -119,11 +131,11 @@ impl Device {
         Self(Policy::Gpu(Arc::new(Context::borrow(device, queue))))
     }
 
-    /// Every adapter, the best first.
+    /// Every adapter, the best first. A card that several interfaces reach is listed once.
     pub fn adapters() -> Vec<Adapter> {
         #[cfg(feature = "gpu")]
         {
-            let describe = |adapter: wgpu::Adapter| {
+            let describe = |adapter: &wgpu::Adapter| {
                 let info = adapter.get_info();
                 Adapter {
                     interface: info.backend.to_string(),
@@ -135,9 +147,9 @@ impl Device {
                     name: info.name,
                 }
             };
-            pollster::block_on(gpu::adapters())
-                .into_iter()
-                .map(describe)
+            pollster::block_on(gpu::cards())
+                .iter()
+                .map(|card| describe(card.adapter()))
                 .collect()
         }
         #[cfg(not(feature = "gpu"))]

@@ -8,7 +8,7 @@ use ndarray::Array2;
 use super::control::{Control, control_setters};
 use super::model::{Fit, Hierarchies, Penalised};
 use super::{Model, Report};
-use crate::backend::{Engine, Precision};
+use crate::backend::{Engine, Phase, Precision};
 use crate::data::Tasks;
 use crate::error::{Error, Result};
 use crate::model::Amount;
@@ -119,7 +119,9 @@ impl MultiTask {
         if table.targets.is_empty() || table.rows() == 0 {
             return Err(Error::data("a fit needs a target and at least one row"));
         }
-        let selection = choose(&job, table, &given(lambdas[0]))?;
+        let selection = job
+            .placer
+            .time(Phase::Validate, || choose(&job, table, &given(lambdas[0])))?;
         let recipe = &selection.choice.recipe;
         let last = LastFit {
             indexed: IndexedTable::new(table, recipe)?,
@@ -206,7 +208,7 @@ impl LastFit<'_> {
         let fit = |(at, lambda): (usize, &Option<f64>)| {
             let recipe =
                 recipe.with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
-            let (run, finished) = path.conclude(&recipe, self.limits)?;
+            let (run, finished) = path.conclude(&recipe, self.limits, &self.job.placer)?;
             let Weights { own, shared } = &finished.weights;
             if !own.iter().chain(shared).all(|weight| weight.is_finite()) {
                 return Err(Error::Numerical(
@@ -235,6 +237,7 @@ impl LastFit<'_> {
             model.report.ranks = indexed.task_index.in_column_order(finished.ranks);
             model.report.warnings.extend_from_slice(&warnings);
             model.fill_empty_tasks(0);
+            model.report.stamp(self.job, self.started);
             Ok(model)
         };
         lambdas.iter().enumerate().map(fit).collect()
@@ -253,7 +256,11 @@ impl LastFit<'_> {
             let sample = grouped.sample(target, &rows, &groupings)?;
             let fit = |engine: &Engine| {
                 let mut path = method.open(engine, &sample, &params, self.job.seed)?;
-                Ok((path.solve(&params, &self.limits)?, path.finish()?))
+                let run = self
+                    .job
+                    .placer
+                    .time(Phase::Solve, || path.solve(&params, &self.limits))?;
+                Ok((run, path.finish()?))
             };
             let ((own, fit), used) = self.job.placer.run(method.work(&sample, &params), fit)?;
             run.join(own);

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Engine;
+use crate::backend::{Engine, Timings};
 use crate::data::{Metric, Observations};
 use crate::error::Result;
 use crate::model::cp::Soundness;
@@ -63,6 +63,9 @@ pub struct Report<P> {
     pub duality_gap: Option<f64>,
     /// From arrays in memory to result in memory, validation and transfers included.
     pub seconds: f64,
+    /// Those seconds by part. A model file from before they were kept has zeros.
+    #[serde(default)]
+    pub timings: Timings,
     /// What ran the final fit.
     pub device: DeviceInfo,
     /// The settings used, whether given or chosen. Passing them to another fit skips validation.
@@ -136,26 +139,13 @@ impl<P> Report<P> {
             _ => None,
         };
         let unfinished = unfinished.map(|advice| format!("not converged: {} after {} iterations, with a residual of {residual:.1e}; {advice}", run.status, run.history.len()));
-        #[cfg(feature = "gpu")]
-        let transfers = {
-            let traffic = &job.placer.traffic;
-            let [reads, bytes_up, bytes_down] =
-                [&traffic.reads, &traffic.bytes_up, &traffic.bytes_down]
-                    .map(|count| count.load(std::sync::atomic::Ordering::Relaxed));
-            (reads > 0).then_some(Transfers {
-                reads,
-                bytes_up,
-                bytes_down,
-            })
-        };
-        #[cfg(not(feature = "gpu"))]
-        let transfers = None;
-        Self {
+        let mut report = Self {
             status: run.status,
             iterations: run.history.len(),
             objective: 0.0,
             duality_gap: None,
-            seconds: started.elapsed().as_secs_f64(),
+            seconds: 0.0,
+            timings: Timings::default(),
             device: DeviceInfo::of(engine),
             params,
             ranks: Vec::new(),
@@ -167,9 +157,29 @@ impl<P> Report<P> {
             soundness: None,
             factors: None,
             baselines: BTreeMap::new(),
-            transfers,
+            transfers: None,
             warnings: job.placer.warning().into_iter().chain(unfinished).collect(),
             history: run.history,
+        };
+        report.stamp(job, started);
+        report
+    }
+
+    /// Brings the times and the transfers up to now.
+    pub(crate) fn stamp(&mut self, job: &Job, started: Instant) {
+        self.seconds = started.elapsed().as_secs_f64();
+        self.timings = job.placer.timings(self.seconds);
+        #[cfg(feature = "gpu")]
+        {
+            let traffic = &job.placer.traffic;
+            let [reads, bytes_up, bytes_down] =
+                [&traffic.reads, &traffic.bytes_up, &traffic.bytes_down]
+                    .map(|count| count.load(std::sync::atomic::Ordering::Relaxed));
+            self.transfers = (reads > 0).then_some(Transfers {
+                reads,
+                bytes_up,
+                bytes_down,
+            });
         }
     }
 }
@@ -194,12 +204,11 @@ impl<P: Clone> Report<P> {
         Ok(())
     }
 
-    /// Takes in the report of a later fit of the same job, for its troubles and its transfers.
+    /// Takes in the report of a later fit of the same job, for its troubles.
     pub(crate) fn absorb(&mut self, later: Self) {
         if self.status == Status::Converged || later.status == Status::Interrupted {
             self.status = later.status;
         }
-        self.transfers = later.transfers;
         for warning in later.warnings {
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);

@@ -247,6 +247,7 @@ fn merge<P>(overall: &mut Report<P>, window: &Report<P>) {
     overall.iterations += window.iterations;
     overall.objective += window.objective;
     overall.seconds += window.seconds;
+    overall.timings.add(&window.timings);
     let changed = ![Status::Converged, overall.status].contains(&window.status);
     if changed && overall.status != Status::Interrupted {
         overall.status = window.status;

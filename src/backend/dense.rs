@@ -14,7 +14,19 @@ pub(crate) struct Dense<B: Backend> {
 /// The left singular vectors of an unfolding, one to a row, with their values.
 pub(crate) struct ModeBasis<B: Backend> {
     pub rows: B::Array,
-    pub values: Vec<f64>,
+    values: B::Array,
+    is_squared: bool,
+}
+
+impl<B: Backend> ModeBasis<B> {
+    pub fn read_values(&self, backend: &B) -> Result<Vec<f64>> {
+        let values = backend.read_wide(&self.values)?;
+        if self.is_squared {
+            roots(values)
+        } else {
+            Ok(values)
+        }
+    }
 }
 
 impl<B: Backend> Dense<B> {
@@ -29,39 +41,9 @@ impl<B: Backend> Dense<B> {
         unfolded(backend, ModeView::of(&self.shape, mode), &self.array)
     }
 
-    /// The view and array through which to multiply a mode: the unfolding where runs are short.
-    fn workable(&self, backend: &B, mode: usize) -> (ModeView, Option<B::Array>) {
-        let view = ModeView::of(&self.shape, mode);
-        if view.before > 1 && (2..SHORTEST_RUN).contains(&view.after) {
-            (
-                ModeView {
-                    before: 1,
-                    after: view.before * view.after,
-                    ..view
-                },
-                Some(self.unfolding(backend, mode)),
-            )
-        } else {
-            (view, None)
-        }
-    }
-
     /// The mode product with a matrix that lies in `holder`.
     pub fn multiply(&self, backend: &B, mode: usize, matrix: Matrices, holder: &B::Array) -> Self {
-        let mut shape = self.shape.clone();
-        shape[mode] = matrix.shape[1];
-        let mut array = backend.zeros(shape.iter().product());
-        let (view, unfolding) = self.workable(backend, mode);
-        view.layout().multiply(
-            backend,
-            Multiplier::new(matrix, holder),
-            unfolding.as_ref().unwrap_or(&self.array),
-            &mut array,
-        );
-        if unfolding.is_some() {
-            array = unfolded(backend, ModeView::of(&shape, mode).swapped(), &array);
-        }
-        Self { array, shape }
+        mode_product_of(backend, (&self.array, &self.shape), mode, matrix, holder)
     }
 
     /// At least `wanted` singular vectors of a mode, and all that have a singular value.
@@ -80,11 +62,12 @@ impl<B: Backend> Dense<B> {
             );
             let svd = backend.svd(transposed, [1, rest, size])?;
             return Ok(ModeBasis {
-                values: backend.read_wide(&svd.values)?,
+                values: svd.values,
+                is_squared: false,
                 rows: svd.right,
             });
         }
-        let (view, unfolding) = self.workable(backend, mode);
+        let (view, unfolding) = workable(backend, ModeView::of(&self.shape, mode), &self.array);
         let source = unfolding.as_ref().unwrap_or(&self.array);
         let mut eigen = Eigen::new(backend, &[(1, size)]);
         backend.product(
@@ -95,10 +78,55 @@ impl<B: Backend> Dense<B> {
         );
         backend.decompose(&mut eigen, Refinement::Exact);
         Ok(ModeBasis {
-            values: roots(backend.read_wide(&eigen.values)?)?,
+            values: eigen.values,
+            is_squared: true,
             rows: eigen.basis,
         })
     }
+}
+
+/// The view and array through which to multiply a mode: the unfolding where runs are short.
+fn workable<B: Backend>(
+    backend: &B,
+    view: ModeView,
+    tensor: &B::Array,
+) -> (ModeView, Option<B::Array>) {
+    if view.before > 1 && (2..SHORTEST_RUN).contains(&view.after) {
+        (
+            ModeView {
+                before: 1,
+                after: view.before * view.after,
+                ..view
+            },
+            Some(unfolded(backend, view, tensor)),
+        )
+    } else {
+        (view, None)
+    }
+}
+
+/// [`Dense::multiply`], for an array that is borrowed.
+pub(crate) fn mode_product_of<B: Backend>(
+    backend: &B,
+    (tensor, original): (&B::Array, &[usize]),
+    mode: usize,
+    matrix: Matrices,
+    holder: &B::Array,
+) -> Dense<B> {
+    let mut shape = original.to_vec();
+    shape[mode] = matrix.shape[1];
+    let mut array = backend.zeros(shape.iter().product());
+    let (view, unfolding) = workable(backend, ModeView::of(original, mode), tensor);
+    view.layout().multiply(
+        backend,
+        Multiplier::new(matrix, holder),
+        unfolding.as_ref().unwrap_or(tensor),
+        &mut array,
+    );
+    if unfolding.is_some() {
+        array = unfolded(backend, ModeView::of(&shape, mode).swapped(), &array);
+    }
+    Dense { array, shape }
 }
 
 pub(crate) fn unfolded<B: Backend>(backend: &B, view: ModeView, source: &B::Array) -> B::Array {

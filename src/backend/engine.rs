@@ -36,8 +36,31 @@ pub(crate) use on_engine;
 /// A smaller job finds out whether the card has room by allocating, which costs it little.
 #[cfg(feature = "gpu")]
 const WORTH_RESERVING: f64 = 8e9;
+/// Past this share of a memory that the host uses too, a GPU's submissions begin to fail.
+#[cfg(feature = "gpu")]
+const UNIFIED_SHARE: f64 = 2.0 / 3.0;
 
 impl Engine {
+    /// Whether one's arrays can be used on the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            #[cfg(feature = "gpu")]
+            (Self::Gpu(own), Self::Gpu(other)) => {
+                std::sync::Arc::ptr_eq(&own.context, &other.context)
+            }
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+
+    /// A GPU's driver cannot be called from a process that forked after opening it.
+    pub fn check_not_forked(&self) -> Result<()> {
+        #[cfg(feature = "gpu")]
+        if let Self::Gpu(_) = self {
+            super::gpu::check_not_forked()?;
+        }
+        Ok(())
+    }
+
     /// The least singular value, over the largest, that a Gram matrix resolves well.
     pub fn resolution(&self) -> f64 {
         if matches!(self, Self::Cpu64) {
@@ -72,6 +95,17 @@ impl Engine {
                     self.bytes(elements) / 1e9
                 )));
             }
+        }
+        #[cfg(feature = "gpu")]
+        if let Self::Gpu(link) = self
+            && link.context.info.device_type == wgpu::DeviceType::IntegratedGpu
+            && admit_bytes(&what, self.bytes(elements) / UNIFIED_SHARE).is_err()
+        {
+            return Err(crate::Error::Gpu(format!(
+                "{} needs about {:.1} GB, which is more than its share of the memory",
+                what(),
+                self.bytes(elements) / 1e9
+            )));
         }
         let on_host = match self {
             #[cfg(feature = "gpu")]

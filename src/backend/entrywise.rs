@@ -3,6 +3,8 @@
 use super::Backend;
 use crate::data::Loss;
 
+pub(super) const LEAST_DIVISOR: f64 = 1e-30;
+
 /// Where a pass leaves its two sums: entries `2 * index` and `2 * index + 1` of an array.
 pub(crate) struct Slot<'a, B: Backend> {
     pub array: &'a mut B::Array,
@@ -17,6 +19,14 @@ pub(crate) struct CellPull {
     pub step: f64,
     /// Finite for a robust fit.
     pub limit: f64,
+}
+
+impl CellPull {
+    /// Sets the observed cells to their means.
+    pub const IMPOSING: Self = Self {
+        step: 0.0,
+        limit: f64::INFINITY,
+    };
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +44,7 @@ pub(crate) enum Entrywise {
     PseudoInvert {
         cutoff: f64,
     },
-    /// From a squared norm `x`, the gain of a soft threshold: `x = max(0, 1 - threshold / sqrt(x))`.
+    /// From a norm `x`, the gain of a soft threshold: `x = max(0, 1 - threshold / x)`.
     SoftGain {
         threshold: f64,
     },
@@ -48,8 +58,21 @@ pub(crate) enum Entrywise {
     Root,
     /// `x = max(x, a)`.
     Larger,
+    /// `x = 1`, or 0 where `a` is NaN.
+    Observed,
     /// `x = x^degree`.
     Power(u32),
+    /// `x = x / a` where `a` is above `cutoff b` and [`LEAST_DIVISOR`], else 0.
+    Quotient {
+        cutoff: f64,
+    },
+    /// Changes nothing. Sums `(held - a)^2` where `a` is not NaN. `held` is `x` within `range`, at
+    /// the nearest multiple of `grain` unless that is 0.
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
+    Miss {
+        grain: f64,
+        range: [f64; 2],
+    },
     /// From `x = 2 a - Z` and its prox `b`: `x = Z + relax (b - a)`. Sums `(b - a)^2` and `a^2`.
     Relax {
         relax: f64,

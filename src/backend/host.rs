@@ -1,27 +1,11 @@
 //! Whole operations from host arrays to host arrays, which models and `ops` share.
 
 use ndarray::{Array2, ArrayView2};
-use rayon::prelude::*;
 
 use super::cpu::Cpu;
-use super::{Backend, Eigen, Engine, Matrices, Product, Refinement, on_engine};
-use crate::data::{Floats, Real, Sealed};
+use super::{Backend, Eigen, Engine, Matrices, Normalised, Product, Refinement, on_engine};
+use crate::data::Floats;
 use crate::error::Result;
-
-/// Divides each piece of `len` entries by its largest, so that squares neither overflow nor vanish.
-/// Returns the divisors, which are 0 for a piece of zeros.
-pub(crate) fn normalise<T: Real>(values: &mut [T], len: usize) -> Vec<f64> {
-    let piece = |piece: &mut [T]| {
-        let largest = piece
-            .iter()
-            .fold(T::zero(), |largest, value| largest.max(value.abs()));
-        if largest > T::zero() {
-            piece.iter_mut().for_each(|value| *value = *value / largest);
-        }
-        largest.wide()
-    };
-    values.par_chunks_mut(len).map(piece).collect()
-}
 
 pub(crate) fn matmul(
     engine: &Engine,
@@ -35,38 +19,12 @@ pub(crate) fn matmul(
     })
 }
 
-/// `u`, `s` and `vt` of a batch.
-pub(crate) fn svd<B: Backend>(
-    backend: &B,
-    mut values: Vec<B::Real>,
-    [count, rows, cols]: [usize; 3],
-) -> Result<[Vec<B::Real>; 3]> {
-    let scales = normalise(&mut values, rows * cols);
-    let transposed = |array: B::Array, rows: usize, cols: usize| {
-        backend.permute(array, &[count, rows, cols], &[0, 2, 1])
-    };
-    let (k, batch) = (rows.min(cols), backend.upload(values));
-    let (u, values, vt) = if rows <= cols {
-        let svd = backend.svd(batch, [count, rows, cols])?;
-        (transposed(svd.left, k, rows), svd.values, svd.right)
-    } else {
-        let svd = backend.svd(transposed(batch, rows, cols), [count, cols, rows])?;
-        (transposed(svd.right, k, rows), svd.values, svd.left)
-    };
-    let mut values = backend.download(values)?;
-    for (values, scale) in values.chunks_mut(k).zip(scales) {
-        values
-            .iter_mut()
-            .for_each(|value| *value = Sealed::of(value.wide() * scale));
-    }
-    Ok([backend.download(u)?, values, backend.download(vt)?])
-}
-
 /// `u`, `s` and `vt` of one matrix, on the CPU.
 pub(crate) fn thin_svd(matrix: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<f64>, Array2<f64>)> {
     let (rows, cols) = matrix.dim();
-    let entries = matrix.iter().copied().collect();
-    let [u, values, vt] = svd(&Cpu::<f64>::new(), entries, [1, rows, cols])?;
+    let cpu = Cpu::<f64>::new();
+    let entries = Normalised::of(&cpu, &matrix.iter().copied().collect(), [1, rows * cols]);
+    let [u, values, vt] = super::thin_svd(&cpu, entries, [rows, cols])?;
     let shaped =
         |shape, entries| Array2::from_shape_vec(shape, entries).expect("the shape is the array's");
     let (u, vt) = (

@@ -15,6 +15,7 @@ mod entrywise;
 pub(crate) mod gpu;
 pub(crate) mod host;
 mod inverse;
+mod largest;
 mod layout;
 mod memory;
 pub(crate) mod patches;
@@ -24,14 +25,17 @@ mod ragged;
 mod row_cells;
 mod sparse;
 mod spectral;
+mod stopwatch;
+mod svd;
 mod systems;
 
 pub(crate) use contraction::{BlockProduct, Contraction};
-pub(crate) use dense::{Dense, ascending_order, inverse_order, unfolded};
+pub(crate) use dense::{Dense, ascending_order, inverse_order, mode_product_of, unfolded};
 pub(crate) use eigen::{Eigen, Group, Refinement};
 pub(crate) use engine::{Engine, on_engine};
 pub(crate) use entrywise::{CellPull, Entrywise, Slot};
 pub(crate) use inverse::Inverse;
+pub(crate) use largest::largest_eigenvalue;
 pub(crate) use layout::{Layout, ModeView, Multiplier, Side};
 pub(crate) use memory::admit_bytes;
 pub use placement::Precision;
@@ -41,10 +45,16 @@ pub(crate) use ragged::{Ragged, Segment};
 pub(crate) use row_cells::{RowCells, RowSums, STACK_PADDING};
 pub(crate) use sparse::Sparse;
 pub(crate) use spectral::{Spectra, SpectralMap, roots};
+pub(crate) use stopwatch::Phase;
+pub use stopwatch::Timings;
+pub(crate) use svd::{Normalised, thin_svd};
 pub(crate) use systems::{Inversion, Minors, Outputs, System, Systems};
 
+use ndarray::{ArrayView2, ArrayViewMut2, Zip};
+use rayon::prelude::*;
+
 use self::patches::{Diffusion, PatchArrays, PatchSweep};
-use crate::data::{Floats, Real, convert};
+use crate::data::{Floats, Real, Sealed, convert, zeroed};
 use crate::error::Result;
 
 /// The thin SVDs of a batch of `n x m` matrices with `n <= m`, values descending.
@@ -82,8 +92,8 @@ pub(crate) enum Ball {
 
 pub(crate) trait Backend: Sized + Send + 'static {
     type Real: Real;
-    type Array: Send;
-    type Indices: Send;
+    type Array: Send + Sync + 'static;
+    type Indices: Send + Sync + 'static;
     /// What [`Backend::decompose`] keeps between calls.
     type Sweeps: Send;
     /// How a batch of [`Systems`] is shared out.
@@ -101,6 +111,9 @@ pub(crate) trait Backend: Sized + Send + 'static {
     fn write(&self, array: &mut Self::Array, values: &[f64]);
     /// Waits for all earlier passes and copies the arrays back, in one transfer.
     fn read(&self, arrays: &[&Self::Array]) -> Result<Vec<Vec<Self::Real>>>;
+    /// Reads only these entries.
+    fn read_at(&self, array: &Self::Array, places: &[usize]) -> Result<Vec<Self::Real>>;
+    fn write_at(&self, array: &mut Self::Array, places: &[usize], values: &[Self::Real]);
     /// Reads an array that is needed no longer.
     fn download(&self, array: Self::Array) -> Result<Vec<Self::Real>>;
 
@@ -124,6 +137,10 @@ pub(crate) trait Backend: Sized + Send + 'static {
         inputs: &[&Self::Array],
         sums: Option<Slot<Self>>,
     );
+
+    /// For each row of `[count, len]`, the power of two just under its largest size, or 0 for zeros.
+    /// It is infinite if an entry is not finite, and otherwise has a normal reciprocal.
+    fn magnitudes(&self, shape: [usize; 2], source: &Self::Array) -> Self::Array;
 
     fn plan_sweeps(&self, groups: &[Group]) -> Self::Sweeps;
     /// Eigendecomposes every matrix of every group, and leaves the matrices undefined.
@@ -265,6 +282,19 @@ pub(crate) trait Backend: Sized + Send + 'static {
         self.upload(convert(values))
     }
 
+    /// Converts a large matrix on all threads.
+    fn upload_view(&self, matrix: ArrayView2<f64>) -> Self::Array {
+        let mut values = zeroed(matrix.len());
+        let out =
+            ArrayViewMut2::from_shape(matrix.dim(), &mut values).expect("the shape is the array's");
+        Zip::from(out)
+            .and(matrix)
+            .into_par_iter()
+            .with_min_len(1 << 16)
+            .for_each(|(out, &value)| *out = Sealed::of(value));
+        self.upload(values)
+    }
+
     fn read_wide(&self, array: &Self::Array) -> Result<Vec<f64>> {
         Ok(convert(self.read(&[array])?.remove(0)))
     }
@@ -304,6 +334,24 @@ pub(crate) trait Backend: Sized + Send + 'static {
             }
             let inputs: Vec<_> = terms.iter().map(|term| term.1).collect();
             self.entrywise(Entrywise::Combine(factors), own, &inputs, None);
+        }
+    }
+
+    /// `out += factor * scalar[0] * source`, over `len` entries.
+    fn add_multiple(
+        &self,
+        len: usize,
+        (factor, scalar): (f64, &Self::Array),
+        source: &Self::Array,
+        out: &mut Self::Array,
+    ) {
+        // Long vectors are cut into rows, for the CPU's threads to share.
+        const ROW: usize = 1 << 15;
+        for (offset, rows, cols) in [(0, len / ROW, ROW), (len - len % ROW, 1, len % ROW)] {
+            if rows * cols > 0 {
+                let scaling = Scaling::new(Matrices::one(rows, cols).at(offset), 0, [0; 3]);
+                self.scale(&scaling.adding(factor), scalar, source, out);
+            }
         }
     }
 

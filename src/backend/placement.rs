@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use super::Engine;
 #[cfg(feature = "gpu")]
 use super::gpu::{self, Context, Link, Traffic};
+use super::stopwatch::{Phase, Stopwatch, Timings};
 use crate::error::Result;
 
 crate::data::choice! {
@@ -41,6 +42,7 @@ pub(crate) struct Placer {
     cpu_default: Precision,
     #[cfg(feature = "gpu")]
     pub traffic: Arc<Traffic>,
+    stopwatch: Stopwatch,
     /// Why the GPU was given up.
     abandoned: Mutex<Option<String>>,
 }
@@ -68,6 +70,7 @@ impl Placer {
             cpu_default,
             #[cfg(feature = "gpu")]
             traffic: Arc::default(),
+            stopwatch: Stopwatch::default(),
             abandoned: Mutex::new(abandoned),
         })
     }
@@ -85,16 +88,17 @@ impl Placer {
         let large = work >= GPU_WORK_PER_THREAD * rayon::current_num_threads() as f64;
         if let Some((engine, may_fall_back)) = self.gpu(large) {
             match job(&engine) {
-                Err(crate::Error::Gpu(cause)) if may_fall_back => {
-                    *self
-                        .abandoned
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner) = Some(cause);
-                }
+                Err(crate::Error::Gpu(cause)) if may_fall_back => self.abandon(cause),
                 outcome => return Ok((outcome?, engine)),
             }
         }
         Ok((job(&self.cpu())?, self.cpu()))
+    }
+
+    /// Where a job of any size would start.
+    pub fn largest(&self) -> Engine {
+        self.gpu(true)
+            .map_or_else(|| self.cpu(), |(engine, _)| engine)
     }
 
     #[cfg(feature = "gpu")]
@@ -102,7 +106,10 @@ impl Placer {
         let allowed = self.precision != Some(Precision::F64) && self.warning().is_none();
         let (context, may_fall_back) = match &self.policy {
             Policy::Gpu(context) => (context.clone(), false),
-            Policy::Auto if large && allowed => (gpu::shared_hardware()?, true),
+            Policy::Auto if large && allowed => {
+                let chosen = gpu::shared_hardware().map_err(|cause| self.abandon(cause));
+                (chosen.ok()??, true)
+            }
             #[cfg(test)]
             Policy::AutoOn(context) if allowed => (context.clone(), true),
             _ => return None,
@@ -120,6 +127,29 @@ impl Placer {
     fn gpu(&self, _large: bool) -> Option<(Engine, bool)> {
         let (Policy::Auto | Policy::Cpu) = self.policy;
         None
+    }
+
+    fn abandon(&self, cause: String) {
+        *self
+            .abandoned
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(cause);
+    }
+
+    fn seconds_copying(&self) -> f64 {
+        #[cfg(feature = "gpu")]
+        return self.traffic.seconds();
+        #[cfg(not(feature = "gpu"))]
+        0.0
+    }
+
+    pub fn time<R>(&self, phase: Phase, work: impl FnOnce() -> R) -> R {
+        self.stopwatch.time(phase, || self.seconds_copying(), work)
+    }
+
+    /// Of a job that has taken `seconds` in all.
+    pub fn timings(&self, seconds: f64) -> Timings {
+        self.stopwatch.timings(seconds, self.seconds_copying())
     }
 
     pub fn warning(&self) -> Option<String> {

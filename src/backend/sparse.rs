@@ -5,6 +5,8 @@ use super::Backend;
 /// The rows that a CPU thread takes at a time. A GPU's band fills a binding.
 const CPU_BAND: usize = 1 << 13;
 
+pub(super) const NOTHING: u32 = u32::MAX;
+
 pub(crate) struct Sparse<B: Backend> {
     /// The rows of every band but the last.
     pub band_rows: usize,
@@ -16,7 +18,8 @@ pub(crate) struct Sparse<B: Backend> {
 pub(crate) struct Band<B: Backend> {
     pub rows: usize,
     pub columns: B::Indices,
-    pub weights: B::Array,
+    /// Absent if the matrix picks one entry for each row, or [`NOTHING`].
+    pub weights: Option<B::Array>,
 }
 
 impl<B: Backend> Sparse<B> {
@@ -26,11 +29,7 @@ impl<B: Backend> Sparse<B> {
         [order, width]: [usize; 2],
         mut row: impl FnMut(usize, &mut [(u32, f64)]),
     ) -> Self {
-        let band_rows = if B::READS_WAIT {
-            (backend.slab_len() / width).max(1)
-        } else {
-            CPU_BAND
-        };
+        let band_rows = Self::band_rows(backend, width);
         let mut entries = vec![(0, 0.0); width];
         let band = |first: usize| {
             let rows = band_rows.min(order - first);
@@ -45,7 +44,7 @@ impl<B: Backend> Sparse<B> {
             Band {
                 rows,
                 columns: backend.upload_indices(columns),
-                weights: backend.upload_wide(weights),
+                weights: Some(backend.upload_wide(weights)),
             }
         };
         Self {
@@ -56,9 +55,30 @@ impl<B: Backend> Sparse<B> {
 
     /// The matrix that picks one entry for each of `len` rows, or leaves a zero.
     pub fn picking(backend: &B, len: usize, pick: impl Fn(usize) -> Option<usize>) -> Self {
-        Self::new(backend, [len, 1], |row, out| {
-            out[0] = pick(row).map_or(out[0], |at| (at as u32, 1.0))
-        })
+        let band_rows = Self::band_rows(backend, 1);
+        let band = |first: usize| {
+            let rows = first..len.min(first + band_rows);
+            let columns = rows
+                .clone()
+                .map(|row| pick(row).map_or(NOTHING, |at| at as u32));
+            Band {
+                rows: rows.len(),
+                columns: backend.upload_indices(columns.collect()),
+                weights: None,
+            }
+        };
+        Self {
+            band_rows,
+            bands: (0..len).step_by(band_rows).map(band).collect(),
+        }
+    }
+
+    fn band_rows(backend: &B, width: usize) -> usize {
+        if B::READS_WAIT {
+            (backend.slab_len() / width).max(1)
+        } else {
+            CPU_BAND
+        }
     }
 
     pub fn apply(&self, backend: &B, source: &B::Array, out: &mut B::Array) {

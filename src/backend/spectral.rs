@@ -3,7 +3,9 @@
 //! With `A A' = V' diag(s^2) V`, the matrix with singular values `f(s)` and the same vectors is
 //! `V' diag(f(s) / s) V A`. The ratios `f(s) / s` are the *gains*.
 
-use super::{Backend, Eigen, Layout, Matrices, Multiplier, Product, Refinement};
+use super::{
+    Backend, Eigen, Entrywise, Group, Layout, Matrices, Multiplier, Product, Refinement, Scaling,
+};
 use crate::data::epsilon;
 use crate::error::{Error, Result};
 
@@ -138,6 +140,37 @@ impl<B: Backend> Spectra<B> {
     /// Sends the gains of every layout, in the order of the eigenvalues.
     pub fn set_gains(&mut self, backend: &B, gains: &[f64]) {
         backend.write(&mut self.gains, gains);
+    }
+
+    /// Sets the gains of a soft threshold without a read, for one layout whose matrices were divided by
+    /// `magnitudes`. The first few of each are `spared`.
+    pub fn soften(&mut self, backend: &B, magnitudes: &B::Array, threshold: f64, spared: usize) {
+        let Group { count, n, .. } = self.eigen.groups[0];
+        let (values, all) = (&mut self.eigen.values, Matrices::one(count, n));
+        backend.entrywise(
+            Entrywise::Larger,
+            values,
+            &[&backend.zeros(count * n)],
+            None,
+        );
+        backend.entrywise(Entrywise::Root, values, &[], None);
+        backend.scale(
+            &Scaling::by_row(all, 0),
+            magnitudes,
+            values,
+            &mut self.gains,
+        );
+        backend.entrywise(
+            Entrywise::SoftGain { threshold },
+            &mut self.gains,
+            &[],
+            None,
+        );
+        if spared > 0 {
+            let (first, ones) = (all.columns(0..spared.min(n)), backend.filled(n, 1.0));
+            let sparing = Scaling::by_column(first, 0).reading(first.broadcast());
+            backend.scale(&sparing, &ones, &ones, &mut self.gains);
+        }
     }
 
     /// The map for one layout, whose gains are zero after the first `rank` of each matrix.

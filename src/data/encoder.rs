@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use ndarray::Array2;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::columns::{Column, GRAIN};
 use super::summary::ROUNDING;
 use super::tasks::Tasks;
+use super::zeroed;
 use crate::error::{Error, Result};
 use crate::table::labels::Factor;
 
@@ -26,22 +29,22 @@ impl Encoder {
     pub fn fit(table: &Tasks, rows: &[usize], indicated: &[&Factor], raw: bool) -> Self {
         let count = rows.len().max(1) as f64;
         let (mut centres, mut scales, mut categories) = (Vec::new(), Vec::new(), Vec::new());
-        for column in table.features.columns() {
-            let values = || rows.iter().map(|&row| column[row]);
-            let (low, high) = values()
-                .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| {
-                    (low.min(value), high.max(value))
-                });
-            let mean = (values().sum::<f64>() / count).min(high).max(low);
+        for Column {
+            low,
+            high,
+            mean,
+            squares,
+            two_valued,
+        } in Column::all(&table.features, rows)
+        {
             // Two deviations put a continuous feature on the scale of an indicator.
-            let two_valued = values().all(|value| value == low || value == high);
             let scale = if high > low && high - low <= ROUNDING * mean.abs() {
                 // Constant but for rounding, which its spread would blow up into a feature.
                 mean.abs()
             } else if two_valued {
                 high - low
             } else {
-                2.0 * (values().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt()
+                2.0 * (squares / count).sqrt()
             };
             centres.push(mean);
             scales.push(if scale > 0.0 { scale } else { 1.0 });
@@ -143,13 +146,22 @@ impl Encoder {
             .iter()
             .map(locate)
             .collect::<Result<Vec<usize>>>()?;
-        let mut encoded = Array2::zeros((rows.len(), self.width() + spare));
-        for (mut out, &row) in encoded.rows_mut().into_iter().zip(rows) {
-            for (column, &source) in sources.iter().enumerate() {
-                out[column] =
-                    (table.features[[row, source]] - self.centres[column]) / self.scales[column];
-            }
-        }
+        let width = self.width() + spare;
+        let mut values = zeroed(rows.len() * width);
+        let lines = values.par_chunks_mut(width.max(1)).zip(rows);
+        lines
+            .with_min_len(GRAIN.div_ceil(width.max(1)))
+            .for_each(|(out, &row)| {
+                let (row, moments) = (
+                    table.features.row(row),
+                    self.centres.iter().zip(&self.scales),
+                );
+                for ((out, &source), (centre, scale)) in out.iter_mut().zip(&sources).zip(moments) {
+                    *out = (row[source] - centre) / scale;
+                }
+            });
+        let mut encoded =
+            Array2::from_shape_vec((rows.len(), width), values).expect("the shape is the array's");
         let mut first = sources.len();
         for (name, levels) in &self.categories {
             let column = table.labelled(name)?;

@@ -2,6 +2,7 @@
 
 mod axis;
 mod choice;
+mod columns;
 mod effects;
 mod element;
 mod encoder;

@@ -1,6 +1,6 @@
 //! A table of examples, each of which belongs to a task.
 
-use ndarray::{Array2, ArrayView1, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::Real;
 use super::summary::{SMALLEST, TOO_SMALL};
@@ -250,10 +250,18 @@ impl Tasks {
                 "row {row} of {name:?} is {value:e}, and must be {rule}"
             )))
         };
-        if let Some(((row, column), &value)) = self
-            .features
-            .indexed_iter()
-            .find(|(_, value)| value.is_nan() || value.abs() > 1e140)
+        // The bits of sizes order as the sizes do, with NaN above them all.
+        let mut sizes = Array1::<u64>::zeros(self.features.ncols());
+        for row in self.features.rows() {
+            sizes.zip_mut_with(&row, |most, value| *most = value.abs().to_bits().max(*most));
+        }
+        let is_wrong = |value: f64| value.is_nan() || value.abs() > 1e140;
+        let sizes = sizes.mapv(f64::from_bits);
+        if sizes.iter().copied().any(is_wrong)
+            && let Some(((row, column), &value)) = self
+                .features
+                .indexed_iter()
+                .find(|entry| is_wrong(*entry.1))
         {
             return wrong(row, &self.feature_names[column], value, "a finite number");
         }
@@ -266,8 +274,8 @@ impl Tasks {
                 false => Ok(()),
             }
         };
-        for (name, column) in self.feature_names.iter().zip(self.features.columns()) {
-            check_size(name, &mut column.iter())?;
+        for (name, size) in self.feature_names.iter().zip(&sizes) {
+            check_size(name, &mut [size].into_iter())?;
         }
         for target in &self.targets {
             let Target::Numbers(name, values) = target else {

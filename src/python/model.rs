@@ -60,7 +60,8 @@ impl Model {
 
     fn predict(&self, py: Python, job: &Job, examples: Examples) -> PyResult<Predictions> {
         let table = Tasks::from(examples);
-        job.run(py, |_| self.0.predict(&table)).map(Predictions)
+        job.run(py, |device| self.0.predict_on(device, &table))
+            .map(Predictions)
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {

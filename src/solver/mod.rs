@@ -13,10 +13,10 @@ mod schedule;
 
 pub(crate) use accelerated::accelerate;
 pub(crate) use admm::Admm;
-pub(crate) use conjugate::{descend, dot};
+pub(crate) use conjugate::descend;
 pub use control::{Iteration, Stage, Status};
 pub(crate) use control::{Limits, Observer, Run, Stopping, Watch};
 pub(crate) use coupling::Coupling;
-pub(crate) use linear::{LinearSystem, Operator, STEPS_AN_ITERATION};
+pub(crate) use linear::{Allowance, LinearSystem, Operator, STEPS_AN_ITERATION, inner_product};
 pub(crate) use problem::{Block, Blocks, Problem, Term, Update};
 pub(crate) use schedule::Schedule;

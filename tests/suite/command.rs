@@ -39,6 +39,7 @@ fn without_a_driver_auto_runs_and_gpu_says_why_not() {
             .contains(r#""kind":"cpu""#)
     );
     assert!(String::from_utf8_lossy(&run("devices").stdout).contains("auto picks the CPU"));
+    assert!(String::from_utf8_lossy(&run("devices --check").stderr).contains("no GPU"));
 }
 
 #[test]
@@ -206,13 +207,37 @@ fn a_video_in_windows_keeps_its_frames_and_rate() {
 }
 
 #[test]
+fn timings_add_up_to_the_seconds() {
+    let Some(_) = gpu() else { return };
+    let folder = Folder::new();
+    folder.write(
+        "rows.csv",
+        "t,x,y\na,1,2\na,2,5\na,3,6\nb,1,1\nb,2,1\nb,4,3\n",
+    );
+    let lines = [
+        format!("{GAPS} -o out.npy --max-iter 3"),
+        "fit rows.csv --task t --target y --model ridge -o model".into(),
+        "compress out.npy -o out.mfz --psnr 30".into(),
+    ];
+    for (line, device) in lines.iter().flat_map(|line| [(line, "cpu"), (line, "gpu")]) {
+        let report = folder.run(&format!("{line} --device {device}"));
+        let parts =
+            ["prepare", "validate", "solve", "transfer"].map(|key| number(&report["timings"][key]));
+        assert_close(parts.iter().sum(), number(&report["seconds"]), 1e-9, line);
+        assert_eq!(parts[3] > 0.0, device == "gpu", "{line}");
+    }
+}
+
+#[test]
 fn bench_compares_the_backends() {
     let Some(_) = gpu() else { return };
     let report = Folder::new().run("bench --input $FIXTURES/completion/gaps.npy");
     let on_gpu = &report["results"][1];
     assert!(
         number(&on_gpu["difference"]) < 1e-3
-            && number(&on_gpu["speed_up"]) > 0.0
+            && ["speed_up", "prepare_seconds", "transfer_seconds"]
+                .iter()
+                .all(|key| number(&on_gpu[key]) > 0.0)
             && on_gpu["software"].is_boolean(),
         "{report}"
     );

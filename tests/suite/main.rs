@@ -8,6 +8,7 @@ mod completion_inputs;
 mod compression;
 mod covariance;
 mod cp;
+mod device_arrays;
 mod files;
 mod footage;
 mod formats;

@@ -130,6 +130,32 @@ fn svd_of_awkward_matrices() {
     }
 }
 
+/// The CPU takes these a vector lane each, so each must come out as it does alone.
+#[test]
+fn a_batch_of_proxes_is_each_matrix_alone() {
+    let (cpu, mut random) = (Device::cpu(), Random::new(9));
+    for rows in [1, 2, 7, 33] {
+        let mut batch = random.normal((19, rows, 40));
+        batch.index_axis_mut(Axis(0), 3).fill(0.0);
+        batch.index_axis_mut(Axis(0), 4).fill(2.0);
+        let prox = |matrices: &ArrayD<f64>| {
+            ops::prox(&cpu, matrices.view(), Spectral::Trace, 3.0)
+                .unwrap()
+                .point
+        };
+        for (matrix, found) in batch
+            .outer_iter()
+            .zip(prox(&batch.clone().into_dyn()).outer_iter())
+        {
+            let alone = prox(&matrix.to_owned().into_dyn());
+            assert!(
+                (&found - &alone).iter().all(|gap| gap.abs() < 1e-11),
+                "{rows}"
+            );
+        }
+    }
+}
+
 #[test]
 fn prox_of_equal_singular_values_and_of_zero() {
     let q = ops::svd(&Device::cpu(), Random::new(4).normal((64, 64)).view())

@@ -37,13 +37,15 @@ impl MultiTask {
             grown: model.clone(),
             warnings: Vec::new(),
         };
-        let (run, engine) = match (model.method().fitter(), &model.fit) {
-            (Fitter::Penalised(method), Fit::Penalised(fit)) => adapting.penalised(method, fit)?,
-            (Fitter::Hierarchical(method), Fit::Hierarchical(fit)) => {
-                adapting.hierarchical(method, fit)?
+        let (run, engine) = job.placer.time(crate::backend::Phase::Solve, || {
+            match (model.method().fitter(), &model.fit) {
+                (Fitter::Penalised(method), Fit::Penalised(fit)) => adapting.penalised(method, fit),
+                (Fitter::Hierarchical(method), Fit::Hierarchical(fit)) => {
+                    adapting.hierarchical(method, fit)
+                }
+                _ => unreachable!("a model's fit is of its method's kind"),
             }
-            _ => unreachable!("a model's fit is of its method's kind"),
-        };
+        })?;
         let Adapting {
             mut grown,
             warnings,

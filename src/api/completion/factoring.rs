@@ -9,7 +9,6 @@ use crate::data::{Observations, Standardiser};
 use crate::error::{Error, Result};
 use crate::model::Decomposition;
 use crate::model::completion::{CompletionParams, Penalty};
-use crate::select::completion::Target;
 use crate::solver::Stage;
 
 impl Completion {
@@ -72,22 +71,14 @@ impl Completion {
         let (started, mut own) = (Instant::now(), self.clone().penalty(penalty));
         own.params.blend.clear();
         let (job, summary) = own.begin(seen)?;
-        let target = Target {
-            seen,
-            summary: &summary,
-            wanted: None,
-            denoise: self.denoise,
-            by_slice: false,
-        };
+        let target = self.target(seen, &summary);
         let plan = own.plan(&job, target)?;
         let filled =
             own.filler(&job, &plan, Stage::Fitting)
                 .fill::<f64>(seen, &summary, Some(&[]))?;
         let (fitted, standardiser) = filled.factored.expect("the method has factors");
-        let report = Report {
-            seconds: started.elapsed().as_secs_f64(),
-            ..own.report(target, &plan, filled.report)
-        };
+        let mut report = own.report(target, &plan, filled.report);
+        report.stamp(&job, started);
         Ok((fitted, standardiser, report))
     }
 

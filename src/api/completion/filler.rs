@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::Completion;
 use crate::api::Report;
 use crate::api::completed::Misfit;
+use crate::backend::Phase;
 use crate::data::{Floats, GapKind, GapMap, Indexer, Observations, Real, Standardiser, Summary};
 use crate::error::Result;
 use crate::model::Decomposition;
@@ -247,7 +248,7 @@ impl Filler<'_> {
                 standardiser.contrast,
             ),
         );
-        let conclude = |path: Box<dyn CompletionPath>, model: Option<&Decomposition>| {
+        let conclude = |mut path: Box<dyn CompletionPath>, model: Option<&Decomposition>| {
             let Some(cells) = cells else {
                 return path.finish().map(Solved::Whole);
             };
@@ -270,7 +271,8 @@ impl Filler<'_> {
                 .placer
                 .run(method.work(recipe, seen.shape(), summary.count), |engine| {
                     let mut path = input.open(engine)?;
-                    let run = path.solve(units.lambda(), &limits)?;
+                    let solve = || path.solve(units.lambda(), &limits);
+                    let run = self.job.placer.time(Phase::Solve, solve)?;
                     let deviations = self
                         .completion
                         .interval

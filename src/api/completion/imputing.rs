@@ -7,6 +7,7 @@ use rand::RngExt;
 
 use super::{Completion, Filler};
 use crate::api::imputer::{Imputer, Spread};
+use crate::backend::Phase;
 use crate::data::{Center, Observations, Role, Summary, Variable, generator};
 use crate::error::{Error, Result};
 use crate::select::Job;
@@ -76,8 +77,10 @@ impl Completion {
         let plan = own.plan(&job, target)?;
         let mut imputer = own.imputer(&job, &plan, &seen, Stage::Fitting)?;
         imputer.report = own.report(target, &plan, imputer.report);
-        imputer.scores = own.held_out_scores(&job, &plan, rows)?;
-        imputer.report.seconds = started.elapsed().as_secs_f64();
+        imputer.scores = job
+            .placer
+            .time(Phase::Validate, || own.held_out_scores(&job, &plan, rows))?;
+        imputer.report.stamp(&job, started);
         Ok(imputer)
     }
 

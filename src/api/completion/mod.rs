@@ -13,8 +13,8 @@ use ndarray::{ArrayD, ArrayView, ArrayView2, Dimension};
 use self::filler::{Filled, Filler};
 pub use self::table::FilledTable;
 use super::control::{Control, control_setters, setters};
-use super::{Completed, Predicted, Report};
-use crate::backend::{Engine, Precision};
+use super::{Completed, DeviceArray, DeviceCompleted, Predicted, Report};
+use crate::backend::{Engine, Phase, Precision};
 use crate::data::{Indexer, Observations, Real, Summary, spell};
 use crate::error::{Error, Result, require};
 use crate::model::completion::{CompletionParams, admit_dense};
@@ -91,6 +91,17 @@ impl Completion {
         self.fit_observations(&Observations::from_array(values))
     }
 
+    /// As [`Completion::fit`], from and to an array on a device. The fit runs there, whatever
+    /// [`Completion::device`] says. Checking and scaling are the host's work, so the tensor passes through
+    /// its memory each way.
+    ///
+    /// # Errors
+    /// As for [`Completion::fit`].
+    pub fn fit_on_device<T: Real>(&self, values: &DeviceArray<T>) -> Result<DeviceCompleted<T>> {
+        let there = self.clone().device(&values.device());
+        there.fit(values.to_array()?.view())?.send(&values.engine)
+    }
+
     /// Fills in a masked array or a list of cells.
     ///
     /// # Errors
@@ -101,13 +112,7 @@ impl Completion {
         // Even a factored fit ends as a dense array here, so refuse before validating.
         admit_dense(&Engine::Cpu32, seen.shape(), 2, 0.0)?;
         let (job, summary) = self.begin(seen)?;
-        let target = Target {
-            seen,
-            summary: &summary,
-            wanted: None,
-            denoise: self.denoise,
-            by_slice: false,
-        };
+        let target = self.target(seen, &summary);
         let plan = self.plan(&job, target)?;
         let mut filled = self
             .filler(&job, &plan, Stage::Fitting)
@@ -150,7 +155,7 @@ impl Completion {
                 .for_each(|(cell, outlier)| outliers[cell] = T::of(outlier));
             array(outliers)
         });
-        report.seconds = started.elapsed().as_secs_f64();
+        report.stamp(&job, started);
         Ok(Completed {
             array: array(filled.values),
             outliers,
@@ -194,7 +199,7 @@ impl Completion {
             let kept = |(value, &cell)| if seen.is_never(cell) { f64::NAN } else { value };
             values.into_iter().zip(&cells).map(kept).collect()
         };
-        report.seconds = started.elapsed().as_secs_f64();
+        report.stamp(&job, started);
         Ok(Predicted {
             values: array(filling.values),
             bounds: bounds.map(|bounds| bounds.map(array)),
@@ -226,6 +231,17 @@ impl Completion {
         Ok((job, summary))
     }
 
+    /// The usual one: every cell that is missing.
+    fn target<'a>(&self, seen: &'a Observations<'a>, summary: &'a Summary) -> Target<'a> {
+        Target {
+            seen,
+            summary,
+            wanted: None,
+            denoise: self.denoise,
+            by_slice: false,
+        }
+    }
+
     /// Checks the settings, and chooses what was left out.
     fn plan(&self, job: &Job, target: Target) -> Result<Plan> {
         let (Target { seen, summary, .. }, mut given) = (target, self.settled()?);
@@ -236,7 +252,8 @@ impl Completion {
         let is_whole = summary.count + never == seen.cell_count() && !seen.has_repeats();
         let plain = select::for_whole_tensor(&given, seen.shape())
             .filter(|_| is_whole && !target.by_slice && (given.robust || !self.denoise));
-        select::plan(job, target, &plain.unwrap_or(given), bounded)
+        let choose = || select::plan(job, target, &plain.unwrap_or(given), bounded);
+        job.placer.time(Phase::Validate, choose)
     }
 
     fn filler<'a>(&'a self, job: &'a Job, plan: &'a Plan, stage: Stage) -> Filler<'a> {
@@ -294,7 +311,9 @@ impl Completion {
         };
         let calibration = match job.watch.was_interrupted() {
             true => None,
-            false => Calibration::of(job, target, &report.params, level, &fill)?,
+            false => job.placer.time(Phase::Validate, || {
+                Calibration::of(job, target, &report.params, level, &fill)
+            })?,
         };
         match &calibration {
             Some(own) if report.expected_errors.is_none() => {

@@ -1,11 +1,14 @@
 //! A model's forecasts for the rows of a table.
 
-use ndarray::{Array1, Array2, Axis, s};
+use std::collections::HashMap;
+
+use ndarray::{Array2, Axis, s};
 
 use super::{Fit, Hierarchies, Model, Penalised};
-use crate::api::Predictions;
+use crate::api::ops::ONE_OFF;
 use crate::api::predictions::Doubt;
-use crate::backend::Engine;
+use crate::api::{Device, DeviceKind, Predictions};
+use crate::backend::{Placer, Precision};
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
 use crate::model::multitask::hierarchy::{Forecast, Place, Reading};
@@ -27,35 +30,55 @@ impl Model {
         self.report.params.check_exposure(table)
     }
 
-    fn penalised_band(
+    /// The whole weights of the tasks that these rows have, and the one for each row and target.
+    fn weights_for(
         &self,
         fit: &Penalised,
+        rows: &[usize],
+        tasks: &Array2<Option<u32>>,
+    ) -> (Array2<f64>, Array2<usize>) {
+        let (mut places, mut whole) = (HashMap::new(), Vec::new());
+        let picks = Array2::from_shape_fn((rows.len(), tasks.ncols()), |(at, target)| {
+            let (task, count) = (tasks[[rows[at], target]], places.len());
+            *places.entry((task, target)).or_insert_with(|| {
+                whole.extend(match task {
+                    Some(task) => &fit.weights.shared + &fit.weights.own.row(task as usize),
+                    None => self.fallback(&fit.weights, target),
+                });
+                count
+            })
+        });
+        let whole = Array2::from_shape_vec((places.len(), self.features.width()), whole);
+        (whole.expect("the shape is the array's"), picks)
+    }
+
+    fn penalised_band(
+        &self,
+        (fit, placer): (&Penalised, &Placer),
         table: &Tasks,
         (rows, tasks): (&[usize], &Array2<Option<u32>>),
         warnings: &mut Vec<String>,
     ) -> Result<Band> {
-        let (features, weights) = (
-            self.features.apply(&Engine::Cpu64, table, rows, warnings)?,
-            &fit.weights,
-        );
-        let shared: Array1<f64> = features
-            .rows()
-            .into_iter()
-            .map(|row| row.dot(&weights.shared))
-            .collect();
+        let (weights, picks) = self.weights_for(fit, rows, tasks);
+        let kernel = self.features.kernel.as_ref();
+        let work = kernel.map_or(0.0, |kernel| {
+            ONE_OFF * (table.rows() * kernel.projection.len()) as f64
+        });
+        let ((scores, noted), _) = placer.run(work, |engine| {
+            let mut noted = Vec::new();
+            let scores =
+                self.features
+                    .predict(engine, (table, rows), &weights, &picks, &mut noted)?;
+            Ok((scores, noted))
+        })?;
+        warnings.extend(noted);
         let target = |target: usize| {
-            let fallback = self.fallback(weights, target);
             let square = fit
                 .errors
                 .as_ref()
                 .map_or(f64::NAN, |errors| errors[target].mean_square);
             Array2::from_shape_fn((rows.len(), 1), |(at, _)| {
-                let score = match tasks[[rows[at], target]] {
-                    Some(task) => {
-                        shared[at] + features.row(at).dot(&weights.own.row(task as usize))
-                    }
-                    None => features.row(at).dot(&fallback),
-                };
+                let score = scores[[at, target]];
                 if self.loss() != Loss::Poisson {
                     return Forecast {
                         score,
@@ -123,7 +146,21 @@ impl Model {
     /// # Errors
     /// If a column that the model needs is absent, or a value is not finite.
     pub fn predict(&self, table: &Tasks) -> Result<Predictions> {
+        self.predict_on(&Device::cpu(), table)
+    }
+
+    /// As [`Model::predict`], with a kernel evaluated on `device`. Other models have too little
+    /// arithmetic to send. A kernel that was fitted on the CPU stays there too, since its features may be
+    /// too fine for f32.
+    ///
+    /// # Errors
+    /// As for [`Model::predict`], and if a GPU that was asked for fails.
+    pub fn predict_on(&self, device: &Device, table: &Tasks) -> Result<Predictions> {
         self.check(table)?;
+        let may_leave =
+            self.features.kernel.is_some() && self.report.device.kind == DeviceKind::Gpu;
+        let device = if may_leave { device } else { &Device::cpu() };
+        let placer = Placer::new(&device.0, None, Precision::F64)?;
         let (tasks, mut warnings, mut unseen) =
             (self.task_index.locate(table)?, Vec::new(), Vec::new());
         let blank = |target| Array2::default((table.rows(), self.outputs(target).len()));
@@ -132,7 +169,7 @@ impl Model {
             let mut noted = Vec::new();
             let (band, strangers) = match &self.fit {
                 Fit::Penalised(fit) => {
-                    self.penalised_band(fit, table, (rows, &tasks), &mut noted)?
+                    self.penalised_band((fit, &placer), table, (rows, &tasks), &mut noted)?
                 }
                 Fit::Hierarchical(fit) => self.hierarchical_band(fit, table, rows, &mut noted)?,
             };
@@ -161,6 +198,7 @@ impl Model {
                 if has_others { ", and the effects of the labels that it knows" } else { "" }
             ));
         }
+        warnings.extend(placer.warning());
         let doubt = match &self.fit {
             Fit::Hierarchical(_) => Doubt::Posterior,
             Fit::Penalised(fit) => fit.errors.clone().map_or(Doubt::Unknown, Doubt::HeldOut),

@@ -3,7 +3,7 @@
 use ndarray::{ArrayView, Dimension};
 
 use super::{check_filled, precision_of};
-use crate::api::{Completion, Device};
+use crate::api::{Completion, Device, DeviceArray};
 use crate::data::{Observations, Real};
 use crate::error::Result;
 use crate::model::cp::Cp;
@@ -34,4 +34,30 @@ pub fn cp<T: Real, D: Dimension>(
         weights: weights.mapv(|weight| T::of(weight * spread)),
         factors: factors.iter().map(|factor| factor.mapv(T::of)).collect(),
     })
+}
+
+/// A [`Cp`] model on a device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceCp<T> {
+    /// `[rank]`, descending.
+    pub weights: DeviceArray<T>,
+    /// `[size, rank]` for each mode, with unit columns.
+    pub factors: Vec<DeviceArray<T>>,
+}
+
+impl<T: Real> DeviceArray<T> {
+    /// As [`cp`], whose errors it has. The host lists the observed entries, so the array passes through
+    /// its memory.
+    pub fn cp(&self, rank: usize, nonnegative: bool) -> Result<DeviceCp<T>> {
+        let Cp { weights, factors } =
+            cp(&self.device(), self.to_array()?.view(), rank, nonnegative)?;
+        let factors = factors
+            .iter()
+            .map(|factor| Self::send(&self.engine, &factor.view()));
+        Ok(DeviceCp {
+            weights: Self::send(&self.engine, &weights.view())?,
+            factors: factors.collect::<Result<_>>()?,
+        })
+    }
 }

@@ -1,7 +1,8 @@
 //! The kernels, on ndarray's arrays in any layout.
 //!
-//! Each call sends its operands to the device and brings the result back. Modes count from 0, and
-//! an unfolding's columns are in C order. The CPU computes in the arrays' own type. A GPU computes
+//! Each call sends its operands to the device and brings the result back. To chain calls without
+//! that, use the methods of [`DeviceArray`](crate::DeviceArray). Modes count from 0, and an
+//! unfolding's columns are in C order. The CPU computes in the arrays' own type. A GPU computes
 //! in f32, so [`Device::auto`] keeps f64 on the CPU and a named GPU refuses it.
 //!
 //! ```
@@ -19,22 +20,22 @@ mod solve;
 mod spectral;
 mod tucker;
 
-use ndarray::{Array, ArrayD, ArrayView, Dimension};
+use ndarray::{ArrayView, Dimension};
 
-pub use self::cp::cp;
+pub use self::cp::{DeviceCp, cp};
 pub use self::products::{fold, matmul, mode_product, unfold};
 pub use self::solve::solve;
-pub use self::spectral::{Prox, Spectral, Svd, prox, svd};
-pub use self::tucker::{TuckerSize, expand, tucker};
+pub use self::spectral::{DeviceSvd, Prox, Spectral, Svd, prox, svd};
+pub use self::tucker::{DeviceTucker, TuckerSize, expand, tucker};
 use super::Device;
 use crate::backend::{Engine, Placer, Precision};
-use crate::data::{Floats, Real};
+use crate::data::Real;
 use crate::error::{Error, Result};
 
 /// A single product is a few of a solver's iterations, and pays for its transfers alone.
-const ONE_OFF: f64 = 1.0 / 50.0;
+pub(super) const ONE_OFF: f64 = 1.0 / 50.0;
 
-fn precision_of<T>() -> Precision {
+pub(super) fn precision_of<T>() -> Precision {
     if size_of::<T>() == 4 {
         Precision::F32
     } else {
@@ -63,23 +64,7 @@ fn run<T: Real, R>(
         .0)
 }
 
-fn flat<T: Real, D: Dimension>(view: &ArrayView<T, D>) -> Floats {
-    Floats::from_vec(
-        view.as_standard_layout()
-            .into_owned()
-            .into_raw_vec_and_offset()
-            .0,
-    )
-}
-
-fn shaped<T: Real, D: Dimension>(shape: &[usize], values: Floats) -> Array<T, D> {
-    let array = ArrayD::from_shape_vec(shape, values.into_vec()).expect("the shape is the array's");
-    array
-        .into_dimensionality()
-        .expect("the number of axes is kept")
-}
-
-fn size(shape: &[usize]) -> f64 {
+pub(super) fn size(shape: &[usize]) -> f64 {
     shape.iter().map(|&size| size as f64).product()
 }
 

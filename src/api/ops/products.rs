@@ -1,11 +1,12 @@
 //! Matrix products, unfoldings and mode products.
 
-use ndarray::{Array, Array2, ArrayD, ArrayView, ArrayView2, Dimension, Ix2, IxDyn};
+use ndarray::{Array, Array2, ArrayD, ArrayView, ArrayView2, Dimension};
 
-use super::{as_batch, check_filled, flat, run, shaped, size};
-use crate::api::Device;
-use crate::backend::{Backend, Dense, Engine, Matrices, ModeView, host, on_engine, unfolded};
-use crate::data::{Floats, Real, spell};
+use super::{as_batch, check_filled, run, size};
+use crate::api::device_array::Stream;
+use crate::api::{Device, DeviceArray};
+use crate::backend::{Backend, Matrices, ModeView, Product, mode_product_of, on_engine, unfolded};
+use crate::data::{Real, spell};
 use crate::error::{Error, Result};
 
 fn mode_view(shape: &[usize], mode: usize) -> Result<ModeView> {
@@ -20,6 +21,59 @@ fn mode_view(shape: &[usize], mode: usize) -> Result<ModeView> {
     Ok(ModeView::of(shape, mode))
 }
 
+fn misshapen(name: &'static str, shape: &[usize], allowed: String) -> Error {
+    Error::argument(name, format!("of shape {}", spell(shape)), allowed)
+}
+
+/// The product of arrays of these shapes, and the result's.
+fn plan_matmul(a: &[usize], b: &[usize]) -> Result<(Product, Vec<usize>)> {
+    let ([count, rows, depth], [b_count, b_rows, cols]) = (as_batch("a", a)?, as_batch("b", b)?);
+    let batch = &a[..a.len() - 2];
+    if b_rows != depth || (b_count > 1 && batch != &b[..b.len() - 2]) {
+        return Err(misshapen(
+            "b",
+            b,
+            format!("one that can multiply {}", spell(a)),
+        ));
+    }
+    let left = if b_count == 1 {
+        Matrices::one(count * rows, depth)
+    } else {
+        Matrices::batch(count, rows, depth)
+    };
+    let product = Product::packed(left, Matrices::batch(b_count, depth, cols));
+    Ok((product, [batch, &[rows, cols]].concat()))
+}
+
+/// The view whose unfolding folds `matrix`.
+fn plan_fold(matrix: &[usize], mode: usize, shape: &[usize]) -> Result<ModeView> {
+    if matrix.len() != 2 || size(shape) != size(matrix) || mode_view(shape, mode)?.size != matrix[0]
+    {
+        return Err(misshapen(
+            "matrix",
+            matrix,
+            format!("a mode-{mode} unfolding of {}", spell(shape)),
+        ));
+    }
+    Ok(ModeView::of(shape, mode).swapped())
+}
+
+/// The shape of the result.
+fn plan_mode_product(tensor: &[usize], matrix: &[usize], mode: usize) -> Result<Vec<usize>> {
+    let (view, mut shape) = (mode_view(tensor, mode)?, tensor.to_vec());
+    match *matrix {
+        [rows, cols] if rows > 0 && cols == view.size => shape[mode] = rows,
+        _ => {
+            return Err(misshapen(
+                "matrix",
+                matrix,
+                format!("of {} columns, the size of mode {mode}", view.size),
+            ));
+        }
+    }
+    Ok(shape)
+}
+
 /// The products of the matrices in the last two axes. The other axes must be equal, unless `b` is
 /// a single matrix.
 ///
@@ -30,35 +84,16 @@ pub fn matmul<T: Real, D: Dimension, E: Dimension>(
     a: ArrayView<T, D>,
     b: ArrayView<T, E>,
 ) -> Result<Array<T, D>> {
-    let ([count, rows, depth], [b_count, b_rows, cols]) =
-        (as_batch("a", a.shape())?, as_batch("b", b.shape())?);
-    let batch = &a.shape()[..a.ndim() - 2];
-    if b_rows != depth || (b_count > 1 && batch != &b.shape()[..b.ndim() - 2]) {
-        return Err(Error::argument(
-            "b",
-            format!("of shape {}", spell(b.shape())),
-            format!("one that can multiply {}", spell(a.shape())),
-        ));
-    }
-    let shape = [batch, &[rows, cols]].concat();
-    let left = if b_count == 1 {
-        Matrices::one(count * rows, depth)
-    } else {
-        Matrices::batch(count, rows, depth)
-    };
-    let operands = || {
-        [
-            (left, flat(&a)),
-            (Matrices::batch(b_count, depth, cols), flat(&b)),
-        ]
-    };
-    let elements = size(&shape) + (a.len() + b.len()) as f64;
-    Ok(shaped(
-        &shape,
-        run::<T, _>(device, size(&shape) * depth as f64, elements, |engine| {
-            host::matmul(engine, operands())
-        })?,
-    ))
+    let (product, shape) = plan_matmul(a.shape(), b.shape())?;
+    let (work, elements) = (
+        size(&shape) * product.a.shape[2] as f64,
+        size(&shape) + (a.len() + b.len()) as f64,
+    );
+    run::<T, _>(device, work, elements, |engine| {
+        DeviceArray::send(engine, &a)?
+            .matmul(&DeviceArray::send(engine, &b)?)?
+            .into_host()
+    })
 }
 
 /// The matrix whose row `i` is the slice `i` of `mode`.
@@ -70,14 +105,12 @@ pub fn unfold<T: Real, D: Dimension>(
     tensor: ArrayView<T, D>,
     mode: usize,
 ) -> Result<Array2<T>> {
-    let view = mode_view(tensor.shape(), mode)?;
-    let values = run::<T, _>(device, 0.0, 2.0 * size(tensor.shape()), |engine| {
-        unfold_on(engine, view, flat(&tensor))
-    })?;
-    Ok(shaped::<T, Ix2>(
-        &[view.size, view.before * view.after],
-        values,
-    ))
+    mode_view(tensor.shape(), mode)?;
+    run::<T, _>(device, 0.0, 2.0 * size(tensor.shape()), |engine| {
+        DeviceArray::send(engine, &tensor)?
+            .unfold(mode)?
+            .into_host()
+    })
 }
 
 /// The tensor of `shape` whose unfolding along `mode` is `matrix`.
@@ -90,20 +123,12 @@ pub fn fold<T: Real>(
     mode: usize,
     shape: &[usize],
 ) -> Result<ArrayD<T>> {
-    if size(shape) != matrix.len() as f64 || mode_view(shape, mode)?.size != matrix.nrows() {
-        return Err(Error::argument(
-            "matrix",
-            format!("of shape {}", spell(matrix.shape())),
-            format!("a mode-{mode} unfolding of {}", spell(shape)),
-        ));
-    }
-    let view = ModeView::of(shape, mode).swapped();
-    Ok(shaped::<T, IxDyn>(
-        shape,
-        run::<T, _>(device, 0.0, 2.0 * size(shape), |engine| {
-            unfold_on(engine, view, flat(&matrix))
-        })?,
-    ))
+    plan_fold(matrix.shape(), mode, shape)?;
+    run::<T, _>(device, 0.0, 2.0 * size(shape), |engine| {
+        DeviceArray::send(engine, &matrix)?
+            .fold(mode, shape)?
+            .into_host()
+    })
 }
 
 /// The tensor whose unfolding along `mode` is `matrix` times that of `tensor`.
@@ -116,54 +141,60 @@ pub fn mode_product<T: Real, D: Dimension>(
     matrix: ArrayView2<T>,
     mode: usize,
 ) -> Result<Array<T, D>> {
-    let view = mode_view(tensor.shape(), mode)?;
-    if matrix.ncols() != view.size || matrix.is_empty() {
-        return Err(Error::argument(
-            "matrix",
-            format!("of shape {}", spell(matrix.shape())),
-            format!("of {} columns, the size of mode {mode}", view.size),
-        ));
+    let len = size(&plan_mode_product(tensor.shape(), matrix.shape(), mode)?);
+    run::<T, _>(
+        device,
+        len * matrix.ncols() as f64,
+        2.0 * (len + tensor.len() as f64),
+        |engine| {
+            DeviceArray::send(engine, &tensor)?
+                .mode_product(&DeviceArray::send(engine, &matrix)?, mode)?
+                .into_host()
+        },
+    )
+}
+
+impl<T: Real> DeviceArray<T> {
+    /// As [`matmul`], whose errors it has.
+    pub fn matmul(&self, b: &Self) -> Result<Self> {
+        let (product, shape) = plan_matmul(self.shape(), b.shape())?;
+        let engine = self.engine_for(&[b], size(&shape))?;
+        on_engine!(engine, |backend| {
+            let mut out = backend.zeros(product.out.len());
+            backend.product(&product, backend.borrow(self), backend.borrow(b), &mut out);
+            backend.leave(engine, &shape, out)
+        })
     }
-    let mut shape = tensor.shape().to_vec();
-    shape[mode] = matrix.nrows();
-    let multiply = |engine: &Engine| {
-        multiply_on(
+
+    /// As [`unfold`], whose errors it has. Mode 1 of a matrix is its transpose.
+    pub fn unfold(&self, mode: usize) -> Result<Self> {
+        let view = mode_view(self.shape(), mode)?;
+        self.rearranged(view, &[view.size, view.before * view.after])
+    }
+
+    /// As [`fold`], whose errors it has.
+    pub fn fold(&self, mode: usize, shape: &[usize]) -> Result<Self> {
+        self.rearranged(plan_fold(self.shape(), mode, shape)?, shape)
+    }
+
+    fn rearranged(&self, view: ModeView, shape: &[usize]) -> Result<Self> {
+        let engine = self.engine_for(&[], size(shape))?;
+        on_engine!(engine, |backend| backend.leave(
             engine,
-            (tensor.shape(), flat(&tensor)),
-            (matrix.nrows(), flat(&matrix)),
-            mode,
-        )
-    };
-    Ok(shaped(
-        &shape,
-        run::<T, _>(
-            device,
-            size(&shape) * view.size as f64,
-            2.0 * (size(&shape) + tensor.len() as f64),
-            multiply,
-        )?,
-    ))
-}
+            shape,
+            unfolded(&backend, view, backend.borrow(self))
+        ))
+    }
 
-fn unfold_on(engine: &Engine, view: ModeView, values: Floats) -> Result<Floats> {
-    on_engine!(engine, |backend| {
-        backend.fetch(unfolded(&backend, view, &backend.send(values)))
-    })
-}
-
-fn multiply_on(
-    engine: &Engine,
-    (shape, tensor): (&[usize], Floats),
-    (rows, matrix): (usize, Floats),
-    mode: usize,
-) -> Result<Floats> {
-    let factor = Matrices::one(rows, shape[mode]);
-    on_engine!(engine, |backend| {
-        let tensor = Dense {
-            array: backend.send(tensor),
-            shape: shape.to_vec(),
-        };
-        let product = tensor.multiply(&backend, mode, factor, &backend.send(matrix));
-        backend.fetch(product.array)
-    })
+    /// As [`mode_product`], whose errors it has.
+    pub fn mode_product(&self, matrix: &Self, mode: usize) -> Result<Self> {
+        let shape = plan_mode_product(self.shape(), matrix.shape(), mode)?;
+        let engine = self.engine_for(&[matrix], 2.0 * size(&shape) + size(self.shape()))?;
+        let factor = Matrices::one(shape[mode], self.shape()[mode]);
+        on_engine!(engine, |backend| {
+            let tensor = (backend.borrow(self), self.shape());
+            let product = mode_product_of(&backend, tensor, mode, factor, backend.borrow(matrix));
+            backend.leave(engine, &shape, product.array)
+        })
+    }
 }

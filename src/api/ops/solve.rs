@@ -2,11 +2,35 @@
 
 use ndarray::{Array, ArrayView, Dimension};
 
-use super::{as_batch, check_finite, run};
-use crate::api::Device;
-use crate::backend::definite;
+use super::{as_batch, check_finite, run, size};
+use crate::api::device_array::Stream;
+use crate::api::{Device, DeviceArray};
+use crate::backend::{Backend, Matrices, Outputs, Scaling, Systems, definite, on_engine};
 use crate::data::{Real, spell};
 use crate::error::{Error, Result};
+
+/// The count and order of the matrices, and the columns of each right side.
+fn plan(a: &[usize], b: &[usize]) -> Result<[usize; 3]> {
+    let [count, order, cols] = as_batch("a", a)?;
+    let shape = |shape: &[usize]| format!("of shape {}", spell(shape));
+    if cols != order {
+        return Err(Error::argument(
+            "a",
+            shape(a),
+            "square in its last two axes",
+        ));
+    }
+    let rows = &a[..a.len() - 1];
+    let columns = match b.strip_prefix(rows) {
+        Some([]) => 1,
+        Some(&[columns]) if columns > 0 => columns,
+        _ => {
+            let allowed = format!("{}, with or without a last axis of columns", shape(rows));
+            return Err(Error::argument("b", shape(b), allowed));
+        }
+    };
+    Ok([count, order, columns])
+}
 
 /// Solves `a x = b` by Cholesky, for the symmetric positive definite matrices in the last two axes
 /// of `a`. `b` has the shape of `a` without its last axis, or with any number of columns there.
@@ -28,24 +52,7 @@ pub fn solve<T: Real, D: Dimension, E: Dimension>(
     a: ArrayView<T, D>,
     b: ArrayView<T, E>,
 ) -> Result<Array<T, E>> {
-    let [count, order, cols] = as_batch("a", a.shape())?;
-    let shape = |shape: &[usize]| format!("of shape {}", spell(shape));
-    if cols != order {
-        return Err(Error::argument(
-            "a",
-            shape(a.shape()),
-            "square in its last two axes",
-        ));
-    }
-    let rows = &a.shape()[..a.ndim() - 1];
-    let columns = match b.shape().strip_prefix(rows) {
-        Some([]) => 1,
-        Some(&[columns]) if columns > 0 => columns,
-        _ => {
-            let allowed = format!("{}, with or without a last axis of columns", shape(rows));
-            return Err(Error::argument("b", shape(b.shape()), allowed));
-        }
-    };
+    let [count, order, columns] = plan(a.shape(), b.shape())?;
     check_finite(&b)?;
     let matrices = a.as_standard_layout();
     let matrices = matrices.as_slice().expect("the layout is standard");
@@ -66,4 +73,37 @@ pub fn solve<T: Real, D: Dimension, E: Dimension>(
             false => "symmetric",
         };
     Err(Error::data(format!("matrix {number} of a is not {fault}")))
+}
+
+impl<T: Real> DeviceArray<T> {
+    /// As [`solve`], with this array as `a`. Only the lower triangles are read, and a matrix that is
+    /// not positive definite has NaN for its solution.
+    ///
+    /// # Errors
+    /// If the shapes do not fit, or the device fails, as a GPU does for an `a` above its binding limit.
+    pub fn solve(&self, b: &Self) -> Result<Self> {
+        let [count, order, columns] = plan(self.shape(), b.shape())?;
+        let engine = self.engine_for(&[b], size(self.shape()) + 2.0 * size(b.shape()))?;
+        let sides = Matrices::one(count, order * columns);
+        on_engine!(engine, |backend| {
+            let (mut out, mut logs) = (
+                backend.duplicate(backend.borrow(b), sides.len()),
+                backend.zeros(count),
+            );
+            let outputs = Outputs::solutions(&mut out, columns).with_log_determinants(&mut logs);
+            backend.solve(
+                &Systems::uniform(&backend, count, order),
+                backend.borrow(self),
+                outputs,
+            );
+            // A flawed matrix's logarithm is NaN, and so is 0 times that.
+            backend.scale(
+                &Scaling::by_row(sides, 0).adding(0.0),
+                &logs,
+                backend.borrow(b),
+                &mut out,
+            );
+            backend.leave(engine, b.shape(), out)
+        })
+    }
 }

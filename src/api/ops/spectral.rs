@@ -1,11 +1,14 @@
 //! Batched singular value decompositions, and proxes on singular values.
 
-use ndarray::{Array, ArrayD, ArrayView, Dimension, IxDyn};
+use ndarray::{Array, ArrayD, ArrayView, Dimension};
 
-use super::{as_batch, check_finite, flat, run, shaped, size};
-use crate::api::Device;
-use crate::backend::{Backend, Engine, Layout, Refinement, Spectra, host, on_engine, roots};
-use crate::data::{Floats, Real};
+use super::{as_batch, check_finite, run, size};
+use crate::api::device_array::Stream;
+use crate::api::{Device, DeviceArray};
+use crate::backend::{
+    Backend, Layout, Normalised, Refinement, Spectra, on_engine, roots, thin_svd,
+};
+use crate::data::Real;
 use crate::error::{Result, require_non_negative, require_positive};
 use crate::penalty::{RankEnvelope, SpectralPenalty, TraceNorm, TruncatedNorm, into_gains};
 
@@ -29,19 +32,27 @@ pub struct Svd<T> {
 pub fn svd<T: Real, D: Dimension>(device: &Device, matrices: ArrayView<T, D>) -> Result<Svd<T>> {
     let shape @ [_, rows, cols] = as_batch("matrices", matrices.shape())?;
     check_finite(&matrices)?;
-    let (batch, k) = (&matrices.shape()[..matrices.ndim() - 2], rows.min(cols));
-    let [u, s, vt] = run::<T, _>(
-        device,
-        200.0 * size(&shape) * k as f64,
-        8.0 * size(&shape),
-        |engine| svd_on(engine, flat(&matrices), shape),
-    )?;
-    let array = |tail: &[usize], values| shaped::<T, IxDyn>(&[batch, tail].concat(), values);
-    Ok(Svd {
-        u: array(&[rows, k], u),
-        s: array(&[k], s),
-        vt: array(&[k, cols], vt),
+    let work = 200.0 * size(&shape) * rows.min(cols) as f64;
+    run::<T, _>(device, work, 8.0 * size(&shape), |engine| {
+        let DeviceSvd { u, s, vt } = DeviceArray::send(engine, &matrices)?.svd()?;
+        Ok(Svd {
+            u: u.into_host()?,
+            s: s.into_host()?,
+            vt: vt.into_host()?,
+        })
     })
+}
+
+/// An [`Svd`] that is still on its device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceSvd<T> {
+    /// `[..., rows, k]`, with orthonormal columns.
+    pub u: DeviceArray<T>,
+    /// `[..., k]`, descending.
+    pub s: DeviceArray<T>,
+    /// `[..., k, cols]`, with orthonormal rows.
+    pub vt: DeviceArray<T>,
 }
 
 /// A penalty on the singular values of a matrix.
@@ -80,80 +91,123 @@ pub fn prox<T: Real, D: Dimension>(
 ) -> Result<Prox<T, D>> {
     let shape = as_batch("matrices", matrices.shape())?;
     check_finite(&matrices)?;
-    require_non_negative("threshold", Some(threshold))?;
-    let penalty: &dyn SpectralPenalty = match penalty {
-        Spectral::Trace => &TraceNorm,
-        Spectral::Envelope(alpha) => {
-            require_positive("alpha", Some(alpha))?;
-            require_positive("threshold", Some(threshold))?;
-            &RankEnvelope { alpha }
-        }
-        Spectral::Truncated(spared) => &TruncatedNorm { spared },
-    };
-    let shrink = |engine: &Engine| prox_on(engine, flat(&matrices), shape, penalty, threshold);
-    let (point, value) = run::<T, _>(
-        device,
-        20.0 * size(&shape) * shape[1].min(shape[2]) as f64,
-        6.0 * size(&shape),
-        shrink,
-    )?;
-    Ok(Prox {
-        point: shaped(matrices.shape(), point),
-        value,
+    let penalty = penalty.checked(threshold)?;
+    let work = 20.0 * size(&shape) * shape[1].min(shape[2]) as f64;
+    run::<T, _>(device, work, 6.0 * size(&shape), |engine| {
+        let gains = Gains::OnHost(&*penalty, threshold);
+        let (point, value) = DeviceArray::send(engine, &matrices)?.shrink(gains)?;
+        Ok(Prox {
+            point: point.into_host()?,
+            value,
+        })
     })
 }
 
-fn svd_on(engine: &Engine, values: Floats, shape: [usize; 3]) -> Result<[Floats; 3]> {
-    on_engine!(engine, |backend| {
-        Ok(host::svd(&backend, values.into_vec(), shape)?.map(Floats::from_vec))
-    })
+impl Spectral {
+    fn checked(self, threshold: f64) -> Result<Box<dyn SpectralPenalty>> {
+        require_non_negative("threshold", Some(threshold))?;
+        Ok(match self {
+            Self::Trace => Box::new(TraceNorm),
+            Self::Envelope(alpha) => {
+                require_positive("alpha", Some(alpha))?;
+                require_positive("threshold", Some(threshold))?;
+                Box::new(RankEnvelope { alpha })
+            }
+            Self::Truncated(spared) => Box::new(TruncatedNorm { spared }),
+        })
+    }
 }
 
-/// The prox of each matrix, and the penalty there.
-fn prox_on(
-    engine: &Engine,
-    values: Floats,
-    shape: [usize; 3],
-    penalty: &dyn SpectralPenalty,
-    threshold: f64,
-) -> Result<(Floats, f64)> {
-    on_engine!(engine, |backend| shrink(
-        &backend,
-        values.into_vec(),
-        shape,
-        penalty,
-        threshold
-    ))
+/// How singular values become gains.
+#[derive(Clone, Copy)]
+enum Gains<'a> {
+    /// A penalty's prox at a threshold, which gives its value too.
+    OnHost(&'a dyn SpectralPenalty, f64),
+    /// A soft threshold on all but the first few.
+    Soft { threshold: f64, spared: usize },
 }
 
+impl<T: Real> DeviceArray<T> {
+    /// As [`svd`], but entries are not checked.
+    pub fn svd(&self) -> Result<DeviceSvd<T>> {
+        let [count, rows, cols] = as_batch("matrices", self.shape())?;
+        let (batch, k) = (&self.shape()[..self.shape().len() - 2], rows.min(cols));
+        let engine = self.engine_for(&[], 7.0 * size(self.shape()))?;
+        on_engine!(engine, |backend| {
+            let matrices = Normalised::of(&backend, backend.borrow(self), [count, rows * cols]);
+            let [u, s, vt] = thin_svd(&backend, matrices, [rows, cols])?;
+            let leave =
+                |tail: &[usize], entries| backend.leave(engine, &[batch, tail].concat(), entries);
+            Ok(DeviceSvd {
+                u: leave(&[rows, k], u)?,
+                s: leave(&[k], s)?,
+                vt: leave(&[k, cols], vt)?,
+            })
+        })
+    }
+
+    /// The minimiser of [`prox`], but entries are not checked. The host finds the roots of
+    /// [`Spectral::Envelope`], so that one waits for the singular values.
+    pub fn prox(&self, penalty: Spectral, threshold: f64) -> Result<Self> {
+        let checked = penalty.checked(threshold)?;
+        let gains = match penalty {
+            Spectral::Trace => Gains::Soft {
+                threshold,
+                spared: 0,
+            },
+            Spectral::Truncated(spared) => Gains::Soft { threshold, spared },
+            Spectral::Envelope(_) => Gains::OnHost(&*checked, threshold),
+        };
+        Ok(self.shrink(gains)?.0)
+    }
+
+    fn shrink(&self, gains: Gains) -> Result<(Self, f64)> {
+        let [count, rows, cols] = as_batch("matrices", self.shape())?;
+        let (layout, engine) = (
+            Layout::slices(count, rows, cols),
+            self.engine_for(&[], 5.0 * size(self.shape()))?,
+        );
+        on_engine!(engine, |backend| {
+            let (point, value) = shrink(&backend, backend.borrow(self), layout, gains)?;
+            Ok((backend.leave(engine, self.shape(), point)?, value))
+        })
+    }
+}
+
+/// The prox of each matrix, and the penalty there if the host found the gains.
 fn shrink<B: Backend>(
     backend: &B,
-    mut values: Vec<B::Real>,
-    [count, rows, cols]: [usize; 3],
-    penalty: &dyn SpectralPenalty,
-    threshold: f64,
-) -> Result<(Floats, f64)> {
-    let layout = Layout::slices(count, rows, cols);
-    let scales = host::normalise(&mut values, rows * cols);
-    let (source, mut spectra) = (backend.upload(values), Spectra::new(backend, vec![layout]));
-    spectra.measure(backend, &[&source], Refinement::Exact);
-    let mut gains = roots(backend.read_wide(&spectra.eigen.values)?)?;
-    let (mut value, mut rank) = (0.0, 0);
-    for (gains, scale) in gains.chunks_mut(layout.order()).zip(scales) {
-        gains.iter_mut().for_each(|value| *value *= scale);
-        let own = into_gains(gains, layout.order(), |values| {
-            penalty.shrink(values, threshold)
-        });
-        gains.iter_mut().for_each(|gain| *gain *= scale);
-        (value, rank) = (value + own.0, rank.max(own.1));
-    }
-    spectra.set_gains(backend, &gains);
-    let (map, mut out) = (spectra.map(backend, 0, rank), backend.zeros(layout.len()));
+    source: &B::Array,
+    layout: Layout,
+    gains: Gains,
+) -> Result<(B::Array, f64)> {
+    let (count, n) = (layout.shape[0], layout.order());
+    let mut scaled = Normalised::of(backend, source, [count, layout.len() / count]);
+    let mut spectra = Spectra::new(backend, vec![layout]);
+    spectra.measure(backend, &[&scaled.rows], Refinement::Exact);
+    let (value, rank) = match gains {
+        Gains::OnHost(penalty, threshold) => {
+            let [squares, magnitudes] =
+                backend.read_all([&spectra.eigen.values, &scaled.magnitudes])?;
+            let mut values = roots(squares)?;
+            for (values, magnitude) in values.chunks_mut(n).zip(magnitudes) {
+                values.iter_mut().for_each(|value| *value *= magnitude);
+            }
+            let found = into_gains(&mut values, n, |values| penalty.shrink(values, threshold));
+            spectra.set_gains(backend, &values);
+            found
+        }
+        Gains::Soft { threshold, spared } => {
+            spectra.soften(backend, &scaled.magnitudes, threshold, spared);
+            (0.0, n)
+        }
+    };
+    let map = spectra.map(backend, 0, rank);
     map.apply(
         backend,
-        &source,
+        source,
         &mut backend.zeros(map.thin_len()),
-        &mut out,
+        &mut scaled.rows,
     );
-    Ok((backend.fetch(out)?, value))
+    Ok((scaled.rows, value))
 }

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::{CpuReal, GRAIN, add_pairs, vectorised};
+use crate::backend::entrywise::LEAST_DIVISOR;
 use crate::backend::{CellPull, Entrywise};
 
 /// Entries of one run: a few of them fit the first-level cache, and sums stay short.
@@ -62,14 +63,33 @@ pub(super) fn apply<T: CpuReal>(op: Entrywise, own: &mut [T], inputs: &[&[T]]) -
             each!(|x, a, _, _| (if a > T::of(cutoff) * x { one / a } else { zero }, none))
         }
         Entrywise::SoftGain { threshold } => {
-            each!(|x, _, _, _| ((one - T::of(threshold) / x.sqrt()).max(zero), none))
+            each!(|x, _, _, _| ((one - T::of(threshold) / x).max(zero), none))
         }
         Entrywise::Dot => each!(|x, a, _, _| (x, [x * a, x * x])),
         Entrywise::Exp => each!(|x, _, _, _| (x.exp(), none)),
         Entrywise::Log => each!(|x, _, _, _| (x.ln(), none)),
         Entrywise::Root => each!(|x, _, _, _| (x.sqrt(), none)),
         Entrywise::Larger => each!(|x, a, _, _| (if a > x { a } else { x }, none)),
+        Entrywise::Observed => each!(|_, a, _, _| (if a.is_nan() { zero } else { one }, none)),
         Entrywise::Power(degree) => each!(|x, _, _, _| (x.powi(degree as i32), none)),
+        Entrywise::Quotient { cutoff } => each!(|x, a, b, _| {
+            let is_sound = a > T::of(cutoff) * b && a > T::of(LEAST_DIVISOR);
+            (if is_sound { x / a } else { zero }, none)
+        }),
+        Entrywise::Miss { grain, range } => each!(|x, a, _, _| {
+            let (grain, [low, high]) = (T::of(grain), range.map(T::of));
+            let held = if grain > zero {
+                grain * (x / grain).round()
+            } else {
+                x
+            };
+            let miss = if a.is_nan() {
+                zero
+            } else {
+                held.max(low).min(high) - a
+            };
+            (x, [miss * miss, zero])
+        }),
         Entrywise::Relax { relax } => each!(|x, a, b, _| {
             let gap = b - a;
             (a + a - x + T::of(relax) * gap, [gap * gap, a * a])

@@ -8,6 +8,7 @@ mod contraction;
 mod diffusion;
 mod eigen;
 mod entrywise;
+mod magnitudes;
 mod normals;
 mod patches;
 mod product;
@@ -100,6 +101,15 @@ impl<T: CpuReal> Backend for Cpu<T> {
         Ok(arrays.iter().map(|&array| array.clone()).collect())
     }
 
+    fn read_at(&self, array: &Vec<T>, places: &[usize]) -> Result<Vec<T>> {
+        Ok(places.iter().map(|&place| array[place]).collect())
+    }
+
+    fn write_at(&self, array: &mut Vec<T>, places: &[usize], values: &[T]) {
+        let entries = places.iter().zip(values);
+        entries.for_each(|(&place, &value)| array[place] = value);
+    }
+
     fn download(&self, array: Vec<T>) -> Result<Vec<T>> {
         Ok(array)
     }
@@ -129,6 +139,10 @@ impl<T: CpuReal> Backend for Cpu<T> {
         }
     }
 
+    fn magnitudes(&self, shape: [usize; 2], source: &Vec<T>) -> Vec<T> {
+        magnitudes::run(shape, source)
+    }
+
     fn plan_sweeps(&self, _: &[Group]) {}
 
     fn decompose(&self, eigen: &mut Eigen<Self>, _: Refinement) {
@@ -140,7 +154,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
     }
 
     fn svd(&self, batch: Vec<T>, shape: [usize; 3]) -> Result<WideSvd<Vec<T>>> {
-        svd::run(&batch, shape)
+        svd::run(batch, shape)
     }
 
     fn plan_systems(&self, list: &[System]) -> Self::SystemsPlan {

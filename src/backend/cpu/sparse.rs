@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::{Cpu, CpuReal, GRAIN};
 use crate::backend::Sparse;
+use crate::backend::sparse::NOTHING;
 
 pub(super) fn run<T: CpuReal>(matrix: &Sparse<Cpu<T>>, shift: f64, source: &[T], out: &mut [T]) {
     let rows = matrix.band_rows;
@@ -19,10 +20,20 @@ pub(super) fn run<T: CpuReal>(matrix: &Sparse<Cpu<T>>, shift: f64, source: &[T],
                 let pairs = out.iter_mut().zip(&source[number * rows..]);
                 pairs.for_each(|(out, &own)| *out = T::of(shift) * own);
             }
+            let Some(weights) = &band.weights else {
+                for (out, &column) in out.iter_mut().zip(&band.columns) {
+                    *out += if column == NOTHING {
+                        T::of(0.0)
+                    } else {
+                        source[column as usize]
+                    };
+                }
+                return;
+            };
             for (columns, weights) in band
                 .columns
                 .chunks(band.rows)
-                .zip(band.weights.chunks(band.rows))
+                .zip(weights.chunks(band.rows))
             {
                 for ((out, &column), &weight) in out.iter_mut().zip(columns).zip(weights) {
                     *out += weight * source[column as usize];

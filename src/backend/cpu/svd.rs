@@ -1,33 +1,97 @@
-//! Batched thin SVD, a matrix to a thread.
+//! Batched thin SVD.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::svd::{self, ComputeSvdVectors::Thin};
 use faer::{ColMut, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
-use super::CpuReal;
-use crate::backend::WideSvd;
-use crate::data::convert;
+use super::{Cpu, CpuReal};
+use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, WideSvd};
+use crate::data::{convert, epsilon};
 use crate::error::{Error, Result};
 
-pub(super) fn run<T: CpuReal>(batch: &[T], [count, n, m]: [usize; 3]) -> Result<WideSvd<Vec<T>>> {
+/// From this many, matrices that are small and this wide go through their Gram matrices.
+const FEWEST: usize = 8;
+const MOST_ROWS: usize = 32;
+const WIDTH: usize = 2;
+/// The error that a Gram matrix may add to the vectors, in roundings of the batch's type.
+const ROUNDINGS: f64 = 500.0;
+
+pub(super) fn run<T: CpuReal>(
+    batch: Vec<T>,
+    shape @ [count, n, m]: [usize; 3],
+) -> Result<WideSvd<Vec<T>>> {
+    let narrowed = |svd: WideSvd<Vec<f64>>| WideSvd {
+        left: convert(svd.left),
+        values: convert(svd.values),
+        right: convert(svd.right),
+    };
+    if count >= FEWEST && n <= MOST_ROWS && m >= WIDTH * n {
+        let least_square = f64::EPSILON / (ROUNDINGS * epsilon::<T>()).min(1e-8);
+        return through_grams(convert(batch), shape, least_square).map(narrowed);
+    }
     // On wide matrices faer starts with a QR that drops what is under `m` roundings of a column's
     // norm, which in f32 can be everything.
     if size_of::<T>() == 4 && 2 * m > 3 * n {
-        let WideSvd {
-            left,
-            values,
-            right,
-        } = run(
-            &batch.iter().map(|entry| entry.wide()).collect::<Vec<f64>>(),
-            [count, n, m],
-        )?;
-        return Ok(WideSvd {
-            left: convert(left),
-            values: convert(values),
-            right: convert(right),
-        });
+        return by_faer(&convert::<T, f64>(batch), shape).map(narrowed);
     }
+    by_faer(&batch, shape)
+}
+
+/// Several times as fast. A matrix whose squared values fall under `least_square` of the largest is done again.
+fn through_grams(
+    batch: Vec<f64>,
+    [count, n, m]: [usize; 3],
+    least_square: f64,
+) -> Result<WideSvd<Vec<f64>>> {
+    let (cpu, wide) = (Cpu::<f64>::new(), Matrices::batch(count, n, m));
+    let mut eigen = Eigen::new(&cpu, &[(count, n)]);
+    let (square, mut right) = (eigen.groups[0].matrices(), cpu.zeros(wide.len()));
+    cpu.product(
+        &Product::gram(wide, square),
+        &batch,
+        &batch,
+        &mut eigen.matrices,
+    );
+    cpu.decompose(&mut eigen, Refinement::Exact);
+    cpu.product(
+        &Product::packed(square, wide),
+        &eigen.basis,
+        &batch,
+        &mut right,
+    );
+    let (mut left, mut values) = (eigen.basis, eigen.values);
+    let parts = (
+        batch.par_chunks(n * m),
+        left.par_chunks_mut(n * n),
+        values.par_chunks_mut(n),
+        right.par_chunks_mut(n * m),
+    );
+    parts
+        .into_par_iter()
+        .try_for_each(|(matrix, left, values, right)| {
+            if values[n - 1] > least_square * values[0] {
+                for (value, row) in values.iter_mut().zip(right.chunks_mut(m)) {
+                    *value = value.sqrt();
+                    let gain = value.recip();
+                    row.iter_mut().for_each(|entry| *entry *= gain);
+                }
+                return Ok(());
+            }
+            by_faer(matrix, [1, n, m]).map(|own| {
+                left.copy_from_slice(&own.left);
+                values.copy_from_slice(&own.values);
+                right.copy_from_slice(&own.right);
+            })
+        })?;
+    Ok(WideSvd {
+        left,
+        values,
+        right,
+    })
+}
+
+fn by_faer<T: CpuReal>(batch: &[T], [count, n, m]: [usize; 3]) -> Result<WideSvd<Vec<T>>> {
     let zeros = bytemuck::zeroed_vec::<T>;
     let mut result = WideSvd {
         left: zeros(count * n * n),

@@ -85,3 +85,37 @@ impl Gpu {
         self.scratch.borrow_mut()[kind as usize] = Some(array);
     }
 }
+
+#[cfg(feature = "unstable-wgpu")]
+impl Array {
+    /// An application's buffer as an array of `len`, or why it cannot be one.
+    pub fn wrap(
+        context: &super::Context,
+        buffer: wgpu::Buffer,
+        len: usize,
+    ) -> Result<Self, String> {
+        let (bytes, limit) = (
+            4 * len.next_multiple_of(4) as u64,
+            4 * context.slab_len as u64,
+        );
+        if !(bytes..=limit).contains(&buffer.size()) {
+            return Err(format!("of {bytes} to {limit} bytes"));
+        }
+        if !buffer
+            .usage()
+            .contains(BufferUsages::STORAGE | BufferUsages::COPY_SRC)
+        {
+            return Err("usable as STORAGE and COPY_SRC".into());
+        }
+        Ok(Self {
+            slabs: vec![buffer],
+            len,
+            released: Arc::default(),
+        })
+    }
+
+    /// Its buffer, if it has only one.
+    pub fn only_buffer(&self) -> Option<wgpu::Buffer> {
+        (self.slabs.len() == 1).then(|| self.slabs[0].clone())
+    }
+}

@@ -1,14 +1,12 @@
-//! Finding adapters and opening a device.
+//! An open device.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::kernel::{Pipeline, PipelineKey};
 use crate::error::{Error, Result};
 
-/// OpenGL is left out: without a Vulkan driver, wgpu would silently pick a software one.
-const BACKENDS: wgpu::Backends = wgpu::Backends::PRIMARY;
 /// Keeps every index, and a little beyond, within `u32`.
 const LARGEST_SLAB: usize = 1 << 29;
 const FORKED: &str =
@@ -24,6 +22,13 @@ pub(crate) struct Context {
     pub(super) pipelines: Mutex<HashMap<PipelineKey, Arc<Pipeline>>>,
     /// Read-back buffers that earlier jobs left: pinning host memory is slow.
     pub(super) staging: Mutex<Vec<wgpu::Buffer>>,
+    /// The submissions so far.
+    pub(super) tickets: AtomicU32,
+    /// The reads that found work missing.
+    pub(super) drops: AtomicU32,
+    /// How many submissions from now one is to vanish.
+    #[cfg(test)]
+    pub(super) drops_in: std::sync::atomic::AtomicI64,
     lost: Arc<OnceLock<String>>,
 }
 
@@ -44,35 +49,13 @@ pub(crate) fn lost_to_fork() -> Option<String> {
     (IS_USEFUL.load(Ordering::Relaxed) && check_not_forked().is_err()).then(|| FORKED.into())
 }
 
-/// All adapters, the most capable kind first.
-pub(crate) async fn adapters() -> Vec<wgpu::Adapter> {
-    if *OWNER.get_or_init(std::process::id) != std::process::id() {
-        return Vec::new();
-    }
-    // One instance for the process: creating two at once can crash NVIDIA's driver.
-    static INSTANCE: OnceLock<wgpu::Instance> = OnceLock::new();
-    let instance = INSTANCE.get_or_init(|| {
-        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-        descriptor.backends = BACKENDS;
-        descriptor.flags = wgpu::InstanceFlags::empty().with_env();
-        // Fail an allocation cleanly rather than let the driver page.
-        descriptor.memory_budget_thresholds.for_resource_creation = Some(97);
-        wgpu::Instance::new(descriptor)
-    });
-    let mut adapters = instance.enumerate_adapters(BACKENDS).await;
-    adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
-        wgpu::DeviceType::DiscreteGpu => 0,
-        wgpu::DeviceType::IntegratedGpu => 1,
-        wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
-        wgpu::DeviceType::Cpu => 3,
-    });
-    if adapters
-        .first()
-        .is_some_and(|best| best.get_info().device_type != wgpu::DeviceType::Cpu)
-    {
-        IS_USEFUL.store(true, Ordering::Relaxed);
-    }
-    adapters
+/// Whether this process may load the drivers, or already has.
+pub(super) fn claim_drivers() -> bool {
+    *OWNER.get_or_init(std::process::id) == std::process::id()
+}
+
+pub(super) fn mark_useful() {
+    IS_USEFUL.store(true, Ordering::Relaxed);
 }
 
 impl Context {
@@ -101,8 +84,8 @@ impl Context {
 
     /// Uses a device as it is. Its loss then shows as a failed read.
     pub fn borrow(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        OWNER.get_or_init(std::process::id);
-        IS_USEFUL.store(true, Ordering::Relaxed);
+        claim_drivers();
+        mark_useful();
         let limits = device.limits();
         let bindable = limits
             .max_storage_buffer_binding_size
@@ -113,6 +96,10 @@ impl Context {
             slab_len: 1 << (bindable.clamp(4, LARGEST_SLAB as u64)).ilog2(),
             pipelines: Mutex::default(),
             staging: Mutex::default(),
+            tickets: AtomicU32::new(0),
+            drops: AtomicU32::new(0),
+            #[cfg(test)]
+            drops_in: 0.into(),
             lost: Arc::default(),
             device,
             queue,
@@ -168,31 +155,4 @@ impl Context {
             failure.is_none()
         })
     }
-}
-
-/// The best hardware adapter, opened once for the process and again if it is lost.
-pub(crate) fn shared_hardware() -> Option<Arc<Context>> {
-    static SHARED: Mutex<Option<Option<Arc<Context>>>> = Mutex::new(None);
-    check_not_forked().ok()?;
-    let mut shared = SHARED
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner);
-    shared.take_if(|opened| {
-        opened
-            .as_ref()
-            .is_some_and(|context| context.lost().is_some())
-    });
-    let open = async {
-        let adapter = adapters()
-            .await
-            .into_iter()
-            .find(|adapter| adapter.get_info().device_type != wgpu::DeviceType::Cpu)?;
-        Context::open(&adapter, adapter.limits())
-            .await
-            .ok()
-            .map(Arc::new)
-    };
-    shared
-        .get_or_insert_with(|| pollster::block_on(open))
-        .clone()
 }

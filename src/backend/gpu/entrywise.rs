@@ -3,6 +3,7 @@
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu, THREADS};
+use crate::backend::entrywise::LEAST_DIVISOR;
 use crate::backend::{Entrywise, Slot};
 use crate::data::Loss;
 
@@ -32,7 +33,10 @@ fn encode(op: Entrywise) -> (usize, [f64; 4]) {
         Entrywise::LossSlope(_) => (13, one(0.0)),
         Entrywise::Log => (14, one(0.0)),
         Entrywise::Root => (15, one(0.0)),
+        Entrywise::Observed => (19, one(0.0)),
         Entrywise::Larger => (16, one(0.0)),
+        Entrywise::Quotient { cutoff } => (17, [cutoff, LEAST_DIVISOR, 0.0, 0.0]),
+        Entrywise::Miss { grain, range } => (18, [grain, range[0], range[1], 0.0]),
     }
 }
 

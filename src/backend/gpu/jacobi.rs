@@ -4,23 +4,25 @@
 //! 16, which meet in round-robin order; a round is two dispatches, one that sweeps each 32 x 32
 //! pivot and one that applies the rotations to the rest. Matrices of all sizes share the
 //! dispatches, and tiles that are already diagonal are skipped on the device.
+//!
+//! When tracking, the device measures each matrix's off-diagonal after a sweep, and skips the rest once
+//! that is small. The next read tells how many sweeps were needed, and the next call records as many.
 
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu, MOST_TRIPS};
 use crate::backend::{Backend, Eigen, Group, Product, Refinement};
 
-static PIVOT: Kernel = kernel!("jacobi_pivot", "round_robin");
-static APPLY: Kernel = kernel!("jacobi_apply", "round_robin");
+static PIVOT: Kernel = kernel!("jacobi_pivot", "round_robin", "pivots", "rotation");
+static MEASURE: Kernel = kernel!("jacobi_measure");
+static APPLY: Kernel = kernel!("jacobi_apply", "round_robin", "pivots");
 static SORT: Kernel = kernel!("jacobi_sort");
 
 const PIVOT_ORDER: usize = 32;
-/// Sweeps from the last basis when tracking, and for the first few calls, whose matrices move most.
-const TRACKING_SWEEPS: usize = 2;
-const EARLY_SWEEPS: usize = 3;
-const EARLY_CALLS: usize = 4;
-/// Sweeps from the identity when tracking.
-const COLD_SWEEPS: usize = 6;
+/// Tracking stops at this size of a row's off-diagonal, relative to the diagonal. Every call takes a
+/// sweep, so the error vanishes as the caller converges.
+const TRACKING_TOLERANCE: f64 = 2e-3;
+pub(super) const MOST_TRACKING_SWEEPS: usize = 10;
 /// Rounding drifts the basis from orthogonal by about 4e-7 a call.
 const CALLS_BETWEEN_REPAIRS: usize = 8;
 
@@ -34,6 +36,8 @@ struct Bank {
     tiles: Array,
     rotations: Array,
     moved: Array,
+    /// For each blocked matrix, at its first rotation, the last sweep that it needs.
+    wanted: Array,
     /// Rounds in one sweep of the largest matrix.
     rounds: usize,
 }
@@ -126,23 +130,35 @@ impl Bank {
             tiles: upload(tiles),
             rotations: gpu.zeros(blocked_pivots * PIVOT_ORDER * PIVOT_ORDER),
             moved: gpu.zeros(blocked_pivots),
+            wanted: gpu.zeros(blocked_pivots),
             blocked_pivots,
             rounds,
         }
     }
 
-    fn sweep(&self, gpu: &Gpu, eigen: &Eigen<Gpu>, sweeps: usize, cold: bool) {
+    fn sweep(
+        &self,
+        gpu: &Gpu,
+        eigen: &Eigen<Gpu>,
+        (sweeps, refinement): (usize, Refinement),
+        cold: bool,
+    ) {
         let (matrices, basis) = (
             &eigen.matrices.slabs[self.slab],
             &eigen.basis.slabs[self.slab],
         );
         let (rotations, moved) = (self.rotations.whole(gpu), self.moved.whole(gpu));
+        let (wanted, tracks) = (
+            self.wanted.whole(gpu),
+            refinement == Refinement::Track && self.rounds > 0,
+        );
         for round in 0..(sweeps * self.rounds).max(1) {
+            let sweep = if tracks { round / self.rounds } else { 0 };
             gpu.dispatch(Call {
                 kernel: &PIVOT,
                 constants: &[],
-                params: &scalars![round],
-                reads: &[self.pivots.whole(gpu)],
+                params: &scalars![round, sweep],
+                reads: &[self.pivots.whole(gpu), wanted],
                 writes: &[matrices, basis, rotations, moved],
                 workgroups: if round == 0 {
                     self.pivots.len / 4
@@ -158,6 +174,16 @@ impl Bank {
                 writes: &[matrices, basis],
                 workgroups: self.tiles.len / 4,
             });
+            if tracks && (round + 1).is_multiple_of(self.rounds) {
+                gpu.dispatch(Call {
+                    kernel: &MEASURE,
+                    constants: &[],
+                    params: &scalars![sweep, tolerance = TRACKING_TOLERANCE],
+                    reads: &[self.pivots.whole(gpu), matrices],
+                    writes: &[wanted, &gpu.status()],
+                    workgroups: self.blocked_pivots,
+                });
+            }
         }
     }
 }
@@ -186,16 +212,16 @@ pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, refinement: Refinemen
         }
     }
     let largest = eigen.groups.iter().map(|group| group.n).max().unwrap_or(1);
-    // A sweep over two pivots is only three rounds, so there more accuracy costs little.
-    let repeats = if largest <= 2 * PIVOT_ORDER { 2 } else { 1 };
     let sweeps = match refinement {
         Refinement::Exact => 6 + largest.ilog2() as usize,
-        Refinement::Track if calls == 0 => repeats * COLD_SWEEPS,
-        Refinement::Track if calls < EARLY_CALLS => repeats * EARLY_SWEEPS,
-        Refinement::Track => repeats * TRACKING_SWEEPS,
+        Refinement::Track if calls == 0 => MOST_TRACKING_SWEEPS,
+        Refinement::Track => gpu.tracking_sweeps.get().min(MOST_TRACKING_SWEEPS),
     };
+    for bank in &mut eigen.sweeps.banks {
+        gpu.fill(&mut bank.wanted, 0.0);
+    }
     for bank in &eigen.sweeps.banks {
-        bank.sweep(gpu, eigen, sweeps, calls == 0);
+        bank.sweep(gpu, eigen, (sweeps, refinement), calls == 0);
     }
     sort(gpu, eigen);
 }

@@ -92,6 +92,8 @@ pub(super) type PipelineKey = (&'static str, Vec<u32>);
 pub(super) struct Pipeline {
     pub layout: wgpu::BindGroupLayout,
     pub compute: wgpu::ComputePipeline,
+    #[cfg(test)]
+    pub source: String,
 }
 
 impl Context {
@@ -182,5 +184,10 @@ fn compile(device: &wgpu::Device, call: &Call) -> Pipeline {
         },
         cache: None,
     });
-    Pipeline { layout, compute }
+    Pipeline {
+        layout,
+        compute,
+        #[cfg(test)]
+        source: source(call),
+    }
 }

@@ -5,6 +5,7 @@
 //! keep every kernel under [`MOST_TRIPS`].
 
 mod array;
+mod cards;
 mod cholesky;
 mod consensus;
 mod context;
@@ -12,8 +13,11 @@ mod contraction;
 mod entrywise;
 mod jacobi;
 mod kernel;
+mod magnitudes;
 mod normals;
 mod patches;
+mod places;
+mod probe;
 mod product;
 mod ragged;
 mod recorder;
@@ -25,18 +29,22 @@ mod slabs;
 mod sparse;
 mod svd;
 mod systems;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod transfer;
 mod unfold;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-pub(crate) use context::{Context, adapters, check_not_forked, lost_to_fork, shared_hardware};
+pub(crate) use array::Array;
+pub(crate) use cards::{cards, shared_hardware};
+pub(crate) use context::{Context, check_not_forked, lost_to_fork};
+pub(crate) use tally::Receipt;
 pub(crate) use transfer::Traffic;
 
-use self::array::Array;
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, BlockProduct, Consensus, Contraction, Eigen, Entrywise, Group, Minors, ModeView,
@@ -56,19 +64,39 @@ pub(crate) struct Link {
     pub traffic: Arc<Traffic>,
 }
 
+impl Link {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self {
+            context,
+            traffic: Arc::default(),
+        }
+    }
+}
+
 /// One solver's stream of work on a device.
 pub(crate) struct Gpu {
     link: Link,
     recorder: RefCell<recorder::Recorder>,
     scratch: RefCell<[Option<Array>; array::SCRATCH_KINDS]>,
+    status: RefCell<Option<wgpu::Buffer>>,
+    /// The sum that the status should hold.
+    tickets: Cell<u32>,
+    /// The device's count of drops when this stream began.
+    earlier_drops: u32,
+    /// The sweeps that a tracking decomposition needed, when the last read looked.
+    tracking_sweeps: Cell<usize>,
 }
 
 impl Gpu {
     pub fn new(link: Link) -> Self {
         Self {
+            earlier_drops: link.context.drops.load(Relaxed),
             link,
             recorder: RefCell::default(),
             scratch: RefCell::default(),
+            status: RefCell::default(),
+            tickets: Cell::new(0),
+            tracking_sweeps: Cell::new(jacobi::MOST_TRACKING_SWEEPS),
         }
     }
 }
@@ -110,6 +138,14 @@ impl Backend for Gpu {
         transfer::read(self, arrays)
     }
 
+    fn read_at(&self, array: &Array, places: &[usize]) -> Result<Vec<f32>> {
+        places::read(self, array, places)
+    }
+
+    fn write_at(&self, array: &mut Array, places: &[usize], values: &[f32]) {
+        places::write(self, array, places, values);
+    }
+
     fn download(&self, array: Array) -> Result<Vec<f32>> {
         Ok(self.read(&[&array])?.remove(0))
     }
@@ -136,6 +172,10 @@ impl Backend for Gpu {
         entrywise::run(self, op, own, inputs, sums);
     }
 
+    fn magnitudes(&self, shape: [usize; 2], source: &Array) -> Array {
+        magnitudes::run(self, shape, source)
+    }
+
     fn plan_sweeps(&self, groups: &[Group]) -> jacobi::Sweeps {
         jacobi::Sweeps::plan(self, groups)
     }
@@ -145,7 +185,7 @@ impl Backend for Gpu {
     }
 
     fn svd(&self, batch: Array, shape: [usize; 3]) -> Result<WideSvd<Array>> {
-        svd::run(self, batch, shape)
+        Ok(svd::run(self, batch, shape))
     }
 
     fn plan_systems(&self, list: &[System]) -> systems::Plan {

@@ -28,6 +28,8 @@ struct Dispatch {
 pub(super) struct Recorder {
     pending: Vec<Dispatch>,
     multiplications: u64,
+    /// The words written since the last submission, which wait in host memory that is scarce.
+    pub staged: usize,
     params: Vec<u32>,
     params_buffer: Option<wgpu::Buffer>,
     bind_groups: HashMap<(wgpu::BindGroupLayout, Vec<wgpu::Buffer>), wgpu::BindGroup>,
@@ -89,6 +91,11 @@ impl Gpu {
     }
 
     pub(super) fn dispatch(&self, call: Call) {
+        self.enqueue(call);
+        self.submit_if_long();
+    }
+
+    pub(super) fn enqueue(&self, call: Call) {
         if call.workgroups == 0 || self.check().is_err() {
             return;
         }
@@ -116,12 +123,16 @@ impl Gpu {
             buffers,
             workgroups: call.workgroups,
         });
+    }
+
+    pub(super) fn submit_if_long(&self) {
+        let recorder = self.recorder.borrow();
         let workgroups: usize = recorder
             .pending
             .iter()
             .map(|dispatch| dispatch.workgroups)
             .sum();
-        if recorder.pending.len() == DISPATCHES_AT_ONCE || workgroups > WORKGROUPS_AT_ONCE {
+        if recorder.pending.len() >= DISPATCHES_AT_ONCE || workgroups > WORKGROUPS_AT_ONCE {
             drop(recorder);
             self.submit(|_| {});
         }
@@ -132,12 +143,18 @@ impl Gpu {
         &self,
         then: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Option<wgpu::SubmissionIndex> {
+        self.tally(None);
         self.check().ok()?;
+        self.recorder.borrow_mut().staged = 0;
         let context = &self.link.context;
         self.guarded(|| {
             let mut encoder = context.device.create_command_encoder(&Default::default());
             self.recorder.borrow_mut().encode(context, &mut encoder);
             then(&mut encoder);
+            #[cfg(test)]
+            if context.drops_in.fetch_sub(1, Ordering::Relaxed) == 1 {
+                return context.queue.submit([]);
+            }
             context.queue.submit([encoder.finish()])
         })
     }
@@ -167,13 +184,11 @@ impl Recorder {
     }
 
     fn encode(&mut self, context: &Context, encoder: &mut wgpu::CommandEncoder) {
-        if self.pending.is_empty() {
-            return;
-        }
         let params = self.params_buffer.get_or_insert_with(|| {
             context.device.create_buffer(&wgpu::BufferDescriptor {
                 label: Some("params"),
-                size: (DISPATCHES_AT_ONCE * PARAMS_SIZE) as u64,
+                // The last is the tally.
+                size: ((DISPATCHES_AT_ONCE + 1) * PARAMS_SIZE) as u64,
                 usage: BufferUsages::UNIFORM | BufferUsages::COPY_DST,
                 mapped_at_creation: false,
             })

@@ -3,6 +3,7 @@
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu, THREADS};
 use crate::backend::Sparse;
+use crate::backend::sparse::NOTHING;
 
 static SPARSE: Kernel = kernel!("sparse");
 
@@ -15,9 +16,18 @@ pub(super) fn run(gpu: &Gpu, matrix: &Sparse<Gpu>, shift: f64, source: &Array, o
         let rows = band.rows;
         gpu.dispatch(Call {
             kernel: &SPARSE,
-            constants: &scalars![width = band.weights.len / rows],
+            constants: &scalars![
+                width = band.columns.len / rows,
+                weighted = band.weights.is_some(),
+                nothing = NOTHING as usize
+            ],
             params: &scalars![rows, first, shift],
-            reads: &[&band.columns, &band.weights, source].map(|array| array.whole(gpu)),
+            reads: &[
+                &band.columns,
+                band.weights.as_ref().unwrap_or(source),
+                source,
+            ]
+            .map(|array| array.whole(gpu)),
             writes: &[out.whole(gpu)],
             workgroups: rows.div_ceil(THREADS),
         });

@@ -1,4 +1,5 @@
-//! One-sided block Jacobi SVD.
+//! One-sided Jacobi SVD. A matrix that fits in shared memory takes one workgroup, and a larger one
+//! takes passes through its Gram matrix.
 //!
 //! A pass rotates the rows of `A` by the eigenvectors of `A A'`. In f32 one Gram matrix resolves
 //! singular values down to about 1e-3 of the largest, and each further pass, on rows that are
@@ -7,17 +8,41 @@
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu, THREADS};
 use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Scaling, WideSvd};
-use crate::error::Result;
 
 static JITTER: Kernel = kernel!("svd_jitter", "scramble");
+static SMALL: Kernel = kernel!("svd_small", "round_robin", "rotation", "scramble");
 static NORMS: Kernel = kernel!("svd_norms");
 
 /// The norm of the noise added to each row, about one rounding of the largest singular value.
 /// It gives the rows of a rank-deficient matrix directions to be made orthogonal.
 const JITTER_NORM: f64 = 1e-7;
+/// The later ones find little to rotate, and skip the rest on the device.
 const PASSES: usize = 4;
+/// The most rows and columns of each variant of the small kernel, in 16 KiB of shared memory.
+const SMALL_SHAPES: [[usize; 2]; 2] = [[16, 128], [32, 64]];
 
-pub(super) fn run(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> Result<WideSvd<Array>> {
+pub(super) fn run(gpu: &Gpu, batch: Array, shape @ [count, n, m]: [usize; 3]) -> WideSvd<Array> {
+    let fits = |&[rows, cols]: &[usize; 2]| n <= rows && m <= cols && batch.slabs.len() == 1;
+    let Some([rows, cols]) = SMALL_SHAPES.into_iter().find(fits) else {
+        return in_passes(gpu, batch, shape);
+    };
+    let [left, values, right] = [n, 1, m].map(|width| gpu.zeros(count * n * width));
+    gpu.dispatch(Call {
+        kernel: &SMALL,
+        constants: &scalars![rows, cols],
+        params: &scalars![n, m, jitter = JITTER_NORM / (m as f64).sqrt()],
+        reads: &[batch.whole(gpu)],
+        writes: &[&left, &values, &right].map(|array| array.whole(gpu)),
+        workgroups: count,
+    });
+    WideSvd {
+        left,
+        values,
+        right,
+    }
+}
+
+fn in_passes(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> WideSvd<Array> {
     let (wide, square) = (Matrices::batch(count, n, m), Matrices::batch(count, n, n));
     let mut eigen = Eigen::new(gpu, &[(count, n)]);
     let basis = eigen.groups[0].matrices();
@@ -26,7 +51,6 @@ pub(super) fn run(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> Resu
         gpu.zeros(square.len()),
         gpu.zeros(square.len()),
     );
-    let mut previous = Vec::new();
     for pass in 0..PASSES {
         gpu.product(
             &Product::gram(wide, basis),
@@ -59,13 +83,6 @@ pub(super) fn run(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> Resu
         if pass == 0 {
             jitter(gpu, &rows, JITTER_NORM / (m as f64).sqrt());
         }
-        // Once a pass leaves every norm about as it found it, it began near enough to orthogonal.
-        let squares = gpu.read_wide(&eigen.values)?;
-        let settled = |(new, old): (&f64, &f64)| (new - old).abs() <= 0.25 * new.abs();
-        if pass > 0 && squares.iter().zip(&previous).all(settled) {
-            break;
-        }
-        previous = squares;
     }
 
     let (values, reciprocals) = (eigen.values, gpu.zeros(count * n));
@@ -83,11 +100,11 @@ pub(super) fn run(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> Resu
         &rows,
         &mut rotated,
     );
-    Ok(WideSvd {
+    WideSvd {
         left,
         values,
         right: rotated,
-    })
+    }
 }
 
 fn jitter(gpu: &Gpu, rows: &Array, size: f64) {

@@ -3,10 +3,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{PoisonError, mpsc};
+use std::time::Instant;
 
 use rayon::prelude::*;
 use wgpu::BufferUsages;
 
+use super::tally::STATUS_BYTES;
 use super::{Array, Gpu};
 use crate::error::Result;
 
@@ -21,6 +23,19 @@ pub(crate) struct Traffic {
     pub reads: AtomicU64,
     pub bytes_up: AtomicU64,
     pub bytes_down: AtomicU64,
+    /// The time spent copying, without the waits for arithmetic.
+    nanoseconds: AtomicU64,
+}
+
+impl Traffic {
+    pub fn seconds(&self) -> f64 {
+        self.nanoseconds.load(Relaxed) as f64 / 1e9
+    }
+
+    fn add_time(&self, since: Instant) {
+        self.nanoseconds
+            .fetch_add(since.elapsed().as_nanos() as u64, Relaxed);
+    }
 }
 
 pub(super) fn upload(gpu: &Gpu, words: &[u32]) -> Array {
@@ -47,6 +62,7 @@ fn send(gpu: &Gpu, array: &Array, words: &[u32]) {
             if gpu.check().is_err() {
                 return;
             }
+            let started = Instant::now();
             gpu.guarded(|| {
                 context.queue.write_buffer(
                     slab,
@@ -54,8 +70,10 @@ fn send(gpu: &Gpu, array: &Array, words: &[u32]) {
                     bytemuck::cast_slice(piece),
                 )
             });
-            if piece.len() == PIECE
-                && let Some(earlier) = std::mem::replace(&mut in_flight, gpu.submit(|_| {}))
+            gpu.link.traffic.add_time(started);
+            gpu.recorder.borrow_mut().staged += piece.len();
+            let is_full = gpu.recorder.borrow().staged >= PIECE;
+            if is_full && let Some(earlier) = std::mem::replace(&mut in_flight, gpu.submit(|_| {}))
             {
                 wait(gpu, Some(earlier));
             }
@@ -121,14 +139,18 @@ pub(super) fn read(gpu: &Gpu, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
     let staging = kept.unwrap_or_else(|| {
         gpu.buffer(
             "staging",
-            4 * piece,
+            4 * piece + STATUS_BYTES as usize,
             BufferUsages::MAP_READ | BufferUsages::COPY_DST,
         )
     });
+    let mut arrived = None;
     for load in loads {
-        fetch(gpu, &staging, load);
+        fetch(gpu, &staging, load, &mut arrived);
         gpu.check()?;
     }
+    arrived
+        .into_iter()
+        .for_each(|first| gpu.link.traffic.add_time(first));
     pool().push(staging);
     gpu.link.traffic.reads.fetch_add(1, Relaxed);
     gpu.link.traffic.bytes_down.fetch_add(
@@ -138,16 +160,19 @@ pub(super) fn read(gpu: &Gpu, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
     Ok(results)
 }
 
-fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>) {
-    let mut bytes = 0;
+/// `arrived` is when the first load did, and so when the arithmetic before it had ended.
+fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>, arrived: &mut Option<Instant>) {
+    let (mut bytes, status) = (STATUS_BYTES, gpu.status());
     let submission = gpu.submit(|encoder| {
+        encoder.copy_buffer_to_buffer(&status, 0, staging, 0, STATUS_BYTES);
+        encoder.clear_buffer(&status, 4, None);
         for span in &spans {
             let size = 4 * span.out.len() as u64;
             encoder.copy_buffer_to_buffer(span.slab, 4 * span.start as u64, staging, bytes, size);
             bytes += size;
         }
     });
-    if bytes == 0 || gpu.check().is_err() {
+    if gpu.check().is_err() {
         return;
     }
     let (sender, receiver) = mpsc::channel();
@@ -157,6 +182,7 @@ fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>) {
         })
     });
     wait(gpu, submission);
+    arrived.get_or_insert_with(Instant::now);
     // Another thread's poll may be the one that runs the callback, so wait for it too.
     let mapped = gpu.check().is_ok() && matches!(receiver.recv(), Ok(Ok(())));
     let Some(view) = mapped
@@ -165,7 +191,9 @@ fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>) {
     else {
         return gpu.fail("the device was lost during a read".into());
     };
-    let mut words: &[f32] = bytemuck::cast_slice(&view);
+    let (status, contents) = view.split_at(STATUS_BYTES as usize);
+    gpu.audit(bytemuck::cast_slice(status));
+    let mut words: &[f32] = bytemuck::cast_slice(contents);
     for span in spans {
         let source = words
             .split_off(..span.out.len())

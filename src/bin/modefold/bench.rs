@@ -106,7 +106,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             "case",
             "size",
             "device",
-            "set-up ms",
+            "warm-up ms",
+            "prepare ms",
             "transfer ms",
             "steady ms",
             "rate",
@@ -146,8 +147,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             } else {
                 name.clone()
             };
-            let [setup, transfer, steady] = [
+            let [setup, prepare, transfer, steady] = [
                 measured.setup_seconds,
+                measured.prepare_seconds,
                 measured.transfer_seconds,
                 measured.seconds,
             ]
@@ -164,6 +166,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
                     case.size(),
                     label,
                     setup,
+                    prepare,
                     transfer,
                     steady,
                     rate,

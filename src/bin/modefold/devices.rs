@@ -6,7 +6,72 @@ use serde_json::json;
 use crate::common::Common;
 use crate::summary;
 
-pub fn run(common: &Common) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run every kernel on each adapter, or on the one named by --adapter, and compare with the CPU
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> anyhow::Result<()> {
+    if arguments.check {
+        check(common)
+    } else {
+        list(common)
+    }
+}
+
+fn check(common: &Common) -> anyhow::Result<()> {
+    // Without an adapter there is nothing to vouch for, and this says why.
+    let wanted = common.adapter.as_deref().unwrap_or_default().to_lowercase();
+    Device::named(&wanted)?;
+    let (mut results, mut text, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+    for (at, adapter) in Device::adapters().into_iter().enumerate() {
+        let place = format!("gpu:{at}");
+        if wanted != place && !adapter.name.to_lowercase().contains(&wanted) {
+            continue;
+        }
+        let checks = Device::named(&place)?.check();
+        let mut rows = vec![
+            ["check", "result", "difference from the CPU"]
+                .map(String::from)
+                .to_vec(),
+        ];
+        for own in &checks {
+            let difference = own.difference.map(|difference| format!("{difference:.0e}"));
+            let failure = own
+                .failure
+                .as_ref()
+                .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
+            let result = if own.passed { "ok" } else { "FAILED" };
+            rows.push(vec![
+                own.name.into(),
+                result.into(),
+                difference.or(failure).unwrap_or_default(),
+            ]);
+        }
+        let passed = checks.iter().all(|own| own.passed);
+        let verdict = if passed { "agrees" } else { "does not agree" };
+        text.push(format!(
+            "{}\n{} {verdict} with the CPU, on {} with {}",
+            summary::table(&rows),
+            adapter.name,
+            adapter.interface,
+            adapter.driver
+        ));
+        failed.extend((!passed).then(|| adapter.name.clone()));
+        results.push(json!({"adapter": adapter, "passed": passed, "checks": checks}));
+    }
+    common.print(&json!({"results": results}), &text.join("\n\n"))?;
+    anyhow::ensure!(
+        failed.is_empty(),
+        "{} failed the check; use --device cpu, or another driver",
+        failed.join(" and ")
+    );
+    Ok(())
+}
+
+fn list(common: &Common) -> anyhow::Result<()> {
     let (adapters, threads) = (Device::adapters(), rayon::current_num_threads());
     let hardware = adapters.iter().find(|adapter| !adapter.software);
     let mut rows = vec![

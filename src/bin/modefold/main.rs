@@ -38,7 +38,7 @@ enum Command {
     /// Complete a generated clip and write a picture; needs no input
     Demo(demo::Arguments),
     /// List the adapters, their limits, and what auto would pick
-    Devices,
+    Devices(devices::Arguments),
     /// Time the CPU against each adapter on this machine
     Bench(bench::Arguments),
     /// Fill in the missing entries of an array, a table of cells, an image or a video
@@ -73,7 +73,7 @@ fn run(Arguments { command, common }: Arguments) -> anyhow::Result<()> {
         Command::Show(arguments) => show::run(&arguments, &common),
         Command::Compress(arguments) => compress::run(&arguments, &common),
         Command::Decompress(arguments) => decompress::run(&arguments, &common),
-        Command::Devices => devices::run(&common),
+        Command::Devices(arguments) => devices::run(&arguments, &common),
         Command::Complete(arguments) => complete::run(&arguments, &common),
     }
 }

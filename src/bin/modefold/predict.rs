@@ -41,7 +41,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     check_outputs([&arguments.output], [&arguments.model, &arguments.table])?;
     let (saved, table) = (load(&arguments.model)?, common.table(&arguments.table)?);
     let mut report = match saved {
-        Saved::Tasks(model) => predict_tasks(arguments, &model, &table)?,
+        Saved::Tasks(model) => predict_tasks(arguments, common, &model, &table)?,
         Saved::Cells(model) => predict_cells(arguments, &model, &table)?,
     };
     report["rows"] = table.rows().into();
@@ -56,15 +56,22 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     )
 }
 
-fn predict_tasks(arguments: &Arguments, model: &Model, table: &Table) -> Result<Value> {
+fn predict_tasks(
+    arguments: &Arguments,
+    common: &Common,
+    model: &Model,
+    table: &Table,
+) -> Result<Value> {
     let columns = Columns::of_model(table, model)?;
     let features = columns.features(table, arguments.missing, Some(model.feature_means()))?;
-    let predictions = model.predict(&columns.examples(
-        table,
-        &features,
-        &features.rows,
-        model.report().params.loss,
-    )?)?;
+    let device = match model.report().params.kernel {
+        None | Some(modefold::Kernel::Linear) => modefold::Device::cpu(),
+        Some(_) => common.device()?,
+    };
+    let predictions = model.predict_on(
+        &device,
+        &columns.examples(table, &features, &features.rows, model.report().params.loss)?,
+    )?;
     let on_all_rows = |values: ArrayView1<f64>| {
         let mut all = vec![f64::NAN; table.rows()];
         features

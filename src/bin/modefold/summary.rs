@@ -112,6 +112,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("notes", "/notes"),
         ("device", "/device/name"),
         ("seconds", "/seconds"),
+        ("of which", "/timings"),
     ];
     let fact = |(name, pointer): (&'static str, &str)| {
         let value = report.pointer(pointer)?;
@@ -127,6 +128,15 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         let text = match pointer {
             "/table/modes" => each(" x "),
             "/table/left" if value == 0 => String::new(),
+            "/timings" => {
+                let parts = value.as_object().into_iter().flatten();
+                let parts =
+                    parts.filter(|part| part.1.as_f64().is_some_and(|seconds| seconds >= 5e-4));
+                let parts: Vec<_> = parts
+                    .map(|(name, seconds)| format!("{name} {}", words(seconds)))
+                    .collect();
+                parts.join(", ")
+            }
             "/notes" => each(". "),
             "/expected_error" => format!(
                 "{} {}",

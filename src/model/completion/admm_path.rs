@@ -3,7 +3,7 @@
 use super::cells::ObservedCells;
 use super::{Completing, CompletionPath, Estimate, Units};
 use crate::backend::{Backend, inverse_order};
-use crate::data::{Indexer, Sealed};
+use crate::data::{Indexer, convert};
 use crate::error::Result;
 use crate::solver::{Admm, Blocks, Limits, Problem, Run, Schedule};
 
@@ -125,8 +125,7 @@ impl<B: Backend, S: Splitting<B>> CompletionPath for AdmmPath<B, S> {
         self.admm.run(&self.backend, &mut self.splitting, limits)
     }
 
-    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
-        let estimate = self.backend.read(&[self.splitting.estimate()])?.remove(0);
+    fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
         let strides = Indexer::new(&self.shape).strides;
         let place = |cell: usize| {
             self.original
@@ -135,10 +134,10 @@ impl<B: Backend, S: Splitting<B>> CompletionPath for AdmmPath<B, S> {
                 .map(|(index, &at)| index * strides[at])
                 .sum::<usize>()
         };
-        Ok(cells
-            .iter()
-            .map(|&cell| estimate[place(cell)].wide())
-            .collect())
+        let places: Vec<usize> = cells.iter().copied().map(place).collect();
+        Ok(convert(
+            self.backend.read_at(self.splitting.estimate(), &places)?,
+        ))
     }
 
     fn finish(self: Box<Self>) -> Result<Estimate> {

@@ -27,14 +27,7 @@ impl<B: Backend> ObservedCells<B> {
 
     /// Sets the observed cells to their means.
     pub fn impose(&self, backend: &B, point: &mut B::Array) {
-        self.draw(
-            backend,
-            CellPull {
-                step: 0.0,
-                limit: f64::INFINITY,
-            },
-            point,
-        );
+        self.draw(backend, CellPull::IMPOSING, point);
     }
 
     fn draw(&self, backend: &B, pull: CellPull, point: &mut B::Array) {

@@ -8,7 +8,7 @@ use super::cells::ObservedCells;
 use crate::backend::{Backend, Layout, Refinement, Spectra, roots};
 use crate::error::Result;
 use crate::penalty::into_gains;
-use crate::solver::dot;
+use crate::solver::inner_product;
 
 /// The power of a direction's share of signal that each mode applies.
 const DAMPING: f64 = 0.25;
@@ -56,7 +56,9 @@ pub(super) fn fill<B: Backend>(
     }
     // Uneven sampling can inflate the guess, so its mean square is kept within the data's, which is 1.
     backend.copy(estimate, &mut spare);
-    let largest = (len as f64 / dot(backend, &mut spare, estimate)?).sqrt();
+    let mut square = backend.zeros(2);
+    inner_product(backend, &mut spare, estimate, &mut square);
+    let largest = (len as f64 / backend.read_wide(&square)?[0]).sqrt();
     backend.combine(estimate, largest.min(1.0 / share), &[]);
     cells.impose(backend, estimate);
     Ok(())

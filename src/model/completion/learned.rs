@@ -1,5 +1,7 @@
 //! What the methods that learn a covariance share: the tensor as standardised variables, and their path.
 
+use std::collections::BTreeMap;
+
 use super::units::Sensitivity;
 use super::{Completing, CompletionParams, CompletionPath, Estimate, Gaussians};
 use crate::data::{Floats, Indexer, Moments};
@@ -67,11 +69,36 @@ pub(super) fn standardised(value: f64, [mean, deviation]: Moment) -> f64 {
         }
 }
 
+fn restored(value: f64, [mean, deviation]: Moment) -> f64 {
+    mean + value * deviation
+}
+
+/// Reads places of an array that is held in parts. `locate` gives a place's part and its place there.
+pub(super) fn read_in_parts(
+    places: &[usize],
+    locate: impl Fn(usize) -> (usize, usize),
+    mut read: impl FnMut(usize, &[usize]) -> Result<Vec<f64>>,
+) -> Result<Vec<f64>> {
+    let mut parts = BTreeMap::<usize, (Vec<usize>, Vec<usize>)>::new();
+    for (number, &place) in places.iter().enumerate() {
+        let (part, within) = locate(place);
+        parts.entry(part).or_default().extend([(number, within)]);
+    }
+    let mut values = vec![0.0; places.len()];
+    for (part, (numbers, within)) in parts {
+        let read = numbers.into_iter().zip(read(part, &within)?);
+        read.for_each(|(number, value)| values[number] = value);
+    }
+    Ok(values)
+}
+
 /// A model of standardised variables. Its arrays are `[variables, samples]`.
 pub(super) trait Learner: Send {
     /// Returns the negative log-likelihood of an observation too.
     fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)>;
     fn means(&mut self) -> Result<Vec<f64>>;
+    /// Reads only these of the means.
+    fn means_at(&mut self, places: &[usize]) -> Result<Vec<f64>>;
     fn variances(&mut self) -> Result<Vec<f64>>;
     fn gaussians(&self, _moments: &[Moment]) -> Option<Result<Gaussians>> {
         None
@@ -82,8 +109,6 @@ struct LearnedPath {
     arrangement: Arrangement,
     moments: Vec<Moment>,
     learner: Box<dyn Learner>,
-    /// In the solver's units.
-    means: Vec<f64>,
     objective: f64,
 }
 
@@ -124,7 +149,6 @@ pub(super) fn open(
             .collect(),
         learner: learner(values),
         arrangement,
-        means: Vec::new(),
         objective: 0.0,
     })
 }
@@ -152,18 +176,24 @@ impl LearnedPath {
 impl CompletionPath for LearnedPath {
     fn solve(&mut self, _: f64, limits: &Limits) -> Result<Run> {
         let (run, objective) = self.learner.learn(limits)?;
-        let mut means = self.learner.means()?;
-        self.rescale(&mut means, |value, [mean, deviation]| {
-            mean + value * deviation
-        });
-        (self.means, self.objective) = (means, objective);
+        self.objective = objective;
         Ok(run)
     }
 
-    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
-        Ok(cells
+    fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
+        let places: Vec<usize> = cells
             .iter()
-            .map(|&cell| self.means[self.arrangement.place(cell)])
+            .map(|&cell| self.arrangement.place(cell))
+            .collect();
+        let restore = |(value, place): (f64, &usize)| {
+            restored(value, self.moments[place / self.arrangement.samples])
+        };
+        Ok(self
+            .learner
+            .means_at(&places)?
+            .into_iter()
+            .zip(&places)
+            .map(restore)
             .collect())
     }
 
@@ -179,9 +209,11 @@ impl CompletionPath for LearnedPath {
         self.learner.gaussians(&self.moments)
     }
 
-    fn finish(self: Box<Self>) -> Result<Estimate> {
+    fn finish(mut self: Box<Self>) -> Result<Estimate> {
+        let mut means = self.learner.means()?;
+        self.rescale(&mut means, restored);
         Ok(Estimate {
-            values: Floats::F64(self.by_cell(&self.means)),
+            values: Floats::F64(self.by_cell(&means)),
             penalty: self.objective,
             ranks: Vec::new(),
         })

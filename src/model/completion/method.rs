@@ -253,7 +253,8 @@ impl Completing<'_> {
 pub(crate) trait CompletionPath: Send {
     /// Continues from the last solution.
     fn solve(&mut self, lambda: f64, limits: &Limits) -> Result<Run>;
-    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>>;
+    /// Only these leave the backend, or the factors that give them.
+    fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>>;
     /// The model, if it is a factored one.
     fn decomposition(&self) -> Option<Result<Arc<Decomposition>>> {
         None

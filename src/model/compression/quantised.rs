@@ -85,7 +85,7 @@ impl Quantised {
         self.model().expand(&Cpu::<f64>::new())
     }
 
-    fn model(&self) -> Tucker<f64> {
+    pub(super) fn model(&self) -> Tucker<f64> {
         let factor = |(entries, exponents): &(Array2<i64>, Vec<i64>)| {
             Array2::from_shape_fn((entries.ncols(), entries.nrows()), |(index, vector)| {
                 entries[[vector, index]] as f64 * step_of(exponents[vector])

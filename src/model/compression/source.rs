@@ -1,9 +1,8 @@
 //! The array to compress: its measurements, and the cells that are set aside.
 
 use super::{Amendments, MOST_KEPT};
-use crate::backend::Engine;
-use crate::backend::cpu::Cpu;
-use crate::data::{Element, Floats};
+use crate::backend::{Backend, Engine, on_engine};
+use crate::data::{Element, Floats, convert};
 use crate::error::{Error, Result};
 use crate::model::tucker::{Tucker, hooi};
 
@@ -70,6 +69,11 @@ impl<'a> Source<'a> {
         self.range[1].max(-self.range[0]).max(f64::MIN_POSITIVE)
     }
 
+    /// Brings the values within the range of f32. A power of two changes no digit.
+    pub(super) fn unit(&self) -> f64 {
+        self.largest().log2().floor().exp2()
+    }
+
     /// The root mean square and the greatest of the errors, over the measurements.
     pub fn errors(&self, decoded: impl Fn(usize) -> f64) -> (f64, f64) {
         let (unit, mut squares, mut count, mut worst) = (self.largest(), 0.0, 0.0f64, 0.0f64);
@@ -107,14 +111,17 @@ impl<'a> Source<'a> {
         for round in (1..=FILLS).filter(|_| last < first) {
             let shrink = first * (last / first).powf(f64::from(round) / f64::from(FILLS));
             let mut model = self.hosvd(engine, filled.clone(), allowed)?;
+            let unit = self.unit();
             model
                 .core
-                .mapv_inplace(|entry| entry - entry.clamp(-shrink, shrink));
-            let smooth = model.expand(&Cpu::<f64>::new())?;
+                .mapv_inplace(|entry| (entry - entry.clamp(-shrink, shrink)) / unit);
+            let smooth: Vec<f64> = on_engine!(engine, |backend| convert(
+                backend.read_at(&model.expand_on(&backend), &cells)?
+            ));
             let momentum = if round > 1 { MOMENTUM } else { 0.0 };
-            for (&cell, before) in cells.iter().zip(&mut before) {
-                filled[cell] = smooth[cell] + momentum * (smooth[cell] - *before);
-                *before = smooth[cell];
+            for ((&cell, before), smooth) in cells.iter().zip(&mut before).zip(smooth) {
+                filled[cell] = unit * smooth + momentum * (unit * smooth - *before);
+                *before = unit * smooth;
             }
         }
         Ok(filled)
@@ -125,11 +132,10 @@ impl<'a> Source<'a> {
         let tolerance = Some(TRUNCATION * allowed / self.size.max(f64::MIN_POSITIVE))
             .filter(|&tolerance| tolerance > engine.resolution())
             .unwrap_or(-1.0);
-        // Squares of very small or large values leave f64. A power of two changes no digit.
-        let unit = self.largest().log2().floor().exp2();
+        let unit = self.unit();
         values.iter_mut().for_each(|value| *value /= unit);
         let size = hooi::Size::Error(tolerance);
-        let mut model = hooi::decompose_on(engine, Floats::F64(values), self.shape, &size, false)?;
+        let mut model = hooi::hosvd(engine, Floats::F64(values), self.shape, &size)?;
         model.core *= unit;
         Ok(model)
     }

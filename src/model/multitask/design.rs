@@ -1,10 +1,12 @@
 //! Some rows of a table as a design matrix with its targets: the numbers that a solver needs.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array1, Array2, ArrayView1};
 
 use super::Weighting;
+use super::outputs::Outputs;
+use super::resident::Resident;
 use super::row_space::RowSpace;
 use super::span::Spanned;
 use crate::backend::{Backend, Segment};
@@ -38,7 +40,7 @@ pub(crate) struct Design {
     pub constant: Option<f64>,
     pub centre: f64,
     pub spread: f64,
-    row_space: OnceLock<RowSpace>,
+    resident: Resident,
     spanned: OnceLock<Option<Box<Spanned>>>,
 }
 
@@ -119,7 +121,7 @@ impl Design {
             constant,
             centre,
             spread,
-            row_space: OnceLock::new(),
+            resident: Resident::default(),
             spanned: OnceLock::new(),
         }
     }
@@ -159,7 +161,7 @@ impl Design {
             offsets: self.offsets.clone(),
             shape: self.shape.clone(),
             counts: self.counts.clone(),
-            row_space: OnceLock::new(),
+            resident: Resident::default(),
             spanned: OnceLock::new(),
             ..*self
         }
@@ -198,13 +200,13 @@ impl Design {
         })
     }
 
-    /// Found once, since every model on these rows can use it.
-    pub(super) fn row_space<B: Backend>(&self, backend: &B) -> Result<&RowSpace> {
-        if let Some(known) = self.row_space.get() {
-            return Ok(known);
-        }
-        let found = RowSpace::of(backend, self)?;
-        Ok(self.row_space.get_or_init(|| found))
+    /// These two stay on the backend, since every model on these rows can use them.
+    pub(super) fn outputs_on<B: Backend>(&self, backend: &B) -> Result<Arc<Outputs<B>>> {
+        self.resident.get(|| Ok(Outputs::new(backend, self)))
+    }
+
+    pub(super) fn row_space<B: Backend>(&self, backend: &B) -> Result<Arc<RowSpace<B>>> {
+        self.resident.get(|| RowSpace::of(backend, self))
     }
 
     /// Each output's prediction, in the solver's units.

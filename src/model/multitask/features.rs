@@ -1,6 +1,6 @@
 //! The whole way from a table's row to the vector that weights multiply.
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 
 use super::KernelMap;
 use crate::backend::{Engine, on_engine};
@@ -28,6 +28,39 @@ impl FeatureMap {
 
     pub fn constant(&self) -> Option<f64> {
         self.intercept.then_some(CONSTANT)
+    }
+
+    /// The inner product of each row's features with each row of `weights` that it `picks`.
+    pub fn predict(
+        &self,
+        engine: &Engine,
+        (table, rows): (&Tasks, &[usize]),
+        weights: &Array2<f64>,
+        picks: &Array2<usize>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Array2<f64>> {
+        let Some(kernel) = &self.kernel else {
+            let features = self.apply(engine, table, rows, warnings)?;
+            let score = |(row, target)| features.row(row).dot(&weights.row(picks[[row, target]]));
+            return Ok(Array2::from_shape_fn(picks.dim(), score));
+        };
+        let (encoded, rank) = (
+            self.encoder.encode(table, rows, 0, warnings)?,
+            kernel.projection.nrows(),
+        );
+        let slopes = weights.slice(s![.., ..rank]);
+        let mut scores = on_engine!(engine, |backend| kernel.predict(
+            &backend,
+            encoded.view(),
+            slopes,
+            picks.view()
+        ))?;
+        if self.intercept {
+            scores.zip_mut_with(picks, |score, &pick| {
+                *score += CONSTANT * weights[[pick, rank]]
+            });
+        }
+        Ok(scores)
     }
 
     pub fn apply(

@@ -9,7 +9,7 @@ use ndarray::{Array2, ArrayView2, Axis, concatenate};
 use rand::seq::SliceRandom;
 
 use super::{MultiTaskParams, TaskRecipe};
-use crate::backend::{Backend, Eigen, Entrywise, Matrices, Product, Refinement};
+use crate::backend::{Backend, Eigen, Entrywise, Matrices, Product, Ragged, Refinement, Segment};
 use crate::data::{choice, epsilon, generator};
 use crate::error::{Result, require};
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -205,6 +205,61 @@ impl KernelMap {
         values
     }
 
+    fn features<B: Backend>(
+        &self,
+        backend: &B,
+        projection: &B::Array,
+        rows: ArrayView2<f64>,
+        spare: usize,
+    ) -> B::Array {
+        let ((rank, count), len) = (self.projection.dim(), rows.nrows());
+        let (mut out, target) = (
+            backend.zeros(len * (rank + spare)),
+            Matrices::one(len, rank + spare).columns(0..rank),
+        );
+        let product = Product::new(
+            Matrices::one(len, count),
+            Matrices::one(rank, count).transposed(),
+            target,
+        );
+        backend.product(
+            &product,
+            &self.against_landmarks(backend, rows),
+            projection,
+            &mut out,
+        );
+        out
+    }
+
+    /// The inner product of each row's features with each row of `weights` that it `picks`. The features
+    /// never leave the backend.
+    pub fn predict<B: Backend>(
+        &self,
+        backend: &B,
+        rows: ArrayView2<f64>,
+        weights: ArrayView2<f64>,
+        picks: ArrayView2<usize>,
+    ) -> Result<Array2<f64>> {
+        let [projection, sent] =
+            [self.projection.view(), weights].map(|matrix| backend.upload_view(matrix));
+        let score = |(band, picks): (ArrayView2<f64>, ArrayView2<usize>)| {
+            let segment = |((row, _), &task)| Segment { task, row, len: 1 };
+            let segments: Vec<Segment> = picks.indexed_iter().map(segment).collect();
+            let (features, mut out) = (
+                self.features(backend, &projection, band, 0),
+                backend.zeros(picks.len()),
+            );
+            Ragged::new(backend, &segments, weights.ncols())
+                .predict(backend, &features, &sent, &mut out);
+            backend.read_wide(&out)
+        };
+        let bands = rows
+            .axis_chunks_iter(Axis(0), BAND)
+            .zip(picks.axis_chunks_iter(Axis(0), BAND));
+        let scores = bands.map(score).collect::<Result<Vec<_>>>()?.concat();
+        Ok(Array2::from_shape_vec(picks.dim(), scores).expect("the shape is the array's"))
+    }
+
     /// The features of each row, with `spare` more columns of zeros.
     pub fn apply<B: Backend>(
         &self,
@@ -212,23 +267,15 @@ impl KernelMap {
         rows: ArrayView2<f64>,
         spare: usize,
     ) -> Result<Array2<f64>> {
-        let ((rank, count), mut features) = (self.projection.dim(), Vec::new());
-        let projection = backend.upload_wide(self.projection.iter().copied().collect());
+        let (rank, mut features) = (self.projection.nrows(), Vec::new());
+        let projection = backend.upload_view(self.projection.view());
         for band in rows.axis_chunks_iter(Axis(0), BAND) {
-            let mut out = backend.zeros(band.nrows() * (rank + spare));
-            let target = Matrices::one(band.nrows(), rank + spare).columns(0..rank);
-            let product = Product::new(
-                Matrices::one(band.nrows(), count),
-                Matrices::one(rank, count).transposed(),
-                target,
-            );
-            backend.product(
-                &product,
-                &self.against_landmarks(backend, band),
+            features.extend(backend.read_wide(&self.features(
+                backend,
                 &projection,
-                &mut out,
-            );
-            features.extend(backend.read_wide(&out)?);
+                band,
+                spare,
+            ))?);
         }
         Ok(
             Array2::from_shape_vec((rows.nrows(), rank + spare), features)

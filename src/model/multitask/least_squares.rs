@@ -9,16 +9,18 @@
 //! complement `diag(ridge) + F' diag(step / (e + step)) F` for the shared part.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Design;
 use super::row_space::RowSpace;
 use crate::backend::{Backend, Entrywise, Inverse, Matrices, Product, Ragged, Scaling};
+use crate::error::Result;
 
 /// The ridges on the shared part: on its features, and on its last one.
 pub(super) type SharedRidges = [f64; 2];
 
 pub(super) struct LeastSquares<B: Backend> {
-    rows: B::Array,
+    space: Arc<RowSpace<B>>,
     ragged: Ragged<B>,
     /// For each output of `ragged`.
     curvatures: B::Array,
@@ -52,7 +54,8 @@ struct Schur<B: Backend> {
 }
 
 impl<B: Backend> LeastSquares<B> {
-    pub fn new(backend: &B, design: &Design, space: &RowSpace, shared: Range<usize>) -> Self {
+    pub fn new(backend: &B, design: &Design, shared: Range<usize>) -> Result<Self> {
+        let space = design.row_space(backend)?;
         let (tasks, width) = (design.tasks(), design.width());
         let curvatures: Vec<f64> = space
             .segments
@@ -72,7 +75,7 @@ impl<B: Backend> LeastSquares<B> {
             curvatures: backend.upload_wide(space.curvatures.clone()),
             uses: backend.upload_wide(space.uses.clone()),
             gains: backend.zeros(space.uses.len()),
-            damped_rows: backend.zeros(space.rows.len()),
+            damped_rows: backend.zeros(space.uses.len() * width),
             rows: Matrices::one(space.uses.len(), width).columns(shared.clone()),
             ridges: backend.zeros(shared.len()),
             masks: [mask(false), mask(true)],
@@ -82,8 +85,7 @@ impl<B: Backend> LeastSquares<B> {
             factored: None,
             columns: shared.clone(),
         });
-        Self {
-            rows: backend.upload_wide(space.rows.clone()),
+        Ok(Self {
             ragged: Ragged::new(backend, &space.segments, width),
             targets: backend.zeros(curvatures.len()),
             residuals: backend.zeros(curvatures.len()),
@@ -93,13 +95,14 @@ impl<B: Backend> LeastSquares<B> {
             ones: backend.filled(tasks, 1.0),
             shared: backend.zeros(width),
             schur,
-        }
+            space,
+        })
     }
 
     /// Sets the targets, from `2 X' C target` for each task.
     pub fn aim(&mut self, backend: &B, moments: &B::Array) {
         self.ragged
-            .predict(backend, &self.rows, moments, &mut self.targets);
+            .predict(backend, &self.space.rows, moments, &mut self.targets);
         backend.entrywise(
             Entrywise::Divide { shift: 0.0 },
             &mut self.targets,
@@ -126,7 +129,7 @@ impl<B: Backend> LeastSquares<B> {
     fn damped_residuals(&mut self, backend: &B, step: f64, centre: &B::Array) {
         self.total(backend, centre);
         self.ragged
-            .predict(backend, &self.rows, &self.work, &mut self.residuals);
+            .predict(backend, &self.space.rows, &self.work, &mut self.residuals);
         backend.combine(&mut self.residuals, -1.0, &[(1.0, &self.targets)]);
         backend.entrywise(
             Entrywise::Divide { shift: step },
@@ -141,10 +144,10 @@ impl<B: Backend> LeastSquares<B> {
     pub fn solve(&mut self, backend: &B, step: f64, ridges: SharedRidges, centre: &mut B::Array) {
         self.damped_residuals(backend, step, centre);
         if let Some(schur) = &mut self.schur {
-            schur.factor(backend, &self.rows, step, ridges);
+            schur.factor(backend, &self.space.rows, step, ridges);
             backend.fill(&mut self.work, 0.0);
             self.ragged
-                .gather(backend, &self.rows, &self.residuals, &mut self.work);
+                .gather(backend, &self.space.rows, &self.residuals, &mut self.work);
             let [_, tasks, width] = self.shape.shape;
             let (shared, dense) = (
                 Matrices::one(1, width).columns(schur.columns.clone()),
@@ -182,7 +185,7 @@ impl<B: Backend> LeastSquares<B> {
             self.damped_residuals(backend, step, centre);
         }
         self.ragged
-            .gather(backend, &self.rows, &self.residuals, centre);
+            .gather(backend, &self.space.rows, &self.residuals, centre);
     }
 }
 

@@ -7,8 +7,8 @@ use ndarray::Array2;
 use super::adapt::{Adapted, Learned, NewTasks};
 use super::hierarchy::HierarchicalMethod;
 use super::span::SpannedPath;
-use super::{Design, IndexedTable, MultiTaskParams, Regularizer, SearchSize, Weights};
-use crate::backend::Engine;
+use super::{Design, IndexedTable, MultiTaskParams, Questions, Regularizer, SearchSize, Weights};
+use crate::backend::{Engine, Phase, Placer};
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
 use crate::model::tucker::Tucker;
@@ -208,6 +208,7 @@ impl<'a> Fitting<'a, '_> {
             return Ok(Box::new(SpannedPath {
                 spanned,
                 path: input.open(method, engine, table)?,
+                questions: None,
             }));
         }
         let (design, tasks, width) = (self.design, self.design.tasks(), self.design.width());
@@ -226,14 +227,26 @@ pub(crate) trait TaskPath: Send {
     /// The recipe in the data's units.
     fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams;
     fn weights(&mut self) -> Result<Weights>;
+    /// The predictions, without any offsets. A path is always asked the same.
+    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
+        Ok(questions.answer(&self.weights()?))
+    }
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution>;
 }
 
 impl dyn TaskPath + '_ {
     /// Solves and finishes. Where features differ greatly in size, small residuals can leave a wide
     /// duality gap, so the fit goes on until that closes too. Without a penalty there is no such gap.
-    pub fn conclude(&mut self, recipe: &TaskRecipe, mut limits: Limits) -> Result<(Run, Solution)> {
-        let (mut run, most) = (self.solve(recipe, &limits)?, limits.stopping.max_iterations);
+    pub fn conclude(
+        &mut self,
+        recipe: &TaskRecipe,
+        mut limits: Limits,
+        placer: &Placer,
+    ) -> Result<(Run, Solution)> {
+        let solve = |path: &mut Self, limits: &Limits| {
+            placer.time(Phase::Solve, || path.solve(recipe, limits))
+        };
+        let (mut run, most) = (solve(self, &limits)?, limits.stopping.max_iterations);
         loop {
             let solution = self.finish(recipe)?;
             let is_open = solution
@@ -252,7 +265,7 @@ impl dyn TaskPath + '_ {
                     tolerance: ..f64::EPSILON,
                     ..
                 } => run.status = Status::Stalled,
-                _ => run.extend(self.solve(recipe, &limits)?),
+                _ => run.extend(solve(self, &limits)?),
             }
         }
     }

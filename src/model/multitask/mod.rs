@@ -23,6 +23,8 @@ mod least_squares;
 mod method;
 mod methods;
 mod outputs;
+mod questions;
+mod resident;
 mod row_space;
 mod scales;
 mod span;
@@ -38,3 +40,4 @@ pub(crate) use method::{
     TaskSurvey,
 };
 pub use methods::{MultiTaskParams, Regularizer, Weighting};
+pub(crate) use questions::Questions;

@@ -14,7 +14,7 @@ pub(super) struct Outputs<B: Backend> {
 impl<B: Backend> Outputs<B> {
     pub fn new(backend: &B, design: &Design) -> Self {
         Self {
-            rows: backend.upload_wide(design.rows.iter().copied().collect()),
+            rows: backend.upload_view(design.rows.view()),
             ragged: Ragged::new(backend, &design.segments, design.width()),
             targets: backend.upload_wide(design.targets.clone()),
             weights: backend.upload_wide(design.weights.clone()),

@@ -7,15 +7,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Design;
-use crate::backend::{Backend, Segment, host};
-use crate::data::{Sealed, epsilon};
+use crate::backend::{Backend, Matrices, Normalised, Scaling, Segment, thin_svd};
+use crate::data::epsilon;
 use crate::error::Result;
 
-/// The most numbers that are decomposed at a time.
-const BATCH: usize = 1 << 23;
+/// The most numbers that are decomposed at a time: on the CPU, so that they stay in cache, and on a GPU.
+const BATCH: [usize; 2] = [1 << 19, 1 << 24];
 
-pub(super) struct RowSpace {
-    pub rows: Vec<f64>,
+pub(super) struct RowSpace<B: Backend> {
+    /// Those of directions that are only rounding belong to no segment.
+    pub rows: B::Array,
     /// Each row's squared norm, and the number of tasks that share it.
     pub curvatures: Vec<f64>,
     pub uses: Vec<f64>,
@@ -28,8 +29,8 @@ struct WeightedRows<'a> {
     weights: &'a [f64],
 }
 
-impl RowSpace {
-    pub fn of<B: Backend>(backend: &B, design: &Design) -> Result<Self> {
+impl<B: Backend> RowSpace<B> {
+    pub fn of(backend: &B, design: &Design) -> Result<Self> {
         let (width, mut rest) = (design.width(), &design.weights[..]);
         let (mut blocks, mut at_row) = (
             Vec::<WeightedRows>::new(),
@@ -69,46 +70,55 @@ impl RowSpace {
                 .or_default()
                 .push(at);
         }
-        let (mut rows, mut curvatures, mut places) =
-            (Vec::new(), Vec::new(), vec![(0, 0); blocks.len()]);
+        let total: usize = by_height
+            .iter()
+            .map(|(&height, members)| members.len() * height.min(width))
+            .sum();
+        let (mut rows, mut values) = (backend.zeros(total * width), backend.zeros(total));
+        let (outputs, one) = (design.outputs_on(backend)?, backend.filled(1, 1.0));
+        let (mut places, mut first) = (vec![(0, 0); blocks.len()], 0);
+        let most = BATCH[usize::from(B::READS_WAIT)].min(backend.slab_len() / 2);
         for (&height, members) in &by_height {
-            for members in members.chunks(BATCH.div_ceil(height * width)) {
-                let mut batch: Vec<B::Real> = bytemuck::zeroed_vec(members.len() * height * width);
-                for (matrix, &block) in batch.chunks_mut(height * width).zip(members) {
-                    let WeightedRows { row, weights } = blocks[block];
-                    for ((out, weight), row) in matrix.chunks_mut(width).zip(weights).zip(row..) {
-                        out.iter_mut()
-                            .zip(design.rows.row(row))
-                            .for_each(|(out, entry)| {
-                                *out = Sealed::of((2.0 * weight).sqrt() * entry)
-                            });
-                    }
-                }
-                let [_, values, vectors] =
-                    host::svd(backend, batch, [members.len(), height, width])?;
-                let rank = height.min(width);
-                for ((&block, values), vectors) in members
-                    .iter()
-                    .zip(values.chunks(rank))
-                    .zip(vectors.chunks(rank * width))
-                {
-                    let noise = 30.0 * epsilon::<B::Real>() * values[0].wide();
-                    let kept = values
-                        .iter()
-                        .take_while(|value| value.wide() > noise)
-                        .count();
-                    places[block] = (curvatures.len(), kept);
-                    for (value, vector) in values[..kept]
-                        .iter()
-                        .map(|value| value.wide())
-                        .zip(vectors.chunks(width))
-                    {
-                        curvatures.push(value * value);
-                        rows.extend(vector.iter().map(|entry| value * entry.wide()));
-                    }
+            for members in members.chunks((most / (height * width)).max(1)) {
+                let (count, rank) = (members.len(), height.min(width));
+                let batch = members.iter().map(|&block| &blocks[block]);
+                let batch = weighted(
+                    backend,
+                    (&outputs.rows, design.rows.len()),
+                    batch,
+                    [height, width],
+                );
+                let batch = Normalised::of(backend, &batch, [count, height * width]);
+                let [_, sizes, vectors] = thin_svd(backend, batch, [height, width])?;
+                let (own, line) = (
+                    Matrices::one(count * rank, width),
+                    Matrices::one(1, count * rank),
+                );
+                backend.scale(
+                    &Scaling::by_row(own.at(first * width), 0).reading(own),
+                    &sizes,
+                    &vectors,
+                    &mut rows,
+                );
+                backend.scale(
+                    &Scaling::new(line.at(first), 0, [0; 3]).reading(line),
+                    &one,
+                    &sizes,
+                    &mut values,
+                );
+                for &block in members {
+                    places[block] = (first, rank);
+                    first += rank;
                 }
             }
         }
+        let mut curvatures = backend.read_wide(&values)?;
+        for (first, len) in &mut places {
+            let own = &curvatures[*first..][..*len];
+            let noise = 30.0 * epsilon::<B::Real>() * own.first().unwrap_or(&0.0);
+            *len = own.iter().take_while(|&&value| value > noise).count();
+        }
+        curvatures.iter_mut().for_each(|value| *value *= *value);
         let segments: Vec<Segment> = design
             .segments
             .iter()
@@ -119,7 +129,7 @@ impl RowSpace {
                 len: places[block].1,
             })
             .collect();
-        if curvatures.is_empty() {
+        if segments.iter().all(|segment| segment.len == 0) {
             return Err(crate::Error::data("every feature is zero"));
         }
         let mut uses = vec![0.0; curvatures.len()];
@@ -148,4 +158,47 @@ impl RowSpace {
             .sum::<f64>()
             / self.uses.iter().sum::<f64>()
     }
+}
+
+/// `sqrt(2 C) X` of each block, padded to `height` rows.
+fn weighted<'a, B: Backend>(
+    backend: &B,
+    (rows, len): (&B::Array, usize),
+    blocks: impl Iterator<Item = &'a WeightedRows<'a>> + Clone,
+    [height, width]: [usize; 2],
+) -> B::Array {
+    let padded = |block: &'a WeightedRows| {
+        (0..height).map(|at| match block.weights.get(at) {
+            Some(weight) => ((block.row + at) as u32, (2.0 * weight).sqrt()),
+            None => (0, 0.0),
+        })
+    };
+    let (picked, gains): (Vec<u32>, Vec<f64>) = blocks.clone().flat_map(padded).unzip();
+    let (shape, mut batch) = (
+        [picked.len(), 1, width],
+        backend.zeros(picked.len() * width),
+    );
+    let gains = backend.upload_wide(gains);
+    if len.max(picked.len() * width) <= backend.slab_len() {
+        backend.khatri_rao(
+            shape,
+            &gains,
+            rows,
+            &backend.upload_indices(picked),
+            &mut batch,
+        );
+        return batch;
+    }
+    // One gather cannot span bindings.
+    for (block, first) in blocks.zip((0..).step_by(height)) {
+        let own = Matrices::one(block.weights.len(), width);
+        let scaling = Scaling::by_row(own.at(first * width), first);
+        backend.scale(
+            &scaling.reading(own.at(block.row * width)),
+            &gains,
+            rows,
+            &mut batch,
+        );
+    }
+    batch
 }

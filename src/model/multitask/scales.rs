@@ -1,13 +1,13 @@
 //! The natural sizes of a model's settings on one design.
 
-use ndarray::{Array2, ArrayRef2, Axis};
+use ndarray::{ArrayRef2, Axis};
 
 use super::Design;
 use super::least_squares::LeastSquares;
-use super::outputs::Outputs;
-use crate::backend::cpu::Cpu;
-use crate::backend::{Backend, ModeView, Refinement, Spectra, roots};
-use crate::data::Loss;
+use crate::backend::{
+    Backend, Entrywise, Matrices, ModeView, Normalised, Product, largest_eigenvalue, roots,
+};
+use crate::data::{Loss, convert};
 use crate::error::Result;
 
 /// Real features are collinear, so terms that are free carry `1e-6 |w|^2`, unless the fit is raw.
@@ -15,9 +15,9 @@ pub(super) const FREE_RIDGE: f64 = 2e-6;
 /// A step this many times the largest curvature holds the own weights at zero.
 pub(super) const RIGID: f64 = 1e9;
 
-pub(super) struct Scales {
+pub(super) struct Scales<B: Backend> {
     /// Minus the loss's gradient in the own weights at zero, once the shared part is fitted.
-    pub pull: Array2<f64>,
+    pub pull: B::Array,
     /// The loss's typical and largest curvature.
     pub curvature: f64,
     pub largest_curvature: f64,
@@ -25,17 +25,12 @@ pub(super) struct Scales {
     pub norm: f64,
 }
 
-impl Scales {
+impl<B: Backend> Scales<B> {
     /// Also aims `solver` at the targets. A classifier is sized up by least squares on its labels,
     /// which is near enough for the top of a path.
-    pub fn measure<B: Backend>(
-        backend: &B,
-        design: &Design,
-        outputs: &Outputs<B>,
-        solver: &mut LeastSquares<B>,
-    ) -> Result<Self> {
+    pub fn measure(backend: &B, design: &Design, solver: &mut LeastSquares<B>) -> Result<Self> {
         let (space, len) = (design.row_space(backend)?, design.tasks() * design.width());
-        let mut own = backend.zeros(len);
+        let (outputs, mut own) = (design.outputs_on(backend)?, backend.zeros(len));
         outputs.moments(
             backend,
             &outputs.targets,
@@ -43,14 +38,9 @@ impl Scales {
             &mut own,
         );
         solver.aim(backend, &own);
-        let mut solve = |step: f64| {
-            backend.fill(&mut own, 0.0);
-            solver.solve(backend, step, [FREE_RIDGE; 2], &mut own);
-            Ok::<_, crate::Error>(
-                design
-                    .weights_from(backend.read_wide(&own)?, Vec::new())
-                    .own,
-            )
+        let mut solve = |step: f64, own: &mut B::Array| {
+            backend.fill(own, 0.0);
+            solver.solve(backend, step, [FREE_RIDGE; 2], own);
         };
         let rigid = RIGID * space.largest_curvature();
         let (slope, curvature) = match design.loss {
@@ -58,17 +48,13 @@ impl Scales {
             Loss::Poisson => (1.0, design.mean_count()),
             _ => (0.35, 0.08),
         };
-        let norm = solve(space.mean_curvature())?
-            .iter()
-            .map(|weight| weight * weight)
-            .sum::<f64>()
-            .sqrt()
-            * slope
-            / curvature;
-        let pull = solve(rigid)? * rigid * slope;
+        solve(space.mean_curvature(), &mut own);
+        let norm = operator_norms(backend, &own, &[1, len], 1)?[0] * slope / curvature;
+        solve(rigid, &mut own);
+        backend.combine(&mut own, rigid * slope, &[]);
         backend.fill(&mut solver.shared, 0.0);
         Ok(Self {
-            pull,
+            pull: own,
             curvature: curvature * space.mean_curvature(),
             largest_curvature: curvature * space.largest_curvature(),
             norm: norm.max(1e-9),
@@ -82,29 +68,69 @@ pub(super) fn column_norms(weights: &ArrayRef2<f64>) -> Vec<f64> {
         .to_vec()
 }
 
-/// The largest singular value of each unfolding of the weights, seen as a tensor of `shape`.
-pub(super) fn operator_norms(
-    weights: &Array2<f64>,
+/// The largest singular value of each of the first unfoldings of a tensor.
+pub(super) fn operator_norms<B: Backend>(
+    backend: &B,
+    tensor: &B::Array,
     shape: &[usize],
     modes: usize,
 ) -> Result<Vec<f64>> {
-    let (cpu, values) = (
-        Cpu::<f64>::new(),
-        weights.iter().copied().collect::<Vec<f64>>(),
+    if modes == 0 {
+        return Ok(Vec::new());
+    }
+    let scaled = Normalised::of(backend, tensor, [1, shape.iter().product()]);
+    let square = |mode: usize| {
+        let layout = ModeView::of(shape, mode).short_layout();
+        let (n, rows) = (layout.order(), &scaled.rows);
+        let mut gram = backend.zeros(n * n);
+        backend.product(
+            &Product::gram(layout.oriented(), Matrices::one(n, n)),
+            rows,
+            rows,
+            &mut gram,
+        );
+        backend.duplicate(&largest_eigenvalue(backend, &gram, n), 1)
+    };
+    let squares: Vec<B::Array> = (0..modes).map(square).collect();
+    read_roots(backend, &scaled, &squares)
+}
+
+/// The norm of each feature's weights.
+pub(super) fn feature_norms<B: Backend>(
+    backend: &B,
+    tensor: &B::Array,
+    shape: &[usize],
+) -> Result<Vec<f64>> {
+    let (len, width): (usize, _) = (shape.iter().product(), shape[shape.len() - 1]);
+    let (mut scaled, mut squares) = (
+        Normalised::of(backend, tensor, [1, len]),
+        backend.zeros(width),
     );
-    let mut spectra = Spectra::new(
-        &cpu,
-        (0..modes)
-            .map(|mode| ModeView::of(shape, mode).short_layout())
-            .collect(),
+    backend.entrywise(Entrywise::Power(2), &mut scaled.rows, &[], None);
+    let summing = Product::packed(
+        Matrices::one(1, len / width),
+        Matrices::one(len / width, width),
     );
-    spectra.measure(&cpu, &vec![&values; modes], Refinement::Exact);
-    roots(
-        spectra
-            .eigen
-            .groups
-            .iter()
-            .map(|group| spectra.eigen.values[group.value_offset])
-            .collect(),
-    )
+    backend.product(
+        &summing,
+        &backend.filled(len / width, 1.0),
+        &scaled.rows,
+        &mut squares,
+    );
+    read_roots(backend, &scaled, &[squares])
+}
+
+/// The roots of squares that were found from `scaled`, in the units of the array that it came from.
+fn read_roots<B: Backend>(
+    backend: &B,
+    scaled: &Normalised<B>,
+    squares: &[B::Array],
+) -> Result<Vec<f64>> {
+    let wanted: Vec<_> = squares.iter().chain([&scaled.magnitudes]).collect();
+    let mut read: Vec<f64> = convert(backend.read(&wanted)?.concat());
+    let magnitude = read.pop().unwrap_or_default();
+    Ok(roots(read)?
+        .into_iter()
+        .map(|root| root * magnitude)
+        .collect())
 }

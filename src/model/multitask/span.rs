@@ -4,7 +4,7 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::{Design, MultiTaskParams, Solution, TaskPath, TaskRecipe, Weights};
+use super::{Design, MultiTaskParams, Questions, Solution, TaskPath, TaskRecipe, Weights};
 use crate::backend::host;
 use crate::error::Result;
 use crate::solver::{Limits, Run};
@@ -74,6 +74,8 @@ impl Spanned {
 pub(super) struct SpannedPath<'a> {
     pub spanned: &'a Spanned,
     pub path: Box<dyn TaskPath + 'a>,
+    /// On the basis, once they have been asked.
+    pub questions: Option<Questions>,
 }
 
 impl TaskPath for SpannedPath<'_> {
@@ -87,6 +89,11 @@ impl TaskPath for SpannedPath<'_> {
 
     fn weights(&mut self) -> Result<Weights> {
         Ok(self.spanned.outward(self.path.weights()?))
+    }
+
+    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
+        let inward = || questions.along(&self.spanned.basis);
+        self.path.answer(self.questions.get_or_insert_with(inward))
     }
 
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {

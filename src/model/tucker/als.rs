@@ -6,13 +6,13 @@
 //! minimiser for the squared loss, and a descent step for the logistic. The rows of an indexed
 //! factor separate; the core and the feature factor go by conjugate gradients.
 
-use ndarray::{Array2, ArrayD};
+use ndarray::Array2;
 
 use super::Tucker;
-use super::balance::balance;
+use super::balance::{balance, grams};
 use super::chunks::{Chunk, ChunkScratch, Examples};
 use crate::backend::{Backend, Dense, Entrywise, Inverse, Matrices, Product, Scaling, Slot};
-use crate::data::Loss;
+use crate::data::{Loss, convert};
 use crate::error::Result;
 use crate::model::rows::RowSolver;
 use crate::solver::{Limits, Run, descend};
@@ -36,7 +36,7 @@ impl<B: Backend> Als<B> {
     /// The core starts at zero.
     pub fn new(
         backend: &B,
-        examples: &Examples,
+        examples: &Examples<B>,
         factors: &[Array2<f64>],
         loss: Loss,
         shared: bool,
@@ -112,14 +112,13 @@ impl<B: Backend> Als<B> {
             if self.factors.len() > self.chunks.len() {
                 self.update_feature_factor(backend, lambda)?;
             }
+            let sizes = &self.scratch.sizes;
+            let grams = grams(backend, &self.factors, sizes, &self.core.shape);
+            let wanted: Vec<_> = grams.iter().chain([&self.core.array, &self.sums]).collect();
+            let mut read: Vec<Vec<f64>> = backend.read(&wanted)?.into_iter().map(convert).collect();
             // The last pass measured the loss just before its own step, which is close enough to stop by.
-            let loss: f64 = backend.read_wide(&self.sums)?.iter().sum();
-            let penalty = balance(
-                backend,
-                &mut self.core,
-                &mut self.factors,
-                &self.scratch.sizes,
-            )?;
+            let loss: f64 = read.pop().iter().flatten().sum();
+            let penalty = balance(backend, (&mut self.core, &mut self.factors), sizes, read);
             let previous = std::mem::replace(&mut objective, loss + lambda * penalty);
             if run
                 .record_fall(limits, previous, objective, 1e-7 * self.total_weight)?
@@ -339,24 +338,7 @@ impl<B: Backend> Als<B> {
     }
 
     pub fn model(&self, backend: &B) -> Result<Tucker<f64>> {
-        let factor = |(mode, factor): (usize, &B::Array)| {
-            let shape = (self.scratch.sizes[mode], self.scratch.ranks[mode]);
-            Ok(Array2::from_shape_vec(shape, backend.read_wide(factor)?)
-                .expect("the shape is the array's"))
-        };
-        Ok(Tucker {
-            core: ArrayD::from_shape_vec(
-                self.core.shape.clone(),
-                backend.read_wide(&self.core.array)?,
-            )
-            .expect("the shape is the array's"),
-            factors: self
-                .factors
-                .iter()
-                .enumerate()
-                .map(factor)
-                .collect::<Result<_>>()?,
-        })
+        Tucker::read(backend, &self.core, &self.factors)
     }
 
     pub fn shared(&self, backend: &B) -> Result<Option<Vec<f64>>> {

@@ -3,82 +3,105 @@
 //! A factor `A` may become `A M` if the core's unfolding `G` becomes `M^-1 G`. Least squares moves
 //! along these directions only by the weak pull of the ridge, over hundreds of sweeps.
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array2, ArrayView2, Axis};
 
+use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, Dense, Matrices, Product, host};
-use crate::error::Result;
 
 /// Added to the Gram matrices, as a share of their traces, so that unused directions stay put.
 const GUARD: f64 = 1e-5;
 /// A squared norm below which the model counts as zero.
 const VANISHED: f64 = 1e-20;
 
-/// Balances each factor against the core, then all their scales. Returns the penalty.
+/// Each factor's `A' A`, which with the core is all that [`balance`] needs on the host.
+pub(super) fn grams<B: Backend>(
+    backend: &B,
+    factors: &[B::Array],
+    sizes: &[usize],
+    ranks: &[usize],
+) -> Vec<B::Array> {
+    let gram = |((factor, &size), &rank): ((&B::Array, &usize), &usize)| {
+        let (columns, mut gram) = (
+            Matrices::one(size, rank).transposed(),
+            backend.zeros(rank * rank),
+        );
+        backend.product(
+            &Product::gram(columns, Matrices::one(rank, rank)),
+            factor,
+            factor,
+            &mut gram,
+        );
+        gram
+    };
+    factors.iter().zip(sizes).zip(ranks).map(gram).collect()
+}
+
+/// Balances each factor against the core, then all their scales. `read` are the [`grams`], and then
+/// the core. The roots of their products need f64, so the host takes them. Returns the penalty.
 pub(super) fn balance<B: Backend>(
     backend: &B,
-    core: &mut Dense<B>,
-    factors: &mut [B::Array],
+    (core, factors): (&mut Dense<B>, &mut [B::Array]),
     sizes: &[usize],
-) -> Result<f64> {
-    let (mut squares, mut core_square) = (Vec::new(), 0.0);
-    for (mode, (factor, &size)) in factors.iter_mut().zip(sizes).enumerate() {
-        let [of_factor, of_core] = balance_mode(backend, core, mode, factor, size)?;
+    mut read: Vec<Vec<f64>>,
+) -> f64 {
+    let (cpu, mut squares, mut core_square) = (Cpu::<f64>::new(), Vec::new(), 0.0);
+    let mut copy = Dense::<Cpu<f64>> {
+        array: read.pop().unwrap_or_default(),
+        shape: core.shape.clone(),
+    };
+    for (mode, ((factor, &size), gram)) in factors.iter_mut().zip(sizes).zip(read).enumerate() {
+        let (rank, unfolding) = (core.shape[mode], copy.unfolding(&cpu, mode));
+        let wide = ArrayView2::from_shape((rank, unfolding.len() / rank), &unfolding)
+            .expect("the shape is the array's");
+        let (changes, [of_factor, of_core]) = best_change(matrix(rank, gram), wide.dot(&wide.t()));
         squares.push(of_factor);
         core_square = of_core;
+        let Some([change, inverse]) =
+            changes.map(|both| both.map(|own| own.into_iter().collect::<Vec<_>>()))
+        else {
+            continue;
+        };
+        let (square, previous) = (
+            Matrices::one(rank, rank),
+            backend.duplicate(factor, size * rank),
+        );
+        backend.product(
+            &Product::packed(Matrices::one(size, rank), square),
+            &previous,
+            &backend.upload_wide(change),
+            factor,
+        );
+        copy = copy.multiply(&cpu, mode, square, &inverse);
+        *core = core.multiply(backend, mode, square, &backend.upload_wide(inverse));
     }
     squares.push(core_square);
     if squares.iter().any(|&square| square < VANISHED) {
-        return Ok(squares.iter().sum::<f64>() / 2.0);
+        return squares.iter().sum::<f64>() / 2.0;
     }
     let common =
         (squares.iter().map(|square| square.ln()).sum::<f64>() / squares.len() as f64).exp();
     for (part, square) in factors.iter_mut().chain([&mut core.array]).zip(&squares) {
         backend.combine(part, (common / square).sqrt(), &[]);
     }
-    Ok(common * squares.len() as f64 / 2.0)
+    common * squares.len() as f64 / 2.0
 }
 
-/// With `P = A' A` and `Q = G G'`, the best `S = M M'` solves `S P S = Q`. Returns the squared
-/// norms of the factor and the core afterwards, `tr(S P)` and `tr(S^-1 Q)`.
-fn balance_mode<B: Backend>(
-    backend: &B,
-    core: &mut Dense<B>,
-    mode: usize,
-    factor: &mut B::Array,
-    size: usize,
-) -> Result<[f64; 2]> {
-    let rank = core.shape[mode];
-    let (tall, square) = (Matrices::one(size, rank), Matrices::one(rank, rank));
-    let wide = Matrices::one(rank, core.shape.iter().product::<usize>() / rank);
-    let gram = |rows: Matrices, array: &B::Array| {
-        let mut gram = backend.zeros(rank * rank);
-        backend.product(&Product::gram(rows, square), array, array, &mut gram);
-        gram
-    };
-    let grams = [
-        &gram(tall.transposed(), factor),
-        &gram(wide, &core.unfolding(backend, mode)),
-    ];
-    let [p, q] = backend.read_all(grams)?.map(|gram| matrix(rank, gram));
+/// With `P = A' A` and `Q = G G'`, the best `S = M M'` solves `S P S = Q`. Returns `M` and its inverse,
+/// and the squared norms of the factor and the core afterwards, `tr(S P)` and `tr(S^-1 Q)`.
+fn best_change(p: Array2<f64>, q: Array2<f64>) -> (Option<[Array2<f64>; 2]>, [f64; 2]) {
     let traces = [p.diag().sum(), q.diag().sum()];
     if !traces
         .iter()
         .all(|trace| (VANISHED..f64::INFINITY).contains(trace))
     {
-        return Ok(traces);
+        return (None, traces);
     }
-    let guard = Array2::<f64>::eye(rank) * (GUARD * (traces[0] + traces[1]));
+    let guard = Array2::<f64>::eye(p.nrows()) * (GUARD * (traces[0] + traces[1]));
     let [root, inverse_root] = half_powers(&p + &guard);
     let [middle, _] = half_powers(root.dot(&(&q + &guard)).dot(&root));
     let [change, inverse] = half_powers(inverse_root.dot(&middle).dot(&inverse_root));
     let squares = [(&change, &p), (&inverse, &q)].map(|(by, gram)| (by.dot(gram) * by).sum());
-    let [change, inverse] =
-        [change, inverse].map(|matrix| backend.upload_wide(matrix.into_iter().collect()));
-
-    let previous = backend.duplicate(factor, size * rank);
-    backend.product(&Product::packed(tall, square), &previous, &change, factor);
-    *core = core.multiply(backend, mode, square, &inverse);
-    Ok(squares)
+    (Some([change, inverse]), squares)
 }
 
 fn matrix(order: usize, entries: Vec<f64>) -> Array2<f64> {
@@ -99,7 +122,6 @@ fn half_powers(definite: Array2<f64>) -> [Array2<f64>; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::cpu::Cpu;
 
     #[test]
     fn a_matrix_model_keeps_its_product_and_reaches_the_least_penalty() {
@@ -111,7 +133,9 @@ mod tests {
         let mut factors = [vec![2.0, 0.0, 0.0, 1.0], vec![1.0, 0.0, 0.0, 2.0]];
         let mut penalty = 0.0;
         for _ in 0..20 {
-            penalty = balance(&cpu, &mut core, &mut factors, &[2, 2]).unwrap();
+            let mut read = grams(&cpu, &factors, &[2, 2], &[2, 2]);
+            read.push(core.array.clone());
+            penalty = balance(&cpu, (&mut core, &mut factors), &[2, 2], read);
         }
         let [left, right] = factors.map(|factor| matrix(2, factor));
         let product = left.dot(&matrix(2, core.array)).dot(&right.t());

@@ -4,20 +4,21 @@
 //! gives it the row `A' x`. The prediction is the core contracted with those rows.
 
 use crate::backend::{Backend, Matrices, Product, Ragged, Scaling, Segment};
+use crate::data::Sealed;
 
 /// The most entries of one chunk's Khatri-Rao rows.
 const CHUNK_ENTRIES: usize = 1 << 21;
 /// A shorter Khatri-Rao row is not worth splitting.
 const LONG_ROW: usize = 100;
 
-pub(crate) struct Examples {
+pub(crate) struct Examples<'a, B: Backend> {
     /// For each indexed mode, the index of every example.
     pub indices: Vec<Vec<u32>>,
     pub targets: Vec<f64>,
     /// The weight of each example's loss, or one for all.
     pub weights: Vec<f64>,
-    /// A row for each example, or nothing.
-    pub features: Vec<f64>,
+    /// A table that is on the backend already, and each example's row of it.
+    pub features: Option<(&'a B::Array, Vec<u32>)>,
 }
 
 /// Examples that are sorted by one mode's index. Chunks are equally long, padded with weight 0.
@@ -77,7 +78,7 @@ pub(super) struct ChunkScratch<B: Backend> {
 }
 
 impl<B: Backend> ChunkScratch<B> {
-    pub fn new(backend: &B, examples: &Examples, sizes: &[usize], ranks: &[usize]) -> Self {
+    pub fn new(backend: &B, examples: &Examples<B>, sizes: &[usize], ranks: &[usize]) -> Self {
         let count = examples.targets.len();
         let others: Vec<Others> = (0..ranks.len())
             .map(|mode| Others::of(ranks, mode))
@@ -120,14 +121,14 @@ impl<B: Backend> ChunkScratch<B> {
         }
     }
 
-    pub fn chunks(&self, backend: &B, examples: &Examples, mode: usize) -> Vec<Chunk<B>> {
+    pub fn chunks(&self, backend: &B, examples: &Examples<B>, mode: usize) -> Vec<Chunk<B>> {
         let mut order: Vec<u32> = (0..examples.targets.len() as u32).collect();
         order.sort_by_key(|&example| examples.indices[mode][example as usize]);
         let chunk = |picked: &[u32]| {
             let padded = || (0..self.len).map(|at| picked[at.min(picked.len() - 1)] as usize);
             let weight = |(at, example): (usize, usize)| {
                 if at < picked.len() {
-                    examples.weights[example.min(examples.weights.len() - 1)]
+                    examples.weights[example]
                 } else {
                     0.0
                 }
@@ -147,7 +148,23 @@ impl<B: Backend> ChunkScratch<B> {
                 }
             };
             let runs: Vec<Segment> = indices[mode].chunk_by(|a, b| a == b).map(run).collect();
-            let width = examples.features.len() / examples.targets.len();
+            let weights = match examples.weights[..] {
+                [common] => {
+                    let (mut weights, padding) =
+                        (backend.filled(self.len, common), picked.len()..self.len);
+                    let zeros = vec![Sealed::of(0.0); padding.len()];
+                    backend.write_at(&mut weights, &padding.collect::<Vec<_>>(), &zeros);
+                    weights
+                }
+                _ => backend.upload_wide(padded().enumerate().map(weight).collect()),
+            };
+            let features = examples.features.as_ref().map(|(table, rows)| {
+                let rows = backend.upload_indices(padded().map(|example| rows[example]).collect());
+                let width = self.sizes[self.sizes.len() - 1];
+                let mut own = backend.zeros(self.len * width);
+                backend.khatri_rao([self.len, 1, width], &self.ones, table, &rows, &mut own);
+                own
+            });
             Chunk {
                 runs: Ragged::new(backend, &runs, self.ranks[mode]),
                 indices: indices
@@ -156,15 +173,8 @@ impl<B: Backend> ChunkScratch<B> {
                     .collect(),
                 targets: backend
                     .upload_wide(padded().map(|example| examples.targets[example]).collect()),
-                weights: backend.upload_wide(padded().enumerate().map(weight).collect()),
-                features: (width > 0).then(|| {
-                    backend.upload_wide(
-                        padded()
-                            .flat_map(|example| &examples.features[example * width..][..width])
-                            .copied()
-                            .collect(),
-                    )
-                }),
+                weights,
+                features,
             }
         };
         order.chunks(self.len).map(chunk).collect()

@@ -1,11 +1,11 @@
 //! The Tucker decomposition of a full array: sequentially truncated HOSVD, then higher-order
 //! orthogonal iteration (De Lathauwer, De Moor and Vandewalle 2000).
 
-use ndarray::{Array2, ArrayD};
-
 use super::Tucker;
-use crate::backend::{Backend, Dense, Engine, Matrices, ascending_order, host, on_engine};
-use crate::data::{Floats, convert};
+use crate::backend::{
+    Backend, Dense, Engine, Matrices, ModeView, Normalised, ascending_order, on_engine, unfolded,
+};
+use crate::data::Floats;
 use crate::error::Result;
 
 const MOST_SWEEPS: usize = 50;
@@ -19,18 +19,25 @@ pub(crate) enum Size {
     Error(f64),
 }
 
-/// Factors are orthonormal. `values` should be scaled to about 1. Without `refine` this is the
-/// HOSVD alone.
+/// A Tucker model on a backend. Each factor has a row for each index of its mode.
+pub(crate) struct Parts<B: Backend> {
+    pub core: Dense<B>,
+    pub factors: Vec<B::Array>,
+}
+
+/// Factors are orthonormal. Without `refine` this is the HOSVD alone.
 pub(crate) fn decompose<B: Backend>(
     backend: &B,
-    values: Vec<B::Real>,
-    shape: &[usize],
+    (values, shape): (&B::Array, &[usize]),
     size: &Size,
     refine: bool,
-) -> Result<Tucker<f64>> {
+) -> Result<Parts<B>> {
+    let Normalised {
+        rows, magnitudes, ..
+    } = Normalised::of(backend, values, [1, shape.iter().product()]);
     let [order, back] = ascending_order(shape);
     let whole = Dense::<B> {
-        array: backend.upload(values),
+        array: rows,
         shape: shape.to_vec(),
     }
     .permuted(backend, &order);
@@ -50,18 +57,19 @@ pub(crate) fn decompose<B: Backend>(
             1
         };
         let basis = tensor.basis(backend, mode, wanted)?;
-        energy = energy.max(basis.values.iter().map(|value| value * value).sum());
+        let values = basis.read_values(backend)?;
+        energy = energy.max(values.iter().map(|value| value * value).sum());
         let mut rank = if let Size::Error(_) = size {
-            basis.values.len()
+            values.len()
         } else {
             wanted
         };
         if let Size::Error(error) = size {
             // Each mode may spend an equal share of what the earlier ones left.
             let allowed = dropped + (error * error * energy - dropped) / (mode + 1) as f64;
-            while *error >= 0.0 && rank > 1 && dropped + basis.values[rank - 1].powi(2) <= allowed {
+            while *error >= 0.0 && rank > 1 && dropped + values[rank - 1].powi(2) <= allowed {
                 rank -= 1;
-                dropped += basis.values[rank].powi(2);
+                dropped += values[rank].powi(2);
             }
         }
         core = Some(project(tensor, mode, rank, &basis.rows));
@@ -90,10 +98,10 @@ pub(crate) fn decompose<B: Backend>(
                 .as_ref()
                 .unwrap_or(tensor)
                 .basis(backend, mode, ranks[mode])?;
-            kept = basis.values[..ranks[mode]]
-                .iter()
-                .map(|value| value * value)
-                .sum();
+            if mode == 0 {
+                let values = basis.read_values(backend)?;
+                kept = values[..ranks[0]].iter().map(|value| value * value).sum();
+            }
             done = Some(project(tensor, mode, ranks[mode], &basis.rows));
             factors[mode] = basis.rows;
         }
@@ -104,34 +112,32 @@ pub(crate) fn decompose<B: Backend>(
         }
     }
 
-    let core = core.permuted(backend, &back);
+    let (mut core, len) = (core.permuted(backend, &back), ranks.iter().product());
+    let relative = std::mem::replace(&mut core.array, backend.zeros(len));
+    backend.add_multiple(len, (1.0, &magnitudes), &relative, &mut core.array);
     let factor = |&mode: &usize| {
-        let rows = backend.read_wide(&factors[mode])?;
-        Ok(Array2::from_shape_fn(
-            (whole.shape[mode], ranks[mode]),
-            |(index, vector)| rows[vector * whole.shape[mode] + index],
-        ))
+        unfolded(
+            backend,
+            ModeView::of(&[ranks[mode], whole.shape[mode]], 1),
+            &factors[mode],
+        )
     };
-    Ok(Tucker {
-        factors: back.iter().map(factor).collect::<Result<_>>()?,
-        core: ArrayD::from_shape_vec(core.shape, convert(backend.download(core.array)?))
-            .expect("the shape is the array's"),
+    Ok(Parts {
+        core,
+        factors: back.iter().map(factor).collect(),
     })
 }
 
-/// As [`decompose`], for values of any scale.
-pub(crate) fn decompose_on(
+/// The HOSVD of an array on the host.
+pub(crate) fn hosvd(
     engine: &Engine,
     values: Floats,
     shape: &[usize],
     size: &Size,
-    refine: bool,
 ) -> Result<Tucker<f64>> {
     on_engine!(engine, |backend| {
-        let mut values = values.into_vec();
-        let scale = host::normalise(&mut values, shape.iter().product())[0];
-        let mut model = decompose(&backend, values, shape, size, refine)?;
-        model.core *= scale;
-        Ok(model)
+        let Parts { core, factors } =
+            decompose(&backend, (&backend.send(values), shape), size, false)?;
+        Tucker::read(&backend, &core, &factors)
     })
 }

@@ -41,6 +41,10 @@ impl<T: Real> Tucker<T> {
 
     /// The whole tensor, in C order.
     pub(crate) fn expand<B: Backend>(&self, backend: &B) -> Result<Vec<B::Real>> {
+        backend.download(self.expand_on(backend))
+    }
+
+    pub(crate) fn expand_on<B: Backend>(&self, backend: &B) -> B::Array {
         let send = |values: Vec<T>| backend.upload(convert(values));
         let mut tensor = Dense::<B> {
             array: send(self.core.iter().copied().collect()),
@@ -54,7 +58,7 @@ impl<T: Real> Tucker<T> {
                 &send(factor.iter().copied().collect()),
             );
         }
-        backend.download(tensor.array)
+        tensor.array
     }
 
     /// The entries at some cells, each by contracting the core one mode at a time.
@@ -87,6 +91,26 @@ impl<T: Real> Tucker<T> {
             .chain(self.factors.iter().flatten())
             .map(|entry| entry.wide().powi(2) / 2.0)
             .sum()
+    }
+}
+
+impl Tucker<f64> {
+    pub(crate) fn read<B: Backend>(
+        backend: &B,
+        core: &Dense<B>,
+        factors: &[B::Array],
+    ) -> Result<Self> {
+        const SHAPED: &str = "the shape is the array's";
+        let wanted: Vec<_> = [&core.array].into_iter().chain(factors).collect();
+        let mut read = backend.read(&wanted)?.into_iter().map(convert);
+        let factor = |(entries, &rank): (Vec<f64>, &usize)| {
+            Array2::from_shape_vec((entries.len() / rank, rank), entries).expect(SHAPED)
+        };
+        Ok(Self {
+            core: ArrayD::from_shape_vec(core.shape.clone(), read.next().unwrap_or_default())
+                .expect(SHAPED),
+            factors: read.zip(&core.shape).map(factor).collect(),
+        })
     }
 }
 

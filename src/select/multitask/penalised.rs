@@ -10,8 +10,8 @@ use crate::data::Loss;
 use crate::error::Result;
 use crate::model::Walk;
 use crate::model::multitask::{
-    Cost, Design, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskRecipe, TaskSurvey,
-    Weights,
+    Cost, Design, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions, TaskRecipe,
+    TaskSurvey,
 };
 use crate::select::Job;
 use crate::select::walk::{Trial, Validator};
@@ -23,7 +23,7 @@ const LANDMARKS: usize = 600;
 struct EncodedFold<'a> {
     design: Design,
     held_out: &'a [usize],
-    features: Array2<f64>,
+    questions: Questions,
 }
 
 /// The folds under one encoding of the table.
@@ -47,10 +47,13 @@ impl<'a> Designs<'a> {
                     prepared
                         .features
                         .apply(engine, indexed.table, held_out, &mut Vec::new())?;
+                let question =
+                    |[at, target]: [usize; 2]| [at, indexed.tasks[[held_out[at], target]] as usize];
+                let asked = known_targets(&indexed.targets, held_out).map(question);
                 Ok(EncodedFold {
                     design: prepared.design,
                     held_out,
-                    features,
+                    questions: Questions::new(features, asked.collect()),
                 })
             };
             Ok(job.placer.run(indexed.work(), prepare)?.0)
@@ -74,35 +77,32 @@ impl<'a> Designs<'a> {
         }
     }
 
-    fn score(&self, fold: &EncodedFold, weights: &Weights) -> Vec<Scored> {
-        let (
-            IndexedTable {
-                table,
-                tasks,
-                targets,
-                ..
-            },
-            loss,
-        ) = (&self.indexed, fold.design.loss);
-        let mut scored = Vec::with_capacity(fold.held_out.len() * tasks.ncols());
-        for (&row, features) in fold.held_out.iter().zip(fold.features.rows()) {
-            let shared = features.dot(&weights.shared) + table.offset(row);
-            let outputs = tasks.row(row).into_iter().zip(targets.row(row)).enumerate();
-            for (target, (&task, &value)) in outputs.filter(|(_, (_, value))| !value.is_nan()) {
-                let prediction = shared + features.dot(&weights.own.row(task as usize));
-                scored.push(Scored {
-                    target,
-                    weight: table.weight(row),
-                    loss: loss.value_and_slope(value, prediction).0,
-                    residual: match loss {
-                        Loss::Poisson => (value - prediction.exp()) / (prediction / 2.0).exp(),
-                        _ => value - prediction,
-                    },
-                });
+    fn score(&self, fold: &EncodedFold, answers: Vec<f64>) -> Vec<Scored> {
+        let (IndexedTable { table, targets, .. }, loss) = (&self.indexed, fold.design.loss);
+        let score = |([at, target], answer): ([usize; 2], f64)| {
+            let row = fold.held_out[at];
+            let (value, prediction) = (targets[[row, target]], answer + table.offset(row));
+            Scored {
+                target,
+                weight: table.weight(row),
+                loss: loss.value_and_slope(value, prediction).0,
+                residual: match loss {
+                    Loss::Poisson => (value - prediction.exp()) / (prediction / 2.0).exp(),
+                    _ => value - prediction,
+                },
             }
-        }
-        scored
+        };
+        known_targets(targets, fold.held_out)
+            .zip(answers)
+            .map(score)
+            .collect()
     }
+}
+
+/// Each place in `rows`, with each target that its row has.
+fn known_targets(targets: &Array2<f64>, rows: &[usize]) -> impl Iterator<Item = [usize; 2]> {
+    let all = (0..rows.len()).flat_map(|at| (0..targets.ncols()).map(move |target| [at, target]));
+    all.filter(|&[at, target]| !targets[[rows[at], target]].is_nan())
 }
 
 pub(super) struct PenalisedValidator<'a> {
@@ -164,7 +164,7 @@ impl Validator for PenalisedValidator<'_> {
                     }
                     Ok((
                         cost.trial + iterations as f64 * cost.iteration,
-                        designs.score(fold, &path.weights()?),
+                        designs.score(fold, path.answer(&fold.questions)?),
                     ))
                 });
                 let (work, scored): (Vec<f64>, Vec<_>) = fits.collect::<Result<_>>()?;

@@ -312,7 +312,7 @@ impl<B: Backend> CompletionPath for CpPath<B> {
         Ok(run)
     }
 
-    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
+    fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
         Ok(self.fit().model.values_at(cells))
     }
 

@@ -237,14 +237,12 @@ impl<B: Backend> Differenced<B> {
     /// Replaces the zeros of a cold start by weighted means of the nearby observations, which saves
     /// about a quarter of the iterations on video.
     fn interpolate(&mut self, backend: &B, len: usize) {
-        // Imposed on ones, the cells differ from the start by 1 exactly where they are missing.
-        let mut weights = backend.filled(len, 1.0);
-        self.cells.impose(backend, &mut weights);
-        backend.fill(&mut self.coefficients, 1.0);
-        backend.combine(
+        let mut weights = backend.zeros(len);
+        backend.entrywise(
+            Entrywise::Observed,
             &mut weights,
-            -1.0,
-            &[(1.0, &self.estimate), (1.0, &self.coefficients)],
+            &[&self.cells.means],
+            None,
         );
         for array in [&mut weights, &mut self.estimate] {
             self.cosine.forward(backend, array);

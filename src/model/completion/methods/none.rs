@@ -80,7 +80,7 @@ impl CompletionPath for Zeros {
         Ok(Run::new())
     }
 
-    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
+    fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
         Ok(vec![0.0; cells.len()])
     }
 

@@ -317,14 +317,9 @@ impl<B: Backend> Spline<B> {
         }
     }
 
-    fn value(&self, corrections: &[B::Real], cell: usize) -> f64 {
-        let correction = corrections.get(self.rows[cell] as usize);
+    fn value(&self, cell: usize, correction: Option<&B::Real>) -> f64 {
         self.start[cell].wide()
             + correction.map_or(0.0, |own| own.wide() / self.laplacian.root_volume(cell))
-    }
-
-    fn corrections(&self) -> Result<Vec<B::Real>> {
-        Ok(self.backend.read(&[&self.system.solution])?.remove(0))
     }
 }
 
@@ -355,19 +350,25 @@ impl<B: Backend> CompletionPath for Spline<B> {
         self.system.run(&self.backend, limits, &mut self.bending)
     }
 
-    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
-        let corrections = self.corrections()?;
-        Ok(cells
+    fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
+        let row = |&cell: &usize| Some(self.rows[cell]).filter(|&row| row != APART);
+        let rows: Vec<usize> = cells
             .iter()
-            .map(|&cell| self.value(&corrections, cell))
-            .collect())
+            .filter_map(row)
+            .map(|row| row as usize)
+            .collect();
+        let corrections = self.backend.read_at(&self.system.solution, &rows)?;
+        let mut corrections = corrections.iter();
+        let value = |cell: &usize| self.value(*cell, row(cell).and_then(|_| corrections.next()));
+        Ok(cells.iter().map(value).collect())
     }
 
     fn finish(self: Box<Self>) -> Result<Estimate> {
-        let (corrections, cells) = (self.corrections()?, 0..self.start.len());
+        let corrections = self.backend.read(&[&self.system.solution])?.remove(0);
+        let cells = 0..self.start.len();
         let values: Vec<B::Real> = cells
             .clone()
-            .map(|cell| Sealed::of(self.value(&corrections, cell)))
+            .map(|cell| Sealed::of(self.value(cell, corrections.get(self.rows[cell] as usize))))
             .collect();
         let scaled: Vec<f64> = cells
             .clone()

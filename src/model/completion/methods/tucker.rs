@@ -209,18 +209,20 @@ fn open(engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> 
         })
         .collect();
     drop(listed.cells);
-    let examples = Examples {
-        indices,
-        targets: listed.values,
-        weights: vec![0.5],
-        features: Vec::new(),
-    };
-    Ok(on_engine!(engine, |backend| Box::new(CellsPath {
-        als: Als::new(&backend, &examples, &factors, Loss::Squared, false),
-        backend,
-        used,
-        shape: indexer.shape
-    })))
+    on_engine!(engine, |backend| {
+        let examples = Examples {
+            indices,
+            targets: listed.values,
+            weights: vec![0.5],
+            features: None,
+        };
+        Ok(Box::new(CellsPath {
+            als: Als::new(&backend, &examples, &factors, Loss::Squared, false),
+            backend,
+            used,
+            shape: indexer.shape,
+        }))
+    })
 }
 
 struct CellsPath<B: Backend> {
@@ -248,7 +250,7 @@ impl<B: Backend> CompletionPath for CellsPath<B> {
         self.als.run(&self.backend, lambda, limits)
     }
 
-    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
+    fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
         Ok(self.model()?.values_at(cells))
     }
 

@@ -3,7 +3,8 @@
 //! Any slopes `theta` whose gradient `X' C theta` has a dual norm of at most lambda, and that sum to
 //! zero if there is a free intercept, give the bound `-sum C conjugate(theta)`.
 
-use super::ConvexModel;
+use super::Form;
+use crate::backend::cpu::Cpu;
 use crate::data::Loss;
 use crate::error::Result;
 use crate::model::multitask::{Design, Weights};
@@ -11,7 +12,7 @@ use crate::model::multitask::{Design, Weights};
 /// `slopes` are the loss's, at the predictions unless given.
 pub(super) fn lower_bound(
     design: &Design,
-    model: &dyn ConvexModel,
+    form: &Form,
     lambda: f64,
     weights: &Weights,
     slopes: Option<Vec<f64>>,
@@ -39,7 +40,9 @@ pub(super) fn lower_bound(
             *slope *= up.min(down) / if *slope > 0.0 { up } else { down }.max(f64::MIN_POSITIVE)
         });
     }
-    let norms = model.dual_norms(&design.gradient(&slopes), &design.tensor_shape())?;
+    // A gap is a small difference, so it needs f64.
+    let gradient = design.gradient(&slopes).iter().copied().collect();
+    let norms = form.dual_norms(&Cpu::<f64>::new(), &gradient, &design.tensor_shape())?;
     let shrink = (lambda / norms.into_iter().fold(0.0, f64::max)).min(1.0);
     let minus_conjugate = |(slope, &y): (f64, &f64)| {
         let doubt = (-y * shrink * slope).clamp(0.0, 1.0);

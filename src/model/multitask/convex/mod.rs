@@ -10,7 +10,7 @@ use ndarray::Array2;
 
 pub(super) use self::path::{open, open_with};
 use super::least_squares::SharedRidges;
-use super::scales::operator_norms;
+use super::scales::{feature_norms, operator_norms};
 use super::{MultiTaskParams, TaskRecipe};
 use crate::backend::Backend;
 use crate::error::Result;
@@ -24,11 +24,6 @@ const LEAST_TOP: f64 = 1e-12;
 pub(super) trait ConvexModel: Send + 'static {
     /// `shape` is that of the weights: the tasks' modes, then the features.
     fn form(&self, shape: &[usize]) -> Form;
-
-    /// The norms of a gradient in the own weights that the penalty's blocks can each hold back.
-    fn dual_norms(&self, gradient: &Array2<f64>, shape: &[usize]) -> Result<Vec<f64>> {
-        operator_norms(gradient, shape, self.form(shape).unfoldings.len())
-    }
 
     /// Its natural size is that from which the own weights about vanish.
     fn lambda_scale(&self, _recipe: &TaskRecipe, sizes: &Sizes) -> Scale {
@@ -65,6 +60,8 @@ pub(super) trait ConvexModel: Send + 'static {
 pub(super) struct Form {
     /// The weight of each unfolding that is penalised, from the first.
     pub unfoldings: Vec<f64>,
+    /// Whether the penalty is on each feature's norm instead.
+    pub by_feature: bool,
     /// Whether each unfolding is of a part of its own, and the parts sum to the weights.
     pub sums: bool,
     /// Whether the result is the first block's prox, which has the exact zeros and rank.
@@ -78,6 +75,19 @@ pub(super) struct Form {
 }
 
 impl Form {
+    /// The norms of a gradient in the own weights that the penalty's blocks can each hold back.
+    fn dual_norms<B: Backend>(
+        &self,
+        backend: &B,
+        gradient: &B::Array,
+        shape: &[usize],
+    ) -> Result<Vec<f64>> {
+        match self.by_feature {
+            true => feature_norms(backend, gradient, shape),
+            false => operator_norms(backend, gradient, shape, self.unfoldings.len()),
+        }
+    }
+
     pub fn mean_of_unfoldings(shape: &[usize]) -> Self {
         Self {
             unfoldings: vec![1.0 / shape.len() as f64; shape.len()],

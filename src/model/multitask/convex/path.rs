@@ -6,10 +6,9 @@ use crate::backend::{Backend, Engine, ModeView, on_engine};
 use crate::data::Loss;
 use crate::error::Result;
 use crate::model::multitask::least_squares::LeastSquares;
-use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::{FREE_RIDGE, Scales};
 use crate::model::multitask::{
-    Design, Fitting, MultiTaskParams, Solution, TaskPath, TaskRecipe, Weights,
+    Design, Fitting, MultiTaskParams, Questions, Solution, TaskPath, TaskRecipe, Weights,
 };
 use crate::solver::{Admm, Block, Blocks, Coupling, Limits, Problem, Run, Schedule, Term};
 
@@ -36,10 +35,9 @@ pub(in crate::model::multitask) fn open_with<'a, B: Backend>(
 ) -> Result<Box<dyn TaskPath + 'a>> {
     let (design, shape) = (input.design, input.design.tensor_shape());
     let (form, len) = (model.form(&shape), design.tasks() * design.width());
-    let space = design.row_space(&backend)?;
-    let mut least_squares = LeastSquares::new(&backend, design, space, input.shared_columns());
-    let outputs = Outputs::new(&backend, design);
-    let scales = Scales::measure(&backend, design, &outputs, &mut least_squares)?;
+    let mut least_squares = LeastSquares::new(&backend, design, input.shared_columns())?;
+    let outputs = design.outputs_on(&backend)?;
+    let scales = Scales::measure(&backend, design, &mut least_squares)?;
     let mut sizes = Sizes {
         spread: design.spread,
         tasks: design.tasks_with_rows(),
@@ -47,7 +45,7 @@ pub(in crate::model::multitask) fn open_with<'a, B: Backend>(
         curvature: scales.curvature,
         largest_curvature: scales.largest_curvature,
         norm: scales.norm,
-        dual_norms: model.dual_norms(&scales.pull, &shape)?,
+        dual_norms: form.dual_norms(&backend, &scales.pull, &shape)?,
         typical: 0.0,
         shape,
     };
@@ -159,28 +157,33 @@ impl<B: Backend> ConvexPath<'_, B> {
         }
     }
 
-    fn solver_weights(&mut self) -> Result<Weights> {
+    /// In the solver's units.
+    fn own_weights(&mut self) -> Result<B::Array> {
         let (backend, len) = (&self.backend, self.design.tasks() * self.design.width());
-        let own = match &mut self.admm {
-            _ if self.form.shared_only => backend.zeros(len),
+        match &mut self.admm {
+            _ if self.form.shared_only => Ok(backend.zeros(len)),
             Some(admm) if self.form.settles => {
-                admm.settle(backend, &mut self.splitting, Term::Penalty(0))?
+                admm.settle(backend, &mut self.splitting, Term::Penalty(0))
             }
-            _ => backend.duplicate(&self.splitting.coupling.estimate, len),
-        };
-        let [own, shared] = backend.read_all([&own, &self.splitting.least_squares.shared])?;
+            _ => Ok(backend.duplicate(&self.splitting.coupling.estimate, len)),
+        }
+    }
+
+    fn read_weights(&self, own: &B::Array) -> Result<Weights> {
+        let [own, shared] = self
+            .backend
+            .read_all([own, &self.splitting.least_squares.shared])?;
         Ok(self.design.weights_from(own, shared))
     }
 
-    /// Everything in the objective but the loss, in the solver's units.
-    fn penalty(&mut self, Weights { own, shared }: &Weights) -> Result<f64> {
+    /// Everything in the objective but the loss, in the solver's units. `held` is `own` on the backend.
+    fn penalty(&mut self, Weights { own, shared }: &Weights, held: &B::Array) -> Result<f64> {
         let (splitting, terms) = (&self.splitting, self.splitting.terms);
-        let sent = self.backend.upload_wide(own.iter().copied().collect());
         let point = |term| {
             if self.form.sums {
                 splitting.anchor(term)
             } else {
-                &sent
+                held
             }
         };
         let spectral = match &mut self.admm {
@@ -208,7 +211,7 @@ impl<B: Backend> ConvexPath<'_, B> {
         };
         gap::lower_bound(
             self.design,
-            &*self.model,
+            &self.form,
             self.lambda(recipe),
             weights,
             slopes,
@@ -253,12 +256,20 @@ impl<B: Backend> TaskPath for ConvexPath<'_, B> {
     }
 
     fn weights(&mut self) -> Result<Weights> {
-        Ok(self.design.restore(self.solver_weights()?))
+        let own = self.own_weights()?;
+        Ok(self.design.restore(self.read_weights(&own)?))
+    }
+
+    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
+        let own = self.own_weights()?;
+        let whole = self.splitting.least_squares.total(&self.backend, &own);
+        questions.answer_on(&self.backend, self.design, whole)
     }
 
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {
+        let own = self.own_weights()?;
         let (weights, square) = (
-            self.solver_weights()?,
+            self.read_weights(&own)?,
             self.design.spread * self.design.spread,
         );
         let ranks = self.admm.as_ref().map_or(Vec::new(), Admm::ranks);
@@ -267,7 +278,7 @@ impl<B: Backend> TaskPath for ConvexPath<'_, B> {
             .has_gap
             .then(|| self.lower_bound(recipe, &weights))
             .transpose()?;
-        let objective = self.design.mean_loss(&weights) + self.penalty(&weights)?;
+        let objective = self.design.mean_loss(&weights) + self.penalty(&weights, &own)?;
         Ok(Solution {
             weights: self.design.restore(weights),
             objective: objective * square,

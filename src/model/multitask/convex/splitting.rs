@@ -3,6 +3,8 @@
 //! The blocks are the penalty's, on the own weights, and for a loss other than the squared one a
 //! block on the predictions. Either way the data step is [`LeastSquares`].
 
+use std::sync::Arc;
+
 use super::{DirectPenalty, Terms};
 use crate::backend::{Backend, Entrywise};
 use crate::data::Loss;
@@ -12,7 +14,7 @@ use crate::solver::{Coupling, Problem, Term, Update};
 
 /// The block on the predictions.
 pub(super) struct SplitLoss<B: Backend> {
-    pub outputs: Outputs<B>,
+    pub outputs: Arc<Outputs<B>>,
     pub loss: Loss,
     pub anchor: B::Array,
     pub next: B::Array,

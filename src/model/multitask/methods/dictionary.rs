@@ -3,13 +3,15 @@
 //!
 //! A sweep takes a few accelerated projected gradient steps on all codes at once, then on the atoms.
 
+use std::sync::Arc;
+
 use ndarray::{Array1, Array2, Axis};
 
-use crate::backend::cpu::Cpu;
 use crate::backend::{
-    Backend, Ball, Engine, Entrywise, Matrices, Product, Scaling, Slot, on_engine,
+    Backend, Ball, Engine, Entrywise, Matrices, Product, Scaling, Slot, largest_eigenvalue,
+    on_engine,
 };
-use crate::data::Tasks;
+use crate::data::{Floats, Tasks};
 use crate::error::{Error, Result, require, require_positive};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::least_squares::LeastSquares;
@@ -17,10 +19,10 @@ use crate::model::multitask::method::{
     ALTERNATING, Stoppings, falling_lambda, require_bounded_curvature,
 };
 use crate::model::multitask::outputs::Outputs;
-use crate::model::multitask::scales::{Scales, operator_norms};
+use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Solution,
-    TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
+    Design, Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions,
+    Solution, TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
 };
 use crate::model::tucker::hooi;
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
@@ -145,7 +147,7 @@ struct CodedPath<'a, B: Backend> {
 
 /// The mean loss as a function of the own weights, with a shared intercept beside them.
 struct Smooth<B: Backend> {
-    outputs: Outputs<B>,
+    outputs: Arc<Outputs<B>>,
     own: B::Array,
     gradient: B::Array,
     slopes: B::Array,
@@ -199,15 +201,13 @@ impl<B: Backend> Smooth<B> {
 /// then each time the one that those before explain least.
 fn first_atoms(pull: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
     let rank = count.min(pull.ncols()).min(pull.nrows());
-    let leading = hooi::decompose(
-        &Cpu::<f64>::new(),
-        pull.iter().copied().collect(),
-        pull.shape(),
-        &hooi::Size::Ranks(vec![rank; 2]),
-        false,
-    )?
-    .factors
-    .remove(1);
+    let (values, size) = (
+        Floats::F64(pull.iter().copied().collect()),
+        hooi::Size::Ranks(vec![rank; 2]),
+    );
+    let leading = hooi::hosvd(&Engine::Cpu64, values, pull.shape(), &size)?
+        .factors
+        .remove(1);
     let rough = pull.dot(&leading).dot(&leading.t());
     let norms = rough.map_axis(Axis(1), |row| row.dot(&row).sqrt());
     let (mut atoms, mut unexplained) = (
@@ -232,13 +232,16 @@ impl<'a, B: Backend> CodedPath<'a, B> {
     fn new(backend: B, input: &Fitting<'a, '_>, frozen: Option<&Array2<f64>>) -> Result<Self> {
         let Fitting { design, recipe, .. } = *input;
         let (tasks, width, space) = (design.tasks(), design.width(), design.row_space(&backend)?);
-        let outputs = Outputs::new(&backend, design);
-        let mut solver = LeastSquares::new(&backend, design, space, input.shared_columns());
-        let scales = Scales::measure(&backend, design, &outputs, &mut solver)?;
-        let atoms = frozen.map_or_else(
-            || first_atoms(&scales.pull, recipe.params.atoms.unwrap_or(1)),
-            |atoms| Ok(atoms.clone()),
-        )?;
+        let outputs = design.outputs_on(&backend)?;
+        let mut solver = LeastSquares::new(&backend, design, input.shared_columns())?;
+        let scales = Scales::measure(&backend, design, &mut solver)?;
+        let atoms = match frozen {
+            Some(atoms) => atoms.clone(),
+            None => {
+                let pull = design.weights_from(backend.read_wide(&scales.pull)?, Vec::new());
+                first_atoms(&pull.own, recipe.params.atoms.unwrap_or(1))?
+            }
+        };
 
         let mut curvatures = vec![0.0; tasks];
         for segment in space.segments.iter().filter(|segment| segment.len > 0) {
@@ -285,27 +288,46 @@ impl<'a, B: Backend> CodedPath<'a, B> {
         })
     }
 
-    /// The largest eigenvalue of `a' b`, which is symmetric and as small as the dictionary.
-    fn largest_eigenvalue(&self, shape: Matrices, a: &B::Array, b: &B::Array) -> Result<f64> {
-        let count = shape.shape[2];
-        let mut gram = self.backend.zeros(count * count);
-        self.backend
-            .product(&Product::packed(shape.transposed(), shape), a, b, &mut gram);
-        let gram = Array2::from_shape_vec((count, count), self.backend.read_wide(&gram)?)
-            .expect("the shape is the array's");
-        Ok(operator_norms(&gram, &[count, count], 1)?[0].max(1e-30))
+    /// The `len` entries of `source` over the largest eigenvalue of `a' b`, which is symmetric and as
+    /// small as the dictionary.
+    fn over_curvature(
+        &self,
+        (source, len): (&B::Array, usize),
+        shape: Matrices,
+        [a, b]: [&B::Array; 2],
+    ) -> B::Array {
+        let (backend, count) = (&self.backend, shape.shape[2]);
+        let (mut gram, mut step, mut out) = (
+            backend.zeros(count * count),
+            backend.filled(1, 1.0),
+            backend.zeros(len),
+        );
+        backend.product(
+            &Product::packed(shape.transposed(), shape).symmetric(),
+            a,
+            b,
+            &mut gram,
+        );
+        let largest = largest_eigenvalue(backend, &gram, count);
+        backend.entrywise(
+            Entrywise::Quotient { cutoff: 0.0 },
+            &mut step,
+            &[&largest, &largest],
+            None,
+        );
+        backend.add_multiple(len, (1.0, &step), source, &mut out);
+        out
     }
 
-    fn step_codes(&mut self, alpha: f64) -> Result<()> {
-        let step = 1.0
-            / self.largest_eigenvalue(self.atoms.0.transposed(), &self.atoms.1, &self.atoms.1)?;
+    fn step_codes(&mut self, alpha: f64) {
+        let reciprocals = (&self.curvatures[1], self.design.tasks());
+        let steps = self.over_curvature(reciprocals, self.atoms.0.transposed(), [&self.atoms.1; 2]);
         let Self {
             backend,
             design,
             loss,
             codes: (shape, codes),
             atoms,
-            curvatures,
             ..
         } = self;
         let mut slope = backend.zeros(shape.len());
@@ -322,20 +344,19 @@ impl<'a, B: Backend> CodedPath<'a, B> {
             );
             backend.scale(
                 &Scaling {
-                    factor: -step,
+                    factor: -1.0,
                     keep: 1.0,
                     ..Scaling::new(*shape, 0, [0, 1, 0])
                 },
-                &curvatures[1],
+                &steps,
                 &slope,
                 codes,
             );
             backend.project_rows(Ball::L1(alpha), shape.shape[2], codes);
         });
-        Ok(())
     }
 
-    fn step_atoms(&mut self) -> Result<()> {
+    fn step_atoms(&mut self) {
         let mut weighted = self.backend.zeros(self.codes.0.len());
         self.backend.scale(
             &Scaling::new(self.codes.0, 0, [0, 1, 0]),
@@ -343,7 +364,8 @@ impl<'a, B: Backend> CodedPath<'a, B> {
             &self.codes.1,
             &mut weighted,
         );
-        let step = 1.0 / self.largest_eigenvalue(self.codes.0, &weighted, &self.codes.1)?;
+        let (shape, codes) = &self.codes;
+        let stepped = self.over_curvature((codes, shape.len()), *shape, [&weighted, codes]);
         let Self {
             backend,
             design,
@@ -358,12 +380,11 @@ impl<'a, B: Backend> CodedPath<'a, B> {
                 codes.0.transposed(),
                 Matrices::one(design.tasks(), design.width()),
             )
-            .times(-step)
+            .times(-1.0)
             .keeping(1.0);
-            backend.product(&descent, &codes.1, &loss.gradient, atoms);
+            backend.product(&descent, &stepped, &loss.gradient, atoms);
             backend.project_rows(Ball::UnitL2, design.width(), atoms);
         });
-        Ok(())
     }
 
     fn solver_weights(&self) -> Result<Weights> {
@@ -380,9 +401,9 @@ impl<B: Backend> TaskPath for CodedPath<'_, B> {
     fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run> {
         let (mut run, mut objective) = (Run::new(), f64::INFINITY);
         loop {
-            self.step_codes(recipe.amount(&ALPHA).in_solver_units(self.alpha_scale))?;
+            self.step_codes(recipe.amount(&ALPHA).in_solver_units(self.alpha_scale));
             if !self.frozen {
-                self.step_atoms()?;
+                self.step_atoms();
             }
             let Self {
                 backend,
@@ -423,6 +444,23 @@ impl<B: Backend> TaskPath for CodedPath<'_, B> {
 
     fn weights(&mut self) -> Result<Weights> {
         Ok(self.design.restore(self.solver_weights()?))
+    }
+
+    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
+        let (backend, tasks, width) = (&self.backend, self.design.tasks(), self.design.width());
+        let (mut whole, last) = (
+            backend.duplicate(&self.loss.own, tasks * width),
+            Matrices::one(tasks, width).columns(width - 1..width),
+        );
+        let sharing = Scaling::new(last, 0, [0; 3]).reading(Matrices::one(tasks, 1).broadcast());
+        let share = 1.0 / self.design.constant.unwrap_or(1.0);
+        backend.scale(
+            &sharing.adding(share),
+            &self.loss.intercept,
+            &self.loss.ones,
+            &mut whole,
+        );
+        questions.answer_on(backend, self.design, &whole)
     }
 
     fn finish(&mut self, _: &TaskRecipe) -> Result<Solution> {

@@ -12,7 +12,6 @@ use crate::model::multitask::least_squares::LeastSquares;
 use crate::model::multitask::method::{
     ALTERNATING, Stoppings, falling_lambda, require_bounded_curvature,
 };
-use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
     Design, Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Solution,
@@ -154,28 +153,18 @@ struct FactoredPath<'a, B: Backend> {
 impl<'a, B: Backend> FactoredPath<'a, B> {
     fn new(backend: B, input: &Fitting<'a, '_>, ranks: Vec<usize>) -> Result<Self> {
         let (design, shape) = (input.design, input.design.tensor_shape());
-        let space = design.row_space(&backend)?;
-        let mut solver = LeastSquares::new(&backend, design, space, input.shared_columns());
-        let scales = Scales::measure(
-            &backend,
-            design,
-            &Outputs::new(&backend, design),
-            &mut solver,
-        )?;
+        let mut solver = LeastSquares::new(&backend, design, input.shared_columns())?;
+        let mut scales = Scales::measure(&backend, design, &mut solver)?;
 
         // The start is the HOSVD of the loss's gradient, with all parts of one size.
-        let step: Vec<f64> = scales
-            .pull
-            .iter()
-            .map(|pull| pull / scales.curvature)
-            .collect();
-        let start = hooi::decompose(
-            &Cpu::<f64>::new(),
-            step,
-            &shape,
+        backend.combine(&mut scales.pull, 1.0 / scales.curvature, &[]);
+        let parts = hooi::decompose(
+            &backend,
+            (&scales.pull, &shape),
             &hooi::Size::Ranks(ranks),
             false,
         )?;
+        let start = Tucker::read(&backend, &parts.core, &parts.factors)?;
         let strongest = start
             .core
             .iter()
@@ -185,8 +174,9 @@ impl<'a, B: Backend> FactoredPath<'a, B> {
 
         let indexer = Indexer::new(&design.shape);
         let counted = || {
-            design
-                .outputs()
+            let segments = design.segments.iter();
+            segments
+                .flat_map(|own| (own.row..own.row + own.len).map(|row| (own.task, row as u32)))
                 .zip(&design.weights)
                 .filter(|(_, weight)| **weight > 0.0)
                 .map(|(output, _)| output)
@@ -197,6 +187,7 @@ impl<'a, B: Backend> FactoredPath<'a, B> {
             .zip(&design.weights)
             .filter(|(_, weight)| **weight > 0.0)
             .unzip();
+        let outputs = design.outputs_on(&backend)?;
         let examples = Examples {
             indices: (0..design.shape.len())
                 .map(|mode| {
@@ -205,7 +196,7 @@ impl<'a, B: Backend> FactoredPath<'a, B> {
                         .collect()
                 })
                 .collect(),
-            features: counted().flat_map(|(_, row)| row.to_vec()).collect(),
+            features: Some((&outputs.rows, counted().map(|(_, row)| row).collect())),
             targets,
             weights,
         };

@@ -12,9 +12,9 @@ use super::multilevel::{Hats, Multilevel};
 use super::settings::Size;
 use super::timeline::Timeline;
 use crate::backend::{Backend, Entrywise, Matrices, Product, Scaling, Slot, Sparse};
-use crate::data::{Sealed, generator};
+use crate::data::{Sealed, convert, generator};
 use crate::error::{Error, Result};
-use crate::model::completion::learned::Learner;
+use crate::model::completion::learned::{Learner, read_in_parts};
 use crate::solver::{Limits, LinearSystem, Operator, Run};
 
 /// Of conjugate gradients, for the mean and again for the draw.
@@ -283,7 +283,7 @@ impl<B: Backend> Group<B> {
     }
 
     /// Solves until the error is the share `tolerance` of the fills' own.
-    fn mean(&mut self, backend: &B, tolerance: f64) -> Result<Vec<f64>> {
+    fn settle(&mut self, backend: &B, tolerance: f64) -> Result<()> {
         self.aim(backend, MEAN);
         for _ in 0..MOST_ROUNDS {
             self.take_steps(backend, STEPS_A_SWEEP);
@@ -293,7 +293,7 @@ impl<B: Backend> Group<B> {
             }
         }
         self.arrive(backend, MEAN);
-        backend.read_wide(&self.parts[MEAN])
+        Ok(())
     }
 
     /// A cell's variance given those at other times is known, so only the rest is taken from draws.
@@ -329,7 +329,6 @@ pub(super) struct Smoother<B: Backend> {
     series: usize,
     gaps: f64,
     lambda: f64,
-    tolerance: f64,
     random: ChaCha8Rng,
 }
 
@@ -347,7 +346,6 @@ impl<B: Backend> Smoother<B> {
             series: size.series,
             gaps: gaps.iter().sum(),
             lambda,
-            tolerance: 0.0,
             random,
         }
     }
@@ -356,7 +354,7 @@ impl<B: Backend> Smoother<B> {
 impl<B: Backend> Learner for Smoother<B> {
     /// The residual is the change in the fills, in deviations.
     fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)> {
-        self.tolerance = limits.stopping.tolerance.max(LEAST_TOLERANCE);
+        let tolerance = limits.stopping.tolerance.max(LEAST_TOLERANCE);
         let (backend, mut run) = (&self.backend, Run::new());
         let mut sums = backend.zeros(2 * self.groups.len());
         loop {
@@ -391,6 +389,9 @@ impl<B: Backend> Learner for Smoother<B> {
                 ));
             }
             if run.record(limits, change, change).is_break() {
+                for group in &mut self.groups {
+                    group.settle(backend, tolerance)?;
+                }
                 return Ok((run, entropy / self.series as f64));
             }
         }
@@ -399,9 +400,22 @@ impl<B: Backend> Learner for Smoother<B> {
     fn means(&mut self) -> Result<Vec<f64>> {
         let means = self
             .groups
-            .iter_mut()
-            .map(|group| group.mean(&self.backend, self.tolerance));
+            .iter()
+            .map(|group| self.backend.read_wide(&group.parts[MEAN]));
         Ok(means.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn means_at(&mut self, places: &[usize]) -> Result<Vec<f64>> {
+        let len = self.groups[0].gaps.dynamics.matrix.len();
+        read_in_parts(
+            places,
+            |place| (place / len, place % len),
+            |group, within| {
+                self.backend
+                    .read_at(&self.groups[group].parts[MEAN], within)
+                    .map(convert)
+            },
+        )
     }
 
     fn variances(&mut self) -> Result<Vec<f64>> {

@@ -200,7 +200,7 @@ impl<B: Backend> RowModel<B> for FactorModel<B> {
         Ok((sums[0] + sums[2] + sums[4] - sums[6]) / 2.0 / chunks.observations())
     }
 
-    fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Result<Inferred> {
+    fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Inferred<B::Array> {
         let (matrix, [_, p, n], k) = (self.matrix, self.matrix.shape, self.rank);
         self.condition(backend, chunk);
         let expanding = |width| {
@@ -216,10 +216,12 @@ impl<B: Backend> RowModel<B> for FactorModel<B> {
         backend.entrywise(Entrywise::Multiply, &mut wrong, &[&chunk.mask], None);
         backend.combine(&mut means, 1.0, &[(-1.0, &wrong), (1.0, &chunk.values)]);
         if !in_full {
-            return Ok(Inferred {
-                means: backend.read_wide(&means)?,
-                ..Inferred::default()
-            });
+            let [variances, memberships] = [(); 2].map(|()| backend.zeros(0));
+            return Inferred {
+                means,
+                variances,
+                memberships,
+            };
         }
         // The information is over the noise, so this is the variance over the noise.
         backend.fill(&mut wrong, 1.0);
@@ -236,12 +238,11 @@ impl<B: Backend> RowModel<B> for FactorModel<B> {
             &wrong,
             &mut variances,
         );
-        let [means, variances] = backend.read_all([&means, &variances])?;
-        Ok(Inferred {
+        Inferred {
             means,
             variances,
-            memberships: vec![1.0; n],
-        })
+            memberships: backend.filled(n, 1.0),
+        }
     }
 
     fn read(&self, backend: &B) -> Result<Form> {

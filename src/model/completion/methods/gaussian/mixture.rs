@@ -310,7 +310,7 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
         Ok(-likelihood / chunks.observations())
     }
 
-    fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Result<Inferred> {
+    fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Inferred<B::Array> {
         let (matrix, n, share) = (
             self.matrix,
             self.matrix.shape[2],
@@ -359,21 +359,16 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
                 backend.scale(&listing, &own.shares, &self.ones, &mut memberships);
             }
         }
-        if !in_full {
-            return Ok(Inferred {
-                means: backend.read_wide(&means)?,
-                ..Inferred::default()
-            });
+        if in_full {
+            backend.copy(&means, &mut self.wholes[0]);
+            backend.entrywise(Entrywise::Power(2), &mut self.wholes[0], &[], None);
+            backend.combine(&mut squares, 1.0, &[(-1.0, &self.wholes[0])]);
         }
-        backend.copy(&means, &mut self.wholes[0]);
-        backend.entrywise(Entrywise::Power(2), &mut self.wholes[0], &[], None);
-        backend.combine(&mut squares, 1.0, &[(-1.0, &self.wholes[0])]);
-        let [means, variances, memberships] = backend.read_all([&means, &squares, &memberships])?;
-        Ok(Inferred {
+        Inferred {
             means,
-            variances,
+            variances: squares,
             memberships,
-        })
+        }
     }
 
     fn read(&self, backend: &B) -> Result<Form> {

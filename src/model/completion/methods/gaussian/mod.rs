@@ -302,6 +302,11 @@ impl<B: Backend> Learner for Em<B> {
             .means)
     }
 
+    fn means_at(&mut self, places: &[usize]) -> Result<Vec<f64>> {
+        self.chunks
+            .means_at(&self.backend, &mut *self.model, places)
+    }
+
     fn variances(&mut self) -> Result<Vec<f64>> {
         Ok(self
             .chunks

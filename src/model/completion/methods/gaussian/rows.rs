@@ -1,9 +1,10 @@
 //! A table's rows on the backend, in chunks of equal length, and what a model of them provides.
 
 use super::Form;
-use crate::backend::{Backend, Matrices, Minors, Sparse};
-use crate::data::Sealed;
+use crate::backend::{Backend, CellPull, Entrywise, Matrices, Minors, Sparse};
+use crate::data::{Sealed, convert};
 use crate::error::Result;
+use crate::model::completion::learned::read_in_parts;
 
 /// The numbers that a chunk should hold at most in any one array: on the CPU, so that it stays in
 /// cache, and on a GPU.
@@ -80,18 +81,18 @@ pub(super) struct Chunks<B: Backend> {
 
 /// `[variables, rows]`, but for the memberships, which are `[components, rows]`.
 #[derive(Default)]
-pub(crate) struct Inferred {
-    pub means: Vec<f64>,
+pub(crate) struct Inferred<A = Vec<f64>> {
+    pub means: A,
     /// These two are empty unless they were asked for.
-    pub variances: Vec<f64>,
-    pub memberships: Vec<f64>,
+    pub variances: A,
+    pub memberships: A,
 }
 
 pub(super) trait RowModel<B: Backend>: Send {
     /// One step of EM. Returns the negative log-likelihood of an observation before it.
     fn sweep(&mut self, backend: &B, chunks: &Chunks<B>, lambda: f64) -> Result<f64>;
-    /// Reads one chunk's means, and if `in_full` its variances and each component's memberships.
-    fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Result<Inferred>;
+    /// One chunk's means, and if `in_full` its variances and each component's memberships.
+    fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Inferred<B::Array>;
     fn read(&self, backend: &B) -> Result<Form>;
 }
 
@@ -117,20 +118,22 @@ impl<B: Backend> Chunks<B> {
             let value = |variable: usize, row: usize| {
                 (first + row < rows).then(|| values[variable * rows + first + row])
             };
-            let array = |rule: fn(f64) -> f64| {
-                let entry = |variable, row| {
-                    value(variable, row)
-                        .filter(|own| !own.is_nan())
-                        .map_or(0.0, rule)
-                };
-                let line = |variable| (0..len).map(move |row| Sealed::of(entry(variable, row)));
-                backend.upload((0..variables).flat_map(line).collect())
-            };
+            let entry = |variable, row| Sealed::of(value(variable, row).unwrap_or(f64::NAN));
+            let line = |variable| (0..len).map(move |row| entry(variable, row));
+            let gappy = backend.upload((0..variables).flat_map(line).collect());
+            let [mut values, mut mask] = [(); 2].map(|()| backend.zeros(variables * len));
+            backend.entrywise(
+                Entrywise::FitCells(CellPull::IMPOSING),
+                &mut values,
+                &[&gappy],
+                None,
+            );
+            backend.entrywise(Entrywise::Observed, &mut mask, &[&gappy], None);
             let has_any = |row: usize| missing.get(first + row).is_some_and(|&own| own < variables);
             let is_missing = |variable, row| value(variable, row).is_some_and(f64::is_nan);
             Chunk {
-                values: array(|value| value),
-                mask: array(|_| 1.0),
+                values,
+                mask,
                 present: backend.upload_wide((0..len).map(has_any).map(f64::from).collect()),
                 holes: rank
                     .is_none()
@@ -155,22 +158,40 @@ impl<B: Backend> Chunks<B> {
         self.counts.iter().sum()
     }
 
+    pub fn means_at(
+        &self,
+        backend: &B,
+        model: &mut dyn RowModel<B>,
+        places: &[usize],
+    ) -> Result<Vec<f64>> {
+        let locate = |place: usize| {
+            let (variable, row) = (place / self.rows, place % self.rows);
+            (row / self.len, variable * self.len + row % self.len)
+        };
+        read_in_parts(places, locate, |chunk, within| {
+            let means = model.infer(backend, &self.all[chunk], false).means;
+            backend.read_at(&means, within).map(convert)
+        })
+    }
+
     pub fn infer(
         &self,
         backend: &B,
         model: &mut dyn RowModel<B>,
         in_full: bool,
     ) -> Result<Inferred> {
-        let mut whole = Inferred::default();
+        let mut whole = <Inferred>::default();
         for (chunk, first) in self.all.iter().zip((0..).step_by(self.len)) {
             let (own, len) = (
-                model.infer(backend, chunk, in_full)?,
+                model.infer(backend, chunk, in_full),
                 self.len.min(self.rows - first),
             );
+            let [means, variances, memberships] =
+                backend.read_all([&own.means, &own.variances, &own.memberships])?;
             for (whole, own) in [
-                (&mut whole.means, own.means),
-                (&mut whole.variances, own.variances),
-                (&mut whole.memberships, own.memberships),
+                (&mut whole.means, means),
+                (&mut whole.variances, variances),
+                (&mut whole.memberships, memberships),
             ] {
                 whole.resize(own.len() / self.len * self.rows, 0.0);
                 for (whole, own) in whole.chunks_mut(self.rows).zip(own.chunks(self.len)) {

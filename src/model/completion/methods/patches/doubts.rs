@@ -56,7 +56,8 @@ impl<T: Real> Doubts<T> {
         };
         for _ in 0..2 {
             for turn in 0..PARTS {
-                own.measure(turn, &start.fill(own.left_out(turn))?);
+                let left_out: Vec<usize> = own.left_out(turn).collect();
+                own.measure(&left_out, start.predict(&left_out)?);
             }
             own.judge(DOUBT[0]);
         }
@@ -69,21 +70,24 @@ impl<T: Real> Doubts<T> {
     }
 
     /// Judges again by an estimate that was made without those, and puts the trusted back in it.
-    pub fn review(&mut self, turn: usize, estimate: &mut [T]) {
-        self.measure(turn, estimate);
-        let left_out: Vec<usize> = self.left_out(turn).collect();
+    pub fn review<B: Backend<Real = T>>(
+        &mut self,
+        backend: &B,
+        turn: usize,
+        estimate: &mut B::Array,
+    ) -> Result<()> {
+        let mut left_out: Vec<usize> = self.left_out(turn).collect();
+        self.measure(&left_out, backend.read_at(estimate, &left_out)?);
         self.judge(DOUBT[1]);
-        for cell in left_out
-            .into_iter()
-            .filter(|cell| self.cells.binary_search(cell).is_err())
-        {
-            estimate[cell] = self.given[cell];
-        }
+        left_out.retain(|cell| self.cells.binary_search(cell).is_err());
+        let given: Vec<T> = left_out.iter().map(|&cell| self.given[cell]).collect();
+        backend.write_at(estimate, &left_out, &given);
+        Ok(())
     }
 
-    fn measure(&mut self, turn: usize, estimate: &[T]) {
-        for &cell in self.parts[turn % PARTS].iter().chain(&self.cells) {
-            self.errors[cell] = (self.given[cell].wide() - estimate[cell].wide()).abs() as f32;
+    fn measure(&mut self, cells: &[usize], estimates: Vec<T>) {
+        for (&cell, estimate) in cells.iter().zip(estimates) {
+            self.errors[cell] = (self.given[cell].wide() - estimate.wide()).abs() as f32;
         }
     }
 

@@ -8,7 +8,7 @@ use super::references::References;
 use super::start::Start;
 use crate::backend::Backend;
 use crate::backend::patches::{PatchArrays, is_set, pack_flags};
-use crate::data::{Floats, Sealed};
+use crate::data::{Floats, Sealed, convert};
 use crate::error::Result;
 use crate::model::completion::{Completing, CompletionPath, Estimate};
 use crate::solver::{Limits, Run, Status};
@@ -26,7 +26,9 @@ pub(super) struct Patches<B: Backend> {
     backend: B,
     geometry: Geometry,
     /// The start, and after the one solve its result.
-    values: Vec<B::Real>,
+    values: B::Array,
+    /// What the gaps of that result still lack, and its factor.
+    grain: Option<(B::Array, f64)>,
     observed: Vec<u32>,
     start_error: f64,
     /// The observations that are kept from the sweeps to weigh the grain.
@@ -49,21 +51,26 @@ impl<B: Backend> Patches<B> {
             .filter(|cell| doubted.binary_search(cell).is_err())
             .collect();
         if !geometry.is_still() || geometry.shape.contains(&1) || doubts.is_some() {
-            held.drain(..).for_each(|cell| values[cell] = means[cell]);
+            let given: Vec<B::Real> = held.iter().map(|&cell| means[cell]).collect();
+            backend.write_at(&mut values, &std::mem::take(&mut held), &given);
         }
         let observed = pack_flags(means.iter().map(|mean| !mean.wide().is_nan()));
         let observed = without(observed, held.iter().copied());
         if let Some(earlier) = input.start {
-            let earlier: Vec<B::Real> = geometry.arrange(earlier.clone().into_vec());
-            (0..values.len())
-                .filter(|&cell| !is_set(&observed, cell))
-                .for_each(|cell| values[cell] = earlier[cell]);
+            let mut earlier: Vec<B::Real> = geometry.arrange(earlier.clone().into_vec());
+            let seen: Vec<usize> = (0..means.len())
+                .filter(|&cell| is_set(&observed, cell))
+                .collect();
+            let kept = seen.iter().zip(backend.read_at(&values, &seen)?);
+            kept.for_each(|(&cell, value)| earlier[cell] = value);
+            values = backend.upload(earlier);
         }
         let held = held.into_iter().map(|cell| (cell, means[cell])).collect();
         Ok(Self {
             backend,
             geometry,
             values,
+            grain: None,
             observed,
             start_error,
             held,
@@ -71,24 +78,47 @@ impl<B: Backend> Patches<B> {
         })
     }
 
-    fn with_grain(&self, estimate: B::Array) -> Result<Vec<B::Real>> {
-        let (backend, layout) = (&self.backend, (self.geometry.shape, self.geometry.channels));
+    /// Weighs the grain by the observations that were held back, and then puts those in place.
+    fn find_grain(&mut self) -> Result<()> {
         if self.held.is_empty() {
-            return backend.download(estimate);
+            return Ok(());
         }
-        let grain = grain::nearby(backend, layout, &self.observed, &estimate, self.start_error);
-        let (grain, mut values) = (backend.download(grain)?, backend.download(estimate)?);
-        let gain = grain::gain(
-            self.held
-                .iter()
-                .map(|&(cell, given)| [grain[cell].wide(), given.wide() - values[cell].wide()]),
+        let (backend, layout) = (&self.backend, (self.geometry.shape, self.geometry.channels));
+        let grain = grain::nearby(
+            backend,
+            layout,
+            &self.observed,
+            &self.values,
+            self.start_error,
         );
-        for cell in (0..values.len()).filter(|&cell| !is_set(&self.observed, cell)) {
-            values[cell] += Sealed::of(gain * grain[cell].wide());
-        }
-        self.held
+        let (cells, given): (Vec<usize>, Vec<B::Real>) = self.held.drain(..).unzip();
+        let errors = given.iter().zip(backend.read_at(&self.values, &cells)?);
+        let pairs = backend.read_at(&grain, &cells)?.into_iter().zip(errors);
+        let gain = grain::gain(
+            pairs.map(|(grain, (given, fill))| [grain.wide(), given.wide() - fill.wide()]),
+        );
+        backend.write_at(&mut self.values, &cells, &given);
+        cells
             .iter()
-            .for_each(|&(cell, given)| values[cell] = given);
+            .for_each(|cell| self.observed[cell / 32] |= 1 << (cell % 32));
+        self.grain = (gain != 0.0).then_some((grain, gain));
+        Ok(())
+    }
+
+    /// The result at `places`, which `read` takes from an array.
+    fn result(
+        &self,
+        places: impl Iterator<Item = usize>,
+        read: impl Fn(&B::Array) -> Result<Vec<B::Real>>,
+    ) -> Result<Vec<B::Real>> {
+        let mut values = read(&self.values)?;
+        if let Some((grain, gain)) = &self.grain {
+            for ((value, grain), place) in values.iter_mut().zip(read(grain)?).zip(places) {
+                if !is_set(&self.observed, place) {
+                    *value += Sealed::of(gain * grain.wide());
+                }
+            }
+        }
         Ok(values)
     }
 }
@@ -103,7 +133,7 @@ impl<B: Backend> CompletionPath for Patches<B> {
         let (first, sweeps, len) = (
             self.geometry.sweep(0),
             self.geometry.sweeps,
-            self.values.len(),
+            self.geometry.shape.iter().product::<usize>() * self.geometry.channels,
         );
         // The observations are matched in any case, so an exact fit is the usual one.
         let lambda = if lambda > 0.0 { lambda } else { 1.0 };
@@ -114,7 +144,7 @@ impl<B: Backend> CompletionPath for Patches<B> {
         let mut arrays = PatchArrays::new(
             &self.backend,
             &first,
-            self.backend.upload(std::mem::take(&mut self.values)),
+            std::mem::replace(&mut self.values, self.backend.zeros(0)),
         );
         let mut observed = self.backend.upload_indices(self.observed.clone());
         let ([mut before, mut mean], mut run) =
@@ -125,9 +155,7 @@ impl<B: Backend> CompletionPath for Patches<B> {
             let (backend, estimate) = (&self.backend, &mut arrays.estimate);
             if let Some(doubts) = self.doubts.as_mut().filter(|_| number <= reviews) {
                 if number > 0 {
-                    let mut values = backend.read(&[estimate])?.remove(0);
-                    doubts.review(number - 1, &mut values);
-                    *estimate = backend.upload(values);
+                    doubts.review(backend, number - 1, estimate)?;
                 }
                 observed = backend.upload_indices(match number < reviews {
                     true => without(self.observed.clone(), doubts.left_out(number)),
@@ -169,17 +197,23 @@ impl<B: Backend> CompletionPath for Patches<B> {
             run.status = Status::Converged;
         }
         drop((arrays, before));
-        self.values = self.geometry.restore(self.with_grain(mean)?);
+        self.values = mean;
+        self.find_grain()?;
         Ok(run)
     }
 
-    fn values_at(&self, cells: &[usize]) -> Result<Vec<f64>> {
-        Ok(cells.iter().map(|&cell| self.values[cell].wide()).collect())
+    fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
+        let places = self.geometry.places(cells);
+        self.result(places.iter().copied(), |array| {
+            self.backend.read_at(array, &places)
+        })
+        .map(convert)
     }
 
     fn finish(self: Box<Self>) -> Result<Estimate> {
+        let values = self.result(0.., |array| Ok(self.backend.read(&[array])?.remove(0)))?;
         Ok(Estimate {
-            values: Floats::from_vec(self.values),
+            values: Floats::from_vec(self.geometry.restore(values)),
             penalty: 0.0,
             ranks: Vec::new(),
         })

@@ -5,6 +5,7 @@ use ndarray::ArrayD;
 use super::USUAL_SWEEPS;
 use crate::backend::inverse_order;
 use crate::backend::patches::{MOST_CANDIDATES, MOST_PATCH_CELLS, PatchSweep};
+use crate::data::Indexer;
 use crate::model::completion::CompletionParams;
 
 /// Sweeps take these factors in turn on a patch's first side, and keep its volume about the same. Any
@@ -61,6 +62,18 @@ impl Geometry {
     pub fn restore<T: Copy>(&self, values: Vec<T>) -> Vec<T> {
         let arranged: Vec<usize> = self.order.iter().map(|&mode| self.original[mode]).collect();
         permuted(values, &arranged, &inverse_order(&self.order))
+    }
+
+    /// Where each of the tensor's cells lies once it is arranged.
+    pub fn places(&self, cells: &[usize]) -> Vec<usize> {
+        let original = Indexer::new(&self.original);
+        let place = |&cell: &usize| {
+            let modes = self.order.iter();
+            modes.fold(0, |place, &mode| {
+                place * self.original[mode] + original.index(cell, mode)
+            })
+        };
+        cells.iter().map(place).collect()
     }
 
     pub fn is_still(&self) -> bool {

@@ -77,12 +77,16 @@ impl<'a, B: Backend> Start<'a, B> {
 
     /// The estimate without the `doubted` observations, which are in order, or the held-out ones; and
     /// its error on the latter.
-    pub fn estimate(&self, doubted: &[usize]) -> Result<(Vec<B::Real>, f64)> {
-        let estimate = self.fill(doubted.iter().copied().chain(self.held_out()))?;
-        let trusted = self
+    pub fn estimate(&self, doubted: &[usize]) -> Result<(B::Array, f64)> {
+        let estimate = self.fill(doubted.iter().copied().chain(self.held_out()));
+        let trusted: Vec<usize> = self
             .held_out()
-            .filter(|cell| doubted.binary_search(cell).is_err());
-        let squares = trusted.map(|cell| (self.means[cell].wide() - estimate[cell].wide()).powi(2));
+            .filter(|cell| doubted.binary_search(cell).is_err())
+            .collect();
+        let fills = trusted
+            .iter()
+            .zip(self.backend.read_at(&estimate, &trusted)?);
+        let squares = fills.map(|(&cell, fill)| (self.means[cell].wide() - fill.wide()).powi(2));
         let (count, sum) = squares.fold((0.0, 0.0), |(count, sum), square| {
             (count + 1.0, sum + square)
         });
@@ -96,8 +100,14 @@ impl<'a, B: Backend> Start<'a, B> {
         ))
     }
 
+    /// What these observations would be taken for, if they were missing.
+    pub fn predict(&self, hidden: &[usize]) -> Result<Vec<B::Real>> {
+        self.backend
+            .read_at(&self.fill(hidden.iter().copied()), hidden)
+    }
+
     /// The estimate without the `hidden` observations.
-    pub fn fill(&self, hidden: impl Iterator<Item = usize>) -> Result<Vec<B::Real>> {
+    fn fill(&self, hidden: impl Iterator<Item = usize>) -> B::Array {
         let (backend, mut diffusion, mut given) =
             (self.backend, self.diffusion, self.means.to_vec());
         hidden.for_each(|cell| given[cell] = Sealed::of(f64::NAN));
@@ -129,7 +139,7 @@ impl<'a, B: Backend> Start<'a, B> {
             backend.diffuse(&diffusion, &observed, &last, &mut earlier);
             std::mem::swap(&mut last, &mut earlier);
         }
-        backend.download(last)
+        last
     }
 
     /// Between the channels' details. Most of a line's error is that of its own ends, which the

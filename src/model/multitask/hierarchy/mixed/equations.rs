@@ -12,6 +12,7 @@ use crate::backend::{
 };
 use crate::error::Result;
 use crate::model::multitask::hierarchy::Sample;
+use crate::solver::Allowance;
 
 /// The prior precisions, times the dispersion.
 pub(super) struct Penalties<B: Backend> {
@@ -26,6 +27,8 @@ pub(super) struct Sparse<B: Backend> {
     border: B::Array,
     eliminated: B::Array,
     pub links: B::Array,
+    /// Of the solves for `Y`, and for a direction.
+    allowances: [Allowance<B>; 2],
 }
 
 pub(super) struct Equations<B: Backend> {
@@ -59,6 +62,7 @@ impl<B: Backend> Equations<B> {
                 border,
                 eliminated,
                 links,
+                allowances: [(); 2].map(|()| Allowance::new(backend)),
             }
         });
         let mut link = Link::new(backend, sample);
@@ -112,12 +116,13 @@ impl<B: Backend> Equations<B> {
             tier,
             border,
             eliminated,
+            allowances,
             ..
         }) = &mut self.sparse
         {
             tier.accuracy = (0.1 * tolerance).powi(2).max(1e-14);
             tier.factor(backend, &penalties.sparse);
-            tier.solve(backend, border, self.order, eliminated)?;
+            tier.solve(backend, border, self.order, eliminated, &mut allowances[0])?;
             let tall = Matrices::one(tier.len, self.order);
             let product = Product::new(tall.transposed(), tall, square).symmetric();
             backend.product(
@@ -172,7 +177,7 @@ impl<B: Backend> Equations<B> {
 
     /// The Newton direction of the dense unknowns, and of the sparse ones.
     fn direction(
-        &self,
+        &mut self,
         backend: &B,
         penalties: &Penalties<B>,
     ) -> Result<(B::Array, Option<B::Array>)> {
@@ -198,8 +203,9 @@ impl<B: Backend> Equations<B> {
             tier,
             effects,
             eliminated,
+            allowances,
             ..
-        }) = &self.sparse
+        }) = &mut self.sparse
         {
             let mut slopes = backend.zeros(tier.len);
             for (term, penalty) in tier.terms.iter().zip(&penalties.sparse) {
@@ -232,7 +238,13 @@ impl<B: Backend> Equations<B> {
                 eliminated,
                 &mut slope,
             );
-            tier.solve(backend, &slopes, 1, moves.insert(backend.zeros(tier.len)))?;
+            tier.solve(
+                backend,
+                &slopes,
+                1,
+                moves.insert(backend.zeros(tier.len)),
+                &mut allowances[1],
+            )?;
         }
         backend.product(
             &Product::packed(row, square.transposed()),
@@ -257,17 +269,20 @@ impl<B: Backend> Equations<B> {
     }
 
     /// Moves to the optimum of the quadratic, or a `stride` towards it. Returns how far it was, in a norm
-    /// that is near the largest change in a prediction, or 0 where the quadratic is the loss.
-    pub fn step(&mut self, backend: &B, penalties: &Penalties<B>, stride: f64) -> Result<f64> {
+    /// that is near the largest change in a prediction, or 0 where the quadratic is the loss; and whether
+    /// the equations were solved too roughly.
+    pub fn step(
+        &mut self,
+        backend: &B,
+        penalties: &Penalties<B>,
+        stride: f64,
+    ) -> Result<(f64, bool)> {
         let (dense, sparse) = self.direction(backend, penalties)?;
         let change = self.predict(backend, &dense, sparse.as_ref(), 1);
-        let mut distance = 0.0;
+        let mut sums = backend.zeros(2);
         if !self.link.is_quadratic() {
             // A hundredth of it, so that its eighth power fits f32.
-            let (mut powers, mut sums) = (
-                backend.zeros(self.link.rows * self.link.contrasts),
-                backend.zeros(2),
-            );
+            let mut powers = backend.zeros(self.link.rows * self.link.contrasts);
             backend.combine(&mut powers, 0.0, &[(0.01, &change)]);
             backend.entrywise(Entrywise::Power(4), &mut powers, &[], None);
             backend.entrywise(
@@ -279,15 +294,29 @@ impl<B: Backend> Equations<B> {
                     index: 0,
                 }),
             );
-            distance = 100.0 * backend.read_wide(&sums)?[0].powf(0.125);
         }
+        let (mut distance, mut is_rough) = (0.0, false);
+        if let Some(Sparse {
+            allowances: [first, second],
+            ..
+        }) = self.sparse.as_mut().filter(|own| own.tier.terms.len() > 1)
+        {
+            let read = backend.read_all([&sums, &first.shortfall, &second.shortfall])?;
+            (distance, is_rough) = (
+                read[0][0],
+                first.grows(read[1][0]) | second.grows(read[2][0]),
+            );
+        } else if !self.link.is_quadratic() {
+            distance = backend.read_wide(&sums)?[0];
+        }
+        let distance = 100.0 * distance.powf(0.125);
         let length = (stride / distance).min(1.0);
         backend.combine(&mut self.effects, 1.0, &[(length, &dense)]);
         backend.combine(&mut self.link.predictions, 1.0, &[(length, &change)]);
         if let Some((own, moves)) = self.sparse.as_mut().zip(sparse) {
             backend.combine(&mut own.effects, 1.0, &[(length, &moves)]);
         }
-        Ok(distance)
+        Ok((distance, is_rough))
     }
 
     /// Gives each row the variance of its prediction, from the first `sources` and from its own levels.

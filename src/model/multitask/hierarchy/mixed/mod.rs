@@ -249,8 +249,9 @@ impl<'a, B: Backend> MixedFit<'a, B> {
         let [mut stride, shortest] = STRIDES;
         for _ in 0..MOST_NEWTON_STEPS {
             equations.factor(backend, &penalties, limits.stopping.tolerance)?;
-            let before =
-                std::mem::replace(&mut distance, equations.step(backend, &penalties, stride)?);
+            let (before, is_rough);
+            (before, (distance, is_rough)) =
+                (distance, equations.step(backend, &penalties, stride)?);
             if distance > before {
                 stride = shortest.max(stride / 2.0);
             }
@@ -263,7 +264,7 @@ impl<'a, B: Backend> MixedFit<'a, B> {
                 equations.measure_doubts(backend, self.variances.dispersion, sources);
             }
             equations.link.refresh(backend);
-            if distance < SETTLED || limits.watch.poll(limits.stage) {
+            if (distance < SETTLED && !is_rough) || limits.watch.poll(limits.stage) {
                 break;
             }
         }

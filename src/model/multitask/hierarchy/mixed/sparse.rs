@@ -11,10 +11,7 @@ use crate::backend::{Backend, BlockProduct, Contraction, Inversion, Matrices, Ou
 use crate::data::Loss;
 use crate::error::Result;
 use crate::model::multitask::hierarchy::Sample;
-use crate::solver::{LinearSystem, Operator};
-
-const MOST_STEPS: usize = 300;
-const STEPS_A_READ: usize = 4;
+use crate::solver::{Allowance, LinearSystem, Operator};
 
 pub(super) struct SparseTerm<B: Backend> {
     pub factor: Factor<B>,
@@ -247,6 +244,7 @@ impl<B: Backend> SparseTier<B> {
         sides: &B::Array,
         cols: usize,
         out: &mut B::Array,
+        allowance: &mut Allowance<B>,
     ) -> Result<()> {
         let largest = self.largest();
         largest.apply(backend, &largest.inverses, cols, sides, out);
@@ -277,17 +275,11 @@ impl<B: Backend> SparseTier<B> {
         }
         backend.copy(&wanted, &mut system.residual);
         system.start(backend, &mut reduced);
-        let enough = self.accuracy * system.read_size(backend)?;
+        let enough = system.share_of_size(backend, self.accuracy);
         reduced.multiply(backend, &guess, &mut system.residual);
         backend.combine(&mut system.residual, -1.0, &[(1.0, &wanted)]);
         system.start(backend, &mut reduced);
-        let at_once = if B::READS_WAIT { STEPS_A_READ } else { 1 };
-        for _ in (0..MOST_STEPS).step_by(at_once) {
-            if system.read_size(backend)? <= enough {
-                break;
-            }
-            (0..at_once).for_each(|_| system.step(backend, &mut reduced));
-        }
+        system.reach(backend, &mut reduced, &enough, allowance)?;
         backend.combine(&mut guess, 1.0, &[(1.0, &system.solution)]);
         backend.scale(
             &Scaling::new(Matrices::one(largest.first, cols), 0, [0; 3]),

@@ -66,14 +66,11 @@ fn open_whole<'a>(engine: &Engine, input: Fitting<'a, '_>) -> Result<Box<dyn Tas
 impl ConvexModel for L21Tasks {
     fn form(&self, _: &[usize]) -> Form {
         Form {
+            by_feature: true,
             settles: true,
             has_gap: true,
             ..Form::default()
         }
-    }
-
-    fn dual_norms(&self, gradient: &Array2<f64>, _: &[usize]) -> Result<Vec<f64>> {
-        Ok(column_norms(gradient))
     }
 }
 
@@ -107,6 +104,7 @@ impl<B: Backend> DirectPenalty<B> for FeatureNorms<B> {
             out,
             &mut self.gains,
         );
+        backend.entrywise(Entrywise::Root, &mut self.gains, &[], None);
         backend.entrywise(
             Entrywise::SoftGain { threshold },
             &mut self.gains,

@@ -1,0 +1,85 @@
+//! Proof that every submission ran.
+//!
+//! Metal signals the end of a submission that failed, so a read may return old bytes or zeros, and
+//! zero residuals look converged. Each submission therefore ends by adding a ticket to a word on the
+//! device, and each read brings that word back.
+
+use std::sync::atomic::Ordering;
+
+use wgpu::BufferUsages;
+
+use super::Gpu;
+use super::kernel::{Call, Kernel, kernel, scalars};
+use crate::error::Result;
+
+static TALLY: Kernel = kernel!("tally");
+
+/// The sum of the tickets, the sweeps that Jacobi asks for, and padding.
+pub(super) const STATUS_BYTES: u64 = 16;
+/// Odd, so that tickets do not repeat, and large, so that old sums are unlike new ones.
+const TICKET_STEP: u32 = 0x9e37_79b9;
+
+/// What a stream's submissions should have left, for whichever stream next reads their results.
+#[derive(Clone)]
+pub(crate) struct Receipt {
+    status: wgpu::Buffer,
+    tickets: u32,
+}
+
+impl Gpu {
+    pub(super) fn status(&self) -> wgpu::Buffer {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let create = || self.buffer("status", STATUS_BYTES as usize, usage);
+        self.status.borrow_mut().get_or_insert_with(create).clone()
+    }
+
+    /// Adds a dispatch that counts this submission, and checks any `earlier` stream's.
+    pub(super) fn tally(&self, earlier: Option<&Receipt>) {
+        let issued = self.link.context.tickets.fetch_add(1, Ordering::Relaxed);
+        let ticket = issued.wrapping_add(1).wrapping_mul(TICKET_STEP);
+        self.tickets.update(|sum| sum.wrapping_add(ticket));
+        let expected = earlier.map_or(0, |receipt| receipt.tickets as usize);
+        self.enqueue(Call {
+            kernel: &TALLY,
+            constants: &scalars![carries = earlier.is_some()],
+            params: &scalars![ticket = ticket as usize, expected],
+            reads: &[earlier.map_or(&self.placeholder(0), |receipt| &receipt.status)],
+            writes: &[&self.status()],
+            workgroups: 1,
+        });
+    }
+
+    /// Takes in the status that came back with a read.
+    pub(super) fn audit(&self, status: &[u32]) {
+        // An upload leaves with the queue's next submission, which may be another stream's.
+        let drops = &self.link.context.drops;
+        if status[0] != self.tickets.get() {
+            drops.fetch_add(1, Ordering::Relaxed);
+        }
+        if drops.load(Ordering::Relaxed) != self.earlier_drops {
+            self.fail("it dropped some work without reporting an error".into());
+        } else if status[1] > 0 {
+            self.tracking_sweeps.set(status[1] as usize);
+        }
+    }
+
+    /// Makes this stream answer for the work behind an array from another.
+    pub fn adopt(&self, receipt: &Receipt) {
+        self.tally(Some(receipt));
+        self.submit_if_long();
+    }
+
+    /// Submits all its work, without waiting for it.
+    pub fn conclude(&self) -> Result<Receipt> {
+        self.submit(|_| {});
+        self.check()?;
+        let receipt = Receipt {
+            status: self.status(),
+            tickets: self.tickets.take(),
+        };
+        // That status must now stay as it is, so any later work counts in another.
+        self.status.take();
+        self.adopt(&receipt);
+        Ok(receipt)
+    }
+}
