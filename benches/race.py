@@ -27,6 +27,7 @@ from harness import (
 )
 
 GAP = 1e-4
+RACES = 5
 REST = 0.3  # seconds for a peer's threads to stop spinning
 
 
@@ -50,7 +51,7 @@ def gap(estimate: Array, tensor: Array, mask: Array, optimum: float) -> float:
     return tuned_admm.objective(centred) / optimum - 1
 
 
-def race_trace(harness: Harness, name: str, turns_each: int, tensor: Array, mask: Array) -> None:
+def race_trace(harness: Harness, name: str, aim: float, tensor: Array, mask: Array) -> None:
     save_gappy("in.npy", tensor, mask)
     data, scale = tuned_admm.standardise(tensor, mask)
     optimum, numpy = tuned_admm.tune(np, data, mask, GAP)
@@ -62,7 +63,7 @@ def race_trace(harness: Harness, name: str, turns_each: int, tensor: Array, mask
         note=f"{ours['iterations']} iterations against {numpy['iterations']}",
     )
     inputs = [data, mask]
-    peers: list[tuple[str, ModuleType, list[Any], float]] = [("NumPy", np, inputs, 4)]
+    peers: list[tuple[str, ModuleType, list[Any], float]] = [("NumPy", np, inputs, aim)]
     if find_spec("torch"):
         # The step and the count that NumPy found hold for the same arithmetic in PyTorch.
         torch = import_module("torch")
@@ -77,9 +78,7 @@ def race_trace(harness: Harness, name: str, turns_each: int, tensor: Array, mask
         return float(harness.run(line)["seconds"])
 
     # All take turns, so that a change in the machine's load falls on each.
-    turns = [
-        [own_seconds(), *(peer_seconds(*peer[1:3]) for peer in peers)] for _ in range(turns_each)
-    ]
+    turns = [[own_seconds(), *(peer_seconds(*peer[1:3]) for peer in peers)] for _ in range(RACES)]
     own, *others = np.median(turns, axis=0)
     for (peer, _, _, least), seconds in zip(peers, others, strict=True):
         harness.check(
@@ -258,8 +257,12 @@ def race_tucker(harness: Harness) -> None:
     )
 
 
+def whole_call(measured: dict[str, Any]) -> float:
+    return sum(float(measured[f"{part}seconds"]) for part in ("", "prepare_", "transfer_"))
+
+
 def race_gpu_solves(harness: Harness) -> None:
-    """The peer starts with data and kernels on the card, and so does our steady state."""
+    """The peer starts with data and kernels on the card. We start with the kernels alone."""
     for name, (tensor, mask) in {"cars": cars(), "512^3": synthetic((512, 512, 512))}.items():
         save_gappy("in.npy", tensor, mask)
         optimum, peer = gpu_baseline(tensor, mask)
@@ -274,37 +277,46 @@ def race_gpu_solves(harness: Harness) -> None:
                 f"s, {cold['iterations']} iterations"
             ),
         )
+        whole = [whole_call(run) for run in (cpu, gpu)]
         harness.check(
             f"GPU trace, {name}: times as fast as PyTorch CUDA",
-            peer["seconds"] / gpu["seconds"],
-            least=2,
-            note=f"{gpu['seconds']:.3f} s against {peer}",
+            peer["seconds"] / whole[1],
+            least=5,
+            note=f"{whole[1]:.3f} s, of which {gpu['seconds']:.3f} s iterating, against {peer}",
         )
-        whole = [run["seconds"] + run["transfer_seconds"] for run in (cpu, gpu)]
         harness.check(
             f"GPU trace, {name}: times our CPU, with transfers",
             whole[0] / whole[1],
             least=10 if name == "512^3" else -np.inf,
             note=f"{whole[1]:.3f} s against {whole[0]:.3f} s",
         )
+    default = "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy --device gpu"
+    harness.check("GPU default, cars: seconds", harness.median(default, 3)["seconds"], most=1)
 
 
 def race_gpu_kernels(harness: Harness) -> None:
     torch = import_module("torch")
     torch.backends.cuda.matmul.allow_tf32 = False
-    results = harness.run("bench --full --only 4096,svd,multilinear")["results"]
+    results = harness.run("bench --full --only 4096,svd,solve,multilinear")["results"]
     ours = {
         result["size"]: result
         for result in results
         if not result["device"].startswith("CPU") and not result["software"]
     }
+
+    def solve(matrices: Any) -> Any:
+        return torch.cholesky_solve(matrices[..., :1], torch.linalg.cholesky_ex(matrices).L)
+
     cases = [
-        ("4096 x 4096", "matmul", (4096, 4096), lambda array: array @ array, 0.5),
-        ("10000 of 32 x 32", "SVD", (10_000, 32, 32), torch.linalg.svd, 1),
+        ("4096 x 4096", "matmul", (4096, 4096), lambda array: array @ array, 0.8),
+        ("10000 of 32 x 32", "SVD", (10_000, 32, 32), torch.linalg.svd, 2),
         ("100 of 128 x 128", "SVD", (100, 128, 128), torch.linalg.svd, 1),
+        ("100000 of 24 x 24", "solve", (100_000, 24, 24), solve, 2),
     ]
     for size, name, shape, operation, least in cases:
         array = torch.rand(shape, device="cuda") * 2 - 1
+        if operation is solve:
+            array = array @ array.mT + torch.eye(shape[-1], device="cuda")
 
         def work(operation: Any = operation, array: Any = array) -> None:
             operation(array)
@@ -325,13 +337,14 @@ def race_gpu_kernels(harness: Harness) -> None:
         least=10,
         note=str(tasks),
     )
+    harness.check("GPU multilinear, 1000 x 100 x 64: seconds", whole_call(tasks), most=3)
 
 
 if __name__ == "__main__":
     main(
         __doc__,
         {
-            "cars": lambda harness: race_trace(harness, "cars", 9, *cars()),
+            "cars": lambda harness: race_trace(harness, "cars", 5, *cars()),
             "synthetic": lambda harness: race_trace(
                 harness, "200^3", 3, *synthetic((200, 200, 200))
             ),

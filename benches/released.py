@@ -5,13 +5,14 @@
 
 import json
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from harness import Array, Harness, Report, main, names, save_table
+from harness import Array, Harness, Report, main, names, psnr, save_table
 
 FIXTURES = Path(__file__).resolve().parents[1] / "tests/fixtures"
 # Relative to the largest value. Single precision rounds at 1e-7 in each of many iterations.
@@ -56,8 +57,13 @@ def outcome(harness: Harness, line: str) -> tuple[Report, list[Array]]:
     return report, [output, *(np.array([*numbers(report.get(key))]) for key in keys)]
 
 
+def sides(harness: Harness) -> tuple[Harness, Harness]:
+    """This code, and the release."""
+    return harness, harness.with_command(Path(os.environ["MODEFOLD_RELEASED"]))
+
+
 def compare(harness: Harness, name: str, line: str, *, timed: bool = True) -> None:
-    both = (harness, harness.with_command(Path(os.environ["MODEFOLD_RELEASED"])))
+    both = sides(harness)
     (ours, found), (theirs, expected) = (outcome(own, f"{line} --device cpu") for own in both)
     gap = max(distance(*pair) for pair in zip(found, expected, strict=True))
     harness.check(f"{name}: difference", gap, most=ROUNDING[ours["device"]["name"][-3:]])
@@ -137,5 +143,38 @@ def models(harness: Harness) -> None:
         compare(harness, f"{model}, {table.split('/')[1]}", f"fit {table} --model {model} -o model")
 
 
+def set_up(harness: Harness) -> None:
+    """The release counts all that is outside the iterations as transfer."""
+
+    def outside(own: Harness) -> float:
+        result = own.run("bench --full --only multilinear --device cpu")["results"][-1]
+        return float(result["transfer_seconds"] + result.get("prepare_seconds", 0))
+
+    ours, theirs = (outside(own) for own in sides(harness))
+    name = "multilinear, 1000 x 100 x 64: time outside the iterations"
+    harness.check(name, ours / theirs, most=1 / 3, note=f"{ours:.2f} s against {theirs:.2f} s")
+
+
+def gradient(harness: Harness) -> None:
+    """Each side is given the iterations that it needs."""
+    truth, hidden = np.load("data/video/cars.npy"), ~np.load("data/video/keep10.npy")
+
+    def seconds(own: Harness, line: str) -> float:
+        def is_enough(cap: int) -> bool:
+            own.run(f"{line} --max-iter {cap}")
+            return psnr(np.load("out.npy")[hidden], truth[hidden]) >= 30.1
+
+        enough = bisect_left(range(64), True, lo=16, key=is_enough)
+        return float(own.median(f"{line} --max-iter {enough}", 3)["seconds"])
+
+    for slices in ("1,2", "0,2"):
+        settings = f"--penalty gradient --lambda 0 --slice-modes {slices} --ordered-modes 0,1,2"
+        line = f"complete {CARS} {settings} --device cpu"
+        ours, theirs = (seconds(own, line) for own in sides(harness))
+        name = f"gradient, cars to 30.1 dB, slices {slices}: times as fast"
+        harness.check(name, theirs / ours, least=1.5, note=f"{ours:.2f} s against {theirs:.2f} s")
+
+
 if __name__ == "__main__":
-    main(__doc__, {section.__name__: section for section in (references, penalties, models)})
+    sections = (references, penalties, models, set_up, gradient)
+    main(__doc__, {section.__name__: section for section in sections})
