@@ -19,6 +19,8 @@ const MOMENTS: u64 = 3 * 5 * 4;
 
 #[derive(Clone, Copy, Debug)]
 struct Allowed {
+    /// Of the short run and the long one. A direct solve has none.
+    iterations: [usize; 2],
     reads: u64,
     /// The numbers each way in an iteration: singular values, or small covariances.
     spectra: u64,
@@ -29,6 +31,7 @@ struct Allowed {
 
 fn once_with(spectra: u64) -> Allowed {
     Allowed {
+        iterations: [SHORT, LONG],
         reads: 1,
         spectra,
         up: ONCE,
@@ -45,12 +48,12 @@ fn check_iterations(
     allowed: Allowed,
     run: impl Fn(usize) -> (usize, Transfers),
 ) -> [u64; 2] {
-    let [(few, short), (many, long)] = [SHORT, LONG].map(run);
+    let [(few, short), (many, long)] = allowed.iterations.map(|count| run(count.max(1)));
     let what = format!("{what:?}: {few} {short:?}, then {many} {long:?}");
+    assert_eq!([few, many], allowed.iterations, "{what}");
     if many == 0 {
         return [long.bytes_up, long.bytes_down];
     }
-    assert!(few == SHORT && many > few, "{what}");
     let (more, reads) = ((many - few) as u64, long.reads - short.reads);
     let (up, down) = (
         long.bytes_up - short.bytes_up,
@@ -166,12 +169,20 @@ fn models(model: Regularizer, loss: Loss) -> Option<(MultiTask, Allowed)> {
     let (of, tensor) = (plain.clone().lambda(0.003), once_with(8 + 3 + 9));
     let hierarchy = Allowed {
         reads: if loss == Loss::Squared { 1 } else { 2 },
-        spectra: 350,
-        up: 2.7,
+        ..tabled(2.7, once_with(350))
+    };
+    let closed_form = Allowed {
+        iterations: if loss == Loss::Squared {
+            [0, 0]
+        } else {
+            [SHORT, LONG]
+        },
+        ..once_with(0)
     };
     Some(match model {
-        Ridge | Pooled | L21 => (of, once_with(0)),
-        Mean => (of.beta(0.3), once_with(0)),
+        Ridge | Pooled => (of, closed_form),
+        L21 => (of, once_with(0)),
+        Mean => (of.beta(0.3), closed_form),
         // The graph's eigenvectors go up too.
         Graph => (of.gamma(1.0), tabled(1.6, once_with(0))),
         Trace => (of, once_with(9)),
@@ -277,6 +288,8 @@ fn crossed_terms_read_twice_an_iteration() {
     });
     assert!(distance(&on_gpu, &on_cpu) < 1e-3);
     let allowed = Allowed {
+        // It converges before LONG.
+        iterations: [SHORT, 6],
         reads: 2,
         spectra: 20,
         up: 10.5,
