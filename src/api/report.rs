@@ -34,7 +34,7 @@ pub struct DeviceInfo {
     pub name: String,
 }
 
-/// The arrays that crossed to and from a GPU, validation included.
+/// What crossed to and from a GPU, validation included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Transfers {
@@ -44,6 +44,15 @@ pub struct Transfers {
     pub bytes_up: u64,
     /// Bytes received.
     pub bytes_down: u64,
+    /// The shaders that were run.
+    #[serde(default)]
+    pub dispatches: u64,
+    /// The batches in which they were handed to the driver.
+    #[serde(default)]
+    pub submissions: u64,
+    /// The buffers that were created. An open device keeps some from one job to the next.
+    #[serde(default)]
+    pub buffers: u64,
 }
 
 /// How a fit went, with its settings `P`. As JSON, this is the command's report.
@@ -171,14 +180,16 @@ impl<P> Report<P> {
         self.timings = job.placer.timings(self.seconds);
         #[cfg(feature = "gpu")]
         {
+            use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
             let traffic = &job.placer.traffic;
-            let [reads, bytes_up, bytes_down] =
-                [&traffic.reads, &traffic.bytes_up, &traffic.bytes_down]
-                    .map(|count| count.load(std::sync::atomic::Ordering::Relaxed));
-            self.transfers = (reads > 0).then_some(Transfers {
-                reads,
-                bytes_up,
-                bytes_down,
+            let count = |counter| AtomicU64::load(counter, Relaxed);
+            self.transfers = (count(&traffic.reads) > 0).then(|| Transfers {
+                reads: count(&traffic.reads),
+                bytes_up: count(&traffic.bytes_up),
+                bytes_down: count(&traffic.bytes_down),
+                dispatches: count(&traffic.dispatches),
+                submissions: count(&traffic.submissions),
+                buffers: count(&traffic.buffers),
             });
         }
     }

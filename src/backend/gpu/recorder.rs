@@ -65,6 +65,7 @@ impl Gpu {
 
     pub(super) fn buffer(&self, label: &str, bytes: usize, usage: BufferUsages) -> wgpu::Buffer {
         self.recorder.borrow_mut().forget_released();
+        self.link.traffic.buffers.fetch_add(1, Ordering::Relaxed);
         // After a failure nothing runs, so nothing needs room.
         let size = if self.check().is_ok() {
             bytes as u64
@@ -146,6 +147,16 @@ impl Gpu {
         self.tally(None);
         self.check().ok()?;
         self.recorder.borrow_mut().staged = 0;
+        let (traffic, recorder) = (&self.link.traffic, self.recorder.borrow());
+        let (dispatches, is_first) = (recorder.pending.len(), recorder.params_buffer.is_none());
+        drop(recorder);
+        traffic
+            .dispatches
+            .fetch_add(dispatches as u64, Ordering::Relaxed);
+        traffic.submissions.fetch_add(1, Ordering::Relaxed);
+        traffic
+            .buffers
+            .fetch_add(is_first.into(), Ordering::Relaxed);
         let context = &self.link.context;
         self.guarded(|| {
             let mut encoder = context.device.create_command_encoder(&Default::default());

@@ -23,6 +23,9 @@ pub(crate) struct Traffic {
     pub reads: AtomicU64,
     pub bytes_up: AtomicU64,
     pub bytes_down: AtomicU64,
+    pub dispatches: AtomicU64,
+    pub submissions: AtomicU64,
+    pub buffers: AtomicU64,
     /// The time spent copying, without the waits for arithmetic.
     nanoseconds: AtomicU64,
 }
