@@ -19,9 +19,6 @@
 
 @compute @workgroup_size(256)
 fn main(place: Place) {
-    if workgroup_of(place) >= params.workgroups {
-        return;
-    }
     // The step of an absent state is 0.
     let steps = vec4f(params.step0, params.step1, params.step2, params.step3);
     var sums = vec2f();

@@ -118,9 +118,6 @@ fn operate(x: vec4f, a_bits: vec4u, b: vec4f, c: vec4f) -> Outcome {
 
 @compute @workgroup_size(256)
 fn main(place: Place) {
-    if workgroup_of(place) >= params.workgroups {
-        return;
-    }
     var sums = vec2f();
     for (var at = thread_of(place); 4u * at < params.len; at += 256u * params.workgroups) {
         var a = vec4u();

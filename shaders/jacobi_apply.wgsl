@@ -17,6 +17,18 @@ const PITCH = 33u;
 var<workgroup> tile: array<f32, 32u * PITCH>;
 // Entry 32 q + k holds rows 4 q to 4 q + 3 of a rotation's column k.
 var<workgroup> turns: array<array<vec4f, 256>, 2>;
+var<workgroup> shared_job: vec4u;
+var<workgroup> shared_idle: u32;
+
+// Whether no rotation touches the job's tile, and it is not a basis that has yet to be written.
+fn is_idle(job: vec4u) -> bool {
+    let j = job.w & 0xffffu;
+    let rows_stay = moved[job.z + (job.w >> 16u)] == 0u;
+    if j >= blocks_in(job.y) / 2u {
+        return rows_stay && params.from_identity == 0u;
+    }
+    return rows_stay && moved[job.z + j] == 0u;
+}
 
 // Four rows of one column of a rotation.
 fn load_turn(pivot: u32, first_row: u32, col: u32) -> vec4f {
@@ -41,20 +53,22 @@ fn turned(which: u32, quad: u32, start: u32, stride: u32) -> vec4f {
 
 @compute @workgroup_size(256)
 fn main(place: Place) {
-    if workgroup_of(place) >= params.workgroups {
+    if place.thread == 0u {
+        let listed = jobs[workgroup_of(place)];
+        shared_job = listed;
+        shared_idle = u32(is_idle(listed));
+    }
+    // The branches below hold barriers, so a compiler must know that these are uniform.
+    let job = workgroupUniformLoad(&shared_job);
+    if workgroupUniformLoad(&shared_idle) == 1u {
         return;
     }
-    // Read-only storage at a uniform index is uniform, so the branches below may hold barriers.
-    let job = jobs[workgroup_of(place)];
     let n = job.y;
     let i = job.w >> 16u;
     let j = job.w & 0xffffu;
     let pairs = blocks_in(n) / 2u;
     let of_basis = j >= pairs;
     let from_identity = of_basis && params.from_identity == 1u;
-    if !from_identity && moved[job.z + i] == 0u && (of_basis || moved[job.z + j] == 0u) {
-        return;
-    }
     let row_blocks = pivot_blocks(n, i);
     let col_blocks = select(pivot_blocks(n, j), 2u * (j - pairs) + vec2u(0u, 1u), of_basis);
     let lane = place.thread % 32u;

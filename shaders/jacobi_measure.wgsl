@@ -18,9 +18,6 @@ var<workgroup> shares: array<f32, 256>;
 
 @compute @workgroup_size(256)
 fn main(place: Place) {
-    if workgroup_of(place) >= params.workgroups {
-        return;
-    }
     let job = jobs[workgroup_of(place)];
     let n = job.y;
     let t = place.thread;

@@ -91,17 +91,17 @@ fn sweep(thread: u32, players: u32, across: bool) {
 @compute @workgroup_size(256)
 fn main(place: Place) {
     let number = workgroup_of(place);
-    if number >= params.workgroups {
-        return;
-    }
     if place.thread == 0u {
-        shared_job = jobs[number];
+        let listed = jobs[number];
+        shared_job = listed;
+        verdict = u32(listed.y > 32u && wanted[listed.w] < params.sweep);
         atomicStore(&votes, 0u);
     }
     let job = workgroupUniformLoad(&shared_job);
     let n = job.y;
     let whole = n <= 32u;
-    if !whole && wanted[job.w] < params.sweep {
+    // A larger matrix that needs no more sweeps.
+    if workgroupUniformLoad(&verdict) == 1u {
         if place.thread == 0u {
             moved[number] = 0u;
         }

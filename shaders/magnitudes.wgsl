@@ -13,9 +13,6 @@ var<workgroup> largest: atomic<u32>;
 
 @compute @workgroup_size(256)
 fn main(place: Place) {
-    if workgroup_of(place) >= params.workgroups {
-        return;
-    }
     let row = workgroup_of(place) / params.spans;
     let first = workgroup_of(place) % params.spans * SPAN;
     if place.thread == 0u {

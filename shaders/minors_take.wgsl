@@ -1,6 +1,6 @@
-// Copies each system's principal submatrix out of one matrix.
+// Copies each system's principal submatrix out of one matrix of a stack.
 //
-// members: [rows]    whole_matrix: [whole, whole]    out: packed square matrices
+// members: [rows]    whole_matrix: [matrices, whole, whole]    out: packed square matrices
 // A thread copies one entry.
 
 @group(0) @binding(1) var<storage, read> table: array<vec4u>;
@@ -15,6 +15,6 @@ fn main(place: Place) {
         let system = system_with(BY_ENTRY, entry);
         let row = members[system.z + (entry - system.x) / system.y];
         let col = members[system.z + (entry - system.x) % system.y];
-        out[entry] = whole_matrix[row * params.whole + col];
+        out[entry] = whole_matrix[row * params.whole + col % params.whole];
     }
 }

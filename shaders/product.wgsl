@@ -7,14 +7,14 @@
 //
 // A workgroup computes one TILE x TILE square of one split. It stages a step of both operands in
 // shared memory, and loads the next step into registers while it multiplies. A thread holds one
-// 4 x 4 block of the result, or four of them in the largest tile. Everything inside a step is
+// 4 x 4 block of the result, or two or four BLOCKS in the largest tile. Everything inside a step is
 // unrolled, which keeps the blocks in registers. A symmetric product computes the tiles on and
 // below the diagonal, and mirrors them.
 
-const LARGE = TILE == 128u;
-// Threads along each side.
+// Threads down and across. A thread's second block lies SIDE quads down, and its others as far across.
 const SIDE = min(TILE / 4u, 16u);
-const THREADS = SIDE * SIDE;
+const ACROSS = select(TILE / 4u, SIDE, BLOCKS == 4u);
+const THREADS = SIDE * ACROSS;
 // Groups of four rows in a tile, and their spacing in shared memory, which avoids bank conflicts.
 const QUADS = TILE / 4u;
 const PITCH = QUADS + 1u;
@@ -59,12 +59,14 @@ fn add_term(k: u32, own: vec2u) {
     let top = staged_a[k * PITCH + own.y];
     let left = staged_b[k * PITCH + own.x];
     top_left = add_outer(top_left, top, left);
-    if LARGE {
+    if BLOCKS > 1u {
         let bottom = staged_a[k * PITCH + own.y + SIDE];
-        let right = staged_b[k * PITCH + own.x + SIDE];
-        top_right = add_outer(top_right, top, right);
         bottom_left = add_outer(bottom_left, bottom, left);
-        bottom_right = add_outer(bottom_right, bottom, right);
+        if BLOCKS > 2u {
+            let right = staged_b[k * PITCH + own.x + SIDE];
+            top_right = add_outer(top_right, top, right);
+            bottom_right = add_outer(bottom_right, bottom, right);
+        }
     }
 }
 
@@ -115,12 +117,9 @@ fn corner_of(tile: u32) -> vec2u {
 
 @compute @workgroup_size(THREADS)
 fn main(place: Place) {
-    if workgroup_of(place) >= params.workgroups {
-        return;
-    }
     let job = workgroup_of(place) / params.tiles;
     let corner = corner_of(workgroup_of(place) % params.tiles);
-    let own = vec2u(place.thread % SIDE, place.thread / SIDE);
+    let own = vec2u(place.thread % ACROSS, place.thread / ACROSS);
 
     let a0 = slot(place.thread, A_RUNS_DEEP);
     let a1 = slot(place.thread + THREADS, A_RUNS_DEEP);
@@ -175,9 +174,11 @@ fn main(place: Place) {
     let row = corner.x + 4u * own.y;
     let col = corner.y + 4u * own.x;
     store_block(job, row, col, top_left);
-    if LARGE {
-        store_block(job, row, col + 64u, top_right);
+    if BLOCKS > 1u {
         store_block(job, row + 64u, col, bottom_left);
+    }
+    if BLOCKS > 2u {
+        store_block(job, row, col + 64u, top_right);
         store_block(job, row + 64u, col + 64u, bottom_right);
     }
 }

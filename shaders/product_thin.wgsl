@@ -9,9 +9,6 @@ var<workgroup> tree: array<vec4f, 256>;
 @compute @workgroup_size(256)
 fn main(place: Place) {
     let job = workgroup_of(place);
-    if job >= params.workgroups {
-        return;
-    }
     let first_step = job / params.count * params.steps_each;
     let steps_in_slice = params.steps / params.slices;
     let rows = min(vec4u(0u, 1u, 2u, 3u), vec4u(params.rows - 1u)) * params.a_row;

@@ -6,6 +6,21 @@
 @group(0) @binding(4) var<storage, read> values: array<f32>;
 @group(0) @binding(5) var<storage, read_write> residuals: array<f32>;
 
+fn partner(cell: u32, other: u32, column: u32) -> f32 {
+    return stack[partners[other * params.count + cell] * params.width + column];
+}
+
+// What multiplies this column of the observation's own row.
+fn design(cell: u32, column: u32) -> f32 {
+    var product = 1.0;
+    if column < params.rank {
+        for (var other = 0u; other < params.others; other++) {
+            product *= partner(cell, other, column);
+        }
+    }
+    return product;
+}
+
 @compute @workgroup_size(256)
 fn main(place: Place) {
     let cell = thread_of(place);

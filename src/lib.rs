@@ -42,7 +42,7 @@ pub use ndarray;
 pub use wgpu;
 
 pub use crate::api::*;
-pub use crate::backend::{Precision, Timings};
+pub use crate::backend::{DeviceKind, Precision, Timings};
 pub use crate::data::{
     Center, Element, GapKind, Loss, Metric, Observations, Real, Tasks, Transform,
 };
@@ -60,6 +60,7 @@ pub use crate::solver::{Iteration, Stage, Status};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::api::device::compiled_shaders;
     pub use crate::data::is_named;
     pub use crate::io::Draft;
     pub use crate::table::text::{composed, folded, quoted};

@@ -108,7 +108,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     tol, max_iter
         The bound on both relative residuals, and the cap on iterations.
     device : str
-        auto, cpu, gpu, or an adapter from `devices`. The default is ``$MODEFOLD_DEVICE``, or auto.
+        auto, cpu, gpu, or an adapter from `devices`. Small trials run on the CPU, except with
+        gpu-only. The default is ``$MODEFOLD_DEVICE``, or auto.
     precision, threads
         f32 or f64 arithmetic, and the number of CPU threads.
     progress : bool or callable

@@ -1,6 +1,4 @@
-// Workgroups are numbered along a 2-D grid, since one dimension holds only 65,535.
-// The grid may be a little larger than `params.workgroups`: kernels skip the excess.
-// Its width is a parameter because on DirectX `num_workgroups` is right only in the entry point.
+// The host may cut a kernel's `params.workgroups` into several dispatches, each from its first workgroup on.
 
 struct Place {
     @builtin(workgroup_id) workgroup: vec3u,
@@ -8,7 +6,7 @@ struct Place {
 }
 
 fn workgroup_of(place: Place) -> u32 {
-    return place.workgroup.y * params.grid_width + place.workgroup.x;
+    return params.first_workgroup + place.workgroup.x;
 }
 
 // The thread's number among all, for workgroups of 256.

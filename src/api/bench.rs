@@ -18,7 +18,8 @@ use rayon::prelude::*;
 use super::check::distance;
 use super::{Completion, Device, MultiTask, Report};
 use crate::backend::{
-    Backend, Matrices, ModeView, Outputs, Placer, Precision, Product, Systems, on_engine,
+    Backend, Matrices, ModeView, Outputs, Placer, Precision, Product, Purpose, Systems, Workload,
+    on_engine,
 };
 use crate::data::{Observations, Sealed, Tasks, convert, generator, spell};
 use crate::error::Result;
@@ -166,7 +167,7 @@ impl<'a> Case<'a> {
                 })
             }
             work => Ok(Placer::new(&device.0, None, Precision::F32)?
-                .run(f64::INFINITY, |engine| {
+                .run(Purpose::Result, Workload::ENDLESS, |engine| {
                     on_engine!(engine, |backend| time_kernel(&backend, work))
                 })?
                 .0),
@@ -200,7 +201,7 @@ fn noise_matrix(rows: usize, cols: usize, stream: u64) -> Array2<f32> {
         .expect("the shape is the array's")
 }
 
-fn cube(side: usize) -> Array3<f32> {
+pub(crate) fn cube(side: usize) -> Array3<f32> {
     let factors = [0, 1, 2].map(|stream| noise_matrix(side, 5, stream));
     let mut cube =
         Array3::from_shape_vec([side; 3], noise(side.pow(3), 3)).expect("the shape is the array's");

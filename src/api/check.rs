@@ -85,7 +85,16 @@ fn kernels() -> Vec<(&'static str, Trial)> {
     fn gram(device: &Device, rows: &Array3<f32>) -> Result<Array3<f32>> {
         ops::matmul(device, rows.view(), rows.view().permuted_axes([0, 2, 1]))
     }
-    let products = [[2, 9, 5], [1, 3, 9000], [2, 70, 50], [1, 20, 3000]];
+    // The last two take the larger tiles.
+    let products = [
+        [2, 9, 5],
+        [1, 3, 9000],
+        [2, 70, 50],
+        [1, 20, 3000],
+        [2, 30, 40],
+        [128, 64, 16],
+        [128, 128, 16],
+    ];
     vec![
         (
             "matmul",
@@ -139,11 +148,11 @@ fn kernels() -> Vec<(&'static str, Trial)> {
 }
 
 fn completions() -> Vec<(&'static str, Trial)> {
-    let fill = |builder: Completion, shape: [usize; 3]| -> Trial {
+    let fill_where = |builder: Completion, shape: [usize; 3], observed_share: f32| -> Trial {
         let mut tensor = random(shape);
         for ((i, j, k), entry) in tensor.indexed_iter_mut() {
             let signal = (0.3 * i as f32 + 0.2 * j as f32).sin() * (0.1 * k as f32).cos();
-            *entry = if entry.abs() < 0.6 {
+            *entry = if entry.abs() < observed_share {
                 signal + 0.1 * *entry
             } else {
                 f32::NAN
@@ -151,11 +160,19 @@ fn completions() -> Vec<(&'static str, Trial)> {
         }
         let builder = builder.max_iter(ITERATIONS);
         Box::new(move |device| {
-            Ok(listed(
-                builder.clone().device(device).fit(tensor.view())?.array(),
-            ))
+            let filled = builder
+                .clone()
+                .device(device)
+                .fit(tensor.view())?
+                .into_array();
+            let gaps = filled
+                .iter()
+                .zip(&tensor)
+                .filter(|(_, given)| given.is_nan());
+            Ok(gaps.map(|(&fill, _)| fill.into()).collect())
         })
     };
+    let fill = |builder, shape| fill_where(builder, shape, 0.6);
     let (of, small) = (
         |penalty| Completion::new().penalty(penalty).lambda(0.1),
         [8, 9, 10],
@@ -164,6 +181,11 @@ fn completions() -> Vec<(&'static str, Trial)> {
         .ordered_modes(&[0, 1])
         .patch(&[3, 3])
         .sweeps(2);
+    // These patches have about as many observations as neighbours, so their systems take both forms.
+    let clip = of(Penalty::Patches)
+        .ordered_modes(&[0, 1, 2])
+        .patch(&[4, 5, 5])
+        .sweeps(2);
     vec![
         ("trace", fill(of(Penalty::Trace), [6, 36, 40])),
         (
@@ -171,17 +193,39 @@ fn completions() -> Vec<(&'static str, Trial)> {
             fill(of(Penalty::Smooth).stiffness(&[1.0; 3]).tension(0.5), small),
         ),
         (
+            "smooth, with few gaps",
+            fill_where(
+                of(Penalty::Smooth)
+                    .lambda(0.0)
+                    .stiffness(&[1.0; 3])
+                    .tension(0.5),
+                [8, 20, 20],
+                0.995,
+            ),
+        ),
+        (
+            "autoregressive",
+            fill(
+                of(Penalty::Autoregressive)
+                    .time_mode(0)
+                    .lags(&[1, 2])
+                    .rank(2),
+                [90, 2, 3],
+            ),
+        ),
+        (
             "gaussian",
             fill(of(Penalty::Gaussian).rank(6).clusters(1), [60, 2, 3]),
         ),
         ("patches", fill(patches.robust(true).mu(1.0), [14, 14, 1])),
+        ("patches, on a clip", fill(clip, [8, 14, 14])),
         ("tucker", fill(of(Penalty::Tucker).ranks(&[2, 2, 2]), small)),
         (
             "cp",
             fill(
                 Completion::new()
                     .penalty(Penalty::COMPONENTS)
-                    .rank(2)
+                    .rank(20)
                     .draws(2),
                 small,
             ),

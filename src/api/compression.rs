@@ -6,7 +6,7 @@ use std::time::Instant;
 use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
 use super::{Device, DeviceInfo, ops};
-use crate::backend::{Engine, Phase, Placer, Precision, Timings};
+use crate::backend::{Engine, Phase, Placer, Precision, Purpose, Timings, Workload};
 use crate::data::{Element, NETCDF_FILL, Real, is_named, spell};
 use crate::error::{Error, Result, require};
 use crate::io::packed::{self, Header};
@@ -172,10 +172,11 @@ impl Compression {
             Placer::new(&self.device.0, None, Precision::F64)?,
             source.cells() as f64,
         );
-        let work = if allowed < 1e-4 * source.size {
-            0.0
+        let workload = if allowed < 1e-4 * source.size {
+            Workload::default()
         } else {
-            cells * shape.iter().sum::<usize>() as f64 / 50.0
+            // A Gram matrix along each mode, which the products after it hardly add to.
+            Workload::direct(cells * shape.iter().sum::<usize>() as f64, 8.0 * cells)
         };
         let encode = |engine: &Engine| {
             engine.admit(
@@ -194,7 +195,9 @@ impl Compression {
                 _ => within_average(engine, &source, allowed),
             }
         };
-        let (encoded, engine) = placer.time(Phase::Solve, || placer.run(work, encode))?;
+        let (encoded, engine) = placer.time(Phase::Solve, || {
+            placer.run(Purpose::Result, workload, encode)
+        })?;
         let (bytes, decoded) = (pack(&encoded)?, encoded.decode(element)?);
         let (error, max_error) = source.errors(|cell| decoded[cell]);
         let reached = if let Bound::Pointwise(_) = self.bound {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 #[cfg(feature = "gpu")]
-use crate::backend::gpu::{self, Context};
+use crate::backend::gpu;
 use crate::backend::{Engine, Policy};
 use crate::error::{Error, Result};
 
@@ -41,6 +41,10 @@ impl std::fmt::Debug for Device {
             Policy::Cpu => formatter.write_str("Device::cpu()"),
             #[cfg(feature = "gpu")]
             Policy::Gpu(context) => write!(formatter, "Device::named({:?})", context.info.name),
+            #[cfg(feature = "gpu")]
+            Policy::GpuOnly(context) => {
+                write!(formatter, "Device::named({:?}).only()", context.info.name)
+            }
             _ => formatter.write_str("Device::auto()"),
         }
     }
@@ -55,8 +59,9 @@ impl Device {
         }
     }
 
-    /// A hardware GPU for jobs large enough to gain from one, and otherwise the CPU. If the GPU
-    /// fails a brief check against the CPU, cannot hold a job or is lost, the job runs on the CPU and its report warns of that.
+    /// Whichever of the CPU and a hardware GPU is predicted to be quicker, fit by fit. A job that would not
+    /// repay opening the GPU never opens it. If the GPU fails a brief check against the CPU, cannot hold a
+    /// job or is lost, the job runs on the CPU and its report warns of that.
     pub fn auto() -> Self {
         Self(Policy::Auto)
     }
@@ -66,7 +71,8 @@ impl Device {
         Self(Policy::Cpu)
     }
 
-    /// The best adapter, even a software one.
+    /// The best adapter, even a software one. The final fit runs there, and so do the trials of validation
+    /// that it would speed up.
     ///
     /// # Errors
     /// [`Error::NoGpu`] if there is none, or the `gpu` feature is off.
@@ -84,6 +90,17 @@ impl Device {
         return pollster::block_on(Self::named_async(name));
         #[cfg(not(feature = "gpu"))]
         Err(not_built(name))
+    }
+
+    /// The same GPU, for every trial of validation too, however small. That is slower, and is meant for tests.
+    /// Any other device is returned as it is.
+    #[must_use]
+    pub fn only(self) -> Self {
+        match self.0 {
+            #[cfg(feature = "gpu")]
+            Policy::Gpu(context) => Self(Policy::GpuOnly(context)),
+            _ => self,
+        }
     }
 
     /// [`Device::gpu`], for any executor.
@@ -128,7 +145,7 @@ impl Device {
     /// An application's own device, whose callbacks are left alone. It needs WebGPU's default limits.
     #[cfg(feature = "unstable-wgpu")]
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self(Policy::Gpu(Arc::new(Context::borrow(device, queue))))
+        Self(Policy::Gpu(Arc::new(gpu::Context::borrow(device, queue))))
     }
 
     /// Every adapter, the best first. A card that several interfaces reach is listed once.
@@ -157,6 +174,17 @@ impl Device {
     }
 }
 
+/// The name and the WGSL of each pipeline that a named GPU has compiled so far.
+#[cfg(feature = "cli")]
+#[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
+pub fn compiled_shaders(device: &Device) -> Vec<(String, String)> {
+    #[cfg(feature = "gpu")]
+    if let Some(context) = device.0.named() {
+        return context.sources();
+    }
+    Vec::new()
+}
+
 #[cfg(not(feature = "gpu"))]
 fn not_built(_name: &str) -> Error {
     Error::NoGpu("modefold was built without its `gpu` feature".into())
@@ -165,12 +193,13 @@ fn not_built(_name: &str) -> Error {
 impl std::str::FromStr for Device {
     type Err = Error;
 
-    /// Opens `auto`, `cpu`, `gpu`, or the adapter with any other name.
+    /// Opens `auto`, `cpu`, `gpu`, `gpu-only`, or the adapter with any other name.
     fn from_str(text: &str) -> Result<Self> {
         match text.trim().to_lowercase().as_str() {
             "auto" => Ok(Self::auto()),
             "cpu" => Ok(Self::cpu()),
             "gpu" => Self::gpu(),
+            "gpu-only" => Self::gpu().map(Self::only),
             name => Self::named(name),
         }
     }

@@ -85,6 +85,7 @@ impl Stream for Gpu {
         shape: &[usize],
         entries: Self::Array,
     ) -> Result<DeviceArray<T>> {
+        engine.save_pipelines();
         Ok(DeviceArray {
             receipt: Some(self.conclude()?),
             ..DeviceArray::new(engine, shape, Arc::new(entries))
@@ -218,9 +219,9 @@ impl DeviceArray<f32> {
     /// # Errors
     /// If the device is no named GPU, or the buffer is not such, or is above the binding limit.
     pub fn from_buffer(device: &Device, buffer: wgpu::Buffer, shape: &[usize]) -> Result<Self> {
-        use crate::backend::{Policy, gpu};
+        use crate::backend::gpu;
         check_filled("shape", shape, 1)?;
-        let Policy::Gpu(context) = &device.0 else {
+        let Some(context) = device.0.named() else {
             return Err(Error::argument(
                 "device",
                 format!("{device:?}"),
@@ -246,7 +247,11 @@ impl DeviceArray<f32> {
     pub fn into_buffer(self) -> Result<wgpu::Buffer> {
         let array = self.entries.downcast_ref::<crate::backend::gpu::Array>();
         let array = array.filter(|_| Arc::strong_count(&self.entries) == 1);
-        array.and_then(|array| array.only_buffer()).ok_or_else(|| {
+        let buffer = match (array, &self.engine) {
+            (Some(array), Engine::Gpu(link)) => array.to_buffer(&Gpu::new(link.clone()))?,
+            _ => None,
+        };
+        buffer.ok_or_else(|| {
             Error::argument(
                 "the array",
                 format!("{self:?}"),

@@ -4,7 +4,7 @@ use ndarray::{Array2, Array3, ArrayView2, Axis, Zip};
 use rand::RngExt;
 
 use super::{Device, Report};
-use crate::backend::{Engine, Placer, Precision};
+use crate::backend::{Engine, Placer, Precision, Purpose, Workload};
 use crate::data::{GapKind, Indexer, Standardiser, generator};
 use crate::error::{Error, Result, require};
 use crate::model::completion::{CompletionParams, Gaussians, PartWeights};
@@ -169,7 +169,7 @@ impl Imputer {
         }
         // `auto` stays on the CPU, or the size of a batch would decide a row's precision.
         Ok(Placer::new(&device.0, None, Precision::F64)?
-            .run(0.0, job)?
+            .run(Purpose::Result, Workload::default(), job)?
             .0)
     }
 

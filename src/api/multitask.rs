@@ -8,7 +8,7 @@ use ndarray::Array2;
 use super::control::{Control, control_setters};
 use super::model::{Fit, Hierarchies, Penalised};
 use super::{Model, Report};
-use crate::backend::{Engine, Phase, Precision};
+use crate::backend::{Engine, Phase, Precision, Purpose};
 use crate::data::Tasks;
 use crate::error::{Error, Result};
 use crate::model::Amount;
@@ -135,7 +135,13 @@ impl MultiTask {
                 let walk = |engine: &Engine| {
                     last.penalised(method, engine, self.start.as_deref(), lambdas)
                 };
-                Ok(job.placer.run(last.indexed.work(), walk)?.0)
+                let fits = last
+                    .indexed
+                    .cost(method, recipe)
+                    .workload
+                    .times(lambdas.len() as f64);
+                let workload = fits.and(last.indexed.kernel_workload(recipe, LANDMARKS));
+                Ok(job.placer.run(Purpose::Result, workload, walk)?.0)
             }
             Fitter::Hierarchical(method) => Ok(vec![last.hierarchical(method)?]),
         }
@@ -262,7 +268,10 @@ impl LastFit<'_> {
                     .time(Phase::Solve, || path.solve(&params, &self.limits))?;
                 Ok((run, path.finish()?))
             };
-            let ((own, fit), used) = self.job.placer.run(method.work(&sample, &params), fit)?;
+            let ((own, fit), used) =
+                self.job
+                    .placer
+                    .run(Purpose::Result, method.workload(&sample, &params), fit)?;
             run.join(own);
             fits.push(fit);
             engine = used;

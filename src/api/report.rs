@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Engine, Timings};
+use crate::backend::{DeviceKind, Engine, Timings};
 use crate::data::{Metric, Observations};
 use crate::error::Result;
 use crate::model::cp::Soundness;
@@ -13,16 +13,6 @@ use crate::model::{Decomposition, Factors};
 use crate::select::completion::ExpectedErrors;
 use crate::select::{Candidate, Choice, Job};
 use crate::solver::{Iteration, Run, Status};
-
-crate::data::choice! {
-    /// The backend that did the work.
-    DeviceKind as "kind" {
-        /// faer and rayon.
-        Cpu = "cpu",
-        /// WGSL shaders.
-        Gpu = "gpu",
-    }
-}
 
 /// The hardware that did the work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,6 +45,17 @@ pub struct Transfers {
     pub buffers: u64,
 }
 
+impl Transfers {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.reads += other.reads;
+        self.bytes_up += other.bytes_up;
+        self.bytes_down += other.bytes_down;
+        self.dispatches += other.dispatches;
+        self.submissions += other.submissions;
+        self.buffers += other.buffers;
+    }
+}
+
 /// How a fit went, with its settings `P`. As JSON, this is the command's report.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -75,6 +76,10 @@ pub struct Report<P> {
     /// Those seconds by part. A model file from before they were kept has zeros.
     #[serde(default)]
     pub timings: Timings,
+    /// The process's CPU time outside the backend's kernels, which a faster device would not shorten. It is
+    /// summed over threads, and is no part of the timings.
+    #[serde(default)]
+    pub host_seconds: f64,
     /// What ran the final fit.
     pub device: DeviceInfo,
     /// The settings used, whether given or chosen. Passing them to another fit skips validation.
@@ -155,6 +160,7 @@ impl<P> Report<P> {
             duality_gap: None,
             seconds: 0.0,
             timings: Timings::default(),
+            host_seconds: 0.0,
             device: DeviceInfo::of(engine),
             params,
             ranks: Vec::new(),
@@ -178,6 +184,7 @@ impl<P> Report<P> {
     pub(crate) fn stamp(&mut self, job: &Job, started: Instant) {
         self.seconds = started.elapsed().as_secs_f64();
         self.timings = job.placer.timings(self.seconds);
+        self.host_seconds = job.placer.host_seconds();
         #[cfg(feature = "gpu")]
         {
             use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -248,6 +248,10 @@ fn merge<P>(overall: &mut Report<P>, window: &Report<P>) {
     overall.objective += window.objective;
     overall.seconds += window.seconds;
     overall.timings.add(&window.timings);
+    overall.host_seconds += window.host_seconds;
+    if let Some(transfers) = &window.transfers {
+        overall.transfers.get_or_insert_default().add(transfers);
+    }
     let changed = ![Status::Converged, overall.status].contains(&window.status);
     if changed && overall.status != Status::Interrupted {
         overall.status = window.status;

@@ -1,6 +1,6 @@
 //! The choice of backend and precision, as a value.
 
-use super::admit_bytes;
+use super::{DeviceKind, admit_bytes};
 use crate::error::Result;
 
 #[derive(Clone)]
@@ -59,6 +59,22 @@ impl Engine {
             super::gpu::check_not_forked()?;
         }
         Ok(())
+    }
+
+    pub fn kind(&self) -> DeviceKind {
+        match self {
+            Self::Cpu32 | Self::Cpu64 => DeviceKind::Cpu,
+            #[cfg(feature = "gpu")]
+            Self::Gpu(_) => DeviceKind::Gpu,
+        }
+    }
+
+    /// Keeps the shaders that a GPU has newly compiled, for later processes.
+    pub fn save_pipelines(&self) {
+        #[cfg(feature = "gpu")]
+        if let Self::Gpu(link) = self {
+            link.context.save_pipelines();
+        }
     }
 
     /// The least singular value, over the largest, that a Gram matrix resolves well.

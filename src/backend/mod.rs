@@ -4,6 +4,7 @@
 //! returns a number: sums land in an array on the device, and only [`Backend::read`] waits.
 //! A failure on the device is therefore reported by the next read.
 
+mod conjugate;
 mod contraction;
 pub(crate) mod cpu;
 pub(crate) mod definite;
@@ -13,13 +14,17 @@ mod engine;
 mod entrywise;
 #[cfg(feature = "gpu")]
 pub(crate) mod gpu;
+mod hats;
 pub(crate) mod host;
+pub(crate) mod host_clock;
 mod inverse;
+mod laplacian;
 mod largest;
 mod layout;
 mod memory;
 pub(crate) mod patches;
 mod placement;
+mod prediction;
 mod product;
 mod ragged;
 mod row_cells;
@@ -28,18 +33,23 @@ mod spectral;
 mod stopwatch;
 mod svd;
 mod systems;
+mod taps;
 
+pub(crate) use conjugate::LinearSystem;
 pub(crate) use contraction::{BlockProduct, Contraction};
 pub(crate) use dense::{Dense, ascending_order, inverse_order, mode_product_of, unfolded};
 pub(crate) use eigen::{Eigen, Group, Refinement};
 pub(crate) use engine::{Engine, on_engine};
 pub(crate) use entrywise::{CellPull, Entrywise, Slot};
+pub(crate) use hats::Hats;
 pub(crate) use inverse::Inverse;
+pub(crate) use laplacian::{Bend, Laplacian};
 pub(crate) use largest::largest_eigenvalue;
 pub(crate) use layout::{Layout, ModeView, Multiplier, Side};
 pub(crate) use memory::admit_bytes;
-pub use placement::Precision;
-pub(crate) use placement::{Placer, Policy};
+pub use placement::{DeviceKind, Precision};
+pub(crate) use placement::{Placer, Policy, Purpose};
+pub(crate) use prediction::{Workload, spectral_dispatches};
 pub(crate) use product::{Matrices, Product, Scaling};
 pub(crate) use ragged::{Ragged, Segment};
 pub(crate) use row_cells::{RowCells, RowSums, STACK_PADDING};
@@ -49,6 +59,7 @@ pub(crate) use stopwatch::Phase;
 pub use stopwatch::Timings;
 pub(crate) use svd::{Normalised, thin_svd};
 pub(crate) use systems::{Inversion, Minors, Outputs, System, Systems};
+pub(crate) use taps::{Direction, Taps};
 
 use ndarray::{ArrayView2, ArrayViewMut2, Zip};
 use rayon::prelude::*;
@@ -98,6 +109,8 @@ pub(crate) trait Backend: Sized + Send + 'static {
     type Sweeps: Send;
     /// How a batch of [`Systems`] is shared out.
     type SystemsPlan: Send;
+    /// A [`Laplacian`], ready to be applied.
+    type Stencil: Send;
 
     /// Whether a read stalls the device, so that a solver should make one an iteration.
     const READS_WAIT: bool;
@@ -239,7 +252,7 @@ pub(crate) trait Backend: Sized + Send + 'static {
         stack: &Self::Array,
         out: RowSums<Self::Array>,
     );
-    /// Takes `rounds` of coordinate descent on each `s' curvature s / 2 - s' pull`, from `steps` and
+    /// Takes `rounds` of coordinate descent on each `s' curvature s / 2 - s' pull`, from 0 and
     /// within `s >= -row`. The inputs are the curvatures, the rows and the pulls.
     fn descend_nonnegative(
         &self,
@@ -252,15 +265,57 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// and `key[1]`.
     fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Self::Array);
 
-    /// Overwrites the gaps of the `earlier` estimate with the one that follows the `last`. `observed`
-    /// is from [`patches::pack_flags`].
+    /// With `H p` in the spare array, moves the solution along the direction `p` to its least, and the
+    /// residual with it. It stays if the size is down to the share `floor` of the first.
+    fn advance_solution(&self, system: &mut LinearSystem<Self>, floor: f64);
+    /// Finds the new size and the next direction. The preconditioned residual is the `diagonal` times the
+    /// residual, or without one is in the spare array.
+    fn turn_direction(
+        &self,
+        system: &mut LinearSystem<Self>,
+        diagonal: Option<&Self::Array>,
+        restarts: bool,
+    );
+
+    fn filter(
+        &self,
+        taps: &Taps<Self>,
+        direction: Direction,
+        source: &Self::Array,
+        out: &mut Self::Array,
+    );
+    /// For each hat, the sum of the cells' `values` times its height there.
+    fn restrict(&self, hats: &Hats<Self>, values: &Self::Array, out: &mut Self::Array);
+    /// The adjoint of [`Backend::restrict`], on `values / divisors`. It leaves the values undefined.
+    fn prolong(
+        &self,
+        hats: &Hats<Self>,
+        values: &mut Self::Array,
+        divisors: &Self::Array,
+        out: &mut Self::Array,
+    );
+
+    fn plan_stencil(&self, laplacian: &Laplacian) -> Self::Stencil;
+    fn apply_stencil(
+        &self,
+        stencil: &Self::Stencil,
+        bend: Bend<Self::Array>,
+        out: &mut Self::Array,
+    );
+    /// [`Laplacian::diagonals`] of every cell.
+    fn stencil_diagonals(&self, stencil: &Self::Stencil, shift: f64) -> [Self::Array; 2];
+    /// As [`Laplacian::interpolate`]. It may read.
+    fn interpolate(&self, laplacian: &Laplacian, values: Self::Array) -> Result<Self::Array>;
+
+    /// The estimate after some steps, of which the first has the `start` as both its last and its earlier
+    /// estimate. `observed` is from [`patches::pack_flags`].
     fn diffuse(
         &self,
         diffusion: &Diffusion,
+        steps: usize,
         observed: &Self::Indices,
-        last: &Self::Array,
-        earlier: &mut Self::Array,
-    );
+        start: Self::Array,
+    ) -> Self::Array;
     /// Refits the group of each reference patch, and moves each gap to the weighted mean of its fits.
     fn sweep_patches(
         &self,

@@ -3,7 +3,10 @@
 //! The tensor is `[frames, rows, columns, channels]`, with sizes of 1 for modes that it lacks. A
 //! *place* is an index into the first three, and a patch is named by the place of its first corner.
 
+use rayon::prelude::*;
+
 use super::Backend;
+use crate::data::Real;
 
 /// The patches in a group, whose spread is its covariance.
 pub(crate) const NEIGHBOURS: usize = 64;
@@ -18,13 +21,27 @@ pub(crate) const LEAST_RIDGE: f64 = 1e-5;
 /// A group counts by the noise's share of its variance, to this power.
 pub(crate) const WEIGHT_POWER: f64 = 0.3;
 
-/// A bit for each cell, from the lowest of the first word. A spare word follows.
-pub(crate) fn pack_flags(flags: impl ExactSizeIterator<Item = bool>) -> Vec<u32> {
-    let mut words = vec![0; flags.len() / 32 + 2];
-    flags
-        .enumerate()
-        .for_each(|(cell, flag)| words[cell / 32] |= u32::from(flag) << (cell % 32));
+/// A bit for each cell, from the lowest of the first word, which is set unless the cell is NaN. A spare word
+/// follows.
+pub(crate) fn pack_flags<T: Real>(values: &[T]) -> Vec<u32> {
+    let word = |cells: &[T]| {
+        let flags = cells.iter().map(|value| u32::from(!value.wide().is_nan()));
+        flags
+            .enumerate()
+            .fold(0, |word, (bit, flag)| word | flag << bit)
+    };
+    let mut words: Vec<u32> = values
+        .par_chunks(32)
+        .with_min_len(1 << 12)
+        .map(word)
+        .collect();
+    words.resize(values.len() / 32 + 2, 0);
     words
+}
+
+pub(crate) fn without(mut flags: Vec<u32>, cells: impl Iterator<Item = usize>) -> Vec<u32> {
+    cells.for_each(|cell| flags[cell / 32] &= !(1 << (cell % 32)));
+    flags
 }
 
 #[inline(always)]
@@ -53,22 +70,34 @@ pub(crate) struct PatchSweep {
     pub patch: [usize; 3],
     /// The corners that are searched. In each frame they lie around the best match in the one before.
     pub window: [usize; 3],
-    /// The places whose movement is measured together.
+    /// The places whose movement is measured together. Their number is a power of two, up to 256.
     pub tile: [usize; 3],
     /// A group's noise is this variance, which is above 0, plus that share of its own.
     pub noise: f64,
     pub noise_share: f64,
     /// A neighbour beyond the refits counts by their distance over its own, to this power.
     pub falloff: f64,
+    /// The share of the cells that were observed, which the time of a group grows with.
+    pub observed_share: f64,
+    /// The result's share in the running mean.
+    pub mean_share: f64,
+    /// The next sweep starts beyond the result, by this share of its step from the last result.
+    pub momentum: f64,
 }
 
 /// What sweeps work on.
 pub(crate) struct PatchArrays<A> {
-    pub estimate: A,
+    /// Where the next sweep starts.
+    pub(super) estimate: A,
+    /// The result of the last sweep, and the running mean of the results.
+    pub(super) last: A,
+    pub(super) mean: A,
     /// For each tile, the mean square of its gaps' steps when a group last reached them.
     pub movement: A,
     /// The mean of each place's channels, which the search compares.
     pub(super) guide: A,
+    /// Whether that is the guide of the estimate as it now is.
+    pub(super) is_guided: bool,
     /// The weighted steps of each cell, and the weights of each place. Between sweeps they are zero.
     pub(super) sums: A,
     pub(super) weights: A,
@@ -76,13 +105,27 @@ pub(crate) struct PatchArrays<A> {
 
 impl<A> PatchArrays<A> {
     pub fn new<B: Backend<Array = A>>(backend: &B, sweep: &PatchSweep, estimate: A) -> Self {
+        let cells = || backend.zeros(sweep.places() * sweep.channels);
         Self {
             estimate,
-            movement: backend.filled(sweep.tiles().iter().product(), 1.0),
+            last: cells(),
+            mean: cells(),
+            movement: backend.upload_wide(vec![1.0; sweep.tiles().iter().product()]),
             guide: backend.zeros(sweep.places()),
-            sums: backend.zeros(sweep.places() * sweep.channels),
+            is_guided: false,
+            sums: cells(),
             weights: backend.zeros(sweep.places()),
         }
+    }
+
+    pub fn estimate_mut(&mut self) -> &mut A {
+        self.is_guided = false;
+        &mut self.estimate
+    }
+
+    /// The mean, if any sweep has had a share in it, or else the last result.
+    pub fn into_result(self, has_mean: bool) -> A {
+        if has_mean { self.mean } else { self.last }
     }
 }
 

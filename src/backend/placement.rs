@@ -1,14 +1,29 @@
-//! Decides where each fit of a job runs, and moves it to the CPU when an automatic GPU fails.
+//! Decides where each fit of a job runs, by the time that it would take there, and moves it to the CPU when
+//! an automatic GPU fails.
+
+#[cfg(all(feature = "gpu", test))]
+mod tests;
 
 #[cfg(feature = "gpu")]
 use std::sync::Arc;
 use std::sync::{Mutex, PoisonError};
 
-use super::Engine;
 #[cfg(feature = "gpu")]
 use super::gpu::{self, Context, Link, Traffic};
+use super::prediction::Savings;
 use super::stopwatch::{Phase, Stopwatch, Timings};
+use super::{Engine, Workload};
 use crate::error::Result;
+
+crate::data::choice! {
+    /// The backend that did the work.
+    DeviceKind as "kind" {
+        /// faer and rayon.
+        Cpu = "cpu",
+        /// WGSL shaders.
+        Gpu = "gpu",
+    }
+}
 
 crate::data::choice! {
     /// The arithmetic of a solve, which need not be that of its input or output.
@@ -25,16 +40,37 @@ pub(crate) enum Policy {
     #[default]
     Auto,
     Cpu,
+    /// Trials that it would not speed up run on the CPU.
     #[cfg(feature = "gpu")]
     Gpu(Arc<Context>),
+    #[cfg(feature = "gpu")]
+    GpuOnly(Arc<Context>),
     /// What `Auto` does with a large job, on a given device.
     #[cfg(all(feature = "gpu", test))]
     AutoOn(Arc<Context>),
+    /// `Auto`'s decisions for a card that is not there.
+    #[cfg(all(feature = "gpu", test))]
+    Simulated(Arc<tests::SimulatedCard>),
 }
 
-/// The multiplications an iteration, for each CPU thread, from which a GPU repays the time to open
-/// it. It is an estimate, which `docs/performance.md` explains.
-pub(crate) const GPU_WORK_PER_THREAD: f64 = 1e9;
+#[cfg(feature = "gpu")]
+impl Policy {
+    /// The GPU that was asked for.
+    pub fn named(&self) -> Option<&Arc<Context>> {
+        match self {
+            Self::Gpu(context) | Self::GpuOnly(context) => Some(context),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Purpose {
+    /// It only chooses settings or calibrates intervals.
+    Trial,
+    /// The caller gets what it computes.
+    Result,
+}
 
 pub(crate) struct Placer {
     policy: Policy,
@@ -43,6 +79,7 @@ pub(crate) struct Placer {
     #[cfg(feature = "gpu")]
     pub traffic: Arc<Traffic>,
     stopwatch: Stopwatch,
+    savings: Savings,
     /// Why the GPU was given up.
     abandoned: Mutex<Option<String>>,
 }
@@ -55,10 +92,10 @@ impl Placer {
     ) -> Result<Self> {
         #[cfg(feature = "gpu")]
         let abandoned = match (policy, precision) {
-            (Policy::Gpu(_), Some(Precision::F64)) => {
+            (Policy::Gpu(_) | Policy::GpuOnly(_), Some(Precision::F64)) => {
                 return Err(crate::Error::argument("precision", "f64", "f32 on a GPU"));
             }
-            (Policy::Gpu(_), _) => gpu::check_not_forked().map(|()| None)?,
+            (Policy::Gpu(_) | Policy::GpuOnly(_), _) => gpu::check_not_forked().map(|()| None)?,
             (Policy::Auto, None | Some(Precision::F32)) => gpu::lost_to_fork(),
             _ => None,
         };
@@ -70,7 +107,8 @@ impl Placer {
             cpu_default,
             #[cfg(feature = "gpu")]
             traffic: Arc::default(),
-            stopwatch: Stopwatch::default(),
+            stopwatch: Stopwatch::start(),
+            savings: Savings::default(),
             abandoned: Mutex::new(abandoned),
         })
     }
@@ -82,51 +120,94 @@ impl Placer {
         }
     }
 
-    /// Runs `job`, which does about `work` multiplications an iteration. Returns the engine that
-    /// did it too.
-    pub fn run<R>(&self, work: f64, job: impl Fn(&Engine) -> Result<R>) -> Result<(R, Engine)> {
-        let large = work >= GPU_WORK_PER_THREAD * rayon::current_num_threads() as f64;
-        if let Some((engine, may_fall_back)) = self.gpu(large) {
-            match job(&engine) {
-                Err(crate::Error::Gpu(cause)) if may_fall_back => self.abandon(cause),
-                outcome => return Ok((outcome?, engine)),
-            }
+    /// Tells it of fits that the job is likely to make, so that a card that they would repay together is
+    /// opened for the first of them.
+    pub fn foresee(&self, workloads: Vec<Workload>) {
+        self.savings.foresee(workloads);
+    }
+
+    /// Returns the engine that did the job too.
+    pub fn run<R>(
+        &self,
+        purpose: Purpose,
+        workload: Workload,
+        job: impl Fn(&Engine) -> Result<R>,
+    ) -> Result<(R, Engine)> {
+        let engine = self.place(purpose, &workload);
+        let outcome = job(&engine);
+        engine.save_pipelines();
+        match outcome {
+            Err(crate::Error::Gpu(cause)) if self.may_fall_back() => self.abandon(cause),
+            // Where the CPU has f64, `auto` must not fail for having chosen f32.
+            Err(crate::Error::Numerical(_))
+                if self.may_fall_back() && self.cpu().resolution() < engine.resolution() => {}
+            outcome => return Ok((outcome?, engine)),
         }
         Ok((job(&self.cpu())?, self.cpu()))
     }
 
     /// Where a job of any size would start.
     pub fn largest(&self) -> Engine {
-        self.gpu(true)
-            .map_or_else(|| self.cpu(), |(engine, _)| engine)
+        self.place(Purpose::Result, &Workload::ENDLESS)
+    }
+
+    fn may_fall_back(&self) -> bool {
+        #[cfg(feature = "gpu")]
+        return self.policy.named().is_none();
+        #[cfg(not(feature = "gpu"))]
+        false
     }
 
     #[cfg(feature = "gpu")]
-    fn gpu(&self, large: bool) -> Option<(Engine, bool)> {
-        let allowed = self.precision != Some(Precision::F64) && self.warning().is_none();
-        let (context, may_fall_back) = match &self.policy {
-            Policy::Gpu(context) => (context.clone(), false),
-            Policy::Auto if large && allowed => {
-                let chosen = gpu::shared_hardware().map_err(|cause| self.abandon(cause));
-                (chosen.ok()??, true)
+    fn place(&self, purpose: Purpose, workload: &Workload) -> Engine {
+        let threads = rayon::current_num_threads();
+        // A software adapter is the CPU, with slower kernels.
+        let gains = |context: &Arc<Context>| {
+            !context.is_software()
+                && context
+                    .checked_speed()
+                    .is_ok_and(|speed| workload.gain(&speed, threads) > 0.0)
+        };
+        let may_leave = self.precision != Some(Precision::F64) && self.warning().is_none();
+        let context = match &self.policy {
+            // A trial is to show how the final fit will do, so it has the same precision.
+            Policy::Gpu(context) if purpose == Purpose::Trial && !gains(context) => {
+                return Engine::Cpu32;
+            }
+            Policy::Gpu(context) | Policy::GpuOnly(context) => Some(context.clone()),
+            Policy::Auto
+                if may_leave
+                    && self
+                        .savings
+                        .repay(workload, &gpu::expected_speed(), threads) =>
+            {
+                let opened = gpu::shared_hardware().map_err(|cause| self.abandon(cause));
+                opened.ok().flatten().filter(gains)
             }
             #[cfg(test)]
-            Policy::AutoOn(context) if allowed => (context.clone(), true),
-            _ => return None,
+            Policy::AutoOn(context) if may_leave => Some(context.clone()),
+            #[cfg(test)]
+            Policy::Simulated(card) => {
+                card.decide(purpose, workload, &self.savings);
+                None
+            }
+            _ => None,
         };
-        Some((
-            Engine::Gpu(Link {
-                context,
-                traffic: self.traffic.clone(),
-            }),
-            may_fall_back,
-        ))
+        context.map_or_else(
+            || self.cpu(),
+            |context| {
+                Engine::Gpu(Link {
+                    context,
+                    traffic: self.traffic.clone(),
+                })
+            },
+        )
     }
 
     #[cfg(not(feature = "gpu"))]
-    fn gpu(&self, _large: bool) -> Option<(Engine, bool)> {
+    fn place(&self, _: Purpose, _: &Workload) -> Engine {
         let (Policy::Auto | Policy::Cpu) = self.policy;
-        None
+        self.cpu()
     }
 
     fn abandon(&self, cause: String) {
@@ -150,6 +231,11 @@ impl Placer {
     /// Of a job that has taken `seconds` in all.
     pub fn timings(&self, seconds: f64) -> Timings {
         self.stopwatch.timings(seconds, self.seconds_copying())
+    }
+
+    /// The CPU time outside kernels since the job began.
+    pub fn host_seconds(&self) -> f64 {
+        self.stopwatch.host_seconds()
     }
 
     pub fn warning(&self) -> Option<String> {

@@ -39,6 +39,12 @@ impl Matrices {
         self.transposed().columns(range).transposed()
     }
 
+    /// One matrix as a batch of `count`, each `stride` further along the array. They may overlap.
+    pub fn repeated(mut self, count: usize, stride: usize) -> Self {
+        (self.shape[0], self.strides[0]) = (count, stride);
+        self
+    }
+
     /// The same view, further along its array.
     pub fn at(self, offset: usize) -> Self {
         Self {

@@ -24,7 +24,7 @@ pub(crate) struct RowCells<B: Backend> {
     pub pieces: Pieces<B>,
 }
 
-/// Short runs of one row's observations, each summed by a thread.
+/// Short runs of one row's observations, each summed by a workgroup.
 #[cfg(feature = "gpu")]
 pub(crate) struct Pieces<B: Backend> {
     /// Where each begins, and where the last ends.

@@ -5,6 +5,8 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::host_clock;
+
 /// A job's seconds, in parts that add up to the whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -35,8 +37,11 @@ pub(crate) enum Phase {
     Solve,
 }
 
-#[derive(Default)]
-pub(super) struct Stopwatch(Mutex<Laps>);
+pub(super) struct Stopwatch {
+    laps: Mutex<Laps>,
+    /// The host clock at the start.
+    host_started: f64,
+}
 
 #[derive(Default)]
 struct Laps {
@@ -47,8 +52,19 @@ struct Laps {
 }
 
 impl Stopwatch {
+    pub fn start() -> Self {
+        Self {
+            laps: Mutex::default(),
+            host_started: host_clock::seconds(),
+        }
+    }
+
+    pub fn host_seconds(&self) -> f64 {
+        host_clock::seconds() - self.host_started
+    }
+
     fn laps(&self) -> std::sync::MutexGuard<'_, Laps> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.laps.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A phase within another counts as the outer one. `copied` gives the seconds of transfer so far.

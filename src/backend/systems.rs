@@ -111,7 +111,8 @@ impl<'a, A: ?Sized> Outputs<'a, A> {
 /// Systems whose matrices are principal submatrices of one symmetric matrix.
 pub(crate) struct Minors<B: Backend> {
     pub systems: Systems<B>,
-    /// Each row's index in that matrix. They rise within a system.
+    /// Each row's index in that matrix. They rise within a system. To take minors from a stack of
+    /// matrices, count the rows through the whole stack.
     pub members: B::Indices,
     /// That matrix's order.
     pub whole: usize,

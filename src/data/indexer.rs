@@ -1,6 +1,7 @@
 //! Between a cell's number in C order and its index along each mode.
 
 use ndarray::ArrayView2;
+use rayon::prelude::*;
 
 use super::spell;
 use crate::error::{Error, Result};
@@ -87,6 +88,24 @@ impl Fibres {
         (0..self.cells)
             .step_by(self.size * self.stride)
             .flat_map(move |start| start..start + self.stride)
+    }
+
+    /// Visits the first cell of each in parallel, in pieces that depend on the shape alone.
+    pub fn fold<A: Send>(
+        self,
+        start: impl Fn() -> A + Sync,
+        visit: impl Fn(&mut A, usize) + Sync,
+    ) -> Vec<A> {
+        let (count, span) = (self.cells / self.size, self.size * self.stride);
+        let pieces = (self.cells >> 17).clamp(1, 64).min(count);
+        let piece = |piece: usize| {
+            let mut total = start();
+            for fibre in count * piece / pieces..count * (piece + 1) / pieces {
+                visit(&mut total, fibre / self.stride * span + fibre % self.stride);
+            }
+            total
+        };
+        (0..pieces).into_par_iter().map(piece).collect()
     }
 
     pub fn cells(self, first: usize) -> impl DoubleEndedIterator<Item = usize> {

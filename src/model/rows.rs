@@ -62,7 +62,6 @@ impl<B: Backend> RowSolver<B> {
         steps: &mut B::Array,
     ) {
         self.damp(backend, curvatures);
-        backend.fill(steps, 0.0);
         backend.descend_nonnegative(self.width, ROUNDS, [curvatures, rows, pulls], steps);
     }
 }

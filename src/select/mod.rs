@@ -10,7 +10,7 @@ mod walk;
 
 use std::collections::BTreeMap;
 
-use crate::backend::Placer;
+use crate::backend::{DeviceKind, Placer};
 use crate::model::Recipe;
 use crate::model::cp::Soundness;
 use crate::solver::Watch;
@@ -59,6 +59,9 @@ pub struct Candidate<P> {
     /// Candidates race cheaply in round 1, and the best are tried again on more data in round 2.
     /// Errors compare within a round.
     pub round: usize,
+    /// What ran the trial. A file from before this was kept has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<DeviceKind>,
     /// Where the rank of a least-squares `cp` is chosen, the other evidence for this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soundness: Option<Soundness>,

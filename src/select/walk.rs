@@ -1,7 +1,7 @@
 //! Scores one recipe on held-out data, at the best point of its path of lambdas.
 
 use super::{Candidate, Job};
-use crate::backend::Engine;
+use crate::backend::{DeviceKind, Engine, Purpose, Workload};
 use crate::error::Result;
 use crate::model::{Recipe, Step, Walk};
 
@@ -21,8 +21,8 @@ pub(super) trait Validator {
     fn progress(&self) -> f64 {
         0.0
     }
-    /// The multiplications of one iteration.
-    fn work(&self, recipe: &Recipe<Self::Params>) -> f64;
+    /// Of a trial on all folds.
+    fn workload(&self, recipe: &Recipe<Self::Params>) -> Workload;
     /// `None` if the recipe leaves nothing to walk along.
     fn walk(&self, recipe: &Recipe<Self::Params>) -> Option<Walk<Self::Params>>;
     /// A function that fits every fold and scores them, each time from where it left off.
@@ -46,6 +46,7 @@ pub(super) struct Trial<P> {
     pub spread: f64,
     /// What is reported.
     pub error: f64,
+    pub device: DeviceKind,
 }
 
 impl<P: Clone> Trial<P> {
@@ -62,6 +63,15 @@ impl<P: Clone> Trial<P> {
             first_criterion: criterion,
             spread,
             error,
+            device: DeviceKind::Cpu,
+        }
+    }
+
+    /// The trial, as one that this engine ran.
+    pub fn on(self, engine: &Engine) -> Self {
+        Self {
+            device: engine.kind(),
+            ..self
         }
     }
 
@@ -70,6 +80,7 @@ impl<P: Clone> Trial<P> {
             params: self.params.clone(),
             error: self.error,
             round,
+            device: Some(self.device),
             soundness: None,
         }
     }
@@ -99,7 +110,10 @@ pub(super) fn try_recipe<V: Validator>(
         let at = |multiple| solve(recipe.with(|recipe| (walk.vary)(recipe, multiple)));
         follow(&walk, hopeless, at, || job.watch.stopped())
     };
-    Ok(job.placer.run(validator.work(recipe), attempt)?.0)
+    Ok(job
+        .placer
+        .run(Purpose::Trial, validator.workload(recipe), attempt)?
+        .0)
 }
 
 fn follow<P: Clone>(

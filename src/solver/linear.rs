@@ -3,7 +3,7 @@
 //! Every scalar stays on the device, so the host waits only to ask whether to go on.
 
 use super::{Limits, Run};
-use crate::backend::{Backend, Entrywise, Slot};
+use crate::backend::{Backend, Entrywise, LinearSystem, Slot};
 use crate::error::{Error, Result};
 
 /// The steps between two reads, which are reported as one iteration.
@@ -12,23 +12,42 @@ pub(crate) const STEPS_AN_ITERATION: usize = 10;
 const TINY: f64 = 1e-30;
 /// The steps that a solve to a given size may take: at first, where it cannot ask when to stop, and ever.
 const STEPS_ALLOWED: [usize; 2] = [8, 300];
+/// A descent is one step of an outer loop, so it ends once the residual is 3% of the first.
+const DESCENT_FLOOR: f64 = 0.03 * 0.03;
+const MOST_DESCENT_STEPS: usize = 12;
 
 /// `H`, and something near its inverse.
 pub(crate) trait Operator<B: Backend> {
     fn multiply(&mut self, backend: &B, direction: &B::Array, out: &mut B::Array);
-    /// Where this leaves 0, the solution stays 0.
-    fn precondition(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array);
+    /// Writes the preconditioned residual. A diagonal preconditioner returns its entries instead, which saves a
+    /// pass. Where one of them is 0, the solution stays 0.
+    fn precondition(
+        &mut self,
+        backend: &B,
+        residual: &B::Array,
+        out: &mut B::Array,
+    ) -> Option<&B::Array>;
 }
 
-pub(crate) struct LinearSystem<B: Backend> {
-    len: usize,
-    pub solution: B::Array,
-    /// The caller leaves `b` here for [`Self::start`].
-    pub residual: B::Array,
-    direction: B::Array,
-    spare: B::Array,
-    /// The residual's preconditioned square, before and after a step, and a ratio.
-    scalars: [B::Array; 3],
+/// An operator made of two functions, which write `H p` and the preconditioned residual.
+impl<B: Backend, M, P> Operator<B> for (M, P)
+where
+    M: FnMut(&B::Array, &mut B::Array),
+    P: FnMut(&B::Array, &mut B::Array),
+{
+    fn multiply(&mut self, _: &B, direction: &B::Array, out: &mut B::Array) {
+        self.0(direction, out);
+    }
+
+    fn precondition(
+        &mut self,
+        _: &B,
+        residual: &B::Array,
+        out: &mut B::Array,
+    ) -> Option<&B::Array> {
+        self.1(residual, out);
+        None
+    }
 }
 
 /// The steps for one of the solves in an outer iteration. Where a read would stall the device, it takes
@@ -58,34 +77,21 @@ impl<B: Backend> Allowance<B> {
 }
 
 impl<B: Backend> LinearSystem<B> {
-    pub fn new(backend: &B, len: usize) -> Self {
-        Self {
-            len,
-            solution: backend.zeros(len),
-            residual: backend.zeros(len),
-            direction: backend.zeros(len),
-            spare: backend.zeros(len),
-            scalars: [(); 3].map(|()| backend.zeros(2)),
-        }
-    }
-
     /// Starts from zero.
     pub fn start(&mut self, backend: &B, operator: &mut impl Operator<B>) {
         backend.fill(&mut self.solution, 0.0);
-        self.precondition(backend, operator);
-        self.scalars.swap(0, 1);
-        std::mem::swap(&mut self.direction, &mut self.spare);
+        self.turn(backend, operator, true);
     }
 
     /// The residual's preconditioned square, which is about the energy of the error.
     pub fn read_size(&self, backend: &B) -> Result<f64> {
-        Ok(backend.read_wide(&self.scalars[0])?[0])
+        Ok(backend.read_wide(&self.sizes)?[0])
     }
 
     /// A share of [`Self::read_size`], left on the device.
     pub fn share_of_size(&self, backend: &B, share: f64) -> B::Array {
         let mut out = backend.zeros(2);
-        backend.combine(&mut out, 0.0, &[(share, &self.scalars[0])]);
+        backend.combine(&mut out, 0.0, &[(share, &self.sizes)]);
         out
     }
 
@@ -106,7 +112,7 @@ impl<B: Backend> LinearSystem<B> {
         backend.combine(
             &mut allowance.shortfall,
             0.0,
-            &[(1.0, &self.scalars[0]), (-1.0, enough)],
+            &[(1.0, &self.sizes), (-1.0, enough)],
         );
         Ok(())
     }
@@ -118,11 +124,11 @@ impl<B: Backend> LinearSystem<B> {
         limits: &Limits,
         operator: &mut impl Operator<B>,
     ) -> Result<Run> {
-        let (mut run, first) = (Run::new(), backend.duplicate(&self.scalars[0], 2));
+        let mut run = Run::new();
         loop {
             (0..STEPS_AN_ITERATION).for_each(|_| self.step(backend, operator));
-            let [size, first] = backend.read_all([&self.scalars[0], &first])?;
-            let residual = (size[0] / first[0].max(TINY)).sqrt();
+            let sizes = backend.read_wide(&self.sizes)?;
+            let residual = (sizes[0] / sizes[1].max(TINY)).sqrt();
             if !residual.is_finite() {
                 return Err(Error::Numerical("conjugate gradients overflowed".into()));
             }
@@ -133,31 +139,44 @@ impl<B: Backend> LinearSystem<B> {
     }
 
     pub fn step(&mut self, backend: &B, operator: &mut impl Operator<B>) {
+        self.advance(backend, operator, 0.0);
+        self.turn(backend, operator, false);
+    }
+
+    /// Moves along the direction, unless the size is down to the share `floor` of the first.
+    fn advance(&mut self, backend: &B, operator: &mut impl Operator<B>, floor: f64) {
         operator.multiply(backend, &self.direction, &mut self.spare);
-        let [size, curvature, length] = &mut self.scalars;
-        inner_product(backend, &mut self.spare, &self.direction, curvature);
-        divide(backend, size, curvature, length);
-        backend.add_multiple(self.len, (1.0, length), &self.direction, &mut self.solution);
-        backend.add_multiple(self.len, (-1.0, length), &self.spare, &mut self.residual);
-
-        self.precondition(backend, operator);
-        let [size, next_size, growth] = &mut self.scalars;
-        divide(backend, next_size, size, growth);
-        backend.add_multiple(self.len, (1.0, growth), &self.direction, &mut self.spare);
-        std::mem::swap(&mut self.direction, &mut self.spare);
-        std::mem::swap(size, next_size);
+        backend.advance_solution(self, floor);
     }
 
-    /// Leaves the preconditioned residual in the spare array, and its square in the second scalar.
-    fn precondition(&mut self, backend: &B, operator: &mut impl Operator<B>) {
-        operator.precondition(backend, &self.residual, &mut self.spare);
-        inner_product(
-            backend,
-            &mut self.spare,
-            &self.residual,
-            &mut self.scalars[1],
-        );
+    fn turn(&mut self, backend: &B, operator: &mut impl Operator<B>, restarts: bool) {
+        let diagonal = operator.precondition(backend, &self.residual, &mut self.spare);
+        backend.turn_direction(self, diagonal, restarts);
     }
+}
+
+/// Moves `point` by about `-H^-1 gradient`, in a few steps. Where a read would stall the device, every
+/// step is taken, and those past the end have a length of 0.
+pub(crate) fn descend<B: Backend>(
+    backend: &B,
+    (point, len): (&mut B::Array, usize),
+    gradient: B::Array,
+    mut operator: impl Operator<B>,
+) -> Result<()> {
+    let mut system = LinearSystem::new(backend, len);
+    system.residual = gradient;
+    for step in 0..MOST_DESCENT_STEPS {
+        system.turn(backend, &mut operator, step == 0);
+        if !B::READS_WAIT {
+            let sizes = backend.read_wide(&system.sizes)?;
+            if sizes[0] <= DESCENT_FLOOR * sizes[1] {
+                break;
+            }
+        }
+        system.advance(backend, &mut operator, DESCENT_FLOOR);
+    }
+    backend.combine(point, 1.0, &[(-1.0, &system.solution)]);
+    Ok(())
 }
 
 /// Leaves it as the first entry of `array`, which has two.
@@ -173,9 +192,4 @@ pub(crate) fn inner_product<B: Backend>(
         &[other],
         Some(Slot { array, index: 0 }),
     );
-}
-
-fn divide<B: Backend>(backend: &B, above: &B::Array, below: &B::Array, out: &mut B::Array) {
-    backend.copy(above, out);
-    backend.entrywise(Entrywise::Divide { shift: TINY }, out, &[below], None);
 }

@@ -2,7 +2,6 @@
 
 mod accelerated;
 mod admm;
-mod conjugate;
 mod control;
 mod coupling;
 mod linear;
@@ -13,10 +12,9 @@ mod schedule;
 
 pub(crate) use accelerated::accelerate;
 pub(crate) use admm::Admm;
-pub(crate) use conjugate::descend;
 pub use control::{Iteration, Stage, Status};
 pub(crate) use control::{Limits, Observer, Run, Stopping, Watch};
 pub(crate) use coupling::Coupling;
-pub(crate) use linear::{Allowance, LinearSystem, Operator, STEPS_AN_ITERATION, inner_product};
+pub(crate) use linear::{Allowance, Operator, STEPS_AN_ITERATION, descend, inner_product};
 pub(crate) use problem::{Block, Blocks, Problem, Term, Update};
 pub(crate) use schedule::Schedule;

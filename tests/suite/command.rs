@@ -229,6 +229,33 @@ fn timings_add_up_to_the_seconds() {
 }
 
 #[test]
+fn a_named_gpu_takes_the_final_fit_and_small_trials_only_on_request() {
+    let Some(_) = gpu() else { return };
+    let folder = Folder::new();
+    folder.write(
+        "rows.csv",
+        "t,x,y\na,1,2\na,2,5\na,3,6\na,4,9\nb,1,1\nb,2,1\nb,4,3\nb,5,3\n",
+    );
+    for line in [
+        "complete $FIXTURES/completion/gaps.npy --penalty smooth --folds 2 --tension 1 -o out.npy",
+        "fit rows.csv --task t --target y --model ridge --folds 2 -o model",
+    ] {
+        let [named, only] = [("gpu", "cpu"), ("gpu-only", "gpu")].map(|(device, trials)| {
+            let report = folder.run(&format!("{line} --device {device}"));
+            assert_eq!(report["device"]["kind"], "gpu");
+            assert_eq!(report["validation"][0]["device"], trials, "{line}");
+            assert!(number(&report["host_seconds"]) > 0.0);
+            ["dispatches", "submissions", "buffers"].map(|key| number(&report["transfers"][key]))
+        });
+        assert!(
+            named[0] > named[1] && named[1] > 0.0 && named[2] == 3.0,
+            "{named:?}"
+        );
+        assert!(only[0] > 5.0 * named[0], "{only:?}");
+    }
+}
+
+#[test]
 fn bench_compares_the_backends() {
     let Some(_) = gpu() else { return };
     let report = Folder::new().run("bench --input $FIXTURES/completion/gaps.npy");

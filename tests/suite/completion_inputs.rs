@@ -24,7 +24,7 @@ fn rank_one() -> ArrayD<f64> {
 }
 
 fn on_each_device(check: impl Fn(&Folder, &str)) {
-    for device in ["cpu"].into_iter().chain(gpu().map(|_| "gpu")) {
+    for device in ["cpu"].into_iter().chain(gpu().map(|_| "gpu-only")) {
         check(&Folder::new(), &format!("-o out.npy --device {device}"));
     }
 }

@@ -87,7 +87,7 @@ fn it_gives_the_estimates_of_lme4() {
             "{name}: {ratios:?}"
         );
         if gpu().is_some() {
-            let [their_weights, their_ratios] = on("gpu");
+            let [their_weights, their_ratios] = on("gpu-only");
             assert_close(distance(&their_weights, &weights), 0.0, 1e-3, name);
             assert_close(distance(&their_ratios, &ratios), 0.0, 1e-3, name);
         }

@@ -300,5 +300,5 @@ fn a_device_opens_asynchronously_and_crosses_threads() {
         .join()
         .unwrap()
         .unwrap();
-    assert_eq!(format!("{opened:?}"), format!("{gpu:?}"));
+    assert_eq!(format!("{:?}", opened.only()), format!("{gpu:?}"));
 }

@@ -172,7 +172,7 @@ fn completion_on_the_cpu() {
 
 #[test]
 fn completion_on_the_gpu() {
-    gpu().inspect(|_| check_completion(&format!("--device gpu {TIGHT_F32}")));
+    gpu().inspect(|_| check_completion(&format!("--device gpu-only {TIGHT_F32}")));
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn multitask_on_the_cpu() {
 
 #[test]
 fn multitask_on_the_gpu() {
-    gpu().inspect(|_| check_multitask(&format!("--device gpu {TIGHT_F32}")));
+    gpu().inspect(|_| check_multitask(&format!("--device gpu-only {TIGHT_F32}")));
 }
 
 #[test]

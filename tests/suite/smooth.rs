@@ -101,6 +101,31 @@ fn it_reaches_the_optimum_on_uneven_coordinates() {
     }
 }
 
+/// A small lambda holds the observations all but still, and makes every cell an unknown.
+#[test]
+fn a_few_gaps_are_filled_as_on_the_whole_grid() {
+    let mut values: ArrayD<f64> = Random::new(3).normal(vec![40, 30]);
+    (0..12).for_each(|at| values[[at / 4, 10 + at % 4]] = f64::NAN);
+    let places: Vec<f64> = (0..40)
+        .map(|at| f64::from(at) + 0.4 * f64::from(at).sin())
+        .collect();
+    let seen = Observations::from_array(values.view())
+        .with_coordinates(0, &places)
+        .unwrap();
+    let fit = |builder: Completion| builder.fit_observations::<f64>(&seen).unwrap();
+    let whole = fit(spline(1e-8).precision(Precision::F64).tol(1e-12));
+    for device in devices() {
+        let few = fit(spline(0.0).device(&device).tol(1e-6));
+        assert_close(distance(few.array(), whole.array()), 0.0, 1e-4, &device);
+        assert_close(
+            1e-8 * few.report().objective / whole.report().objective,
+            1.0,
+            1e-4,
+            &device,
+        );
+    }
+}
+
 #[test]
 fn only_the_gaps_go_to_the_device_and_only_scalars_come_back() {
     let Some(gpu) = gpu() else { return };

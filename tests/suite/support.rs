@@ -20,14 +20,14 @@ fn say_skipped(cause: &str) {
     .unwrap();
 }
 
-/// The best adapter. Having none is a failure under CI.
+/// The best adapter, for every trial too. Having none is a failure under CI.
 pub fn gpu() -> Option<Device> {
     static GPU: LazyLock<modefold::Result<Device>> = LazyLock::new(Device::gpu);
     if let Err(cause) = &*GPU {
         assert!(std::env::var_os("CI").is_none(), "{cause}");
         say_skipped(&cause.to_string());
     }
-    GPU.as_ref().ok().cloned()
+    GPU.as_ref().ok().cloned().map(Device::only)
 }
 
 pub fn devices() -> Vec<Device> {

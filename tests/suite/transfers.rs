@@ -124,11 +124,7 @@ fn completions(penalty: Penalty) -> Vec<(Completion, ArrayD<f64>, Allowed)> {
         ]
         .map(|(builder, spectra)| (builder.rank(3), cube(), once_with(spectra)))
         .into(),
-        Penalty::Smooth => vec![(
-            of.stiffness(&[1.0; 3]).tension(0.5),
-            cube(),
-            tabled(9.0, once_with(0)),
-        )],
+        Penalty::Smooth => vec![(of.stiffness(&[1.0; 3]).tension(0.5), cube(), once_with(0))],
         Penalty::Gaussian => [(16, 2, 2.2), (2, 1, ONCE)]
             .map(|(rank, clusters, up)| {
                 (

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, aview1};
 
 use super::{Adapting, Output};
 use crate::api::model::{AdaptedRows, Fit, Hierarchies};
-use crate::backend::Engine;
+use crate::backend::{Engine, Purpose, Workload};
 use crate::error::Result;
 use crate::model::multitask::hierarchy::{HierarchicalMethod, Place, Reading};
 use crate::solver::Run;
@@ -134,8 +134,9 @@ impl Adapting<'_> {
             }
             Ok((fits, run))
         };
-        let work = (adapted.reading.rows.len() * adapted.reading.rows.ncols()) as f64;
-        let ((fits, run), engine) = self.job.placer.run(work, grow)?;
+        let numbers = adapted.reading.rows.len() as f64;
+        let workload = Workload::direct(numbers * adapted.reading.rows.ncols() as f64, numbers);
+        let ((fits, run), engine) = self.job.placer.run(Purpose::Result, workload, grow)?;
         self.grown.fit = Fit::Hierarchical(Box::new(Hierarchies { fits, ..fit }));
         Ok((run, engine))
     }

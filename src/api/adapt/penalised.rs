@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, Axis, aview1};
 use super::Adapting;
 use crate::api::Model;
 use crate::api::model::{AdaptedTask, Fit, Penalised};
-use crate::backend::Engine;
+use crate::backend::{Engine, Purpose, Workload};
 use crate::data::Tasks;
 use crate::error::Result;
 use crate::model::multitask::adapt::{Example, Learned, NewTasks};
@@ -92,10 +92,14 @@ impl Adapting<'_> {
             };
             method.adapt(&model.learned(old, slice_mode), &new)
         };
-        let ((found, run), engine) = self
-            .job
-            .placer
-            .run((examples.len() * width * width) as f64, solve)?;
+        let ((found, run), engine) = self.job.placer.run(
+            Purpose::Result,
+            Workload::direct(
+                (examples.len() * width * width) as f64,
+                (examples.len() * width) as f64,
+            ),
+            solve,
+        )?;
         for (mut own, &(unit, part)) in fit.weights.own.rows_mut().into_iter().zip(&places) {
             if let Ok(unit) = units.binary_search(&unit) {
                 own += &found

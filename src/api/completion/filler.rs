@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::Completion;
 use crate::api::Report;
 use crate::api::completed::Misfit;
-use crate::backend::Phase;
+use crate::backend::{Phase, Purpose};
 use crate::data::{Floats, GapKind, GapMap, Indexer, Observations, Real, Standardiser, Summary};
 use crate::error::Result;
 use crate::model::Decomposition;
@@ -266,33 +266,39 @@ impl Filler<'_> {
             };
             Ok(Solved::Listed(misfit, path.values_at(cells)?))
         };
-        let ((mut run, deviations, gaussians, solved, model), engine) =
-            self.job
-                .placer
-                .run(method.work(recipe, seen.shape(), summary.count), |engine| {
-                    let mut path = input.open(engine)?;
-                    let solve = || path.solve(units.lambda(), &limits);
-                    let run = self.job.placer.time(Phase::Solve, solve)?;
-                    let deviations = self
-                        .completion
-                        .interval
-                        .map(|_| path.deviations())
-                        .transpose()?;
-                    let gaussians = self
-                        .keeps_parts
-                        .then(|| path.gaussians())
-                        .flatten()
-                        .transpose()?;
-                    let model = path.decomposition().transpose()?;
-                    let solved = conclude(path, model.as_deref())?;
-                    Ok((
-                        run,
-                        deviations.unwrap_or_default(),
-                        gaussians,
-                        solved,
-                        model,
-                    ))
-                })?;
+        let purpose = if self.stage == Stage::Fitting {
+            Purpose::Result
+        } else {
+            Purpose::Trial
+        };
+        let ((mut run, deviations, gaussians, solved, model), engine) = self.job.placer.run(
+            purpose,
+            recipe.workload(seen.shape(), summary.count, purpose),
+            |engine| {
+                let mut path = input.open(engine)?;
+                let solve = || path.solve(units.lambda(), &limits);
+                let run = self.job.placer.time(Phase::Solve, solve)?;
+                let deviations = self
+                    .completion
+                    .interval
+                    .map(|_| path.deviations())
+                    .transpose()?;
+                let gaussians = self
+                    .keeps_parts
+                    .then(|| path.gaussians())
+                    .flatten()
+                    .transpose()?;
+                let model = path.decomposition().transpose()?;
+                let solved = conclude(path, model.as_deref())?;
+                Ok((
+                    run,
+                    deviations.unwrap_or_default(),
+                    gaussians,
+                    solved,
+                    model,
+                ))
+            },
+        )?;
         if self.job.watch.was_interrupted() {
             run.status = Status::Interrupted;
         }

@@ -5,10 +5,9 @@ use std::collections::HashMap;
 use ndarray::{Array2, Axis, s};
 
 use super::{Fit, Hierarchies, Model, Penalised};
-use crate::api::ops::ONE_OFF;
 use crate::api::predictions::Doubt;
-use crate::api::{Device, DeviceKind, Predictions};
-use crate::backend::{Placer, Precision};
+use crate::api::{Device, Predictions};
+use crate::backend::{DeviceKind, Placer, Precision, Purpose, Workload};
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
 use crate::model::multitask::hierarchy::{Forecast, Place, Reading};
@@ -61,10 +60,12 @@ impl Model {
     ) -> Result<Band> {
         let (weights, picks) = self.weights_for(fit, rows, tasks);
         let kernel = self.features.kernel.as_ref();
-        let work = kernel.map_or(0.0, |kernel| {
-            ONE_OFF * (table.rows() * kernel.projection.len()) as f64
-        });
-        let ((scores, noted), _) = placer.run(work, |engine| {
+        let each_row = kernel.map_or(0, |kernel| kernel.projection.len());
+        let workload = Workload::direct(
+            (table.rows() * each_row) as f64,
+            (each_row + table.features.len()) as f64,
+        );
+        let ((scores, noted), _) = placer.run(Purpose::Result, workload, |engine| {
             let mut noted = Vec::new();
             let scores =
                 self.features

@@ -28,12 +28,9 @@ pub use self::solve::solve;
 pub use self::spectral::{DeviceSvd, Prox, Spectral, Svd, prox, svd};
 pub use self::tucker::{DeviceTucker, TuckerSize, expand, tucker};
 use super::Device;
-use crate::backend::{Engine, Placer, Precision};
+use crate::backend::{Engine, Placer, Precision, Purpose, Workload};
 use crate::data::Real;
 use crate::error::{Error, Result};
-
-/// A single product is a few of a solver's iterations, and pays for its transfers alone.
-pub(super) const ONE_OFF: f64 = 1.0 / 50.0;
 
 pub(super) fn precision_of<T>() -> Precision {
     if size_of::<T>() == 4 {
@@ -60,7 +57,7 @@ fn run<T: Real, R>(
             .and_then(|()| job(engine))
     };
     Ok(Placer::new(&device.0, Some(precision), precision)?
-        .run(work * ONE_OFF, admitted)?
+        .run(Purpose::Result, Workload::direct(work, elements), admitted)?
         .0)
 }
 

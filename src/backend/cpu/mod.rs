@@ -3,11 +3,14 @@
 //! Work is cut into pieces by its size alone, and partial sums are added in order, so that results
 //! do not depend on the number of threads.
 
+mod conjugate;
 mod consensus;
 mod contraction;
 mod diffusion;
 mod eigen;
 mod entrywise;
+mod hats;
+mod laplacian;
 mod magnitudes;
 mod normals;
 mod patches;
@@ -21,15 +24,17 @@ mod skinny;
 mod sparse;
 mod svd;
 pub(super) mod systems;
+mod taps;
 mod unfold;
 
 use std::marker::PhantomData;
 
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
-    Backend, Ball, BlockProduct, Consensus, Contraction, Eigen, Entrywise, Group, Minors, ModeView,
-    Outputs, Product, Ragged, Refinement, RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap,
-    System, Systems, WideSvd,
+    Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
+    Hats, Laplacian, LinearSystem, Minors, ModeView, Outputs, Product, Ragged, Refinement,
+    RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, System, Systems, Taps, WideSvd,
+    host_clock,
 };
 use crate::data::Real;
 use crate::error::Result;
@@ -71,6 +76,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
     type Indices = Vec<u32>;
     type Sweeps = ();
     type SystemsPlan = Vec<systems::Band>;
+    type Stencil = laplacian::Stencil<T>;
 
     const READS_WAIT: bool = false;
 
@@ -115,14 +121,17 @@ impl<T: CpuReal> Backend for Cpu<T> {
     }
 
     fn product(&self, product: &Product, a: &Vec<T>, b: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
         product::run(product, a, b, out);
     }
 
     fn scale(&self, scaling: &Scaling, gains: &Vec<T>, source: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
         scale::run(scaling, gains, source, out);
     }
 
     fn unfold(&self, view: ModeView, source: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
         unfold::run(view, source, out);
     }
 
@@ -133,6 +142,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
         inputs: &[&Vec<T>],
         sums: Option<Slot<Self>>,
     ) {
+        let _kernel = host_clock::pause();
         let total = entrywise::run(op, own, inputs);
         if let Some(slot) = sums {
             store(slot, total);
@@ -140,20 +150,24 @@ impl<T: CpuReal> Backend for Cpu<T> {
     }
 
     fn magnitudes(&self, shape: [usize; 2], source: &Vec<T>) -> Vec<T> {
+        let _kernel = host_clock::pause();
         magnitudes::run(shape, source)
     }
 
     fn plan_sweeps(&self, _: &[Group]) {}
 
     fn decompose(&self, eigen: &mut Eigen<Self>, _: Refinement) {
+        let _kernel = host_clock::pause();
         eigen::decompose(eigen);
     }
 
     fn invert_definite(&self, matrices: &mut Vec<T>, n: usize) -> bool {
+        let _kernel = host_clock::pause();
         eigen::invert_definite(matrices, n)
     }
 
     fn svd(&self, batch: Vec<T>, shape: [usize; 3]) -> Result<WideSvd<Vec<T>>> {
+        let _kernel = host_clock::pause();
         svd::run(batch, shape)
     }
 
@@ -162,6 +176,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
     }
 
     fn solve(&self, systems: &Systems<Self>, matrices: &Vec<T>, outputs: Outputs<Vec<T>>) {
+        let _kernel = host_clock::pause();
         let outputs = Outputs {
             sides: outputs
                 .sides
@@ -182,10 +197,12 @@ impl<T: CpuReal> Backend for Cpu<T> {
         vectors: &Vec<T>,
         out: &mut Vec<T>,
     ) {
+        let _kernel = host_clock::pause();
         systems::multiply(systems, matrices, vectors, out);
     }
 
     fn take_minors(&self, minors: &Minors<Self>, matrix: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
         systems::take_minors(minors, matrix, out);
     }
 
@@ -196,6 +213,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
         weights: &Vec<T>,
         out: &mut Vec<T>,
     ) {
+        let _kernel = host_clock::pause();
         systems::add_minors(minors, blocks, weights, out);
     }
 
@@ -207,14 +225,17 @@ impl<T: CpuReal> Backend for Cpu<T> {
         anchor: &Vec<T>,
         sums: Slot<Self>,
     ) {
+        let _kernel = host_clock::pause();
         store(sums, shrink::run(map, relax, state, anchor));
     }
 
     fn agree(&self, consensus: Consensus<Vec<T>>, sums: Slot<Self>) {
+        let _kernel = host_clock::pause();
         store(sums, consensus::run(consensus));
     }
 
     fn predict(&self, ragged: &Ragged<Self>, rows: &Vec<T>, weights: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
         ragged::predict(ragged, rows, weights, out);
     }
 
@@ -226,6 +247,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
         depth: usize,
         out: &mut Vec<T>,
     ) {
+        let _kernel = host_clock::pause();
         ragged::gather(ragged, rows, coefficients, depth, out);
     }
 
@@ -237,6 +259,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
         index: &Vec<u32>,
         out: &mut Vec<T>,
     ) {
+        let _kernel = host_clock::pause();
         rows::khatri_rao(shape, left, factor, index, out);
     }
 
@@ -247,21 +270,79 @@ impl<T: CpuReal> Backend for Cpu<T> {
         [a, b]: [&Vec<T>; 2],
         out: &mut Vec<T>,
     ) {
+        let _kernel = host_clock::pause();
         contraction::run(contraction, product, [a, b], out);
     }
 
     fn sparse_product(&self, matrix: &Sparse<Self>, shift: f64, source: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
         sparse::run(matrix, shift, source, out);
+    }
+
+    fn advance_solution(&self, system: &mut LinearSystem<Self>, floor: f64) {
+        let _kernel = host_clock::pause();
+        conjugate::advance(system, floor);
+    }
+
+    fn turn_direction(
+        &self,
+        system: &mut LinearSystem<Self>,
+        diagonal: Option<&Vec<T>>,
+        restarts: bool,
+    ) {
+        let _kernel = host_clock::pause();
+        conjugate::turn(system, diagonal, restarts);
+    }
+
+    fn filter(&self, taps: &Taps<Self>, direction: Direction, source: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
+        taps::run(taps, direction, source, out);
+    }
+
+    fn restrict(&self, hats: &Hats<Self>, values: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
+        hats::restrict(hats, values, out);
+    }
+
+    fn prolong(&self, hats: &Hats<Self>, values: &mut Vec<T>, divisors: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
+        hats::prolong(hats, values, divisors, out);
+    }
+
+    fn plan_stencil(&self, laplacian: &Laplacian) -> Self::Stencil {
+        laplacian::Stencil::new(laplacian)
+    }
+
+    fn apply_stencil(&self, stencil: &Self::Stencil, bend: Bend<Vec<T>>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
+        stencil.apply(bend, out);
+    }
+
+    fn stencil_diagonals(&self, stencil: &Self::Stencil, shift: f64) -> [Vec<T>; 2] {
+        let _kernel = host_clock::pause();
+        stencil.diagonals(shift)
+    }
+
+    fn interpolate(&self, laplacian: &Laplacian, mut values: Vec<T>) -> Result<Vec<T>> {
+        let _kernel = host_clock::pause();
+        laplacian.interpolate(&mut values);
+        Ok(values)
     }
 
     fn diffuse(
         &self,
         diffusion: &Diffusion,
+        steps: usize,
         observed: &Vec<u32>,
-        last: &Vec<T>,
-        earlier: &mut Vec<T>,
-    ) {
-        diffusion::run(diffusion, observed, last, earlier);
+        start: Vec<T>,
+    ) -> Vec<T> {
+        let _kernel = host_clock::pause();
+        let (mut earlier, mut last) = (self.duplicate(&start, start.len()), start);
+        for _ in 0..steps {
+            diffusion::run(diffusion, observed, &last, &mut earlier);
+            std::mem::swap(&mut last, &mut earlier);
+        }
+        last
     }
 
     fn sweep_patches(
@@ -271,6 +352,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
         observed: &Vec<u32>,
         arrays: &mut PatchArrays<Vec<T>>,
     ) {
+        let _kernel = host_clock::pause();
         patches::sweep(sweep, &references, observed, arrays);
     }
 
@@ -281,6 +363,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
         stack: &Vec<T>,
         out: RowSums<Vec<T>>,
     ) {
+        let _kernel = host_clock::pause();
         let out = RowSums {
             curvatures: &mut out.curvatures[..],
             pulls: out.pulls,
@@ -296,14 +379,18 @@ impl<T: CpuReal> Backend for Cpu<T> {
         inputs: [&Vec<T>; 3],
         steps: &mut Vec<T>,
     ) {
+        let _kernel = host_clock::pause();
+        steps.fill(T::of(0.0));
         rows::descend_nonnegative(width, rounds, inputs.map(Vec::as_slice), steps);
     }
 
     fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
         normals::run(key, size, out);
     }
 
     fn project_rows(&self, ball: Ball, width: usize, rows: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
         rows::project(ball, width, rows);
     }
 }

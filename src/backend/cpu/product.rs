@@ -98,16 +98,19 @@ pub(super) fn run<T: CpuReal>(product: &Product, a: &[T], b: &[T], out: &mut [T]
     if product.is_summed() || count == 1 {
         let mut out = view_mut(out, rows, cols, row_stride);
         let accum = prepare(out.rb_mut(), product.keep);
-        if count > 1 || depth > DEPTH_RUN.max(4 * rows.max(cols)) {
+        if (count > 1 && product.symmetric) || count * depth > DEPTH_RUN.max(4 * rows.max(cols)) {
             summed(product, a, b, out.rb_mut(), accum);
         } else {
-            tiled(
-                product,
-                out.rb_mut(),
-                accum,
-                view(&product.a, 0, a),
-                view(&product.b, 0, b),
-            );
+            for index in 0..count {
+                let accum = if index == 0 { accum } else { Accum::Add };
+                tiled(
+                    product,
+                    out.rb_mut(),
+                    accum,
+                    view(&product.a, index, a),
+                    view(&product.b, index, b),
+                );
+            }
         }
         return mirror(product, out);
     }

@@ -1,47 +1,35 @@
 //! Arrays on the device, cut into slabs that each fit one binding.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use wgpu::BufferUsages;
-
 use super::Gpu;
+use super::arena::Slab;
 
 /// 32-bit words. Entry `i` is in slab `i / slab_len`, and each slab is padded to whole `vec4`s.
 pub(crate) struct Array {
-    pub(super) slabs: Vec<wgpu::Buffer>,
+    pub(super) slabs: Vec<Slab>,
     pub(super) len: usize,
-    /// Tells the recorder that its bind groups hold memory that is no longer wanted.
-    released: Arc<AtomicBool>,
-}
-
-impl Drop for Array {
-    fn drop(&mut self) {
-        self.released.store(true, Ordering::Relaxed);
-    }
 }
 
 impl Array {
     pub(super) fn zeros(gpu: &Gpu, len: usize) -> Self {
+        Self::zeros_from(gpu, len, 0)
+    }
+
+    /// The entries before `first` are undefined, and are for an upload to write.
+    pub(super) fn zeros_from(gpu: &Gpu, len: usize, first: usize) -> Self {
         let slab_len = gpu.link.context.slab_len;
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let slab = |start: usize| {
-            gpu.buffer(
-                "array",
-                4 * (len - start).clamp(1, slab_len).next_multiple_of(4),
-                usage,
-            )
+            let words = (len - start).clamp(1, slab_len).next_multiple_of(4);
+            let slab = gpu.allocate(4 * words as u64);
+            let kept = 4 * first.saturating_sub(start) as u64;
+            gpu.recorder.borrow_mut().clear(&slab, kept);
+            slab
         };
         let slabs = (0..len.max(1)).step_by(slab_len).map(slab).collect();
-        Self {
-            slabs,
-            len,
-            released: gpu.recorder.borrow().released.clone(),
-        }
+        Self { slabs, len }
     }
 
     /// Each slab with the number of entries in it.
-    pub(super) fn parts(&self, gpu: &Gpu) -> impl Iterator<Item = (&wgpu::Buffer, usize)> {
+    pub(super) fn parts(&self, gpu: &Gpu) -> impl Iterator<Item = (&Slab, usize)> {
         let (len, slab_len) = (self.len, gpu.link.context.slab_len);
         self.slabs
             .iter()
@@ -50,7 +38,7 @@ impl Array {
     }
 
     /// The only slab, for kernels that index freely and so cannot be cut.
-    pub(super) fn whole(&self, gpu: &Gpu) -> &wgpu::Buffer {
+    pub(super) fn whole(&self, gpu: &Gpu) -> &Slab {
         if self.slabs.len() > 1 {
             gpu.fail(format!(
                 "a table of {} numbers is above the adapter's binding limit",
@@ -68,8 +56,9 @@ pub(super) enum Scratch {
     Thin,
     SplitProducts,
     PartialSums,
+    Sizes,
 }
-pub(super) const SCRATCH_KINDS: usize = 4;
+pub(super) const SCRATCH_KINDS: usize = 5;
 
 impl Gpu {
     /// Lends a scratch array of at least `len` entries. It is kept, so that only a solver's first
@@ -94,6 +83,7 @@ impl Array {
         buffer: wgpu::Buffer,
         len: usize,
     ) -> Result<Self, String> {
+        use wgpu::BufferUsages;
         let (bytes, limit) = (
             4 * len.next_multiple_of(4) as u64,
             4 * context.slab_len as u64,
@@ -108,14 +98,24 @@ impl Array {
             return Err("usable as STORAGE and COPY_SRC".into());
         }
         Ok(Self {
-            slabs: vec![buffer],
+            slabs: vec![super::arena::Region::whole(buffer).into()],
             len,
-            released: Arc::default(),
         })
     }
 
-    /// Its buffer, if it has only one.
-    pub fn only_buffer(&self) -> Option<wgpu::Buffer> {
-        (self.slabs.len() == 1).then(|| self.slabs[0].clone())
+    /// A buffer that holds nothing else, unless the array is in several slabs. An array that shares
+    /// its buffer is copied.
+    pub fn to_buffer(&self, gpu: &Gpu) -> crate::Result<Option<wgpu::Buffer>> {
+        let [slab] = &self.slabs[..] else {
+            return Ok(None);
+        };
+        if slab.is_whole() {
+            return Ok(Some(slab.buffer.clone()));
+        }
+        let buffer = gpu.buffer("array", slab.size, super::arena::ARRAY_USAGE);
+        gpu.submit(|encoder| {
+            encoder.copy_buffer_to_buffer(&slab.buffer, slab.offset, &buffer, 0, slab.size)
+        });
+        gpu.check().map(|()| Some(buffer))
     }
 }

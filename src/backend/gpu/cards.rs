@@ -1,9 +1,10 @@
 //! Finding the cards, and choosing one for `auto`.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::context::{Context, claim_drivers, mark_useful};
-use super::{check_not_forked, probe};
+use super::{cache, check_not_forked, locked};
+use crate::backend::prediction::CardSpeed;
 use crate::error::{Error, Result};
 
 /// One GPU, or a software imitation of one.
@@ -93,29 +94,40 @@ fn by_card<A>(adapters: Vec<A>, identify: impl Fn(&A) -> (wgpu::Backend, [u32; 2
 
 type Choice = std::result::Result<Option<Arc<Context>>, String>;
 
+pub(super) fn cause_of(error: Error) -> String {
+    match error {
+        Error::Gpu(cause) | Error::NoGpu(cause) => cause,
+        other => other.to_string(),
+    }
+}
+
 /// The first of these that opens and agrees with the CPU. If none does, why the first did not.
 pub(super) fn first_sound(opened: impl Iterator<Item = Result<Context>>) -> Choice {
     let mut refusal = None;
     for context in opened {
-        match context
-            .map(Arc::new)
-            .and_then(|own| probe::run(&own).map(|()| own))
-        {
-            Ok(context) => return Ok(Some(context)),
-            Err(Error::Gpu(cause) | Error::NoGpu(cause)) => refusal.get_or_insert(cause),
-            Err(other) => refusal.get_or_insert(other.to_string()),
+        let context = context.map(Arc::new).map_err(cause_of);
+        match context.and_then(|context| Ok((context.checked_speed()?, context))) {
+            Ok((speed, context)) => {
+                context
+                    .cache
+                    .iter()
+                    .for_each(|cache| cache.mark_chosen(&speed));
+                return Ok(Some(context));
+            }
+            Err(cause) => refusal.get_or_insert(cause),
         };
     }
     refusal.map_or(Ok(None), Err)
 }
 
+static SHARED: Mutex<Option<Choice>> = Mutex::new(None);
+
 /// The best sound hardware, opened once for the process and again if it is lost.
 pub(crate) fn shared_hardware() -> Choice {
-    static SHARED: Mutex<Option<Choice>> = Mutex::new(None);
     if check_not_forked().is_err() {
         return Ok(None);
     }
-    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut shared = locked(&SHARED);
     shared.take_if(|choice| matches!(choice, Ok(Some(context)) if context.lost().is_some()));
     let choose = || {
         let hardware = pollster::block_on(cards())
@@ -126,6 +138,22 @@ pub(crate) fn shared_hardware() -> Choice {
         first_sound(hardware.flat_map(|card| card.adapters).map(open))
     };
     shared.get_or_insert_with(choose).clone()
+}
+
+/// The speed to expect of [`shared_hardware`], without opening anything. If it is open, opening is free.
+pub(crate) fn expected_speed() -> CardSpeed {
+    static CACHED: OnceLock<Option<CardSpeed>> = OnceLock::new();
+    if let Ok(shared) = SHARED.try_lock()
+        && let Some(Ok(Some(context))) = &*shared
+        && let Some(Ok(speed)) = context.speed.get()
+    {
+        return CardSpeed {
+            opening_seconds: 0.0,
+            ..*speed
+        };
+    }
+    let cached = CACHED.get_or_init(|| cache::speed_of_chosen(&cache::folder()?));
+    cached.unwrap_or(CardSpeed::ASSUMED)
 }
 
 #[cfg(test)]

@@ -3,17 +3,18 @@
 use std::ops::Range;
 
 use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu};
+use super::{Array, Gpu, THREADS};
 use crate::backend::{Backend, Matrices, Product, Scaling, System};
 
 static CHOLESKY: Kernel = kernel!("cholesky");
 
-/// The largest order that a team takes. Its threads make about its square in trips.
-const TILE: usize = 128;
-const SMALLEST_TEAM: usize = 8;
-/// Smaller teams share a workgroup of this many threads. A larger triangle would not fit the 16 KiB
-/// of workgroup memory that every adapter has.
-const SHARED_UP_TO: usize = 64;
+/// The largest order that a team takes, with two blocks to a thread. A third would need more
+/// registers than leave a card enough subgroups to hide its loads.
+const TILE: usize = 124;
+/// Orders are in one class with those that round up to the same power of two, from this one on.
+const SMALLEST_CLASS: usize = 8;
+/// The groups of four rows in all the systems of a workgroup, which bounds its memory.
+const MOST_QUADS: usize = 256;
 
 /// Systems that take teams of one size.
 struct Class {
@@ -23,12 +24,35 @@ struct Class {
 
 pub(super) struct Plan {
     classes: Vec<Class>,
-    /// Runs of equal orders above [`TILE`]: their numbers, and the first of them.
-    tiled: Vec<(Range<usize>, System)>,
+    tiled: Vec<Tiled>,
 }
 
-fn team_size(order: usize) -> usize {
-    order.next_power_of_two().max(SMALLEST_TEAM)
+/// A run of systems with one order above [`TILE`].
+struct Tiled {
+    matrices: Matrices,
+    /// The tiles on their diagonals, from the top.
+    corners: Vec<Class>,
+}
+
+impl Tiled {
+    /// Its members are as for [`Class::new`].
+    fn new(gpu: &Gpu, run: &[[usize; 4]]) -> Self {
+        let [first_entry, n, ..] = run[0];
+        let corner = |start: usize| {
+            let member = |&[entry, _, _, number]: &[usize; 4]| {
+                [entry + start * (n + 1), TILE.min(n - start), n, number]
+            };
+            Class::new(gpu, &run.iter().map(member).collect::<Vec<_>>())
+        };
+        Self {
+            matrices: Matrices::batch(run.len(), n, n).at(first_entry),
+            corners: (0..n).step_by(TILE).map(corner).collect(),
+        }
+    }
+}
+
+fn class_of(order: usize) -> usize {
+    order.next_power_of_two().max(SMALLEST_CLASS)
 }
 
 impl Class {
@@ -48,20 +72,22 @@ impl Class {
         [roots, log_determinants]: [&Array; 2],
         continues: bool,
     ) {
-        let (order, count) = (team_size(self.largest), self.members.len / 4);
-        let (teams, triangle) = match order <= SHARED_UP_TO {
-            true => (SHARED_UP_TO / order, order * (order + 1) / 2),
-            false => (1, 1),
-        };
-        gpu.expect((count * order.pow(3)) as u64);
-        gpu.dispatch(Call {
-            kernel: &CHOLESKY,
-            constants: &scalars![order, teams, triangle],
-            params: &scalars![count, largest = self.largest, continues],
-            reads: &[&self.members, matrices].map(|array| array.whole(gpu)),
-            writes: &[roots, log_determinants].map(|array| array.whole(gpu)),
-            workgroups: count.div_ceil(teams),
-        });
+        let (quads, count) = (self.largest.div_ceil(4).max(1), self.members.len / 4);
+        let triangle = quads * (quads + 1) / 2;
+        let blocks = triangle.div_ceil(THREADS);
+        let team_size = triangle.div_ceil(blocks);
+        let teams = (THREADS / team_size).min(MOST_QUADS / quads);
+        gpu.dispatch_long(
+            4 * count * self.largest.pow(3),
+            Call {
+                kernel: &CHOLESKY,
+                constants: &scalars![blocks, most_quads = MOST_QUADS],
+                params: &scalars![count, quads, team_size, teams, continues],
+                reads: &[&self.members, matrices].map(|array| array.whole(gpu)),
+                writes: &[roots, log_determinants].map(|array| array.whole(gpu)),
+                workgroups: count.div_ceil(teams),
+            },
+        );
     }
 }
 
@@ -71,14 +97,12 @@ impl Plan {
             |(number, own): (usize, &System)| [own.first_entry, own.order, own.order, number];
         let (mut small, large): (Vec<_>, Vec<_>) =
             (list.iter().enumerate().map(member)).partition(|member| member[1] <= TILE);
-        small.sort_by_key(|member| team_size(member[1]));
-        let classes = small.chunk_by(|a, b| team_size(a[1]) == team_size(b[1]));
+        small.sort_by_key(|member| class_of(member[1]));
+        let classes = small.chunk_by(|a, b| class_of(a[1]) == class_of(b[1]));
         let runs = large.chunk_by(|a, b| a[1] == b[1] && a[3] + 1 == b[3]);
         Self {
             classes: classes.map(|members| Class::new(gpu, members)).collect(),
-            tiled: runs
-                .map(|run| (run[0][3]..run[0][3] + run.len(), list[run[0][3]]))
-                .collect(),
+            tiled: runs.map(|run| Tiled::new(gpu, run)).collect(),
         }
     }
 
@@ -87,15 +111,8 @@ impl Plan {
             let len = roots.len;
             let mut work = [gpu.duplicate(matrices, len), gpu.zeros(len)];
             gpu.fill(roots, 0.0);
-            for (numbers, first) in &self.tiled {
-                in_tiles(
-                    gpu,
-                    numbers.clone(),
-                    *first,
-                    &mut work,
-                    roots,
-                    log_determinants,
-                );
+            for tiled in &self.tiled {
+                in_tiles(gpu, tiled, &mut work, roots, log_determinants);
             }
         }
         for class in &self.classes {
@@ -107,30 +124,19 @@ impl Plan {
 /// Right-looking, with a band of the root after each tile. `rest` starts as the matrices.
 fn in_tiles(
     gpu: &Gpu,
-    numbers: Range<usize>,
-    System {
-        order: n,
-        first_entry,
-        ..
-    }: System,
+    tiled: &Tiled,
     [rest, lower]: &mut [Array; 2],
     roots: &mut Array,
     log_determinants: &Array,
 ) {
-    let whole = Matrices {
-        offset: first_entry,
-        ..Matrices::batch(numbers.len(), n, n)
-    };
+    let (whole, n) = (tiled.matrices, tiled.matrices.shape[1]);
     let part =
         |rows: &Range<usize>, cols: &Range<usize>| whole.rows(rows.clone()).columns(cols.clone());
     let one = gpu.filled(1, 1.0);
-    for start in (0..n).step_by(TILE) {
+    for (start, class) in (0..n).step_by(TILE).zip(&tiled.corners) {
         let tile = start..n.min(start + TILE);
         let (before, after, corner) = (0..start, tile.end..n, part(&tile, &tile));
-        let member =
-            |(at, number): (usize, usize)| [corner.offset + at * n * n, tile.len(), n, number];
-        let members: Vec<_> = numbers.clone().enumerate().map(member).collect();
-        Class::new(gpu, &members).run(gpu, rest, [roots, log_determinants], start > 0);
+        class.run(gpu, rest, [roots, log_determinants], start > 0);
         if !after.is_empty() {
             let below = part(&after, &tile);
             gpu.product(

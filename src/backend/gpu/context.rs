@@ -4,7 +4,13 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::kernel::{Pipeline, PipelineKey};
+use super::arena::Arena;
+use super::cache::CardCache;
+use super::kernel::{Pipeline, PipelineKey, all_writable};
+use super::locked;
+use super::recorder::MULTIPLICATIONS_AT_ONCE;
+use crate::backend::host_clock;
+use crate::backend::prediction::CardSpeed;
 use crate::error::{Error, Result};
 
 /// Keeps every index, and a little beyond, within `u32`.
@@ -19,6 +25,14 @@ pub(crate) struct Context {
     pub info: wgpu::AdapterInfo,
     pub(super) limits: wgpu::Limits,
     pub(super) slab_len: usize,
+    pub(super) multiplications_at_once: u64,
+    pub(super) arena: Mutex<Arena>,
+    /// The scalars of one submission's dispatches.
+    pub(super) params: Mutex<Option<wgpu::Buffer>>,
+    pub(super) cache: Option<CardCache>,
+    pub(super) opening_seconds: f64,
+    /// From the first check of the card, or why it failed that.
+    pub(super) speed: OnceLock<std::result::Result<CardSpeed, String>>,
     pub(super) pipelines: Mutex<HashMap<PipelineKey, Arc<Pipeline>>>,
     /// Read-back buffers that earlier jobs left: pinning host memory is slow.
     pub(super) staging: Mutex<Vec<wgpu::Buffer>>,
@@ -29,6 +43,9 @@ pub(crate) struct Context {
     /// How many submissions from now one is to vanish.
     #[cfg(test)]
     pub(super) drops_in: std::sync::atomic::AtomicI64,
+    /// Those created so far.
+    #[cfg(test)]
+    pub(super) bind_groups: AtomicU32,
     lost: Arc<OnceLock<String>>,
 }
 
@@ -63,12 +80,17 @@ impl Context {
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("modefold"),
             required_limits: limits,
+            required_features: adapter.features() & wgpu::Features::PIPELINE_CACHE,
             ..Default::default()
         };
+        let started = std::time::Instant::now();
         let (device, queue) = adapter.request_device(&descriptor).await.map_err(|error| {
             Error::NoGpu(format!("{} did not open: {error}", adapter.get_info().name))
         })?;
-        let context = Self::borrow(device, queue);
+        let mut context = Self::borrow(device, queue);
+        let folder = super::cache::folder().filter(|_| !context.is_software());
+        context.cache = folder.map(|folder| CardCache::open(&folder, &context));
+        context.opening_seconds = started.elapsed().as_secs_f64();
         let lost = context.lost.clone();
         context
             .device
@@ -94,12 +116,20 @@ impl Context {
         Self {
             info: device.adapter_info(),
             slab_len: 1 << (bindable.clamp(4, LARGEST_SLAB as u64)).ilog2(),
+            multiplications_at_once: MULTIPLICATIONS_AT_ONCE,
+            arena: Mutex::default(),
+            params: Mutex::default(),
+            cache: None,
+            opening_seconds: 0.0,
+            speed: OnceLock::new(),
             pipelines: Mutex::default(),
             staging: Mutex::default(),
             tickets: AtomicU32::new(0),
             drops: AtomicU32::new(0),
             #[cfg(test)]
             drops_in: 0.into(),
+            #[cfg(test)]
+            bind_groups: 0.into(),
             lost: Arc::default(),
             device,
             queue,
@@ -107,10 +137,25 @@ impl Context {
         }
     }
 
-    /// The width and height of a grid of at least this many workgroups.
-    pub(super) fn grid(&self, workgroups: usize) -> [u32; 2] {
-        let rows = workgroups.div_ceil(self.limits.max_compute_workgroups_per_dimension as usize);
-        [workgroups.div_ceil(rows) as u32, rows as u32]
+    /// Each pipeline compiled so far, as its shader with its constants, and the WGSL that the driver got.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub fn sources(&self) -> Vec<(String, String)> {
+        let describe = |((name, constants), pipeline): (&PipelineKey, &Arc<Pipeline>)| {
+            (
+                format!("{name} {constants:?}"),
+                all_writable(&pipeline.source),
+            )
+        };
+        locked(&self.pipelines).iter().map(describe).collect()
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.info.device_type == wgpu::DeviceType::Cpu
+    }
+
+    /// For a call that may wait for kernels, which a software adapter runs on this process's CPU time.
+    pub(super) fn pause_host_clock(&self) -> Option<host_clock::Pause> {
+        self.is_software().then(host_clock::pause)
     }
 
     pub fn lost(&self) -> Option<&String> {

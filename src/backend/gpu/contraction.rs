@@ -1,6 +1,7 @@
 //! Sums of products of indexed blocks.
 
 use super::kernel::{Call, Kernel, kernel, scalars};
+use super::recorder::UNTILED;
 use super::{Array, Gpu, MOST_TRIPS, THREADS};
 use crate::backend::{BlockProduct, Contraction};
 
@@ -32,31 +33,33 @@ pub(super) fn run(
     }
     let (entries, window) = (contraction.sums * rows * cols, (WINDOW / depth).max(1));
     for first in (0..contraction.longest.max(1)).step_by(window) {
-        gpu.expect(
-            (entries * depth * window.min(contraction.terms.len / contraction.sums + 1)) as u64,
+        let terms = window.min(contraction.terms.len / contraction.sums + 1);
+        gpu.dispatch_long(
+            UNTILED * entries * depth * terms,
+            Call {
+                kernel: &CONTRACTION,
+                constants: &[],
+                params: &scalars![
+                    entries,
+                    rows,
+                    depth,
+                    cols,
+                    a_row = a_strides[0],
+                    a_col = a_strides[1],
+                    b_row = b_strides[0],
+                    b_col = b_strides[1],
+                    b_offset,
+                    out_offset,
+                    first,
+                    end = first + window,
+                    factor,
+                    keep = if first == 0 { keep } else { 1.0 }
+                ],
+                reads: &[&contraction.starts, &contraction.terms, a, b]
+                    .map(|array| array.whole(gpu)),
+                writes: &[out.whole(gpu)],
+                workgroups: entries.div_ceil(THREADS),
+            },
         );
-        gpu.dispatch(Call {
-            kernel: &CONTRACTION,
-            constants: &[],
-            params: &scalars![
-                entries,
-                rows,
-                depth,
-                cols,
-                a_row = a_strides[0],
-                a_col = a_strides[1],
-                b_row = b_strides[0],
-                b_col = b_strides[1],
-                b_offset,
-                out_offset,
-                first,
-                end = first + window,
-                factor,
-                keep = if first == 0 { keep } else { 1.0 }
-            ],
-            reads: &[&contraction.starts, &contraction.terms, a, b].map(|array| array.whole(gpu)),
-            writes: &[out.whole(gpu)],
-            workgroups: entries.div_ceil(THREADS),
-        });
     }
 }

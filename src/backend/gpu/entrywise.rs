@@ -1,5 +1,6 @@
 //! Entrywise passes, and the second stage of their sums.
 
+use super::arena::Slab;
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu, THREADS};
@@ -90,7 +91,7 @@ pub(super) fn for_each_slab(
     array: &Array,
     sums: Option<Slot<Gpu>>,
     continues: bool,
-    pass: impl Fn(usize, usize, &wgpu::Buffer, usize),
+    pass: impl Fn(usize, usize, &Slab, usize),
 ) {
     let most = MOST_WORKGROUPS.min(gpu.link.context.slab_len / 2);
     gpu.with_scratch(Scratch::PartialSums, 2 * most, |partials| {

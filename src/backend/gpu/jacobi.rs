@@ -10,6 +10,7 @@
 
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
+use super::recorder::UNTILED;
 use super::{Array, Gpu, MOST_TRIPS};
 use crate::backend::{Backend, Eigen, Group, Product, Refinement};
 
@@ -154,26 +155,34 @@ impl Bank {
         );
         for round in 0..(sweeps * self.rounds).max(1) {
             let sweep = if tracks { round / self.rounds } else { 0 };
-            gpu.dispatch(Call {
-                kernel: &PIVOT,
-                constants: &[],
-                params: &scalars![round, sweep],
-                reads: &[self.pivots.whole(gpu), wanted],
-                writes: &[matrices, basis, rotations, moved],
-                workgroups: if round == 0 {
-                    self.pivots.len / 4
-                } else {
-                    self.blocked_pivots
+            // A matrix that is one pivot takes all its sweeps in the first round.
+            let (workgroups, pivot_sweeps) = match round {
+                0 => (self.pivots.len / 4, MOST_TRACKING_SWEEPS),
+                _ => (self.blocked_pivots, 1),
+            };
+            let pivot_work = UNTILED * PIVOT_ORDER.pow(3);
+            gpu.dispatch_long(
+                4 * pivot_work * pivot_sweeps * workgroups,
+                Call {
+                    kernel: &PIVOT,
+                    constants: &[],
+                    params: &scalars![round, sweep],
+                    reads: &[self.pivots.whole(gpu), wanted],
+                    writes: &[matrices, basis, rotations, moved],
+                    workgroups,
                 },
-            });
-            gpu.dispatch(Call {
-                kernel: &APPLY,
-                constants: &[],
-                params: &scalars![round, from_identity = cold && round == 0],
-                reads: &[self.tiles.whole(gpu), rotations, moved],
-                writes: &[matrices, basis],
-                workgroups: self.tiles.len / 4,
-            });
+            );
+            gpu.dispatch_long(
+                pivot_work * self.tiles.len / 4,
+                Call {
+                    kernel: &APPLY,
+                    constants: &[],
+                    params: &scalars![round, from_identity = cold && round == 0],
+                    reads: &[self.tiles.whole(gpu), rotations, moved],
+                    writes: &[matrices, basis],
+                    workgroups: self.tiles.len / 4,
+                },
+            );
             if tracks && (round + 1).is_multiple_of(self.rounds) {
                 gpu.dispatch(Call {
                     kernel: &MEASURE,

@@ -4,9 +4,10 @@
 //! generated from the call, so the two sides cannot fall out of step.
 
 use std::fmt::Write;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
-use super::Context;
+use super::arena::Slab;
+use super::{Context, locked};
 
 /// The bytes of one dispatch's parameters, which is also wgpu's largest offset alignment.
 pub(super) const PARAMS_SIZE: usize = 256;
@@ -82,8 +83,8 @@ pub(super) struct Call<'a> {
     pub constants: Scalars<'a>,
     pub params: Scalars<'a>,
     /// Bound from 1 upwards, then `writes`.
-    pub reads: &'a [&'a wgpu::Buffer],
-    pub writes: &'a [&'a wgpu::Buffer],
+    pub reads: &'a [&'a Slab],
+    pub writes: &'a [&'a Slab],
     pub workgroups: usize,
 }
 
@@ -92,7 +93,6 @@ pub(super) type PipelineKey = (&'static str, Vec<u32>);
 pub(super) struct Pipeline {
     pub layout: wgpu::BindGroupLayout,
     pub compute: wgpu::ComputePipeline,
-    #[cfg(test)]
     pub source: String,
 }
 
@@ -105,14 +105,11 @@ impl Context {
                 .map(|(_, value)| value.bits())
                 .collect(),
         );
-        let mut pipelines = self
-            .pipelines
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut pipelines = locked(&self.pipelines);
         if let Some(pipeline) = pipelines.get(&key) {
             return Ok(pipeline.clone());
         }
-        match self.guarded(|| compile(&self.device, call)) {
+        match self.guarded(|| compile(self, call)) {
             (pipeline, None) => Ok(pipelines.entry(key).or_insert(Arc::new(pipeline)).clone()),
             (_, Some(failure)) => Err(failure),
         }
@@ -120,7 +117,8 @@ impl Context {
 }
 
 fn source(call: &Call) -> String {
-    let mut text = String::from("struct Params {\n    workgroups: u32,\n    grid_width: u32,\n");
+    let mut text =
+        String::from("struct Params {\n    workgroups: u32,\n    first_workgroup: u32,\n");
     for (name, value) in call.params {
         let kind = if matches!(value, Scalar::Float(_)) {
             "f32"
@@ -136,14 +134,35 @@ fn source(call: &Call) -> String {
     text + &call.kernel.sources.concat()
 }
 
-fn compile(device: &wgpu::Device, call: &Call) -> Pipeline {
-    let label = Some(call.kernel.name);
+/// Arrays share buffers, and wgpu lets one dispatch use a buffer as read-only or as writable, but not as
+/// both. So the driver is told that every binding is writable.
+pub(super) fn all_writable(source: &str) -> String {
+    source.replace("<storage, read>", "<storage, read_write>")
+}
+
+/// Without the counter that naga adds to every loop, which keeps compilers from unrolling: looped
+/// accumulators took up to four times as long.
+#[allow(unsafe_code)]
+fn create_module(device: &wgpu::Device, name: &str, source: &str) -> wgpu::ShaderModule {
+    let descriptor = wgpu::ShaderModuleDescriptor {
+        label: Some(name),
+        source: wgpu::ShaderSource::Wgsl(all_writable(source).into()),
+    };
+    let checks = wgpu::ShaderRuntimeChecks {
+        force_loop_bounding: false,
+        ..wgpu::ShaderRuntimeChecks::checked()
+    };
+    // SAFETY: no loop may be infinite. Each one in `shaders/` moves an integer towards a bound that is
+    // a constant, a parameter or an entry of a table that the host built. Bounds checks stay on.
+    unsafe { device.create_shader_module_trusted(descriptor, checks) }
+}
+
+fn compile(context: &Context, call: &Call) -> Pipeline {
+    let (device, label) = (&context.device, Some(call.kernel.name));
     let entry = |binding: usize| {
         let ty = match binding {
             0 => wgpu::BufferBindingType::Uniform,
-            _ => wgpu::BufferBindingType::Storage {
-                read_only: binding <= call.reads.len(),
-            },
+            _ => wgpu::BufferBindingType::Storage { read_only: false },
         };
         wgpu::BindGroupLayoutEntry {
             binding: binding as u32,
@@ -168,10 +187,8 @@ fn compile(device: &wgpu::Device, call: &Call) -> Pipeline {
         bind_group_layouts: &[Some(&layout)],
         immediate_size: 0,
     });
-    let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
-        label,
-        source: wgpu::ShaderSource::Wgsl(source(call).into()),
-    });
+    let source = source(call);
+    let module = create_module(device, call.kernel.name, &source);
     let compute = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
         layout: Some(&pipeline_layout),
@@ -182,12 +199,14 @@ fn compile(device: &wgpu::Device, call: &Call) -> Pipeline {
             constants: &[],
             zero_initialize_workgroup_memory: false,
         },
-        cache: None,
+        cache: context
+            .cache
+            .as_ref()
+            .and_then(|cache| cache.pipelines.as_ref()),
     });
     Pipeline {
         layout,
         compute,
-        #[cfg(test)]
-        source: source(call),
+        source,
     }
 }

@@ -4,15 +4,21 @@
 //! Some drivers end an invocation's loops after 65,535 trips in total, so the host cuts work to
 //! keep every kernel under [`MOST_TRIPS`].
 
+mod arena;
 mod array;
+mod cache;
 mod cards;
 mod cholesky;
+mod conjugate;
 mod consensus;
 mod context;
 mod contraction;
+mod diffusion;
 mod entrywise;
+mod hats;
 mod jacobi;
 mod kernel;
+mod laplacian;
 mod magnitudes;
 mod normals;
 mod patches;
@@ -27,35 +33,42 @@ mod scale;
 mod shrink;
 mod slabs;
 mod sparse;
+mod speed;
 mod svd;
 mod systems;
 mod tally;
+mod taps;
 #[cfg(test)]
 mod tests;
 mod transfer;
 mod unfold;
 
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use array::Array;
-pub(crate) use cards::{cards, shared_hardware};
+pub(crate) use cards::{cards, expected_speed, shared_hardware};
 pub(crate) use context::{Context, check_not_forked, lost_to_fork};
 pub(crate) use tally::Receipt;
 pub(crate) use transfer::Traffic;
 
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
-    Backend, Ball, BlockProduct, Consensus, Contraction, Eigen, Entrywise, Group, Minors, ModeView,
-    Outputs, Product, Ragged, Refinement, RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap,
-    System, Systems, WideSvd,
+    Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
+    Hats, Laplacian, LinearSystem, Minors, ModeView, Outputs, Product, Ragged, Refinement,
+    RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, System, Systems, Taps, WideSvd,
 };
 use crate::error::Result;
 
 const MOST_TRIPS: usize = 16_384;
 /// The threads of a workgroup, in every kernel that does not say otherwise.
 const THREADS: usize = 256;
+
+/// Nothing behind this module's locks is left half changed by a panic.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// A device, and the tally of one job's transfers.
 #[derive(Clone)]
@@ -77,8 +90,9 @@ impl Link {
 pub(crate) struct Gpu {
     link: Link,
     recorder: RefCell<recorder::Recorder>,
+    pool: RefCell<arena::Pool>,
     scratch: RefCell<[Option<Array>; array::SCRATCH_KINDS]>,
-    status: RefCell<Option<wgpu::Buffer>>,
+    status: RefCell<Option<arena::Slab>>,
     /// The sum that the status should hold.
     tickets: Cell<u32>,
     /// The device's count of drops when this stream began.
@@ -93,6 +107,7 @@ impl Gpu {
             earlier_drops: link.context.drops.load(Relaxed),
             link,
             recorder: RefCell::default(),
+            pool: RefCell::default(),
             scratch: RefCell::default(),
             status: RefCell::default(),
             tickets: Cell::new(0),
@@ -107,6 +122,7 @@ impl Backend for Gpu {
     type Indices = Array;
     type Sweeps = jacobi::Sweeps;
     type SystemsPlan = systems::Plan;
+    type Stencil = laplacian::Stencil;
 
     const READS_WAIT: bool = true;
 
@@ -270,8 +286,55 @@ impl Backend for Gpu {
         sparse::run(self, matrix, shift, source, out);
     }
 
-    fn diffuse(&self, diffusion: &Diffusion, observed: &Array, last: &Array, earlier: &mut Array) {
-        patches::diffuse(self, diffusion, observed, last, earlier);
+    fn advance_solution(&self, system: &mut LinearSystem<Self>, floor: f64) {
+        conjugate::advance(self, system, floor);
+    }
+
+    fn turn_direction(
+        &self,
+        system: &mut LinearSystem<Self>,
+        diagonal: Option<&Array>,
+        restarts: bool,
+    ) {
+        conjugate::turn(self, system, diagonal, restarts);
+    }
+
+    fn filter(&self, taps: &Taps<Self>, direction: Direction, source: &Array, out: &mut Array) {
+        taps::run(self, taps, direction, source, out);
+    }
+
+    fn restrict(&self, hats: &Hats<Self>, values: &Array, out: &mut Array) {
+        hats::restrict(self, hats, values, out);
+    }
+
+    fn prolong(&self, hats: &Hats<Self>, values: &mut Array, divisors: &Array, out: &mut Array) {
+        hats::prolong(self, hats, values, divisors, out);
+    }
+
+    fn plan_stencil(&self, laplacian: &Laplacian) -> Self::Stencil {
+        laplacian::Stencil::new(self, laplacian)
+    }
+
+    fn apply_stencil(&self, stencil: &Self::Stencil, bend: Bend<Array>, out: &mut Array) {
+        stencil.apply(self, bend, out);
+    }
+
+    fn stencil_diagonals(&self, stencil: &Self::Stencil, shift: f64) -> [Array; 2] {
+        stencil.diagonals(self, shift)
+    }
+
+    fn interpolate(&self, laplacian: &Laplacian, values: Array) -> Result<Array> {
+        laplacian::interpolate(self, laplacian, values)
+    }
+
+    fn diffuse(
+        &self,
+        diffusion: &Diffusion,
+        steps: usize,
+        observed: &Array,
+        start: Array,
+    ) -> Array {
+        diffusion::run(self, diffusion, steps, observed, start)
     }
 
     fn sweep_patches(

@@ -1,54 +1,33 @@
-//! The passes of `patches`. A sweep searches and solves its groups in batches, and reads nothing back.
+//! A sweep of `patches`: one dispatch for the groups, and one to average them. It reads nothing back.
 
-use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
-use super::recorder::MULTIPLICATIONS_AT_ONCE;
-use super::{Array, Gpu, THREADS};
-use crate::backend::Backend;
+use super::recorder::UNTILED;
+use super::{Array, Gpu, THREADS, transfer};
 use crate::backend::patches::{
-    Diffusion, LEAST_RIDGE, MOST_CANDIDATES, MOST_PATCH_CELLS, MOST_WINDOW_FRAMES, NEIGHBOURS,
-    PatchArrays, PatchSweep, REFITS, WEIGHT_POWER,
+    LEAST_RIDGE, MOST_CANDIDATES, MOST_PATCH_CELLS, MOST_WINDOW_FRAMES, NEIGHBOURS, PatchArrays,
+    PatchSweep, REFITS, WEIGHT_POWER,
 };
 
-static DIFFUSE: Kernel = kernel!("patches_diffuse", "flags");
 static GUIDE: Kernel = kernel!("patches_guide");
-static SEARCH: Kernel = kernel!("patches_search", "patches");
-static SOLVE: Kernel = kernel!("patches_solve", "flags", "patches", "fixed_point");
+static GROUPS: Kernel = kernel!(
+    "patches_groups",
+    "flags",
+    "fixed_point",
+    "patches",
+    "patches_search",
+    "patches_solve"
+);
 static AVERAGE: Kernel = kernel!("patches_average", "flags", "fixed_point");
 
-pub(super) fn diffuse(
-    gpu: &Gpu,
-    diffusion: &Diffusion,
-    observed: &Array,
-    last: &Array,
-    earlier: &Array,
-) {
-    let Diffusion {
-        shape: [frames, rows, columns],
-        channels,
-        weights,
-        correlation,
-        relaxation,
-    } = *diffusion;
-    let [frame_weight, row_weight, column_weight] = weights;
-    gpu.dispatch(Call {
-        kernel: &DIFFUSE,
-        constants: &[],
-        params: &scalars![
-            frames,
-            rows,
-            columns,
-            channels,
-            frame_weight,
-            row_weight,
-            column_weight,
-            correlation,
-            relaxation
-        ],
-        reads: &[observed, last].map(|array| array.whole(gpu)),
-        writes: &[earlier.whole(gpu)],
-        workgroups: (frames * rows * columns).div_ceil(THREADS),
-    });
+/// The most threads that share one candidate's distance.
+const MOST_PARTS: usize = 4;
+
+/// One group's time, in multiplications of a tiled product. A refit takes at most twice its
+/// observations times the square of the neighbours.
+fn group_cost(sweep: &PatchSweep) -> usize {
+    let observations = (sweep.observed_share * sweep.patch_cells() as f64) as usize;
+    let search: usize = sweep.window.iter().chain(&sweep.patch).product();
+    UNTILED * search + REFITS * NEIGHBOURS * (2 * observations * NEIGHBOURS + sweep.patch_cells())
 }
 
 pub(super) fn sweep(
@@ -56,96 +35,91 @@ pub(super) fn sweep(
     sweep: &PatchSweep,
     references: Vec<u32>,
     observed: &Array,
-    arrays: &PatchArrays<Array>,
+    arrays: &mut PatchArrays<Array>,
 ) {
+    let was_guided = std::mem::replace(&mut arrays.is_guided, true);
     let PatchArrays {
         estimate,
+        last,
+        mean,
         movement,
         guide,
         sums,
         weights,
-    } = arrays;
-    let [estimate, movement, guide, sums, weights, observed] =
-        [estimate, movement, guide, sums, weights, observed].map(|array| array.whole(gpu));
+        ..
+    } = &*arrays;
+    let [
+        estimate,
+        last,
+        mean,
+        movement,
+        guide,
+        sums,
+        weights,
+        observed,
+    ] = [
+        estimate, last, mean, movement, guide, sums, weights, observed,
+    ]
+    .map(|array| array.whole(gpu));
     let PatchSweep {
         shape: [frames, rows, columns],
         channels,
         patch,
         window,
         tile,
-        noise,
-        noise_share,
-        falloff,
+        ..
     } = *sweep;
-    gpu.dispatch(Call {
-        kernel: &GUIDE,
-        constants: &[],
-        params: &scalars![places = sweep.places(), channels],
-        reads: &[estimate],
-        writes: &[guide],
-        workgroups: sweep.places().div_ceil(THREADS),
-    });
 
-    let (count, cells, references) = (
-        references.len(),
-        sweep.patch_cells(),
-        gpu.upload_indices(references),
-    );
-    let constants = scalars![
-        neighbours = NEIGHBOURS,
-        refits = REFITS,
-        most_candidates = MOST_CANDIDATES,
-        most_cells = MOST_PATCH_CELLS,
-        most_frames = MOST_WINDOW_FRAMES
-    ];
-    let stride = 2 * NEIGHBOURS + 2 + cells;
-    let work = REFITS * cells.max(NEIGHBOURS) * NEIGHBOURS * NEIGHBOURS;
-    let batch = (MULTIPLICATIONS_AT_ONCE / work as u64)
-        .min((gpu.slab_len() / stride) as u64)
-        .max(1) as usize;
-    gpu.with_scratch(Scratch::Tensor, batch.min(count) * stride, |groups| {
-        for first in (0..count).step_by(batch) {
-            let count = batch.min(count - first);
-            let params = scalars![
-                first,
-                count,
-                stride,
+    // Their number changes a little from sweep to sweep. Rounded up, it finds the last sweep's region.
+    let listed =
+        transfer::upload_into_larger(gpu, &references, references.len().next_power_of_two());
+    if !was_guided {
+        gpu.dispatch(Call {
+            kernel: &GUIDE,
+            constants: &[],
+            params: &scalars![places = sweep.places(), channels],
+            reads: &[estimate],
+            writes: &[guide],
+            workgroups: sweep.places().div_ceil(THREADS),
+        });
+    }
+    // A turn of the search takes a later frame's window and an earlier one's.
+    let turn = window[1] * window[2] * window[0].min(2);
+    gpu.dispatch_long(
+        references.len() * group_cost(sweep),
+        Call {
+            kernel: &GROUPS,
+            constants: &scalars![
+                neighbours = NEIGHBOURS,
+                refits = REFITS,
+                most_candidates = MOST_CANDIDATES,
+                most_cells = MOST_PATCH_CELLS,
+                most_frames = MOST_WINDOW_FRAMES
+            ],
+            params: &scalars![
                 frames,
                 rows,
                 columns,
                 channels,
-                cells,
+                cells = sweep.patch_cells(),
+                parts = (THREADS / turn.next_power_of_two()).clamp(1, MOST_PARTS),
                 patch_frames = patch[0],
                 patch_rows = patch[1],
                 patch_columns = patch[2],
                 window_frames = window[0],
                 window_rows = window[1],
                 window_columns = window[2],
-                noise,
-                noise_share,
-                falloff,
+                noise = sweep.noise,
+                noise_share = sweep.noise_share,
+                falloff = sweep.falloff,
                 least_ridge = LEAST_RIDGE,
                 weight_power = WEIGHT_POWER,
-            ];
-            gpu.expect(count as u64 * work as u64);
-            gpu.dispatch(Call {
-                kernel: &SEARCH,
-                constants: &constants,
-                params: &params,
-                reads: &[references.whole(gpu), guide, estimate],
-                writes: &[groups.whole(gpu)],
-                workgroups: count,
-            });
-            gpu.dispatch(Call {
-                kernel: &SOLVE,
-                constants: &constants,
-                params: &params,
-                reads: &[observed, groups.whole(gpu), estimate],
-                writes: &[sums, weights],
-                workgroups: count * REFITS,
-            });
-        }
-    });
+            ],
+            reads: &[observed, listed.whole(gpu), guide, estimate],
+            writes: &[sums, weights],
+            workgroups: references.len(),
+        },
+    );
 
     gpu.dispatch(Call {
         kernel: &AVERAGE,
@@ -157,10 +131,17 @@ pub(super) fn sweep(
             channels,
             tile_frames = tile[0],
             tile_rows = tile[1],
-            tile_columns = tile[2]
+            tile_columns = tile[2],
+            mean_share = sweep.mean_share,
+            momentum = sweep.momentum,
         ],
         reads: &[observed],
-        writes: &[estimate, movement, sums, weights],
-        workgroups: sweep.tiles().iter().product::<usize>().div_ceil(THREADS),
+        writes: &[estimate, last, mean, guide, movement, sums, weights],
+        workgroups: sweep
+            .tiles()
+            .iter()
+            .chain(&tile)
+            .product::<usize>()
+            .div_ceil(THREADS),
     });
 }

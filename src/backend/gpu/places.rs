@@ -1,5 +1,6 @@
 //! Reads and writes of scattered entries, so that the rest of an array stays where it is.
 
+use super::arena::Slab;
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu, THREADS};
 use crate::backend::Backend;
@@ -9,7 +10,7 @@ static PLACES: Kernel = kernel!("places");
 
 /// The places that lie in one slab.
 struct Part<'a> {
-    slab: &'a wgpu::Buffer,
+    slab: &'a Slab,
     /// Where each is in the caller's list.
     numbers: Vec<usize>,
     places: Array,
@@ -37,7 +38,7 @@ fn parts<'a>(gpu: &Gpu, array: &'a Array, places: &[usize]) -> Vec<Part<'a>> {
 }
 
 impl Part<'_> {
-    fn carry(&self, gpu: &Gpu, scatters: bool, source: &wgpu::Buffer, out: &wgpu::Buffer) {
+    fn carry(&self, gpu: &Gpu, scatters: bool, source: &Slab, out: &Slab) {
         gpu.dispatch(Call {
             kernel: &PLACES,
             constants: &scalars![scatters],

@@ -1,18 +1,23 @@
-//! A moment's check of a card against the CPU, before `auto` trusts it.
+//! The first check of a card: that it agrees with the CPU, and how fast it is.
 
 use std::sync::Arc;
 
-use super::{Context, Gpu, Link};
+use super::{Context, Gpu, Link, speed};
 use crate::backend::cpu::Cpu;
-use crate::backend::{Backend, Entrywise, Layout, Slot, Spectra};
+use crate::backend::prediction::CardSpeed;
+use crate::backend::{
+    Backend, Entrywise, Layout, Matrices, Outputs, Product, Slot, Spectra, Systems,
+};
 use crate::error::{Error, Result};
 
 /// Large enough for the blocked Jacobi and for sums over several workgroups.
 const SHAPE: [usize; 2] = [40, 300];
+/// Of the Cholesky factors: one that shares a workgroup, one with several blocks to a thread, one in tiles.
+const ORDERS: [usize; 3] = [20, 100, 140];
 const TOLERANCE: f64 = 1e-3;
 
 /// The singular values and the square of one matrix, which take products, rotations and sums.
-fn measure<B: Backend>(backend: &B) -> Result<Vec<f64>> {
+fn decompose<B: Backend>(backend: &B) -> Result<Vec<f64>> {
     let layout = Layout::slices(1, SHAPE[0], SHAPE[1]);
     let entries = (0..layout.len()).map(|at| ((at * at) as f64).sin());
     let (mut matrix, mut sums) = (backend.upload_wide(entries.collect()), backend.zeros(2));
@@ -31,14 +36,64 @@ fn measure<B: Backend>(backend: &B) -> Result<Vec<f64>> {
     Ok(values)
 }
 
-pub(super) fn run(context: &Arc<Context>) -> Result<()> {
-    let found = measure(&Gpu::new(Link::new(context.clone())))?;
-    let agrees = |(found, right): (&f64, f64)| (found - right).abs() <= TOLERANCE * right;
-    if found.iter().zip(measure(&Cpu::<f32>::new())?).all(agrees) {
-        return Ok(());
+/// The solutions of `(A A' / n + I) x = 1` for three orders, then their log determinants.
+fn solve<B: Backend>(backend: &B) -> Result<Vec<f64>> {
+    let systems = Systems::new(backend, ORDERS);
+    let entries = (0..systems.entries).map(|at| ((at * at) as f64).sin());
+    let factors = backend.upload_wide(entries.collect());
+    let identity = |n: usize| (0..n * n).map(move |at| f64::from(at % (n + 1) == 0));
+    let mut matrices = backend.upload_wide(ORDERS.into_iter().flat_map(identity).collect());
+    for system in &systems.list {
+        let square = Matrices::one(system.order, system.order).at(system.first_entry);
+        let gram = Product::gram(square, square).times(1.0 / system.order as f64);
+        backend.product(&gram.keeping(1.0), &factors, &factors, &mut matrices);
+    }
+    let (mut sides, mut logs) = (
+        backend.filled(systems.rows, 1.0),
+        backend.zeros(ORDERS.len()),
+    );
+    let outputs = Outputs::solutions(&mut sides, 1).with_log_determinants(&mut logs);
+    backend.solve(&systems, &matrices, outputs);
+    Ok(backend.read_all([&sides, &logs])?.concat())
+}
+
+fn check(context: &Arc<Context>) -> Result<CardSpeed> {
+    let (gpu, cpu) = (Gpu::new(Link::new(context.clone())), Cpu::<f32>::new());
+    let found = [decompose(&gpu)?, solve(&gpu)?].concat();
+    let right = [decompose(&cpu)?, solve(&cpu)?].concat();
+    let agrees =
+        |(found, right): (&f64, f64)| (found - right).abs() <= TOLERANCE * right.abs().max(1.0);
+    if found.iter().zip(right).all(agrees) {
+        return speed::measure(&gpu);
     }
     Err(Error::Gpu(format!(
         "{} disagrees with the CPU; see `modefold devices --check`",
         context.info.name
     )))
+}
+
+/// Runs `work` on a thread and a pool of its own. The check is made under a lock, and a thread of rayon's
+/// that waited within it could take up another fit that asks for that lock.
+fn apart(work: impl FnOnce() -> Result<CardSpeed> + Send) -> Result<CardSpeed> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
+    let pool = pool.map_err(|cause| Error::Gpu(format!("its check did not run: {cause}")))?;
+    let outcome = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+impl Context {
+    /// The speed of a card that passes the check, or why it does not. A speed in the cache stands for a pass.
+    pub fn checked_speed(self: &Arc<Self>) -> std::result::Result<CardSpeed, String> {
+        let measure = || {
+            let speed = apart(|| check(self)).map_err(super::cards::cause_of)?;
+            self.cache
+                .iter()
+                .for_each(|cache| cache.store_speed(&speed));
+            Ok(speed)
+        };
+        let cached = || self.cache.as_ref().and_then(|cache| cache.speed());
+        self.speed
+            .get_or_init(|| cached().map_or_else(measure, Ok))
+            .clone()
+    }
 }

@@ -1,8 +1,9 @@
 //! Chooses among the three matrix product kernels, and splits long sums across workgroups.
 
+use super::arena::Slab;
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, Scalar, kernel, scalars};
-use super::recorder::MULTIPLICATIONS_AT_ONCE;
+use super::recorder::UNTILED;
 use super::slabs::Nest;
 use super::{Array, Gpu, THREADS};
 use crate::backend::Product;
@@ -22,6 +23,8 @@ const ENOUGH_WORKGROUPS: usize = 512;
 const MOST_PARTIALS: usize = 1 << 24;
 /// The shared memory of the largest tile, in bytes.
 const LARGE_TILE_MEMORY: u32 = 2 * 16 * 33 * 16;
+const LARGE_TILE_THREADS: u32 = 512;
+pub(super) const NVIDIA: u32 = 0x10de;
 
 /// Axes: batch, row, column, depth. Arrays: `a`, `b`, `out`.
 type Piece = Nest<4, 3>;
@@ -90,12 +93,13 @@ fn plan(gpu: &Gpu, [count, rows, cols]: [usize; 3], terms: usize, symmetric: boo
         let busy = (threads as f64 / (ENOUGH_WORKGROUPS * THREADS / 4) as f64).min(1.0);
         (tiles_of(tile) * tile * tile) as f64 / (rate * busy)
     };
-    let usable = if gpu.link.context.limits.max_compute_workgroup_storage_size >= LARGE_TILE_MEMORY
-    {
-        3
-    } else {
-        2
-    };
+    let limits = &gpu.link.context.limits;
+    let has_room = limits.max_compute_workgroup_storage_size >= LARGE_TILE_MEMORY
+        && limits
+            .max_compute_invocations_per_workgroup
+            .min(limits.max_compute_workgroup_size_x)
+            >= LARGE_TILE_THREADS;
+    let usable = if has_room { 3 } else { 2 };
     let choices = [(32, 0.55), (64, 0.7), (128, 1.0)];
     let tile = choices[..usable]
         .iter()
@@ -109,7 +113,7 @@ fn plan(gpu: &Gpu, [count, rows, cols]: [usize; 3], terms: usize, symmetric: boo
     }
 }
 
-fn launch(gpu: &Gpu, product: &Product, piece: Piece, buffers: [&wgpu::Buffer; 3]) {
+fn launch(gpu: &Gpu, product: &Product, piece: Piece, buffers: [&Slab; 3]) {
     let [batch, rows, cols, depth] = piece.extents;
     let halve = |axis: usize| {
         piece
@@ -117,14 +121,6 @@ fn launch(gpu: &Gpu, product: &Product, piece: Piece, buffers: [&wgpu::Buffer; 3
             .into_iter()
             .for_each(|half| launch(gpu, product, half, buffers))
     };
-    let multiplications: u64 = piece.extents.iter().map(|&extent| extent as u64).product();
-    if multiplications > MULTIPLICATIONS_AT_ONCE {
-        let longest = (1..4)
-            .max_by_key(|&axis| piece.extents[axis])
-            .filter(|_| batch == 1);
-        return halve(longest.unwrap_or(0));
-    }
-    gpu.expect(multiplications);
     let summed = product.is_summed();
     let (count, slices) = if summed { (1, batch) } else { (batch, 1) };
     let continues = piece.origin[3] > 0 || (summed && piece.origin[0] > 0);
@@ -153,19 +149,28 @@ fn launch(gpu: &Gpu, product: &Product, piece: Piece, buffers: [&wgpu::Buffer; 3
         factor = product.factor,
         keep
     ];
-    let call = |kernel,
+    let call = |kernel: &'static Kernel,
                 constants: &[_],
                 params: &[&[(&'static str, Scalar)]],
-                out: &wgpu::Buffer,
+                out: &Slab,
                 workgroups| {
-        gpu.dispatch(Call {
-            kernel,
-            constants,
-            params: &params.concat(),
-            reads: &buffers[..2],
-            writes: &[out],
-            workgroups,
-        });
+        let multiplications: usize = piece.extents.iter().product();
+        let weight = if kernel.name == TILED.name {
+            1
+        } else {
+            UNTILED
+        };
+        gpu.dispatch_long(
+            weight * multiplications,
+            Call {
+                kernel,
+                constants,
+                params: &params.concat(),
+                reads: &buffers[..2],
+                writes: &[out],
+                workgroups,
+            },
+        );
     };
 
     if slices == 1 && (depth <= 8 || (rows.min(cols) <= 4 && depth <= 256)) {
@@ -195,8 +200,16 @@ fn launch(gpu: &Gpu, product: &Product, piece: Piece, buffers: [&wgpu::Buffer; 3
         return halve(if slices > 1 { 0 } else { 3 });
     }
     let splits = steps.div_ceil(steps_each);
+    // Four blocks to a thread load the least, and are what was tuned on NVIDIA's cards. AMD's would keep only 8
+    // subgroups resident with so many registers, and keep 16 with two blocks.
+    let blocks: usize = match tile {
+        128 if gpu.link.context.info.vendor == NVIDIA => 4,
+        128 => 2,
+        _ => 1,
+    };
     let variant = scalars![
         tile,
+        blocks,
         a_runs_deep = a.strides[3] == 1,
         b_runs_deep = b.strides[3] == 1
     ];

@@ -1,6 +1,7 @@
 //! Products between each task's rows and its weights.
 
 use super::kernel::{Call, Kernel, kernel, scalars};
+use super::recorder::UNTILED;
 use super::{Array, Gpu, MOST_TRIPS, THREADS};
 use crate::backend::Ragged;
 
@@ -19,18 +20,21 @@ pub(super) fn predict(gpu: &Gpu, ragged: &Ragged<Gpu>, rows: &Array, weights: &A
             ragged.width
         ));
     }
-    gpu.dispatch(Call {
-        kernel: &PREDICT,
-        constants: &[],
-        params: &scalars![
-            segments = ragged.table.len / 4,
-            width = ragged.width,
-            outputs = ragged.outputs
-        ],
-        reads: &[&ragged.table, rows, weights].map(|array| array.whole(gpu)),
-        writes: &[out.whole(gpu)],
-        workgroups: ragged.outputs.div_ceil(THREADS / LANES),
-    });
+    gpu.dispatch_long(
+        UNTILED * ragged.outputs * ragged.width,
+        Call {
+            kernel: &PREDICT,
+            constants: &[],
+            params: &scalars![
+                segments = ragged.table.len / 4,
+                width = ragged.width,
+                outputs = ragged.outputs
+            ],
+            reads: &[&ragged.table, rows, weights].map(|array| array.whole(gpu)),
+            writes: &[out.whole(gpu)],
+            workgroups: ragged.outputs.div_ceil(THREADS / LANES),
+        },
+    );
 }
 
 pub(super) fn gather(
@@ -43,19 +47,22 @@ pub(super) fn gather(
 ) {
     let entries = ragged.table.len / 4 * depth * ragged.width;
     for first in (0..ragged.longest).step_by(WINDOW) {
-        gpu.dispatch(Call {
-            kernel: &GATHER,
-            constants: &[],
-            params: &scalars![
-                entries,
-                depth,
-                width = ragged.width,
-                first,
-                end = first + WINDOW
-            ],
-            reads: &[&ragged.table, rows, coefficients].map(|array| array.whole(gpu)),
-            writes: &[out.whole(gpu)],
-            workgroups: entries.div_ceil(THREADS),
-        });
+        gpu.dispatch_long(
+            UNTILED * ragged.outputs * depth * ragged.width,
+            Call {
+                kernel: &GATHER,
+                constants: &[],
+                params: &scalars![
+                    entries,
+                    depth,
+                    width = ragged.width,
+                    first,
+                    end = first + WINDOW
+                ],
+                reads: &[&ragged.table, rows, coefficients].map(|array| array.whole(gpu)),
+                writes: &[out.whole(gpu)],
+                workgroups: entries.div_ceil(THREADS),
+            },
+        );
     }
 }

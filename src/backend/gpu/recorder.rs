@@ -1,40 +1,51 @@
 //! Gathers dispatches into submissions, and remembers the first failure for the next read.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering::Relaxed;
 
 use wgpu::BufferUsages;
 
+use super::arena::Slab;
 use super::kernel::{Call, PARAMS_SIZE, Pipeline};
-use super::{Context, Gpu};
+use super::{Context, Gpu, locked};
 use crate::error::{Error, Result};
 
 /// Enough to spread a submission's cost, and few enough that the device starts while the host is
 /// still recording.
 const DISPATCHES_AT_ONCE: usize = 48;
-/// Windows resets a device that spends about two seconds in one submission.
+/// Windows resets a device that spends about two seconds in one submission. An integrated GPU takes
+/// about a third of a second over this many multiplications of a tiled product.
 const WORKGROUPS_AT_ONCE: usize = 1 << 19;
 pub(super) const MULTIPLICATIONS_AT_ONCE: u64 = 1 << 36;
+/// A multiplication whose operands are both loaded takes as long as this many of a tiled product.
+pub(super) const UNTILED: usize = 16;
+/// Where a read's ticket lies in the buffer of parameters: after those of the dispatches and the tally.
+pub(super) const TICKET_AT: u64 = ((DISPATCHES_AT_ONCE + 1) * PARAMS_SIZE) as u64;
 
 struct Dispatch {
     pipeline: Arc<Pipeline>,
     name: &'static str,
-    buffers: Vec<wgpu::Buffer>,
+    slabs: Vec<Slab>,
     workgroups: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Recorder {
     pending: Vec<Dispatch>,
+    /// Regions to zero before those run, each from a byte on.
+    clears: Vec<(Slab, u64)>,
     multiplications: u64,
     /// The words written since the last submission, which wait in host memory that is scarce.
     pub staged: usize,
     params: Vec<u32>,
-    params_buffer: Option<wgpu::Buffer>,
-    bind_groups: HashMap<(wgpu::BindGroupLayout, Vec<wgpu::Buffer>), wgpu::BindGroup>,
-    placeholders: Vec<wgpu::Buffer>,
-    pub released: Arc<AtomicBool>,
+    /// By layout, and the ids of the regions.
+    bind_groups: HashMap<(wgpu::BindGroupLayout, Vec<u64>), wgpu::BindGroup>,
+    placeholders: Vec<Slab>,
     failure: Option<String>,
 }
 
@@ -63,66 +74,73 @@ impl Gpu {
         result
     }
 
-    pub(super) fn buffer(&self, label: &str, bytes: usize, usage: BufferUsages) -> wgpu::Buffer {
-        self.recorder.borrow_mut().forget_released();
-        self.link.traffic.buffers.fetch_add(1, Ordering::Relaxed);
-        // After a failure nothing runs, so nothing needs room.
-        let size = if self.check().is_ok() {
-            bytes as u64
-        } else {
-            16
-        };
+    pub(super) fn buffer(&self, label: &str, bytes: u64, usage: BufferUsages) -> wgpu::Buffer {
+        self.link.traffic.buffers.fetch_add(1, Relaxed);
         let descriptor = wgpu::BufferDescriptor {
             label: Some(label),
-            size,
+            // After a failure nothing runs, so nothing needs room.
+            size: if self.check().is_ok() { bytes } else { 16 },
             usage,
             mapped_at_creation: false,
         };
         self.guarded(|| self.link.context.device.create_buffer(&descriptor))
     }
 
-    /// A buffer for a binding that this variant of a kernel does not use. Bindings that are
+    /// A region for a binding that this variant of a kernel does not use. Bindings that are
     /// written each need their own.
-    pub(super) fn placeholder(&self, which: usize) -> wgpu::Buffer {
+    pub(super) fn placeholder(&self, which: usize) -> Slab {
         while self.recorder.borrow().placeholders.len() <= which {
-            let buffer = self.buffer("placeholder", 16, BufferUsages::STORAGE);
-            self.recorder.borrow_mut().placeholders.push(buffer);
+            let slab = self.allocate(16);
+            self.recorder.borrow_mut().placeholders.push(slab);
         }
         self.recorder.borrow().placeholders[which].clone()
     }
 
+    /// For a kernel whose threads each do little.
     pub(super) fn dispatch(&self, call: Call) {
-        self.enqueue(call);
-        self.submit_if_long();
+        self.dispatch_long(0, call);
     }
 
-    pub(super) fn enqueue(&self, call: Call) {
-        if call.workgroups == 0 || self.check().is_err() {
+    /// Cuts the workgroups into as many dispatches as the adapter's limit and the watchdog need. All
+    /// together take as long as these `multiplications` of a tiled product.
+    pub(super) fn dispatch_long(&self, multiplications: usize, call: Call) {
+        let context = &self.link.context;
+        let (budget, workgroups) = (context.multiplications_at_once, call.workgroups);
+        let each = (multiplications as u64).div_ceil(workgroups.max(1) as u64);
+        let most = context.limits.max_compute_workgroups_per_dimension.into();
+        let at_once = (budget / each.max(1)).clamp(1, most) as usize;
+        for first in (0..workgroups).step_by(at_once) {
+            let piece = first..workgroups.min(first + at_once);
+            let work = each * piece.len() as u64;
+            if self.recorder.borrow().multiplications + work > budget {
+                self.flush();
+            }
+            self.recorder.borrow_mut().multiplications += work;
+            self.enqueue(&call, piece);
+            self.submit_if_long();
+        }
+    }
+
+    pub(super) fn enqueue(&self, call: &Call, workgroups: Range<usize>) {
+        if self.check().is_err() {
             return;
         }
-        let pipeline = match self.link.context.pipeline(&call) {
+        let pipeline = match self.link.context.pipeline(call) {
             Ok(pipeline) => pipeline,
             Err(cause) => return self.fail(cause),
         };
-        let mut recorder = self.recorder.borrow_mut();
-        let start = recorder.params.len();
-        let grid = self.link.context.grid(call.workgroups);
-        recorder.params.extend([call.workgroups as u32, grid[0]]);
-        recorder
-            .params
-            .extend(call.params.iter().map(|(_, value)| value.bits()));
-        recorder.params.resize(start + PARAMS_SIZE / 4, 0);
-        let buffers = call
-            .reads
-            .iter()
-            .chain(call.writes)
-            .map(|&buffer| buffer.clone())
-            .collect();
+        let recorder = &mut *self.recorder.borrow_mut();
+        let params = &mut recorder.params;
+        let start = params.len();
+        params.extend([call.workgroups as u32, workgroups.start as u32]);
+        params.extend(call.params.iter().map(|(_, value)| value.bits()));
+        params.resize(start + PARAMS_SIZE / 4, 0);
+        let slabs = call.reads.iter().chain(call.writes);
         recorder.pending.push(Dispatch {
             pipeline,
             name: call.kernel.name,
-            buffers,
-            workgroups: call.workgroups,
+            slabs: slabs.map(|&slab| slab.clone()).collect(),
+            workgroups: workgroups.len(),
         });
     }
 
@@ -139,124 +157,128 @@ impl Gpu {
         }
     }
 
-    /// Submits the pending dispatches, followed by whatever `then` encodes.
+    /// Submits the pending work, if there is any.
+    pub(super) fn flush(&self) {
+        let recorder = self.recorder.borrow();
+        if !(recorder.pending.is_empty() && recorder.clears.is_empty()) {
+            drop(recorder);
+            self.submit(|_| {});
+        }
+    }
+
+    /// Submits the pending work and its tally, followed by whatever `then` encodes.
     pub(super) fn submit(
         &self,
         then: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Option<wgpu::SubmissionIndex> {
         self.tally(None);
+        self.submit_untallied(None, |encoder, _| then(encoder))
+    }
+
+    /// `then` is given the buffer of parameters, which holds any `ticket` at [`TICKET_AT`].
+    pub(super) fn submit_untallied(
+        &self,
+        ticket: Option<u32>,
+        then: impl FnOnce(&mut wgpu::CommandEncoder, &wgpu::Buffer),
+    ) -> Option<wgpu::SubmissionIndex> {
+        let (context, traffic) = (&self.link.context, &self.link.traffic);
+        // All streams share this buffer, so it is locked from its write to the submission that reads it.
+        let mut shared = locked(&context.params);
+        let params = shared.clone().unwrap_or_else(|| {
+            let usage = BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+            self.buffer("params", TICKET_AT + 4, usage)
+        });
         self.check().ok()?;
-        self.recorder.borrow_mut().staged = 0;
-        let (traffic, recorder) = (&self.link.traffic, self.recorder.borrow());
-        let (dispatches, is_first) = (recorder.pending.len(), recorder.params_buffer.is_none());
-        drop(recorder);
-        traffic
-            .dispatches
-            .fetch_add(dispatches as u64, Ordering::Relaxed);
-        traffic.submissions.fetch_add(1, Ordering::Relaxed);
-        traffic
-            .buffers
-            .fetch_add(is_first.into(), Ordering::Relaxed);
-        let context = &self.link.context;
+        shared.get_or_insert_with(|| params.clone());
         self.guarded(|| {
+            let recorder = &mut *self.recorder.borrow_mut();
             let mut encoder = context.device.create_command_encoder(&Default::default());
-            self.recorder.borrow_mut().encode(context, &mut encoder);
-            then(&mut encoder);
-            #[cfg(test)]
-            if context.drops_in.fetch_sub(1, Ordering::Relaxed) == 1 {
-                return context.queue.submit([]);
+            recorder.encode(context, &params, &mut encoder);
+            then(&mut encoder, &params);
+            if let Some(ticket) = ticket {
+                recorder.params.resize(TICKET_AT as usize / 4, 0);
+                recorder.params.push(ticket);
             }
-            context.queue.submit([encoder.finish()])
+            let words = bytemuck::cast_slice(&recorder.params);
+            context.queue.write_buffer(&params, 0, words);
+            let commands = Some(encoder.finish());
+            #[cfg(test)]
+            let commands = commands.filter(|_| context.drops_in.fetch_sub(1, Relaxed) != 1);
+            let submission = {
+                let _kernels = context.pause_host_clock();
+                context.queue.submit(commands)
+            };
+
+            traffic
+                .dispatches
+                .fetch_add(recorder.pending.len() as u64, Relaxed);
+            traffic.submissions.fetch_add(1, Relaxed);
+            // Only now may the regions be handed out again: what is done to them next is later in the queue.
+            recorder.pending.clear();
+            recorder.clears.clear();
+            recorder.params.clear();
+            (recorder.staged, recorder.multiplications) = (0, 0);
+            submission
         })
-    }
-
-    /// Notes a product that is about to be dispatched, and first submits what is pending if the two
-    /// together would run too long.
-    pub(super) fn expect(&self, multiplications: u64) {
-        if self.recorder.borrow().multiplications + multiplications > MULTIPLICATIONS_AT_ONCE {
-            self.flush();
-        }
-        self.recorder.borrow_mut().multiplications += multiplications;
-    }
-
-    /// Submits the pending dispatches, if there are any.
-    pub(super) fn flush(&self) {
-        if !self.recorder.borrow().pending.is_empty() {
-            self.submit(|_| {});
-        }
     }
 }
 
 impl Recorder {
-    fn forget_released(&mut self) {
-        if self.released.swap(false, Ordering::Relaxed) {
-            self.bind_groups.clear();
+    /// Zeroes a region that was just allocated, from a byte on.
+    pub fn clear(&mut self, slab: &Slab, from: u64) {
+        if from < slab.size && self.failure.is_none() {
+            self.clears.push((slab.clone(), from));
         }
     }
 
-    fn encode(&mut self, context: &Context, encoder: &mut wgpu::CommandEncoder) {
-        let params = self.params_buffer.get_or_insert_with(|| {
-            context.device.create_buffer(&wgpu::BufferDescriptor {
-                label: Some("params"),
-                // The last is the tally.
-                size: ((DISPATCHES_AT_ONCE + 1) * PARAMS_SIZE) as u64,
-                usage: BufferUsages::UNIFORM | BufferUsages::COPY_DST,
-                mapped_at_creation: false,
-            })
-        });
-        context
-            .queue
-            .write_buffer(params, 0, bytemuck::cast_slice(&self.params));
-        self.params.clear();
+    pub fn forget_bind_groups(&mut self) {
+        self.bind_groups.clear();
+    }
 
-        self.multiplications = 0;
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        for (
-            at,
-            Dispatch {
-                pipeline,
-                name,
-                buffers,
-                workgroups,
-            },
-        ) in self.pending.drain(..).enumerate()
-        {
-            let group = self.bind_groups.entry((pipeline.layout.clone(), buffers));
-            let group = group.or_insert_with_key(|(layout, buffers)| {
-                bind(context, name, layout, params, buffers)
-            });
-            pass.set_pipeline(&pipeline.compute);
-            pass.set_bind_group(0, &*group, &[(at * PARAMS_SIZE) as u32]);
-            let [width, rows] = context.grid(workgroups);
-            pass.dispatch_workgroups(width, rows, 1);
+    fn encode(
+        &mut self,
+        context: &Context,
+        params: &wgpu::Buffer,
+        encoder: &mut wgpu::CommandEncoder,
+    ) {
+        // No pending dispatch refers to what these regions held before, so they can all go first.
+        for (slab, from) in &self.clears {
+            encoder.clear_buffer(&slab.buffer, slab.offset + from, Some(slab.size - from));
         }
-        self.forget_released();
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        for (at, dispatch) in self.pending.iter().enumerate() {
+            let ids = dispatch.slabs.iter().map(|slab| slab.id).collect();
+            let group = self
+                .bind_groups
+                .entry((dispatch.pipeline.layout.clone(), ids));
+            let group = group.or_insert_with(|| dispatch.bind(context, params));
+            pass.set_pipeline(&dispatch.pipeline.compute);
+            pass.set_bind_group(0, &*group, &[(at * PARAMS_SIZE) as u32]);
+            pass.dispatch_workgroups(dispatch.workgroups as u32, 1, 1);
+        }
     }
 }
 
-fn bind(
-    context: &Context,
-    name: &str,
-    layout: &wgpu::BindGroupLayout,
-    params: &wgpu::Buffer,
-    buffers: &[wgpu::Buffer],
-) -> wgpu::BindGroup {
-    let window = wgpu::BufferBinding {
-        buffer: params,
-        offset: 0,
-        size: wgpu::BufferSize::new(PARAMS_SIZE as u64),
-    };
-    let resources = std::iter::once(wgpu::BindingResource::Buffer(window))
-        .chain(buffers.iter().map(|buffer| buffer.as_entire_binding()));
-    let entries: Vec<_> = resources
-        .zip(0..)
-        .map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource })
-        .collect();
-    context
-        .device
-        .create_bind_group(&wgpu::BindGroupDescriptor {
-            label: Some(name),
-            layout,
-            entries: &entries,
-        })
+impl Dispatch {
+    fn bind(&self, context: &Context, params: &wgpu::Buffer) -> wgpu::BindGroup {
+        let window = wgpu::BufferBinding {
+            buffer: params,
+            offset: 0,
+            size: wgpu::BufferSize::new(PARAMS_SIZE as u64),
+        };
+        let bindings = std::iter::once(window).chain(self.slabs.iter().map(|slab| slab.binding()));
+        let entry = |(buffer, binding)| wgpu::BindGroupEntry {
+            binding,
+            resource: wgpu::BindingResource::Buffer(buffer),
+        };
+        #[cfg(test)]
+        context.bind_groups.fetch_add(1, Relaxed);
+        context
+            .device
+            .create_bind_group(&wgpu::BindGroupDescriptor {
+                label: Some(self.name),
+                layout: &self.pipeline.layout,
+                entries: &bindings.zip(0..).map(entry).collect::<Vec<_>>(),
+            })
+    }
 }

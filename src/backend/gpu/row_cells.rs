@@ -2,6 +2,7 @@
 
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
+use super::recorder::UNTILED;
 use super::{Array, Gpu, MOST_TRIPS, THREADS};
 use crate::backend::{RowCells, RowSums};
 
@@ -30,25 +31,36 @@ pub(super) fn run(
     }
     let square = (width + 1).pow(2);
     let entries = (pieces.starts.len - 1) * square;
-    gpu.expect((count * square * others) as u64);
+    // A workgroup of 64 threads takes a square of up to 8 x 8 blocks of 4 x 4.
+    let quads = (width + 1).div_ceil(4);
+    let side = quads.next_power_of_two().min(8);
+    let tiles = quads.div_ceil(side);
     gpu.with_scratch(Scratch::Thin, count, |residuals| {
-        gpu.dispatch(Call {
-            kernel: &RESIDUALS,
-            constants: &[],
-            params: &scalars![count, others, rank, width, rows, first_row],
-            reads: &[stack, partners, &cells.starts, &cells.values].map(|array| array.whole(gpu)),
-            writes: &[residuals.whole(gpu)],
-            workgroups: count.div_ceil(THREADS),
-        });
-        gpu.with_scratch(Scratch::Tensor, entries, |partials| {
-            gpu.dispatch(Call {
-                kernel: &PIECES,
+        gpu.dispatch_long(
+            UNTILED * count * width * others,
+            Call {
+                kernel: &RESIDUALS,
                 constants: &[],
-                params: &scalars![count, others, rank, width, entries],
-                reads: &[stack, partners, &pieces.starts, residuals].map(|array| array.whole(gpu)),
-                writes: &[partials.whole(gpu)],
-                workgroups: entries.div_ceil(THREADS),
-            });
+                params: &scalars![count, others, rank, width, rows, first_row],
+                reads: &[stack, partners, &cells.starts, &cells.values]
+                    .map(|array| array.whole(gpu)),
+                writes: &[residuals.whole(gpu)],
+                workgroups: count.div_ceil(THREADS),
+            },
+        );
+        gpu.with_scratch(Scratch::Tensor, entries, |partials| {
+            gpu.dispatch_long(
+                count * (square + UNTILED * tiles * width * others),
+                Call {
+                    kernel: &PIECES,
+                    constants: &scalars![side],
+                    params: &scalars![count, others, rank, width, tiles],
+                    reads: &[stack, partners, &pieces.starts, residuals]
+                        .map(|array| array.whole(gpu)),
+                    writes: &[partials.whole(gpu)],
+                    workgroups: (pieces.starts.len - 1) * tiles * tiles,
+                },
+            );
             gpu.dispatch(Call {
                 kernel: &TOTAL,
                 constants: &[],

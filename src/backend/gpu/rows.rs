@@ -1,6 +1,7 @@
 //! Passes that treat each short row alone.
 
 use super::kernel::{Call, Kernel, kernel, scalars};
+use super::recorder::UNTILED;
 use super::{Array, Gpu, MOST_TRIPS, THREADS};
 use crate::backend::Ball;
 
@@ -58,15 +59,21 @@ pub(super) fn descend_nonnegative(
     inputs: [&Array; 3],
     steps: &Array,
 ) {
-    let (count, at_once) = (steps.len / width, (MOST_TRIPS / (width * width)).max(1));
-    for done in (0..rounds).step_by(at_once) {
-        gpu.dispatch(Call {
+    if width > THREADS {
+        return gpu.fail(format!(
+            "rows of {width} entries are too long for it to keep non-negative"
+        ));
+    }
+    let count = steps.len / width;
+    gpu.dispatch_long(
+        UNTILED * count * rounds * width * width,
+        Call {
             kernel: &NONNEGATIVE,
             constants: &[],
-            params: &scalars![count, width, rounds = at_once.min(rounds - done)],
+            params: &scalars![count, width, rounds],
             reads: &inputs.map(|array| array.whole(gpu)),
             writes: &[steps.whole(gpu)],
-            workgroups: count.div_ceil(THREADS),
-        });
-    }
+            workgroups: count.div_ceil(THREADS / width),
+        },
+    );
 }

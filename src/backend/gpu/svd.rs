@@ -6,6 +6,7 @@
 //! nearly orthogonal, goes three decades deeper. The rows end as `diag(s) V'`.
 
 use super::kernel::{Call, Kernel, kernel, scalars};
+use super::recorder::UNTILED;
 use super::{Array, Gpu, THREADS};
 use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Scaling, WideSvd};
 
@@ -27,14 +28,19 @@ pub(super) fn run(gpu: &Gpu, batch: Array, shape @ [count, n, m]: [usize; 3]) ->
         return in_passes(gpu, batch, shape);
     };
     let [left, values, right] = [n, 1, m].map(|width| gpu.zeros(count * n * width));
-    gpu.dispatch(Call {
-        kernel: &SMALL,
-        constants: &scalars![rows, cols],
-        params: &scalars![n, m, jitter = JITTER_NORM / (m as f64).sqrt()],
-        reads: &[batch.whole(gpu)],
-        writes: &[&left, &values, &right].map(|array| array.whole(gpu)),
-        workgroups: count,
-    });
+    // About ten sweeps, in which each pair of rows takes three inner products and a rotation.
+    let multiplications = count * 10 * n * n / 2 * (3 * m + 4 * (m + n));
+    gpu.dispatch_long(
+        UNTILED * multiplications,
+        Call {
+            kernel: &SMALL,
+            constants: &scalars![rows, cols],
+            params: &scalars![n, m, jitter = JITTER_NORM / (m as f64).sqrt()],
+            reads: &[batch.whole(gpu)],
+            writes: &[&left, &values, &right].map(|array| array.whole(gpu)),
+            workgroups: count,
+        },
+    );
     WideSvd {
         left,
         values,

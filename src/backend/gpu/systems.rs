@@ -2,6 +2,7 @@
 
 use super::array::Scratch;
 use super::kernel::{Call, Kernel, kernel, scalars};
+use super::recorder::UNTILED;
 use super::{Array, Gpu, MOST_TRIPS, THREADS, cholesky};
 use crate::backend::{Backend, Inversion, Matrices, Minors, Outputs, Product, System, Systems};
 
@@ -12,11 +13,15 @@ static ADD: Kernel = kernel!("minors_add");
 /// The systems in one running sum, and the most entries of such sums at a time.
 const GROUP: usize = 256;
 const MOST_PARTIALS: usize = 1 << 22;
+/// The entries of a row that one workgroup sums.
+const SPAN: usize = 512;
 
 pub(crate) struct Plan {
     /// Each system's first entry, order and first row, and a spare word.
     table: Array,
     largest: usize,
+    /// The order of every system, or 0 if they differ.
+    common_order: usize,
     cholesky: cholesky::Plan,
 }
 
@@ -24,9 +29,12 @@ impl Plan {
     pub(super) fn new(gpu: &Gpu, list: &[System]) -> Self {
         let words =
             |own: &System| [own.first_entry, own.order, own.first_row, 0].map(|word| word as u32);
+        let largest = list.iter().map(|system| system.order).max().unwrap_or(0);
+        let is_uniform = list.iter().all(|system| system.order == largest);
         Self {
+            common_order: if is_uniform { largest } else { 0 },
             table: gpu.upload_indices(list.iter().flat_map(words).collect()),
-            largest: list.iter().map(|system| system.order).max().unwrap_or(0),
+            largest,
             cholesky: cholesky::Plan::new(gpu, list),
         }
     }
@@ -47,19 +55,22 @@ pub(super) fn multiply(
             systems.plan.largest
         ));
     }
-    gpu.expect((len * systems.plan.largest) as u64);
-    gpu.dispatch(Call {
-        kernel: &PRODUCT,
-        constants: &scalars![transposed, square = columns.is_none()],
-        params: &scalars![
-            len,
-            systems = systems.list.len(),
-            columns = columns.unwrap_or(1)
-        ],
-        reads: &[&systems.plan.table, a, b].map(|array| array.whole(gpu)),
-        writes: &[out.whole(gpu)],
-        workgroups: len.div_ceil(THREADS),
-    });
+    gpu.dispatch_long(
+        UNTILED * len * systems.plan.largest,
+        Call {
+            kernel: &PRODUCT,
+            constants: &scalars![transposed, square = columns.is_none()],
+            params: &scalars![
+                len,
+                systems = systems.list.len(),
+                common_order = systems.plan.common_order,
+                columns = columns.unwrap_or(1)
+            ],
+            reads: &[&systems.plan.table, a, b].map(|array| array.whole(gpu)),
+            writes: &[out.whole(gpu)],
+            workgroups: len.div_ceil(THREADS),
+        },
+    );
 }
 
 pub(super) fn solve(gpu: &Gpu, systems: &Systems<Gpu>, matrices: &Array, outputs: Outputs<Array>) {
@@ -108,6 +119,7 @@ pub(super) fn take_minors(gpu: &Gpu, minors: &Minors<Gpu>, matrix: &Array, out: 
         params: &scalars![
             len = systems.entries,
             systems = systems.list.len(),
+            common_order = systems.plan.common_order,
             whole = *whole
         ],
         reads: &[&systems.plan.table, members, matrix].map(|array| array.whole(gpu)),
@@ -130,14 +142,19 @@ pub(super) fn add_minors(
         let len = groups * whole * whole;
         gpu.with_scratch(Scratch::Tensor, len, |partials| {
             let reads = [&minors.systems.plan.table, &minors.members, blocks, weights];
-            gpu.dispatch(Call {
-                kernel: &ADD,
-                constants: &scalars![group = GROUP],
-                params: &scalars![len, systems = count, whole, first],
-                reads: &reads.map(|array| array.whole(gpu)),
-                writes: &[partials.whole(gpu)],
-                workgroups: len.div_ceil(THREADS),
-            });
+            let (spans, largest) = (whole.div_ceil(SPAN), minors.systems.plan.largest);
+            let loads = groups * GROUP * spans * (whole + largest * largest);
+            gpu.dispatch_long(
+                UNTILED * loads,
+                Call {
+                    kernel: &ADD,
+                    constants: &scalars![group = GROUP, span = SPAN],
+                    params: &scalars![systems = count, whole, first],
+                    reads: &reads.map(|array| array.whole(gpu)),
+                    writes: &[partials.whole(gpu)],
+                    workgroups: groups * whole * spans,
+                },
+            );
             let total = Product::packed(
                 Matrices::one(1, groups),
                 Matrices::one(groups, whole * whole),

@@ -2,13 +2,13 @@
 //!
 //! Metal signals the end of a submission that failed, so a read may return old bytes or zeros, and
 //! zero residuals look converged. Each submission therefore ends by adding a ticket to a word on the
-//! device, and each read brings that word back.
+//! device, and each read brings that word back. The submission of a read copies its ticket straight to
+//! the host, which saves it the dispatch.
 
 use std::sync::atomic::Ordering;
 
-use wgpu::BufferUsages;
-
 use super::Gpu;
+use super::arena::Slab;
 use super::kernel::{Call, Kernel, kernel, scalars};
 use crate::error::Result;
 
@@ -22,38 +22,44 @@ const TICKET_STEP: u32 = 0x9e37_79b9;
 /// What a stream's submissions should have left, for whichever stream next reads their results.
 #[derive(Clone)]
 pub(crate) struct Receipt {
-    status: wgpu::Buffer,
+    status: Slab,
     tickets: u32,
 }
 
 impl Gpu {
-    pub(super) fn status(&self) -> wgpu::Buffer {
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let create = || self.buffer("status", STATUS_BYTES as usize, usage);
+    pub(super) fn status(&self) -> Slab {
+        let create = || self.allocate_zeroed(STATUS_BYTES);
         self.status.borrow_mut().get_or_insert_with(create).clone()
+    }
+
+    pub(super) fn next_ticket(&self) -> u32 {
+        let issued = self.link.context.tickets.fetch_add(1, Ordering::Relaxed);
+        issued.wrapping_add(1).wrapping_mul(TICKET_STEP)
     }
 
     /// Adds a dispatch that counts this submission, and checks any `earlier` stream's.
     pub(super) fn tally(&self, earlier: Option<&Receipt>) {
-        let issued = self.link.context.tickets.fetch_add(1, Ordering::Relaxed);
-        let ticket = issued.wrapping_add(1).wrapping_mul(TICKET_STEP);
+        let ticket = self.next_ticket();
         self.tickets.update(|sum| sum.wrapping_add(ticket));
         let expected = earlier.map_or(0, |receipt| receipt.tickets as usize);
-        self.enqueue(Call {
-            kernel: &TALLY,
-            constants: &scalars![carries = earlier.is_some()],
-            params: &scalars![ticket = ticket as usize, expected],
-            reads: &[earlier.map_or(&self.placeholder(0), |receipt| &receipt.status)],
-            writes: &[&self.status()],
-            workgroups: 1,
-        });
+        self.enqueue(
+            &Call {
+                kernel: &TALLY,
+                constants: &scalars![carries = earlier.is_some()],
+                params: &scalars![ticket = ticket as usize, expected],
+                reads: &[earlier.map_or(&self.placeholder(0), |receipt| &receipt.status)],
+                writes: &[&self.status()],
+                workgroups: 1,
+            },
+            0..1,
+        );
     }
 
-    /// Takes in the status that came back with a read.
-    pub(super) fn audit(&self, status: &[u32]) {
+    /// Takes in the status that came back with a read, followed by the read's own `ticket`.
+    pub(super) fn audit(&self, status: &[u32], ticket: u32) {
         // An upload leaves with the queue's next submission, which may be another stream's.
         let drops = &self.link.context.drops;
-        if status[0] != self.tickets.get() {
+        if status[0] != self.tickets.get() || status.last() != Some(&ticket) {
             drops.fetch_add(1, Ordering::Relaxed);
         }
         if drops.load(Ordering::Relaxed) != self.earlier_drops {

@@ -1,5 +1,7 @@
 //! What only a device with lowered limits, or one that fails, can show.
 
+mod passes;
+
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +15,7 @@ use crate::{
 };
 
 /// A device of its own, whose bindings hold `entries` numbers.
-fn open(entries: u64) -> Option<Arc<Context>> {
+pub(super) fn open(entries: u64) -> Option<Arc<Context>> {
     let Some(card) = pollster::block_on(cards()).into_iter().next() else {
         assert!(std::env::var_os("CI").is_none(), "there is no adapter");
         std::io::Write::write_all(
@@ -33,7 +35,7 @@ fn open(entries: u64) -> Option<Arc<Context>> {
     ))
 }
 
-fn gappy() -> ArrayD<f32> {
+pub(super) fn gappy() -> ArrayD<f32> {
     let entry = |(i, j, k): (usize, usize, usize)| match (7 * i + 11 * j * j + 13 * k + i * k) % 5 {
         0 | 1 => f32::NAN,
         _ => (0.3 * i as f32 + 0.2 * j as f32).sin() + (0.02 * (j * k) as f32).cos(),
@@ -41,11 +43,11 @@ fn gappy() -> ArrayD<f32> {
     Array3::from_shape_fn((21, 35, 29), entry).into_dyn()
 }
 
-fn distance(a: &ArrayD<f32>, b: &ArrayD<f32>) -> f32 {
+pub(super) fn distance(a: &ArrayD<f32>, b: &ArrayD<f32>) -> f32 {
     (a - b).abs().into_iter().max_by(f32::total_cmp).unwrap()
 }
 
-fn exact() -> Completion {
+pub(super) fn exact() -> Completion {
     Completion::new().penalty(Penalty::Trace).lambda(0.0)
 }
 
@@ -287,12 +289,13 @@ fn the_check_runs_every_shader_and_each_translates_for_metal_and_directx() {
         assert!(check.passed, "{check:?}");
     }
     let pipelines = context.pipelines.lock().unwrap();
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders")).unwrap() {
+    for entry in std::fs::read_dir("shaders").unwrap() {
         let file = entry.unwrap().file_name().into_string().unwrap();
         let has_run = |name: &str| pipelines.keys().any(|key| key.0 == name);
         assert!(file.strip_suffix(".wgsl").is_none_or(has_run), "{file}");
     }
     for (key, pipeline) in pipelines.iter() {
+        // As written, with its inputs read-only, so that a shader that writes to one is refused here.
         let module = naga::front::wgsl::parse_str(&pipeline.source).unwrap();
         let mut validator =
             naga::valid::Validator::new(Default::default(), naga::valid::Capabilities::empty());
@@ -327,6 +330,26 @@ fn a_job_past_the_adapter_goes_to_the_cpu_under_auto() {
         .unwrap();
     assert_eq!(fit.report().device.kind, DeviceKind::Cpu);
     assert!(fit.report().warnings[0].contains("limit"));
+}
+
+#[test]
+fn a_fit_that_breaks_down_in_f32_is_made_again_in_f64_under_auto() {
+    use crate::backend::{Engine, Placer, Precision, Purpose, Workload};
+    let Some(context) = open(1024) else { return };
+    let fit = |engine: &Engine| match engine {
+        Engine::Cpu64 => Ok(()),
+        _ => Err(Error::Numerical("it overflowed".into())),
+    };
+    let succeeds = |policy: Policy, precision| {
+        let placer = Placer::new(&policy, precision, Precision::F64).unwrap();
+        placer.run(Purpose::Result, Workload::ENDLESS, fit).is_ok()
+    };
+    assert!(succeeds(Policy::AutoOn(context.clone()), None));
+    assert!(!succeeds(
+        Policy::AutoOn(context.clone()),
+        Some(Precision::F32)
+    ));
+    assert!(!succeeds(Policy::Gpu(context), None));
 }
 
 #[test]

@@ -2,20 +2,24 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{PoisonError, mpsc};
+use std::sync::mpsc;
 use std::time::Instant;
 
 use rayon::prelude::*;
 use wgpu::BufferUsages;
 
+use super::arena::Slab;
+use super::recorder::TICKET_AT;
 use super::tally::STATUS_BYTES;
-use super::{Array, Gpu};
+use super::{Array, Gpu, locked};
 use crate::error::Result;
 
 /// Large arrays cross in pieces of this many words, which bounds the pinned host memory.
 const PIECE: usize = 4 << 20;
 /// Words that one thread copies.
 const COPY_GRAIN: usize = 1 << 17;
+/// What comes before the arrays in a read: the status and the ticket.
+const HEADER_BYTES: u64 = STATUS_BYTES + 4;
 
 /// Array contents only: the few scalars that accompany each dispatch are not counted.
 #[derive(Default)]
@@ -42,7 +46,12 @@ impl Traffic {
 }
 
 pub(super) fn upload(gpu: &Gpu, words: &[u32]) -> Array {
-    let array = Array::zeros(gpu, words.len());
+    upload_into_larger(gpu, words, words.len())
+}
+
+/// Zeros follow the words, up to `len`.
+pub(super) fn upload_into_larger(gpu: &Gpu, words: &[u32], len: usize) -> Array {
+    let array = Array::zeros_from(gpu, len, words.len());
     send(gpu, &array, words);
     array
 }
@@ -67,9 +76,11 @@ fn send(gpu: &Gpu, array: &Array, words: &[u32]) {
             }
             let started = Instant::now();
             gpu.guarded(|| {
+                // wgpu misjudges a buffer's state if it is written while another thread submits work on it.
+                let _no_submission = locked(&context.params);
                 context.queue.write_buffer(
-                    slab,
-                    (4 * at * PIECE) as u64,
+                    &slab.buffer,
+                    slab.offset + (4 * at * PIECE) as u64,
                     bytemuck::cast_slice(piece),
                 )
             });
@@ -85,6 +96,7 @@ fn send(gpu: &Gpu, array: &Array, words: &[u32]) {
 }
 
 fn wait(gpu: &Gpu, submission_index: Option<wgpu::SubmissionIndex>) {
+    let _kernels = gpu.link.context.pause_host_clock();
     let poll = || {
         gpu.link.context.device.poll(wgpu::PollType::Wait {
             submission_index,
@@ -101,7 +113,7 @@ fn wait(gpu: &Gpu, submission_index: Option<wgpu::SubmissionIndex>) {
 
 /// A run of one slab, and where on the host it goes.
 struct Span<'a> {
-    slab: &'a wgpu::Buffer,
+    slab: &'a Slab,
     start: usize,
     out: &'a mut [f32],
 }
@@ -132,17 +144,11 @@ pub(super) fn read(gpu: &Gpu, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
             }
         }
     }
-    let pool = || {
-        context
-            .staging
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    };
-    let kept = pool().pop();
+    let kept = locked(&context.staging).pop();
     let staging = kept.unwrap_or_else(|| {
         gpu.buffer(
             "staging",
-            4 * piece + STATUS_BYTES as usize,
+            4 * piece as u64 + HEADER_BYTES,
             BufferUsages::MAP_READ | BufferUsages::COPY_DST,
         )
     });
@@ -154,7 +160,7 @@ pub(super) fn read(gpu: &Gpu, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
     arrived
         .into_iter()
         .for_each(|first| gpu.link.traffic.add_time(first));
-    pool().push(staging);
+    locked(&context.staging).push(staging);
     gpu.link.traffic.reads.fetch_add(1, Relaxed);
     gpu.link.traffic.bytes_down.fetch_add(
         arrays.iter().map(|array| 4 * array.len as u64).sum(),
@@ -165,13 +171,14 @@ pub(super) fn read(gpu: &Gpu, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
 
 /// `arrived` is when the first load did, and so when the arithmetic before it had ended.
 fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>, arrived: &mut Option<Instant>) {
-    let (mut bytes, status) = (STATUS_BYTES, gpu.status());
-    let submission = gpu.submit(|encoder| {
-        encoder.copy_buffer_to_buffer(&status, 0, staging, 0, STATUS_BYTES);
-        encoder.clear_buffer(&status, 4, None);
-        for span in &spans {
-            let size = 4 * span.out.len() as u64;
-            encoder.copy_buffer_to_buffer(span.slab, 4 * span.start as u64, staging, bytes, size);
+    let (mut bytes, status, ticket) = (HEADER_BYTES, gpu.status(), gpu.next_ticket());
+    let submission = gpu.submit_untallied(Some(ticket), |encoder, params| {
+        encoder.copy_buffer_to_buffer(&status.buffer, status.offset, staging, 0, STATUS_BYTES);
+        encoder.clear_buffer(&status.buffer, status.offset + 4, Some(STATUS_BYTES - 4));
+        encoder.copy_buffer_to_buffer(params, TICKET_AT, staging, STATUS_BYTES, 4);
+        for Span { slab, start, out } in &spans {
+            let (from, size) = (slab.offset + 4 * *start as u64, 4 * out.len() as u64);
+            encoder.copy_buffer_to_buffer(&slab.buffer, from, staging, bytes, size);
             bytes += size;
         }
     });
@@ -194,8 +201,8 @@ fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>, arrived: &mut Opti
     else {
         return gpu.fail("the device was lost during a read".into());
     };
-    let (status, contents) = view.split_at(STATUS_BYTES as usize);
-    gpu.audit(bytemuck::cast_slice(status));
+    let (status, contents) = view.split_at(HEADER_BYTES as usize);
+    gpu.audit(bytemuck::cast_slice(status), ticket);
     let mut words: &[f32] = bytemuck::cast_slice(contents);
     for span in spans {
         let source = words

@@ -23,12 +23,13 @@ pub enum DeviceChoice {
     Auto,
     Cpu,
     Gpu,
+    GpuOnly,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// Where to run; auto takes a hardware GPU when the job is large enough to gain
+    /// Where to run; auto takes a hardware GPU when that is quicker, and gpu-only sends it even small trials
     #[arg(
         long,
         global = true,
@@ -70,6 +71,9 @@ impl Common {
         Ok(match (self.device, &self.adapter) {
             (DeviceChoice::Cpu, Some(_)) => {
                 bail!(Usage("--adapter names a GPU, but the device is cpu".into()))
+            }
+            (DeviceChoice::GpuOnly, name) => {
+                Device::named(name.as_deref().unwrap_or_default())?.only()
             }
             (_, Some(name)) => Device::named(name)?,
             (DeviceChoice::Auto, None) => Device::auto(),

@@ -7,6 +7,10 @@
 
 mod chance;
 
+use std::ops::Range;
+
+use rayon::prelude::*;
+
 use self::chance::{cells_in_odd_fibres, census, each_run, missing_rate, shortest_run};
 use super::{Fibres, Indexer, Moments, Observations, Summary, choice};
 
@@ -33,6 +37,8 @@ const OBSERVED: u8 = 0;
 const NEVER: u8 = 1;
 const UNSORTED: u8 = 2;
 const FIRST_PATTERN: u8 = 3;
+/// The cells that one thread takes at a time.
+const PIECE: usize = 1 << 18;
 
 /// A tensor is sparse if it has more cells than both of these: in all, and for each observation.
 const ALWAYS_DENSE: usize = 100_000;
@@ -90,10 +96,23 @@ impl GapMap {
         if is_sparse(cells, summary.count) {
             return own;
         }
-        let mut states: Vec<u8> = (0..cells)
-            .map(|cell| if seen.is_never(cell) { NEVER } else { UNSORTED })
-            .collect();
-        seen.visit(0..cells, |cell, _| states[cell] = OBSERVED);
+        let mut states = vec![UNSORTED; cells];
+        states
+            .par_chunks_mut(PIECE)
+            .enumerate()
+            .for_each(|(piece, states)| {
+                let first = piece * PIECE;
+                for (state, _) in states
+                    .iter_mut()
+                    .zip(first..)
+                    .filter(|(_, cell)| seen.is_never(*cell))
+                {
+                    *state = NEVER;
+                }
+                seen.visit(first..first + states.len(), |cell, _| {
+                    states[cell - first] = OBSERVED
+                });
+            });
         (0..shape.len()).for_each(|mode| own.take_slices(&mut states, mode));
         own.sort(&mut states, shape, 0);
         Self { states, ..own }
@@ -107,6 +126,26 @@ impl GapMap {
     #[inline]
     pub fn pattern(&self, cell: usize) -> Option<Pattern> {
         Some(self.patterns[usize::from(self.states.get(cell)?.checked_sub(FIRST_PATTERN)?)])
+    }
+
+    /// Maps the cells of a dense tensor in parallel, in pieces that depend on the shape alone.
+    pub fn map_pieces<A: Send>(&self, map: impl Fn(Range<usize>) -> A + Sync + Send) -> Vec<A> {
+        let cells = self.states.len();
+        let piece = PIECE.max(cells.div_ceil(64));
+        let range = |number: usize| number * piece..cells.min((number + 1) * piece);
+        (0..cells.div_ceil(piece))
+            .into_par_iter()
+            .map(range)
+            .map(map)
+            .collect()
+    }
+
+    /// Those of a dense tensor's `cells` that are to be filled.
+    pub fn missing(&self, cells: Range<usize>) -> impl Iterator<Item = usize> {
+        let states = cells.clone().zip(&self.states[cells]);
+        states
+            .filter(|(_, state)| **state >= FIRST_PATTERN)
+            .map(|(cell, _)| cell)
     }
 
     /// The first mode along which the cell's slice is empty.

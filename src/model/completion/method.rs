@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::units::{Extent, Sensitivity};
 use super::{CompletionParams, Gaussians, Penalty};
-use crate::backend::Engine;
+use crate::backend::{Engine, Purpose, Workload};
 use crate::data::{Axis, Center, Floats, Observations, Role, Standardiser, spell};
 use crate::error::Result;
 use crate::model::{Amount, Decomposition, Family, Parameter, Recipe, Walk};
@@ -79,10 +79,7 @@ pub(crate) trait CompletionMethod {
     ) {
     }
 
-    /// The multiplications of one iteration.
-    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64;
-
-    /// What a fit takes, for the budget of `auto`. The default is for ADMM on the unfoldings.
+    /// What a fit takes, for the budget of `auto` and for placing it. The default is for ADMM on the unfoldings.
     fn cost(&self, _recipe: &CompletionRecipe, shape: &[usize], _observations: usize) -> Cost {
         super::unfoldings::cost(shape)
     }
@@ -160,6 +157,8 @@ pub(crate) trait CompletionMethod {
 pub(crate) struct Cost {
     pub set_up: f64,
     pub iteration: f64,
+    /// On a GPU, in an iteration.
+    pub dispatches: f64,
     /// Of a usual fit.
     pub iterations: f64,
 }
@@ -296,6 +295,26 @@ impl CompletionRecipe {
             .penalty
             .method()
             .expect("a recipe names its penalty")
+    }
+
+    pub fn workload(&self, shape: &[usize], observations: usize, purpose: Purpose) -> Workload {
+        let (method, count) = (self.method(), observations as f64);
+        let cost = method.cost(self, shape, observations);
+        // A dense tensor goes up and comes back. Listed cells go up with their indices, once for each mode.
+        let transferred = match method.is_dense() {
+            true => 2.0 * shape.iter().map(|&size| size as f64).product::<f64>(),
+            false => count * (shape.len() as f64).powi(2),
+        };
+        let cells = shape
+            .iter()
+            .fold(1, |cells: usize, &size| cells.saturating_mul(size));
+        let iterations = match purpose {
+            Purpose::Trial => cost
+                .iterations
+                .min(method.trial_stopping(self, cells).max_iterations as f64),
+            Purpose::Result => cost.iterations,
+        };
+        Workload::iterating(iterations, cost.iteration, cost.dispatches).transferring(transferred)
     }
 
     pub fn is_exact(&self) -> bool {

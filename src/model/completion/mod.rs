@@ -12,7 +12,6 @@ mod check;
 mod cosine;
 mod guess;
 mod ladders;
-mod laplacian;
 mod learned;
 mod method;
 pub(super) mod methods;

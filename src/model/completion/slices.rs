@@ -5,7 +5,7 @@ use super::units::Sensitivity;
 use super::{
     CompletionParams, CompletionRecipe, Cost, Extent, TensorSurvey, admit_dense, unfoldings,
 };
-use crate::backend::{Engine, Layout};
+use crate::backend::{Engine, Layout, spectral_dispatches};
 use crate::error::Result;
 use crate::model::{Climb, Ladder, Parameter};
 
@@ -115,6 +115,7 @@ pub(super) fn cost(
     Cost {
         set_up: iteration + waves + 100.0 * cells,
         iteration,
+        dispatches: spectral_dispatches(sides[0].min(sides[1])) + 15.0 * blocks as f64,
         iterations: 50.0,
     }
 }

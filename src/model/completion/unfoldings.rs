@@ -3,7 +3,9 @@
 use super::admm_path::{self, Arrangement, Plan, Splitting};
 use super::cells::ObservedCells;
 use super::{Completing, CompletionParams, CompletionPath, Cost, Extent, admit_dense, guess};
-use crate::backend::{Backend, Engine, Layout, ModeView, inverse_order, on_engine};
+use crate::backend::{
+    Backend, Engine, Layout, ModeView, inverse_order, on_engine, spectral_dispatches,
+};
 use crate::error::Result;
 use crate::model::Parameter;
 use crate::penalty::SpectralPenalty;
@@ -33,13 +35,6 @@ pub(super) fn noise_slopes(extent: &Extent, weights: Vec<f64>) -> impl Iterator<
     weights.into_iter().zip(extent.shape).map(slope)
 }
 
-/// The multiplications that take a Gram matrix of every unfolding.
-pub(super) fn work(shape: &[usize]) -> f64 {
-    let cells: f64 = shape.iter().map(|&size| size as f64).product();
-    let side = |&size: &usize| (size as f64).min(cells / size as f64);
-    cells * shape.iter().map(side).sum::<f64>()
-}
-
 /// Of a spectral prox on a matrix with these sides, with its passes over memory.
 pub(super) fn prox_cost([rows, cols]: [f64; 2]) -> f64 {
     let side = rows.min(cols);
@@ -51,9 +46,15 @@ pub(super) fn cost(shape: &[usize]) -> Cost {
     let prox = |&size: &usize| prox_cost([size as f64, cells / size as f64]);
     let unfolded = if shape.len() == 2 { &shape[..1] } else { shape };
     let iteration = unfolded.iter().map(prox).sum();
+    let largest = unfolded
+        .iter()
+        .map(|&size| f64::min(size as f64, cells / size as f64))
+        .fold(0.0, f64::max);
     Cost {
         set_up: iteration + 100.0 * cells,
         iteration,
+        // The unfoldings share the dispatches of their decompositions.
+        dispatches: spectral_dispatches(largest) + 8.0 * unfolded.len() as f64,
         iterations: 60.0,
     }
 }

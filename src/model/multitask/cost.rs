@@ -1,6 +1,7 @@
 //! What a penalised model costs, in the multiplications of a dense product. `auto` budgets by it.
 
 use super::{IndexedTable, PenalisedMethod, TaskRecipe};
+use crate::backend::{Workload, spectral_dispatches};
 use crate::data::Loss;
 
 /// The usual course of a search for a method's settings, on one fold.
@@ -31,10 +32,14 @@ pub(crate) struct Cost {
     pub trial: f64,
     pub iteration: f64,
     pub search: f64,
+    /// Of one fit, with its set-up.
+    pub workload: Workload,
 }
 
 /// The iterations that a trial needs for a loss other than the squared one.
 const LOSS_ITERATIONS: f64 = 15.0;
+/// Mostly to decompose the tasks' rows.
+const SET_UP_DISPATCHES: f64 = 150.0;
 
 impl IndexedTable<'_> {
     /// Its encoded features, with the intercept.
@@ -45,6 +50,20 @@ impl IndexedTable<'_> {
             .iter()
             .chain(&self.table.tasks[self.task_index.columns.len()..]);
         self.table.features.ncols() + indicated.map(|column| column.levels.len()).sum::<usize>() + 1
+    }
+
+    /// Of finding the features of a kernel, if there is one: its values, and the eigenvectors of the landmarks'.
+    pub fn kernel_workload(&self, recipe: &TaskRecipe, landmarks: usize) -> Workload {
+        if recipe.params.kernel.is_none() {
+            return Workload::default();
+        }
+        let (rows, width) = (self.table.rows() as f64, self.width() as f64);
+        let order = rows.min(landmarks as f64);
+        let decomposing = Workload::iterating(5.0, 2.0 * order.powi(3), spectral_dispatches(order));
+        decomposing.and(Workload::direct(
+            rows * order * (width + order),
+            rows * (width + order),
+        ))
     }
 
     pub fn cost(&self, method: &dyn PenalisedMethod, recipe: &TaskRecipe) -> Cost {
@@ -89,7 +108,14 @@ impl IndexedTable<'_> {
             + 0.1 * shared
             + size.unfoldings * short * (2.0 * tasks * width + 40.0 * short * short);
         let set_up = 100.0 * rows * whole + decomposing + rotating;
+        let dispatches = method.dispatches()
+            + size.unfoldings.min(1.0) * spectral_dispatches(short)
+            + 8.0 * size.unfoldings;
+        let workload = Workload::iterating(1.0, decomposing + rotating + trial, SET_UP_DISPATCHES)
+            .transferring(rows * (whole + targets))
+            .and(Workload::iterating(iterations, iteration, dispatches));
         Cost {
+            workload,
             set_up,
             trial,
             iteration,

@@ -50,13 +50,6 @@ impl<'a> IndexedTable<'a> {
         self.table.weight(row) > 0.0 && self.targets.row(row).iter().any(|target| !target.is_nan())
     }
 
-    /// About the work of one iteration, in multiplications of a dense product. Ragged products are
-    /// bound by memory, so each of theirs counts for several.
-    pub fn work(&self) -> f64 {
-        let width = self.table.features.ncols() as f64;
-        width * (20.0 * self.targets.len() as f64 + width * self.task_index.members.len() as f64)
-    }
-
     /// Encodes and scales `rows` by what they alone show. A kernel gets at most `landmarks`.
     pub fn prepare(
         &self,

@@ -121,6 +121,11 @@ pub(crate) trait PenalisedMethod: Sync {
         false
     }
 
+    /// On a GPU, in an iteration, apart from those that decompose its unfoldings.
+    fn dispatches(&self) -> f64 {
+        20.0
+    }
+
     fn search_size(&self) -> SearchSize {
         SearchSize {
             trials: 20.0,

@@ -260,7 +260,7 @@ impl<B: Backend> Als<B> {
             inverse
         };
         let inverses: Vec<Inverse<B>> = (0..modes).map(inverse_gram).collect();
-        let precondition = |gradient: &B::Array| {
+        let precondition = |gradient: &B::Array, out: &mut B::Array| {
             let mut tensor = Dense::<B> {
                 array: backend.zeros(len),
                 shape: self.core.shape.clone(),
@@ -269,7 +269,7 @@ impl<B: Backend> Als<B> {
             let along = |tensor: Dense<B>, (mode, inverse): (usize, &Inverse<B>)| {
                 tensor.multiply(backend, mode, inverse.shape(), &inverse.matrices)
             };
-            inverses.iter().enumerate().fold(tensor, along).array
+            *out = inverses.iter().enumerate().fold(tensor, along).array;
         };
         let multiply = |direction: &B::Array, out: &mut B::Array| {
             backend.fill(out, 0.0);
@@ -292,8 +292,7 @@ impl<B: Backend> Als<B> {
             backend,
             (&mut self.core.array, len),
             gradient,
-            multiply,
-            precondition,
+            (multiply, precondition),
         )
     }
 
@@ -328,12 +327,12 @@ impl<B: Backend> Als<B> {
             }
             backend.combine(out, self.loss.curvature(), &[(lambda, direction)]);
         };
+        let unchanged = |gradient: &B::Array, out: &mut B::Array| backend.copy(gradient, out);
         descend(
             backend,
             (&mut factor[0], len),
             gradient,
-            multiply,
-            |gradient| backend.duplicate(gradient, len),
+            (multiply, unchanged),
         )
     }
 

@@ -65,9 +65,12 @@ impl Census {
         let columns = &look.columns;
         let (indexer, cells) = (Indexer::new(target.seen.shape()), target.seen.cell_count());
         let (mut counts, mut empty_modes) = (vec![[0.0; KINDS]; columns.moments.len()], Vec::new());
-        let mut count = |cell: usize| {
+        let tally = |counts: &mut [[f64; KINDS]], cell: usize| {
             counts[columns.mode.map_or(0, |mode| indexer.index(cell, mode))]
                 [gaps.kind(cell) as usize] += 1.0;
+        };
+        let mut count = |cell: usize| {
+            tally(&mut counts, cell);
             if gaps.is_sparse() && empty_modes.len() < COUNTED_CELLS {
                 empty_modes.extend(gaps.empty_mode(cell));
             }
@@ -76,9 +79,21 @@ impl Census {
             Some(wanted) => wanted.iter().copied().for_each(count),
             None if gaps.is_sparse() => (1..=COUNTED_CELLS)
                 .for_each(|at| count(at.wrapping_mul(0x9e37_79b9_7f4a_7c15_u64 as usize) % cells)),
-            None => (0..cells)
-                .filter(|&cell| gaps.pattern(cell).is_some())
-                .for_each(count),
+            None => {
+                let pieces = gaps.map_pieces(|cells| {
+                    let mut counts = vec![[0.0; KINDS]; columns.moments.len()];
+                    gaps.missing(cells)
+                        .for_each(|cell| tally(&mut counts, cell));
+                    counts
+                });
+                for piece in pieces {
+                    let pairs = counts
+                        .as_flattened_mut()
+                        .iter_mut()
+                        .zip(piece.as_flattened());
+                    pairs.for_each(|(count, more)| *count += more);
+                }
+            }
         }
         let (own_units, units) = (columns.likeness == Likeness::OwnUnits, columns.units());
         for (counts, moments) in counts.iter_mut().zip(&columns.moments) {

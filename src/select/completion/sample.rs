@@ -77,7 +77,7 @@ impl<'a> Sample<'a> {
             capped(seen.shape(), cells as usize),
             generator(seed, 2),
         );
-        let mut anchors = anchors(seen, gaps, &mut random);
+        let mut anchors = anchors(gaps, &mut random);
         let is_boxed = aim == Aim::Ranking
             && sizes
                 .iter()
@@ -133,16 +133,31 @@ pub(super) fn capped(shape: &[usize], cells: usize) -> Vec<usize> {
 }
 
 /// Missing cells from all over the tensor, in a random order.
-fn anchors(seen: &Observations, gaps: &GapMap, random: &mut ChaCha8Rng) -> Vec<usize> {
-    let missing = || (0..seen.cell_count()).filter(|&cell| gaps.pattern(cell).is_some());
-    let (count, mut anchors) = (missing().count(), Vec::new());
+fn anchors(gaps: &GapMap, random: &mut ChaCha8Rng) -> Vec<usize> {
+    let pieces = gaps.map_pieces(|cells| (cells.start, gaps.missing(cells).count()));
+    let count: usize = pieces.iter().map(|piece| piece.1).sum();
     let rank = |at: usize| (at * count + random.random_range(0..count.max(1))) / ANCHORS;
-    let mut ranks: Vec<usize> = (0..ANCHORS).map(rank).rev().collect();
-    for (rank, cell) in missing().enumerate() {
-        while ranks.pop_if(|next| *next == rank).is_some() {
-            anchors.push(cell);
+    let ranks: Vec<usize> = (0..ANCHORS).map(rank).rev().collect();
+    let find = |cells: std::ops::Range<usize>| {
+        let before: usize = pieces
+            .iter()
+            .take_while(|piece| piece.0 < cells.start)
+            .map(|piece| piece.1)
+            .sum();
+        let mut ranks: Vec<usize> = ranks
+            .iter()
+            .copied()
+            .filter(|&rank| rank >= before)
+            .collect();
+        let mut found = Vec::new();
+        for (rank, cell) in (before..).zip(gaps.missing(cells)) {
+            while ranks.pop_if(|next| *next == rank).is_some() {
+                found.push(cell);
+            }
         }
-    }
+        found
+    };
+    let mut anchors = gaps.map_pieces(find).concat();
     anchors.shuffle(random);
     anchors
 }

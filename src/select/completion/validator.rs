@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::backend::Engine;
+use crate::backend::{Engine, Purpose, Workload};
 use crate::data::{Indexer, Listed, Observations, Standardiser};
 use crate::error::Result;
 use crate::model::Walk;
@@ -58,9 +58,11 @@ impl Validator for CellValidator<'_> {
         self.job
     }
 
-    fn work(&self, recipe: &CompletionRecipe) -> f64 {
+    fn workload(&self, recipe: &CompletionRecipe) -> Workload {
         let fold = &self.folds[0];
-        recipe.method().work(recipe, fold.kept.shape(), fold.count)
+        recipe
+            .workload(fold.kept.shape(), fold.count, Purpose::Trial)
+            .times(self.folds.len() as f64)
     }
 
     fn walk(&self, recipe: &CompletionRecipe) -> Option<Walk<CompletionParams>> {
@@ -97,7 +99,7 @@ impl CellValidator<'_> {
             }
             None => [f64::INFINITY; 2],
         };
-        Ok(self.trial(recipe, errors, &standardisers[0]))
+        Ok(self.trial(recipe, errors, &standardisers[0]).on(engine))
     }
 
     pub fn survey(&self, first_round: bool, periods: &[[usize; 2]]) -> TensorSurvey {

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::folds::Fold;
 use super::ledger::{Ledger, Scored, Scores};
-use crate::backend::Engine;
+use crate::backend::{Engine, Workload};
 use crate::data::Loss;
 use crate::error::Result;
 use crate::model::Walk;
@@ -154,8 +154,11 @@ impl Validator for HierarchyValidator<'_> {
         self.ledger.job
     }
 
-    fn work(&self, recipe: &TaskRecipe) -> f64 {
-        self.method.work(&self.folds[0].samples[0], &recipe.params)
+    fn workload(&self, recipe: &TaskRecipe) -> Workload {
+        let each = self
+            .samples()
+            .map(|sample| self.method.workload(sample, &recipe.params));
+        each.fold(Workload::default(), Workload::and)
     }
 
     fn walk(&self, recipe: &TaskRecipe) -> Option<Walk<MultiTaskParams>> {
@@ -220,7 +223,7 @@ impl Validator for HierarchyValidator<'_> {
                 ledger.charge(work.iter().sum());
                 ledger.offer(errors[0], scores);
             }
-            Ok(Trial::new(recipe, params, errors, fits[0].0.spread))
+            Ok(Trial::new(recipe, params, errors, fits[0].0.spread).on(engine))
         })
     }
 }

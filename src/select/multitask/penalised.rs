@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::folds::Fold;
 use super::ledger::{Ledger, Scored, Scores};
-use crate::backend::Engine;
+use crate::backend::{Engine, Purpose, Workload};
 use crate::data::Loss;
 use crate::error::Result;
 use crate::model::Walk;
@@ -56,7 +56,14 @@ impl<'a> Designs<'a> {
                     questions: Questions::new(features, asked.collect()),
                 })
             };
-            Ok(job.placer.run(indexed.work(), prepare)?.0)
+            Ok(job
+                .placer
+                .run(
+                    Purpose::Trial,
+                    indexed.kernel_workload(recipe, LANDMARKS),
+                    prepare,
+                )?
+                .0)
         };
         Ok(Self {
             folds: folds.par_iter().map(encode).collect::<Result<_>>()?,
@@ -119,8 +126,8 @@ impl Validator for PenalisedValidator<'_> {
         self.ledger.job
     }
 
-    fn work(&self, _: &TaskRecipe) -> f64 {
-        self.designs.indexed.work()
+    fn workload(&self, _: &TaskRecipe) -> Workload {
+        self.cost.workload.times(self.designs.folds.len() as f64)
     }
 
     fn walk(&self, recipe: &TaskRecipe) -> Option<Walk<MultiTaskParams>> {
@@ -175,12 +182,7 @@ impl Validator for PenalisedValidator<'_> {
             }
             // Settings are reported in the data's units as the first fold has them.
             let params = paths[0].params(&recipe);
-            Ok(Trial::new(
-                recipe,
-                params,
-                [error; 2],
-                folds[0].design.spread,
-            ))
+            Ok(Trial::new(recipe, params, [error; 2], folds[0].design.spread).on(engine))
         })
     }
 }

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 
 use self::group::Group;
 use self::search::Search;
-use super::{CpuReal, GRAIN};
+use super::{CpuReal, GRAIN, entrywise};
+use crate::backend::Entrywise;
 use crate::backend::patches::{PatchArrays, PatchSweep, REFITS, is_set};
 
 /// The groups that a thread takes at a time, and how many such turns lie between two additions.
@@ -130,6 +131,27 @@ pub(super) fn sweep<T: CpuReal>(
         .1;
     }
     average(sweep, observed, arrays);
+
+    let PatchArrays {
+        estimate,
+        last,
+        mean,
+        ..
+    } = arrays;
+    let (share, momentum) = (sweep.mean_share, sweep.momentum);
+    if share > 0.0 {
+        entrywise::run(
+            Entrywise::Combine([1.0 - share, share, 0.0, 0.0]),
+            mean,
+            &[estimate],
+        );
+    }
+    entrywise::run(
+        Entrywise::Combine([-momentum, 1.0 + momentum, 0.0, 0.0]),
+        last,
+        &[estimate],
+    );
+    std::mem::swap(last, estimate);
 }
 
 /// Moves the missing cells, a layer of tiles at a time, and clears the sums.

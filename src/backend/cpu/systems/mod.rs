@@ -153,8 +153,10 @@ pub(super) fn take_minors<T: CpuReal>(minors: &Minors<Cpu<T>>, matrix: &[T], out
         for (_, system) in occupied(band) {
             let members = &minors.members[band.rows.start + system.first_row..][..system.order];
             let rows = out[system.first_entry..].chunks_exact_mut(system.order);
+            // The members of a later matrix in a stack count on from those before it.
+            let first = members[0] as usize / minors.whole * minors.whole;
             for (&member, out) in members.iter().zip(rows) {
-                let row = &matrix[member as usize * minors.whole..];
+                let row = &matrix[member as usize * minors.whole - first..];
                 for (out, &other) in out.iter_mut().zip(members) {
                     *out = row[other as usize];
                 }

@@ -187,14 +187,11 @@ impl CompletionMethod for CpCompletion {
         params.lambda = params.lambda.filter(|_| is_least_squares(&recipe.params));
     }
 
-    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
-        sweep_cost(recipe, shape, observations)
-    }
-
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         Cost {
             set_up: 400.0 * (shape.len() * observations) as f64,
             iteration: sweep_cost(recipe, shape, observations),
+            dispatches: 20.0 * shape.len() as f64,
             iterations: 20.0 + draws(recipe, shape, observations).max(USUAL_DRAWS[0]) as f64,
         }
     }

@@ -83,10 +83,6 @@ impl CompletionMethod for EnvelopeCompletion {
         params.alpha = Some(recipe.amount(&ALPHA).in_data_units(alpha_scale(extent)));
     }
 
-    fn work(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
-        unfoldings::work(shape)
-    }
-
     fn admit(&self, engine: &Engine, _: &CompletionRecipe, shape: &[usize]) -> Result<()> {
         unfoldings::admit_agreeing(engine, shape)
     }

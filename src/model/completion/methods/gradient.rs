@@ -24,7 +24,7 @@ use crate::model::completion::slices::{self, SLICE_MODES};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look, unfoldings,
+    Look,
 };
 use crate::penalty::TraceNorm;
 use crate::solver::{Block, Blocks, Problem, Schedule, Stopping, Term, Update};
@@ -72,10 +72,6 @@ impl CompletionMethod for GradientCompletion {
 
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {
         slices::sensitivity(recipe, extent)
-    }
-
-    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
-        3.0 * ordered_modes(recipe).len() as f64 * unfoldings::work(shape)
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], _: usize) -> Cost {

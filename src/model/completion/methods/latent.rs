@@ -35,10 +35,6 @@ impl CompletionMethod for LatentCompletion {
         Sensitivity::of_norm(extent, slopes.fold(f64::INFINITY, f64::min))
     }
 
-    fn work(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
-        unfoldings::work(shape)
-    }
-
     fn admit(&self, engine: &Engine, _: &CompletionRecipe, shape: &[usize]) -> Result<()> {
         admit_dense(engine, shape, 2 * shape.len() + 5, 0.0)
     }

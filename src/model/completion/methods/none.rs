@@ -36,10 +36,6 @@ impl CompletionMethod for NoCompletion {
         Sensitivity::of_norm(extent, 1.0)
     }
 
-    fn work(&self, _: &CompletionRecipe, _: &[usize], _: usize) -> f64 {
-        0.0
-    }
-
     fn cost(&self, _: &CompletionRecipe, _: &[usize], _: usize) -> Cost {
         Cost::default()
     }

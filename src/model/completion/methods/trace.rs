@@ -36,10 +36,6 @@ impl CompletionMethod for TraceCompletion {
         Sensitivity::of_norm(extent, unfoldings::noise_slopes(extent, weights).sum())
     }
 
-    fn work(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
-        unfoldings::work(shape)
-    }
-
     fn admit(&self, engine: &Engine, _: &CompletionRecipe, shape: &[usize]) -> Result<()> {
         unfoldings::admit_agreeing(engine, shape)
     }

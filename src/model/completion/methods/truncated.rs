@@ -59,10 +59,6 @@ impl CompletionMethod for TruncatedCompletion {
         Sensitivity::of_norm(extent, unfoldings::noise_slopes(extent, weights).sum())
     }
 
-    fn work(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
-        unfoldings::work(shape)
-    }
-
     fn cost(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> Cost {
         Cost {
             iterations: 100.0,

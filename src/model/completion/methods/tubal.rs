@@ -14,7 +14,7 @@ use crate::model::completion::slices::{self, SLICE_MODES};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look, unfoldings,
+    Look,
 };
 use crate::penalty::TraceNorm;
 use crate::solver::{Block, Blocks, Problem, Schedule, Stopping, Term, Update};
@@ -52,10 +52,6 @@ impl CompletionMethod for TubalCompletion {
 
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {
         slices::sensitivity(recipe, extent)
-    }
-
-    fn work(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> f64 {
-        3.0 * unfoldings::work(shape)
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], _: usize) -> Cost {

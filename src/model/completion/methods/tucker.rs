@@ -100,11 +100,6 @@ impl CompletionMethod for TuckerCompletion {
         }
     }
 
-    fn work(&self, recipe: &CompletionRecipe, _: &[usize], observations: usize) -> f64 {
-        let core: f64 = ranks(recipe).iter().map(|&rank| rank as f64).product();
-        20.0 * observations as f64 * core
-    }
-
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         let (order, count) = (shape.len() as f64, observations as f64);
         let core: f64 = ranks(recipe).iter().map(|&rank| rank as f64).product();
@@ -114,6 +109,7 @@ impl CompletionMethod for TuckerCompletion {
         Cost {
             set_up: 4000.0 * order * count + 8.0 * rows,
             iteration: count * (order + 6.0) * (3.0 * core + 70.0 * order) + rows + 2e6,
+            dispatches: 120.0 * order,
             iterations: 15.0,
         }
     }

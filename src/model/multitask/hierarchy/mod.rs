@@ -25,7 +25,7 @@ pub(crate) use self::family::{Forecast, contrasts};
 pub(crate) use self::grouped::{Grouped, Labels, MANY_LEVELS, Reading};
 pub(crate) use self::sample::Sample;
 use super::{MultiTaskParams, TaskRecipe};
-use crate::backend::Engine;
+use crate::backend::{Engine, Workload};
 use crate::error::Result;
 use crate::solver::{Limits, Run};
 
@@ -47,6 +47,18 @@ pub(crate) trait HierarchicalMethod: Sync {
 
     /// About the multiplications of one iteration.
     fn work(&self, sample: &Sample, params: &MultiTaskParams) -> f64;
+
+    /// The dispatches of an iteration on a GPU.
+    fn dispatches(&self, sample: &Sample, params: &MultiTaskParams) -> f64;
+
+    fn workload(&self, sample: &Sample, params: &MultiTaskParams) -> Workload {
+        let (work, dispatches) = (self.work(sample, params), self.dispatches(sample, params));
+        let sizes: usize = (0..sample.terms.len())
+            .map(|term| sample.size(term) + 4)
+            .sum();
+        Workload::iterating(self.iterations(sample), work, dispatches)
+            .transferring((sample.len() * sizes) as f64)
+    }
 
     fn open<'a>(
         &self,

@@ -139,6 +139,10 @@ impl HierarchicalMethod for ClusteredTasks {
         clustered::work(sample, count(params))
     }
 
+    fn dispatches(&self, _: &Sample, params: &MultiTaskParams) -> f64 {
+        30.0 * count(params) as f64
+    }
+
     fn iterations(&self, _: &Sample) -> f64 {
         300.0
     }

@@ -101,6 +101,10 @@ impl TaskMethod for DictionaryTasks {
 }
 
 impl PenalisedMethod for DictionaryTasks {
+    fn dispatches(&self) -> f64 {
+        220.0
+    }
+
     fn open<'a>(
         &self,
         engine: &Engine,

@@ -136,6 +136,11 @@ impl HierarchicalMethod for MixedTasks {
         mixed::work(sample)
     }
 
+    /// Several terms may be crossed, and take conjugate gradients.
+    fn dispatches(&self, sample: &Sample, _: &MultiTaskParams) -> f64 {
+        if sample.terms.len() > 1 { 300.0 } else { 50.0 }
+    }
+
     fn iterations(&self, sample: &Sample) -> f64 {
         if sample.has_slopes() { 40.0 } else { 8.0 }
     }

@@ -99,6 +99,10 @@ impl TaskMethod for TuckerTasks {
 }
 
 impl PenalisedMethod for TuckerTasks {
+    fn dispatches(&self) -> f64 {
+        550.0
+    }
+
     fn open<'a>(
         &self,
         engine: &Engine,

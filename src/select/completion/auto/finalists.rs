@@ -7,6 +7,7 @@ use ndarray::Array1;
 use super::blend::{Evidence, blended};
 use super::judge::Judge;
 use super::{SMALL_JOB, baseline_name, is_simple};
+use crate::backend::DeviceKind;
 use crate::model::completion::{CompletionParams, CompletionRecipe, Part, Penalty};
 use crate::select::completion::expected::{Census, Tag};
 use crate::select::completion::holdout::information;
@@ -35,6 +36,7 @@ pub(super) struct Finalist {
     /// In the data's units.
     params: CompletionParams,
     errors: Vec<f64>,
+    device: DeviceKind,
     /// Of a fit to the whole tensor.
     pub cost: f64,
     /// Of the shortest such fit that is worth having.
@@ -86,6 +88,7 @@ impl<'a> Finalists<'a> {
                     recipe,
                     params: record.trial.params.clone(),
                     errors: record.errors.clone(),
+                    device: record.trial.device,
                     cost: cost.of_fit(),
                     least_cost,
                 });
@@ -243,6 +246,7 @@ impl<'a> Finalists<'a> {
             params: self.all[at].params.clone(),
             error: self.census.expected(&self.tags, &self.all[at].errors),
             round,
+            device: Some(self.all[at].device),
             soundness: None,
         };
         self.firsts(|params| Some((params.penalty, baseline_name(params))))
@@ -322,6 +326,7 @@ impl<'a> Finalists<'a> {
                 params,
                 error,
                 round: candidates.last().map_or(1, |last| last.round),
+                device: members.first().map(|&at| self.all[at].device),
                 soundness: None,
             });
         }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use crate::backend::Engine;
+use crate::backend::{Engine, Purpose, Workload};
 use crate::data::{Center, GapKind, Indexer, KINDS, Preparation, Standardiser};
 use crate::error::{Error, Result};
 use crate::model::Walk;
@@ -319,7 +319,11 @@ impl<'a> Judge<'a> {
             }
             Ok(())
         };
-        match self.job().placer.run(self.work(&recipes[0]), follow) {
+        match self
+            .job()
+            .placer
+            .run(Purpose::Trial, self.workload(&recipes[0]), follow)
+        {
             Err(Error::TooLarge { .. } | Error::Numerical(_)) => Ok(()),
             outcome => outcome.map(drop),
         }
@@ -356,7 +360,7 @@ impl<'a> Judge<'a> {
         );
         let predictions: Vec<Vec<f64>> = folds.into_iter().map(|fold| fold.values).collect();
         let mut record = self.measure(recipe, &prepared.0, &predictions);
-        record.trial.spread = prepared.1;
+        (record.trial.spread, record.trial.device) = (prepared.1, engine.kind());
         Ok(Some(record)
             .filter(|record| record.trial.criterion.is_finite() && !self.job().watch.stopped()))
     }
@@ -382,8 +386,8 @@ impl Validator for Judge<'_> {
         1.0 - (-2.0 * self.budget.spent.get() / self.budget.forecast).exp()
     }
 
-    fn work(&self, recipe: &CompletionRecipe) -> f64 {
-        self.fits.work(recipe)
+    fn workload(&self, recipe: &CompletionRecipe) -> Workload {
+        self.fits.workload(recipe)
     }
 
     fn walk(&self, recipe: &CompletionRecipe) -> Option<Walk<CompletionParams>> {

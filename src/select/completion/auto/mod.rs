@@ -10,7 +10,7 @@ mod race;
 mod repair;
 mod scales;
 
-use self::finalists::Finalists;
+use self::finalists::{Finalist, Finalists};
 use self::judge::{Budget, Judge};
 use self::race::Race;
 use self::scales::Scales;
@@ -20,7 +20,7 @@ use super::look::FirstLook;
 use super::sample::{Aim, Sample};
 use super::validator::CellFold;
 use super::{Plan, Target, starters};
-use crate::backend::admit_bytes;
+use crate::backend::{Purpose, admit_bytes};
 use crate::data::{Center, GapMap, spell};
 use crate::error::Result;
 use crate::model::completion::{CompletionParams, CompletionRecipe, Penalty};
@@ -139,6 +139,16 @@ pub(super) fn plan(
             .cost(own, small.frame.shape(), small.seen.cells.len())
             .of_fit()
     });
+    // Each entrant has a trial, and the final fit may be any one's.
+    let likely = recipes.iter().flat_map(|recipe| {
+        let trial = recipe.workload(small.frame.shape(), small.seen.cells.len(), Purpose::Trial);
+        let fit = recipe.workload(seen.shape(), target.summary.count, Purpose::Result);
+        [
+            trial.times(folds.len() as f64),
+            fit.times(1.0 / recipes.len() as f64),
+        ]
+    });
+    job.placer.foresee(likely.collect());
     let budget = Budget::new(effort * SMALL_JOB.max(4.0 * probes.sum::<f64>()));
     let judge = Judge::new(job, target, folds, &census, &budget);
     let (is_at_noise, too_dear) =
@@ -154,6 +164,13 @@ pub(super) fn plan(
     let mut candidates = finalists.candidates(1);
 
     let needed = finalists.thin();
+    let fit = |finalist: &Finalist| {
+        finalist
+            .recipe
+            .workload(seen.shape(), target.summary.count, Purpose::Result)
+    };
+    job.placer
+        .foresee(finalists.all[..needed].iter().map(fit).collect());
     let cost: f64 = finalists.all[..needed]
         .iter()
         .map(|finalist| finalist.cost)

@@ -3,6 +3,7 @@
 //! Held-out error alone would go on adding components for every artefact, and so a further one must
 //! also leave the model sound, or else explain a great deal.
 
+use crate::backend::Purpose;
 use crate::error::Result;
 use crate::model::completion::{CompletionParams, CompletionRecipe};
 use crate::model::cp::Soundness;
@@ -39,7 +40,10 @@ impl Counted {
                 .and_then(|own| own.cp()?.soundness.clone());
             Ok(Self { trial, soundness })
         };
-        Ok(job.placer.run(validator.work(recipe), attempt)?.0)
+        Ok(job
+            .placer
+            .run(Purpose::Trial, validator.workload(recipe), attempt)?
+            .0)
     }
 
     fn rank(&self) -> usize {

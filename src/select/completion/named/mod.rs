@@ -11,6 +11,7 @@ use self::split::{PARTS, Split, gap_extents};
 use super::neighbours::{Contrast, Partner, periods};
 use super::starters;
 use super::validator::CellValidator;
+use crate::backend::Purpose;
 use crate::data::{Center, Observations};
 use crate::error::Result;
 use crate::model::Family;
@@ -94,6 +95,8 @@ pub(super) fn choose(
     if small.parts < 2 {
         return Ok(Choice::unvalidated(recipe));
     }
+    job.placer
+        .foresee(vec![recipe.workload(shape, count, Purpose::Result)]);
     let periods = recipe.params.time_mode.iter().flat_map(|&mode| {
         let found = periods(small.crop.shape(), &small.seen, (mode, &seen.axes[mode]));
         found.into_iter().map(move |period| [mode, period])

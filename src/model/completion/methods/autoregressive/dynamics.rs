@@ -5,7 +5,9 @@
 //! Arrays of series are `[series, times]`.
 
 use super::settings::Size;
-use crate::backend::{Backend, Entrywise, Inversion, Matrices, Outputs, Product, Scaling, Systems};
+use crate::backend::{
+    Backend, Direction, Entrywise, Inversion, Matrices, Outputs, Product, Scaling, Systems, Taps,
+};
 use crate::data::epsilon;
 
 /// The ridge on a series' own taps, over that on its loadings.
@@ -28,9 +30,11 @@ pub(super) struct Dynamics<B: Backend> {
     shared_lags: usize,
     rank: usize,
     components: Option<Components<B>>,
-    /// `[lags, series]`, and `[series, shared lags, rank]`.
-    taps: B::Array,
+    taps: Taps<B>,
+    /// `[series, shared lags, rank]`, and the same with the longest of those lags first.
     loadings: B::Array,
+    reversed_loadings: B::Array,
+    one: B::Array,
     /// `R`, with `R' R` the inverse of `C`; that inverse; and the log determinant of `C`.
     pub whitener: B::Array,
     pub precision: B::Array,
@@ -73,8 +77,10 @@ impl<B: Backend> Dynamics<B> {
                 signals: backend.zeros(rank * len),
                 system: Systems::uniform(backend, 1, rank),
             }),
-            taps: backend.zeros(size.lags.len() * p),
+            taps: Taps::new(backend, &size.lags, [p, len]),
             loadings: backend.zeros(p * shared_lags * rank),
+            reversed_loadings: backend.zeros(p * shared_lags * rank),
+            one: backend.filled(1, 1.0),
             whitener: backend.zeros(p * p),
             precision: backend.zeros(p * p),
             log_determinant: backend.zeros(1),
@@ -117,65 +123,49 @@ impl<B: Backend> Dynamics<B> {
         }
     }
 
-    pub fn innovations(&mut self, backend: &B, series: &B::Array, out: &mut B::Array) {
-        let (matrix, now) = (self.matrix, self.lagged(self.matrix, 0));
-        self.project(backend, series);
-        let signals = self.components.as_ref().map_or(series, |own| &own.signals);
-        backend.copy(series, out);
-        for (at, &lag) in self.lags.iter().enumerate() {
-            let tapping =
-                Scaling::by_row(now, at * self.series()).reading(self.lagged(matrix, lag));
-            backend.scale(&tapping.adding(-1.0), &self.taps, series, out);
-            if at < self.shared_lags {
-                let loading =
-                    Product::new(self.loadings_at(at), self.lagged(self.signals(), lag), now);
-                backend.product(
-                    &loading.times(-1.0).keeping(1.0),
-                    &self.loadings,
-                    signals,
-                    out,
-                );
-            }
-        }
+    /// The loadings at each shared lag, and a matrix that moves on in time from one such lag to the next. One
+    /// product sums over them, since any lags out of 1, 2 and 3 are evenly spaced.
+    fn by_shared_lag(&self, first: Matrices) -> [Matrices; 2] {
+        let count = self.shared_lags;
+        let spacing = self.lags[1.min(count - 1)] - self.lags[0];
+        [
+            self.loadings_at(0).repeated(count, self.rank),
+            first.repeated(count, spacing),
+        ]
     }
 
-    /// The adjoint of [`Self::innovations`].
-    pub fn pull_back(&mut self, backend: &B, errors: &B::Array, out: &mut B::Array) {
-        let (matrix, now, mut components) = (
-            self.matrix,
-            self.lagged(self.matrix, 0),
-            self.components.take(),
+    pub fn innovations(&mut self, backend: &B, series: &B::Array, out: &mut B::Array) {
+        self.project(backend, series);
+        let signals = self.components.as_ref().map_or(series, |own| &own.signals);
+        backend.filter(&self.taps, Direction::Forward, series, out);
+        let earliest = self.lagged(self.signals(), self.lags[self.shared_lags - 1]);
+        let [loadings, past] = self.by_shared_lag(earliest);
+        let loading = Product::new(loadings, past, self.lagged(self.matrix, 0));
+        backend.product(
+            &loading.times(-1.0).keeping(1.0),
+            &self.reversed_loadings,
+            signals,
+            out,
         );
-        backend.copy(errors, out);
-        components
-            .iter_mut()
-            .for_each(|own| backend.fill(&mut own.signals, 0.0));
-        for (at, &lag) in self.lags.iter().enumerate() {
-            let tapping =
-                Scaling::by_row(self.lagged(matrix, lag), at * self.series()).reading(now);
-            backend.scale(&tapping.adding(-1.0), &self.taps, errors, out);
-            if at < self.shared_lags {
-                let signals = components
-                    .as_mut()
-                    .map_or(&mut *out, |own| &mut own.signals);
-                let loading = Product::new(
-                    self.loadings_at(at).transposed(),
-                    now,
-                    self.lagged(self.signals(), lag),
-                );
-                backend.product(
-                    &loading.times(-1.0).keeping(1.0),
-                    &self.loadings,
-                    errors,
-                    signals,
-                );
-            }
-        }
-        if let Some(own) = &components {
-            let expanding = Product::packed(self.directions().transposed(), self.signals());
-            backend.product(&expanding.keeping(1.0), &own.directions, &own.signals, out);
-        }
-        self.components = components;
+    }
+
+    /// The adjoint of [`Self::innovations`]. The `errors` must be 0 before the longest lag, and as many zeros
+    /// must follow the last series: a shifted series then runs on into zeros.
+    pub fn pull_back(&mut self, backend: &B, errors: &B::Array, out: &mut B::Array) {
+        backend.filter(&self.taps, Direction::Adjoint, errors, out);
+        let [loadings, later] = self.by_shared_lag(self.matrix.at(self.lags[0]));
+        let loading = Product::new(loadings.transposed(), later, self.signals()).times(-1.0);
+        let expanding = Product::packed(self.directions().transposed(), self.signals());
+        let Some(components) = &mut self.components else {
+            return backend.product(&loading.keeping(1.0), &self.loadings, errors, out);
+        };
+        backend.product(&loading, &self.loadings, errors, &mut components.signals);
+        backend.product(
+            &expanding.keeping(1.0),
+            &components.directions,
+            &components.signals,
+            out,
+        );
     }
 
     /// `[1 + lags, series, series]`: the whitened innovation's matrix on the series now, and at each lag.
@@ -187,7 +177,7 @@ impl<B: Backend> Dynamics<B> {
         );
         backend.scale(
             &Scaling::new(square, 0, [0; 3]),
-            &backend.filled(1, 1.0),
+            &self.one,
             &self.whitener,
             &mut filters,
         );
@@ -196,7 +186,7 @@ impl<B: Backend> Dynamics<B> {
             let tapping = Scaling::by_column(filter, at * p)
                 .reading(square)
                 .adding(-1.0);
-            backend.scale(&tapping, &self.taps, &self.whitener, &mut filters);
+            backend.scale(&tapping, &self.taps.values, &self.whitener, &mut filters);
             let subtracting = |a, b| Product::new(a, b, filter).times(-1.0).keeping(1.0);
             match &self.components {
                 _ if at >= self.shared_lags => {}
@@ -407,7 +397,17 @@ impl<B: Backend> Dynamics<B> {
             &root,
             &mut self.loadings,
         );
-        self.taps = backend.permute(sums.past_now, &[p, lags], &[1, 0]);
+        for at in 0..self.shared_lags {
+            let mirrored = self.loadings_at(self.shared_lags - 1 - at);
+            let copying = Scaling::new(mirrored, 0, [0; 3]).reading(self.loadings_at(at));
+            backend.scale(
+                &copying,
+                &self.one,
+                &self.loadings,
+                &mut self.reversed_loadings,
+            );
+        }
+        self.taps.values = backend.permute(sums.past_now, &[p, lags], &[1, 0]);
     }
 
     /// The M step, from the sum of the moments of some `parts`. `gains` are as for [`Self::moments`].

@@ -8,14 +8,14 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
 use super::dynamics::Dynamics;
-use super::multilevel::{Hats, Multilevel};
+use super::multilevel::{Level, Multilevel};
 use super::settings::Size;
 use super::timeline::Timeline;
-use crate::backend::{Backend, Entrywise, Matrices, Product, Scaling, Slot, Sparse};
+use crate::backend::{Backend, Entrywise, LinearSystem, Matrices, Product, Scaling, Slot, Sparse};
 use crate::data::{Sealed, convert, generator};
 use crate::error::{Error, Result};
 use crate::model::completion::learned::{Learner, read_in_parts};
-use crate::solver::{Limits, LinearSystem, Operator, Run};
+use crate::solver::{Limits, Operator, Run};
 
 /// Of conjugate gradients, for the mean and again for the draw.
 pub(super) const STEPS_A_SWEEP: usize = 4;
@@ -52,6 +52,7 @@ struct Gaps<B: Backend> {
     scatter: Sparse<B>,
     /// Of each time.
     weights: B::Array,
+    /// Scratch for the series. The second ends in the zeros that [`Dynamics::pull_back`] needs.
     wholes: [B::Array; 2],
 }
 
@@ -95,8 +96,14 @@ impl<B: Backend> Operator<B> for Gaps<B> {
         self.slope(backend, None, out);
     }
 
-    fn precondition(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array) {
+    fn precondition(
+        &mut self,
+        backend: &B,
+        residual: &B::Array,
+        out: &mut B::Array,
+    ) -> Option<&B::Array> {
         self.multilevel.apply(backend, residual, out);
+        None
     }
 }
 
@@ -127,7 +134,7 @@ impl<B: Backend> Group<B> {
     ) -> (Self, f64) {
         let (len, start) = (timeline.len(), timeline.start(values));
         let matrix = Matrices::one(values.len() / len, len);
-        let cells = Hats::new([len, matrix.shape[1]], |time, series| {
+        let cells = Level::new([len, matrix.shape[1]], |time, series| {
             start.is_unknown[series * len + time]
         });
         let (unknowns, series) = (cells.list.len(), backend.upload_wide(start.values));
@@ -149,7 +156,7 @@ impl<B: Backend> Group<B> {
             multilevel: Multilevel::new(backend, cells, &size.lags),
             dynamics,
             weights: backend.upload_wide(start.weights.clone()),
-            wholes: [(); 2].map(|()| backend.zeros(values.len())),
+            wholes: [0, size.reach()].map(|more| backend.zeros(values.len() + more)),
         };
         gaps.multilevel.weigh(backend, &gaps.weights);
         let own = Self {

@@ -109,10 +109,6 @@ impl CompletionMethod for AutoregressiveCompletion {
         learned::sensitivity(5e-4 + 10.0 / Size::of(&recipe.params, extent.shape).times() as f64)
     }
 
-    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
-        self.cost(recipe, shape, observations).iteration / (2 * fit::STEPS_A_SWEEP) as f64
-    }
-
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         let size = Size::of(&recipe.params, shape);
         let (cells, lags) = ((size.series * size.times()) as f64, size.lags.len() as f64);
@@ -127,6 +123,7 @@ impl CompletionMethod for AutoregressiveCompletion {
         Cost {
             set_up: 300.0 * cells + 6.0 * step,
             iteration,
+            dispatches: 300.0 * (size.series as f64 / width).ceil(),
             iterations: 4.0,
         }
     }

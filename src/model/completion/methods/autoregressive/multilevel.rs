@@ -8,16 +8,18 @@ use ndarray::{Array2, Axis};
 
 use super::dynamics::Dynamics;
 use crate::backend::{
-    Backend, Entrywise, Inversion, Matrices, Minors, Outputs, Product, Sparse, host,
+    Backend, Entrywise, Hats, Inversion, Matrices, Minors, Outputs, Product, Sparse, host,
 };
 
 const MOST_LEVELS: usize = 11;
 /// Up to this many series are one system at each time. More are cut into systems of the second order.
 const ORDERS: [usize; 2] = [40, 16];
 const ABSENT: u32 = u32::MAX;
+/// The entries of the levels' responses that are held at once, unless one level has more.
+const MOST_RESPONSES: usize = 1 << 20;
 
 /// The hats of one level, by time and then by series. Those of level 0 are the unknown cells.
-pub(super) struct Hats {
+pub(super) struct Level {
     series: usize,
     /// `[times, series]`.
     numbers: Vec<u32>,
@@ -25,7 +27,7 @@ pub(super) struct Hats {
     pub list: Vec<(usize, usize)>,
 }
 
-impl Hats {
+impl Level {
     pub fn new([times, series]: [usize; 2], is_there: impl Fn(usize, usize) -> bool) -> Self {
         let (mut numbers, mut list) = (vec![ABSENT; times * series], Vec::new());
         for (time, numbers) in numbers.chunks_mut(series).enumerate() {
@@ -60,56 +62,49 @@ impl Hats {
         )
     }
 
-    /// A matrix with a row for each of `rows`, which takes these hats at some times, with weights.
-    fn stencil<B: Backend, const N: usize>(
-        &self,
-        backend: &B,
-        rows: &Self,
-        terms: impl Fn(usize) -> [(usize, f64); N],
-    ) -> Sparse<B> {
-        Sparse::new(backend, [rows.list.len(), N], |row, out| {
-            let (time, series) = rows.list[row];
-            for (out, (time, weight)) in out.iter_mut().zip(terms(time)) {
-                *out = self
-                    .number(time, series)
-                    .map_or(*out, |at| (at as u32, weight));
-            }
-        })
+    /// The orders of its systems.
+    fn orders(&self) -> impl Iterator<Item = usize> {
+        let most = ORDERS[usize::from(self.series > ORDERS[0])];
+        let times = self.list.chunk_by(|a, b| a.0 == b.0);
+        times.flat_map(move |all| all.chunks(most)).map(<[_]>::len)
     }
 
-    fn minors<B: Backend>(&self, backend: &B) -> Minors<B> {
-        let most = ORDERS[usize::from(self.series > ORDERS[0])];
-        let orders = self
-            .list
-            .chunk_by(|a, b| a.0 == b.0)
-            .flat_map(|all| all.chunks(most))
-            .map(<[_]>::len);
-        Minors::new(
-            backend,
-            self.series,
-            orders.collect(),
-            self.list.iter().map(|own| own.1 as u32).collect(),
-        )
+    /// The numbers of its hats, by series and then by time.
+    fn in_line(&self) -> Vec<u32> {
+        let mut numbers: Vec<u32> = (0..self.list.len() as u32).collect();
+        numbers.sort_by_key(|&number| self.list[number as usize].1);
+        numbers
     }
 }
 
-struct Level<B: Backend> {
+fn link<B: Backend>(backend: &B, levels: &[Level]) -> Hats<B> {
+    let (mut starts, mut parents) = (vec![0], Vec::new());
+    for (depth, level) in levels.iter().enumerate() {
+        let next = parents.len() + level.list.len();
+        let parent = |time, series| Some(next + levels.get(depth + 1)?.number(time, series)?);
+        let both = |&(time, series): &(usize, usize)| {
+            [parent(time / 2, series), parent(time.div_ceil(2), series)]
+        };
+        parents.extend(level.list.iter().map(both));
+        starts.push(next);
+    }
+    Hats::new(backend, starts, parents, levels[0].in_line())
+}
+
+/// Its vectors have an entry for each hat of each level.
+pub(super) struct Multilevel<B: Backend> {
+    hats: Hats<B>,
+    /// Of the levels' energies, and their inverses.
     minors: Minors<B>,
     inverses: B::Array,
-    /// A square root of the products of a hat with itself at each pair of lags.
+    /// For each level, a square root of the products of a hat with itself at each pair of lags.
     overlaps: B::Array,
-    /// From the level before, and back to it. Level 0 takes its weights from the times.
-    restrict: Sparse<B>,
-    prolong: Option<Sparse<B>>,
-    /// The times' weights, summed under each hat.
+    /// Gives the cells their weights from those of the times.
+    from_times: Sparse<B>,
+    /// The cells' weights, summed under each hat.
     weights: B::Array,
     residual: B::Array,
     correction: B::Array,
-}
-
-pub(super) struct Multilevel<B: Backend> {
-    levels: Vec<Level<B>>,
-    minors: B::Array,
 }
 
 /// The hat has a sum of 1 here, since the weights are summed under it.
@@ -132,158 +127,116 @@ fn overlaps(lags: &[usize], half_width: usize) -> Vec<f64> {
 }
 
 impl<B: Backend> Multilevel<B> {
-    pub fn new(backend: &B, cells: Hats, lags: &[usize]) -> Self {
-        let level = |hats: &Hats, depth: usize, restrict, prolong| {
-            let (minors, len) = (hats.minors(backend), hats.list.len());
-            Level {
-                inverses: backend.zeros(minors.systems.entries),
-                minors,
-                overlaps: backend.upload_wide(overlaps(lags, 1 << depth)),
-                restrict,
-                prolong,
-                weights: backend.zeros(len),
-                residual: backend.zeros(len),
-                correction: backend.zeros(len),
-            }
-        };
+    pub fn new(backend: &B, cells: Level, lags: &[usize]) -> Self {
         // A cell bears mostly on its own time's noise and the next.
-        let last = cells.numbers.len() / cells.series - 1;
+        let (series, last) = (cells.series, cells.numbers.len() / cells.series - 1);
         let from_times = Sparse::new(backend, [cells.list.len(), 2], |row, out| {
             let time = cells.list[row].0;
             out.copy_from_slice(&[time, last.min(time + 1)].map(|time| (time as u32, 0.5)));
         });
-        let (mut levels, mut finer) = (vec![level(&cells, 0, from_times, None)], cells);
-        for depth in 1..MOST_LEVELS {
-            let hats = finer.coarser();
-            if hats.list.is_empty() {
-                break;
-            }
-            let restrict = finer.stencil(backend, &hats, |time| {
-                [(2 * time - 1, 0.5), (2 * time, 1.0), (2 * time + 1, 0.5)]
-            });
-            let prolong = hats.stencil(backend, &finer, |time| {
-                [(time / 2, 0.5), (time.div_ceil(2), 0.5)]
-            });
-            levels.push(level(&hats, depth, restrict, Some(prolong)));
-            finer = hats;
-        }
-        let entries = levels
-            .iter()
-            .map(|level| level.minors.systems.entries)
-            .max();
+        let coarser = |level: &Level| Some(level.coarser()).filter(|next| !next.list.is_empty());
+        let levels: Vec<Level> = std::iter::successors(Some(cells), coarser)
+            .take(MOST_LEVELS)
+            .collect();
+        let members = levels.iter().enumerate().flat_map(|(depth, level)| {
+            level
+                .list
+                .iter()
+                .map(move |hat| (depth * series + hat.1) as u32)
+        });
+        let orders = levels.iter().flat_map(Level::orders).collect();
+        let (minors, hats) = (
+            Minors::new(backend, series, orders, members.collect()),
+            link(backend, &levels),
+        );
+        let overlaps = (0..levels.len()).flat_map(|depth| overlaps(lags, 1 << depth));
         Self {
-            minors: backend.zeros(entries.unwrap_or(0)),
-            levels,
+            inverses: backend.zeros(minors.systems.entries),
+            overlaps: backend.upload_wide(overlaps.collect()),
+            weights: backend.zeros(hats.len()),
+            residual: backend.zeros(hats.len()),
+            correction: backend.zeros(hats.len()),
+            hats,
+            minors,
+            from_times,
         }
     }
 
     /// A hat's energy is formed as a Gram matrix, since its terms cancel too far to be summed.
     pub fn follow(&mut self, backend: &B, dynamics: &Dynamics<B>) {
-        let (p, lags, filters) = (
-            dynamics.matrix.shape[1],
-            1 + dynamics.lags.len(),
-            dynamics.filters(backend),
-        );
-        let (mut responses, mut energy) = (backend.zeros(lags * p * p), backend.zeros(p * p));
-        let mixing = Product::packed(Matrices::one(lags, lags), Matrices::one(lags, p * p));
-        let squaring = Product::gram(Matrices::one(lags * p, p).transposed(), Matrices::one(p, p));
-        for level in &mut self.levels {
-            backend.product(&mixing, &level.overlaps, &filters, &mut responses);
-            backend.product(&squaring, &responses, &responses, &mut energy);
-            backend.take_minors(&level.minors, &energy, &mut self.minors);
-            backend.solve(
-                &level.minors.systems,
-                &self.minors,
-                Outputs::inverses(&mut level.inverses, Inversion::Whole),
+        let (p, lags) = (dynamics.matrix.shape[1], 1 + dynamics.lags.len());
+        let (levels, filters) = (self.hats.starts.len() - 1, dynamics.filters(backend));
+        let at_once = (MOST_RESPONSES / (lags * p * p)).clamp(1, levels);
+        let [mut responses, mut energies] =
+            [at_once * lags, levels].map(|count| backend.zeros(count * p * p));
+        for first in (0..levels).step_by(at_once) {
+            let count = at_once.min(levels - first);
+            let overlaps = Matrices::one(count * lags, lags).at(first * lags * lags);
+            let mixing = Product::packed(overlaps, Matrices::one(lags, p * p));
+            backend.product(&mixing, &self.overlaps, &filters, &mut responses);
+            let squaring = Product::gram(
+                Matrices::batch(count, lags * p, p).transposed(),
+                Matrices::batch(count, p, p).at(first * p * p),
             );
+            backend.product(&squaring, &responses, &responses, &mut energies);
         }
+        let mut minors = backend.zeros(self.minors.systems.entries);
+        backend.take_minors(&self.minors, &energies, &mut minors);
+        let outputs = Outputs::inverses(&mut self.inverses, Inversion::Whole);
+        backend.solve(&self.minors.systems, &minors, outputs);
     }
 
+    /// From the weights of the times.
     pub fn weigh(&mut self, backend: &B, weights: &B::Array) {
-        let mut finer = weights;
-        for level in &mut self.levels {
-            level.restrict.apply(backend, finer, &mut level.weights);
-            finer = &level.weights;
-        }
+        self.from_times.apply(backend, weights, &mut self.residual);
+        backend.restrict(&self.hats, &self.residual, &mut self.weights);
     }
 
-    /// What each cell would gain if all at other times stayed.
-    pub fn relax(&self, backend: &B, residual: &B::Array, out: &mut B::Array) {
-        self.levels[0].solve(backend, residual, out);
-    }
-
-    /// Each cell's variance, given all those at other times.
-    pub fn least_variances(&self, backend: &B) -> B::Array {
-        let (cells, diagonals) = (
-            &self.levels[0],
-            self.levels[0]
-                .minors
-                .systems
-                .diagonals()
-                .collect::<Vec<_>>(),
+    /// Leaves each hat's correction, times its weight.
+    fn solve(&mut self, backend: &B, residual: &B::Array) {
+        backend.restrict(&self.hats, residual, &mut self.residual);
+        backend.multiply_systems(
+            &self.minors.systems,
+            &self.inverses,
+            &self.residual,
+            &mut self.correction,
         );
-        let mut variances = backend.zeros(diagonals.len());
-        Sparse::picking(backend, diagonals.len(), |at| Some(diagonals[at])).apply(
-            backend,
-            &cells.inverses,
-            &mut variances,
-        );
-        backend.entrywise(
-            Entrywise::Divide { shift: 0.0 },
-            &mut variances,
-            &[&cells.weights],
-            None,
-        );
-        variances
     }
 
     pub fn apply(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array) {
-        let (cells, coarse) = self.levels.split_first_mut().expect("level 0 is there");
-        cells.solve(backend, residual, out);
-        let mut finer = residual;
-        for level in coarse.iter_mut() {
-            level.restrict.apply(backend, finer, &mut level.residual);
-            backend.multiply_systems(
-                &level.minors.systems,
-                &level.inverses,
-                &level.residual,
-                &mut level.correction,
-            );
-            backend.entrywise(
-                Entrywise::Divide { shift: 0.0 },
-                &mut level.correction,
-                &[&level.weights],
-                None,
-            );
-            finer = &level.residual;
-        }
-        let mut coarser: Option<(&Sparse<B>, &B::Array)> = None;
-        let add =
-            |coarser: Option<(&Sparse<B>, &B::Array)>, spare: &mut B::Array, sum: &mut B::Array| {
-                if let Some((prolong, correction)) = coarser {
-                    prolong.apply(backend, correction, spare);
-                    backend.combine(sum, 1.0, &[(1.0, spare)]);
-                }
-            };
-        for level in coarse.iter_mut().rev() {
-            add(coarser, &mut level.residual, &mut level.correction);
-            coarser = level
-                .prolong
-                .as_ref()
-                .map(|prolong| (prolong, &level.correction));
-        }
-        add(coarser, &mut cells.residual, out);
+        self.solve(backend, residual);
+        backend.prolong(&self.hats, &mut self.correction, &self.weights, out);
     }
-}
 
-impl<B: Backend> Level<B> {
-    fn solve(&self, backend: &B, residual: &B::Array, out: &mut B::Array) {
-        backend.multiply_systems(&self.minors.systems, &self.inverses, residual, out);
+    /// What each cell would gain if all at other times stayed.
+    pub fn relax(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array) {
+        self.solve(backend, residual);
+        backend.copy(&self.correction, out);
         backend.entrywise(
             Entrywise::Divide { shift: 0.0 },
             out,
             &[&self.weights],
             None,
         );
+    }
+
+    /// Each cell's variance, given all those at other times.
+    pub fn least_variances(&self, backend: &B) -> B::Array {
+        let diagonals: Vec<usize> = self
+            .minors
+            .systems
+            .diagonals()
+            .take(self.hats.cells())
+            .collect();
+        let mut variances = backend.zeros(diagonals.len());
+        let picking = Sparse::picking(backend, diagonals.len(), |at| Some(diagonals[at]));
+        picking.apply(backend, &self.inverses, &mut variances);
+        backend.entrywise(
+            Entrywise::Divide { shift: 0.0 },
+            &mut variances,
+            &[&self.weights],
+            None,
+        );
+        variances
     }
 }

@@ -165,10 +165,6 @@ impl CompletionMethod for GaussianCompletion {
         learned::sensitivity(USUAL_LAMBDA)
     }
 
-    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
-        self.cost(recipe, shape, observations).iteration
-    }
-
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         let size = Size::of(recipe, shape);
         let (slices, p) = (size.slices as f64, size.variables as f64);
@@ -183,6 +179,7 @@ impl CompletionMethod for GaussianCompletion {
         Cost {
             set_up: 200.0 * slices * p + iteration,
             iteration,
+            dispatches: 40.0 * (size.clusters * size.starts) as f64,
             iterations: 14.0,
         }
     }

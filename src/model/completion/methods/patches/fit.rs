@@ -7,7 +7,7 @@ use super::grain;
 use super::references::References;
 use super::start::Start;
 use crate::backend::Backend;
-use crate::backend::patches::{PatchArrays, is_set, pack_flags};
+use crate::backend::patches::{PatchArrays, is_set, without};
 use crate::data::{Floats, Sealed, convert};
 use crate::error::Result;
 use crate::model::completion::{Completing, CompletionPath, Estimate};
@@ -54,8 +54,7 @@ impl<B: Backend> Patches<B> {
             let given: Vec<B::Real> = held.iter().map(|&cell| means[cell]).collect();
             backend.write_at(&mut values, &std::mem::take(&mut held), &given);
         }
-        let observed = pack_flags(means.iter().map(|mean| !mean.wide().is_nan()));
-        let observed = without(observed, held.iter().copied());
+        let observed = without(start.observed, held.iter().copied());
         if let Some(earlier) = input.start {
             let mut earlier: Vec<B::Real> = geometry.arrange(earlier.clone().into_vec());
             let seen: Vec<usize> = (0..means.len())
@@ -123,18 +122,15 @@ impl<B: Backend> Patches<B> {
     }
 }
 
-fn without(mut flags: Vec<u32>, cells: impl Iterator<Item = usize>) -> Vec<u32> {
-    cells.for_each(|cell| flags[cell / 32] &= !(1 << (cell % 32)));
-    flags
-}
-
 impl<B: Backend> CompletionPath for Patches<B> {
     fn solve(&mut self, lambda: f64, limits: &Limits) -> Result<Run> {
-        let (first, sweeps, len) = (
-            self.geometry.sweep(0),
-            self.geometry.sweeps,
-            self.geometry.shape.iter().product::<usize>() * self.geometry.channels,
-        );
+        let (first, sweeps) = (self.geometry.sweep(0), self.geometry.sweeps);
+        let count: u64 = self
+            .observed
+            .iter()
+            .map(|word| u64::from(word.count_ones()))
+            .sum();
+        let observed_share = count as f64 / (first.places() * first.channels) as f64;
         // The observations are matched in any case, so an exact fit is the usual one.
         let lambda = if lambda > 0.0 { lambda } else { 1.0 };
         let lambda = lambda * self.doubts.as_ref().map_or(1.0, |_| ROBUST_NOISE);
@@ -147,26 +143,18 @@ impl<B: Backend> CompletionPath for Patches<B> {
             std::mem::replace(&mut self.values, self.backend.zeros(0)),
         );
         let mut observed = self.backend.upload_indices(self.observed.clone());
-        let ([mut before, mut mean], mut run) =
-            ([(); 2].map(|()| self.backend.zeros(len)), Run::new());
-        let settled = sweeps / 2;
+        let (mut run, settled) = (Run::new(), sweeps / 2);
         let reviews = if self.doubts.is_some() { settled } else { 0 };
         for number in 0..sweeps {
-            let (backend, estimate) = (&self.backend, &mut arrays.estimate);
+            let backend = &self.backend;
             if let Some(doubts) = self.doubts.as_mut().filter(|_| number <= reviews) {
                 if number > 0 {
-                    doubts.review(backend, number - 1, estimate)?;
+                    doubts.review(backend, number - 1, arrays.estimate_mut())?;
                 }
                 observed = backend.upload_indices(match number < reviews {
                     true => without(self.observed.clone(), doubts.left_out(number)),
                     false => without(self.observed.clone(), doubts.cells.iter().copied()),
                 });
-            }
-            if number >= reviews + 2 {
-                backend.combine(&mut before, -MOMENTUM, &[(1.0 + MOMENTUM, estimate)]);
-                std::mem::swap(&mut before, estimate);
-            } else {
-                backend.copy(estimate, &mut before);
             }
             let (mut sweep, progress) = (
                 self.geometry.sweep(number),
@@ -176,6 +164,14 @@ impl<B: Backend> CompletionPath for Patches<B> {
             let deviation = self.start_error * NOISE[0] * (NOISE[1] / NOISE[0]).powf(progress);
             sweep.noise = (sweep.noise * lambda * deviation * deviation).max(LEAST_NOISE);
             sweep.noise_share *= SHARE_FALL.powf(progress);
+            sweep.observed_share = observed_share;
+            if number >= settled {
+                sweep.mean_share = 1.0 / (number - settled + 1) as f64;
+            }
+            // A review changes the estimate, so momentum needs two sweeps after the last.
+            if number > reviews {
+                sweep.momentum = MOMENTUM;
+            }
             backend.sweep_patches(
                 &sweep,
                 references.draw(&sweep, self.geometry.coverage()),
@@ -184,20 +180,14 @@ impl<B: Backend> CompletionPath for Patches<B> {
             );
 
             let change = references.follow(&backend.read_wide(&arrays.movement)?, number == 0);
-            let is_last = run.record(limits, change, change).is_break();
-            if number >= settled || is_last {
-                let share = 1.0 / (number.saturating_sub(settled) + 1) as f64;
-                backend.combine(&mut mean, 1.0 - share, &[(share, &arrays.estimate)]);
-            }
-            if is_last {
+            if run.record(limits, change, change).is_break() {
                 break;
             }
         }
         if run.history.len() == sweeps && run.status != Status::Interrupted {
             run.status = Status::Converged;
         }
-        drop((arrays, before));
-        self.values = mean;
+        self.values = arrays.into_result(run.history.len() > settled);
         self.find_grain()?;
         Ok(run)
     }

@@ -135,6 +135,9 @@ impl Geometry {
             noise,
             noise_share,
             falloff,
+            observed_share: 1.0,
+            mean_share: 0.0,
+            momentum: 0.0,
         };
         sweep.window = [0, 1, 2].map(|mode| window[mode].min(sweep.corners()[mode]));
         sweep

@@ -29,27 +29,19 @@ pub(super) fn nearby<B: Backend>(
         relaxation,
     };
     let gaps = backend.upload_indices(observed.iter().map(|word| !word).collect());
-    let (mut grain, mut spare) = (
-        backend.duplicate(estimate, len),
-        backend.filled(len, -limit),
-    );
-    backend.diffuse(&along([1.0, 0.0, 0.0], 1.0), &gaps, estimate, &mut grain);
+    let start = backend.duplicate(estimate, len);
+    let mut grain = backend.diffuse(&along([1.0, 0.0, 0.0], 1.0), 1, &gaps, start);
     backend.combine(&mut grain, -1.0, &[(1.0, estimate)]);
+    let bound = backend.filled(len, -limit);
     for _ in 0..2 {
-        backend.entrywise(Entrywise::Larger, &mut grain, &[&spare], None);
+        backend.entrywise(Entrywise::Larger, &mut grain, &[&bound], None);
         backend.combine(&mut grain, -1.0, &[]);
     }
-    let nothing = backend.upload_indices(vec![0; observed.len()]);
-    for _ in 0..BLURS {
-        backend.copy(&grain, &mut spare);
-        backend.diffuse(
-            &along([0.0, 1.0, 1.0], BLUR_RELAXATION),
-            &nothing,
-            &spare,
-            &mut grain,
-        );
-    }
-    grain
+    let (nothing, blur) = (
+        backend.upload_indices(vec![0; observed.len()]),
+        along([0.0, 1.0, 1.0], BLUR_RELAXATION),
+    );
+    (0..BLURS).fold(grain, |grain, _| backend.diffuse(&blur, 1, &nothing, grain))
 }
 
 /// The factor on the grain that best explains the errors, from pairs of the two.

@@ -185,10 +185,6 @@ impl CompletionMethod for PatchCompletion {
         params.mu = mu(recipe);
     }
 
-    fn work(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
-        self.cost(recipe, shape, observations).iteration
-    }
-
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         let geometry = Geometry::of(&recipe.params, shape);
         let (cells, patch) = (
@@ -201,6 +197,7 @@ impl CompletionMethod for PatchCompletion {
         Cost {
             set_up: 2500.0 * cells,
             iteration: groups * (1500.0 * patch + 300.0 * order * order) + 100.0 * cells,
+            dispatches: 2.0,
             iterations: geometry.sweeps as f64,
         }
     }

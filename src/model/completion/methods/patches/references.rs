@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
+use rayon::prelude::*;
 
 use crate::backend::patches::{PatchSweep, REFITS, is_set};
 use crate::data::generator;
@@ -48,7 +49,8 @@ impl References {
         let count = self.tiles.len().max(1) as f64;
         let urges: Vec<f64> = self
             .tiles
-            .iter()
+            .par_iter()
+            .with_min_len(1 << 14)
             .map(|&tile| movement[tile].powf(POWER))
             .collect();
         let (usual, memory) = (

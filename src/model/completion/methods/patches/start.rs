@@ -4,11 +4,10 @@
 use rand::RngExt;
 
 use super::geometry::Geometry;
-use crate::backend::Backend;
-use crate::backend::patches::{Diffusion, pack_flags};
+use crate::backend::patches::{Diffusion, pack_flags, without};
+use crate::backend::{Backend, Laplacian};
 use crate::data::{Sealed, generator};
 use crate::error::Result;
-use crate::model::completion::laplacian::Laplacian;
 
 /// Steps and their relaxation: where the modes weigh about alike, and where one dominates.
 const EVEN: (usize, f64) = (12, 1.6);
@@ -28,7 +27,12 @@ pub(super) struct Start<'a, B: Backend> {
     backend: &'a B,
     /// NaN in the gaps.
     means: &'a [B::Real],
-    diffusion: Diffusion,
+    /// Their flags, from [`pack_flags`].
+    pub observed: Vec<u32>,
+    /// Of the neighbours along each mode.
+    weights: [f64; 3],
+    shape: [usize; 3],
+    channels: usize,
     /// The places that measure the error.
     held: Vec<usize>,
 }
@@ -47,26 +51,16 @@ impl<'a, B: Backend> Start<'a, B> {
         Self {
             backend,
             means,
-            diffusion: Diffusion {
-                shape,
-                channels,
-                weights: mode_weights(shape, channels, means),
-                correlation: 0.0,
-                relaxation: 1.0,
-            },
+            observed: pack_flags(means),
+            weights: mode_weights(shape, channels, means),
+            shape,
+            channels,
             held: tries.filter(has_any).take(HELD_OUT).collect(),
         }
     }
 
     fn cells(&self, place: usize) -> std::ops::Range<usize> {
-        place * self.diffusion.channels..(place + 1) * self.diffusion.channels
-    }
-
-    /// The errors of `estimate` at a place's observations.
-    fn errors(&self, place: usize, estimate: &[B::Real]) -> impl Iterator<Item = f64> {
-        self.cells(place)
-            .map(|cell| self.means[cell].wide() - estimate[cell].wide())
-            .filter(|error| !error.is_nan())
+        place * self.channels..(place + 1) * self.channels
     }
 
     /// The observations that [`Self::estimate`] holds out.
@@ -78,7 +72,7 @@ impl<'a, B: Backend> Start<'a, B> {
     /// The estimate without the `doubted` observations, which are in order, or the held-out ones; and
     /// its error on the latter.
     pub fn estimate(&self, doubted: &[usize]) -> Result<(B::Array, f64)> {
-        let estimate = self.fill(doubted.iter().copied().chain(self.held_out()));
+        let estimate = self.fill(doubted.iter().copied().chain(self.held_out()).collect())?;
         let trusted: Vec<usize> = self
             .held_out()
             .filter(|cell| doubted.binary_search(cell).is_err())
@@ -102,58 +96,62 @@ impl<'a, B: Backend> Start<'a, B> {
 
     /// What these observations would be taken for, if they were missing.
     pub fn predict(&self, hidden: &[usize]) -> Result<Vec<B::Real>> {
-        self.backend
-            .read_at(&self.fill(hidden.iter().copied()), hidden)
+        self.backend.read_at(&self.fill(hidden.to_vec())?, hidden)
     }
 
     /// The estimate without the `hidden` observations.
-    fn fill(&self, hidden: impl Iterator<Item = usize>) -> B::Array {
-        let (backend, mut diffusion, mut given) =
-            (self.backend, self.diffusion, self.means.to_vec());
-        hidden.for_each(|cell| given[cell] = Sealed::of(f64::NAN));
-        let observed =
-            backend.upload_indices(pack_flags(given.iter().map(|value| !value.wide().is_nan())));
-        let mut lines: Vec<f32> = given.iter().map(|value| value.wide() as f32).collect();
-        Laplacian::even(
-            &[&diffusion.shape[..], &[diffusion.channels]].concat(),
-            &diffusion.weights,
-        )
-        .interpolate(&mut lines);
-        for (value, line) in given
-            .iter_mut()
-            .zip(lines)
-            .filter(|own| own.0.wide().is_nan())
-        {
-            *value = Sealed::of(line.into());
+    fn fill(&self, hidden: Vec<usize>) -> Result<B::Array> {
+        let (backend, mut given) = (self.backend, self.means.to_vec());
+        hidden
+            .iter()
+            .for_each(|&cell| given[cell] = Sealed::of(f64::NAN));
+        let observed = backend.upload_indices(without(self.observed.clone(), hidden.into_iter()));
+        let laplacian =
+            Laplacian::even(&[&self.shape[..], &[self.channels]].concat(), &self.weights);
+        let lines = backend.interpolate(&laplacian, backend.upload(given))?;
+        if self.shape == [1; 3] {
+            return Ok(lines);
         }
-        diffusion.correlation = self.correlation(&given);
-        let mut earlier = backend.upload(given);
-        let mut last = backend.duplicate(&earlier, self.means.len());
-        let steps;
-        (steps, diffusion.relaxation) = if diffusion.weights.contains(&LEAST_WEIGHT) {
+        let (steps, relaxation) = if self.weights.contains(&LEAST_WEIGHT) {
             UNEVEN
         } else {
             EVEN
         };
-        for _ in (0..steps).filter(|_| diffusion.shape != [1; 3]) {
-            backend.diffuse(&diffusion, &observed, &last, &mut earlier);
-            std::mem::swap(&mut last, &mut earlier);
-        }
-        last
+        let diffusion = Diffusion {
+            shape: self.shape,
+            channels: self.channels,
+            weights: self.weights,
+            correlation: self.correlation(&lines)?,
+            relaxation,
+        };
+        Ok(backend.diffuse(&diffusion, steps, &observed, lines))
     }
 
     /// Between the channels' details. Most of a line's error is that of its own ends, which the
     /// channels do not share.
-    fn correlation(&self, lines: &[B::Real]) -> f64 {
+    fn correlation(&self, lines: &B::Array) -> Result<f64> {
+        let cells: Vec<usize> = self
+            .held
+            .iter()
+            .flat_map(|&place| self.cells(place))
+            .collect();
+        let fills = cells.iter().zip(self.backend.read_at(lines, &cells)?);
+        let errors: Vec<f64> = fills
+            .map(|(&cell, fill)| self.means[cell].wide() - fill.wide())
+            .collect();
         let (mut products, mut squares) = (0.0, 0.0);
-        for &place in &self.held {
+        for errors in errors.chunks(self.channels) {
             let add = |[count, sum, own]: [f64; 3], error: f64| {
                 [count + 1.0, sum + error, own + error * error]
             };
-            let [count, sum, own] = self.errors(place, lines).fold([0.0; 3], add);
+            let [count, sum, own] = errors
+                .iter()
+                .copied()
+                .filter(|error| !error.is_nan())
+                .fold([0.0; 3], add);
             (products, squares) = (products + sum * sum - own, squares + (count - 1.0) * own);
         }
-        (4.0 * products / squares.max(f64::MIN_POSITIVE)).clamp(0.0, GREATEST_CORRELATION)
+        Ok((4.0 * products / squares.max(f64::MIN_POSITIVE)).clamp(0.0, GREATEST_CORRELATION))
     }
 }
 

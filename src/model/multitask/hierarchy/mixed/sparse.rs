@@ -7,11 +7,13 @@
 use super::super::factor::Factor;
 use super::coupling::Coupling;
 use super::link::Link;
-use crate::backend::{Backend, BlockProduct, Contraction, Inversion, Matrices, Outputs, Scaling};
+use crate::backend::{
+    Backend, BlockProduct, Contraction, Inversion, LinearSystem, Matrices, Outputs, Scaling,
+};
 use crate::data::Loss;
 use crate::error::Result;
 use crate::model::multitask::hierarchy::Sample;
-use crate::solver::{Allowance, LinearSystem, Operator};
+use crate::solver::{Allowance, Operator};
 
 pub(super) struct SparseTerm<B: Backend> {
     pub factor: Factor<B>,
@@ -385,9 +387,15 @@ impl<B: Backend> Operator<B> for Reduced<'_, B> {
         }
     }
 
-    fn precondition(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array) {
+    fn precondition(
+        &mut self,
+        backend: &B,
+        residual: &B::Array,
+        out: &mut B::Array,
+    ) -> Option<&B::Array> {
         self.others()
             .iter()
             .for_each(|term| term.apply(backend, &term.inverses, self.cols, residual, out));
+        None
     }
 }

@@ -1,0 +1,26 @@
+//! The arrays of conjugate gradients, for the two passes that make a step. `solver/linear.rs` takes the steps.
+
+use super::Backend;
+
+pub(crate) struct LinearSystem<B: Backend> {
+    pub solution: B::Array,
+    /// The caller leaves the right side here to start.
+    pub residual: B::Array,
+    pub direction: B::Array,
+    /// The matrix times the direction, or the preconditioned residual.
+    pub spare: B::Array,
+    /// The residual's preconditioned square, now and at the start.
+    pub sizes: B::Array,
+}
+
+impl<B: Backend> LinearSystem<B> {
+    pub fn new(backend: &B, len: usize) -> Self {
+        Self {
+            solution: backend.zeros(len),
+            residual: backend.zeros(len),
+            direction: backend.zeros(len),
+            spare: backend.zeros(len),
+            sizes: backend.zeros(2),
+        }
+    }
+}

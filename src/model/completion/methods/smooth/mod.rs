@@ -1,0 +1,225 @@
+//! `smooth`: `1/2 (|L W|^2 + tension <W, L W>)`, where `L` is the Laplacian along the ordered modes,
+//! each weighted by its stiffness, and the sums count each cell by its volume. These are splines in
+//! tension: Smith and Wessel 1990.
+//!
+//! Conjugate gradients correct a linear interpolation. With `V` the cells' volumes, the normal equations
+//! over lambda are `(V L (L + tension) + pull) x = pull y`, where the pull is a cell's observations over
+//! lambda. In an exact fit only the missing cells are unknown.
+
+mod few_gaps;
+mod whole_grid;
+
+use self::few_gaps::FewGaps;
+use self::whole_grid::WholeGrid;
+use crate::backend::{Backend, Engine, Laplacian, on_engine};
+use crate::data::Observations;
+use crate::error::{Error, Result, require_non_negative};
+use crate::model::completion::check::check_mode_weights;
+use crate::model::completion::method::upwards_from_exact;
+use crate::model::completion::units::Sensitivity;
+use crate::model::completion::{
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
+    Look, TensorSurvey, Units, admit_dense,
+};
+use crate::model::{Climb, Ladder, Parameter, Scale, Walk};
+use crate::solver::{STEPS_AN_ITERATION, Stopping};
+
+const TENSIONS: [f64; 4] = [30.0, 1.0, 0.1, 0.01];
+const FIRST_TENSION: usize = 1;
+/// Noise makes modes seem more alike in roughness than they are, so higher powers are tried.
+const STIFFNESS_POWERS: [i32; 3] = [1, 2, 8];
+
+fn settings(recipe: &CompletionRecipe) -> (&[f64], f64) {
+    let params = &recipe.params;
+    params
+        .stiffness
+        .as_deref()
+        .zip(params.tension)
+        .expect("the recipe was started")
+}
+
+fn ordered_modes(recipe: &CompletionRecipe) -> usize {
+    settings(recipe)
+        .0
+        .iter()
+        .filter(|&&stiffness| stiffness > 0.0)
+        .count()
+}
+
+/// To two digits, which keeps a report short.
+fn rounded(stiffness: f64) -> f64 {
+    (100.0 * stiffness).round() / 100.0
+}
+
+fn tensions(recipe: &CompletionRecipe, _: &TensorSurvey) -> Option<Ladder<CompletionParams>> {
+    let climb = Climb::Outwards {
+        first: FIRST_TENSION,
+        patience: 1,
+    };
+    Ladder::extending(recipe, climb, TENSIONS, 1e-3..=1e3, |recipe, tension| {
+        recipe.params.tension = Some(tension)
+    })
+}
+
+fn stiffnesses(
+    recipe: &CompletionRecipe,
+    survey: &TensorSurvey,
+) -> Option<Ladder<CompletionParams>> {
+    let powers = STIFFNESS_POWERS
+        .into_iter()
+        .filter(|_| survey.first_round && ordered_modes(recipe) > 1);
+    Ladder::of(
+        recipe,
+        Climb::Outwards {
+            first: 0,
+            patience: 1,
+        },
+        powers,
+        |recipe, power| {
+            let stiffness = recipe.params.stiffness.iter_mut().flatten();
+            stiffness.for_each(|stiffness| *stiffness = rounded(stiffness.powi(power)));
+        },
+    )
+}
+
+pub(super) struct SmoothCompletion;
+
+impl CompletionMethod for SmoothCompletion {
+    fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
+        const {
+            &[
+                Parameter::new("ordered-modes", &[]),
+                Parameter::structural("stiffness", &[stiffnesses]),
+                Parameter::new("tension", &[tensions]),
+            ]
+        }
+    }
+
+    fn check_ranges(&self, given: &CompletionParams, seen: &Observations) -> Result<()> {
+        check_mode_weights("stiffness", given.stiffness.as_deref(), seen.shape().len())?;
+        require_non_negative("tension", given.tension)
+    }
+
+    /// A mode is as stiff as its neighbours are alike.
+    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+        let (params, all) = (
+            &mut recipe.params,
+            (0..look.shape.len()).collect::<Vec<_>>(),
+        );
+        let found = if look.ordered.is_empty() {
+            &all
+        } else {
+            &look.ordered
+        };
+        let ordered = params.ordered_modes.take().unwrap_or(found.clone());
+        let roughness = |mode: usize| {
+            look.roughness
+                .get(mode)
+                .copied()
+                .filter(|own| own.is_finite())
+        };
+        let least = ordered
+            .iter()
+            .filter_map(|&mode| roughness(mode))
+            .fold(f64::INFINITY, f64::min);
+        let stiffness = |mode: usize| match roughness(mode) {
+            _ if !ordered.contains(&mode) => 0.0,
+            Some(own) if own > least => rounded((least / own).powi(2)).max(0.01),
+            _ => 1.0,
+        };
+        params
+            .stiffness
+            .get_or_insert_with(|| all.iter().copied().map(stiffness).collect());
+        params.tension.get_or_insert(TENSIONS[FIRST_TENSION]);
+    }
+
+    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
+        (!look.ordered.is_empty() || given.ordered_modes.is_some() || given.stiffness.is_some())
+            .then_some(1)
+    }
+
+    /// The error changes slowly, over many decades.
+    fn walk(&self, density: f64) -> Option<Walk<CompletionParams>> {
+        Some(Walk {
+            first: 0.5,
+            decades: [0.0, 4.0],
+            setback: 0.0,
+            is_level: |step| step.decades > 0.0 && step.change < 2e-3,
+            ..upwards_from_exact(density / 2.0)
+        })
+    }
+
+    /// The penalty is a square, so lambda has no unit.
+    fn sensitivity(&self, recipe: &CompletionRecipe, _: &Extent) -> Sensitivity {
+        let lambda = Scale {
+            unit: 1.0,
+            natural: 1.0 / (1.0 + settings(recipe).1),
+        };
+        Sensitivity { lambda, slope: 1.0 }
+    }
+
+    fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
+        let (cells, width) = (
+            shape.iter().product::<usize>() as f64,
+            1.0 + 2.0 * ordered_modes(recipe) as f64,
+        );
+        let near_gaps = cells.min(width * (cells - observations as f64).max(0.0));
+        let rows = if recipe.is_exact() { near_gaps } else { cells };
+        Cost {
+            set_up: width * (40.0 * cells + 100.0 * rows),
+            iteration: STEPS_AN_ITERATION as f64 * (rows * (14.0 * width + 30.0) + 3e4),
+            dispatches: 6.0 * STEPS_AN_ITERATION as f64,
+            iterations: 8.0,
+        }
+    }
+
+    fn admit(&self, engine: &Engine, recipe: &CompletionRecipe, shape: &[usize]) -> Result<()> {
+        if shape.iter().map(|&size| size as f64).product::<f64>() >= f64::from(u32::MAX) {
+            return Err(Error::data(
+                "the penalty smooth takes fewer than 2^32 cells",
+            ));
+        }
+        admit_dense(engine, shape, 4 * ordered_modes(recipe) + 16, 0.0)
+    }
+
+    fn stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
+        Stopping::new(1e-3, 1000)
+    }
+
+    fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
+        Stopping::new(1e-2, 20)
+    }
+
+    fn can_be_robust(&self) -> bool {
+        false
+    }
+
+    /// Lambda decides which cells are unknown.
+    fn resumes(&self) -> bool {
+        false
+    }
+
+    fn sees_constants(&self) -> bool {
+        false
+    }
+
+    fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
+        on_engine!(engine, |backend| open_on(backend, input))
+    }
+}
+
+fn open_on<B: Backend>(backend: B, input: &Completing) -> Result<Box<dyn CompletionPath>> {
+    let (stiffness, tension) = settings(input.recipe);
+    let laplacian = Laplacian::new(input.seen, stiffness);
+    let lambda = Units::new(input.recipe, input.extent()).lambda();
+    let (means, counts) = input.standardiser.dense::<B::Real>(input.seen);
+    if lambda == 0.0
+        && let Some(rows) = few_gaps::Rows::if_few::<B>(&laplacian, &means)
+    {
+        return Ok(Box::new(FewGaps::new(
+            backend, laplacian, tension, rows, means,
+        )));
+    }
+    let grid = WholeGrid::new(backend, &laplacian, [tension, lambda], means, counts)?;
+    Ok(Box::new(grid))
+}
