@@ -1,6 +1,5 @@
 """Video and pictures under the default: accuracy, speed beside peers, and scaling."""
 
-import os
 import time
 from importlib import import_module
 from pathlib import Path
@@ -55,17 +54,6 @@ def peer(harness: Harness) -> None:
     harness.check("cars to 35.5 dB: times NumPy's speed", theirs / ours["cpu"], least=20, note=note)
 
 
-def released(harness: Harness) -> None:
-    old = harness.with_command(Path(os.environ["MODEFOLD_RELEASED"])).median(CARS, 3)["seconds"]
-    for flags, share in (("", 1), ("--effort low", 1 / 3)):
-        run = harness.median(f"{CARS} {flags}", 3)
-        note = f"{run['seconds']:.1f} s against {old:.1f}"
-        harness.check(
-            f"cars {flags}: over the release", run["seconds"] / old, most=share, note=note
-        )
-        harness.check(f"cars {flags}: PSNR", score(run), least=33)
-
-
 def scratch(harness: Harness) -> None:
     samples = import_module("skimage.data")
     inpaint = import_module("skimage.restoration").inpaint_biharmonic
@@ -116,5 +104,5 @@ def backends(harness: Harness) -> None:
 
 
 if __name__ == "__main__":
-    sections = (accuracy, peer, scratch, scaling, backends, released)
-    main(__doc__, {section.__name__: section for section in sections}, optional=("released",))
+    sections = (accuracy, peer, scratch, scaling, backends)
+    main(__doc__, {section.__name__: section for section in sections})

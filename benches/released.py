@@ -5,14 +5,13 @@
 
 import json
 import os
-from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from harness import Array, Harness, Report, main, names, psnr, save_table
+from harness import Array, Harness, Report, main, names, save_table
 
 FIXTURES = Path(__file__).resolve().parents[1] / "tests/fixtures"
 # Relative to the largest value. Single precision rounds at 1e-7 in each of many iterations.
@@ -24,8 +23,9 @@ TIMED_SECONDS, ROUNDS = 1.5, 4
 CARS = "data/video/cars.npy --mask data/video/keep10.npy -o out.npy"
 TRAFFIC = "data/traffic/hangzhou.npy --mask data/traffic/keep_random60.npy -o out.npy"
 EXAMS = "data/school/cells_train.csv --index school,gender,vr_band,ethnic,year --value score"
+SURVEY = "data/lenk/train.csv --task person --target rating"
 PENALTIES = ("trace", "envelope", "latent", "truncated", "tubal", "gradient", "tucker")
-# The release's choices, at the edge of ladders that now go further, and so would do more work.
+# Their ladders take long, and time nothing more than one rung does.
 GIVEN = {"truncated": "--theta 0.05", "robust": "--mu 0.046", "dictionary": "--atoms 2"}
 
 
@@ -125,14 +125,13 @@ def penalties(harness: Harness) -> None:
 def models(harness: Harness) -> None:
     people = np.arange(1, 181)
     save_table("edges.csv", names("end", 2), [people[:-1], people[1:]])
-    survey = "data/lenk/train.csv --task person --target rating"
     tensor = "data/restaurant/train.csv --task consumer,aspect --target rating"
     fields = "data/landmine/train.csv --task field --target label"
     cases = [
-        *((survey, name) for name in ("ridge", "pooled", "mean", "l21", "trace", "mean-trace")),
-        (survey, "graph --graph edges.csv"),
-        (survey, f"dictionary {GIVEN['dictionary']}"),
-        (survey, "mean --kernel polynomial --beta 0.1"),
+        *((SURVEY, name) for name in ("ridge", "pooled", "mean", "l21", "trace", "mean-trace")),
+        (SURVEY, "graph --graph edges.csv"),
+        (SURVEY, f"dictionary {GIVEN['dictionary']}"),
+        (SURVEY, "mean --kernel polynomial --beta 0.1"),
         *((tensor, name) for name in ("multilinear", "envelope", "latent", "tucker")),
         (fields, "mean --loss logistic"),
         (fields, "trace --loss hinge"),
@@ -143,38 +142,37 @@ def models(harness: Harness) -> None:
         compare(harness, f"{model}, {table.split('/')[1]}", f"fit {table} --model {model} -o model")
 
 
-def set_up(harness: Harness) -> None:
-    """The release counts all that is outside the iterations as transfer."""
-
-    def outside(own: Harness) -> float:
-        result = own.run("bench --full --only multilinear --device cpu")["results"][-1]
-        return float(result["transfer_seconds"] + result.get("prepare_seconds", 0))
-
-    ours, theirs = (outside(own) for own in sides(harness))
-    name = "multilinear, 1000 x 100 x 64: time outside the iterations"
-    harness.check(name, ours / theirs, most=1 / 3, note=f"{ours:.2f} s against {theirs:.2f} s")
+def series(harness: Harness) -> None:
+    np.save("beijing.npy", np.genfromtxt("data/sensors/beijing_gaps.csv", delimiter=",")[1:, 1:])
+    for penalty in ("smooth", "gaussian", "autoregressive"):
+        compare(
+            harness, f"{penalty}, Beijing", f"complete beijing.npy -o out.npy --penalty {penalty}"
+        )
+        compare(harness, f"{penalty}, Hangzhou", f"complete {TRAFFIC} --penalty {penalty}")
 
 
-def gradient(harness: Harness) -> None:
-    """Each side is given the iterations that it needs."""
-    truth, hidden = np.load("data/video/cars.npy"), ~np.load("data/video/keep10.npy")
-
-    def seconds(own: Harness, line: str) -> float:
-        def is_enough(cap: int) -> bool:
-            own.run(f"{line} --max-iter {cap}")
-            return psnr(np.load("out.npy")[hidden], truth[hidden]) >= 30.1
-
-        enough = bisect_left(range(64), True, lo=16, key=is_enough)
-        return float(own.median(f"{line} --max-iter {enough}", 3)["seconds"])
-
+def pictures(harness: Harness) -> None:
+    house = "data/pictures/house.png --mask data/pictures/house_keep30.png -o out.npy"
+    for name, job in {"cars": CARS, "house": house}.items():
+        for penalty in ("smooth", "patches"):
+            compare(harness, f"{penalty}, {name}", f"complete {job} --penalty {penalty}")
     for slices in ("1,2", "0,2"):
         settings = f"--penalty gradient --lambda 0 --slice-modes {slices} --ordered-modes 0,1,2"
-        line = f"complete {CARS} {settings} --device cpu"
-        ours, theirs = (seconds(own, line) for own in sides(harness))
-        name = f"gradient, cars to 30.1 dB, slices {slices}: times as fast"
-        harness.check(name, theirs / ours, least=1.5, note=f"{ours:.2f} s against {theirs:.2f} s")
+        compare(harness, f"gradient, cars, slices {slices}", f"complete {CARS} {settings}")
+
+
+def components(harness: Harness) -> None:
+    compare(harness, "cp, exam cells", f"complete {EXAMS} -o out.npy --penalty cp")
+    for settings in ("--rank 8", "--rank 8 --nonnegative"):
+        compare(harness, f"cp {settings}, Hangzhou", f"complete {TRAFFIC} --penalty cp {settings}")
+
+
+def hierarchies(harness: Harness) -> None:
+    lectures = "data/grouped/lectures/train.csv --task s,d --target y"
+    for table, model in ((SURVEY, "mixed"), (SURVEY, "clustered"), (lectures, "mixed")):
+        compare(harness, f"{model}, {table.split()[0]}", f"fit {table} --model {model} -o model")
 
 
 if __name__ == "__main__":
-    sections = (references, penalties, models, set_up, gradient)
+    sections = (references, penalties, series, pictures, components, models, hierarchies)
     main(__doc__, {section.__name__: section for section in sections})
