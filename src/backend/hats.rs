@@ -12,6 +12,9 @@ pub(crate) struct Hats<B: Backend> {
     /// `[hats, 2]`: the nearest hat of the next level on each side, or [`NOTHING`]. A hat on the same
     /// centre counts as both.
     pub parents: B::Indices,
+    /// For each hat past the cells: the hats of the level before at its left, its centre and its right, or
+    /// [`NOTHING`]. They let the CPU sum a level in parallel.
+    pub children: Vec<[u32; 3]>,
     /// What lets a GPU reach every level in one pass.
     #[cfg(feature = "gpu")]
     pub positions: Positions<B>,
@@ -36,7 +39,21 @@ impl<B: Backend> Hats<B> {
         in_line: Vec<u32>,
     ) -> Self {
         let word = |parent: &Option<usize>| parent.map_or(NOTHING, |hat| hat as u32);
+        let cells = starts[1];
+        let mut children = vec![[NOTHING; 3]; parents.len() - cells];
+        for (hat, &[left, right]) in (0..).zip(&parents) {
+            let sides = match left == right {
+                true => [(left, 1), (None, 1)],
+                false => [(left, 2), (right, 0)],
+            };
+            for (parent, side) in sides {
+                if let Some(parent) = parent {
+                    children[parent - cells][side] = hat;
+                }
+            }
+        }
         Self {
+            children,
             #[cfg(feature = "gpu")]
             positions: Positions::new(backend, &starts, &parents, in_line),
             parents: backend.upload_indices(parents.as_flattened().iter().map(word).collect()),

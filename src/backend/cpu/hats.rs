@@ -1,18 +1,31 @@
-//! Between cells and hats, a level at a time: a hat is the sum of halves of its children.
+//! Between cells and hats, a level at a time. A hat is its central child plus half of each neighbour.
 
-use super::{Cpu, CpuReal};
+use rayon::prelude::*;
+
+use super::{Cpu, CpuReal, GRAIN};
 use crate::backend::Hats;
-use crate::backend::sparse::NOTHING;
+
+/// Each entry takes several scattered reads, so fewer of them are worth another thread.
+const PIECE: usize = GRAIN / 8;
+
+/// An absent hat's number is past the end, and counts as 0.
+fn entry<T: CpuReal>(level: &[T], first: usize, hat: u32) -> T {
+    let found = level.get((hat as usize).wrapping_sub(first));
+    found.copied().unwrap_or(T::of(0.0))
+}
 
 pub(super) fn restrict<T: CpuReal>(hats: &Hats<Cpu<T>>, values: &[T], out: &mut [T]) {
-    let (cells, coarse) = out.split_at_mut(hats.cells());
-    cells.copy_from_slice(&values[..cells.len()]);
-    coarse.fill(T::of(0.0));
-    for (hat, parents) in hats.parents.chunks_exact(2).enumerate() {
-        let half = T::of(0.5) * out[hat];
-        for &parent in parents.iter().filter(|&&parent| parent != NOTHING) {
-            out[parent as usize] += half;
-        }
+    out[..hats.cells()].copy_from_slice(&values[..hats.cells()]);
+    for &[start, end] in hats.starts[1..].array_windows() {
+        let (finer, level) = out[..end].split_at_mut(start);
+        let children = &hats.children[start - hats.cells()..end - hats.cells()];
+        let pieces = level.par_chunks_mut(PIECE).zip(children.par_chunks(PIECE));
+        pieces.for_each(|(level, children)| {
+            for (out, children) in level.iter_mut().zip(children) {
+                let [left, centre, right] = children.map(|child| entry(finer, 0, child));
+                *out = centre + T::of(0.5) * (left + right);
+            }
+        });
     }
 }
 
@@ -22,12 +35,18 @@ pub(super) fn prolong<T: CpuReal>(
     divisors: &[T],
     out: &mut [T],
 ) {
-    let pairs = values.iter_mut().zip(divisors);
-    pairs.for_each(|(value, &divisor)| *value /= divisor);
-    for (hat, parents) in hats.parents.chunks_exact(2).enumerate().rev() {
-        let at = |parent: u32| values.get(parent as usize).copied().unwrap_or(T::of(0.0));
-        let inherited = T::of(0.5) * (at(parents[0]) + at(parents[1]));
-        values[hat] += inherited;
+    let (parents, _) = hats.parents.as_chunks::<2>();
+    for &[start, end] in hats.starts.array_windows().rev() {
+        let (level, coarser) = values[start..].split_at_mut(end - start);
+        let pieces = level.par_chunks_mut(PIECE).enumerate();
+        pieces.for_each(|(piece, level)| {
+            let first = start + piece * PIECE;
+            let inputs = divisors[first..].iter().zip(&parents[first..]);
+            for (value, (&divisor, parents)) in level.iter_mut().zip(inputs) {
+                let [left, right] = parents.map(|parent| entry(coarser, end, parent));
+                *value = *value / divisor + T::of(0.5) * (left + right);
+            }
+        });
     }
     out.copy_from_slice(&values[..hats.cells()]);
 }
