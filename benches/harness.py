@@ -4,6 +4,7 @@ import argparse
 import copy
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -36,12 +37,12 @@ class Harness:
 
     def run(self, line: str) -> Report:
         """The command's JSON report."""
-        return self._report([str(self.command), *line.split()])
+        return self._report([str(self.command), *shlex.split(line)])
 
     def run_measured(self, line: str) -> Report:
         """The report, with the peak `megabytes` and the `wall` and `cpu` seconds from GNU time."""
         report = self._report(
-            ["time", "-f", "%M %e %U %S", "-o", "usage", str(self.command), *line.split()]
+            ["time", "-f", "%M %e %U %S", "-o", "usage", str(self.command), *shlex.split(line)]
         )
         kilobytes, wall, *cpu = map(float, Path("usage").read_text().split())
         return {**report, "megabytes": kilobytes * 1024 / 1e6, "wall": wall, "cpu": sum(cpu)}
@@ -92,12 +93,8 @@ class Harness:
             self.misses.append(name)
 
 
-def main(
-    description: str | None,
-    sections: Mapping[str, Callable[[Harness], None]],
-    optional: tuple[str, ...] = (),
-) -> None:
-    """Runs the sections named on the command line, or all but the `optional`."""
+def main(description: str | None, sections: Mapping[str, Callable[[Harness], None]]) -> None:
+    """Runs the sections named on the command line, or else all."""
     # These make OpenBLAS use older kernels, and it reads them as it loads.
     handicaps = [os.environ.pop(name, None) for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")]
     if any(handicaps):
@@ -113,7 +110,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         harness = Harness(command, data)
-        for name in arguments.sections or [name for name in sections if name not in optional]:
+        for name in arguments.sections or sections:
             sections[name](harness)
         os.chdir(home)
     sys.exit(f"missed: {'; '.join(harness.misses)}" if harness.misses else 0)

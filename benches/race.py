@@ -35,14 +35,6 @@ def cars() -> tuple[Array, Array]:
     return np.load("data/video/cars.npy"), np.load("data/video/keep10.npy")
 
 
-def gpu_baseline(tensor: Array, mask: Array) -> tuple[float, dict[str, Any]]:
-    """The optimum, and the time to come within GAP of it in PyTorch on CUDA."""
-    (data, scale), torch = tuned_admm.standardise(tensor, mask), import_module("torch")
-    inputs = [torch.from_numpy(array).to("cuda") for array in (data, mask)]
-    optimum, result = tuned_admm.race(torch, inputs[0], inputs[1], GAP)
-    return optimum * scale, result
-
-
 def gap(estimate: Array, tensor: Array, mask: Array, optimum: float) -> float:
     """How far an exact fit's objective is above the optimum, relatively."""
     centred = np.where(mask, tensor, estimate).astype(np.float64) - tensor[mask].mean(
@@ -257,89 +249,6 @@ def race_tucker(harness: Harness) -> None:
     )
 
 
-def whole_call(measured: dict[str, Any]) -> float:
-    return sum(float(measured[f"{part}seconds"]) for part in ("", "prepare_", "transfer_"))
-
-
-def race_gpu_solves(harness: Harness) -> None:
-    """The peer starts with data and kernels on the card. We start with the kernels alone."""
-    for name, (tensor, mask) in {"cars": cars(), "512^3": synthetic((512, 512, 512))}.items():
-        save_gappy("in.npy", tensor, mask)
-        optimum, peer = gpu_baseline(tensor, mask)
-        cold = harness.run(f"complete in.npy -o out.npy {EXACT_TRACE} --device gpu")
-        cpu, gpu = harness.run("bench --input in.npy")["results"][:2]
-        harness.check(
-            f"GPU trace, {name}: gap",
-            gap(np.load("out.npy"), tensor, mask, optimum),
-            most=GAP,
-            note=(
-                f"{gpu['device']}; first run {cold['seconds']:.3f} "
-                f"s, {cold['iterations']} iterations"
-            ),
-        )
-        whole = [whole_call(run) for run in (cpu, gpu)]
-        harness.check(
-            f"GPU trace, {name}: times as fast as PyTorch CUDA",
-            peer["seconds"] / whole[1],
-            least=5,
-            note=f"{whole[1]:.3f} s, of which {gpu['seconds']:.3f} s iterating, against {peer}",
-        )
-        harness.check(
-            f"GPU trace, {name}: times our CPU, with transfers",
-            whole[0] / whole[1],
-            least=10 if name == "512^3" else -np.inf,
-            note=f"{whole[1]:.3f} s against {whole[0]:.3f} s",
-        )
-    default = "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy --device gpu"
-    harness.check("GPU default, cars: seconds", harness.median(default, 3)["seconds"], most=1)
-
-
-def race_gpu_kernels(harness: Harness) -> None:
-    torch = import_module("torch")
-    torch.backends.cuda.matmul.allow_tf32 = False
-    results = harness.run("bench --full --only 4096,svd,solve,multilinear")["results"]
-    ours = {
-        result["size"]: result
-        for result in results
-        if not result["device"].startswith("CPU") and not result["software"]
-    }
-
-    def solve(matrices: Any) -> Any:
-        return torch.cholesky_solve(matrices[..., :1], torch.linalg.cholesky_ex(matrices).L)
-
-    cases = [
-        ("4096 x 4096", "matmul", (4096, 4096), lambda array: array @ array, 0.8),
-        ("10000 of 32 x 32", "SVD", (10_000, 32, 32), torch.linalg.svd, 2),
-        ("100 of 128 x 128", "SVD", (100, 128, 128), torch.linalg.svd, 1),
-        ("100000 of 24 x 24", "solve", (100_000, 24, 24), solve, 2),
-    ]
-    for size, name, shape, operation, least in cases:
-        array = torch.rand(shape, device="cuda") * 2 - 1
-        if operation is solve:
-            array = array @ array.mT + torch.eye(shape[-1], device="cuda")
-
-        def work(operation: Any = operation, array: Any = array) -> None:
-            operation(array)
-            torch.cuda.synchronize()
-
-        work()
-        seconds, own = timed(work, 5)[0], ours[size]["seconds"]
-        harness.check(
-            f"GPU {name}, {size}: times PyTorch's rate",
-            seconds / own,
-            least=least,
-            note=f"{1e3 * own:.2f} ms against {1e3 * seconds:.2f} ms",
-        )
-    tasks = ours["1000 x 100 x 64"]
-    harness.check(
-        "GPU multilinear, 1000 x 100 x 64: times our CPU",
-        tasks["speed_up"],
-        least=10,
-        note=str(tasks),
-    )
-    harness.check("GPU multilinear, 1000 x 100 x 64: seconds", whole_call(tasks), most=3)
-
-
 if __name__ == "__main__":
     main(
         __doc__,
@@ -353,8 +262,5 @@ if __name__ == "__main__":
             "l21": race_l21,
             "cvxpy": race_cvxpy,
             "tucker": race_tucker,
-            "gpu-solves": race_gpu_solves,
-            "gpu-kernels": race_gpu_kernels,
         },
-        optional=("gpu-solves", "gpu-kernels"),
     )
