@@ -29,6 +29,7 @@ mod backend;
 mod data;
 mod error;
 mod io;
+mod memory;
 mod model;
 mod penalty;
 #[cfg(feature = "python")]

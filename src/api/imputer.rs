@@ -109,7 +109,7 @@ impl Imputer {
         count: usize,
         seed: u64,
     ) -> Result<Array3<f64>> {
-        crate::backend::admit_bytes(
+        crate::memory::admit_bytes(
             || format!("{count} imputations"),
             8.0 * count as f64 * rows.len() as f64,
         )?;

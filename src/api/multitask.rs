@@ -13,15 +13,13 @@ use crate::data::Tasks;
 use crate::error::{Error, Result};
 use crate::model::Amount;
 use crate::model::multitask::hierarchy::{Grouped, HierarchicalMethod};
+use crate::model::multitask::kernel::LANDMARKS;
 use crate::model::multitask::{
     FeatureMap, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Prepared, Weights,
 };
 use crate::select::multitask::{Selection, choose};
 use crate::select::{Effort, Job};
 use crate::solver::{Limits, Run};
-
-/// A kernel on more distinct rows than this is approximated.
-const LANDMARKS: usize = 3072;
 
 /// Learns many related tasks together, by
 ///
@@ -166,10 +164,9 @@ impl LastFit<'_> {
         features: FeatureMap,
         fit: Fit,
     ) -> Model {
-        let (Selection { choice, notes, .. }, indexed) = (self.selection, &self.indexed);
+        let (choice, indexed) = (&self.selection.choice, &self.indexed);
         let mut report = Report {
             metric: choice.expected_error.map(|_| params.loss.metric()),
-            notes: notes.clone(),
             ..Report::new(self.job, engine, run, params, self.started).with_evidence(choice)
         };
         report.warnings.extend(indexed.table.identifier_warnings());

@@ -6,8 +6,8 @@ use statrs::distribution::{ContinuousCDF, DiscreteCDF, NegativeBinomial, Normal}
 use super::Score;
 use crate::data::Loss;
 use crate::error::{Error, Result, require};
+use crate::model::multitask::HeldOutErrors;
 use crate::model::multitask::hierarchy::Forecast;
-use crate::select::multitask::HeldOutErrors;
 
 /// A count of a larger mean is as good as continuous.
 const LARGE_COUNT: f64 = 1e3;

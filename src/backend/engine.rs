@@ -1,7 +1,8 @@
 //! The choice of backend and precision, as a value.
 
-use super::{DeviceKind, admit_bytes};
+use super::DeviceKind;
 use crate::error::Result;
+use crate::memory::admit_bytes;
 
 #[derive(Clone)]
 pub(crate) enum Engine {

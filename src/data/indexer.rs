@@ -46,6 +46,17 @@ impl Indexer {
         (0..self.shape.len()).map(move |mode| self.index(cell, mode))
     }
 
+    /// For each index of each mode, how many of the `cells` have it.
+    pub fn count_by_slice(&self, cells: impl IntoIterator<Item = usize>) -> Vec<Vec<usize>> {
+        let mut counts: Vec<Vec<usize>> = self.shape.iter().map(|&size| vec![0; size]).collect();
+        for cell in cells {
+            for (index, counts) in self.indices(cell).zip(&mut counts) {
+                counts[index] += 1;
+            }
+        }
+        counts
+    }
+
     /// The cell of each row of indices.
     pub fn cells(&self, indices: ArrayView2<usize>) -> Result<Vec<usize>> {
         let cell = |(row, index): (usize, ndarray::ArrayView1<usize>)| {

@@ -233,7 +233,7 @@ impl<'a> Observations<'a> {
     /// If `never` does not broadcast to the tensor's shape, or the tensor is too large to hold.
     pub fn with_never<D: Dimension>(mut self, never: ArrayView<bool, D>) -> Result<Self> {
         let cells = self.shape.iter().map(|&size| size as f64).product();
-        crate::backend::admit_bytes(|| format!("a mask of {}", spell(&self.shape)), cells)?;
+        crate::memory::admit_bytes(|| format!("a mask of {}", spell(&self.shape)), cells)?;
         let mut never = broadcast("never", never.into_dyn(), &self.shape)?.into_owned();
         self.visit(0..never.len(), |cell, _| never[cell] = false);
         self.never = Some(never);

@@ -48,6 +48,21 @@ pub(crate) struct Preparation {
 }
 
 impl Preparation {
+    /// The multiplications that take as long as standardising this many observations by their mean.
+    pub fn least_cost(observations: usize) -> f64 {
+        500.0 * observations as f64
+    }
+
+    /// Effects take several passes over the observations.
+    pub fn cost(&self, observations: usize) -> f64 {
+        Self::least_cost(observations)
+            * if self.center == Center::Effects {
+                4.0
+            } else {
+                1.0
+            }
+    }
+
     /// The mode whose slices are scaled or bounded apart.
     pub fn apart(&self, seen: &Observations) -> Option<usize> {
         let bounded = seen

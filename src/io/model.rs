@@ -10,8 +10,8 @@ use crate::api::model::{AdaptedTask, Fit, Hierarchies, Penalised};
 use crate::api::{Model, Report};
 use crate::data::{Encoder, Loss, TaskIndex};
 use crate::error::Result;
+use crate::model::multitask::HeldOutErrors;
 use crate::model::multitask::{FeatureMap, Fitter, KernelMap, MultiTaskParams, Weights};
-use crate::select::multitask::HeldOutErrors;
 
 const FORMAT: &str = "multitask";
 

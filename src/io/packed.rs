@@ -6,9 +6,9 @@ use lzma_rust2::{XzOptions, XzReader, XzWriter};
 use ndarray::{Array2, ArrayD};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::admit_bytes;
 use crate::data::spell;
 use crate::error::{Error, Result};
+use crate::memory::admit_bytes;
 use crate::model::compression::{Amendments, Encoded, Quantised};
 
 const MAGIC: &[u8; 8] = b"MODEFOLD";

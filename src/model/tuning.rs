@@ -1,7 +1,7 @@
 //! How a method declares its settings, and the values that validation should try.
 //!
-//! The setting that a fit can follow from one value to the next, usually lambda, has a [`Walk`].
-//! Each other has a [`Ladder`], on whose every rung the walk is made again.
+//! A [`Ladder`] is the grid of values for one setting. A multi-task model also has a [`Walk`], its
+//! regularisation path, which is followed with warm starts on every rung.
 
 use std::fmt::Display;
 use std::ops::RangeBounds;
@@ -114,24 +114,14 @@ pub(crate) struct Ladder<P> {
 const FURTHER_RUNGS: i32 = 8;
 const FURTHER_RATIOS: [f64; 2] = [1.5, 10.0];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Climb {
-    /// Each rung, against the best so far, unless that is far behind the leader.
+    /// Each rung, against the best so far.
     Every,
-    /// As `Every`, where a walk gains about as much on any rung. So a rung whose exact fit has over
-    /// this multiple of the error of the best one's is not walked.
-    Comparable(f64),
     /// From `first`, each way for as long as a rung gains within `patience` steps.
     Outwards { first: usize, patience: usize },
     /// From `first`, for rungs that cost ever more: for as long as they promise to pay.
     Upwards { first: usize },
-}
-
-impl Climb {
-    /// Whether its rungs are judged against a trial that is made before them.
-    pub fn varies_the_best(self) -> bool {
-        matches!(self, Self::Every | Self::Comparable(_))
-    }
 }
 
 impl<P: Clone> Ladder<P> {
@@ -202,9 +192,6 @@ impl<P: Clone> Ladder<P> {
 /// A geometric path of multiples of a setting's natural size, each fitted from the last.
 pub(crate) struct Walk<P> {
     pub vary: fn(&mut Recipe<P>, f64),
-    /// A multiple that goes before the others. If it is 0, the exact fit, then `first` is scaled by
-    /// that fit's error over the data's spread, which bounds the noise.
-    pub probe: Option<f64>,
     pub first: f64,
     /// Steps in a decade: negative where the multiples fall.
     pub density: f64,
@@ -219,7 +206,6 @@ pub(crate) struct Walk<P> {
 /// Where a walk has come to.
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
-    pub multiple: f64,
     /// The distance from the first multiple.
     pub decades: f64,
     /// The size of the error's relative change since the step before.

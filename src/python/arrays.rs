@@ -6,8 +6,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::errors::to_python;
-use crate::backend::admit_bytes;
 use crate::data::spell;
+use crate::memory::admit_bytes;
 
 /// The `numpy` crate panics past this.
 const MOST_AXES: usize = 32;

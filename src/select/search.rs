@@ -1,80 +1,50 @@
-//! Searches one method's settings, a ladder at a time, each around the best recipe so far.
+//! Coordinate search: climbs one setting's ladder at a time, around the best recipe so far.
 
-use super::walk::{Reach, Trial};
+use super::choice::Trial;
+use super::constants::{LEAST_GAIN, TREND_RUNGS};
 use crate::error::Result;
 use crate::model::{Climb, Family, Ladder, Parameter, Recipe};
-use crate::solver::Watch;
 
-/// Errors beyond these multiples of the leader's are not worth a path of lambdas, or a search.
-/// Fitting the noise exactly about doubles the squared error, which is all that a path can win back.
-pub(super) const WORTH_A_WALK: f64 = 1.6;
-pub(super) const WORTH_A_SEARCH: f64 = 1.3;
-/// An error under this share of the data's spread leaves only the ridge's bias to chase.
-pub(super) const ALL_BUT_EXACT: f64 = 1e-3;
-/// The share that a rung beyond a ladder's edge must gain for the next to be tried.
-const WORTH_EXTENDING: f64 = 0.005;
-/// The further rungs over which a gain is assumed to repeat, in judging whether it can catch up.
-const HORIZON: i32 = 5;
-
-type Attempt<'a, P> = &'a dyn Fn(&Recipe<P>, Reach) -> Result<Trial<P>>;
-
-pub(super) struct Search<'a, P> {
-    attempt: Attempt<'a, P>,
-    watch: &'a Watch,
-    /// The best criterion of any other method, or infinity.
-    leader: f64,
-    start: &'a Recipe<P>,
-    best: Option<Trial<P>>,
-    /// The recipe from which the best trial's walk began.
+pub(super) struct Search<P, F> {
+    /// Runs a trial. It may vary the recipe's lambda, and return the best.
+    attempt: F,
+    /// The recipe that was passed to `attempt` for the best trial, or before any, the first to try.
     rung: Recipe<P>,
-    /// Whether rungs keep the best trial's lambda, and are not walked.
-    frugal: bool,
+    best: Option<Trial<P>>,
+    /// The best criterion of any other method, and a criterion that cannot be bettered.
+    pub rival: f64,
+    pub floor: f64,
 }
 
-impl<'a, P: Family> Search<'a, P> {
-    pub fn new(
-        start: &'a Recipe<P>,
-        leader: f64,
-        watch: &'a Watch,
-        attempt: Attempt<'a, P>,
-    ) -> Self {
+impl<P: Family, F: FnMut(&Recipe<P>) -> Result<Trial<P>>> Search<P, F> {
+    pub fn new(start: &Recipe<P>, attempt: F) -> Self {
         Self {
             attempt,
-            watch,
-            leader,
-            start,
-            best: None,
             rung: start.clone(),
-            frugal: false,
+            best: None,
+            rival: f64::INFINITY,
+            floor: 0.0,
         }
     }
 
-    pub fn frugal(self) -> Self {
-        Self {
-            frugal: true,
-            ..self
-        }
-    }
-
-    /// The best trial so far, which before any ladder is that of the first recipe.
+    /// The best trial so far. If there is none, the first recipe is tried.
     pub fn best(&mut self) -> Result<Trial<P>> {
-        match &self.best {
-            Some(best) => Ok(best.clone()),
-            None => self.step(self.start, self.whole_path()),
+        if self.best.is_none() {
+            self.best = Some((self.attempt)(&self.rung)?);
         }
+        Ok(self.best.clone().expect("a trial was made"))
     }
 
     /// Climbs the ladders of a setting.
     pub fn tune(&mut self, parameter: &Parameter<P>, survey: &P::Survey) -> Result<()> {
         for ladder_of in parameter.ladders {
-            let around = self.best.as_ref().map_or(self.start, |best| &best.recipe);
+            let around = self.best.as_ref().map_or(&self.rung, |best| &best.recipe);
             let mut ladder = ladder_of(around, survey);
-            if self.best.is_none()
-                && ladder
-                    .as_ref()
-                    .is_some_and(|ladder| ladder.climb.varies_the_best())
+            // Every rung is compared with the first recipe, and starts from that trial's lambda.
+            if ladder
+                .as_ref()
+                .is_some_and(|ladder| ladder.climb == Climb::Every)
             {
-                // Its rungs depend on where the first recipe's walk ends.
                 ladder = ladder_of(&self.best()?.recipe, survey);
             }
             self.climb(ladder)?;
@@ -83,143 +53,135 @@ impl<'a, P: Family> Search<'a, P> {
     }
 
     pub fn climb(&mut self, ladder: Option<Ladder<P>>) -> Result<()> {
-        let Some(Ladder {
-            rungs,
-            climb,
-            beyond,
-        }) = ladder
-        else {
+        let Some(ladder) = ladder else {
             return Ok(());
         };
-        match climb {
-            Climb::Every => self.try_every(&rungs, f64::INFINITY),
-            Climb::Comparable(within) => self.try_every(&rungs, within),
-            Climb::Outwards { first, patience } => self.climb_outwards(&rungs, first, patience),
-            Climb::Upwards { first } => self.climb_upwards(&rungs, first),
+        let rungs = &ladder.rungs;
+        match ladder.climb {
+            Climb::Every => rungs.iter().try_for_each(|rung| self.step(rung).map(drop)),
+            Climb::Outwards { first, patience } => self.climb_outwards(rungs, first, patience),
+            Climb::Upwards { first } => self.climb_upwards(rungs, first),
         }?;
-        for (edge, further) in [rungs.first(), rungs.last()]
-            .into_iter()
-            .flatten()
-            .zip(beyond)
-        {
-            if self
-                .best
-                .as_ref()
-                .is_some_and(|best| best.recipe == *edge || self.rung == *edge)
-            {
-                self.extend(&further, climb)?;
+        let edges = [rungs.first(), rungs.last()];
+        for (edge, further) in edges.into_iter().flatten().zip(&ladder.beyond) {
+            if self.rung == *edge || self.best()?.recipe == *edge {
+                self.extend(further)?;
             }
         }
         Ok(())
     }
 
-    /// Goes on past the edge that won, for as long as that pays.
-    fn extend(&mut self, further: &[Recipe<P>], climb: Climb) -> Result<()> {
-        for rung in further {
-            let best = self.best()?;
-            if best.criterion > WORTH_A_SEARCH * self.leader || self.watch.stopped() {
-                break;
-            }
-            let stays_exact = climb.varies_the_best() && best.recipe.lambda.is_zero();
-            let reach = if stays_exact {
-                Reach::Stay
-            } else {
-                self.whole_path()
-            };
-            if self.step(rung, reach)?.criterion >= best.criterion * (1.0 - WORTH_EXTENDING) {
-                break;
-            }
+    /// Tries a recipe, keeps it if it is the best so far, and returns its criterion.
+    fn step(&mut self, recipe: &Recipe<P>) -> Result<f64> {
+        if let Some(best) = self.best.as_ref().filter(|best| best.recipe == *recipe) {
+            return Ok(best.criterion);
         }
-        Ok(())
+        let trial = (self.attempt)(recipe)?;
+        let criterion = trial.criterion;
+        if self.best.is_none() || criterion < self.least() {
+            (self.best, self.rung) = (Some(trial), recipe.clone());
+        }
+        Ok(criterion)
     }
 
-    fn whole_path(&self) -> Reach {
-        if self.frugal {
-            Reach::Stay
-        } else {
-            Reach::Within(WORTH_A_WALK * self.leader)
-        }
-    }
-
-    /// Tries a recipe, unless it is the best so far, and keeps it if it is better.
-    fn step(&mut self, recipe: &Recipe<P>, reach: Reach) -> Result<Trial<P>> {
-        if let Some(known) = self.best.as_ref().filter(|best| best.recipe == *recipe) {
-            return Ok(known.clone());
-        }
-        let trial = (self.attempt)(recipe, reach)?;
-        if self
-            .best
+    fn least(&self) -> f64 {
+        self.best
             .as_ref()
-            .is_none_or(|best| trial.criterion < best.criterion)
-        {
-            (self.best, self.rung) = (Some(trial.clone()), recipe.clone());
-        }
-        Ok(trial)
+            .map_or(f64::INFINITY, |best| best.criterion)
     }
 
-    /// Where the exact fit won, the rungs are exact too.
-    fn try_every(&mut self, rungs: &[Recipe<P>], within: f64) -> Result<()> {
-        let base = self.best()?;
-        if base.criterion > WORTH_A_SEARCH * self.leader {
-            return Ok(());
-        }
-        let exact = base.recipe.lambda.is_zero() && base.criterion.is_finite();
-        for rung in rungs.iter().filter(|&rung| *rung != base.recipe) {
-            if self.watch.stopped() {
+    /// Goes on past the edge that won, for as long as each rung gains.
+    fn extend(&mut self, further: &[Recipe<P>]) -> Result<()> {
+        for rung in further {
+            let before = self.least();
+            if self.step(rung)? >= (1.0 - LEAST_GAIN) * before {
                 break;
             }
-            let hopeless = (WORTH_A_WALK * self.leader).min(within * self.best()?.first_criterion);
-            self.step(
-                rung,
-                if exact || self.frugal {
-                    Reach::Stay
-                } else {
-                    Reach::Within(hopeless)
-                },
-            )?;
         }
         Ok(())
     }
 
     fn climb_outwards(&mut self, rungs: &[Recipe<P>], first: usize, patience: usize) -> Result<()> {
-        let mut least = self.step(&rungs[first], self.whole_path())?.criterion;
-        let ways: [Vec<_>; 2] = [
-            rungs[first + 1..].iter().collect(),
-            rungs[..first].iter().rev().collect(),
-        ];
-        for way in ways {
+        let mut least = self.step(&rungs[first])?;
+        let upwards: Vec<_> = rungs[first + 1..].iter().collect();
+        for direction in [upwards, rungs[..first].iter().rev().collect()] {
             let mut misses = 0;
-            for rung in way {
-                if misses == patience || self.watch.stopped() {
-                    break;
-                }
-                let criterion = self.step(rung, self.whole_path())?.criterion;
+            for rung in direction {
+                let criterion = self.step(rung)?;
                 misses = if criterion < least { 0 } else { misses + 1 };
                 least = least.min(criterion);
+                if misses == patience {
+                    break;
+                }
             }
         }
         Ok(())
     }
 
-    /// Until two rungs in a row gain nothing.
+    /// Stops after two rungs in a row that gain nothing, or when the gains are too small to reach the rival.
     fn climb_upwards(&mut self, rungs: &[Recipe<P>], first: usize) -> Result<()> {
-        let reached = self.best.as_ref().filter(|_| self.frugal);
-        let reached = reached.and_then(|best| rungs.iter().position(|rung| *rung == best.recipe));
-        let (first, mut misses) = (reached.map_or(first, |height| height + 1), 0);
-        for (height, rung) in rungs.iter().enumerate().skip(first) {
-            let before = self.best.as_ref().map(|best| best.criterion);
-            let Trial {
-                criterion, spread, ..
-            } = self.step(rung, self.whole_path())?;
-            let ratio = before.map_or(0.0, |before| (criterion / before).min(1.0));
-            misses = if ratio < 1.0 { 0 } else { misses + 1 };
-            // The lowest rungs gain too unevenly to judge by.
-            let hopeless = height >= 2 && criterion * ratio.powi(HORIZON) > self.leader;
-            if misses == 2 || hopeless || criterion < ALL_BUT_EXACT * spread || self.watch.stopped()
-            {
+        let reached = rungs.iter().position(|rung| *rung == self.rung);
+        let mut misses = 0;
+        for (height, rung) in rungs.iter().enumerate().skip(reached.unwrap_or(first)) {
+            let before = self.least();
+            let criterion = self.step(rung)?;
+            if Some(height) == reached {
+                continue;
+            }
+            misses = if criterion < before { 0 } else { misses + 1 };
+            // The lowest rungs gain too unevenly to show a trend.
+            let forecast = criterion * (criterion / before).min(1.0).powi(TREND_RUNGS);
+            if misses == 2 || (height >= 2 && forecast > self.rival) || criterion < self.floor {
                 break;
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Amount;
+    use crate::model::completion::CompletionParams;
+
+    /// The values of theta that a climb from 1 tries, on a ladder of 1 to 8.
+    fn tried(climb: Climb, rival: f64, criterion: impl Fn(f64) -> f64) -> Vec<f64> {
+        let set = |recipe: &mut Recipe<CompletionParams>, theta| recipe.params.theta = Some(theta);
+        let start = Recipe::of(CompletionParams::default(), Amount::Given(0.0));
+        let start = start.with(|recipe| set(recipe, 1.0));
+        let mut tried = Vec::new();
+        let mut search = Search::new(&start, |recipe: &Recipe<CompletionParams>| {
+            tried.extend(recipe.params.theta);
+            Ok(Trial {
+                criterion: criterion(recipe.params.theta.unwrap()),
+                ..Trial::not_run(recipe)
+            })
+        });
+        search.rival = rival;
+        let ladder = Ladder::extending(&start, climb, [1.0, 2.0, 4.0, 8.0], 1.0.., set);
+        search.climb(ladder).unwrap();
+        tried
+    }
+
+    #[test]
+    fn a_ladder_goes_on_past_an_edge_that_wins() {
+        let bowl = |theta: f64| 1.0 + (theta / 32.0).ln().abs();
+        let all = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0];
+        assert_eq!(tried(Climb::Every, f64::INFINITY, bowl), all);
+    }
+
+    #[test]
+    fn an_outward_climb_turns_back_at_the_first_miss() {
+        let (first, patience) = (1, 1);
+        let climb = Climb::Outwards { first, patience };
+        assert_eq!(tried(climb, f64::INFINITY, |theta| theta), [2.0, 4.0, 1.0]);
+    }
+
+    #[test]
+    fn an_upward_climb_ends_when_it_cannot_reach_the_rival() {
+        let (climb, slow) = (Climb::Upwards { first: 0 }, |theta: f64| 2.0 - theta / 1e3);
+        assert_eq!(tried(climb, 1.0, slow), [1.0, 2.0, 4.0]);
+        assert!(tried(climb, 2.0, slow).contains(&8.0));
     }
 }

@@ -15,7 +15,8 @@ use crate::model::completion::{
     PartWeights, Units,
 };
 use crate::select::Job;
-use crate::select::completion::{Filling, Plan};
+use crate::select::completion::Plan;
+use crate::select::intervals::Filling;
 use crate::solver::{Limits, Stage, Status, Stopping};
 
 /// How long an interrupted job may go on, to fit the best that it has found.
@@ -122,7 +123,8 @@ impl Filler<'_> {
         let gaps = parts
             .iter()
             .any(|(part, _)| !part.except.is_empty())
-            .then(|| GapMap::of(seen, summary));
+            .then(|| GapMap::of(seen, summary))
+            .transpose()?;
         let weights: Vec<PartWeights> = parts
             .iter()
             .map(|(part, _)| PartWeights::new(part, seen.shape()))
@@ -314,7 +316,7 @@ impl Filler<'_> {
             }) => {
                 let mut values: Vec<T> = values.into_vec();
                 // There lambda is a ridge, and no threshold on an outlier.
-                let weight = if method.learns_covariance() {
+                let weight = if method.conditions_on_observations() {
                     0.0
                 } else {
                     lambda

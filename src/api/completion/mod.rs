@@ -18,7 +18,8 @@ use crate::backend::{Engine, Phase, Precision};
 use crate::data::{Indexer, Observations, Real, Summary, spell};
 use crate::error::{Error, Result, require};
 use crate::model::completion::{CompletionParams, admit_dense};
-use crate::select::completion::{self as select, Calibration, Filling, Plan, Target};
+use crate::select::completion::{self as select, Plan, Target};
+use crate::select::intervals::{Calibration, Filling};
 use crate::select::{Effort, Job};
 use crate::solver::{Stage, Status};
 
@@ -275,14 +276,13 @@ impl Completion {
     ) -> Report<CompletionParams> {
         let mut report = fitted.with_evidence(&plan.choice);
         report.expected_errors = plan.expected_errors.clone();
-        report.notes.extend(plan.notes.iter().cloned());
         // `auto` has weighed scaling already, and loadings take up the sizes of slices.
         let params = &report.params;
         let scaled = params.scale_by.is_some()
             || params.transform.is_some()
             || params.natural_bounds
             || report.soundness.is_some()
-            || plan.expected_errors.is_some();
+            || !plan.choice.baselines.is_empty();
         report
             .warnings
             .splice(0..0, target.summary.warnings(target.seen, scaled));
@@ -312,7 +312,7 @@ impl Completion {
         let calibration = match job.watch.was_interrupted() {
             true => None,
             false => job.placer.time(Phase::Validate, || {
-                Calibration::of(job, target, &report.params, level, &fill)
+                Calibration::of(job, target, &report.params, level, fill)
             })?,
         };
         match &calibration {

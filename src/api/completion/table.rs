@@ -191,10 +191,7 @@ impl Completion {
             }
         }
         // Scaling would centre the columns, and components are uncentred unless that is asked for.
-        let is_scaled = params
-            .penalty
-            .method()
-            .is_some_and(|method| !method.has_components(params));
+        let is_scaled = params.penalty.method().is_some() && !params.counts_components();
         if is_scaled && params.blend.is_empty() && !table.is_matrix {
             params.scale_by = params.scale_by.or(mode);
         }

@@ -10,10 +10,10 @@ pub use self::estimates::{Cluster, SharedWeight, Variance};
 pub use self::weights::{Direction, TaskWeights};
 use super::Report;
 use crate::data::{Loss, TaskIndex};
+use crate::model::multitask::HeldOutErrors;
 use crate::model::multitask::hierarchy::{Hierarchy, Labels, Reading};
 use crate::model::multitask::{FeatureMap, MultiTaskParams, TaskMethod, Weights};
 use crate::model::tucker::Tucker;
-use crate::select::multitask::HeldOutErrors;
 
 /// A fitted multi-task model. It predicts on the CPU, in f64.
 #[derive(Clone, Debug)]

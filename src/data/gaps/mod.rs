@@ -12,7 +12,9 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use self::chance::{cells_in_odd_fibres, census, each_run, missing_rate, shortest_run};
-use super::{Fibres, Indexer, Moments, Observations, Summary, choice};
+use super::{Fibres, Indexer, Moments, Observations, Summary, choice, spell};
+use crate::error::Result;
+use crate::memory::admit_bytes;
 
 choice! {
     /// How cells came to be missing.
@@ -84,8 +86,10 @@ pub(crate) struct GapMap {
 }
 
 impl GapMap {
-    pub fn of(seen: &Observations, summary: &Summary) -> Self {
+    pub fn of(seen: &Observations, summary: &Summary) -> Result<Self> {
         let (shape, cells) = (seen.shape(), seen.cell_count());
+        let what = || format!("validating a tensor of {}", spell(shape));
+        admit_bytes(what, (size_of::<usize>() * summary.count) as f64)?;
         let used = |slices: &Vec<Moments>| slices.iter().map(|slice| slice.count() > 0.0).collect();
         let mut own = Self {
             indexer: Indexer::new(shape),
@@ -94,7 +98,7 @@ impl GapMap {
             patterns: Vec::new(),
         };
         if is_sparse(cells, summary.count) {
-            return own;
+            return Ok(own);
         }
         let mut states = vec![UNSORTED; cells];
         states
@@ -115,7 +119,7 @@ impl GapMap {
             });
         (0..shape.len()).for_each(|mode| own.take_slices(&mut states, mode));
         own.sort(&mut states, shape, 0);
-        Self { states, ..own }
+        Ok(Self { states, ..own })
     }
 
     pub fn is_sparse(&self) -> bool {
@@ -369,7 +373,7 @@ mod tests {
 
     fn map(values: &Array3<f64>) -> GapMap {
         let seen = Observations::from_array(values.view());
-        GapMap::of(&seen, &Summary::of(&seen).unwrap())
+        GapMap::of(&seen, &Summary::of(&seen).unwrap()).unwrap()
     }
 
     #[test]

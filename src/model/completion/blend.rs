@@ -38,6 +38,11 @@ impl Part {
             params,
         }
     }
+
+    pub(crate) fn greatest_weight(&self) -> f64 {
+        let exceptions = self.except.iter().map(|exception| exception.weight);
+        exceptions.fold(self.weight, f64::max)
+    }
 }
 
 impl CompletionParams {
@@ -144,10 +149,14 @@ impl PartWeights {
 
     #[inline]
     pub fn at(&self, cell: usize, kind: GapKind) -> f64 {
-        let row = self
-            .slices
-            .as_ref()
-            .map_or(0, |(mode, rows)| rows[self.indexer.index(cell, *mode)]);
+        let index = |&(mode, _): &(usize, _)| self.indexer.index(cell, mode);
+        self.in_slice(self.slices.as_ref().map_or(0, index), kind)
+    }
+
+    /// `index` is along the mode that has exceptions, if any has.
+    #[inline]
+    pub fn in_slice(&self, index: usize, kind: GapKind) -> f64 {
+        let row = self.slices.as_ref().map_or(0, |(_, rows)| rows[index]);
         self.table[row][kind as usize]
     }
 }

@@ -1,9 +1,10 @@
 //! Which settings go together, and the ranges of those that are no one method's.
 
 use super::{CompletionMethod, CompletionParams, CompletionRecipe, Penalty};
-use crate::backend::{Engine, admit_bytes};
+use crate::backend::Engine;
 use crate::data::{Center, Observations, Preparation};
 use crate::error::{Error, Result, require_non_negative, require_positive};
+use crate::memory::admit_bytes;
 use crate::model::Family;
 
 impl CompletionParams {
@@ -86,7 +87,7 @@ impl CompletionParams {
 
     /// Whether the engine can hold the tensor under the plainest dense method.
     pub(crate) fn fits_densely(&self, engine: &Engine, shape: &[usize]) -> bool {
-        let plain = CompletionRecipe::new(self, Penalty::PLAIN);
+        let plain = CompletionRecipe::new(self, Penalty::Trace);
         plain.method().admit(engine, &plain, shape).is_ok()
     }
 

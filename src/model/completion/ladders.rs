@@ -4,24 +4,21 @@ use super::{CompletionParams, CompletionRecipe, MU};
 use crate::data::Center;
 use crate::model::{Climb, Ladder};
 
-const OUTLIER_WEIGHTS: [f64; 3] = [1.0, 1.4, 2.0];
 const SHRINKAGES: [f64; 4] = [1.0, 3.0, 10.0, 30.0];
 
-/// A local method keeps the observations that it trusts, and held-out errors cannot show the outliers
-/// among those.
 pub(crate) fn outlier_weights(recipe: &CompletionRecipe) -> Option<Ladder<CompletionParams>> {
-    Ladder::of_multiples(recipe, Climb::Every, &MU, OUTLIER_WEIGHTS)
-        .filter(|_| !recipe.method().is_local())
+    let weights = recipe.method().outlier_weights().iter().copied();
+    Ladder::of_multiples(recipe, Climb::Every, &MU, weights)
 }
 
 /// The recipe with effects, under its own shrinkage if it has one, and otherwise under each.
-pub(crate) fn shrinkages(
-    recipe: &CompletionRecipe,
-    patience: usize,
-) -> Option<Ladder<CompletionParams>> {
+pub(crate) fn shrinkages(recipe: &CompletionRecipe) -> Option<Ladder<CompletionParams>> {
     let given = recipe.params.shrinkage;
     let values = given.map_or(SHRINKAGES.to_vec(), |given| vec![given]);
-    let climb = Climb::Outwards { first: 0, patience };
+    let climb = Climb::Outwards {
+        first: 0,
+        patience: 1,
+    };
     Ladder::extending(recipe, climb, values, .., |recipe, shrinkage| {
         recipe.params.center = Some(Center::Effects);
         recipe.params.shrinkage = Some(shrinkage);

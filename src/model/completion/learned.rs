@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::units::Sensitivity;
-use super::{Completing, CompletionParams, CompletionPath, Estimate, Gaussians};
+use super::{Completing, CompletionPath, Estimate, Gaussians};
 use crate::data::{Floats, Indexer, Moments};
 use crate::error::Result;
-use crate::model::{Recipe, Scale, Walk};
+use crate::model::Scale;
 use crate::solver::{Limits, Run};
 
 /// Where each cell lies in a matrix of `[variables, samples]`.
@@ -225,19 +225,5 @@ pub(super) fn sensitivity(natural: f64) -> Sensitivity {
     Sensitivity {
         lambda: Scale { unit: 1.0, natural },
         slope: 1.0,
-    }
-}
-
-/// Every step is a whole fit, and the error changes slowly.
-pub(super) fn walk() -> Walk<CompletionParams> {
-    Walk {
-        vary: Recipe::set_lambda_multiple,
-        probe: None,
-        first: 0.1,
-        density: 2.0,
-        decades: [1.0, 3.5],
-        setback: 0.0,
-        patience: 1,
-        is_level: |_| false,
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::units::{Extent, Sensitivity};
-use super::{CompletionParams, Gaussians, Penalty};
+use super::{CompletionParams, Gaussians, Penalty, Structure};
 use crate::backend::{Engine, Purpose, Workload};
-use crate::data::{Axis, Center, Floats, Observations, Role, Standardiser, spell};
+use crate::data::{Center, Floats, Observations, Standardiser, spell};
 use crate::error::Result;
-use crate::model::{Amount, Decomposition, Family, Parameter, Recipe, Walk};
+use crate::model::{Amount, Decomposition, Family, Parameter, Recipe};
 use crate::solver::{Limits, Run, Stopping};
 
 pub(super) const USUAL: Stopping = Stopping::new(3e-3, 1000);
@@ -15,11 +15,6 @@ pub(super) const USUAL: Stopping = Stopping::new(3e-3, 1000);
 pub(super) const TIGHT_TOLERANCE: f64 = 1e-4;
 const SMALL_TENSOR: usize = 50_000;
 const SMALL_TRIAL: usize = 100_000;
-/// A tensor like ratings has more cells than this, a smaller share observed, and no mode of less roughness.
-const MANY_CELLS: f64 = 1e6;
-const THIN: f64 = 0.07;
-const SMOOTH: f64 = 0.7;
-const MOST_STEPS: f64 = 29.0;
 
 pub(crate) type CompletionRecipe = Recipe<CompletionParams>;
 
@@ -44,27 +39,23 @@ pub(crate) trait CompletionMethod {
         Center::Mean
     }
 
-    /// Whether these settings give components that are to be read, so that their number matters beyond
-    /// the error.
-    fn has_components(&self, _params: &CompletionParams) -> bool {
-        false
-    }
-
-    /// Whether these settings average over a posterior that takes in the effects and how far to shrink
-    /// them, so that nothing of the kind is left to tune.
-    fn is_posterior_mean(&self, _params: &CompletionParams) -> bool {
-        false
-    }
-
     /// Gives its settings that were left out their first values.
-    fn start(&self, _recipe: &mut CompletionRecipe, _look: &Look) {}
+    fn start(&self, _recipe: &mut CompletionRecipe, _look: &Structure) {}
 
-    /// Its turn in `auto`, if it suits the data. Likely winners go first, so that losers drop early.
-    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32>;
+    /// Whether validation seeks its lambda.
+    fn tunes_lambda(&self) -> bool {
+        true
+    }
 
-    /// Its path of lambdas, at about `density` steps a decade. `None` if it has no lambda.
-    fn walk(&self, density: f64) -> Option<Walk<CompletionParams>> {
-        Some(upwards_from_exact(density))
+    /// The preprocessing that can change its fills, and so is worth a trial.
+    fn preprocessing(&self, _params: &CompletionParams) -> &'static [Preprocessing] {
+        use Preprocessing::*;
+        &[Transform, Offset, Uncentred, Scaling]
+    }
+
+    /// The values to try for a robust fit's mu, as multiples of its natural size.
+    fn outlier_weights(&self) -> &'static [f64] {
+        &[1.0, 1.4, 2.0]
     }
 
     /// How lambda and mu are measured.
@@ -120,20 +111,9 @@ pub(crate) trait CompletionMethod {
         false
     }
 
-    /// Whether adding a constant to the data changes the penalty.
-    fn sees_constants(&self) -> bool {
-        !self.learns_covariance()
-    }
-
-    /// Whether it learns how its variables vary together. It then scales them itself, matches every
-    /// observation that it trusts, and gives its whole objective as its penalty.
-    fn learns_covariance(&self) -> bool {
-        false
-    }
-
-    /// Whether it fills each gap from what lies near it, so that a small sample shows all that a large
-    /// one would.
-    fn is_local(&self) -> bool {
+    /// Whether its fills are conditional means under a learned covariance. It then cannot denoise the
+    /// observations, its lambda is a ridge, and it gives its whole objective as its penalty.
+    fn conditions_on_observations(&self) -> bool {
         false
     }
 
@@ -151,6 +131,18 @@ pub(crate) trait CompletionMethod {
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>>;
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Preprocessing {
+    /// A root or a logarithm.
+    Transform,
+    /// Effects or a periodic profile, in place of the mean.
+    Offset,
+    /// No offset at all. It matters only to a penalty that a constant changes.
+    Uncentred,
+    /// Standardising each slice of a mode.
+    Scaling,
+}
+
 /// In multiplications of a large matrix product. Slower work, such as a pass over memory or an
 /// eigendecomposition, counts as the product that would take as long.
 #[derive(Clone, Copy, Default)]
@@ -166,42 +158,6 @@ pub(crate) struct Cost {
 impl Cost {
     pub fn of_fit(&self) -> f64 {
         self.set_up + self.iterations * self.iteration
-    }
-}
-
-/// What a first look at the observations shows.
-pub(crate) struct Look<'a> {
-    pub shape: &'a [usize],
-    pub axes: &'a [Axis],
-    /// The observations.
-    pub count: usize,
-    /// The modes along which neighbours are alike.
-    pub ordered: Vec<usize>,
-    /// For each mode, the mean distance between the values of neighbours. It may be empty.
-    pub roughness: Vec<f64>,
-    /// The budget, over the usual one.
-    pub effort: f64,
-}
-
-impl Look<'_> {
-    pub fn is_table(&self) -> bool {
-        self.axes
-            .iter()
-            .any(|axis| matches!(axis.role, Role::Columns(_)))
-    }
-
-    /// Whether it is large and nearly empty, with no mode along which values run smoothly. Ratings are so,
-    /// though labels that were given out in order of age make neighbours a little alike.
-    pub fn is_like_ratings(&self) -> bool {
-        let cells: f64 = self.shape.iter().map(|&size| size as f64).product();
-        let is_smooth = |&mode: &usize| {
-            self.axes[mode].is_ordered() == Some(true)
-                || self.roughness.get(mode).is_some_and(|&own| own < SMOOTH)
-        };
-        cells > MANY_CELLS
-            && (self.count as f64) < THIN * cells
-            && !self.is_table()
-            && !self.ordered.iter().any(is_smooth)
     }
 }
 
@@ -319,21 +275,6 @@ impl CompletionRecipe {
 
     pub fn is_exact(&self) -> bool {
         self.lambda.is_zero() && !self.params.robust
-    }
-}
-
-/// Lambda is in multiples of what removes noise as large as the data. Past a multiple of 1, an
-/// error that stands still means that nothing is left of `W`.
-pub(super) fn upwards_from_exact(density: f64) -> Walk<CompletionParams> {
-    Walk {
-        vary: Recipe::set_lambda_multiple,
-        probe: Some(0.0),
-        first: 0.04,
-        density,
-        decades: [0.0, MOST_STEPS / density],
-        setback: 0.01,
-        patience: 1,
-        is_level: |step| step.multiple > 1.0 && step.change < 1e-5,
     }
 }
 

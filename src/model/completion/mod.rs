@@ -16,6 +16,7 @@ mod learned;
 mod method;
 pub(super) mod methods;
 mod slices;
+mod structure;
 mod unfoldings;
 mod units;
 
@@ -23,9 +24,10 @@ pub use blend::Part;
 pub(crate) use blend::{Exception, PartWeights};
 pub(crate) use ladders::{outlier_weights, shrinkages};
 pub(crate) use method::{
-    Completing, CompletionMethod, CompletionPath, CompletionRecipe, Cost, Estimate, Look,
+    Completing, CompletionMethod, CompletionPath, CompletionRecipe, Cost, Estimate, Preprocessing,
     TensorSurvey, admit_dense,
 };
 pub(crate) use methods::gaussian::{Form, Gaussians};
 pub use methods::{CompletionParams, Penalty};
+pub(crate) use structure::Structure;
 pub(crate) use units::{Extent, MU, Units};

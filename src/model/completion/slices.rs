@@ -11,8 +11,6 @@ use crate::model::{Climb, Ladder, Parameter};
 
 /// A slice with a shorter side has no room for low rank.
 const SHORTEST_SIDE: usize = 4;
-/// Another pair of modes is walked if its exact fit is within this multiple of the best one's error.
-const WORTH_A_WALK: f64 = 1.1;
 
 pub(super) const SLICE_MODES: Parameter<CompletionParams> =
     Parameter::structural("slice-modes", &[other_pairs]);
@@ -25,14 +23,9 @@ fn other_pairs(
     let pairs = pairs(&survey.shape)
         .into_iter()
         .filter(|_| survey.first_round);
-    let mut ladder = Ladder::of(
-        recipe,
-        Climb::Comparable(WORTH_A_WALK),
-        pairs,
-        |recipe, pair| {
-            recipe.params.slice_modes = Some(pair);
-        },
-    )?;
+    let mut ladder = Ladder::of(recipe, Climb::Every, pairs, |recipe, pair| {
+        recipe.params.slice_modes = Some(pair);
+    })?;
     ladder.rungs.retain(|rung| {
         rung.method()
             .admit(&survey.cpu, rung, &survey.shape)

@@ -99,7 +99,7 @@ impl<'a> Units<'a> {
     /// The objective in the data's units, from its terms in the solver's.
     pub fn objective(&self, misfit: f64, penalty: f64) -> f64 {
         let (square, lambda) = (self.extent.spread * self.extent.spread, self.lambda());
-        if self.recipe.method().learns_covariance() {
+        if self.recipe.method().conditions_on_observations() {
             penalty
         } else if lambda == 0.0 {
             penalty * square / self.lambda.unit

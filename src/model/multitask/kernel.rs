@@ -39,6 +39,9 @@ pub(crate) const BANDWIDTH: Scaled<MultiTaskParams> = Scaled {
     given: |params| params.bandwidth,
     neutral: 1.0,
 };
+/// The most rows that span a kernel's features (Nystrom): in the final fit, and more cheaply in a trial.
+pub(crate) const LANDMARKS: usize = 3072;
+pub(crate) const TRIAL_LANDMARKS: usize = 600;
 const BANDWIDTHS: [f64; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
 const DEGREES: [u32; 4] = [1, 2, 3, 4];
 

@@ -73,14 +73,6 @@ pub(crate) trait TaskMethod {
         false
     }
 
-    /// Its part in `auto`, where it admits the settings and the table.
-    fn entry(&self, table: &Tasks, given: &MultiTaskParams) -> Entry;
-
-    /// A restricted form of a recipe, which `auto` tries first.
-    fn simpler(&self, _recipe: &TaskRecipe, _table: &Tasks) -> Option<TaskRecipe> {
-        None
-    }
-
     /// Its path from strong regularisation to weak. `None` if the strength is given.
     fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
         given.lambda.is_none().then(|| falling_lambda(2.5, 7.0))
@@ -144,21 +136,6 @@ pub(crate) trait PenalisedMethod: Sync {
 
     /// Fits new tasks under what a model of this method has learned.
     fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted>;
-}
-
-/// When `auto` tries a method.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Entry {
-    Never,
-    /// Only if a setting was given that no other entrant takes.
-    InReserve,
-    /// The table has an input that is for it alone, so no budget passes over it.
-    AskedFor,
-    /// It is the likeliest to win, and may take most of the budget.
-    Foremost,
-    AsIndexed,
-    /// Also with the task columns after the first as indicators.
-    AlsoFlat,
 }
 
 /// What a ladder may know of the folds.
@@ -304,6 +281,10 @@ impl TaskRecipe {
             .method()
             .expect("a recipe names its model")
     }
+
+    pub fn is_hierarchy(&self) -> bool {
+        matches!(self.method().fitter(), Fitter::Hierarchical(_))
+    }
 }
 
 /// For a method that steps by a bound on the loss's curvature.
@@ -322,7 +303,6 @@ pub(super) fn require_bounded_curvature(given: &MultiTaskParams, name: &str) -> 
 pub(super) fn falling_lambda(least_decades: f64, most_decades: f64) -> Walk<MultiTaskParams> {
     Walk {
         vary: Recipe::set_lambda_multiple,
-        probe: None,
         first: 1.0,
         density: -5.0,
         decades: [least_decades, most_decades],

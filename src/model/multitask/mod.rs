@@ -16,6 +16,7 @@ mod convex;
 mod cost;
 mod design;
 mod features;
+mod held_out_errors;
 pub(crate) mod hierarchy;
 mod indexed_table;
 pub(crate) mod kernel;
@@ -32,11 +33,12 @@ mod span;
 pub(crate) use cost::{Cost, SearchSize};
 pub(crate) use design::{Design, Weights};
 pub(crate) use features::FeatureMap;
+pub(crate) use held_out_errors::HeldOutErrors;
 pub(crate) use indexed_table::{IndexedTable, Prepared};
 pub use kernel::Kernel;
 pub(crate) use kernel::KernelMap;
 pub(crate) use method::{
-    CONVEX, Entry, Fitter, Fitting, PenalisedMethod, Solution, TaskMethod, TaskPath, TaskRecipe,
+    CONVEX, Fitter, Fitting, PenalisedMethod, Solution, TaskMethod, TaskPath, TaskRecipe,
     TaskSurvey,
 };
 pub use methods::{MultiTaskParams, Regularizer, Weighting};

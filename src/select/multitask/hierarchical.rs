@@ -5,7 +5,8 @@ use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 
 use super::folds::Fold;
-use super::ledger::{Ledger, Scored, Scores};
+use super::path::Validator;
+use super::scores::{Outcome, Scored, Scores};
 use crate::backend::{Engine, Workload};
 use crate::data::Loss;
 use crate::error::Result;
@@ -13,64 +14,55 @@ use crate::model::Walk;
 use crate::model::multitask::hierarchy::{Forecast, Grouped, HierarchicalMethod, Reading, Sample};
 use crate::model::multitask::{MultiTaskParams, TaskRecipe, TaskSurvey};
 use crate::select::Job;
-use crate::select::walk::{Trial, Validator};
+use crate::select::choice::Trial;
 use crate::solver::{Limits, Stage};
 
-/// Setting a fit up, and scoring it, each cost about this many iterations.
-const OVERHEAD: f64 = 2.0;
-
-struct SampledFold {
+struct SampledFold<'a> {
     /// For each target.
     samples: Vec<Sample>,
-    /// Within the table.
-    held_out: Vec<usize>,
+    /// As rows of the table, and as the model reads them.
+    held_out: &'a [usize],
     reading: Reading,
 }
 
 pub(super) struct HierarchyValidator<'a> {
-    ledger: &'a Ledger<'a>,
+    job: &'a Job,
     grouped: &'a Grouped<'a>,
     method: &'a dyn HierarchicalMethod,
-    folds: Vec<SampledFold>,
+    folds: Vec<SampledFold<'a>>,
 }
 
 impl<'a> HierarchyValidator<'a> {
     /// `None` if some fold has no value of some target to fit.
     pub fn new(
-        ledger: &'a Ledger<'a>,
+        job: &'a Job,
         grouped: &'a Grouped<'a>,
         method: &'a dyn HierarchicalMethod,
-        folds: &[Fold],
+        folds: &'a [Fold],
         params: &MultiTaskParams,
     ) -> Result<Option<Self>> {
-        let groupings = method.terms(grouped, params)?;
-        let within = |rows: &[usize]| -> Vec<usize> {
-            rows.iter()
-                .map(|row| grouped.rows.partition_point(|own| own < row))
-                .collect()
-        };
-        let fold = |fold: &Fold| {
-            let (kept, held_out, whole) =
-                (within(&fold.kept), within(&fold.held_out), &grouped.reading);
-            let samples = (0..grouped.targets.ncols())
-                .map(|target| grouped.sample(target, &kept, &groupings).ok());
+        let (groupings, whole) = (method.terms(grouped, params)?, &grouped.reading);
+        let position = |row: &usize| grouped.rows.partition_point(|other| other < row);
+        let fold = |fold: &'a Fold| {
+            let kept: Vec<usize> = fold.kept.iter().map(position).collect();
+            let held_out: Vec<usize> = fold.held_out.iter().map(position).collect();
+            let sample = |target| grouped.sample(target, &kept, &groupings).ok();
+            let select = |codes: &Vec<_>| held_out.iter().map(|&row| codes[row]).collect();
             Some(SampledFold {
-                samples: samples.collect::<Option<_>>()?,
-                held_out: fold.held_out.clone(),
+                samples: (0..grouped.targets.ncols())
+                    .map(sample)
+                    .collect::<Option<_>>()?,
+                held_out: &fold.held_out,
                 reading: Reading {
                     rows: whole.rows.select(Axis(0), &held_out),
-                    codes: whole
-                        .codes
-                        .iter()
-                        .map(|codes| held_out.iter().map(|&row| codes[row]).collect())
-                        .collect(),
+                    codes: whole.codes.iter().map(select).collect(),
                     offsets: held_out.iter().map(|&row| whole.offsets[row]).collect(),
                 },
             })
         };
         let folds: Option<Vec<_>> = folds.par_iter().map(fold).collect();
         Ok(folds.map(|folds| Self {
-            ledger,
+            job,
             grouped,
             method,
             folds,
@@ -83,77 +75,53 @@ impl<'a> HierarchyValidator<'a> {
 
     /// What a search is likely to cost.
     pub fn price(&self, params: &MultiTaskParams) -> f64 {
-        self.samples()
-            .map(|sample| {
-                self.method.work(sample, params) * (self.method.iterations(sample) + 2.0 * OVERHEAD)
-            })
-            .sum()
+        let cost = |sample| {
+            self.method
+                .cost(sample, params, self.method.iterations(sample))
+        };
+        self.samples().map(cost).sum()
     }
 
     pub fn survey(&self) -> TaskSurvey {
-        let sample = &self.folds[0].samples[0];
+        let terms = &self.folds[0].samples[0].terms;
+        let tasks = terms.first().map_or(1, |term| term.1.count);
+        let features = terms.iter().map(|term| term.0.features.len()).max();
         TaskSurvey {
-            shape: vec![
-                sample.terms.first().map_or(1, |term| term.1.count),
-                sample
-                    .terms
-                    .iter()
-                    .map(|term| term.0.features.len())
-                    .max()
-                    .unwrap_or(1),
-            ],
+            shape: vec![tasks, features.unwrap_or(1)],
             places: vec![0, 1],
             outputs: self.grouped.targets.len(),
         }
     }
 
-    /// Each held-out value's score, and minus the logarithm of its density. `forecasts` are by fold and target.
+    /// Each held-out value's score, and its negative log density. `forecasts` are by fold and target.
     fn score(&self, forecasts: &[Array2<Forecast>]) -> (Scores, Vec<f64>) {
-        let (
-            Grouped {
-                table,
-                targets,
-                loss,
-                ..
-            },
-            mut scored,
-        ) = (self.grouped, (Vec::new(), Vec::new()));
+        let Grouped { table, targets, .. } = self.grouped;
+        let (mut scores, mut log_losses) = (Vec::new(), Vec::new());
         for (fold, forecasts) in self.folds.iter().zip(forecasts.chunks(targets.ncols())) {
             for (at, &row) in fold.held_out.iter().enumerate() {
-                let values = targets.row(row).into_iter().zip(forecasts).enumerate();
-                scored.extend(values.filter(|(_, (value, _))| !value.is_nan()).map(
-                    |(target, (&value, forecasts))| {
-                        let own = Forecast::loss(forecasts.row(at), *loss, value);
-                        let Forecast { score, variance } = forecasts[[at, 0]];
-                        let surprise = if *loss == Loss::Squared {
-                            (variance.ln() + own / variance) / 2.0
-                        } else {
-                            own
-                        };
-                        (
-                            Scored {
-                                target,
-                                weight: table.weight(row),
-                                loss: own,
-                                residual: value - score,
-                            },
-                            surprise,
-                        )
-                    },
-                ));
+                let values = targets.row(row).into_iter().enumerate();
+                for (target, &value) in values.filter(|(_, value)| !value.is_nan()) {
+                    let loss = Forecast::loss(forecasts[target].row(at), self.grouped.loss, value);
+                    let Forecast { score, variance } = forecasts[target][[at, 0]];
+                    let (weight, residual) = (table.weight(row), value - score);
+                    scores.push(Scored {
+                        target,
+                        weight,
+                        loss,
+                        residual,
+                    });
+                    log_losses.push(match self.grouped.loss {
+                        Loss::Squared => (variance.ln() + loss / variance) / 2.0,
+                        _ => loss,
+                    });
+                }
             }
         }
-        (Scores(scored.0), scored.1)
+        (Scores(scores.into()), log_losses)
     }
 }
 
 impl Validator for HierarchyValidator<'_> {
-    type Params = MultiTaskParams;
-
-    fn job(&self) -> &Job {
-        self.ledger.job
-    }
-
     fn workload(&self, recipe: &TaskRecipe) -> Workload {
         let each = self
             .samples()
@@ -162,28 +130,21 @@ impl Validator for HierarchyValidator<'_> {
     }
 
     fn walk(&self, recipe: &TaskRecipe) -> Option<Walk<MultiTaskParams>> {
-        recipe
-            .method()
-            .walk(&recipe.params)
-            .filter(|_| self.samples().any(Sample::has_slopes))
+        let has_slopes = self.samples().any(Sample::has_slopes);
+        recipe.method().walk(&recipe.params).filter(|_| has_slopes)
     }
 
     fn open(
         &self,
         engine: &Engine,
         recipe: &TaskRecipe,
-    ) -> Result<impl FnMut(TaskRecipe) -> Result<Trial<MultiTaskParams>>> {
-        let (ledger, method, job, loss) =
-            (self.ledger, self.method, self.ledger.job, self.grouped.loss);
-        let fits: Vec<_> = self
+    ) -> Result<impl FnMut(TaskRecipe) -> Result<(Outcome, f64)>> {
+        let (method, job, loss) = (self.method, self.job, self.grouped.loss);
+        let fits = self
             .folds
             .iter()
-            .flat_map(|fold| {
-                fold.samples
-                    .iter()
-                    .map(move |sample| (sample, &fold.reading))
-            })
-            .collect();
+            .flat_map(|fold| fold.samples.iter().map(|sample| (sample, &fold.reading)));
+        let fits: Vec<_> = fits.collect();
         let open = fits
             .par_iter()
             .map(|(sample, _)| method.open(engine, sample, &recipe.params, job.seed));
@@ -194,36 +155,34 @@ impl Validator for HierarchyValidator<'_> {
             watch: &job.watch,
         };
         Ok(move |recipe: TaskRecipe| {
-            let (params, mut errors) = (method.params(&recipe), [f64::INFINITY; 2]);
-            if !ledger.is_exhausted() {
-                let solve = paths
-                    .par_iter_mut()
-                    .zip(&fits)
-                    .map(|(path, (sample, reading))| {
-                        let (iterations, fit) =
-                            (path.solve(&params, &limits)?.history.len(), path.finish()?);
-                        let places = fit.places(&reading.codes, reading.offsets.len());
-                        Ok((
-                            (iterations as f64 + OVERHEAD) * method.work(sample, &params),
-                            fit.forecasts(loss, reading, &places),
-                        ))
-                    });
-                let (work, forecasts): (Vec<f64>, Vec<_>) = solve.collect::<Result<_>>()?;
-                let (scores, surprises) = self.score(&forecasts);
-                let surprise = scores.mean(|at, _| surprises[at]);
-                let criterion = if loss == Loss::Squared {
-                    surprise.exp()
-                } else {
-                    surprise
-                };
-                errors = [
-                    criterion * (1.0 + method.handicap(&params)),
-                    scores.error(loss),
-                ];
-                ledger.charge(work.iter().sum());
-                ledger.offer(errors[0], scores);
-            }
-            Ok(Trial::new(recipe, params, errors, fits[0].0.spread).on(engine))
+            let params = method.params(&recipe);
+            let solve = paths
+                .par_iter_mut()
+                .zip(&fits)
+                .map(|(path, (sample, reading))| {
+                    let iterations = path.solve(&params, &limits)?.history.len();
+                    let fit = path.finish()?;
+                    let places = fit.places(&reading.codes, reading.offsets.len());
+                    let work = method.cost(sample, &params, iterations as f64);
+                    Ok((work, fit.forecasts(loss, reading, &places)))
+                });
+            let (work, forecasts): (Vec<f64>, Vec<_>) = solve.collect::<Result<_>>()?;
+            let (scores, log_losses) = self.score(&forecasts);
+            // A Gaussian's is exponentiated, so that it scales like an error and is positive.
+            let log_loss = scores.mean(|at| log_losses[at]).min(f64::INFINITY);
+            let criterion = if loss == Loss::Squared {
+                log_loss.exp()
+            } else {
+                log_loss
+            };
+            let trial = Trial {
+                criterion: criterion * (1.0 + method.handicap(&params)),
+                error: scores.error(loss),
+                device: engine.kind(),
+                recipe,
+                params,
+            };
+            Ok((Outcome { trial, scores }, work.iter().sum()))
         })
     }
 }

@@ -7,9 +7,9 @@ use super::reading::Reading;
 use super::spelling::Spelling;
 use super::times::Times;
 use super::{AddedRow, Wide};
-use crate::backend::admit_bytes;
 use crate::data::{Indexer, Role};
 use crate::error::{Error, Result};
+use crate::memory::admit_bytes;
 
 /// Where the labels' times hardly overlap, as patients' stays do, each label's begin at 0. That is
 /// where the longest takes under this share of the whole.

@@ -12,10 +12,10 @@ use crate::model::completion::method::USUAL;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
-    Estimate, Extent, Look, TensorSurvey,
+    Estimate, Extent, Penalty, Preprocessing, Structure, TensorSurvey,
 };
 use crate::model::cp::{Cells, CpFit, LeastSquares, Sampler, kept_draws};
-use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter, Scale, Walk};
+use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter, Scale};
 use crate::solver::{Limits, Run, Stopping};
 
 const MOST_RANK: usize = 120;
@@ -35,6 +35,13 @@ fn is_least_squares(params: &CompletionParams) -> bool {
         || params
             .draws
             .map_or(params.lambda.is_some(), |draws| draws == 0)
+}
+
+impl CompletionParams {
+    /// Whether the fit's components are to be read, so that their number matters beyond the error.
+    pub(crate) fn counts_components(&self) -> bool {
+        self.penalty == Penalty::Cp && is_least_squares(self)
+    }
 }
 
 fn sweep_cost(recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> f64 {
@@ -135,14 +142,6 @@ impl CompletionMethod for CpCompletion {
         }
     }
 
-    fn has_components(&self, params: &CompletionParams) -> bool {
-        is_least_squares(params)
-    }
-
-    fn is_posterior_mean(&self, params: &CompletionParams) -> bool {
-        !is_least_squares(params)
-    }
-
     fn usual_center(&self, given: &CompletionParams) -> Center {
         if is_least_squares(given) {
             Center::None
@@ -151,24 +150,25 @@ impl CompletionMethod for CpCompletion {
         }
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+    fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
         let params = &mut recipe.params;
         params.rank = params
             .rank
-            .or(Some(ranks_of(params)[0].min(fullest_rank(look.shape))));
+            .or(Some(ranks_of(params)[0].min(fullest_rank(data.shape))));
         recipe.lambda = Amount::Given(params.lambda.unwrap_or(1.0));
     }
 
-    /// A matrix of series, of pixels or of a table's variables has methods of its own.
-    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
-        let is_plain = (look.ordered.is_empty() && !look.is_table()) || look.is_like_ratings();
-        let suits = is_plain || look.shape.iter().filter(|&&size| size > 1).count() > 2;
-        let is_asked = given.draws.is_some() || given.nonnegative.is_some();
-        (is_asked || (suits && given.lambda.is_none())).then_some(if is_plain { 6 } else { 65 })
+    fn tunes_lambda(&self) -> bool {
+        false
     }
 
-    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
-        None
+    /// Draws have effects among their components, which take up any offset.
+    fn preprocessing(&self, params: &CompletionParams) -> &'static [Preprocessing] {
+        use Preprocessing::*;
+        match is_least_squares(params) {
+            true => &[Transform, Offset, Scaling],
+            false => &[Transform, Scaling],
+        }
     }
 
     /// Lambda is a multiple of the noise, and so has no unit.
@@ -230,11 +230,6 @@ impl CompletionMethod for CpCompletion {
 
     fn depends_on_size(&self) -> bool {
         true
-    }
-
-    /// The effects of its draws take up any constant.
-    fn sees_constants(&self) -> bool {
-        false
     }
 
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, require_positive};
 use crate::model::completion::unfoldings::{self, Course, MODE_WEIGHTS, Unfoldings, mode_weights};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
-    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent, Look,
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent,
     TensorSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -60,10 +60,6 @@ impl CompletionMethod for EnvelopeCompletion {
 
     fn check_ranges(&self, given: &CompletionParams, _: &Observations) -> Result<()> {
         require_positive("alpha", given.alpha)
-    }
-
-    fn turn(&self, _: &CompletionParams, _: &Look) -> Option<u32> {
-        Some(50)
     }
 
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {

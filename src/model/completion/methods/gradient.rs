@@ -24,7 +24,7 @@ use crate::model::completion::slices::{self, SLICE_MODES};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look,
+    Preprocessing, Structure,
 };
 use crate::penalty::TraceNorm;
 use crate::solver::{Block, Blocks, Problem, Schedule, Stopping, Term, Update};
@@ -55,19 +55,24 @@ impl CompletionMethod for GradientCompletion {
         slices::is_open(given, order) || given.ordered_modes.is_none()
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
-        slices::start(&mut recipe.params, look.shape);
+    fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
+        slices::start(&mut recipe.params, data.shape);
         recipe
             .params
             .ordered_modes
-            .get_or_insert_with(|| match look.ordered[..] {
-                [] => (0..look.shape.len()).collect(),
-                _ => look.ordered.clone(),
+            .get_or_insert_with(|| match data.ordered[..] {
+                [] => (0..data.shape.len()).collect(),
+                _ => data.ordered.clone(),
             });
     }
 
-    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
-        (!look.ordered.is_empty() || given.ordered_modes.is_some()).then_some(10)
+    /// Differences ignore a constant.
+    fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
+        &[
+            Preprocessing::Transform,
+            Preprocessing::Offset,
+            Preprocessing::Scaling,
+        ]
     }
 
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {
@@ -87,10 +92,6 @@ impl CompletionMethod for GradientCompletion {
     /// The completed values settle long before the multipliers do.
     fn stopping(&self, _: &CompletionRecipe, cells: usize) -> Stopping {
         tight_if_small(cells, Stopping::new(5e-3, USUAL.max_iterations))
-    }
-
-    fn sees_constants(&self) -> bool {
-        false
     }
 
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {

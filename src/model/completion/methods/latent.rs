@@ -8,8 +8,7 @@ use crate::model::completion::cells::ObservedCells;
 use crate::model::completion::unfoldings::{self, Unfoldings};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
-    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent, Look,
-    admit_dense,
+    Completing, CompletionMethod, CompletionPath, CompletionRecipe, Extent, admit_dense,
 };
 use crate::penalty::TraceNorm;
 use crate::solver::{Coupling, Problem, Term, Update};
@@ -24,11 +23,6 @@ fn weights(shape: &[usize]) -> Vec<f64> {
 pub(super) struct LatentCompletion;
 
 impl CompletionMethod for LatentCompletion {
-    /// On a matrix it is the trace norm again.
-    fn turn(&self, _: &CompletionParams, look: &Look) -> Option<u32> {
-        (look.shape.len() > 2).then_some(60)
-    }
-
     /// Noise goes to the part that charges least for it.
     fn sensitivity(&self, _: &CompletionRecipe, extent: &Extent) -> Sensitivity {
         let slopes = unfoldings::noise_slopes(extent, weights(extent.shape));

@@ -59,17 +59,6 @@ choice! {
 }
 
 impl Penalty {
-    /// The simplest that holds the whole tensor. It serves where nothing can be validated.
-    pub(crate) const PLAIN: Self = Self::Trace;
-    /// The one that a [`Factored`](crate::Factored) model has.
-    pub(crate) const FACTORED: Self = Self::Tucker;
-    /// The one that a [`CpModel`](crate::CpModel) has, and that gives factors unless another is named.
-    pub(crate) const COMPONENTS: Self = Self::Cp;
-    /// The one that adds nothing to its offset.
-    pub(crate) const OFFSET_ALONE: Self = Self::None;
-    /// The simple fills that every other must beat: an offset alone, and interpolation.
-    pub(crate) const SIMPLE: [Self; 2] = [Self::OFFSET_ALONE, Self::Smooth];
-
     /// `None` leaves the choice to validation.
     pub(crate) fn method(self) -> Option<&'static dyn CompletionMethod> {
         Some(match self {

@@ -3,12 +3,12 @@
 use crate::backend::Engine;
 use crate::data::Floats;
 use crate::error::Result;
+use crate::model::Parameter;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
-    Estimate, Extent, Look,
+    Estimate, Extent, Preprocessing, Structure,
 };
-use crate::model::{Parameter, Walk};
 use crate::solver::{Limits, Run};
 
 pub(super) struct NoCompletion;
@@ -19,17 +19,17 @@ impl CompletionMethod for NoCompletion {
         const { &[Parameter::new("ordered-modes", &[])] }
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, _: &Look) {
+    fn start(&self, recipe: &mut CompletionRecipe, _: &Structure) {
         recipe.params.ordered_modes = None;
     }
 
-    /// It cannot match the observations.
-    fn turn(&self, given: &CompletionParams, _: &Look) -> Option<u32> {
-        (given.lambda != Some(0.0)).then_some(0)
+    fn tunes_lambda(&self) -> bool {
+        false
     }
 
-    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
-        None
+    /// Offsets are all searched before any method runs.
+    fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
+        &[]
     }
 
     fn sensitivity(&self, _: &CompletionRecipe, extent: &Extent) -> Sensitivity {
@@ -49,10 +49,6 @@ impl CompletionMethod for NoCompletion {
     }
 
     fn can_be_robust(&self) -> bool {
-        false
-    }
-
-    fn sees_constants(&self) -> bool {
         false
     }
 

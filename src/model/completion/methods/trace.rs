@@ -8,7 +8,7 @@ use crate::model::completion::method::{TIGHT_TOLERANCE, USUAL, tight_if_small};
 use crate::model::completion::unfoldings::{self, Course, MODE_WEIGHTS, Unfoldings, mode_weights};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
-    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent, Look,
+    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent,
 };
 use crate::penalty::TraceNorm;
 use crate::solver::Stopping;
@@ -25,10 +25,6 @@ pub(super) struct TraceCompletion;
 impl CompletionMethod for TraceCompletion {
     fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
         &[MODE_WEIGHTS]
-    }
-
-    fn turn(&self, _: &CompletionParams, _: &Look) -> Option<u32> {
-        Some(30)
     }
 
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {

@@ -6,14 +6,14 @@
 use crate::backend::Engine;
 use crate::data::Observations;
 use crate::error::{Result, require};
-use crate::model::completion::method::{USUAL, upwards_from_exact};
+use crate::model::completion::method::USUAL;
 use crate::model::completion::unfoldings::{self, Course, MODE_WEIGHTS, Unfoldings, mode_weights};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look, TensorSurvey,
+    Structure, TensorSurvey,
 };
-use crate::model::{Climb, Ladder, Parameter, Walk};
+use crate::model::{Climb, Ladder, Parameter};
 use crate::penalty::TruncatedNorm;
 use crate::solver::{Schedule, Stopping};
 
@@ -41,17 +41,8 @@ impl CompletionMethod for TruncatedCompletion {
         })
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, _: &Look) {
+    fn start(&self, recipe: &mut CompletionRecipe, _: &Structure) {
         recipe.params.theta.get_or_insert(THETAS[1]);
-    }
-
-    fn turn(&self, _: &CompletionParams, _: &Look) -> Option<u32> {
-        Some(40)
-    }
-
-    /// Every step is a cold fit, so there are few.
-    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
-        Some(upwards_from_exact(2.0))
     }
 
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {

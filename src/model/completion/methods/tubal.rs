@@ -14,7 +14,7 @@ use crate::model::completion::slices::{self, SLICE_MODES};
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look,
+    Structure,
 };
 use crate::penalty::TraceNorm;
 use crate::solver::{Block, Blocks, Problem, Schedule, Stopping, Term, Update};
@@ -40,14 +40,9 @@ impl CompletionMethod for TubalCompletion {
         slices::is_open(given, order)
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
-        slices::start(&mut recipe.params, look.shape);
+    fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
+        slices::start(&mut recipe.params, data.shape);
         recipe.params.ordered_modes = None;
-    }
-
-    /// On a matrix it is the trace norm again.
-    fn turn(&self, _: &CompletionParams, look: &Look) -> Option<u32> {
-        (look.shape.len() > 2).then_some(20)
     }
 
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {

@@ -11,14 +11,14 @@ use rayon::prelude::*;
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::{Floats, Indexer, Loss, Observations, spell};
 use crate::error::Result;
-use crate::model::completion::method::{USUAL, upwards_from_exact};
+use crate::model::completion::method::USUAL;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
-    Estimate, Extent, Look, TensorSurvey,
+    Estimate, Extent, Structure, TensorSurvey,
 };
 use crate::model::tucker::{Als, Examples, Tucker, check_ranks, rank_ladder, start};
-use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter, Scale, Walk};
+use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter, Scale};
 use crate::solver::{Limits, Run, Stopping};
 
 fn ranks(recipe: &CompletionRecipe) -> &[usize] {
@@ -65,28 +65,10 @@ impl CompletionMethod for TuckerCompletion {
         capped(given, seen.shape()).iter().try_for_each(check)
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+    fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
         recipe.lambda = Amount::or(recipe.params.lambda, 1.0);
-        let ranks = capped(&recipe.params, look.shape);
-        recipe.params.ranks = ranks.or(Some(vec![1; look.shape.len()]));
-    }
-
-    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
-        let is_needed = || !given.fits_densely(&Engine::Cpu32, look.shape);
-        (given.lambda != Some(0.0) || is_needed()).then_some(if look.ordered.is_empty() {
-            5
-        } else {
-            70
-        })
-    }
-
-    /// The factors need some ridge, and the error changes slowly with it.
-    fn walk(&self, density: f64) -> Option<Walk<CompletionParams>> {
-        Some(Walk {
-            probe: Some(0.003),
-            first: 0.03,
-            ..upwards_from_exact(density / 2.5)
-        })
+        let ranks = capped(&recipe.params, data.shape);
+        recipe.params.ranks = ranks.or(Some(vec![1; data.shape.len()]));
     }
 
     /// The core and each factor carry an equal power of the data's unit.

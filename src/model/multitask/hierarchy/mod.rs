@@ -48,6 +48,11 @@ pub(crate) trait HierarchicalMethod: Sync {
     /// About the multiplications of one iteration.
     fn work(&self, sample: &Sample, params: &MultiTaskParams) -> f64;
 
+    /// Of a fit with this many iterations. Setting it up and scoring it cost about two more.
+    fn cost(&self, sample: &Sample, params: &MultiTaskParams, iterations: f64) -> f64 {
+        (iterations + 2.0) * self.work(sample, params)
+    }
+
     /// The dispatches of an iteration on a GPU.
     fn dispatches(&self, sample: &Sample, params: &MultiTaskParams) -> f64;
 

@@ -9,7 +9,7 @@ use crate::model::multitask::hierarchy::{
     clustered,
 };
 use crate::model::multitask::method::{BY_LIKELIHOOD, Stoppings};
-use crate::model::multitask::{Entry, Fitter, MultiTaskParams, TaskMethod, TaskRecipe, TaskSurvey};
+use crate::model::multitask::{Fitter, MultiTaskParams, TaskMethod, TaskRecipe, TaskSurvey};
 use crate::model::{Climb, Ladder, Parameter, Walk};
 use crate::solver::{Limits, Run, Stopping};
 
@@ -17,8 +17,6 @@ const COUNTS: [usize; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64];
 const MOST_CLUSTERS: f64 = 64.0;
 /// A ladder leaves each cluster this many tasks.
 const FEWEST_MEMBERS: usize = 3;
-/// `auto` tries it from this many labels in a task column.
-const FEWEST_TASKS: usize = 30;
 /// The share of the held-out density that a cluster must gain.
 const WORTH_A_CLUSTER: f64 = 0.004;
 /// Weak, since shrinkage makes the clusters alike, and starts then miss their subspaces.
@@ -91,13 +89,6 @@ impl TaskMethod for ClusteredTasks {
     fn start(&self, recipe: &mut TaskRecipe) {
         recipe.params.clusters = Some(count(&recipe.params));
         recipe.set_multiple(&NU, FIRST_NU);
-    }
-
-    fn entry(&self, table: &Tasks, _: &MultiTaskParams) -> Entry {
-        match &table.tasks[..] {
-            [only] if only.levels.len() >= FEWEST_TASKS => Entry::AsIndexed,
-            _ => Entry::InReserve,
-        }
     }
 
     fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {

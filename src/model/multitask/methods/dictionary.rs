@@ -11,7 +11,7 @@ use crate::backend::{
     Backend, Ball, Engine, Entrywise, Matrices, Product, Scaling, Slot, largest_eigenvalue,
     on_engine,
 };
-use crate::data::{Floats, Tasks};
+use crate::data::Floats;
 use crate::error::{Error, Result, require, require_positive};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::least_squares::LeastSquares;
@@ -21,8 +21,8 @@ use crate::model::multitask::method::{
 use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions,
-    Solution, TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
+    Design, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions, Solution,
+    TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
 };
 use crate::model::tucker::hooi;
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
@@ -75,10 +75,6 @@ impl TaskMethod for DictionaryTasks {
         given.lambda.map_or(Ok(()), |lambda| {
             Err(Error::argument("lambda", lambda, allowed))
         })
-    }
-
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::InReserve
     }
 
     /// It has no lambda: the codes' radius rises instead.

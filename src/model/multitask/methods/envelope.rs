@@ -4,12 +4,11 @@
 //! Well inside the ball it is the trace norm over alpha, which sets its scales.
 
 use crate::backend::Engine;
-use crate::data::Tasks;
 use crate::error::{Result, require_positive};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes};
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
     TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -55,10 +54,6 @@ impl TaskMethod for EnvelopeTasks {
 
     fn check_ranges(&self, given: &MultiTaskParams) -> Result<()> {
         require_positive("alpha", given.alpha)
-    }
-
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::InReserve
     }
 
     fn is_tensor(&self) -> bool {

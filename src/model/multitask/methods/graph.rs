@@ -17,7 +17,7 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
     TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
@@ -75,10 +75,6 @@ impl TaskMethod for GraphTasks {
 
     fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
         quadratic::walk(given)
-    }
-
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::AskedFor
     }
 
     fn follows_edges(&self) -> bool {

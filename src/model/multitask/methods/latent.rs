@@ -2,14 +2,12 @@
 //! `W = W0 + W1 + ...`. Wimalawarne, Sugiyama and Tomioka 2014.
 
 use crate::backend::Engine;
-use crate::data::Tasks;
 use crate::error::Result;
 use crate::model::Scale;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes};
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
-    TaskPath, TaskRecipe,
+    Fitter, Fitting, IndexedTable, PenalisedMethod, SearchSize, TaskMethod, TaskPath, TaskRecipe,
 };
 
 fn weight(size: usize) -> f64 {
@@ -19,15 +17,6 @@ fn weight(size: usize) -> f64 {
 pub(super) struct LatentTasks;
 
 impl TaskMethod for LatentTasks {
-    fn entry(&self, table: &Tasks, given: &MultiTaskParams) -> Entry {
-        let modes = table.tasks.len() + usize::from(table.targets.len() > 1);
-        if modes > 1 && !given.flat {
-            Entry::AsIndexed
-        } else {
-            Entry::Never
-        }
-    }
-
     fn is_tensor(&self) -> bool {
         true
     }

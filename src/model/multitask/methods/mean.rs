@@ -2,7 +2,6 @@
 //! their mean. Evgeniou and Pontil 2004.
 
 use crate::backend::Engine;
-use crate::data::Tasks;
 use crate::error::{Result, require};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{
@@ -11,7 +10,7 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
+    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
     TaskPath, TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Walk};
@@ -53,10 +52,6 @@ impl TaskMethod for MeanTasks {
 
     fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
         quadratic::walk(given)
-    }
-
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::AlsoFlat
     }
 
     fn shares_all(&self, params: &MultiTaskParams) -> bool {

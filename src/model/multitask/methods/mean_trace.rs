@@ -2,12 +2,11 @@
 //! their mean along few directions.
 
 use crate::backend::Engine;
-use crate::data::Tasks;
 use crate::error::{Result, require_non_negative};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes, Terms};
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
+    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
     TaskPath, TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -48,10 +47,6 @@ impl TaskMethod for MeanTraceTasks {
 
     fn check_ranges(&self, given: &MultiTaskParams) -> Result<()> {
         require_non_negative("gamma", given.gamma)
-    }
-
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::AlsoFlat
     }
 
     fn shares_all(&self, _: &MultiTaskParams) -> bool {

@@ -1,13 +1,13 @@
 //! `mixed`: weights that vary by each task column, with a covariance for each that is learned.
 
 use crate::backend::Engine;
-use crate::data::{Loss, Tasks};
+use crate::data::Loss;
 use crate::error::{Error, Result, require_non_negative};
 use crate::model::multitask::hierarchy::{
     Effects, Grouped, Grouping, HierarchicalMethod, Hierarchy, HierarchyPath, Sample, mixed,
 };
 use crate::model::multitask::method::{BY_LIKELIHOOD, Stoppings};
-use crate::model::multitask::{Entry, Fitter, MultiTaskParams, TaskMethod, TaskRecipe, TaskSurvey};
+use crate::model::multitask::{Fitter, MultiTaskParams, TaskMethod, TaskRecipe, TaskSurvey};
 use crate::model::{Climb, Ladder, Parameter, Scaled, Walk};
 use crate::solver::{Limits, Run};
 
@@ -21,7 +21,6 @@ pub(super) const NU: Scaled<MultiTaskParams> = Scaled {
 pub(super) fn nu_walk(first: f64, density: f64, decades: [f64; 2]) -> Walk<MultiTaskParams> {
     Walk {
         vary: |recipe, nu| recipe.set_multiple(&NU, nu),
-        probe: None,
         first,
         density,
         decades,
@@ -79,24 +78,6 @@ impl TaskMethod for MixedTasks {
 
     fn is_settled(&self, given: &MultiTaskParams) -> bool {
         given.varying.is_some()
-    }
-
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::Foremost
-    }
-
-    /// With only the intercepts varying, which costs little however wide the table is.
-    fn simpler(&self, recipe: &TaskRecipe, table: &Tasks) -> Option<TaskRecipe> {
-        let has_features = table.features.ncols() + table.categories.len() > 0;
-        (recipe.params.varying.is_none() && has_features && !table.tasks.is_empty()).then(|| {
-            recipe.with(|TaskRecipe { params, .. }| {
-                params.combined = params.combined.or((table.tasks.len() > 1).then_some(true));
-                params.overdispersed = params
-                    .overdispersed
-                    .or((params.loss == Loss::Poisson).then_some(true));
-                (params.varying, params.diagonal) = (Some(Vec::new()), None);
-            })
-        })
     }
 
     fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {

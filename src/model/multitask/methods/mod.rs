@@ -74,13 +74,6 @@ choice! {
 }
 
 impl Regularizer {
-    /// The one under which tasks share nothing.
-    pub(crate) const APART: Self = Self::Ridge;
-    /// The one under which they share all.
-    pub(crate) const AS_ONE: Self = Self::Pooled;
-    /// What a validated fit is compared with: the tasks apart, and as one.
-    pub(crate) const BASELINES: [Self; 2] = [Self::APART, Self::AS_ONE];
-
     /// `None` leaves the choice to validation.
     pub(crate) fn method(self) -> Option<&'static dyn TaskMethod> {
         Some(match self {

@@ -2,22 +2,16 @@
 //! Romera-Paredes, Aung, Bianchi-Berthouze and Pontil 2013.
 
 use crate::backend::Engine;
-use crate::data::Tasks;
 use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form};
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, Fitting, IndexedTable, PenalisedMethod, TaskMethod, TaskPath,
 };
 
 pub(super) struct MultilinearTasks;
 
 impl TaskMethod for MultilinearTasks {
-    /// `latent` stands for the tensor models.
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::Never
-    }
-
     fn is_tensor(&self) -> bool {
         true
     }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result, require_non_negative};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, DirectPenalty, Form, Sizes, Terms};
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
     TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -96,10 +96,6 @@ impl TaskMethod for OrthogonalTasks {
             ));
         }
         Ok(())
-    }
-
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::AskedFor
     }
 
     fn fitter(&self) -> Fitter<'_> {

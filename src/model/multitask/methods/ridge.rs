@@ -1,7 +1,6 @@
 //! `ridge`: `1/T sum |w_t|^2`, under which the tasks are independent.
 
 use crate::backend::Engine;
-use crate::data::Tasks;
 use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{
@@ -10,7 +9,7 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
+    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
     TaskPath, TaskRecipe,
 };
 use crate::model::{Parameter, Walk};
@@ -28,11 +27,6 @@ impl TaskMethod for RidgeTasks {
 
     fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
         quadratic::walk(given)
-    }
-
-    /// It is a baseline, and one end of `mean`.
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::Never
     }
 
     fn fitter(&self) -> Fitter<'_> {

@@ -2,22 +2,16 @@
 //! Argyriou, Evgeniou and Pontil 2008.
 
 use crate::backend::Engine;
-use crate::data::Tasks;
 use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form};
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, Fitting, IndexedTable, PenalisedMethod, TaskMethod, TaskPath,
 };
 
 pub(super) struct TraceTasks;
 
 impl TaskMethod for TraceTasks {
-    /// `mean-trace` covers it, with a mean that is free.
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::Never
-    }
-
     fn fitter(&self) -> Fitter<'_> {
         Fitter::Penalised(self)
     }

@@ -5,7 +5,7 @@ use ndarray::Array2;
 
 use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, Engine, on_engine};
-use crate::data::{Indexer, Tasks, convert};
+use crate::data::{Indexer, convert};
 use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks, unfolding};
 use crate::model::multitask::least_squares::LeastSquares;
@@ -14,8 +14,8 @@ use crate::model::multitask::method::{
 };
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Solution,
-    TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
+    Design, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Solution, TaskMethod,
+    TaskPath, TaskRecipe, TaskSurvey, Weights,
 };
 use crate::model::tucker::{Als, Examples, Tucker, check_ranks, hooi, rank_ladder};
 use crate::model::{Climb, Ladder, Parameter, Scale, Walk};
@@ -68,10 +68,6 @@ impl TaskMethod for TuckerTasks {
 
     fn admits(&self, given: &MultiTaskParams) -> Result<()> {
         require_bounded_curvature(given, "tucker")
-    }
-
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::InReserve
     }
 
     /// Every step starts afresh, so there are few.

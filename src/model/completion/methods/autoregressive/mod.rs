@@ -14,21 +14,17 @@ use self::fit::Smoother;
 use self::settings::{LAGS, Size};
 use self::timeline::Timeline;
 use crate::backend::{Engine, on_engine};
-use crate::data::{Observations, Role};
+use crate::data::Observations;
 use crate::error::{Error, Result};
 use crate::model::completion::learned;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look, Units, admit_dense,
+    Preprocessing, Structure, Units, admit_dense,
 };
-use crate::model::{Amount, Parameter, Walk};
+use crate::model::{Amount, Parameter};
 use crate::solver::Stopping;
 
-/// A mode that was not named as time must be this long, and this many times any other ordered mode.
-const SHORTEST_GUESSED: usize = 20;
-const LONGER: usize = 4;
-const FEWEST_STEPS: usize = 4;
 const MOST_LAGS: usize = 64;
 
 pub(super) struct AutoregressiveCompletion;
@@ -77,32 +73,14 @@ impl CompletionMethod for AutoregressiveCompletion {
         given.lags.is_none() || given.rank.is_none() || given.time_mode.is_none()
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+    fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
         recipe.lambda = Amount::or(recipe.params.lambda, 1.0);
-        settings::start(&mut recipe.params, look);
+        settings::start(&mut recipe.params, data);
     }
 
-    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
-        let time = settings::time_mode(given, look);
-        let is_named =
-            given.time_mode.is_some() || matches!(look.axes[time].role, Role::Time { .. });
-        let is_short =
-            |&mode: &usize| mode == time || LONGER * look.shape[mode] <= look.shape[time];
-        let is_table = look
-            .axes
-            .iter()
-            .any(|axis| matches!(axis.role, Role::Columns(_)));
-        let is_guessed = look.ordered.contains(&time)
-            && (is_table
-                || (look.shape[time] >= SHORTEST_GUESSED && look.ordered.iter().all(is_short)));
-        let is_asked_for = given.lags.is_some() || given.subject_mode.is_some();
-        let suits =
-            given.lambda.is_none() && look.shape[time] >= FEWEST_STEPS && (is_named || is_guessed);
-        (is_asked_for || suits).then_some(if is_named { 2 } else { 8 })
-    }
-
-    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
-        Some(learned::walk())
+    /// It standardises its series itself.
+    fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
+        &[Preprocessing::Transform, Preprocessing::Offset]
     }
 
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {
@@ -166,7 +144,7 @@ impl CompletionMethod for AutoregressiveCompletion {
         false
     }
 
-    fn learns_covariance(&self) -> bool {
+    fn conditions_on_observations(&self) -> bool {
         true
     }
 

@@ -1,7 +1,7 @@
 //! The first values of the settings, and the others to try.
 
 use crate::data::Role;
-use crate::model::completion::{CompletionParams, CompletionRecipe, Look, TensorSurvey};
+use crate::model::completion::{CompletionParams, CompletionRecipe, Structure, TensorSurvey};
 use crate::model::{Climb, Ladder};
 
 /// The lags at which series take from each other. At any later one, each has only its own past.
@@ -88,31 +88,31 @@ impl Size {
 }
 
 /// The mode that was named, or else the longest of those that seem most like time.
-pub(super) fn time_mode(given: &CompletionParams, look: &Look) -> usize {
+pub(super) fn time_mode(given: &CompletionParams, data: &Structure) -> usize {
     let standing = |&mode: &usize| {
-        let is_named = matches!(look.axes[mode].role, Role::Time { .. });
+        let is_named = matches!(data.axes[mode].role, Role::Time { .. });
         (
             is_named,
-            look.ordered.contains(&mode),
-            look.axes[mode].coordinates.is_some(),
-            look.shape[mode],
+            data.ordered.contains(&mode),
+            data.axes[mode].coordinates.is_some(),
+            data.shape[mode],
             std::cmp::Reverse(mode),
         )
     };
-    let free = (0..look.shape.len()).filter(|&mode| Some(mode) != given.subject_mode);
+    let free = (0..data.shape.len()).filter(|&mode| Some(mode) != given.subject_mode);
     given.time_mode.or(free.max_by_key(standing)).unwrap_or(0)
 }
 
-pub(super) fn start(params: &mut CompletionParams, look: &Look) {
-    let time = time_mode(params, look);
+pub(super) fn start(params: &mut CompletionParams, data: &Structure) {
+    let time = time_mode(params, data);
     params.time_mode = Some(time);
-    let size = Size::of(params, look.shape);
+    let size = Size::of(params, data.shape);
     // More series than times cannot each be learned, so they are pooled.
     if params.lags.is_none() && params.subject_mode.is_none() && size.series > size.steps {
-        let others = (0..look.shape.len()).filter(|&mode| mode != time);
-        params.subject_mode = others.max_by_key(|&mode| look.shape[mode]);
+        let others = (0..data.shape.len()).filter(|&mode| mode != time);
+        params.subject_mode = others.max_by_key(|&mode| data.shape[mode]);
     }
-    let size = Size::of(params, look.shape);
+    let size = Size::of(params, data.shape);
     params.lags.get_or_insert(size.fitting(LAGS));
     params.rank.get_or_insert(size.usual_rank());
 }

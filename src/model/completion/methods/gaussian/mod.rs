@@ -17,17 +17,17 @@ use crate::backend::{Backend, Engine, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result};
 use crate::model::completion::learned::{self, Arrangement, Learner, Moment};
+use crate::model::completion::structure::MOST_VARIABLES;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look, TensorSurvey, Units, admit_dense,
+    Preprocessing, Structure, TensorSurvey, Units, admit_dense,
 };
-use crate::model::{Amount, Climb, Ladder, Parameter, Walk};
+use crate::model::{Amount, Climb, Ladder, Parameter};
 use crate::solver::{Limits, Run, Stopping};
 
 const USUAL_LAMBDA: f64 = 2.0;
-/// With more variables, or more of them missing from the usual slice, `D` is low rank plus diagonal.
-const MOST_IN_FULL: usize = 300;
+/// With more variables missing from the usual slice, `D` is low rank plus diagonal.
 const MOST_MISSING_IN_FULL: f64 = 64.0;
 const RANKS: [usize; 6] = [1, 2, 4, 8, 16, 32];
 const FIRST_RANK: usize = 3;
@@ -129,10 +129,10 @@ impl CompletionMethod for GaussianCompletion {
         }
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
-        let size = Size::of(recipe, look.shape);
-        let is_full = size.variables <= MOST_IN_FULL
-            && size.usually_missing(look.count) <= MOST_MISSING_IN_FULL;
+    fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
+        let size = Size::of(recipe, data.shape);
+        let is_full = size.variables <= MOST_VARIABLES
+            && size.usually_missing(data.count) <= MOST_MISSING_IN_FULL;
         if size.clusters > 1 {
             recipe.params.rank = Some(size.variables);
         }
@@ -145,20 +145,9 @@ impl CompletionMethod for GaussianCompletion {
         recipe.params.clusters.get_or_insert(1);
     }
 
-    /// It suits a table, and whatever else is much longer than it is wide and is no picture.
-    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
-        let variables: usize = look.shape[1..].iter().product();
-        let is_table = look.is_table();
-        let is_like_one =
-            variables <= MOST_IN_FULL && look.shape[0] >= 2 * variables && look.ordered.len() < 2;
-        let is_asked_for = given.clusters.or(given.rank).is_some();
-        let suits =
-            is_asked_for || (given.lambda.is_none() && variables > 1 && (is_table || is_like_one));
-        suits.then_some(if is_table { 3 } else { 7 })
-    }
-
-    fn walk(&self, _: f64) -> Option<Walk<CompletionParams>> {
-        Some(learned::walk())
+    /// It standardises its variables itself.
+    fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
+        &[Preprocessing::Transform, Preprocessing::Offset]
     }
 
     fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
@@ -209,7 +198,7 @@ impl CompletionMethod for GaussianCompletion {
         false
     }
 
-    fn learns_covariance(&self) -> bool {
+    fn conditions_on_observations(&self) -> bool {
         true
     }
 

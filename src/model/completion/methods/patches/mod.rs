@@ -16,13 +16,13 @@ use crate::backend::patches::{NEIGHBOURS, REFITS};
 use crate::backend::{Engine, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result};
-use crate::model::completion::method::upwards_from_exact;
+use crate::model::completion::structure::FEW_CHANNELS;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look, MU, TensorSurvey, admit_dense,
+    MU, Preprocessing, Structure, TensorSurvey, admit_dense,
 };
-use crate::model::{Amount, Climb, Ladder, Parameter, Scale, Walk};
+use crate::model::{Amount, Climb, Ladder, Parameter, Scale};
 use crate::solver::Stopping;
 
 /// For one, two and three ordered modes. Of the last, the first suits motion and the second stillness.
@@ -31,23 +31,19 @@ const LONGEST_PATCH: usize = 64;
 const USUAL_SWEEPS: f64 = 14.0;
 const FEWEST_TRIAL_SWEEPS: usize = 8;
 const MOST_SWEEPS: usize = 200;
-/// A mode of up to this size holds channels, however alike they are.
-const FEW_CHANNELS: usize = 4;
+/// With under this share of the cells missing, gaps are small, and settle in this many sweeps.
+const FEW_GAPS: f64 = 0.02;
+const SWEEPS_FOR_FEW_GAPS: f64 = 10.0;
 const MOST_CHANNELS: usize = 128;
-/// `auto` tries it on two ordered modes of this size or more, with this many places.
-const SHORTEST_SIDE: usize = 24;
-const FEWEST_PLACES: usize = 4000;
-/// The distance between neighbours, in deviations.
-const ROUGH: f64 = 0.4;
 
 /// Up to three, with that along which motion is followed first.
-fn ordered_modes(given: &CompletionParams, look: &Look) -> Vec<usize> {
+fn ordered_modes(given: &CompletionParams, data: &Structure) -> Vec<usize> {
     if let Some(modes) = &given.ordered_modes {
         return modes.clone();
     }
-    let (shape, wanted) = (look.shape, given.patch.as_ref().map(Vec::len));
+    let (shape, wanted) = (data.shape, given.patch.as_ref().map(Vec::len));
     let mut modes: Vec<usize> = (0..shape.len()).collect();
-    let is_found = |mode: usize| shape[mode] > FEW_CHANNELS && look.ordered.contains(&mode);
+    let is_found = |mode: usize| shape[mode] > FEW_CHANNELS && data.ordered.contains(&mode);
     modes.sort_by_key(|&mode| std::cmp::Reverse((is_found(mode), shape[mode])));
     let found = modes.iter().filter(|&&mode| is_found(mode)).count();
     let long = shape.iter().filter(|&&size| size > FEW_CHANNELS).count();
@@ -126,48 +122,34 @@ impl CompletionMethod for PatchCompletion {
         given.patch.is_none() || given.ordered_modes.is_none()
     }
 
-    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
-        let modes = ordered_modes(&recipe.params, look);
+    fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
+        let modes = ordered_modes(&recipe.params, data);
         recipe.lambda = Amount::or(recipe.params.lambda, 1.0);
         let params = &mut recipe.params;
         params
             .patch
             .get_or_insert_with(|| PATCHES[modes.len().min(3) - 1][0].to_vec());
+        let has_few_gaps = data.count as f64 > (1.0 - FEW_GAPS) * data.cells();
+        let sweeps = if has_few_gaps {
+            SWEEPS_FOR_FEW_GAPS
+        } else {
+            USUAL_SWEEPS
+        };
         // A sweep grows with their number, so over this range a fit costs its square.
         params
             .sweeps
-            .get_or_insert((USUAL_SWEEPS * look.effort.sqrt()) as usize);
+            .get_or_insert((sweeps * data.effort.sqrt()) as usize);
         params.ordered_modes = Some(modes);
     }
 
-    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
-        let is_named = given.patch.is_some() || given.sweeps.is_some();
-        let is_there = |mode: &usize| look.ordered.contains(mode) || given.ordered_modes.is_some();
-        let sizes: Vec<usize> = ordered_modes(given, look)
-            .into_iter()
-            .filter(is_there)
-            .map(|mode| look.shape[mode])
-            .collect();
-        let places: usize = sizes.iter().product();
-        let is_picture = sizes.len() <= 3
-            && sizes.iter().filter(|&&size| size >= SHORTEST_SIDE).count() >= 2
-            && places >= FEWEST_PLACES
-            && look.shape.iter().product::<usize>() <= 4 * FEW_CHANNELS * places;
-        // Where three modes are all there is, a rough one is likelier a list of sensors than frames.
-        let is_rough = |own: &f64| *own > ROUGH && look.effort <= 1.0;
-        let is_doubtful =
-            look.shape.len() == 3 && sizes.len() == 3 && look.roughness.iter().any(is_rough);
-        (is_named || (is_picture && !is_doubtful)).then_some(2)
+    /// It takes its offsets and scales from each neighbourhood.
+    fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
+        &[]
     }
 
-    fn walk(&self, density: f64) -> Option<Walk<CompletionParams>> {
-        Some(Walk {
-            probe: None,
-            first: 1.0,
-            decades: [0.0, 2.0],
-            setback: 0.0,
-            ..upwards_from_exact(density / 2.0)
-        })
+    /// It keeps the observations that it trusts, and held-out errors cannot show the outliers among those.
+    fn outlier_weights(&self) -> &'static [f64] {
+        &[]
     }
 
     /// Lambda has no unit.
@@ -238,11 +220,7 @@ impl CompletionMethod for PatchCompletion {
         false
     }
 
-    fn learns_covariance(&self) -> bool {
-        true
-    }
-
-    fn is_local(&self) -> bool {
+    fn conditions_on_observations(&self) -> bool {
         true
     }
 

@@ -15,13 +15,12 @@ use crate::backend::{Backend, Engine, Laplacian, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result, require_non_negative};
 use crate::model::completion::check::check_mode_weights;
-use crate::model::completion::method::upwards_from_exact;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Look, TensorSurvey, Units, admit_dense,
+    Preprocessing, Structure, TensorSurvey, Units, admit_dense,
 };
-use crate::model::{Climb, Ladder, Parameter, Scale, Walk};
+use crate::model::{Climb, Ladder, Parameter, Scale};
 use crate::solver::{STEPS_AN_ITERATION, Stopping};
 
 const TENSIONS: [f64; 4] = [30.0, 1.0, 0.1, 0.01];
@@ -101,19 +100,19 @@ impl CompletionMethod for SmoothCompletion {
     }
 
     /// A mode is as stiff as its neighbours are alike.
-    fn start(&self, recipe: &mut CompletionRecipe, look: &Look) {
+    fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
         let (params, all) = (
             &mut recipe.params,
-            (0..look.shape.len()).collect::<Vec<_>>(),
+            (0..data.shape.len()).collect::<Vec<_>>(),
         );
-        let found = if look.ordered.is_empty() {
+        let found = if data.ordered.is_empty() {
             &all
         } else {
-            &look.ordered
+            &data.ordered
         };
         let ordered = params.ordered_modes.take().unwrap_or(found.clone());
         let roughness = |mode: usize| {
-            look.roughness
+            data.roughness
                 .get(mode)
                 .copied()
                 .filter(|own| own.is_finite())
@@ -133,20 +132,13 @@ impl CompletionMethod for SmoothCompletion {
         params.tension.get_or_insert(TENSIONS[FIRST_TENSION]);
     }
 
-    fn turn(&self, given: &CompletionParams, look: &Look) -> Option<u32> {
-        (!look.ordered.is_empty() || given.ordered_modes.is_some() || given.stiffness.is_some())
-            .then_some(1)
-    }
-
-    /// The error changes slowly, over many decades.
-    fn walk(&self, density: f64) -> Option<Walk<CompletionParams>> {
-        Some(Walk {
-            first: 0.5,
-            decades: [0.0, 4.0],
-            setback: 0.0,
-            is_level: |step| step.decades > 0.0 && step.change < 2e-3,
-            ..upwards_from_exact(density / 2.0)
-        })
+    /// The Laplacian ignores a constant.
+    fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
+        &[
+            Preprocessing::Transform,
+            Preprocessing::Offset,
+            Preprocessing::Scaling,
+        ]
     }
 
     /// The penalty is a square, so lambda has no unit.
@@ -196,10 +188,6 @@ impl CompletionMethod for SmoothCompletion {
 
     /// Lambda decides which cells are unknown.
     fn resumes(&self) -> bool {
-        false
-    }
-
-    fn sees_constants(&self) -> bool {
         false
     }
 

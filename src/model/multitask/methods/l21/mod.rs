@@ -6,23 +6,17 @@ mod screened;
 use ndarray::{Array1, Array2};
 
 use crate::backend::{Backend, Engine, Entrywise, Matrices, Product, Scaling, on_engine};
-use crate::data::Tasks;
 use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, DirectPenalty, Form};
 use crate::model::multitask::scales::column_norms;
 use crate::model::multitask::{
-    Entry, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
-    TaskPath,
+    Fitter, Fitting, IndexedTable, PenalisedMethod, SearchSize, TaskMethod, TaskPath,
 };
 
 pub(super) struct L21Tasks;
 
 impl TaskMethod for L21Tasks {
-    fn entry(&self, _: &Tasks, _: &MultiTaskParams) -> Entry {
-        Entry::AlsoFlat
-    }
-
     fn fitter(&self) -> Fitter<'_> {
         Fitter::Penalised(self)
     }

@@ -1,0 +1,305 @@
+//! The steps by which a method's settings are tuned, each from its best trial so far.
+
+use std::collections::VecDeque;
+
+use super::evaluation::Evaluator;
+use super::portfolio::is_baseline;
+use super::preprocessing::{Offsets, Preprocessor};
+use super::standings::Record;
+use crate::error::Result;
+use crate::model::completion::{
+    CompletionParams, CompletionRecipe, Penalty, Preprocessing, TensorSurvey, outlier_weights,
+};
+use crate::model::{Amount, Family};
+use crate::select::constants::{FIRST_LAMBDA, LAMBDA_RATIO, LEAST_GAIN, NEARLY_EXACT};
+use crate::select::halving::{Contest, Step};
+use crate::select::search::Search;
+
+#[derive(Clone, Copy)]
+enum Setting {
+    /// Those that change the fit most, such as ranks and lags.
+    Structure,
+    Lambda,
+    Offset,
+    /// The method's other ladders, and a robust fit's mu.
+    Others,
+    Transform,
+    Scaling,
+    /// Lambda again in smaller steps, since the other settings have moved its optimum.
+    FineLambda,
+}
+
+/// The settings that belong to a recipe's probe, and then those of its later steps.
+fn schedule(recipe: &CompletionRecipe) -> (Vec<Setting>, VecDeque<Setting>) {
+    use Setting::*;
+    let probe = match recipe.params.penalty {
+        // Every other method is judged against a baseline's best.
+        penalty if is_baseline(penalty) => vec![Offset, Lambda, Others],
+        // The first rank says nothing of what the method can do.
+        _ if recipe.method().depends_on_size() => vec![Structure],
+        _ => vec![],
+    };
+    // An exact fit follows the noise, which hides what other settings do.
+    let first = match recipe.lambda.is_zero() {
+        true => [Lambda, Structure],
+        false => [Structure, Lambda],
+    };
+    let rest = [Offset, Others, Transform, Scaling, FineLambda];
+    (probe, first.into_iter().chain(rest).collect())
+}
+
+struct Entrant {
+    starter: CompletionRecipe,
+    /// `None` before its probe.
+    pending: Option<VecDeque<Setting>>,
+}
+
+pub(super) struct Tuner<'a, 'b> {
+    evaluator: &'b mut Evaluator<'a>,
+    given: &'b CompletionParams,
+    /// Only `auto` has one, and only `auto` has a budget.
+    preprocessor: Option<Preprocessor>,
+    offsets: Offsets,
+    survey: TensorSurvey,
+    entrants: Vec<Entrant>,
+    too_costly: Vec<Penalty>,
+}
+
+impl<'a, 'b> Tuner<'a, 'b> {
+    /// Scores the offsets first, since every starter takes its scale and shrinkage from the best.
+    pub fn new(
+        evaluator: &'b mut Evaluator<'a>,
+        given: &'b CompletionParams,
+        preprocessor: Option<Preprocessor>,
+        starters: &[CompletionRecipe],
+    ) -> Result<Self> {
+        let offsets = Offsets::search(evaluator, given, preprocessor.as_ref(), &starters[0])?;
+        let entrant = |starter| Entrant {
+            starter: offsets.start(starter),
+            pending: None,
+        };
+        Ok(Self {
+            entrants: starters.iter().map(entrant).collect(),
+            survey: evaluator.survey(true),
+            evaluator,
+            given,
+            preprocessor,
+            offsets,
+            too_costly: Vec::new(),
+        })
+    }
+
+    /// Names the methods whose probes did not fit the budget.
+    pub fn note(&self) -> Option<String> {
+        let names: Vec<String> = self.too_costly.iter().map(Penalty::to_string).collect();
+        let names = (!names.is_empty()).then(|| names.join(", "))?;
+        Some(format!("not tried, as too costly for this effort: {names}"))
+    }
+
+    fn best(&self, candidate: usize) -> Option<&Record> {
+        let penalty = self.entrants[candidate].starter.params.penalty;
+        self.evaluator.standings.best_of(penalty)
+    }
+
+    /// Returns whether its cost counts. The baselines and the first other method must run at any cost.
+    fn probe(&mut self, candidate: usize, share: f64) -> Result<bool> {
+        let starter = self.entrants[candidate].starter.clone();
+        let rival = self
+            .evaluator
+            .standings
+            .best(|params| !is_baseline(params.penalty));
+        let is_optional = rival.is_some();
+        self.evaluator
+            .allow(if is_optional { share } else { f64::INFINITY });
+        self.evaluator.score(&starter)?;
+        if self.evaluator.has_refused {
+            self.too_costly.push(starter.params.penalty);
+        }
+        if !is_optional {
+            self.evaluator.allow(share);
+        }
+        let (first, later) = schedule(&starter);
+        self.entrants[candidate].pending = Some(later);
+        for setting in first {
+            self.tune(candidate, setting)?;
+        }
+        Ok(is_optional)
+    }
+
+    fn tune(&mut self, candidate: usize, setting: Setting) -> Result<()> {
+        let Some(best) = self
+            .best(candidate)
+            .filter(|best| best.criterion() > best.floor() || matches!(setting, Setting::Lambda))
+        else {
+            return Ok(());
+        };
+        let (recipe, criterion) = (best.recipe().clone(), best.criterion());
+        let (evaluator, given, survey) = (&mut *self.evaluator, self.given, &self.survey);
+        let helps = |step| {
+            recipe
+                .method()
+                .preprocessing(&recipe.params)
+                .contains(&step)
+        };
+        let variants = match (setting, &self.preprocessor) {
+            (Setting::Structure, _) => return climb(evaluator, given, &recipe, survey, true),
+            (Setting::Lambda, _) => return seek_lambda(evaluator, &recipe, LAMBDA_RATIO),
+            (Setting::FineLambda, _) => {
+                return seek_lambda(evaluator, &recipe, LAMBDA_RATIO.sqrt());
+            }
+            (Setting::Others, _) => return climb(evaluator, given, &recipe, survey, false),
+            (Setting::Offset, Some(_)) if helps(Preprocessing::Offset) => {
+                self.offsets
+                    .beneath(&recipe, criterion, helps(Preprocessing::Uncentred))
+            }
+            (Setting::Transform, Some(all)) if helps(Preprocessing::Transform) => {
+                all.transforms(&recipe)
+            }
+            (Setting::Scaling, Some(all)) if helps(Preprocessing::Scaling) => all.scalings(&recipe),
+            _ => Vec::new(),
+        };
+        variants
+            .iter()
+            .try_for_each(|variant| evaluator.score(variant).map(drop))
+    }
+}
+
+impl Contest for Tuner<'_, '_> {
+    fn step(&mut self, candidate: usize, share: f64) -> Result<Step> {
+        let share = if self.preprocessor.is_some() {
+            share
+        } else {
+            f64::INFINITY
+        };
+        let before = self.evaluator.spent;
+        let spent = |evaluator: &Evaluator| match share.is_finite() {
+            true => (evaluator.spent - before) / evaluator.round_budget(),
+            false => 0.0,
+        };
+        let Some(mut pending) = self.entrants[candidate].pending.clone() else {
+            let counts = self.probe(candidate, share)?;
+            return Ok(Step::Taken(if counts {
+                spent(self.evaluator)
+            } else {
+                0.0
+            }));
+        };
+        // Settings with nothing to try are skipped, and those that do not fit wait for a later round.
+        for _ in 0..pending.len() {
+            let setting = pending.pop_front().expect("it has that many");
+            self.evaluator.allow(share);
+            self.tune(candidate, setting)?;
+            pending.extend(self.evaluator.has_refused.then_some(setting));
+            if self.evaluator.spent > before {
+                break;
+            }
+        }
+        let step = match (pending.is_empty(), self.evaluator.spent > before) {
+            (true, _) => Step::Last(spent(self.evaluator)),
+            (false, true) => Step::Taken(spent(self.evaluator)),
+            (false, false) => Step::TooCostly,
+        };
+        self.entrants[candidate].pending = Some(pending);
+        Ok(step)
+    }
+
+    fn error_ratio(&self, candidate: usize) -> f64 {
+        let ratio = |best| self.evaluator.standings.error_ratio(best);
+        self.best(candidate).map_or(f64::INFINITY, ratio)
+    }
+
+    fn is_unbeatable(&self, candidate: usize) -> bool {
+        let standings = &self.evaluator.standings;
+        let leads = |best: &Record| best.recipe() == standings.records[0].recipe();
+        // A rank that the budget cut short looks like noise too.
+        self.best(candidate).is_some_and(leads)
+            && !self.evaluator.has_refused
+            && standings.is_at_noise()
+    }
+}
+
+/// On a larger sample, tunes the leader's settings whose best values grow with the data.
+pub(super) fn retune_for_size(evaluator: &mut Evaluator, given: &CompletionParams) -> Result<()> {
+    let leader =
+        |evaluator: &Evaluator| Some(evaluator.standings.records.first()?.recipe().clone());
+    evaluator.allow(if given.penalty.method().is_some() {
+        f64::INFINITY
+    } else {
+        0.5
+    });
+    let survey = evaluator.survey(false);
+    for structural in [true, false] {
+        if let Some(recipe) = leader(evaluator).filter(|recipe| recipe.method().depends_on_size()) {
+            climb(evaluator, given, &recipe, &survey, structural)?;
+        }
+    }
+    // A sample of the hardest part asks for too much penalty, and warm steps are cheap.
+    match leader(evaluator).filter(|recipe| recipe.method().resumes()) {
+        Some(recipe) => seek_lambda(evaluator, &recipe, LAMBDA_RATIO),
+        None => Ok(()),
+    }
+}
+
+/// Climbs the ladders of the method's open settings that are `structural`, or else of the others.
+fn climb(
+    evaluator: &mut Evaluator,
+    given: &CompletionParams,
+    recipe: &CompletionRecipe,
+    survey: &TensorSurvey,
+    structural: bool,
+) -> Result<()> {
+    let standings = &evaluator.standings;
+    let rival = standings.best(|params| params.penalty != recipe.params.penalty);
+    let rival = rival.map_or(f64::INFINITY, Record::criterion);
+    let start = standings
+        .record_of(recipe)
+        .expect("it is the method's best");
+    let (rival, floor) = (rival.max(start.criterion()), start.floor());
+    let mut search = Search::new(recipe, |rung: &CompletionRecipe| evaluator.score(rung));
+    (search.rival, search.floor) = (rival, floor);
+    search.best()?;
+    for parameter in given.open(recipe.method().parameters()) {
+        if parameter.structural == structural {
+            search.tune(parameter, survey)?;
+        }
+    }
+    if !structural && given.robust && given.mu.is_none() {
+        let ladder = outlier_weights(&search.best()?.recipe);
+        search.climb(ladder)?;
+    }
+    Ok(())
+}
+
+/// Multiplies lambda by `ratio` for as long as that gains, or else divides it.
+fn seek_lambda(evaluator: &mut Evaluator, recipe: &CompletionRecipe, ratio: f64) -> Result<()> {
+    let (Amount::Relative(multiple), true) = (recipe.lambda, recipe.method().tunes_lambda()) else {
+        return Ok(());
+    };
+    let start = evaluator
+        .standings
+        .record_of(recipe)
+        .expect("it is the method's best");
+    let (criterion, noise_share) = (start.criterion(), start.criterion() / start.offset_error);
+    let path = |first: f64, ratio: f64| -> Vec<CompletionRecipe> {
+        let multiples = std::iter::successors(Some(first), |multiple| Some(multiple * ratio));
+        let within =
+            |multiple: &f64| (NEARLY_EXACT..=1.0 / NEARLY_EXACT).contains(&(multiple / first));
+        let at = |multiple| recipe.with(|recipe| recipe.set_lambda_multiple(multiple));
+        multiples.take_while(within).map(at).collect()
+    };
+    if multiple == 0.0 {
+        // A multiple of 1 removes noise as large as the data, and the exact fit's error bounds the noise.
+        return match noise_share > NEARLY_EXACT {
+            true => evaluator.follow(&path(FIRST_LAMBDA * noise_share.min(1.0), ratio), criterion),
+            false => Ok(()),
+        };
+    }
+    let larger = path(multiple * ratio, ratio);
+    evaluator.follow(&larger, criterion)?;
+    // Skip smaller lambdas if the larger one gained, or changed the error too little to matter.
+    let first_step = evaluator.standings.record_of(&larger[0]);
+    if first_step.is_some_and(|step| step.criterion() < (1.0 + LEAST_GAIN / 2.0) * criterion) {
+        return Ok(());
+    }
+    evaluator.follow(&path(multiple / ratio, 1.0 / ratio), criterion)
+}
