@@ -35,9 +35,9 @@ impl Stack<'_> {
         groups
     }
 
-    /// Forward selection. Adds to `chosen` while some candidate lowers the error by more than its
+    /// Forward selection. Starts from the best, and adds a candidate while one lowers the error by more than its
     /// `price`, which is a share of that error.
-    pub fn select(&self, mut chosen: Vec<usize>, price: impl Fn(usize) -> f64) -> Vec<usize> {
+    pub fn select(&self, price: impl Fn(usize) -> f64) -> Vec<usize> {
         let kinds = self.group(&self.all_rows(), |cell| cell.kind as usize);
         let grams: Vec<_> = kinds.values().map(|rows| self.gram(rows)).collect();
         let error_of = |members: &[usize]| {
@@ -48,6 +48,7 @@ impl Stack<'_> {
             };
             grams.iter().map(least).sum::<f64>().sqrt()
         };
+        let mut chosen = Vec::new();
         loop {
             let with = |other| error_of(&[&chosen[..], &[other]].concat()) * (1.0 + price(other));
             let others = (0..self.errors.ncols()).filter(|other| !chosen.contains(other));

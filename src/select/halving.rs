@@ -71,14 +71,14 @@ pub(super) fn run(contest: &mut impl Contest, candidates: usize) -> Result<()> {
         entries.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
         entries.truncate(places);
         tune(contest, &mut entries)?;
-        if places <= 1 {
+        if entries.len() <= 1 {
             return Ok(());
         }
     }
 }
 
 fn probe(contest: &mut impl Contest, candidates: usize) -> Result<Vec<Entry>> {
-    let (mut entries, mut left) = (Vec::new(), 1.0);
+    let (mut entries, mut left, mut misses) = (Vec::new(), 1.0, 0);
     for candidate in 0..candidates {
         let mut entry = Entry {
             candidate,
@@ -86,11 +86,20 @@ fn probe(contest: &mut impl Contest, candidates: usize) -> Result<Vec<Entry>> {
             is_finished: false,
         };
         let share = share_of(left, candidate + 1 == candidates);
-        left -= entry.step(contest, share)?.unwrap_or(0.0);
+        let spent = entry.step(contest, share)?.unwrap_or(0.0);
         if contest.is_unbeatable(candidate) {
             return Ok(vec![entry]);
         }
+        if spent > 0.0 {
+            let is_hopeless = contest.error_ratio(candidate) > 1.0 + TUNING_GAIN;
+            misses = if is_hopeless { misses + 1 } else { 0 };
+        }
+        left -= spent;
         entries.push(entry);
+        // Later candidates are less likely still.
+        if misses == 2 {
+            break;
+        }
     }
     Ok(entries)
 }
@@ -223,6 +232,13 @@ mod tests {
             ..contest
         };
         assert_eq!(done.race().all_steps(), [1, 2, 0]);
+    }
+
+    #[test]
+    fn two_hopeless_probes_in_a_row_end_the_probes() {
+        let errors: [&[f64]; 6] = [&[1.0], &[9.0], &[1.1], &[9.0], &[9.0], &[0.5]];
+        let done = race(&errors.map(|errors| (0.01, errors))).race();
+        assert_eq!(done.all_steps(), [1, 1, 1, 1, 1, 0]);
     }
 
     #[test]

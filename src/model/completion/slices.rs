@@ -3,7 +3,8 @@
 use super::admm_path::Arrangement;
 use super::units::Sensitivity;
 use super::{
-    CompletionParams, CompletionRecipe, Cost, Extent, TensorSurvey, admit_dense, unfoldings,
+    CompletionParams, CompletionRecipe, Cost, Extent, Structure, TensorSurvey, admit_dense,
+    unfoldings,
 };
 use crate::backend::{Engine, Layout, spectral_dispatches};
 use crate::error::Result;
@@ -63,8 +64,19 @@ pub(super) fn is_open(given: &CompletionParams, order: usize) -> bool {
     given.slice_modes.is_none() && order > 2
 }
 
-pub(super) fn start(params: &mut CompletionParams, shape: &[usize]) {
-    params.slice_modes.get_or_insert(pairs(shape)[0]);
+/// The cosine transform suits smooth modes, so slices start along the roughest two. A mode that is so
+/// long that its transform would outgrow the tensor stays within the slices.
+pub(super) fn start(params: &mut CompletionParams, data: &Structure) {
+    let roughness = |mode: usize| match data.roughness.get(mode) {
+        _ if (data.shape[mode] as f64).powi(2) > data.cells() => f64::MAX / 2.0,
+        Some(&step) if step.is_finite() => step,
+        _ => 0.0,
+    };
+    let total = |pair: &[usize; 2]| roughness(pair[0]) + roughness(pair[1]);
+    // On a tie the last wins, which is then the largest pair.
+    let pairs = pairs(data.shape).into_iter().rev();
+    let roughest = pairs.max_by(|a, b| total(a).total_cmp(&total(b)));
+    params.slice_modes = params.slice_modes.or(roughest);
 }
 
 fn modes(recipe: &CompletionRecipe) -> [usize; 2] {

@@ -6,6 +6,8 @@ use crate::data::{Axis, Observations, Role, Summary};
 const MANY_CELLS: f64 = 1e6;
 const THIN: f64 = 0.07;
 const SMOOTH: f64 = 0.7;
+/// A scratch or a caption hides under this share of a picture.
+const FEW_GAPS: f64 = 0.02;
 /// A mode of up to this size holds channels, however alike they are.
 pub(super) const FEW_CHANNELS: usize = 4;
 /// A picture has two ordered modes of this size or more, and this many pixels. Fewer give too few patches.
@@ -50,6 +52,10 @@ impl<'a> Structure<'a> {
 
     pub fn cells(&self) -> f64 {
         self.shape.iter().map(|&size| size as f64).product()
+    }
+
+    pub fn has_few_gaps(&self) -> bool {
+        self.count as f64 > (1.0 - FEW_GAPS) * self.cells()
     }
 
     /// The modes with more than one index.

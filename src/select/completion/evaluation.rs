@@ -64,7 +64,7 @@ impl<'a> Evaluator<'a> {
     pub fn round_budget(&self) -> f64 {
         let leader = self.standings.best(|params| !is_baseline(params.penalty));
         let trial = leader.map_or(0.0, |leader| self.price(leader.recipe()));
-        self.standings.study.job.effort.factor() * BASE_BUDGET.max(TRIALS_PER_ROUND * trial)
+        self.standings.study.effort * BASE_BUDGET.max(TRIALS_PER_ROUND * trial)
     }
 
     /// What a trial on all folds is likely to cost. Most end a little before their limit of iterations.

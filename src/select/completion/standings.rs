@@ -148,13 +148,14 @@ impl<'a> Standings<'a> {
         self.best(|params| params.penalty == penalty)
     }
 
-    /// The record's error over the least: overall, or in the kind of gap that suits it best, since a
-    /// blend can use it there alone.
+    /// The record's error over the least. If it is close to the best in one kind of gap, a blend can use
+    /// it there alone, so the square of that ratio counts too.
     pub fn error_ratio(&self, record: &Record) -> f64 {
         let shares = self.study.counts.shares();
         let in_kind = |kind: usize| {
             let losses = self.records.iter().map(|other| other.losses[kind]);
             self.loss_to_error(record.losses[kind] / losses.fold(f64::INFINITY, f64::min))
+                .powi(2)
         };
         let kinds = (0..KINDS).filter(|&kind| shares[kind] >= MINOR_SHARE);
         // With no error at all, 0 / 0 is a tie.
@@ -211,14 +212,18 @@ impl<'a> Standings<'a> {
         if self.is_robust {
             return vec![0];
         }
-        let is_offset = |params: &CompletionParams| params.penalty == Penalty::None;
-        let free = self.best_by(|params| baseline_name(params).filter(|_| is_offset(params)));
         let price = |rank: usize| {
-            let cost = (self.records[rank].fit_cost / BASE_BUDGET).ln_1p();
-            (LEAST_GAIN + COST_PENALTY * cost) / self.study.job.effort.factor()
+            let for_cost = COST_PENALTY * self.records[rank].fit_cost / BASE_BUDGET;
+            (LEAST_GAIN + for_cost.min(MINOR_SHARE / 2.0)) / self.study.effort
         };
         let everyone: Vec<usize> = (0..self.records.len()).collect();
-        self.stack(&everyone).select(free, price)
+        let mut members = self.stack(&everyone).select(price);
+        // Offsets cost next to nothing, and let a column or a kind of gap fall back on its mean.
+        let is_offset = |params: &CompletionParams| params.penalty == Penalty::None;
+        members.extend(self.best_by(|params| baseline_name(params).filter(|_| is_offset(params))));
+        members.sort_unstable();
+        members.dedup();
+        members
     }
 
     /// Keeps the leader. Under `auto` it also keeps the blend's members, the baselines, and the best

@@ -25,7 +25,7 @@ enum Setting {
     Others,
     Transform,
     Scaling,
-    /// Lambda again in smaller steps, since the other settings have moved its optimum.
+    /// Lambda again in smaller steps. It gains too little to be worth a share of a budget.
     FineLambda,
 }
 
@@ -116,7 +116,8 @@ impl<'a, 'b> Tuner<'a, 'b> {
             self.too_costly.push(starter.params.penalty);
         }
         if !is_optional {
-            self.evaluator.allow(share);
+            // Its cost is not counted, so it may take a whole round.
+            self.evaluator.allow(share.max(1.0));
         }
         let (first, later) = schedule(&starter);
         self.entrants[candidate].pending = Some(later);
@@ -144,7 +145,7 @@ impl<'a, 'b> Tuner<'a, 'b> {
         let variants = match (setting, &self.preprocessor) {
             (Setting::Structure, _) => return climb(evaluator, given, &recipe, survey, true),
             (Setting::Lambda, _) => return seek_lambda(evaluator, &recipe, LAMBDA_RATIO),
-            (Setting::FineLambda, _) => {
+            (Setting::FineLambda, None) => {
                 return seek_lambda(evaluator, &recipe, LAMBDA_RATIO.sqrt());
             }
             (Setting::Others, _) => return climb(evaluator, given, &recipe, survey, false),

@@ -56,7 +56,7 @@ impl CompletionMethod for GradientCompletion {
     }
 
     fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
-        slices::start(&mut recipe.params, data.shape);
+        slices::start(&mut recipe.params, data);
         recipe
             .params
             .ordered_modes

@@ -41,7 +41,7 @@ impl CompletionMethod for TubalCompletion {
     }
 
     fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
-        slices::start(&mut recipe.params, data.shape);
+        slices::start(&mut recipe.params, data);
         recipe.params.ordered_modes = None;
     }
 

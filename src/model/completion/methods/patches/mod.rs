@@ -31,8 +31,7 @@ const LONGEST_PATCH: usize = 64;
 const USUAL_SWEEPS: f64 = 14.0;
 const FEWEST_TRIAL_SWEEPS: usize = 8;
 const MOST_SWEEPS: usize = 200;
-/// With under this share of the cells missing, gaps are small, and settle in this many sweeps.
-const FEW_GAPS: f64 = 0.02;
+/// Few gaps are small ones, and settle in this many sweeps.
 const SWEEPS_FOR_FEW_GAPS: f64 = 10.0;
 const MOST_CHANNELS: usize = 128;
 
@@ -129,8 +128,7 @@ impl CompletionMethod for PatchCompletion {
         params
             .patch
             .get_or_insert_with(|| PATCHES[modes.len().min(3) - 1][0].to_vec());
-        let has_few_gaps = data.count as f64 > (1.0 - FEW_GAPS) * data.cells();
-        let sweeps = if has_few_gaps {
+        let sweeps = if data.has_few_gaps() {
             SWEEPS_FOR_FEW_GAPS
         } else {
             USUAL_SWEEPS
