@@ -162,7 +162,7 @@ impl<'a> Case<'a> {
                     };
                     Ok((
                         model.report().clone(),
-                        sample(fit.weights.own.as_slice().unwrap_or_default()),
+                        sample(fit.weights.specific.as_slice().unwrap_or_default()),
                     ))
                 })
             }

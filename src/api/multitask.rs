@@ -70,7 +70,7 @@ impl MultiTask {
     /// Starts a convex model from an earlier one. If the shapes differ, the fit starts cold.
     pub fn warm_start(mut self, earlier: &Model) -> Self {
         self.start = match &earlier.fit {
-            Fit::Penalised(fit) => Some(Arc::new(fit.weights.own.clone())),
+            Fit::Penalised(fit) => Some(Arc::new(fit.weights.specific.clone())),
             Fit::Hierarchical(_) => None,
         };
         self
@@ -212,8 +212,8 @@ impl LastFit<'_> {
             let recipe =
                 recipe.with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
             let (run, finished) = path.conclude(&recipe, self.limits, &self.job.placer)?;
-            let Weights { own, shared } = &finished.weights;
-            if !own.iter().chain(shared).all(|weight| weight.is_finite()) {
+            let Weights { specific, shared } = &finished.weights;
+            if !specific.iter().chain(shared).all(|weight| weight.is_finite()) {
                 return Err(Error::Numerical(
                     "the weights overflowed; check the features' scale".into(),
                 ));

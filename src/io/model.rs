@@ -50,7 +50,7 @@ impl Model {
         match &self.fit {
             Fit::Hierarchical(fit) => header.hierarchy = Some(hierarchy::put(&mut container, fit)),
             Fit::Penalised(fit) => {
-                container.put("own", &fit.weights.own);
+                container.put("own", &fit.weights.specific);
                 container.put("shared", &fit.weights.shared);
                 fit.atoms
                     .iter()
@@ -100,7 +100,7 @@ impl Model {
                 Some(own) => Fit::Hierarchical(Box::new(hierarchy::take(&mut container, own)?)),
                 None => Fit::Penalised(Box::new(Penalised {
                     weights: Weights {
-                        own: container.take("own")?,
+                        specific: container.take("own")?,
                         shared: container.take("shared")?,
                     },
                     atoms: container.take_optional("atoms")?,
@@ -165,7 +165,7 @@ impl Model {
                 && own.start.len() == width
                 && own.rows.iter().all(|row| row.0.len() == width)
         };
-        (fit.weights.own.dim(), fit.weights.shared.len()) == ((self.rows.len(), width), width)
+        (fit.weights.specific.dim(), fit.weights.shared.len()) == ((self.rows.len(), width), width)
             && width > 0
             && (index.grid.is_none() || index.shape().iter().product::<usize>() == self.fitted)
             && kernel.iter().all(kernel_fits)

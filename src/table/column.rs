@@ -75,7 +75,7 @@ impl<'a> Column<'a> {
 
     /// A warning about the first label that may be a slip of the keyboard. Such labels stay apart,
     /// since `hid` and `hId` can be two things.
-    pub fn doubt(&self) -> Option<String> {
+    pub fn warning(&self) -> Option<String> {
         self.lookalike().or_else(|| self.stray())
     }
 
@@ -152,7 +152,7 @@ mod tests {
 
     fn doubt(labels: &str) -> Option<String> {
         let place = |row: usize| format!("line {}, column \"k\"", row + 2);
-        Column::new("k", labels.split('|')).places(place).doubt()
+        Column::new("k", labels.split('|')).places(place).warning()
     }
 
     #[test]

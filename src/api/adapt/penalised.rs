@@ -40,7 +40,7 @@ impl Adapting<'_> {
             let (task, row) = (output.task, output.row);
             let fresh = || AdaptedTask {
                 task,
-                start: fit.weights.own.row(task).to_vec(),
+                start: fit.weights.specific.row(task).to_vec(),
                 rows: Vec::new(),
             };
             let own = tasks
@@ -65,7 +65,7 @@ impl Adapting<'_> {
         let of_a_task = typical.max(1.0) * weights().sum::<f64>() / weights().count() as f64;
         let (mut examples, mut rows) = (Vec::new(), Array2::zeros((0, width)));
         for (&task, own) in &tasks {
-            fit.weights.own.row_mut(task).assign(&aview1(&own.start));
+            fit.weights.specific.row_mut(task).assign(&aview1(&own.start));
             let before = &fit.weights.shared + &aview1(&own.start);
             for (features, [target, weight, offset]) in &own.rows {
                 examples.push(Example {
@@ -100,7 +100,7 @@ impl Adapting<'_> {
             ),
             solve,
         )?;
-        for (mut own, &(unit, part)) in fit.weights.own.rows_mut().into_iter().zip(&places) {
+        for (mut own, &(unit, part)) in fit.weights.specific.rows_mut().into_iter().zip(&places) {
             if let Ok(unit) = units.binary_search(&unit) {
                 own += &found
                     .row(unit)
@@ -183,7 +183,7 @@ impl Model {
                 false => Array1::zeros(self.features.width()),
             };
             weights
-                .own
+                .specific
                 .push_row(start.view())
                 .expect("the widths agree");
             self.task_index.members.push(member);
@@ -213,7 +213,7 @@ impl Model {
         let with_rows = self.rows[..self.fitted].iter().filter(|&&rows| rows > 0);
         Learned {
             params: &self.report.params,
-            own: fit.weights.own.slice_axis(Axis(0), (..self.fitted).into()),
+            specific: fit.weights.specific.slice_axis(Axis(0), (..self.fitted).into()),
             shape: self.task_index.shape(),
             tasks: with_rows.count() as f64,
             slice_mode,

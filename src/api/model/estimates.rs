@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis, array};
 
 use super::Model;
 use crate::data::Loss;
-use crate::model::multitask::hierarchy::{Belief, Hierarchy, Place, Term, contrasts};
+use crate::model::multitask::hierarchy::{WeightPosterior, Hierarchy, Place, Term, contrasts};
 
 const INTERCEPT: &str = "intercept";
 
@@ -62,14 +62,14 @@ pub struct Cluster {
 pub(super) struct Readout<'a> {
     pub fit: &'a Hierarchy,
     rows: Array2<f64>,
-    shared: Vec<Belief>,
+    shared: Vec<WeightPosterior>,
     /// Those that are the same in every task have their covariance here.
     constant: Vec<Option<Array2<f64>>>,
 }
 
 impl Readout<'_> {
-    fn belief(&self, at: usize, places: ArrayView1<Place>) -> Belief {
-        self.fit.belief(&self.shared[at], self.rows.row(at), places)
+    fn posterior(&self, at: usize, places: ArrayView1<Place>) -> WeightPosterior {
+        self.fit.posterior(&self.shared[at], self.rows.row(at), places)
     }
 
     /// Of each of them in one task, between the contrasts.
@@ -77,7 +77,7 @@ impl Readout<'_> {
         let own = |(at, constant): (usize, &Option<Array2<f64>>)| {
             constant
                 .clone()
-                .unwrap_or_else(|| self.belief(at, places).covariance)
+                .unwrap_or_else(|| self.posterior(at, places).covariance)
         };
         self.constant.iter().enumerate().map(own).collect()
     }
@@ -117,7 +117,7 @@ impl Model {
         let rows = self.unscaling();
         let mut readout = Readout {
             fit,
-            shared: fit.shared_beliefs(rows.view()),
+            shared: fit.shared_posteriors(rows.view()),
             rows,
             constant: Vec::new(),
         };
@@ -127,7 +127,7 @@ impl Model {
                 .any(|term| term.grouping.features.contains(at))
         };
         let constant = |at: usize| {
-            (!varies(&at)).then(|| readout.belief(at, readout.outside().view()).covariance)
+            (!varies(&at)).then(|| readout.posterior(at, readout.outside().view()).covariance)
         };
         readout.constant = (0..readout.shared.len()).map(constant).collect();
         readout
@@ -163,7 +163,7 @@ impl Model {
             let listed = (0..names.len())
                 .filter(|&feature| feature == 0 || !references.contains(&(feature - 1)));
             let beliefs: Vec<_> = listed
-                .map(|feature| (feature, readout.belief(feature, readout.outside().view())))
+                .map(|feature| (feature, readout.posterior(feature, readout.outside().view())))
                 .collect();
             for (class, contrast) in self.outputs(at) {
                 all.extend(beliefs.iter().map(|(feature, belief)| {

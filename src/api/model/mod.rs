@@ -202,7 +202,7 @@ impl Model {
                 self.rows[task] > 0 && self.task_index.members[task][columns] as usize == target
             })
             .collect();
-        weights.own.select(Axis(0), &peers).sum_axis(Axis(0)) / peers.len().max(1) as f64
+        weights.specific.select(Axis(0), &peers).sum_axis(Axis(0)) / peers.len().max(1) as f64
             + &weights.shared
     }
 
@@ -225,7 +225,7 @@ impl Model {
             return;
         };
         for &task in &empty {
-            fit.weights.own.row_mut(task).assign(
+            fit.weights.specific.row_mut(task).assign(
                 &own[self.task_index.members[task][self.task_index.columns.len()] as usize],
             );
         }

@@ -41,7 +41,7 @@ impl Model {
             let (task, count) = (tasks[[rows[at], target]], places.len());
             *places.entry((task, target)).or_insert_with(|| {
                 whole.extend(match task {
-                    Some(task) => &fit.weights.shared + &fit.weights.own.row(task as usize),
+                    Some(task) => &fit.weights.shared + &fit.weights.specific.row(task as usize),
                     None => self.fallback(&fit.weights, target),
                 });
                 count

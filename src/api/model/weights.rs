@@ -80,7 +80,7 @@ impl Model {
             Fit::Penalised(fit) => {
                 let own = fit
                     .weights
-                    .own
+                    .specific
                     .select(Axis(0), &listed.iter().map(|own| own.0).collect::<Vec<_>>());
                 let whole = &own + &fit.weights.shared;
                 return [own, whole];

@@ -141,7 +141,7 @@ impl Columns {
     pub fn doubts(&self, table: &Table) -> Result<Vec<String>> {
         let mut doubts = Vec::new();
         for (column, _) in self.tasks.iter().chain(&self.categories) {
-            doubts.extend(table.label_column(*column, None)?.doubt());
+            doubts.extend(table.label_column(*column, None)?.warning());
         }
         Ok(doubts)
     }

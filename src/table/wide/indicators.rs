@@ -64,7 +64,7 @@ impl Wide<'_> {
             );
             reading
                 .warnings
-                .extend(column.doubt().filter(|_| !common.is_empty()));
+                .extend(column.warning().filter(|_| !common.is_empty()));
             for label in common {
                 let value = |&at: &u32| match at as usize {
                     at if Some(at) == blank => f64::NAN,

@@ -243,7 +243,7 @@ impl Wide<'_> {
             warnings.push(format!("{repeated} rows have the index and time of an earlier one, and count as further readings of it"));
         }
         for own in &index {
-            warnings.extend(self.fields[own.field].with_labels(|column| column.doubt()));
+            warnings.extend(self.fields[own.field].with_labels(|column| column.warning()));
         }
 
         let (numbers, texts): (Vec<usize>, Vec<usize>) = free

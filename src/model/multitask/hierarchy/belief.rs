@@ -21,7 +21,7 @@ pub(crate) enum Place {
     Outside,
 }
 
-pub(crate) struct Belief {
+pub(crate) struct WeightPosterior {
     /// For each contrast.
     pub mean: Array1<f64>,
     pub covariance: Array2<f64>,
@@ -100,7 +100,7 @@ impl Hierarchy {
     }
 
     /// The part of each row's belief that is the same in every task.
-    pub fn shared_beliefs(&self, rows: ArrayView2<f64>) -> Vec<Belief> {
+    pub fn shared_posteriors(&self, rows: ArrayView2<f64>) -> Vec<WeightPosterior> {
         let (contrasts, sources) = (self.contrasts(), self.links.ncols());
         let by_feature = self
             .links
@@ -115,7 +115,7 @@ impl Hierarchy {
                 (rows.pow2().sum_axis(Axis(1)) - rows.dot(&span.t()).pow2().sum_axis(Axis(1)))
                     * prior
             });
-        let belief = |row: usize| Belief {
+        let belief = |row: usize| WeightPosterior {
             mean: means.row(row).to_owned(),
             covariance: Array2::eye(contrasts)
                 * outside.as_ref().map_or(0.0, |own| own[row].max(0.0)),
@@ -128,12 +128,12 @@ impl Hierarchy {
     }
 
     /// Adds the terms to a row's shared belief.
-    pub fn belief(
+    pub fn posterior(
         &self,
-        shared: &Belief,
+        shared: &WeightPosterior,
         row: ArrayView1<f64>,
         places: ArrayView1<Place>,
-    ) -> Belief {
+    ) -> WeightPosterior {
         let contrasts = self.contrasts();
         let (mut mean, mut links) = (shared.mean.clone(), shared.links.clone());
         let (mut known, mut unseen) = (
@@ -185,7 +185,7 @@ impl Hierarchy {
             .slice(s![.., ..self.spreads.random_sources])
             .fold(0.0, |sum, link| sum + link * link);
         let linked = Array2::from_shape_fn(known.dim(), |(a, b)| links.row(a).dot(&links.row(b)));
-        Belief {
+        WeightPosterior {
             random: (known.diag().sum() + random).max(0.0) / contrasts as f64,
             unseen: unseen.diag().sum() / contrasts as f64,
             covariance: known + unseen + linked,
@@ -200,15 +200,15 @@ impl Hierarchy {
         reading: &Reading,
         places: &Array2<Place>,
         (out, per_row): (&mut [T], usize),
-        take: impl Fn(Belief, &mut [T]) + Sync,
+        take: impl Fn(WeightPosterior, &mut [T]) + Sync,
     ) {
         out.par_chunks_mut(BAND * per_row)
             .enumerate()
             .for_each(|(band, out)| {
                 let rows = band * BAND..band * BAND + out.len() / per_row;
-                let shared = self.shared_beliefs(reading.rows.slice(s![rows.clone(), ..]));
+                let shared = self.shared_posteriors(reading.rows.slice(s![rows.clone(), ..]));
                 for ((row, shared), out) in rows.zip(shared).zip(out.chunks_mut(per_row)) {
-                    let mut belief = self.belief(&shared, reading.rows.row(row), places.row(row));
+                    let mut belief = self.posterior(&shared, reading.rows.row(row), places.row(row));
                     belief.mean += reading.offsets[row];
                     take(belief, out);
                 }

@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 
 use ndarray::{Array1, Array2};
 
-use super::Belief;
+use super::WeightPosterior;
 use crate::data::Loss;
 
 /// The doubt about an unseen level that counts in a mean count. Beyond it the mean is all tail.
@@ -36,7 +36,7 @@ pub(crate) struct Forecast {
     pub variance: f64,
 }
 
-impl Belief {
+impl WeightPosterior {
     /// One forecast, or under the multinomial loss one for each class.
     pub fn forecasts(&self, loss: Loss, dispersion: f64, out: &mut [Forecast]) {
         let (mean, variance) = (self.mean[0], self.covariance[[0, 0]].max(0.0));

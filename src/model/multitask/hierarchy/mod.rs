@@ -20,7 +20,7 @@ mod terms;
 use ndarray::{Array2, Array3};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::belief::{Belief, Place};
+pub(crate) use self::belief::{WeightPosterior, Place};
 pub(crate) use self::family::{Forecast, contrasts};
 pub(crate) use self::grouped::{Grouped, Labels, MANY_LEVELS, Reading};
 pub(crate) use self::sample::Sample;
