@@ -1,7 +1,7 @@
 //! New tasks from a few rows, under what a model has learned.
 //!
 //! By the variational form of the trace norm, a fitted penalty acts on a new task as a quadratic
-//! one, `|a|^2` with `own = L' a`, where `L' L` comes from the old tasks' weights. So adapting is a
+//! one, `|a|^2` with `specific = L' a`, where `L' L` comes from the old tasks' weights. So adapting is a
 //! ridge fit on the features `L x`, and needs no inverse.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
@@ -17,8 +17,8 @@ use crate::solver::{Limits, Run};
 /// What a fitted model knows. A *unit* is one task, or all tasks of one new label.
 pub(crate) struct Learned<'a> {
     pub params: &'a MultiTaskParams,
-    /// The own weights of the tasks that were fitted together, and the shape of those tasks.
-    pub own: ArrayView2<'a, f64>,
+    /// The specific weights of the tasks that were fitted together, and the shape of those tasks.
+    pub specific: ArrayView2<'a, f64>,
     pub shape: Vec<usize>,
     /// The old objective's `T`.
     pub tasks: f64,
@@ -54,7 +54,7 @@ pub(crate) struct Example {
     pub weight: f64,
 }
 
-/// The own weights of each unit, with its tasks side by side.
+/// The specific weights of each unit, with its tasks side by side.
 pub(crate) type Adapted = (Array2<f64>, Run);
 
 /// The matrix whose rows are the slices of a mode of a tensor in C order.
@@ -71,21 +71,21 @@ impl Learned<'_> {
     }
 
     /// The length in `L` of a direction in which the old weights have this `strength`, under a
-    /// penalty of this `slope` in it, beside `ridge |own|^2` on a new unit.
+    /// penalty of this `slope` in it, beside `ridge |specific|^2` on a new unit.
     pub(super) fn length(&self, strength: f64, slope: f64, ridge: f64) -> f64 {
         (strength / (slope * self.tasks / 2.0 + ridge * strength)).sqrt()
     }
 
     /// `L` for a penalty on the singular values of the old units' weights.
     pub(super) fn directions(&self, slope: f64, ridge: f64) -> Result<Array2<f64>> {
-        let shape = [&self.shape[..], &[self.own.ncols()]].concat();
+        let shape = [&self.shape[..], &[self.specific.ncols()]].concat();
         let slices = self
             .slice_mode
-            .map(|mode| unfolding(self.own.iter().copied().collect(), &shape, mode));
+            .map(|mode| unfolding(self.specific.iter().copied().collect(), &shape, mode));
         let (strengths, vectors) = host::right_vectors(
             slices
                 .as_ref()
-                .map_or(self.own.view(), |slices| slices.view()),
+                .map_or(self.specific.view(), |slices| slices.view()),
         )?;
         let length = |strength| self.length(strength, slope, ridge);
         let lengths: Array1<f64> = strengths.into_iter().map(length).collect();
@@ -100,13 +100,13 @@ impl NewTasks<'_> {
         self.features.select(Axis(0), &rows)
     }
 
-    /// Under the penalty `ridge |own|^2`.
+    /// Under the penalty `ridge |specific|^2`.
     pub(super) fn under_ridge(&self, ridge: f64) -> Result<Adapted> {
-        let (own, run) = self.under_unit_ridge(self.rows() / ridge.sqrt())?;
-        Ok((own / ridge.sqrt(), run))
+        let (specific, run) = self.under_unit_ridge(self.rows() / ridge.sqrt())?;
+        Ok((specific / ridge.sqrt(), run))
     }
 
-    /// Under the penalty `|a|^2` with `own = L' a`, where `L` has a row for each direction.
+    /// Under the penalty `|a|^2` with `specific = L' a`, where `L` has a row for each direction.
     pub(super) fn along(&self, directions: &Array2<f64>) -> Result<Adapted> {
         let (count, width) = (self.examples.len(), self.features.ncols());
         let mut spread = Array2::zeros((count, self.parts * width));
@@ -158,7 +158,7 @@ impl NewTasks<'_> {
             start: None,
         })?;
         let run = path.solve(recipe, self.limits)?;
-        Ok((path.weights()?.own, run))
+        Ok((path.weights()?.specific, run))
     }
 
     fn design(&self, rows: Array2<f64>) -> Design {

@@ -17,7 +17,7 @@ use crate::error::Result;
 #[derive(Clone, Debug)]
 pub(crate) struct Weights {
     /// A row for each task.
-    pub own: Array2<f64>,
+    pub specific: Array2<f64>,
     pub shared: Array1<f64>,
 }
 
@@ -66,13 +66,13 @@ impl Design {
             .unzip();
         let (mut counts, mut rest) = (vec![0; shape.iter().product()], &mut weights[..]);
         for segment in &segments {
-            let own = rest
+            let task_weights = rest
                 .split_off_mut(..segment.len)
                 .expect("the outputs follow the segments");
-            let total: f64 = own.iter().sum();
-            counts[segment.task] = own.iter().filter(|&&weight| weight > 0.0).count();
+            let total: f64 = task_weights.iter().sum();
+            counts[segment.task] = task_weights.iter().filter(|&&weight| weight > 0.0).count();
             if weighting == Weighting::Tasks && total > 0.0 {
-                own.iter_mut().for_each(|weight| *weight /= total);
+                task_weights.iter_mut().for_each(|weight| *weight /= total);
             }
         }
         let total = match weighting {
@@ -211,7 +211,7 @@ impl Design {
 
     /// Each output's prediction, in the solver's units.
     pub(super) fn predictions(&self, weights: &Weights) -> Vec<f64> {
-        let total = &weights.own + &weights.shared;
+        let total = &weights.specific + &weights.shared;
         let mut predictions: Vec<f64> = match self.shares_rows() {
             true => total.dot(&self.rows.t()).iter().copied().collect(),
             false => self
@@ -260,9 +260,9 @@ impl Design {
         gradient
     }
 
-    pub(super) fn weights_from(&self, own: Vec<f64>, shared: Vec<f64>) -> Weights {
+    pub(super) fn weights_from(&self, specific: Vec<f64>, shared: Vec<f64>) -> Weights {
         Weights {
-            own: Array2::from_shape_vec((self.tasks(), self.width()), own)
+            specific: Array2::from_shape_vec((self.tasks(), self.width()), specific)
                 .expect("the shape is the array's"),
             shared: Array1::from(shared),
         }
@@ -273,19 +273,19 @@ impl Design {
         let mut shared = weights.shared.clone();
         shared[self.width() - 1] -= self.constant.map_or(0.0, |constant| self.centre / constant);
         Weights {
-            own: &weights.own / self.spread,
+            specific: &weights.specific / self.spread,
             shared: shared / self.spread,
         }
     }
 
     /// From the solver's units to the target's.
-    pub(super) fn restore(&self, Weights { own, shared }: Weights) -> Weights {
+    pub(super) fn restore(&self, Weights { specific, shared }: Weights) -> Weights {
         let mut shared = shared * self.spread;
         if let Some(constant) = self.constant {
             shared[self.width() - 1] += self.centre / constant;
         }
         Weights {
-            own: own * self.spread,
+            specific: specific * self.spread,
             shared,
         }
     }

@@ -1,11 +1,11 @@
 //! The data step of every convex multi-task model, batched over the tasks:
 //!
 //! ```text
-//! minimise  sum C (target - X (own + shared))^2 + step / 2 |own - centre|^2 + 1/2 sum ridge shared^2
+//! minimise  sum C (target - X (specific + shared))^2 + step / 2 |specific - centre|^2 + 1/2 sum ridge shared^2
 //! ```
 //!
 //! In the rows `F` of [`RowSpace`], with curvatures `e` and projected targets `y`,
-//! `own = centre + F' (y - F (centre + shared)) / (e + step)`. Eliminating that leaves the Schur
+//! `specific = centre + F' (y - F (centre + shared)) / (e + step)`. Eliminating that leaves the Schur
 //! complement `diag(ridge) + F' diag(step / (e + step)) F` for the shared part.
 
 use std::ops::Range;
@@ -111,10 +111,10 @@ impl<B: Backend> LeastSquares<B> {
         );
     }
 
-    /// `own + shared` for each task.
-    pub fn total(&mut self, backend: &B, own: &B::Array) -> &B::Array {
+    /// `specific + shared` for each task.
+    pub fn total(&mut self, backend: &B, specific: &B::Array) -> &B::Array {
         let [_, tasks, width] = self.shape.shape;
-        backend.copy(own, &mut self.work);
+        backend.copy(specific, &mut self.work);
         if self.schur.is_some() {
             backend.product(
                 &Product::packed(Matrices::one(tasks, 1), Matrices::one(1, width)).keeping(1.0),
@@ -139,7 +139,7 @@ impl<B: Backend> LeastSquares<B> {
         );
     }
 
-    /// Turns `centre` into the own weights. The shared part moves by a Newton step from where it
+    /// Turns `centre` into the specific weights. The shared part moves by a Newton step from where it
     /// was, so that an inexact inverse is corrected by the next call.
     pub fn solve(&mut self, backend: &B, step: f64, ridges: SharedRidges, centre: &mut B::Array) {
         self.damped_residuals(backend, step, centre);

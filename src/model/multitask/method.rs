@@ -41,7 +41,7 @@ pub(super) const BY_LIKELIHOOD: Stoppings = Stoppings {
 /// The duality gap, over the objective, beyond which a fit has not converged.
 const WIDEST_GAP: f64 = 0.1;
 
-/// A relative lambda is a share of the least one at which the tasks' own weights about vanish.
+/// A relative lambda is a share of the least one at which the tasks' specific weights about vanish.
 pub(crate) type TaskRecipe = Recipe<MultiTaskParams>;
 
 pub(crate) trait TaskMethod {
@@ -156,7 +156,7 @@ impl Family for MultiTaskParams {
 pub(crate) struct Fitting<'a, 'b> {
     pub design: &'a Design,
     pub recipe: &'b TaskRecipe,
-    /// An earlier fit's own weights, of the right shape.
+    /// An earlier fit's specific weights, of the right shape.
     pub start: Option<&'b Array2<f64>>,
 }
 
@@ -181,7 +181,7 @@ impl<'a> Fitting<'a, '_> {
             .then(|| self.design.spanned())
             .flatten()
         {
-            let start = self.start.map(|own| spanned.inward(own));
+            let start = self.start.map(|specific| spanned.inward(specific));
             let input = Fitting {
                 design: &spanned.design,
                 recipe: self.recipe,

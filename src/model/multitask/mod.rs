@@ -2,7 +2,7 @@
 //!
 //! `minimise 1/T sum_t 1/m_t sum_i loss(y, <w_t, x>) + lambda Omega(W)`
 //!
-//! A task's weights are held as `w_t = shared + own_t`. The penalty is on the own parts, and the
+//! A task's weights are held as `w_t = shared + specific_t`. The penalty is on the specific parts, and the
 //! shared part is absent, free or under a ridge, by model. That covers the models that are written
 //! with the mean of the `w_t`, since the best shared part is that mean.
 //!

@@ -34,10 +34,10 @@ impl Questions {
     }
 
     /// For a path whose weights are on the host.
-    pub(super) fn answer(&self, Weights { own, shared }: &Weights) -> Vec<f64> {
+    pub(super) fn answer(&self, Weights { specific, shared }: &Weights) -> Vec<f64> {
         let common = self.rows.dot(shared);
         let answer =
-            |&[row, task]: &[usize; 2]| common[row] + self.rows.row(row).dot(&own.row(task));
+            |&[row, task]: &[usize; 2]| common[row] + self.rows.row(row).dot(&specific.row(task));
         self.asked.iter().map(answer).collect()
     }
 

@@ -12,16 +12,16 @@ use crate::error::Result;
 
 /// Real features are collinear, so terms that are free carry `1e-6 |w|^2`, unless the fit is raw.
 pub(super) const FREE_RIDGE: f64 = 2e-6;
-/// A step this many times the largest curvature holds the own weights at zero.
+/// A step this many times the largest curvature holds the specific weights at zero.
 pub(super) const RIGID: f64 = 1e9;
 
 pub(super) struct Scales<B: Backend> {
-    /// Minus the loss's gradient in the own weights at zero, once the shared part is fitted.
+    /// Minus the loss's gradient in the specific weights at zero, once the shared part is fitted.
     pub pull: B::Array,
     /// The loss's typical and largest curvature.
     pub curvature: f64,
     pub largest_curvature: f64,
-    /// The norm of the own weights under a ridge of the typical curvature.
+    /// The norm of the specific weights under a ridge of the typical curvature.
     pub norm: f64,
 }
 
@@ -30,17 +30,17 @@ impl<B: Backend> Scales<B> {
     /// which is near enough for the top of a path.
     pub fn measure(backend: &B, design: &Design, solver: &mut LeastSquares<B>) -> Result<Self> {
         let (space, len) = (design.row_space(backend)?, design.tasks() * design.width());
-        let (outputs, mut own) = (design.outputs_on(backend)?, backend.zeros(len));
+        let (outputs, mut specific) = (design.outputs_on(backend)?, backend.zeros(len));
         outputs.moments(
             backend,
             &outputs.targets,
             &mut backend.zeros(design.targets.len()),
-            &mut own,
+            &mut specific,
         );
-        solver.aim(backend, &own);
-        let mut solve = |step: f64, own: &mut B::Array| {
-            backend.fill(own, 0.0);
-            solver.solve(backend, step, [FREE_RIDGE; 2], own);
+        solver.aim(backend, &specific);
+        let mut solve = |step: f64, specific: &mut B::Array| {
+            backend.fill(specific, 0.0);
+            solver.solve(backend, step, [FREE_RIDGE; 2], specific);
         };
         let rigid = RIGID * space.largest_curvature();
         let (slope, curvature) = match design.loss {
@@ -48,13 +48,13 @@ impl<B: Backend> Scales<B> {
             Loss::Poisson => (1.0, design.mean_count()),
             _ => (0.35, 0.08),
         };
-        solve(space.mean_curvature(), &mut own);
-        let norm = operator_norms(backend, &own, &[1, len], 1)?[0] * slope / curvature;
-        solve(rigid, &mut own);
-        backend.combine(&mut own, rigid * slope, &[]);
+        solve(space.mean_curvature(), &mut specific);
+        let norm = operator_norms(backend, &specific, &[1, len], 1)?[0] * slope / curvature;
+        solve(rigid, &mut specific);
+        backend.combine(&mut specific, rigid * slope, &[]);
         backend.fill(&mut solver.shared, 0.0);
         Ok(Self {
-            pull: own,
+            pull: specific,
             curvature: curvature * space.mean_curvature(),
             largest_curvature: curvature * space.largest_curvature(),
             norm: norm.max(1e-9),

@@ -59,13 +59,13 @@ impl Spanned {
         })
     }
 
-    pub fn inward(&self, own: &Array2<f64>) -> Array2<f64> {
-        own.dot(&self.basis.t())
+    pub fn inward(&self, specific: &Array2<f64>) -> Array2<f64> {
+        specific.dot(&self.basis.t())
     }
 
-    fn outward(&self, Weights { own, shared }: Weights) -> Weights {
+    fn outward(&self, Weights { specific, shared }: Weights) -> Weights {
         Weights {
-            own: own.dot(&self.basis),
+            specific: specific.dot(&self.basis),
             shared: shared.dot(&self.basis),
         }
     }

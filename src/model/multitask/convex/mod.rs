@@ -25,7 +25,7 @@ pub(super) trait ConvexModel: Send + 'static {
     /// `shape` is that of the weights: the tasks' modes, then the features.
     fn form(&self, shape: &[usize]) -> Form;
 
-    /// Its natural size is that from which the own weights about vanish.
+    /// Its natural size is that from which the specific weights about vanish.
     fn lambda_scale(&self, _recipe: &TaskRecipe, sizes: &Sizes) -> Scale {
         sizes.scale_of_norm(sizes.largest_dual_norm())
     }
@@ -62,7 +62,7 @@ pub(super) struct Form {
     pub unfoldings: Vec<f64>,
     /// Whether the penalty is on each feature's norm instead.
     pub by_feature: bool,
-    /// Whether each unfolding is of a part of its own, and the parts sum to the weights.
+    /// Whether each unfolding is of a separate part, and the parts sum to the weights.
     pub sums: bool,
     /// Whether the result is the first block's prox, which has the exact zeros and rank.
     pub settles: bool,
@@ -70,12 +70,12 @@ pub(super) struct Form {
     pub warms: bool,
     /// Whether the largest dual norm is that of the whole penalty, which gives a duality gap.
     pub has_gap: bool,
-    /// Whether the own weights are zero by definition.
+    /// Whether the specific weights are zero by definition.
     pub shared_only: bool,
 }
 
 impl Form {
-    /// The norms of a gradient in the own weights that the penalty's blocks can each hold back.
+    /// The norms of a gradient in the specific weights that the penalty's blocks can each hold back.
     fn dual_norms<B: Backend>(
         &self,
         backend: &B,
@@ -96,10 +96,10 @@ impl Form {
     }
 }
 
-/// A penalty on the own weights whose prox is a pass on the backend.
+/// A penalty on the specific weights whose prox is a pass on the backend.
 pub(super) trait DirectPenalty<B: Backend>: Send {
     fn prox(&mut self, backend: &B, threshold: f64, point: &B::Array, out: &mut B::Array);
-    fn value(&self, own: &Array2<f64>) -> f64;
+    fn value(&self, specific: &Array2<f64>) -> f64;
 
     /// If not, the optimum without it is the start.
     fn is_convex(&self) -> bool {
@@ -114,8 +114,8 @@ pub(super) struct Terms {
     pub lambda: f64,
     /// A further factor on the direct penalty.
     pub direct: f64,
-    /// `own_ridge / 2 |own|^2`.
-    pub own_ridge: f64,
+    /// `specific_ridge / 2 |specific|^2`.
+    pub specific_ridge: f64,
     pub shared_ridges: SharedRidges,
 }
 
@@ -130,11 +130,11 @@ pub(super) struct Sizes {
     /// The loss's typical and largest curvature.
     pub curvature: f64,
     pub largest_curvature: f64,
-    /// The norm of the own weights under a ridge of the typical curvature.
+    /// The norm of the specific weights under a ridge of the typical curvature.
     pub norm: f64,
     /// Of the loss's gradient at zero.
     pub dual_norms: Vec<f64>,
-    /// A typical singular value of the own weights.
+    /// A typical singular value of the specific weights.
     pub typical: f64,
     pub shape: Vec<usize>,
 }
@@ -157,12 +157,12 @@ impl Sizes {
         Terms {
             lambda,
             direct: 1.0,
-            own_ridge: 0.0,
+            specific_ridge: 0.0,
             shared_ridges: [self.free_ridge.unwrap_or(0.0); 2],
         }
     }
 
-    /// The `own_ridge` of `lambda / T sum |w_t|^2`.
+    /// The `specific_ridge` of `lambda / T sum |w_t|^2`.
     pub fn ridge(&self, lambda: f64) -> f64 {
         2.0 * lambda / self.tasks
     }

@@ -53,7 +53,14 @@ pub(in crate::model::multitask) fn open_with<'a, B: Backend>(
 
     let first = input.start.map_or_else(
         || backend.zeros(len),
-        |own| backend.upload_wide(own.iter().map(|weight| weight / design.spread).collect()),
+        |specific| {
+            backend.upload_wide(
+                specific
+                    .iter()
+                    .map(|weight| weight / design.spread)
+                    .collect(),
+            )
+        },
     );
     let coupling = match form.sums {
         true => Coupling::summing(&backend, first, len, form.unfoldings.len()),
@@ -158,7 +165,7 @@ impl<B: Backend> ConvexPath<'_, B> {
     }
 
     /// In the solver's units.
-    fn own_weights(&mut self) -> Result<B::Array> {
+    fn specific_weights(&mut self) -> Result<B::Array> {
         let (backend, len) = (&self.backend, self.design.tasks() * self.design.width());
         match &mut self.admm {
             _ if self.form.shared_only => Ok(backend.zeros(len)),
@@ -169,15 +176,15 @@ impl<B: Backend> ConvexPath<'_, B> {
         }
     }
 
-    fn read_weights(&self, own: &B::Array) -> Result<Weights> {
-        let [own, shared] = self
+    fn read_weights(&self, specific: &B::Array) -> Result<Weights> {
+        let [specific, shared] = self
             .backend
-            .read_all([own, &self.splitting.least_squares.shared])?;
-        Ok(self.design.weights_from(own, shared))
+            .read_all([specific, &self.splitting.least_squares.shared])?;
+        Ok(self.design.weights_from(specific, shared))
     }
 
-    /// Everything in the objective but the loss, in the solver's units. `held` is `own` on the backend.
-    fn penalty(&mut self, Weights { own, shared }: &Weights, held: &B::Array) -> Result<f64> {
+    /// Everything in the objective but the loss, in the solver's units. `held` is `specific` on the backend.
+    fn penalty(&mut self, Weights { specific, shared }: &Weights, held: &B::Array) -> Result<f64> {
         let (splitting, terms) = (&self.splitting, self.splitting.terms);
         let point = |term| {
             if self.form.sums {
@@ -193,10 +200,10 @@ impl<B: Backend> ConvexPath<'_, B> {
         let direct = splitting
             .direct
             .as_ref()
-            .map_or(0.0, |direct| direct.value(own));
+            .map_or(0.0, |direct| direct.value(specific));
         let ([on_features, on_last], last) =
             (terms.shared_ridges, shared[shared.len() - 1].powi(2));
-        let ridges = terms.own_ridge * own.pow2().sum()
+        let ridges = terms.specific_ridge * specific.pow2().sum()
             + (on_features * (shared.dot(shared) - last) + on_last * last);
         Ok(terms.lambda * (spectral + terms.direct * direct) + ridges / 2.0)
     }
@@ -227,11 +234,14 @@ impl<B: Backend> TaskPath for ConvexPath<'_, B> {
         let Some(admm) = &mut self.admm else {
             // The second pass refines the first.
             for _ in 0..2 {
-                let own = &mut splitting.coupling.estimate;
-                backend.fill(own, 0.0);
-                splitting
-                    .least_squares
-                    .solve(backend, terms.own_ridge, terms.shared_ridges, own);
+                let specific = &mut splitting.coupling.estimate;
+                backend.fill(specific, 0.0);
+                splitting.least_squares.solve(
+                    backend,
+                    terms.specific_ridge,
+                    terms.shared_ridges,
+                    specific,
+                );
             }
             return Ok(Run::new());
         };
@@ -256,20 +266,20 @@ impl<B: Backend> TaskPath for ConvexPath<'_, B> {
     }
 
     fn weights(&mut self) -> Result<Weights> {
-        let own = self.own_weights()?;
-        Ok(self.design.restore(self.read_weights(&own)?))
+        let specific = self.specific_weights()?;
+        Ok(self.design.restore(self.read_weights(&specific)?))
     }
 
     fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
-        let own = self.own_weights()?;
-        let whole = self.splitting.least_squares.total(&self.backend, &own);
+        let specific = self.specific_weights()?;
+        let whole = self.splitting.least_squares.total(&self.backend, &specific);
         questions.answer_on(&self.backend, self.design, whole)
     }
 
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {
-        let own = self.own_weights()?;
+        let specific = self.specific_weights()?;
         let (weights, square) = (
-            self.read_weights(&own)?,
+            self.read_weights(&specific)?,
             self.design.spread * self.design.spread,
         );
         let ranks = self.admm.as_ref().map_or(Vec::new(), Admm::ranks);
@@ -278,7 +288,7 @@ impl<B: Backend> TaskPath for ConvexPath<'_, B> {
             .has_gap
             .then(|| self.lower_bound(recipe, &weights))
             .transpose()?;
-        let objective = self.design.mean_loss(&weights) + self.penalty(&weights, &own)?;
+        let objective = self.design.mean_loss(&weights) + self.penalty(&weights, &specific)?;
         Ok(Solution {
             weights: self.design.restore(weights),
             objective: objective * square,

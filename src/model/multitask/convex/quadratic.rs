@@ -2,7 +2,7 @@
 //!
 //! `1/T sum |w_t|^2 + (1 - beta) / beta 1/T sum |w_t - wbar|^2`
 //!
-//! With the shared part at its best, that is `1 / (1 - beta) |shared|^2 + 1 / beta 1/T sum |own_t|^2`.
+//! With the shared part at its best, that is `1 / (1 - beta) |shared|^2 + 1 / beta 1/T sum |specific_t|^2`.
 
 use super::{ConvexModel, Form, LEAST_TOP, Sizes, Terms};
 use crate::model::multitask::method::falling_lambda;
@@ -29,7 +29,7 @@ pub(in crate::model::multitask) fn lambda_scale(sizes: &Sizes) -> Scale {
 pub struct NearMean {
     /// 1 fits the tasks apart, and 0 as one.
     pub beta: f64,
-    /// Whether to drop what rounding leaves of the own weights.
+    /// Whether to drop what rounding leaves of the specific weights.
     pub shared_only: bool,
 }
 
@@ -53,17 +53,17 @@ impl ConvexModel for NearMean {
     }
 
     fn terms(&self, _: &TaskRecipe, sizes: &Sizes, lambda: f64) -> Terms {
-        let own_ridge = sizes.ridge(lambda);
+        let specific_ridge = sizes.ridge(lambda);
         if self.beta == 1.0 {
             return Terms {
-                own_ridge,
+                specific_ridge,
                 ..sizes.terms(lambda)
             };
         }
-        let rigid = (RIGID * sizes.largest_curvature).max(RIGID * own_ridge);
+        let rigid = (RIGID * sizes.largest_curvature).max(RIGID * specific_ridge);
         let shared_ridge = 2.0 * lambda / (1.0 - self.beta);
         Terms {
-            own_ridge: (own_ridge / self.beta).min(rigid),
+            specific_ridge: (specific_ridge / self.beta).min(rigid),
             shared_ridges: [shared_ridge, sizes.free_ridge.unwrap_or(shared_ridge)],
             ..sizes.terms(lambda)
         }

@@ -1,6 +1,6 @@
 //! A convex multi-task model as an ADMM problem.
 //!
-//! The blocks are the penalty's, on the own weights, and for a loss other than the squared one a
+//! The blocks are the penalty's, on the specific weights, and for a loss other than the squared one a
 //! block on the predictions. Either way the data step is [`LeastSquares`].
 
 use std::sync::Arc;
@@ -64,7 +64,7 @@ impl<B: Backend> Problem<B> for TaskSplitting<B> {
     fn update(&mut self, backend: &B, mut update: Update<B>) {
         let Terms {
             lambda,
-            own_ridge,
+            specific_ridge,
             shared_ridges,
             ..
         } = self.terms;
@@ -82,8 +82,8 @@ impl<B: Backend> Problem<B> for TaskSplitting<B> {
             loss_scale = update.step(Term::Loss) / 2.0;
         }
         let pull = lambda * self.coupling.gather(backend, &update);
-        let step = pull + own_ridge;
-        if own_ridge > 0.0 {
+        let step = pull + specific_ridge;
+        if specific_ridge > 0.0 {
             backend.combine(&mut self.coupling.next, pull / step, &[]);
         }
         self.least_squares.solve(

@@ -7,7 +7,6 @@
 //! weight for every contrast between the classes, and those of one feature are neighbours.
 
 mod adapt;
-mod belief;
 pub(super) mod clustered;
 mod covariance;
 mod factor;
@@ -16,14 +15,15 @@ mod grouped;
 pub(super) mod mixed;
 mod sample;
 mod terms;
+mod weight_posterior;
 
 use ndarray::{Array2, Array3};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::belief::{WeightPosterior, Place};
 pub(crate) use self::family::{Forecast, contrasts};
 pub(crate) use self::grouped::{Grouped, Labels, MANY_LEVELS, Reading};
 pub(crate) use self::sample::Sample;
+pub(crate) use self::weight_posterior::{Place, WeightPosterior};
 use super::{MultiTaskParams, TaskRecipe};
 use crate::backend::{Engine, Workload};
 use crate::error::Result;

@@ -1,4 +1,4 @@
-//! `dictionary`: `own_t = D' g_t`, with `|g_t|_1 <= alpha` and atoms, the rows of `D`, of
+//! `dictionary`: `specific_t = D' g_t`, with `|g_t|_1 <= alpha` and atoms, the rows of `D`, of
 //! norm at most 1. Maurer, Pontil and Romera-Paredes 2013.
 //!
 //! A sweep takes a few accelerated projected gradient steps on all codes at once, then on the atoms.
@@ -145,10 +145,10 @@ struct CodedPath<'a, B: Backend> {
     alpha_scale: Scale,
 }
 
-/// The mean loss as a function of the own weights, with a shared intercept beside them.
+/// The mean loss as a function of the specific weights, with a shared intercept beside them.
 struct Smooth<B: Backend> {
     outputs: Arc<Outputs<B>>,
-    own: B::Array,
+    specific: B::Array,
     gradient: B::Array,
     slopes: B::Array,
     ones: B::Array,
@@ -171,9 +171,9 @@ impl<B: Backend> Smooth<B> {
             &Product::packed(codes.0, atoms.0),
             codes.1,
             atoms.1,
-            &mut self.own,
+            &mut self.specific,
         );
-        outputs.predict(backend, &self.own, &mut self.slopes);
+        outputs.predict(backend, &self.specific, &mut self.slopes);
         if design.constant.is_some() {
             let spread =
                 Product::packed(Matrices::one(1, 1), Matrices::one(1, design.targets.len()))
@@ -239,7 +239,7 @@ impl<'a, B: Backend> CodedPath<'a, B> {
             Some(atoms) => atoms.clone(),
             None => {
                 let pull = design.weights_from(backend.read_wide(&scales.pull)?, Vec::new());
-                first_atoms(&pull.own, recipe.params.atoms.unwrap_or(1))?
+                first_atoms(&pull.specific, recipe.params.atoms.unwrap_or(1))?
             }
         };
 
@@ -262,7 +262,7 @@ impl<'a, B: Backend> CodedPath<'a, B> {
         Ok(Self {
             loss: Smooth {
                 outputs,
-                own: zeros(tasks * width),
+                specific: zeros(tasks * width),
                 gradient: zeros(tasks * width),
                 slopes: zeros(len),
                 ones: backend.filled(len, 1.0),
@@ -388,12 +388,12 @@ impl<'a, B: Backend> CodedPath<'a, B> {
     }
 
     fn solver_weights(&self) -> Result<Weights> {
-        let [own, intercept] = self
+        let [specific, intercept] = self
             .backend
-            .read_all([&self.loss.own, &self.loss.intercept])?;
+            .read_all([&self.loss.specific, &self.loss.intercept])?;
         let mut shared = vec![0.0; self.design.width()];
         shared[self.design.width() - 1] = intercept[0] / self.design.constant.unwrap_or(1.0);
-        Ok(self.design.weights_from(own, shared))
+        Ok(self.design.weights_from(specific, shared))
     }
 }
 
@@ -449,7 +449,7 @@ impl<B: Backend> TaskPath for CodedPath<'_, B> {
     fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
         let (backend, tasks, width) = (&self.backend, self.design.tasks(), self.design.width());
         let (mut whole, last) = (
-            backend.duplicate(&self.loss.own, tasks * width),
+            backend.duplicate(&self.loss.specific, tasks * width),
             Matrices::one(tasks, width).columns(width - 1..width),
         );
         let sharing = Scaling::new(last, 0, [0; 3]).reading(Matrices::one(tasks, 1).broadcast());

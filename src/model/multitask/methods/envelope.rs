@@ -14,7 +14,7 @@ use crate::model::multitask::{
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 use crate::penalty::{RankEnvelope, SpectralPenalty};
 
-/// Its natural size is the estimated norm of the own weights.
+/// Its natural size is the estimated norm of the specific weights.
 const ALPHA: Scaled<MultiTaskParams> = Scaled {
     name: "alpha",
     given: |params| params.alpha,

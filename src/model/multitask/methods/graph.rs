@@ -181,7 +181,7 @@ impl ConvexModel for Neighbours {
 
     fn terms(&self, recipe: &TaskRecipe, sizes: &Sizes, lambda: f64) -> Terms {
         Terms {
-            own_ridge: sizes.ridge(lambda),
+            specific_ridge: sizes.ridge(lambda),
             direct: self.gamma(recipe, sizes),
             ..sizes.terms(lambda)
         }
@@ -232,9 +232,9 @@ impl<B: Backend> Laplacian<B> {
 }
 
 impl<B: Backend> DirectPenalty<B> for Laplacian<B> {
-    fn value(&self, own: &Array2<f64>) -> f64 {
+    fn value(&self, specific: &Array2<f64>) -> f64 {
         let term = |&(source, target, weight): &Edge| {
-            weight * (&own.row(source) - &own.row(target)).pow2().sum()
+            weight * (&specific.row(source) - &specific.row(target)).pow2().sum()
         };
         self.edges.iter().map(term).sum()
     }

@@ -99,7 +99,7 @@ impl ConvexModel for MeanTraceTasks {
     fn terms(&self, recipe: &TaskRecipe, sizes: &Sizes, lambda: f64) -> Terms {
         let gamma = recipe.amount(&GAMMA).in_solver_units(gamma_scale(sizes));
         Terms {
-            own_ridge: sizes.ridge(lambda) * gamma,
+            specific_ridge: sizes.ridge(lambda) * gamma,
             ..sizes.terms(lambda)
         }
     }

@@ -140,7 +140,7 @@ impl ConvexModel for OrthogonalTasks {
             .amount(&RHO)
             .in_solver_units(rho_scale(sizes, lambda));
         Terms {
-            own_ridge: 2.0 * gamma,
+            specific_ridge: 2.0 * gamma,
             direct: rho / lambda,
             ..sizes.terms(lambda)
         }
@@ -203,11 +203,11 @@ impl<B: Backend> Overlap<B> {
     fn new(backend: &B, groups: Vec<bool>, features: usize) -> Self {
         Self {
             weights: Matrices::one(groups.len(), features),
-            members: [false, true].map(|own| {
+            members: [false, true].map(|second| {
                 backend.upload_wide(
                     groups
                         .iter()
-                        .map(|&group| f64::from(group == own))
+                        .map(|&group| f64::from(group == second))
                         .collect(),
                 )
             }),
@@ -220,12 +220,12 @@ impl<B: Backend> Overlap<B> {
 }
 
 impl<B: Backend> DirectPenalty<B> for Overlap<B> {
-    fn value(&self, own: &Array2<f64>) -> f64 {
+    fn value(&self, specific: &Array2<f64>) -> f64 {
         let gram = |group: bool| {
-            let tasks: Vec<usize> = (0..own.nrows())
+            let tasks: Vec<usize> = (0..specific.nrows())
                 .filter(|&task| self.groups[task] == group)
                 .collect();
-            let part = own.select(Axis(0), &tasks);
+            let part = specific.select(Axis(0), &tasks);
             part.t().dot(&part)
         };
         (gram(false) * gram(true)).sum()
@@ -237,8 +237,8 @@ impl<B: Backend> DirectPenalty<B> for Overlap<B> {
 
     fn prox(&mut self, backend: &B, threshold: f64, point: &B::Array, out: &mut B::Array) {
         let square = self.inverse.shape();
-        for own in 0..2 {
-            let other = &self.parts[1 - own];
+        for group in 0..2 {
+            let other = &self.parts[1 - group];
             backend.copy(&self.identity, &mut self.inverse.matrices);
             backend.product(
                 &Product::gram(self.weights.transposed(), square)
@@ -257,9 +257,9 @@ impl<B: Backend> DirectPenalty<B> for Overlap<B> {
             );
             backend.scale(
                 &Scaling::new(self.weights, 0, [0, 1, 0]),
-                &self.members[own],
+                &self.members[group],
                 out,
-                &mut self.parts[own],
+                &mut self.parts[group],
             );
         }
         backend.combine(out, 0.0, &[(1.0, &self.parts[0]), (1.0, &self.parts[1])]);

@@ -45,7 +45,10 @@ impl PenalisedMethod for L21Tasks {
 
     fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted> {
         let length = |norm| learned.length(norm, learned.lambda(), 0.0);
-        let lengths: Array1<f64> = column_norms(&learned.own).into_iter().map(length).collect();
+        let lengths: Array1<f64> = column_norms(&learned.specific)
+            .into_iter()
+            .map(length)
+            .collect();
         new.along(&Array2::from_diag(&lengths))
     }
 }
@@ -85,8 +88,8 @@ impl<B: Backend> FeatureNorms<B> {
 }
 
 impl<B: Backend> DirectPenalty<B> for FeatureNorms<B> {
-    fn value(&self, own: &Array2<f64>) -> f64 {
-        column_norms(own).iter().sum()
+    fn value(&self, specific: &Array2<f64>) -> f64 {
+        column_norms(specific).iter().sum()
     }
 
     fn prox(&mut self, backend: &B, threshold: f64, point: &B::Array, out: &mut B::Array) {

@@ -40,7 +40,7 @@ pub(super) struct ScreenedPath<'a> {
 impl<'a> ScreenedPath<'a> {
     pub fn new(engine: &Engine, input: Fitting<'a, '_>) -> Result<Self> {
         let design = input.design;
-        let own = input
+        let specific = input
             .start
             .cloned()
             .unwrap_or_else(|| Array2::zeros((design.tasks(), design.width())));
@@ -49,7 +49,7 @@ impl<'a> ScreenedPath<'a> {
             engine: engine.clone(),
             design,
             weights: design.restore(Weights {
-                own: own / design.spread,
+                specific: specific / design.spread,
                 shared: Array1::zeros(design.width()),
             }),
             objective: 0.0,
@@ -89,7 +89,7 @@ impl<'a> ScreenedPath<'a> {
         let design = self
             .design
             .with_rows(self.design.rows.select(Axis(1), active));
-        let start = self.weights.own.select(Axis(1), active);
+        let start = self.weights.specific.select(Axis(1), active);
         let mut path = open_whole(
             &self.engine,
             Fitting {
@@ -102,9 +102,9 @@ impl<'a> ScreenedPath<'a> {
         (self.objective, self.duality_gap) = (solution.objective, solution.duality_gap);
         for (at, &feature) in active.iter().enumerate() {
             self.weights
-                .own
+                .specific
                 .column_mut(feature)
-                .assign(&solution.weights.own.column(at));
+                .assign(&solution.weights.specific.column(at));
             self.weights.shared[feature] = solution.weights.shared[at];
         }
         self.measure_pulls();
@@ -116,7 +116,10 @@ impl TaskPath for ScreenedPath<'_> {
     fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run> {
         let lambda = self.params(recipe).lambda.unwrap_or_default();
         let recipe = recipe.with(|recipe| recipe.lambda = Amount::Given(lambda));
-        let (norms, last) = (column_norms(&self.weights.own), self.design.width() - 1);
+        let (norms, last) = (
+            column_norms(&self.weights.specific),
+            self.design.width() - 1,
+        );
         let mut active: Vec<usize> = (0..last)
             .filter(|&feature| norms[feature] > 0.0)
             .chain([last])

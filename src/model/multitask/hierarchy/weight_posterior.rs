@@ -208,7 +208,8 @@ impl Hierarchy {
                 let rows = band * BAND..band * BAND + out.len() / per_row;
                 let shared = self.shared_posteriors(reading.rows.slice(s![rows.clone(), ..]));
                 for ((row, shared), out) in rows.zip(shared).zip(out.chunks_mut(per_row)) {
-                    let mut belief = self.posterior(&shared, reading.rows.row(row), places.row(row));
+                    let mut belief =
+                        self.posterior(&shared, reading.rows.row(row), places.row(row));
                     belief.mean += reading.offsets[row];
                     take(belief, out);
                 }
