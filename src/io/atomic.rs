@@ -111,7 +111,7 @@ impl Draft {
 }
 
 /// A model may replace the only copy of another, so it is on the disk before it does.
-pub(super) fn write_model(path: &Path, bytes: &[u8]) -> crate::Result<()> {
+pub(crate) fn write_model(path: &Path, bytes: &[u8]) -> crate::Result<()> {
     let draft = Draft::new(path)?;
     draft.file().write_all(bytes)?;
     draft.file().sync_all()?;

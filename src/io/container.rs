@@ -16,20 +16,20 @@ use crate::model::tucker::Tucker;
 /// arrays, and the later ones a model or a loss that the earlier ones lack.
 const VERSION: u32 = WITH_CP;
 const LONG_HEADER: u32 = 2;
-pub(super) const WITH_HIERARCHIES: u32 = 3;
-pub(super) const WITH_CP: u32 = 4;
+pub(crate) const WITH_HIERARCHIES: u32 = 3;
+pub(crate) const WITH_CP: u32 = 4;
 /// safetensors allows 100 MB of metadata, in which quoting may double a header.
 const LONGEST_IN_METADATA: usize = 45_000_000;
 const HEADER: &str = "header";
 const FORMAT_PREFIX: &str = "modefold-";
 
 #[derive(Default)]
-pub(super) struct Container {
+pub(crate) struct Container {
     arrays: BTreeMap<String, ArrayD<f64>>,
     pub least_version: u32,
 }
 
-pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::Format(format!("the model file is damaged: {cause}"))
 }
 

@@ -1,13 +1,9 @@
-//! The files that the library reads and writes.
+//! The file formats, and atomic writing.
 
 mod atomic;
-mod container;
-mod cp;
-mod factored;
-mod hierarchy;
-mod imputer;
-mod model;
+pub(crate) mod container;
 pub(crate) mod packed;
 
 #[cfg(feature = "cli")]
 pub use atomic::Draft;
+pub(crate) use atomic::write_model;

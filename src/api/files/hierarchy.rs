@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::container::Container;
 use crate::api::model::{AdaptedRows, Hierarchies};
 use crate::error::Result;
+use crate::io::container::Container;
 use crate::model::multitask::hierarchy::{
     Clusters, Effects, Grouping, Hierarchy, Labels, Spreads, Term,
 };

@@ -4,14 +4,16 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, WITH_HIERARCHIES, damaged};
 use super::hierarchy;
 use crate::api::model::{AdaptedTask, Fit, Hierarchies, Penalised};
 use crate::api::{Model, Report};
 use crate::data::{Encoder, Loss, TaskIndex};
 use crate::error::Result;
-use crate::model::multitask::HeldOutErrors;
-use crate::model::multitask::{FeatureMap, Fitter, KernelMap, MultiTaskParams, Weights};
+use crate::io::container::{Container, WITH_HIERARCHIES, damaged};
+use crate::io::write_model;
+use crate::model::multitask::{
+    FeatureMap, Fitter, HeldOutErrors, KernelMap, MultiTaskParams, Weights,
+};
 
 const FORMAT: &str = "multitask";
 
@@ -207,7 +209,7 @@ impl Model {
     /// # Errors
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        super::atomic::write_model(path.as_ref(), &self.to_bytes())
+        write_model(path.as_ref(), &self.to_bytes())
     }
 
     /// Reads a model that any release has saved.

@@ -3,10 +3,10 @@
 use ndarray::{Array1, Array2};
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, damaged};
 use crate::api::{Imputer, Report};
 use crate::data::Standardiser;
 use crate::error::Result;
+use crate::io::container::{Container, damaged};
 use crate::model::completion::{CompletionParams, Form, Gaussians};
 
 const FORMAT: &str = "imputer";

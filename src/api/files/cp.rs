@@ -6,10 +6,11 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2};
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, WITH_CP, damaged};
 use super::factored::Header as Completion;
 use crate::api::CpModel;
 use crate::error::Result;
+use crate::io::container::{Container, WITH_CP, damaged};
+use crate::io::write_model;
 use crate::model::Decomposition;
 use crate::model::cp::{Cp, CpFit};
 
@@ -44,7 +45,7 @@ impl CpModel {
             draws: fit.draws,
             noise: fit.noise,
         };
-        super::atomic::write_model(path.as_ref(), &container.encode(FORMAT, &header))
+        write_model(path.as_ref(), &container.encode(FORMAT, &header))
     }
 
     /// Reads a model that any release has saved.

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, damaged};
 use crate::api::{Factored, Report};
 use crate::data::{Indexer, Standardiser};
 use crate::error::Result;
+use crate::io::container::{Container, damaged};
+use crate::io::write_model;
 use crate::model::completion::CompletionParams;
 
 const FORMAT: &str = "completion";
@@ -44,7 +45,7 @@ impl Factored {
             modes: self.labels.clone(),
             report: self.report.clone(),
         };
-        super::atomic::write_model(path.as_ref(), &container.encode(FORMAT, &header))
+        write_model(path.as_ref(), &container.encode(FORMAT, &header))
     }
 
     /// Reads a model that any release has saved.
