@@ -33,14 +33,11 @@ impl CpModel {
     /// # Errors
     /// If an index is outside the shape.
     pub fn predict(&self, indices: ArrayView2<usize>) -> Result<Array1<f64>> {
-        let cells = Indexer::new(self.shape()).cells(indices)?;
+        let (standardiser, params) = (&self.standardiser, &self.report.params);
+        let indexer = Indexer::new(self.shape());
+        let cells = indexer.cells(indices)?;
         let values = self.fit().model.values_at(&cells);
-        Ok(restored(
-            &self.standardiser,
-            &self.report.params,
-            &cells,
-            values,
-        ))
+        Ok(restored(standardiser, params, &indexer, &cells, values))
     }
 
     /// The lower and upper bounds that hold a new observation of each cell with the chance `level`. They
@@ -56,7 +53,9 @@ impl CpModel {
         require("interval", Some(level), "above 0 and below 1", |level| {
             level > 0.0 && level < 1.0
         })?;
-        let cells = Indexer::new(self.shape()).cells(indices)?;
+        let (standardiser, params) = (&self.standardiser, &self.report.params);
+        let indexer = Indexer::new(self.shape());
+        let cells = indexer.cells(indices)?;
         let (values, deviations) = (
             self.fit().model.values_at(&cells),
             self.fit().deviations_at(&cells),
@@ -67,12 +66,7 @@ impl CpModel {
                 .iter()
                 .zip(&deviations)
                 .map(|(value, own)| value + reach * own);
-            restored(
-                &self.standardiser,
-                &self.report.params,
-                &cells,
-                bounds.collect(),
-            )
+            restored(standardiser, params, &indexer, &cells, bounds.collect())
         }))
     }
 

@@ -17,15 +17,16 @@ pub struct Factored {
     pub(crate) report: Report<CompletionParams>,
 }
 
-/// The values of some cells in the data's units and within its bounds, from the solver's.
+/// Converts the values of some cells from the solver's units to the data's, and clips them to the bounds.
 pub(super) fn restored(
     standardiser: &Standardiser,
     params: &CompletionParams,
+    indexer: &Indexer,
     cells: &[usize],
     values: Vec<f64>,
 ) -> Array1<f64> {
-    let (indexer, [low, high]) = (Indexer::new(&standardiser.shape), params.range());
-    let restore = |(value, &cell)| standardiser.restore(&indexer, cell, value).clamp(low, high);
+    let [low, high] = params.range();
+    let restore = |(value, &cell)| standardiser.restore(indexer, cell, value).clamp(low, high);
     values.into_iter().zip(cells).map(restore).collect()
 }
 
@@ -35,14 +36,11 @@ impl Factored {
     /// # Errors
     /// If an index is outside the shape.
     pub fn predict(&self, indices: ArrayView2<usize>) -> Result<Array1<f64>> {
-        let cells = Indexer::new(&self.standardiser.shape).cells(indices)?;
+        let (standardiser, params) = (&self.standardiser, &self.report.params);
+        let indexer = Indexer::new(&standardiser.shape);
+        let cells = indexer.cells(indices)?;
         let values = self.model.values_at(&cells);
-        Ok(restored(
-            &self.standardiser,
-            &self.report.params,
-            &cells,
-            values,
-        ))
+        Ok(restored(standardiser, params, &indexer, &cells, values))
     }
 
     /// The core and factors. They model the data after its offset, scaled to unit spread.

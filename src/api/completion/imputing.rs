@@ -68,11 +68,8 @@ impl Completion {
         let seen = as_rows(rows.view());
         let (job, summary) = own.begin(&seen)?;
         let target = Target {
-            seen: &seen,
-            summary: &summary,
-            wanted: None,
-            denoise: false,
             by_slice: true,
+            ..own.target(&seen, &summary)
         };
         let plan = own.plan(&job, target)?;
         let mut imputer = own.imputer(&job, &plan, &seen, Stage::Fitting)?;

@@ -175,11 +175,9 @@ impl Completion {
         let cells = Indexer::new(seen.shape()).cells(indices)?;
         let (job, summary) = own.begin(seen)?;
         let target = Target {
-            seen,
-            summary: &summary,
             wanted: Some(&cells),
             denoise: false,
-            by_slice: false,
+            ..self.target(seen, &summary)
         };
         let plan = own.plan(&job, target)?;
         let dense = plan
