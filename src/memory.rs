@@ -7,9 +7,10 @@ use crate::error::{Error, Result};
 /// Jobs below this many bytes are not worth asking the system about.
 const ALWAYS_FITS: f64 = 16e6;
 /// The address space that a thread takes when it first works: the allocator's arena and a stack, or a
-/// buffer for matrix products. Room is left for so many more.
+/// buffer for matrix products.
 #[cfg(unix)]
 const THREAD_SPACE: u64 = 72 << 20;
+/// Address space is reserved for at most this many pool threads that have not yet worked.
 #[cfg(unix)]
 const MOST_LATE_THREADS: usize = 8;
 
@@ -32,13 +33,13 @@ pub(crate) fn admit_bytes(what: impl FnOnce() -> String, needed: f64) -> Result<
     })
 }
 
-/// What is held of each limit, and the limit: the machine's or the cgroup's, then those of `ulimit`.
+/// Returns `[bytes in use, limit]` for the machine or the cgroup, then for each limit of `ulimit`.
 fn limits() -> Option<Vec<[u64; 2]>> {
-    let (mut system, own) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
     system.refresh_memory();
     let wanted = ProcessRefreshKind::nothing().with_memory().without_tasks();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, wanted);
-    let process = system.process(own)?;
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    let process = system.process(pid)?;
     let groups = process.cgroup_limits().or_else(|| system.cgroup_limits());
     let resident = groups.map_or(system.total_memory(), |limits| limits.total_memory);
     let limits = [[process.memory(), resident]].into_iter();

@@ -183,7 +183,7 @@ fn sample<T: Sealed>(values: &[T]) -> Vec<f64> {
         .collect()
 }
 
-/// Uniform on -1 to 1.
+/// Random numbers, uniform on -1 to 1.
 pub(super) fn noise(len: usize, stream: u64) -> Vec<f32> {
     let mut values = vec![0.0; len];
     values
@@ -304,7 +304,7 @@ fn time_kernel<B: Backend>(backend: &B, work: &Work) -> Result<Measurement> {
     })?;
     let mut systems = None;
     if let Work::Cholesky(count, n) = *work {
-        // Only the lower triangles are read, and this is beyond their spectra.
+        // Only the lower triangles are read. This shift exceeds their spectral radii, so all are definite.
         backend.add_to_diagonals(&mut input, [count, n], 3.0 * (n as f64).sqrt());
         systems = Some(Systems::uniform(backend, count, n));
     }

@@ -1,4 +1,4 @@
-//! Every kernel on a GPU, beside the CPU.
+//! Compares every kernel on a GPU with the CPU.
 
 use ndarray::{Array1, Array2, Array3, ArrayView, Axis, Dimension};
 
@@ -9,9 +9,9 @@ use crate::error::Result;
 use crate::model::completion::Penalty;
 use crate::model::multitask::{Kernel, Regularizer};
 
-/// The relative distance from the CPU's result that is allowed: of one kernel, and of a few iterations.
-const KERNEL: f64 = 1e-4;
-const FIT: f64 = 1e-2;
+/// The relative distance from the CPU's result that is allowed after one kernel, and after a short fit.
+const KERNEL_TOLERANCE: f64 = 1e-4;
+const FIT_TOLERANCE: f64 = 1e-2;
 const ITERATIONS: usize = 3;
 
 /// How a device did on one small job, from [`Device::check`].
@@ -34,7 +34,7 @@ impl Device {
     /// Runs small jobs that between them use every shader, here and on the CPU. It takes seconds, most
     /// of them to compile the shaders. Open the device by name, since `auto` keeps small jobs on the CPU.
     pub fn check(&self) -> Vec<Check> {
-        let judge = |(name, allowed, trial): (&'static str, f64, Trial)| {
+        let compare = |(name, allowed, trial): (&'static str, f64, Trial)| {
             let outcome = trial(self).and_then(|found| Ok(distance(&found, &trial(&Self::cpu())?)));
             Check {
                 name,
@@ -47,18 +47,22 @@ impl Device {
         };
         let kernels = kernels()
             .into_iter()
-            .map(|(name, trial)| (name, KERNEL, trial));
+            .map(|(name, trial)| (name, KERNEL_TOLERANCE, trial));
         let fits = completions().into_iter().chain(models());
         kernels
-            .chain(fits.map(|(name, trial)| (name, FIT, trial)))
-            .map(judge)
+            .chain(fits.map(|(name, trial)| (name, FIT_TOLERANCE, trial)))
+            .map(compare)
             .collect()
     }
 }
 
-pub(super) fn distance(found: &[f64], right: &[f64]) -> f64 {
-    let gap: f64 = found.iter().zip(right).map(|(a, b)| (a - b).powi(2)).sum();
-    let size: f64 = right.iter().map(|entry| entry * entry).sum();
+pub(super) fn distance(found: &[f64], expected: &[f64]) -> f64 {
+    let gap: f64 = found
+        .iter()
+        .zip(expected)
+        .map(|(a, b)| (a - b).powi(2))
+        .sum();
+    let size: f64 = expected.iter().map(|entry| entry * entry).sum();
     (gap / size.max(f64::MIN_POSITIVE)).sqrt()
 }
 
@@ -140,7 +144,7 @@ fn kernels() -> Vec<(&'static str, Trial)> {
                 let packed = Compression::psnr(30.0)
                     .device(device)
                     .compress(tensor.view())?;
-                // Any error just within the bound will do, so it counts for little.
+                // Any error within the bound is correct, so the 100 makes differences in it count for little.
                 Ok(vec![100.0, packed.report().error])
             }),
         ),

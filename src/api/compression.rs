@@ -65,9 +65,9 @@ pub struct CompressionReport {
     pub seconds: f64,
     /// Those seconds by part. The rotations and the trials count as `solve`.
     pub timings: Timings,
-    /// What found the rotations.
+    /// The device that found the rotations.
     pub device: DeviceInfo,
-    /// Doubts about the result.
+    /// Warnings about the result.
     pub warnings: Vec<String>,
 }
 
@@ -153,11 +153,11 @@ impl Compression {
         let values = array.iter().map(|value| value.wide()).collect();
         let is_missing = |value| value == NETCDF_FILL || is_named(value, element, &self.missing);
         let source = Source::new(values, shape, element, is_missing)?;
-        let (peak, doubt) = (peak(&source), rounding_on_entry(&source));
-        let allowed = self.bound.allowed(peak, source.size)? - doubt;
+        let (peak, rounding_bound) = (peak(&source), rounding_on_entry(&source));
+        let allowed = self.bound.allowed(peak, source.size)? - rounding_bound;
         if allowed < 0.0 {
             return Err(Error::data(format!(
-                "integers beyond 2^53 are read to within {doubt}, which is more than the bound allows; subtract an offset first"
+                "integers beyond 2^53 are read to within {rounding_bound}, which is more than the bound allows; subtract an offset first"
             )));
         }
         let header = Header {
@@ -175,7 +175,7 @@ impl Compression {
         let workload = if allowed < 1e-4 * source.size {
             Workload::default()
         } else {
-            // A Gram matrix along each mode, which the products after it hardly add to.
+            // The Gram matrix of each mode dominates the cost.
             Workload::direct(cells * shape.iter().sum::<usize>() as f64, 8.0 * cells)
         };
         let encode = |engine: &Engine| {
@@ -210,9 +210,9 @@ impl Compression {
                 "{element} cannot hold these values within the bound"
             )));
         }
-        let (error, max_error) = (error + doubt, max_error + doubt);
+        let (error, max_error) = (error + rounding_bound, max_error + rounding_bound);
         let ratio = cells * element.bytes() as f64 / bytes.len() as f64;
-        let swollen = (ratio < 1.0).then(|| {
+        let larger = (ratio < 1.0).then(|| {
             "the result is larger than the array; at this bound it does not compress".into()
         });
         let unnamed = source.set_aside.kept.contains(&NETCDF_FILL)
@@ -231,7 +231,7 @@ impl Compression {
             seconds,
             timings: placer.timings(seconds),
             device: DeviceInfo::of(&engine),
-            warnings: [placer.warning(), swollen, filled]
+            warnings: [placer.warning(), larger, filled]
                 .into_iter()
                 .flatten()
                 .collect(),

@@ -65,7 +65,7 @@ impl CpModel {
             let bounds = values
                 .iter()
                 .zip(&deviations)
-                .map(|(value, own)| value + reach * own);
+                .map(|(value, deviation)| value + reach * deviation);
             restored(standardiser, params, &indexer, &cells, bounds.collect())
         }))
     }

@@ -121,7 +121,7 @@ impl<T> DeviceArray<T> {
         Device::of(&self.engine)
     }
 
-    /// The engine of an operation on this array and `others`, which holds so many more `elements`.
+    /// Returns the engine, if `others` are on it too and it has room for `elements` more numbers.
     pub(super) fn engine_for(&self, others: &[&Self], elements: f64) -> Result<&Engine> {
         if !others
             .iter()
@@ -178,7 +178,7 @@ impl<T: Real> DeviceArray<T> {
         Ok(ArrayD::from_shape_vec(self.shape(), values).expect("the shape is the array's"))
     }
 
-    /// Without a copy on the CPU.
+    /// Moves the array to the host. On the CPU, an unshared array is not copied.
     pub(super) fn into_host<D: Dimension>(self) -> Result<ndarray::Array<T, D>> {
         let array = match self.entries.clone().downcast::<Vec<T>>() {
             Ok(values) => {

@@ -26,7 +26,7 @@ use crate::model::completion::{CompletionParams, Gaussians, PartWeights};
 pub struct Imputer {
     /// One for each part of the report's settings. One without a distribution fills in its offset.
     pub(crate) parts: Vec<(Standardiser, Option<Gaussians>)>,
-    /// Held-out errors in deviations, sorted by size.
+    /// The sorted held-out values of `|error| / deviation`.
     pub(crate) scores: Vec<f64>,
     pub(crate) report: Report<CompletionParams>,
 }
@@ -162,7 +162,9 @@ impl Imputer {
                 self.width()
             )));
         }
-        if let Some(((row, column), value)) = rows.indexed_iter().find(|own| own.1.is_infinite()) {
+        if let Some(((row, column), value)) =
+            rows.indexed_iter().find(|(_, value)| value.is_infinite())
+        {
             return Err(Error::data(format!(
                 "the entry at [{row}, {column}] is {value}, and must be finite or NaN"
             )));
@@ -181,7 +183,7 @@ impl Imputer {
             .unwrap_or(0)
     }
 
-    /// In a part's units. A value outside its transform's domain is moved into it.
+    /// Converts rows to a part's standardised units. A value outside its transform's domain is moved into it.
     pub(super) fn forward(&self, part: usize, rows: ArrayView2<f64>) -> Array2<f64> {
         let (standardiser, indexer) = (&self.parts[part].0, Indexer::new(&[1, self.width()]));
         let forward = |((_, column), &value): ((usize, usize), &f64)| {
@@ -223,9 +225,9 @@ impl Imputer {
             let mut means = Array2::zeros(rows.dim());
             if let Some(gaussians) = &self.parts[at].1 {
                 let is_leader = with_deviations && at == self.leader();
-                let [own, spread] =
+                let [conditional, spread] =
                     gaussians.fill(engine, self.forward(at, rows).t(), is_leader)?;
-                means = own.reversed_axes();
+                means = conditional.reversed_axes();
                 if is_leader {
                     deviations = spread.reversed_axes();
                 }
@@ -240,8 +242,8 @@ impl Imputer {
                 let share = if *total > 0.0 { weight / *total } else { 1.0 };
                 fills
                     .column_mut(column)
-                    .zip_mut_with(&means.column(column), |mean: &mut f64, own| {
-                        *mean += share * (own - *mean)
+                    .zip_mut_with(&means.column(column), |mean: &mut f64, value| {
+                        *mean += share * (value - *mean)
                     });
             }
         }

@@ -121,7 +121,7 @@ impl MultiTask {
             .placer
             .time(Phase::Validate, || choose(&job, table, &given(lambdas[0])))?;
         let recipe = &selection.choice.recipe;
-        let last = LastFit {
+        let last = FinalFit {
             indexed: IndexedTable::new(table, recipe)?,
             limits: self.control.limits(&job, recipe.method().stoppings().last),
             job: &job,
@@ -147,7 +147,7 @@ impl MultiTask {
 }
 
 /// The fit to all the rows, with the settings that were chosen.
-struct LastFit<'a> {
+struct FinalFit<'a> {
     job: &'a Job,
     indexed: IndexedTable<'a>,
     selection: &'a Selection,
@@ -155,7 +155,7 @@ struct LastFit<'a> {
     started: Instant,
 }
 
-impl LastFit<'_> {
+impl FinalFit<'_> {
     fn model(
         &self,
         engine: &Engine,
@@ -181,7 +181,11 @@ impl LastFit<'_> {
             task_index: indexed.task_index.clone(),
             fitted: rows.len(),
             rows,
-            exposure: indexed.table.exposure.as_ref().map(|own| own.0.clone()),
+            exposure: indexed
+                .table
+                .exposure
+                .as_ref()
+                .map(|(name, _)| name.clone()),
             fit,
             report,
         }
@@ -213,7 +217,11 @@ impl LastFit<'_> {
                 recipe.with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
             let (run, finished) = path.conclude(&recipe, self.limits, &self.job.placer)?;
             let Weights { specific, shared } = &finished.weights;
-            if !specific.iter().chain(shared).all(|weight| weight.is_finite()) {
+            if !specific
+                .iter()
+                .chain(shared)
+                .all(|weight| weight.is_finite())
+            {
                 return Err(Error::Numerical(
                     "the weights overflowed; check the features' scale".into(),
                 ));
@@ -265,11 +273,11 @@ impl LastFit<'_> {
                     .time(Phase::Solve, || path.solve(&params, &self.limits))?;
                 Ok((run, path.finish()?))
             };
-            let ((own, fit), used) =
+            let ((target_run, fit), used) =
                 self.job
                     .placer
                     .run(Purpose::Result, method.workload(&sample, &params), fit)?;
-            run.join(own);
+            run.join(target_run);
             fits.push(fit);
             engine = used;
         }

@@ -9,12 +9,12 @@ use crate::error::{Error, Result, require};
 use crate::model::multitask::HeldOutErrors;
 use crate::model::multitask::hierarchy::Forecast;
 
-/// A count of a larger mean is as good as continuous.
+/// A count with a larger mean is treated as continuous.
 const LARGE_COUNT: f64 = 1e3;
 
 /// Where the forecasts' variances come from.
 #[derive(Clone, Debug)]
-pub(super) enum Doubt {
+pub(super) enum VarianceSource {
     Posterior,
     HeldOut(Vec<HeldOutErrors>),
     Unknown,
@@ -26,7 +26,7 @@ pub struct Predictions {
     scores: Array2<f64>,
     /// For each target: rows by one forecast, or under the multinomial loss one for each class.
     forecasts: Vec<Array2<Forecast>>,
-    doubt: Doubt,
+    variance_source: VarianceSource,
     loss: Loss,
     score: Option<Score>,
     warnings: Vec<String>,
@@ -36,7 +36,7 @@ fn probability(logit: f64) -> f64 {
     1.0 / (1.0 + (-logit).exp())
 }
 
-/// The quantile of a negative binomial count, at which the standard normal has this `deviate`.
+/// The quantile at `share` of a negative binomial count. `deviate` is the standard normal's at `share`.
 fn count_quantile(
     Forecast {
         score: mean,
@@ -49,7 +49,7 @@ fn count_quantile(
     match NegativeBinomial::new(mean * mean / (variance - mean), mean / variance) {
         Ok(counts) if (1e-12..LARGE_COUNT).contains(&mean) => counts.inverse_cdf(share) as f64,
         _ if mean < LARGE_COUNT => 0.0,
-        // Wilson and Hilferty's cube.
+        // This is the Wilson-Hilferty approximation.
         _ => {
             let spread = variance.sqrt() / mean / 3.0;
             (mean * (1.0 - spread * spread + deviate * spread).max(0.0).powi(3)).round()
@@ -60,7 +60,7 @@ fn count_quantile(
 impl Predictions {
     pub(super) fn new(
         loss: Loss,
-        (forecasts, doubt): (Vec<Array2<Forecast>>, Doubt),
+        (forecasts, variance_source): (Vec<Array2<Forecast>>, VarianceSource),
         targets: &Array2<f64>,
         tasks: &Array2<Option<u32>>,
         warnings: Vec<String>,
@@ -77,7 +77,7 @@ impl Predictions {
         let mut predictions = Self {
             scores,
             forecasts,
-            doubt,
+            variance_source,
             loss,
             score: None,
             warnings,
@@ -88,7 +88,7 @@ impl Predictions {
 
     fn against(&self, targets: &Array2<f64>, tasks: &Array2<Option<u32>>) -> Option<Score> {
         let (loss, known) = (self.loss, || {
-            targets.indexed_iter().filter(|own| !own.1.is_nan())
+            targets.indexed_iter().filter(|(_, value)| !value.is_nan())
         });
         let entries = known().count();
         let mean = |of: &dyn Fn(f64, f64) -> f64| {
@@ -156,9 +156,9 @@ impl Predictions {
         }
     }
 
-    /// A value for each row and forecast, given its target.
+    /// Tabulates `value(target, forecast)` for every row and forecast.
     fn table(&self, value: impl Fn(usize, Forecast) -> f64) -> Result<Array2<f64>> {
-        if matches!(self.doubt, Doubt::Unknown) {
+        if matches!(self.variance_source, VarianceSource::Unknown) {
             return Err(Error::data(match self.loss.is_classifier() {
                 true => "a penalised classifier has no intervals; the model mixed has",
                 false => {
@@ -170,8 +170,9 @@ impl Predictions {
             .forecasts
             .iter()
             .enumerate()
-            .flat_map(|(target, own)| {
-                own.columns()
+            .flat_map(|(target, forecasts)| {
+                forecasts
+                    .columns()
                     .into_iter()
                     .map(move |column| (target, column))
             })
@@ -211,17 +212,19 @@ impl Predictions {
         })?;
         let bound = |share: f64| {
             let deviate = Normal::standard().inverse_cdf(share);
-            self.table(|target, forecast| match (self.loss, &self.doubt) {
-                (Loss::Poisson, _) => count_quantile(forecast, share, deviate),
-                (Loss::Squared, Doubt::HeldOut(errors)) => {
-                    let sizes = &errors[target].quantiles;
-                    forecast.score
-                        + sizes[(level * (sizes.len() - 1) as f64).ceil() as usize]
-                            .copysign(deviate)
-                }
-                (Loss::Squared, _) => forecast.score + deviate * forecast.variance.sqrt(),
-                _ => probability(forecast.score + deviate * forecast.variance.sqrt()),
-            })
+            self.table(
+                |target, forecast| match (self.loss, &self.variance_source) {
+                    (Loss::Poisson, _) => count_quantile(forecast, share, deviate),
+                    (Loss::Squared, VarianceSource::HeldOut(errors)) => {
+                        let sizes = &errors[target].quantiles;
+                        forecast.score
+                            + sizes[(level * (sizes.len() - 1) as f64).ceil() as usize]
+                                .copysign(deviate)
+                    }
+                    (Loss::Squared, _) => forecast.score + deviate * forecast.variance.sqrt(),
+                    _ => probability(forecast.score + deviate * forecast.variance.sqrt()),
+                },
+            )
         };
         let tail = ((1.0 - level) / 2.0).max(1e-12);
         Ok([bound(tail)?, bound(1.0 - tail)?])

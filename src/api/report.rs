@@ -1,4 +1,4 @@
-//! What a fit says about itself.
+//! The report of a fit: its status, settings, timings and validation.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -73,7 +73,7 @@ pub struct Report<P> {
     pub duality_gap: Option<f64>,
     /// From arrays in memory to result in memory, validation and transfers included.
     pub seconds: f64,
-    /// Those seconds by part. A model file from before they were kept has zeros.
+    /// Those seconds by part. They are zero if a model file lacks them.
     #[serde(default)]
     pub timings: Timings,
     /// The process's CPU time outside the backend's kernels, which a faster device would not shorten. It is
@@ -105,7 +105,7 @@ pub struct Report<P> {
     /// Present if a GPU did any of the work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transfers: Option<Transfers>,
-    /// Doubts about the result.
+    /// Warnings about the result.
     pub warnings: Vec<String>,
     /// What `auto` left untried, or which rank `cp` chose, and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -203,7 +203,7 @@ impl<P> Report<P> {
 }
 
 impl<P: Clone> Report<P> {
-    /// Adds a model's factors, and any doubts about them. `spread` is the size of the solver's unit.
+    /// Adds a model's factors, and any warnings about them. `spread` is the size of the solver's unit.
     pub(crate) fn describe(
         &mut self,
         model: &Decomposition,
@@ -222,7 +222,7 @@ impl<P: Clone> Report<P> {
         Ok(())
     }
 
-    /// Takes in the report of a later fit of the same job, for its troubles.
+    /// Merges in the status and the warnings of a later fit of the same job.
     pub(crate) fn absorb(&mut self, later: Self) {
         if self.status == Status::Converged || later.status == Status::Interrupted {
             self.status = later.status;

@@ -1,4 +1,4 @@
-//! Errors on data that chose nothing.
+//! Errors on test data.
 
 use ndarray::{ArrayView, Dimension, Zip};
 

@@ -12,7 +12,8 @@ use crate::solver::Status;
 
 /// The default window has about this many cells, within these numbers of frames.
 const WINDOW_CELLS: usize = 25_000_000;
-const WINDOW_FRAMES: (usize, usize) = (12, 48);
+const FEWEST_FRAMES: usize = 12;
+const MOST_FRAMES: usize = 48;
 /// Windows overlap by one part in this many.
 const OVERLAP: usize = 6;
 
@@ -80,7 +81,7 @@ impl<T: Real> Windows<T> {
         let fitting = frame_shape
             .iter()
             .fold(WINDOW_CELLS, |cells, &size| cells / size.max(1));
-        let length = length.unwrap_or(fitting.clamp(WINDOW_FRAMES.0, WINDOW_FRAMES.1));
+        let length = length.unwrap_or(fitting.clamp(FEWEST_FRAMES, MOST_FRAMES));
         if length < 2 {
             return Err(Error::argument("window", length, "2 frames or more"));
         }
@@ -197,7 +198,7 @@ impl<T: Real> Windows<T> {
         Ok(())
     }
 
-    /// Fades the waiting frames into their new results, and has the fresh ones wait too.
+    /// Cross-fades the waiting frames with their new results, and queues the fresh frames after them.
     fn take_frames(
         &mut self,
         Completed {
@@ -226,11 +227,13 @@ impl<T: Real> Windows<T> {
             }
         }
         for (at, (given, observed)) in self.window.iter().enumerate().skip(first_fresh) {
-            let own = |tensor: &ArrayD<T>| tensor.index_axis(Axis(0), at).to_owned();
+            let frame_of = |tensor: &ArrayD<T>| tensor.index_axis(Axis(0), at).to_owned();
             self.waiting.push_back(Frame {
-                completed: own(array),
-                outliers: outliers.as_ref().map(own),
-                bounds: bounds.as_ref().map(|bounds| bounds.each_ref().map(own)),
+                completed: frame_of(array),
+                outliers: outliers.as_ref().map(frame_of),
+                bounds: bounds
+                    .as_ref()
+                    .map(|bounds| bounds.each_ref().map(frame_of)),
                 given: given.clone(),
                 observed: observed.clone(),
             });

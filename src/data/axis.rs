@@ -1,18 +1,18 @@
-//! What a mode is, and where its indices lie: in the world, and in the tensor that they were sampled from.
+//! A mode's role, its coordinates, and for a sample its indices in the whole tensor.
 
 use std::sync::Arc;
 
-/// A step counts as no less than the usual one over this, and no more than it times this.
+/// Steps are clamped to within this factor of the median step.
 const STEP_RANGE: f64 = 100.0;
 
-/// What a table says of a mode, so that it need not be guessed.
+/// The kind of a mode, where a table's layout tells it.
 #[derive(Clone, Default)]
 pub(crate) enum Role {
     #[default]
     Unknown,
-    /// With the periods of the calendar, in steps.
+    /// A time axis. `periods` are the calendar's cycles, in steps.
     Time { periods: Vec<usize> },
-    /// Its order means nothing.
+    /// Independent rows, whose order means nothing.
     Rows,
     /// Variables, each in its own unit.
     Columns(Arc<[Variable]>),
@@ -20,14 +20,14 @@ pub(crate) enum Role {
 
 pub(crate) struct Variable {
     pub name: String,
-    /// Whether it only informs the others, and so is neither filled nor held out.
+    /// Whether it is only a predictor of the other variables, and so is neither filled nor held out.
     pub is_helper: bool,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Axis {
     pub role: Role,
-    /// Rising. Without them, the indices of the whole tensor are evenly spaced.
+    /// The coordinates increase. Without them, the indices of the whole tensor are evenly spaced.
     pub coordinates: Option<Vec<f64>>,
     /// In a sample, each index's place in the whole tensor.
     places: Option<Vec<usize>>,
@@ -81,7 +81,7 @@ impl Axis {
     }
 }
 
-/// The coordinates, made to rise, if there is one for each index and they rise or fall throughout.
+/// Negates decreasing coordinates. Returns `None` unless there are `size`, in strictly monotonic order.
 pub(super) fn rising(mut coordinates: Vec<f64>, size: usize) -> Option<Vec<f64>> {
     if coordinates.first() > coordinates.last() {
         coordinates

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
-/// Entries that are worth handing to another thread.
+/// The fewest entries that are worth handing to another thread.
 pub(super) const GRAIN: usize = 1 << 17;
 
 #[derive(Clone, Copy)]
@@ -11,7 +11,7 @@ pub(super) struct Column {
     pub low: f64,
     pub high: f64,
     pub mean: f64,
-    /// About the mean.
+    /// The sum of squared deviations from the mean.
     pub squares: f64,
     /// Whether every value is `low` or `high`.
     pub two_valued: bool,
@@ -30,31 +30,32 @@ impl Column {
             features,
             rows,
             vec![blank; features.ncols()],
-            |own, value| {
-                (own.low, own.high) = (own.low.min(value), own.high.max(value));
-                own.mean += value;
+            |column, value| {
+                (column.low, column.high) = (column.low.min(value), column.high.max(value));
+                column.mean += value;
             },
-            |own, other| {
-                (own.low, own.high) = (own.low.min(other.low), own.high.max(other.high));
-                own.mean += other.mean;
+            |column, other| {
+                (column.low, column.high) =
+                    (column.low.min(other.low), column.high.max(other.high));
+                column.mean += other.mean;
             },
         );
-        for own in &mut columns {
-            own.mean = (own.mean / rows.len().max(1) as f64)
-                .min(own.high)
-                .max(own.low);
+        for column in &mut columns {
+            column.mean = (column.mean / rows.len().max(1) as f64)
+                .min(column.high)
+                .max(column.low);
         }
         pass(
             features,
             rows,
             columns,
-            |own, value| {
-                own.squares += (value - own.mean).powi(2);
-                own.two_valued &= (value == own.low) | (value == own.high);
+            |column, value| {
+                column.squares += (value - column.mean).powi(2);
+                column.two_valued &= (value == column.low) | (value == column.high);
             },
-            |own, other| {
-                own.squares += other.squares;
-                own.two_valued &= other.two_valued;
+            |column, other| {
+                column.squares += other.squares;
+                column.two_valued &= other.two_valued;
             },
         )
     }
@@ -69,13 +70,14 @@ fn pass(
     merge: impl Fn(&mut Column, &Column),
 ) -> Vec<Column> {
     let band = |rows: &[usize]| {
-        let mut own = columns.clone();
+        let mut partial = columns.clone();
         for &row in rows {
-            own.iter_mut()
+            partial
+                .iter_mut()
                 .zip(features.row(row))
                 .for_each(|(column, &value)| add(column, value));
         }
-        own
+        partial
     };
     let bands: Vec<_> = rows
         .par_chunks((GRAIN / columns.len().max(1)).max(256))
@@ -85,7 +87,7 @@ fn pass(
         columns
             .iter_mut()
             .zip(&band)
-            .for_each(|(own, other)| merge(own, other));
+            .for_each(|(column, other)| merge(column, other));
     }
     columns
 }

@@ -5,7 +5,7 @@
 use super::{Indexer, Listed};
 
 const MOST_SWEEPS: usize = 200;
-/// Sweeps end when one lowers the objective by less than this share of where it began.
+/// Sweeps end when one lowers the objective by less than this share of its initial value.
 const TOLERANCE: f64 = 1e-9;
 
 pub(super) fn backfit(shape: &[usize], residuals: Listed, shrinkage: f64) -> Vec<Vec<f64>> {
@@ -70,8 +70,8 @@ pub(super) fn backfit(shape: &[usize], residuals: Listed, shrinkage: f64) -> Vec
     effects
 }
 
-/// Moves constants between the modes to where they cost least, which changes no fitted value. Sweeps
-/// alone take hundreds to do that.
+/// Shifts constants between the modes' effects to minimise the penalty, which changes no fitted value.
+/// Backfitting alone would take hundreds of sweeps to do that.
 fn level(effects: &mut [Vec<f64>], used: &[Vec<usize>]) {
     let mean = |(effects, used): (&Vec<f64>, &Vec<usize>)| {
         used.iter().map(|&index| effects[index]).sum::<f64>() / used.len() as f64

@@ -18,7 +18,7 @@ pub(crate) struct Encoder {
     pub numeric: Vec<String>,
     /// Each category's name and labels.
     pub categories: Vec<(String, Vec<String>)>,
-    /// Of the numeric columns.
+    /// The mean of each numeric column.
     pub means: Vec<f64>,
     pub centres: Vec<f64>,
     pub scales: Vec<f64>,
@@ -37,9 +37,9 @@ impl Encoder {
             two_valued,
         } in Column::all(&table.features, rows)
         {
-            // Two deviations put a continuous feature on the scale of an indicator.
+            // Dividing by two standard deviations puts a continuous feature on the scale of an indicator.
             let scale = if high > low && high - low <= ROUNDING * mean.abs() {
-                // Constant but for rounding, which its spread would blow up into a feature.
+                // The column is constant up to rounding, which dividing by its spread would magnify.
                 mean.abs()
             } else if two_valued {
                 high - low
@@ -65,7 +65,7 @@ impl Encoder {
                 column.name.clone(),
                 present().map(|(level, _)| level.clone()).collect(),
             ));
-            centres.extend(present().map(|(_, own)| own / count));
+            centres.extend(present().map(|(_, occurrences)| occurrences / count));
         }
         scales.resize(centres.len(), 1.0);
         if raw {
@@ -105,7 +105,7 @@ impl Encoder {
 
     /// The indicator of each category's first level.
     pub fn references(&self) -> Vec<usize> {
-        self.indicators().map(|own| own.1.start).collect()
+        self.indicators().map(|(_, range)| range.start).collect()
     }
 
     /// The features that a column becomes.
@@ -113,10 +113,10 @@ impl Encoder {
         let numeric = self.numeric.iter().position(|name| name == column);
         numeric
             .map(|at| at..at + 1)
-            .or_else(|| Some(self.indicators().find(|own| own.0 == column)?.1))
+            .or_else(|| Some(self.indicators().find(|(name, _)| *name == column)?.1))
     }
 
-    /// Whether the parts agree, as those from a file may not.
+    /// Whether the fields agree with one another. Those of a damaged file may not.
     pub fn is_consistent(&self) -> bool {
         self.means.len() == self.numeric.len()
             && self.names().len() == self.width()

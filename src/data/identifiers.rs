@@ -1,11 +1,12 @@
-//! Finds features that only name their rows, from which nothing carries over to new ones.
+//! Finds features that are row identifiers, and so cannot help to predict new rows.
 
 use super::Tasks;
 
 /// With fewer rows, every value may differ by chance.
 const FEWEST_ROWS: usize = 30;
-/// The share of rows with a label of their own, and the most whole numbers for each row in a numbering.
+/// A category is an identifier if it has at least this many labels per row.
 const DISTINCT: f64 = 0.95;
+/// Distinct integers are an identifier if their range is under this multiple of the number of rows.
 const SPARSEST: f64 = 2.0;
 
 impl Tasks {
@@ -34,7 +35,7 @@ impl Tasks {
             .iter()
             .filter(|column| column.levels.len() as f64 >= DISTINCT * rows as f64);
         let names = numbers
-            .map(|own| own.0)
+            .map(|(name, _)| name)
             .chain(labels.map(|column| &column.name));
         names.map(|name| format!("the feature {name:?} looks like an identifier, since its values do not repeat; if it is one, leave it out")).collect()
     }

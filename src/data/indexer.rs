@@ -1,4 +1,4 @@
-//! Between a cell's number in C order and its index along each mode.
+//! Converts between a cell's number in C order and its index along each mode.
 
 use ndarray::ArrayView2;
 use rayon::prelude::*;
@@ -23,7 +23,7 @@ impl Indexer {
         }
     }
 
-    /// For a shape that no array backs, whose cells may be too many to number.
+    /// As [`Self::new`], but fails if the cells are too many to number, as a sparse tensor's may be.
     pub fn checked(shape: &[usize]) -> Result<Self> {
         let cells = shape
             .iter()

@@ -1,4 +1,4 @@
-//! The losses of multi-task models. `shaders/shared/losses.wgsl` is their twin.
+//! The losses of multi-task models. `shaders/shared/losses.wgsl` has the same for the GPU.
 
 super::choice! {
     /// The loss of a prediction `f` against a target `y`. Classes count as -1 and 1.
@@ -60,11 +60,11 @@ impl Loss {
             ),
             Self::Hinge => ((1.0 - margin).max(0.0), if margin < 1.0 { -y } else { 0.0 }),
             Self::Poisson => {
-                let (mean, own) = (
+                let (mean, log_term) = (
                     f.min(300.0).exp(),
                     if y > 0.0 { y * (y.ln() - f) } else { 0.0 },
                 );
-                (2.0 * (mean - y + own), 2.0 * (mean - y))
+                (2.0 * (mean - y + log_term), 2.0 * (mean - y))
             }
             Self::Multinomial => unreachable!("{NO_SINGLE_SCORE}"),
         }
@@ -98,8 +98,9 @@ impl Loss {
                 // From the inflection at 0, Newton's method approaches the root from one side.
                 let mut margin = 0f64.max(start).min(start + t);
                 for _ in 0..60 {
-                    let doubt = 1.0 / (1.0 + margin.exp());
-                    let step = (margin - start - t * doubt) / (1.0 + t * doubt * (1.0 - doubt));
+                    let sigmoid = 1.0 / (1.0 + margin.exp());
+                    let step =
+                        (margin - start - t * sigmoid) / (1.0 + t * sigmoid * (1.0 - sigmoid));
                     margin -= step;
                     // The error left is about the square of this step.
                     if step.abs() < 1e-6 {

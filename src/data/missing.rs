@@ -5,7 +5,7 @@ use super::Element;
 /// What netCDF writes in a cell of floats that was never given.
 pub(crate) const NETCDF_FILL: f64 = 9.969_209_968_386_869e36;
 
-/// Whether a value of this type is one of `named`, as the type or a narrower float holds it.
+/// Whether `value` is one of the `named` missing values, exactly or after they are rounded to f16 or f32.
 pub fn is_named(value: f64, element: Element, named: &[f64]) -> bool {
     named.iter().any(|&name| {
         value == name

@@ -44,14 +44,14 @@ pub(crate) use summary::{Moments, Summary};
 pub(crate) use task_index::TaskIndex;
 pub use tasks::Tasks;
 
-/// The same stream on every platform and in every release. `purpose` separates the uses of a seed.
+/// A random stream that is the same on every platform and in every release. `purpose` separates the uses of a seed.
 pub(crate) fn generator(seed: u64, purpose: u64) -> rand::rngs::ChaCha8Rng {
     let mut generator = <rand::rngs::ChaCha8Rng as rand::SeedableRng>::seed_from_u64(seed);
     generator.set_stream(purpose);
     generator
 }
 
-/// The value that this share of the others is below, or NaN if there are none.
+/// The quantile at `share`, by nearest rank, or NaN if there are no values.
 pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     let Some(last) = values.len().checked_sub(1) else {
         return f64::NAN;
@@ -61,7 +61,7 @@ pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
         .1
 }
 
-/// A shape as `32 x 112 x 160`.
+/// Formats a shape as `32 x 112 x 160`.
 pub(crate) fn spell(shape: &[usize]) -> String {
     shape
         .iter()
@@ -70,7 +70,7 @@ pub(crate) fn spell(shape: &[usize]) -> String {
         .join(" x ")
 }
 
-/// Numbers folds from 0 without gaps. There were `given` of them for a table of `rows`.
+/// Renumbers folds from 0 without gaps. `given` is the number of fold labels, which must equal `rows`.
 pub(crate) fn number_folds(
     folds: impl Iterator<Item = usize> + Clone,
     given: usize,

@@ -174,7 +174,7 @@ impl<'a> Observations<'a> {
         values: ArrayView1<f64>,
         folds: &[usize],
     ) -> Result<Self> {
-        let own = Self::from_cells(shape, indices, values)?;
+        let seen = Self::from_cells(shape, indices, values)?;
         let cells = Indexer::new(shape).cells(indices)?;
         let mut rows: Vec<usize> = (0..values.len().min(folds.len()))
             .filter(|&row| !values[row].is_nan())
@@ -191,7 +191,7 @@ impl<'a> Observations<'a> {
         )?;
         Ok(Self {
             folds: Some(numbered),
-            ..own
+            ..seen
         })
     }
 
@@ -249,7 +249,7 @@ impl<'a> Observations<'a> {
         Self::of(shape.to_vec(), Source::Listed(listed))
     }
 
-    /// Other observations of the same tensor.
+    /// A tensor with the same shape and axes, and these observations.
     pub(crate) fn replaced(&self, listed: Listed) -> Observations<'static> {
         Observations {
             axes: self.axes.clone(),
@@ -294,7 +294,7 @@ impl<'a> Observations<'a> {
             .position(|axis| matches!(axis.role, Role::Columns(_)))
     }
 
-    /// Tells whether a cell is in a column that only informs the others.
+    /// Tells whether a cell is in a column that is only a predictor of the others.
     pub(crate) fn helpers(&self) -> impl Fn(usize) -> bool {
         let (indexer, mode) = (Indexer::new(&self.shape), self.column_mode());
         move |cell| {
@@ -403,7 +403,7 @@ impl<'a> Observations<'a> {
         (0..pieces).into_par_iter().map(piece).collect()
     }
 
-    /// The observations that `place` gives a cell, which must ascend with the original cell.
+    /// Lists the observations that `place` maps to a new cell. `place` must keep the order of the cells.
     pub(crate) fn list(&self, place: impl Fn(usize) -> Option<usize> + Sync) -> Listed {
         let pieces = self.fold(Vec::new, |pairs, cell, value| {
             pairs.extend(place(cell).map(|cell| (cell, value)))

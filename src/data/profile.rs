@@ -1,7 +1,7 @@
-//! What repeats along one mode: for each fibre, its mean at each phase of a period.
+//! A seasonal profile along one mode: for each fibre, its mean at each phase of a period.
 //!
-//! Means are shrunk by as much as chance explains: a phase's towards its fibre's, and a fibre's
-//! towards zero. A period of 1 leaves the fibre's mean alone.
+//! Means are shrunk by empirical Bayes: a phase's towards its fibre's, and a fibre's towards zero.
+//! With a period of 1, only the fibre's mean is fitted.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use super::{Indexer, Listed, Observations};
 pub(super) struct Profile {
     mode: usize,
     period: usize,
-    /// Of each index of the mode.
+    /// The phase of each index of the mode.
     phases: Vec<usize>,
     /// `[fibres, period]`.
     means: Vec<f64>,
@@ -21,7 +21,7 @@ pub(super) struct Profile {
 impl Profile {
     pub fn fit(seen: &Observations, residuals: &Listed, [mode, period]: [usize; 2]) -> Self {
         let (indexer, size) = (Indexer::new(seen.shape()), seen.shape()[mode]);
-        let mut own = Self {
+        let mut profile = Self {
             mode,
             period,
             phases: (0..size)
@@ -30,18 +30,18 @@ impl Profile {
             means: vec![0.0; seen.cell_count() / size * period],
         };
         for pooled in if period > 1 { vec![period, 1] } else { vec![1] } {
-            let mut groups = vec![Moments::default(); own.means.len() / pooled];
+            let mut groups = vec![Moments::default(); profile.means.len() / pooled];
             for (&cell, value) in residuals.cells.iter().zip(&residuals.values) {
-                let place = own.place(&indexer, cell);
-                groups[place / pooled].add(value - own.means[place]);
+                let place = profile.place(&indexer, cell);
+                groups[place / pooled].add(value - profile.means[place]);
             }
             let ridge = ridge(&groups);
-            for (means, group) in own.means.chunks_mut(pooled).zip(groups) {
+            for (means, group) in profile.means.chunks_mut(pooled).zip(groups) {
                 let mean = group.mean() * group.count() / (group.count() + ridge);
-                means.iter_mut().for_each(|own| *own += mean);
+                means.iter_mut().for_each(|total| *total += mean);
             }
         }
-        own
+        profile
     }
 
     #[inline]

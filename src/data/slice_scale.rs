@@ -42,16 +42,16 @@ pub(super) fn untransformed(transform: Option<Transform>, value: f64) -> f64 {
     }
 }
 
-/// What holds for one slice, or for the whole tensor.
+/// The transform and the bounds of one slice, or of the whole tensor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Rule {
     pub transform: Option<Transform>,
-    /// Finite, for the sake of JSON.
+    /// Both ends are finite, since JSON has no infinity.
     pub range: [f64; 2],
 }
 
-/// A rule for each slice that is scaled or bounded apart, or else a single rule. A transform that is
-/// undefined on some observation is passed over, so that settings chosen on one data set suit the next.
+/// A rule for each slice that is scaled or bounded separately, or else a single rule. A transform that is
+/// undefined on some observation is skipped, so that settings chosen on one data set suit the next.
 pub(super) fn rules(seen: &Observations, preparation: &Preparation) -> Vec<Rule> {
     let (transforms, natural_bounds) = (&preparation.transforms[..], preparation.natural_bounds);
     let mode = preparation.apart(seen);
@@ -79,8 +79,8 @@ pub(super) fn rules(seen: &Observations, preparation: &Preparation) -> Vec<Rule>
             (_, None) => None,
         };
         // Slices that share a mean and a spread must share their transform.
-        let is_own = preparation.scale_by.is_some() && span.0 > 0;
-        let lowest = if is_own { span.1 } else { whole.1 };
+        let is_scaled_alone = preparation.scale_by.is_some() && span.0 > 0;
+        let lowest = if is_scaled_alone { span.1 } else { whole.1 };
         let transform = wanted.filter(|_| transformed(wanted, lowest).is_finite());
         let variable = mode.and_then(|mode| seen.axes[mode].variable(index));
         let given = variable.and_then(|variable| preparation.column_bounds.get(&variable.name));

@@ -16,9 +16,10 @@ use crate::error::{Error, Result};
 
 /// Cells that one thread converts at a time.
 const PIECE: usize = 1 << 16;
-/// In the solver's units.
-const FAR_BELOW: f64 = 4.0;
-const FARTHEST: f64 = 1e3;
+/// The residual of a value outside its transform's domain, if 0 is outside it too.
+const OUT_OF_DOMAIN: f64 = -4.0;
+/// The residuals of new values are clamped to this size.
+const LARGEST_RESIDUAL: f64 = 1e3;
 
 choice! {
     /// The offset that is subtracted before fitting.
@@ -48,7 +49,7 @@ pub(crate) struct Preparation {
 }
 
 impl Preparation {
-    /// The multiplications that take as long as standardising this many observations by their mean.
+    /// The cost, in multiplications, of standardising this many observations by their mean.
     pub fn least_cost(observations: usize) -> f64 {
         500.0 * observations as f64
     }
@@ -63,7 +64,7 @@ impl Preparation {
             }
     }
 
-    /// The mode whose slices are scaled or bounded apart.
+    /// The mode whose slices are scaled or bounded separately.
     pub fn apart(&self, seen: &Observations) -> Option<usize> {
         let bounded = seen
             .column_mode()
@@ -109,7 +110,7 @@ pub(crate) struct Standardiser {
     transform: Option<Transform>,
     /// The mode, and the mean and deviation of each of its slices.
     slices: Option<(usize, Vec<(f64, f64)>)>,
-    /// For each of those slices, or without them for the whole tensor. There may be none.
+    /// A rule for each of those slices, or one for the whole tensor, or none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     rules: Vec<Rule>,
     mean: f64,
@@ -135,7 +136,7 @@ impl Standardiser {
             ..
         } = *preparation;
         let (indexer, apart) = (Indexer::new(seen.shape()), preparation.apart(seen));
-        let mut own = Self {
+        let mut standardiser = Self {
             shape: seen.shape().to_vec(),
             transform,
             slices: apart.map(|mode| (mode, vec![(0.0, 1.0); seen.shape()[mode]])),
@@ -151,42 +152,46 @@ impl Standardiser {
             || !preparation.transforms.is_empty()
             || !preparation.column_bounds.is_empty()
         {
-            own.rules = slice_scale::rules(seen, preparation);
+            standardiser.rules = slice_scale::rules(seen, preparation);
         }
         if let Some(mode) = scale_by {
-            own.slices = Some((
+            standardiser.slices = Some((
                 mode,
-                own.measure_slices(seen, mode, &preparation.slice_weights),
+                standardiser.measure_slices(seen, mode, &preparation.slice_weights),
             ));
         }
 
-        let moments = |own: &Self| {
+        let moments = |standardiser: &Self| {
             Moments::total(seen.fold(Moments::default, |moments, cell, value| {
-                moments.add(own.forward(&indexer, cell, value))
+                moments.add(standardiser.forward(&indexer, cell, value))
             }))
         };
-        let residuals = |own: &Self| {
+        let residuals = |standardiser: &Self| {
             let mut listed = seen.list(Some);
             let pairs = listed.values.iter_mut().zip(&listed.cells);
-            pairs.for_each(|(value, &cell)| *value = own.forward(&indexer, cell, *value));
+            pairs.for_each(|(value, &cell)| *value = standardiser.forward(&indexer, cell, *value));
             listed
         };
         if center != Center::None {
-            own.mean = moments(&own).mean();
+            standardiser.mean = moments(&standardiser).mean();
         }
-        own.profile = preparation
+        standardiser.profile = preparation
             .period
-            .map(|period| Profile::fit(seen, &residuals(&own), period));
+            .map(|period| Profile::fit(seen, &residuals(&standardiser), period));
         if center == Center::Effects {
-            own.effects = effects::backfit(seen.shape(), residuals(&own), preparation.shrinkage);
+            standardiser.effects = effects::backfit(
+                seen.shape(),
+                residuals(&standardiser),
+                preparation.shrinkage,
+            );
         }
-        let residuals = moments(&own);
-        own.count = residuals.count() as usize;
-        own.spread = Some(residuals.root_mean_square())
+        let residuals = moments(&standardiser);
+        standardiser.count = residuals.count() as usize;
+        standardiser.spread = Some(residuals.root_mean_square())
             .filter(|&spread| spread > 0.0)
             .unwrap_or(1.0);
-        own.contrast = residuals.deviation() / own.spread;
-        own
+        standardiser.contrast = residuals.deviation() / standardiser.spread;
+        standardiser
     }
 
     /// Each slice's mean, and its deviation over its weight.
@@ -197,7 +202,7 @@ impl Standardiser {
         let whole = Moments::total(slices.clone());
         let scale = |(index, slice): (usize, &Moments)| {
             let slice = if slice.count() == 0.0 { &whole } else { slice };
-            // No other column of a table can say how a constant one varies.
+            // A table's constant column gets a tiny scale, so that its fills stay constant.
             let constant = match seen.axes[mode].variable(index) {
                 Some(_) => (ROUNDING * slice.mean().abs()).max(1e-100),
                 None => slice.mean().abs(),
@@ -211,7 +216,7 @@ impl Standardiser {
         slices.iter().enumerate().map(scale).collect()
     }
 
-    /// Whether the parts agree with the shape, as those from a file may not.
+    /// Whether the fields agree with the shape. Those of a damaged file may not.
     pub fn is_consistent(&self) -> bool {
         let sizes = self.effects.iter().map(Vec::len);
         let slices = self.slices.as_ref();
@@ -246,10 +251,10 @@ impl Standardiser {
                     let index = indexer.index(cell, *mode);
                     (index, slices[index])
                 });
-        let own = self.rules.get(index);
+        let stored = self.rules.get(index);
         let rule = Rule {
-            transform: self.transform.or(own.and_then(|own| own.transform)),
-            range: own.map_or([f64::NEG_INFINITY, f64::INFINITY], |own| own.range),
+            transform: self.transform.or(stored.and_then(|rule| rule.transform)),
+            range: stored.map_or([f64::NEG_INFINITY, f64::INFINITY], |rule| rule.range),
         };
         (rule, mean, deviation)
     }
@@ -266,16 +271,16 @@ impl Standardiser {
             / self.spread
     }
 
-    /// As [`Self::forward`], for a value that the transform was not chosen on. One outside its domain
-    /// counts as far below the observations, and none as beyond all reason.
+    /// As [`Self::forward`], for a new value. One outside the transform's domain is treated as 0, or
+    /// failing that as far below the observations. Extreme results are clamped.
     pub fn forward_within_domain(&self, indexer: &Indexer, cell: usize, value: f64) -> f64 {
-        let own = self.forward(indexer, cell, value);
-        if own.is_finite() || value.is_nan() {
-            return own.clamp(-FARTHEST, FARTHEST);
+        let residual = self.forward(indexer, cell, value);
+        if residual.is_finite() || value.is_nan() {
+            return residual.clamp(-LARGEST_RESIDUAL, LARGEST_RESIDUAL);
         }
         Some(self.forward(indexer, cell, 0.0))
-            .filter(|own| own.is_finite())
-            .unwrap_or(-FAR_BELOW)
+            .filter(|residual| residual.is_finite())
+            .unwrap_or(OUT_OF_DOMAIN)
     }
 
     #[inline]

@@ -14,7 +14,7 @@ pub(super) const ROUNDING: f64 = 1e-13;
 pub(super) const SMALLEST: f64 = 1e-140;
 pub(super) const TOO_SMALL: &str = "the data must be scaled up, since its size is under 1e-140";
 
-/// Sums are taken from the first value, so that a small spread survives a large mean.
+/// The sums are of differences from the first value, so that a small spread survives a large mean.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Moments {
     count: f64,
@@ -71,7 +71,7 @@ impl Moments {
         (self.variance() + self.mean().powi(2)).sqrt()
     }
 
-    /// Zero where it is no more than the rounding of the values.
+    /// The standard deviation, or 0 if it is no more than the rounding error of the values.
     pub fn deviation(&self) -> f64 {
         let variance = self.variance();
         if variance > (ROUNDING * self.mean()).powi(2) {
@@ -82,7 +82,7 @@ impl Moments {
     }
 }
 
-/// The moments of `value`, of a cell and its observation, in every slice of the given modes.
+/// The moments of `value(cell, observation)` in every slice of the given modes.
 pub(super) fn slice_moments(
     seen: &Observations,
     modes: &[usize],
@@ -123,7 +123,7 @@ pub(super) fn slice_moments(
 
 pub(crate) struct Summary {
     pub count: usize,
-    /// Of each slice of each mode.
+    /// The moments of each slice of each mode.
     pub slices: Vec<Vec<Moments>>,
 }
 
@@ -222,7 +222,7 @@ impl Summary {
         warnings
     }
 
-    /// Between the slices a tenth of the way in from each end, so that a few odd ones do not count.
+    /// The 90th percentile of the slices' spreads over the 10th, which ignores a few outlying slices.
     fn spread_ratio(&self, mode: usize) -> f64 {
         let measured = self.slices[mode]
             .iter()
@@ -239,7 +239,7 @@ impl Summary {
     }
 }
 
-/// An error that places the first observation that is `wrong`, if there is one.
+/// Fails with the index of the first observation that is `wrong`, if there is one.
 pub(super) fn first_where(
     seen: &Observations,
     wrong: impl Fn(f64) -> bool + Sync,

@@ -12,7 +12,7 @@ use crate::table::labels::Meaning;
 
 /// The most combinations in a tensor of tasks.
 const LARGEST_GRID: f64 = 2e7;
-/// A target with more labels is no set of classes.
+/// The most classes of a multinomial target.
 const MOST_CLASSES: usize = 200;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ impl TaskIndex {
                     spell(&sizes[..columns])
                 )));
             }
-            // A lone target is no mode, unless there is no other.
+            // The targets form a mode only if there are several, or there is no task column.
             let mut modes: Vec<usize> =
                 (0..columns + usize::from(sizes[columns] > 1 || columns == 0)).collect();
             modes.sort_by_key(|&mode| std::cmp::Reverse(sizes[mode]));
@@ -97,7 +97,7 @@ impl TaskIndex {
             .map_or(vec![self.members.len()], |(_, shape)| shape.clone())
     }
 
-    /// Numbers of the tensor's modes, put back in the order of the columns.
+    /// Reorders one value per mode, such as the ranks, from the tensor's order to that of the task columns.
     pub fn in_column_order<T: Copy>(&self, mut numbers: Vec<T>) -> Vec<T> {
         if let Some((modes, _)) = self
             .grid
@@ -141,11 +141,14 @@ impl TaskIndex {
             .iter()
             .map(|member| self.labels(member))
             .collect();
-        let exact: HashMap<String, usize> =
-            labels.iter().map(|own| own.join("/")).zip(0..).collect();
+        let exact: HashMap<String, usize> = labels
+            .iter()
+            .map(|parts| parts.join("/"))
+            .zip(0..)
+            .collect();
         let meanings = labels
             .iter()
-            .map(|own| own.iter().map(|label| Meaning::of(label)).collect());
+            .map(|parts| parts.iter().map(|label| Meaning::of(label)).collect());
         let by_meaning: HashMap<Vec<Meaning>, usize> = meanings.zip(0..).collect();
         let task = |name: &'a str| {
             let meaning = || {
@@ -161,7 +164,7 @@ impl TaskIndex {
         names.map(task).collect()
     }
 
-    /// Whether the parts agree, as those from a file may not.
+    /// Whether the fields agree with one another. Those of a damaged file may not.
     pub fn is_consistent(&self) -> bool {
         let sizes: Vec<usize> = self
             .columns
@@ -251,7 +254,7 @@ impl TaskIndex {
                 }
                 (Some(target), Some(classes)) => {
                     let column = target.classes();
-                    // Classes are values, so `+1` and `1` are one too.
+                    // Labels also match by numeric value, so `+1` and `1` are one class.
                     let value = |label: &str| label.parse::<f64>().ok();
                     let (by_label, values) = (
                         column.places_in(classes),
@@ -259,8 +262,8 @@ impl TaskIndex {
                     );
                     let place_of = |row: usize| {
                         by_label(row).or_else(|| {
-                            let own = value(column.label(row))?;
-                            values.iter().position(|&class| class == Some(own))
+                            let number = value(column.label(row))?;
+                            values.iter().position(|&class| class == Some(number))
                         })
                     };
                     for (row, out) in out
@@ -288,7 +291,7 @@ impl TaskIndex {
     }
 }
 
-/// In rising order: as numbers if all are, else in natural order.
+/// A target's class labels, sorted as numbers if all are numbers, and otherwise in natural order.
 fn classes(target: &Target, loss: Loss) -> Result<Vec<String>> {
     let mut levels = target.classes().levels;
     levels.retain(|level| !level.is_empty());

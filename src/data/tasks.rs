@@ -9,9 +9,9 @@ use crate::table::labels::{Factor, spell_number};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Target {
-    /// NaN where blank.
+    /// A blank is NaN.
     Numbers(String, Vec<f64>),
-    /// The empty label where blank.
+    /// A blank is the empty label.
     Classes(Factor),
 }
 
@@ -250,7 +250,7 @@ impl Tasks {
                 "row {row} of {name:?} is {value:e}, and must be {rule}"
             )))
         };
-        // The bits of sizes order as the sizes do, with NaN above them all.
+        // The bit patterns of absolute values sort as the values do, with NaN above them all.
         let mut sizes = Array1::<u64>::zeros(self.features.ncols());
         for row in self.features.rows() {
             sizes.zip_mut_with(&row, |most, value| *most = value.abs().to_bits().max(*most));

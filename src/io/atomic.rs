@@ -18,7 +18,7 @@ fn open_drafts() -> MutexGuard<'static, Vec<PathBuf>> {
 pub struct Draft {
     file: File,
     path: PathBuf,
-    /// With this gone, another program that was to write the file cannot make it again.
+    /// Removing the folder stops another program, such as ffmpeg, from creating the file again.
     folder: TempDir,
     destination: PathBuf,
 }
@@ -32,7 +32,7 @@ impl Drop for Draft {
 }
 
 impl Draft {
-    /// The one name of the file that a draft of `path` would become, whatever links lead there.
+    /// The canonical path of the file that a draft of `path` would become, with links resolved.
     pub fn destination(path: &Path) -> Result<PathBuf> {
         // A rename would replace a symbolic link, not the file that it names.
         path.canonicalize().or_else(|_| {
@@ -100,7 +100,7 @@ impl Draft {
         fs::rename(&self.path, &self.destination)
     }
 
-    /// Removes every draft, and holds up whoever has one while `end` ends the process.
+    /// Removes every draft, and blocks the threads that hold one while `end` exits the process.
     #[cfg(feature = "cli")]
     pub fn abandon_all(end: impl FnOnce()) {
         let open = open_drafts();
@@ -110,7 +110,7 @@ impl Draft {
     }
 }
 
-/// A model may replace the only copy of another, so it is on the disk before it does.
+/// Syncs the file before renaming it, since it may replace the only copy of another model.
 pub(crate) fn write_model(path: &Path, bytes: &[u8]) -> crate::Result<()> {
     let draft = Draft::new(path)?;
     draft.file().write_all(bytes)?;

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 use crate::model::tucker::Tucker;
 
-/// A file is written in the first version that can hold it. Version 2 may have its header among the
-/// arrays, and the later ones a model or a loss that the earlier ones lack.
+/// The newest version. A file is written in the oldest that can hold it: version 2 allows the header
+/// to be stored as an array, and each later version adds a model or a loss.
 const VERSION: u32 = WITH_CP;
 const LONG_HEADER: u32 = 2;
 pub(crate) const WITH_HIERARCHIES: u32 = 3;
@@ -33,7 +33,7 @@ pub(crate) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::Format(format!("the model file is damaged: {cause}"))
 }
 
-/// Of the header, then of each array's bytes in the order of their names.
+/// The CRC-32 of the header, followed by each array's bytes in the order of their names.
 fn checksum<'a>(header: &[u8], arrays: impl Iterator<Item = &'a [u8]>) -> String {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(header);

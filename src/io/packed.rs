@@ -15,7 +15,7 @@ const MAGIC: &[u8; 8] = b"MODEFOLD";
 /// A file without amendments is written as version 1.
 const VERSION: u32 = 2;
 
-/// What a compressed array says about itself.
+/// The metadata of a compressed array.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Header {
     pub shape: Vec<usize>,
@@ -30,7 +30,7 @@ struct Layout {
     header: Header,
     ranks: Vec<usize>,
     step: f64,
-    /// The bytes of each number, which are stored in planes.
+    /// The bytes per number. Plane `k` holds byte `k` of every number.
     planes: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     amendments: Option<AmendmentLayout>,
@@ -39,10 +39,10 @@ struct Layout {
 #[derive(Default, Serialize, Deserialize)]
 struct AmendmentLayout {
     step: f64,
-    /// Of the corrections, and 0 if there are none.
+    /// The bytes per correction, or 0 if there are no corrections.
     planes: usize,
     marked: bool,
-    /// As bits, since JSON has no NaN.
+    /// These values are stored as their bits, since JSON has no NaN.
     kept: Vec<u64>,
     literals: usize,
 }
@@ -61,7 +61,7 @@ fn planes_of(numbers: &[u64]) -> usize {
     largest.map_or(0, |&largest| (largest | 1).ilog2() as usize / 8 + 1)
 }
 
-/// The lowest byte of every number, then the next.
+/// Writes the lowest byte of every number, then the second byte of every number, and so on.
 fn to_planes(numbers: &[u64], planes: usize) -> Vec<u8> {
     let plane = |plane| {
         numbers
@@ -108,7 +108,7 @@ pub(crate) fn encode(header: Header, encoded: &Encoded) -> Result<Vec<u8>> {
     .expect("a header is plain data");
 
     let mut options = XzOptions::with_preset(6);
-    // The previous byte says little about the next, and position nothing.
+    // LZMA's contexts are off, since neither the previous byte nor the position predicts a byte well.
     (
         options.lzma_options.lc,
         options.lzma_options.lp,

@@ -1,4 +1,4 @@
-//! Adding levels to a hierarchy. All that were added are fitted again, to all their rows.
+//! Adds levels to a hierarchy. Each call refits every level added so far, on all its rows.
 
 use std::collections::BTreeSet;
 
@@ -26,29 +26,31 @@ impl AdaptedRows {
 
     /// `outputs` are those of one row of `reading`.
     fn push(&mut self, reading: &Reading, outputs: &[Output]) {
-        let (own, row) = (&mut self.reading, outputs[0].row);
-        own.rows
+        let (stored, row) = (&mut self.reading, outputs[0].row);
+        stored
+            .rows
             .push_row(reading.rows.row(row))
             .expect("the widths agree");
-        own.codes
+        stored
+            .codes
             .iter_mut()
             .zip(&reading.codes)
-            .for_each(|(own, codes)| own.push(codes[row]));
-        own.offsets.push(reading.offsets[row]);
+            .for_each(|(kept, codes)| kept.push(codes[row]));
+        stored.offsets.push(reading.offsets[row]);
         self.weights.push(outputs[0].weight);
         for (target, values) in self.targets.iter_mut().enumerate() {
             values.push(
                 outputs
                     .iter()
-                    .find(|own| own.target == target)
-                    .map(|own| own.value),
+                    .find(|output| output.target == target)
+                    .map(|output| output.value),
             );
         }
     }
 }
 
 impl Adapting<'_> {
-    /// Adds the table's labels and tasks, and reads it by them.
+    /// Adds the table's new labels and tasks to the model, and encodes the table's rows.
     fn enrol_labels(&mut self, fit: &mut Hierarchies) -> Result<Reading> {
         let (table, index) = (self.table, &mut self.grown.task_index);
         for (name, levels) in index.columns.iter_mut().chain(&mut fit.categories) {
@@ -69,7 +71,7 @@ impl Adapting<'_> {
         for ((row, target), _) in index
             .locate(table)?
             .indexed_iter()
-            .filter(|own| own.1.is_none())
+            .filter(|(_, task)| task.is_none())
         {
             let codes = reading.codes[..index.columns.len()]
                 .iter()
@@ -88,11 +90,13 @@ impl Adapting<'_> {
     ) -> Result<(Run, Engine)> {
         let mut fit = old.clone();
         let reading = self.enrol_labels(&mut fit)?;
-        fit.fits.iter_mut().for_each(|own| own.forget_adapted());
+        fit.fits
+            .iter_mut()
+            .for_each(|hierarchy| hierarchy.forget_adapted());
         let places: Vec<_> = fit
             .fits
             .iter()
-            .map(|own| own.places(&reading.codes, self.table.rows()))
+            .map(|hierarchy| hierarchy.places(&reading.codes, self.table.rows()))
             .collect();
         let has_new_level = |row: usize, target: usize| {
             places[target]
@@ -105,7 +109,7 @@ impl Adapting<'_> {
             self.outputs(|row, target, task| task >= trained || has_new_level(row, target))?;
         let idle = outputs
             .iter()
-            .filter(|own| !has_new_level(own.row, own.target))
+            .filter(|output| !has_new_level(output.row, output.target))
             .count();
         self.warnings.extend((idle > 0).then(|| format!("{idle} rows change nothing, since the model has no effects to learn for their tasks")));
         let adapted = fit
@@ -119,13 +123,13 @@ impl Adapting<'_> {
             * (adapted.weights.len() as f64 / adapted.weights.iter().sum::<f64>());
         let grow = |engine: &Engine| {
             let (mut fits, mut run) = (fit.fits.clone(), Run::new());
-            for (own, values) in fits.iter_mut().zip(&adapted.targets) {
+            for (hierarchy, values) in fits.iter_mut().zip(&adapted.targets) {
                 let values: Array1<f64> = values
                     .iter()
                     .map(|value| value.unwrap_or(f64::NAN))
                     .collect();
                 let columns = [values.view(), weights.view()];
-                run.join(own.grow(
+                run.join(hierarchy.grow(
                     (method, self.model.loss()),
                     (engine, &self.limits),
                     &adapted.reading,

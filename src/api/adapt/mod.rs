@@ -81,8 +81,8 @@ struct Output {
 }
 
 impl Adapting<'_> {
-    /// The values that `is_new` finds so, given their row, target and task. Counts them to their tasks,
-    /// which must be enrolled.
+    /// Returns the target values for which `is_new(row, target, task)` holds, and adds them to their
+    /// tasks' row counts. Those tasks must already be in the model.
     fn outputs(&mut self, is_new: impl Fn(usize, usize, usize) -> bool) -> Result<Vec<Output>> {
         let (table, index) = (self.table, &self.grown.task_index);
         let (tasks, values) = (
@@ -99,21 +99,26 @@ impl Adapting<'_> {
         let counted = tasks
             .indexed_iter()
             .map(output)
-            .filter(|own| own.weight > 0.0 && !own.value.is_nan());
+            .filter(|output| output.weight > 0.0 && !output.value.is_nan());
         let (new, old): (Vec<_>, Vec<_>) =
-            counted.partition(|own| is_new(own.row, own.target, own.task));
+            counted.partition(|output| is_new(output.row, output.target, output.task));
         if new.is_empty() {
             return Err(Error::data(
                 "the table has no row with a target for a task that is new to the model",
             ));
         }
-        let is_repeated =
-            |own: &&Output| self.model.rows.get(own.task).is_some_and(|&rows| rows > 0);
+        let is_repeated = |output: &&Output| {
+            self.model
+                .rows
+                .get(output.task)
+                .is_some_and(|&rows| rows > 0)
+        };
         let repeated = new.iter().filter(is_repeated).count();
         self.warnings.extend((repeated > 0).then(|| {
             format!("{repeated} rows were added to those of tasks that were adapted before")
         }));
-        new.iter().for_each(|own| self.grown.rows[own.task] += 1);
+        new.iter()
+            .for_each(|output| self.grown.rows[output.task] += 1);
         self.warnings.extend((!old.is_empty()).then(|| {
             format!(
                 "{} rows of tasks that the model already has were left out",

@@ -23,8 +23,11 @@ impl Adapting<'_> {
         let (model, mut fit) = (self.model, old.clone());
         let slice_mode = self.grown.enrol(&mut fit.weights, self.table)?;
         let (places, width) = (self.grown.places(model, slice_mode), model.features.width());
-        let mut earlier: BTreeMap<usize, AdaptedTask> =
-            fit.adapted.drain(..).map(|own| (own.task, own)).collect();
+        let mut earlier: BTreeMap<usize, AdaptedTask> = fit
+            .adapted
+            .drain(..)
+            .map(|adapted| (adapted.task, adapted))
+            .collect();
         let is_trained = |task: usize| {
             task < model.fitted && model.rows[task] > 0 && !earlier.contains_key(&task)
         };
@@ -43,10 +46,10 @@ impl Adapting<'_> {
                 start: fit.weights.specific.row(task).to_vec(),
                 rows: Vec::new(),
             };
-            let own = tasks
+            let adapted = tasks
                 .entry(task)
                 .or_insert_with(|| earlier.remove(&task).unwrap_or_else(fresh));
-            own.rows.push((
+            adapted.rows.push((
                 features.row(row).to_vec(),
                 [output.value, output.weight, self.table.offset(row)],
             ));
@@ -59,22 +62,25 @@ impl Adapting<'_> {
         let weights = || {
             tasks
                 .values()
-                .flat_map(|own| &own.rows)
+                .flat_map(|adapted| &adapted.rows)
                 .map(|(_, [_, weight, _])| weight)
         };
-        let of_a_task = typical.max(1.0) * weights().sum::<f64>() / weights().count() as f64;
+        let task_weight = typical.max(1.0) * weights().sum::<f64>() / weights().count() as f64;
         let (mut examples, mut rows) = (Vec::new(), Array2::zeros((0, width)));
-        for (&task, own) in &tasks {
-            fit.weights.specific.row_mut(task).assign(&aview1(&own.start));
-            let before = &fit.weights.shared + &aview1(&own.start);
-            for (features, [target, weight, offset]) in &own.rows {
+        for (&task, adapted) in &tasks {
+            fit.weights
+                .specific
+                .row_mut(task)
+                .assign(&aview1(&adapted.start));
+            let before = &fit.weights.shared + &aview1(&adapted.start);
+            for (features, [target, weight, offset]) in &adapted.rows {
                 examples.push(Example {
                     unit: units.partition_point(|&unit| unit < places[task].0),
                     part: places[task].1,
                     row: rows.nrows(),
                     target: *target,
                     offset: offset + before.dot(&aview1(features)),
-                    weight: weight / of_a_task,
+                    weight: weight / task_weight,
                 });
                 rows.push_row(aview1(features)).expect("the widths agree");
             }
@@ -100,14 +106,16 @@ impl Adapting<'_> {
             ),
             solve,
         )?;
-        for (mut own, &(unit, part)) in fit.weights.specific.rows_mut().into_iter().zip(&places) {
+        for (mut specific, &(unit, part)) in
+            fit.weights.specific.rows_mut().into_iter().zip(&places)
+        {
             if let Ok(unit) = units.binary_search(&unit) {
-                own += &found
+                specific += &found
                     .row(unit)
                     .slice_axis(Axis(0), (part * width..(part + 1) * width).into());
             }
         }
-        // A slice's tasks were fitted together, so each takes later rows from where that left it.
+        // A slice's tasks are fitted jointly, so their rows are not kept: later calls start from these weights.
         earlier.extend(tasks.into_iter().filter(|_| slice_mode.is_none()));
         fit.adapted = earlier.into_values().collect();
         self.grown.fit = Fit::Penalised(Box::new(fit));
@@ -192,7 +200,7 @@ impl Model {
         Ok(slice.map(|slice| slice.0))
     }
 
-    /// Each task's unit, and its place among that unit's tasks.
+    /// Each task's unit, and its position in that unit. A unit is one task, or a new slice fitted jointly.
     fn places(&self, before: &Model, slice_mode: Option<usize>) -> Vec<(usize, usize)> {
         let (old, parts) = (
             before.rows.len(),
@@ -213,7 +221,10 @@ impl Model {
         let with_rows = self.rows[..self.fitted].iter().filter(|&&rows| rows > 0);
         Learned {
             params: &self.report.params,
-            specific: fit.weights.specific.slice_axis(Axis(0), (..self.fitted).into()),
+            specific: fit
+                .weights
+                .specific
+                .slice_axis(Axis(0), (..self.fitted).into()),
             shape: self.task_index.shape(),
             tasks: with_rows.count() as f64,
             slice_mode,

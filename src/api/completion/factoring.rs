@@ -67,24 +67,25 @@ impl Completion {
             let allowed = format!("{penalty} or auto for {what}");
             return Err(Error::argument("penalty", self.params.penalty, allowed));
         }
-        let (started, mut own) = (Instant::now(), self.clone().penalty(penalty));
-        own.params.blend.clear();
-        let (job, summary) = own.begin(seen)?;
+        let (started, mut builder) = (Instant::now(), self.clone().penalty(penalty));
+        builder.params.blend.clear();
+        let (job, summary) = builder.begin(seen)?;
         let target = self.target(seen, &summary);
-        let plan = own.plan(&job, target)?;
+        let plan = builder.plan(&job, target)?;
         let filled =
-            own.filler(&job, &plan, Stage::Fitting)
+            builder
+                .filler(&job, &plan, Stage::Fitting)
                 .fill::<f64>(seen, &summary, Some(&[]))?;
         let (fitted, standardiser) = filled.factored.expect("the method has factors");
-        let mut report = own.report(target, &plan, filled.report);
+        let mut report = builder.report(target, &plan, filled.report);
         report.stamp(&job, started);
         Ok((fitted, standardiser, report))
     }
 
-    /// The settings, under the method that factors or non-negative loadings call for.
+    /// The settings, with `cp` or `tucker` as the penalty if factors or non-negative loadings were asked for.
     pub(super) fn settled(&self) -> Result<CompletionParams> {
         let mut params = self.params.clone();
-        params.nonnegative = params.nonnegative.filter(|&own| own);
+        params.nonnegative = params.nonnegative.filter(|&wanted| wanted);
         if !self.factors && params.nonnegative.is_none() {
             return Ok(params);
         }

@@ -20,12 +20,12 @@ use crate::select::intervals::Filling;
 use crate::solver::{Limits, Stage, Status, Stopping};
 
 /// How long an interrupted job may go on, to fit the best that it has found.
-const REPRIEVE: Duration = Duration::from_millis(1000);
-/// An interrupted fit is kept, where there is another to be had, after this share of its usual iterations.
-const FAR_ENOUGH: f64 = 0.5;
+const GRACE_PERIOD: Duration = Duration::from_millis(1000);
+/// An interrupted fit is dropped for an alternative if it ran under this share of its usual iterations.
+const LEAST_PROGRESS: f64 = 0.5;
 /// Tolerances suit data whose deviation is at least this share of its size.
 const USUAL_CONTRAST: f64 = 0.2;
-/// The fits that calibrate an interval go no further than this.
+/// The fits that calibrate an interval use no tighter tolerance and no more iterations than this.
 const CALIBRATING: Stopping = Stopping::new(1e-3, 200);
 
 pub(super) struct Filler<'a> {
@@ -37,9 +37,9 @@ pub(super) struct Filler<'a> {
     pub keeps_parts: bool,
 }
 
-/// In the data's units.
+/// The result of a fit or a blend, in the data's units.
 pub(super) struct Filled<T> {
-    /// Of every cell, unless some were asked for.
+    /// The values of the cells that were asked for, or else of every cell.
     pub values: Vec<T>,
     is_whole: bool,
     /// For a blend whose intervals are wanted, the weighted variance of its parts.
@@ -104,19 +104,19 @@ impl Filler<'_> {
             .as_ref()
             .filter(|_| is_final && !watch.was_interrupted());
         if is_final && watch.was_interrupted() {
-            watch.reprieve(REPRIEVE);
+            watch.reprieve(GRACE_PERIOD);
         }
-        let is_half_done = |filled: &Filled<T>, recipe: &CompletionRecipe| {
+        let stopped_too_early = |filled: &Filled<T>, recipe: &CompletionRecipe| {
             let usual = recipe
                 .method()
                 .cost(recipe, seen.shape(), summary.count)
                 .iterations;
             filled.report.status == Status::Interrupted
-                && (filled.report.iterations as f64) < FAR_ENOUGH * usual
+                && (filled.report.iterations as f64) < LEAST_PROGRESS * usual
         };
         let mut blend = self.part::<T>(seen, summary, &parts[0].1, cells)?;
-        if let Some(quick) = quick.filter(|_| is_half_done(&blend, &parts[0].1)) {
-            watch.reprieve(REPRIEVE);
+        if let Some(quick) = quick.filter(|_| stopped_too_early(&blend, &parts[0].1)) {
+            watch.reprieve(GRACE_PERIOD);
             return self.part(seen, summary, quick, cells);
         }
 
@@ -140,7 +140,7 @@ impl Filler<'_> {
             .take_while(|_| !watch.stopped())
         {
             let next = self.part::<T>(seen, summary, recipe, cells)?;
-            if is_half_done(&next, recipe) {
+            if stopped_too_early(&next, recipe) {
                 break;
             }
             if self.completion.interval.is_some() {
@@ -195,10 +195,10 @@ impl Filler<'_> {
             ..self.completion.control.limits(self.job, usual)
         };
         if self.stage != Stage::Fitting {
-            let own = &mut limits.stopping;
-            own.tolerance = own.tolerance.max(CALIBRATING.tolerance);
-            own.low_rank_tolerance = own.low_rank_tolerance.max(CALIBRATING.tolerance);
-            own.max_iterations = own.max_iterations.min(CALIBRATING.max_iterations);
+            let stopping = &mut limits.stopping;
+            stopping.tolerance = stopping.tolerance.max(CALIBRATING.tolerance);
+            stopping.low_rank_tolerance = stopping.low_rank_tolerance.max(CALIBRATING.tolerance);
+            stopping.max_iterations = stopping.max_iterations.min(CALIBRATING.max_iterations);
         }
         // Residuals are relative to the data's size, which may be nearly all an offset that was left in.
         if contrast > 0.0 {
@@ -219,7 +219,7 @@ impl Filler<'_> {
         let (started, method, indexer) =
             (Instant::now(), recipe.method(), Indexer::new(seen.shape()));
         let standardiser = Standardiser::fit(seen, &recipe.params.preparation());
-        // An earlier result has seen the observations that calibration holds out.
+        // Calibration starts cold, since a warm start was fitted to the observations that it holds out.
         let start = self
             .completion
             .start
@@ -254,7 +254,7 @@ impl Filler<'_> {
             let Some(cells) = cells else {
                 return path.finish().map(Solved::Whole);
             };
-            // Every draw at every observation would take longer than the fit.
+            // CP reuses its sum of squares, since evaluating every draw would take longer than the fit.
             let misfit = if let Some(fit) = model.and_then(Decomposition::cp) {
                 Misfit {
                     squares: fit.squares / 2.0,
@@ -315,7 +315,7 @@ impl Filler<'_> {
                 ranks,
             }) => {
                 let mut values: Vec<T> = values.into_vec();
-                // There lambda is a ridge, and no threshold on an outlier.
+                // In such a method lambda is a ridge, and does not scale the outliers' threshold.
                 let weight = if method.conditions_on_observations() {
                     0.0
                 } else {

@@ -14,7 +14,7 @@ use crate::select::Job;
 use crate::select::completion::{Plan, Target};
 use crate::solver::Stage;
 
-/// Each fold hides this share of the entries of up to so many rows, until there are enough errors.
+/// Each fold hides this share of the entries of up to `MOST_ROWS` rows, until there are `ENOUGH` errors.
 const HIDDEN: f64 = 0.1;
 const MOST_ROWS: usize = 5000;
 const MOST_FOLDS: usize = 8;
@@ -38,7 +38,7 @@ impl Completion {
     /// # Errors
     /// As for [`Completion::fit`], and if a setting would tie a row to its place or to other rows.
     pub fn fit_imputer(&self, rows: ArrayView2<f64>) -> Result<Imputer> {
-        let (started, mut own) = (
+        let (started, mut builder) = (
             Instant::now(),
             Self {
                 interval: None,
@@ -47,9 +47,9 @@ impl Completion {
                 ..self.clone()
             },
         );
-        own.params.center.get_or_insert(Center::Mean);
-        own.params.scale_by.get_or_insert(1);
-        for params in own.params.parts().iter().map(|part| &part.params) {
+        builder.params.center.get_or_insert(Center::Mean);
+        builder.params.scale_by.get_or_insert(1);
+        for params in builder.params.parts().iter().map(|part| &part.params) {
             let is_placed = params.center == Some(Center::Effects)
                 || params.period.is_some()
                 || params.scale_by != Some(1);
@@ -58,7 +58,7 @@ impl Completion {
                 || params
                     .penalty
                     .method()
-                    .is_some_and(|own| !own.fills_slices_alone())
+                    .is_some_and(|method| !method.fills_slices_alone())
             {
                 return Err(Error::data(
                     "an imputer fills each row on its own: it takes the penalty auto, gaussian or none, scaled by column, and no effects, period or robust fit",
@@ -66,17 +66,17 @@ impl Completion {
             }
         }
         let seen = as_rows(rows.view());
-        let (job, summary) = own.begin(&seen)?;
+        let (job, summary) = builder.begin(&seen)?;
         let target = Target {
             by_slice: true,
-            ..own.target(&seen, &summary)
+            ..builder.target(&seen, &summary)
         };
-        let plan = own.plan(&job, target)?;
-        let mut imputer = own.imputer(&job, &plan, &seen, Stage::Fitting)?;
-        imputer.report = own.report(target, &plan, imputer.report);
-        imputer.scores = job
-            .placer
-            .time(Phase::Validate, || own.held_out_scores(&job, &plan, rows))?;
+        let plan = builder.plan(&job, target)?;
+        let mut imputer = builder.imputer(&job, &plan, &seen, Stage::Fitting)?;
+        imputer.report = builder.report(target, &plan, imputer.report);
+        imputer.scores = job.placer.time(Phase::Validate, || {
+            builder.held_out_scores(&job, &plan, rows)
+        })?;
         imputer.report.stamp(&job, started);
         Ok(imputer)
     }
@@ -100,7 +100,7 @@ impl Completion {
         })
     }
 
-    /// The sizes of errors over their deviations, sorted, for split conformal intervals.
+    /// The sorted held-out values of `|error| / deviation`, for split conformal intervals.
     fn held_out_scores(&self, job: &Job, plan: &Plan, rows: ArrayView2<f64>) -> Result<Vec<f64>> {
         let rows = rows.slice(s![..;rows.nrows().div_ceil(MOST_ROWS), ..]);
         let (mut random, mut scores) = (generator(job.seed, 7), Vec::new());
@@ -108,7 +108,7 @@ impl Completion {
         for fold in 0..MOST_FOLDS {
             let kept = Zip::from(rows)
                 .and(&draws)
-                .map_collect(|&value, &own| if own == fold { f64::NAN } else { value });
+                .map_collect(|&value, &draw| if draw == fold { f64::NAN } else { value });
             if scores.len() >= ENOUGH
                 || job.watch.was_interrupted()
                 || kept.iter().all(|value| value.is_nan())
@@ -123,10 +123,10 @@ impl Completion {
             Zip::from(&errors)
                 .and(&deviations)
                 .and(&draws)
-                .for_each(|error, deviation, &own| {
+                .for_each(|error, deviation, &draw| {
                     scores.extend(
                         Some((error / deviation).abs())
-                            .filter(|score| own == fold && score.is_finite()),
+                            .filter(|score| draw == fold && score.is_finite()),
                     );
                 });
         }

@@ -171,27 +171,27 @@ impl Completion {
     /// # Errors
     /// As for [`Completion::fit`], and if an index is outside the shape.
     pub fn predict(&self, seen: &Observations, indices: ArrayView2<usize>) -> Result<Predicted> {
-        let (started, own) = (Instant::now(), self.clone().denoise(true));
+        let (started, builder) = (Instant::now(), self.clone().denoise(true));
         let cells = Indexer::new(seen.shape()).cells(indices)?;
-        let (job, summary) = own.begin(seen)?;
+        let (job, summary) = builder.begin(seen)?;
         let target = Target {
             wanted: Some(&cells),
             denoise: false,
             ..self.target(seen, &summary)
         };
-        let plan = own.plan(&job, target)?;
+        let plan = builder.plan(&job, target)?;
         let dense = plan
             .parts
             .iter()
             .any(|(_, recipe)| recipe.method().is_dense());
-        let filled = own.filler(&job, &plan, Stage::Fitting).fill::<f64>(
+        let filled = builder.filler(&job, &plan, Stage::Fitting).fill::<f64>(
             seen,
             &summary,
             (!dense).then_some(&cells),
         )?;
-        let mut report = own.report(target, &plan, filled.report.clone());
+        let mut report = builder.report(target, &plan, filled.report.clone());
         let filling = filled.at(&cells);
-        let bounds = own
+        let bounds = builder
             .calibrate(&job, target, &plan, &mut report, dense)?
             .map(|calibration| calibration.bounds(&cells, &filling));
         let array = |values: Vec<f64>| {
@@ -230,7 +230,7 @@ impl Completion {
         Ok((job, summary))
     }
 
-    /// The usual one: every cell that is missing.
+    /// The default target, which is every missing cell.
     fn target<'a>(&self, seen: &'a Observations<'a>, summary: &'a Summary) -> Target<'a> {
         Target {
             seen,
@@ -265,7 +265,7 @@ impl Completion {
         }
     }
 
-    /// The final fit's report, with the evidence for its settings and the doubts about the data.
+    /// The final fit's report, with the evidence for its settings and warnings about the data.
     fn report(
         &self,
         target: Target,
@@ -274,7 +274,7 @@ impl Completion {
     ) -> Report<CompletionParams> {
         let mut report = fitted.with_evidence(&plan.choice);
         report.expected_errors = plan.expected_errors.clone();
-        // `auto` has weighed scaling already, and loadings take up the sizes of slices.
+        // Mixed units need no warning if `auto` has tried scaling, or if CP's loadings absorb the scales.
         let params = &report.params;
         let scaled = params.scale_by.is_some()
             || params.transform.is_some()
@@ -287,7 +287,7 @@ impl Completion {
         report
     }
 
-    /// If an interval was asked for. It also measures the expected error, where `auto` has not.
+    /// Calibrates the interval, if one was asked for. It also measures the expected error, if `auto` has not.
     fn calibrate<'a>(
         &self,
         job: &Job,
@@ -314,9 +314,11 @@ impl Completion {
             })?,
         };
         match &calibration {
-            Some(own) if report.expected_errors.is_none() => {
-                (report.expected_error, report.expected_errors) =
-                    (Some(own.expected_error), Some(own.expected_errors.clone()));
+            Some(calibration) if report.expected_errors.is_none() => {
+                (report.expected_error, report.expected_errors) = (
+                    Some(calibration.expected_error),
+                    Some(calibration.expected_errors.clone()),
+                );
             }
             Some(_) => {}
             None => {

@@ -86,7 +86,7 @@ impl Completion {
     /// As for [`Completion::fit`], and if the table's times or labels cannot be read.
     pub fn fit_table(&self, table: &Wide) -> Result<FilledTable> {
         let mut arranged = table.arrange()?;
-        let own = self.for_table(table, &arranged)?;
+        let builder = self.for_table(table, &arranged)?;
         let (is_sparse, cells): (_, Vec<usize>) =
             (arranged.mark_unwanted(), arranged.cells().collect());
         let (seen, shape) = (
@@ -96,10 +96,10 @@ impl Completion {
 
         let (layers, mut report) = if is_sparse {
             let (indexer, mut places) = (Indexer::new(seen.shape()), Vec::new());
-            let is_asked = |&at: &usize| arranged.is_wanted[at] || own.denoise;
+            let is_asked = |&at: &usize| arranged.is_wanted[at] || builder.denoise;
             places.extend((0..cells.len()).filter(is_asked));
             let index = |(at, mode): (usize, usize)| indexer.index(cells[places[at]], mode);
-            let predicted = own.predict(
+            let predicted = builder.predict(
                 seen,
                 Array2::from_shape_fn((places.len(), seen.shape().len()), index).view(),
             )?;
@@ -122,7 +122,7 @@ impl Completion {
                 predicted.report().clone(),
             )
         } else {
-            let done = own.fit_observations::<f64>(seen)?;
+            let done = builder.fit_observations::<f64>(seen)?;
             let pick = |tensor: ndarray::ArrayViewD<f64>| {
                 let tensor = tensor.to_slice().expect("it is in C order");
                 cells.iter().map(|&cell| tensor[cell]).collect::<Vec<f64>>()
@@ -136,7 +136,7 @@ impl Completion {
             (layers.map(|layer| layer.map(pick)), done.report)
         };
 
-        let refits = own.denoise || own.params.robust;
+        let refits = builder.denoise || builder.params.robust;
         let array = |values: Vec<f64>| {
             Array2::from_shape_vec(shape, values).expect("the shape is the array's")
         };
@@ -172,13 +172,13 @@ impl Completion {
         })
     }
 
-    /// These settings, with the columns scaled and their bounds under their own spellings.
+    /// A copy of this builder that scales by column, and keys column bounds by the table's exact names.
     fn for_table(&self, table: &Wide, arranged: &Arranged) -> Result<Self> {
-        let (mut own, mode) = (
+        let (mut builder, mode) = (
             self.clone().params(self.settled()?),
             arranged.seen.column_mode(),
         );
-        let params = &mut own.params;
+        let params = &mut builder.params;
         for (name, ends) in std::mem::take(&mut params.column_bounds) {
             let field = table.find(&name)?;
             if mode.is_none() && arranged.filled == [field] {
@@ -195,6 +195,6 @@ impl Completion {
         if is_scaled && params.blend.is_empty() && !table.is_matrix {
             params.scale_by = params.scale_by.or(mode);
         }
-        Ok(own)
+        Ok(builder)
     }
 }

@@ -67,8 +67,8 @@ impl CpModel {
         let factors: Vec<Array2<f64>> = factors.collect::<Result<_>>()?;
         let (components, model) = (weights.len(), Cp { weights, factors });
         completion.check(&model.shape())?;
-        let is_whole = components > 0 && components.is_multiple_of(draws.max(1)) && noise >= 0.0;
-        if !is_whole
+        let is_valid = components > 0 && components.is_multiple_of(draws.max(1)) && noise >= 0.0;
+        if !is_valid
             || model
                 .factors
                 .iter()

@@ -21,7 +21,7 @@ pub(super) struct Header {
 }
 
 impl Header {
-    /// Refuses one that does not suit the factors, which have this `shape`.
+    /// Fails unless the header agrees with the `shape` of the factors.
     pub fn check(&self, shape: &[usize]) -> Result<()> {
         let [low, high] = self.report.params.range();
         let suits = shape == self.scaling.shape && self.scaling.is_consistent();

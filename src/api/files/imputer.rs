@@ -90,7 +90,7 @@ impl Imputer {
         let agrees = |(scaling, gaussians): &(Standardiser, Option<Gaussians>)| {
             matches!(scaling.shape[..], [_, width] if width > 0 && scaling.shape == parts[0].0.shape
                 && scaling.is_consistent()
-                && gaussians.as_ref().is_none_or(|own| own.is_consistent(width)))
+                && gaussians.as_ref().is_none_or(|fit| fit.is_consistent(width)))
         };
         let [low, high] = report.params.range();
         if !(parts.len() == report.params.parts().len() && parts.iter().all(agrees) && low <= high)

@@ -99,7 +99,9 @@ impl Model {
                 intercept: !params.raw,
             },
             fit: match header.hierarchy {
-                Some(own) => Fit::Hierarchical(Box::new(hierarchy::take(&mut container, own)?)),
+                Some(stored) => {
+                    Fit::Hierarchical(Box::new(hierarchy::take(&mut container, stored)?))
+                }
                 None => Fit::Penalised(Box::new(Penalised {
                     weights: Weights {
                         specific: container.take("own")?,
@@ -162,10 +164,10 @@ impl Model {
             kernel.landmarks.dim() == (kernel.projection.ncols(), self.features.encoder.width())
                 && !kernel.projection.is_empty()
         };
-        let is_whole = |own: &AdaptedTask| {
-            own.task < self.rows.len()
-                && own.start.len() == width
-                && own.rows.iter().all(|row| row.0.len() == width)
+        let is_valid = |adapted: &AdaptedTask| {
+            adapted.task < self.rows.len()
+                && adapted.start.len() == width
+                && adapted.rows.iter().all(|row| row.0.len() == width)
         };
         (fit.weights.specific.dim(), fit.weights.shared.len()) == ((self.rows.len(), width), width)
             && width > 0
@@ -180,9 +182,10 @@ impl Model {
                 .iter()
                 .all(|tucker| tucker.shape() == [index.shape(), vec![width]].concat())
             && fit.errors.iter().all(|all| {
-                all.len() == index.targets.len() && all.iter().all(|own| !own.quantiles.is_empty())
+                all.len() == index.targets.len()
+                    && all.iter().all(|errors| !errors.quantiles.is_empty())
             })
-            && fit.adapted.iter().all(is_whole)
+            && fit.adapted.iter().all(is_valid)
     }
 
     fn holds_hierarchies(&self, fit: &Hierarchies) -> bool {
@@ -190,18 +193,18 @@ impl Model {
         let labels: Vec<usize> = self.label_columns().map(|column| column.1.len()).collect();
         let contrasts = targets
             .iter()
-            .map(|own| own.1.as_ref().map_or(1, |labels| labels.len() - 1));
+            .map(|target| target.1.as_ref().map_or(1, |labels| labels.len() - 1));
         self.features.kernel.is_none()
             && fit.fits.len() == targets.len()
             && fit
                 .fits
                 .iter()
                 .zip(contrasts)
-                .all(|(own, contrasts)| own.is_consistent([width, contrasts], &labels))
+                .all(|(hierarchy, contrasts)| hierarchy.is_consistent([width, contrasts], &labels))
             && fit
                 .adapted
                 .iter()
-                .all(|own| own.is_consistent(width, &labels, targets.len()))
+                .all(|adapted| adapted.is_consistent(width, &labels, targets.len()))
     }
 
     /// Writes the model, whole or not at all.

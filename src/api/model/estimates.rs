@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis, array};
 
 use super::Model;
 use crate::data::Loss;
-use crate::model::multitask::hierarchy::{WeightPosterior, Hierarchy, Place, Term, contrasts};
+use crate::model::multitask::hierarchy::{Hierarchy, Place, Term, WeightPosterior, contrasts};
 
 const INTERCEPT: &str = "intercept";
 
@@ -63,23 +63,24 @@ pub(super) struct Readout<'a> {
     pub fit: &'a Hierarchy,
     rows: Array2<f64>,
     shared: Vec<WeightPosterior>,
-    /// Those that are the same in every task have their covariance here.
+    /// The covariance of each weight that is the same in every task.
     constant: Vec<Option<Array2<f64>>>,
 }
 
 impl Readout<'_> {
     fn posterior(&self, at: usize, places: ArrayView1<Place>) -> WeightPosterior {
-        self.fit.posterior(&self.shared[at], self.rows.row(at), places)
+        self.fit
+            .posterior(&self.shared[at], self.rows.row(at), places)
     }
 
-    /// Of each of them in one task, between the contrasts.
+    /// For one task, the posterior covariance of each weight across the contrasts.
     pub fn covariances(&self, places: ArrayView1<Place>) -> Vec<Array2<f64>> {
-        let own = |(at, constant): (usize, &Option<Array2<f64>>)| {
+        let covariance = |(at, constant): (usize, &Option<Array2<f64>>)| {
             constant
                 .clone()
                 .unwrap_or_else(|| self.posterior(at, places).covariance)
         };
-        self.constant.iter().enumerate().map(own).collect()
+        self.constant.iter().enumerate().map(covariance).collect()
     }
 
     fn outside(&self) -> Array1<Place> {
@@ -103,7 +104,7 @@ impl Model {
         }
     }
 
-    /// From weights on the intercept and the scaled features, to those in the original units.
+    /// The matrix that maps weights on the intercept and the scaled features to the original units.
     fn unscaling(&self) -> Array2<f64> {
         let encoder = &self.features.encoder;
         let mut matrix = Array2::eye(encoder.width() + 1);
@@ -162,16 +163,21 @@ impl Model {
             let readout = self.readout(fit);
             let listed = (0..names.len())
                 .filter(|&feature| feature == 0 || !references.contains(&(feature - 1)));
-            let beliefs: Vec<_> = listed
-                .map(|feature| (feature, readout.posterior(feature, readout.outside().view())))
+            let posteriors: Vec<_> = listed
+                .map(|feature| {
+                    (
+                        feature,
+                        readout.posterior(feature, readout.outside().view()),
+                    )
+                })
                 .collect();
             for (class, contrast) in self.outputs(at) {
-                all.extend(beliefs.iter().map(|(feature, belief)| {
+                all.extend(posteriors.iter().map(|(feature, posterior)| {
                     SharedWeight {
                         feature: names[*feature].clone(),
-                        weight: belief.mean.dot(&contrast),
+                        weight: posterior.mean.dot(&contrast),
                         error: contrast
-                            .dot(&belief.covariance.dot(&contrast))
+                            .dot(&posterior.covariance.dot(&contrast))
                             .max(0.0)
                             .sqrt(),
                         target: target.clone(),
@@ -246,12 +252,12 @@ impl Model {
             return Vec::new();
         };
         let unscaling = self.unscaling();
-        let (shared, own) = (
+        let (shared, varying) = (
             unscaling.dot(&fit.shared.column(0)),
             unscaling.select(Axis(1), &fit.terms[0].grouping.features),
         );
         let cluster = |(&share, centre): (&f64, ArrayView1<f64>)| {
-            let weights = (own.dot(&centre) + &shared).to_vec();
+            let weights = (varying.dot(&centre) + &shared).to_vec();
             Cluster {
                 share,
                 intercept: weights[0],

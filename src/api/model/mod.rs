@@ -10,9 +10,8 @@ pub use self::estimates::{Cluster, SharedWeight, Variance};
 pub use self::weights::{Direction, TaskWeights};
 use super::Report;
 use crate::data::{Loss, TaskIndex};
-use crate::model::multitask::HeldOutErrors;
 use crate::model::multitask::hierarchy::{Hierarchy, Labels, Reading};
-use crate::model::multitask::{FeatureMap, MultiTaskParams, TaskMethod, Weights};
+use crate::model::multitask::{FeatureMap, HeldOutErrors, MultiTaskParams, TaskMethod, Weights};
 use crate::model::tucker::Tucker;
 
 /// A fitted multi-task model. It predicts on the CPU, in f64.
@@ -40,7 +39,7 @@ pub(crate) struct Penalised {
     pub weights: Weights,
     pub atoms: Option<Array2<f64>>,
     pub tucker: Option<Tucker<f64>>,
-    /// For each target, if the model was validated.
+    /// The held-out errors of each target, if the model was validated.
     pub errors: Option<Vec<HeldOutErrors>>,
     pub adapted: Vec<AdaptedTask>,
 }
@@ -49,7 +48,7 @@ pub(crate) struct Penalised {
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct AdaptedTask {
     pub task: usize,
-    /// Its own weights before those rows.
+    /// The task-specific weights before those rows were fitted.
     pub start: Vec<f64>,
     /// Each row's features, and its target, weight and offset.
     pub rows: Vec<(Vec<f64>, [f64; 3])>,
@@ -59,7 +58,7 @@ pub(crate) struct AdaptedTask {
 pub(crate) struct Hierarchies {
     /// The categories of many levels, which group rows after the task columns.
     pub categories: Vec<Labels>,
-    /// For each target.
+    /// One hierarchy for each target.
     pub fits: Vec<Hierarchy>,
     pub adapted: Option<AdaptedRows>,
 }
@@ -218,7 +217,7 @@ impl Model {
         if empty.is_empty() || self.task_index.grid.is_some() || self.method().follows_edges() {
             return;
         }
-        let own: Vec<Array1<f64>> = (0..self.task_index.targets.len())
+        let specific: Vec<Array1<f64>> = (0..self.task_index.targets.len())
             .map(|target| self.fallback(&fit.weights, target) - &fit.weights.shared)
             .collect();
         let Fit::Penalised(fit) = &mut self.fit else {
@@ -226,7 +225,7 @@ impl Model {
         };
         for &task in &empty {
             fit.weights.specific.row_mut(task).assign(
-                &own[self.task_index.members[task][self.task_index.columns.len()] as usize],
+                &specific[self.task_index.members[task][self.task_index.columns.len()] as usize],
             );
         }
         let name = self

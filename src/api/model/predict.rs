@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ndarray::{Array2, Axis, s};
 
 use super::{Fit, Hierarchies, Model, Penalised};
-use crate::api::predictions::Doubt;
+use crate::api::predictions::VarianceSource;
 use crate::api::{Device, Predictions};
 use crate::backend::{DeviceKind, Placer, Precision, Purpose, Workload};
 use crate::data::{Loss, Tasks};
@@ -15,7 +15,7 @@ use crate::model::multitask::hierarchy::{Forecast, Place, Reading};
 /// Rows that are encoded at a time, which bounds a prediction's memory.
 const BAND: usize = 1 << 16;
 
-/// For each target, some rows by its forecasts; and those of the rows whose task is not known.
+/// Each target's forecasts for a band of rows, and the rows whose task was not seen in training.
 type Band = (Vec<Array2<Forecast>>, Vec<usize>);
 
 impl Model {
@@ -29,7 +29,7 @@ impl Model {
         self.report.params.check_exposure(table)
     }
 
-    /// The whole weights of the tasks that these rows have, and the one for each row and target.
+    /// The shared plus specific weights of these rows' tasks, and an index into them for each row and target.
     fn weights_for(
         &self,
         fit: &Penalised,
@@ -117,22 +117,23 @@ impl Model {
         let places: Vec<_> = fit
             .fits
             .iter()
-            .map(|own| own.places(&reading.codes, rows.len()))
+            .map(|hierarchy| hierarchy.places(&reading.codes, rows.len()))
             .collect();
         let tasks = self.task_index.columns.len();
-        // A new combination of labels that each have effects is no new task.
+        // A new combination of known labels does not count as unseen, since each label has its effects.
         let is_unseen = |at: &usize| {
             let mut terms = fit.fits[0].terms.iter().zip(places[0].row(*at));
             reading.codes[..tasks]
                 .iter()
                 .any(|codes| codes[*at].is_none())
-                || (fit.fits[0].clusters.is_some() && terms.any(|own| *own.1 == Place::Unseen))
+                || (fit.fits[0].clusters.is_some()
+                    && terms.any(|(_, &place)| place == Place::Unseen))
         };
         let forecasts = fit
             .fits
             .iter()
             .zip(&places)
-            .map(|(own, places)| own.forecasts(self.loss(), &reading, places));
+            .map(|(hierarchy, places)| hierarchy.forecasts(self.loss(), &reading, places));
         Ok((
             forecasts.collect(),
             (0..rows.len())
@@ -158,9 +159,9 @@ impl Model {
     /// As for [`Model::predict`], and if a GPU that was asked for fails.
     pub fn predict_on(&self, device: &Device, table: &Tasks) -> Result<Predictions> {
         self.check(table)?;
-        let may_leave =
+        let may_use_gpu =
             self.features.kernel.is_some() && self.report.device.kind == DeviceKind::Gpu;
-        let device = if may_leave { device } else { &Device::cpu() };
+        let device = if may_use_gpu { device } else { &Device::cpu() };
         let placer = Placer::new(&device.0, None, Precision::F64)?;
         let (tasks, mut warnings, mut unseen) =
             (self.task_index.locate(table)?, Vec::new(), Vec::new());
@@ -168,17 +169,17 @@ impl Model {
         let mut forecasts: Vec<Array2<Forecast>> = (0..tasks.ncols()).map(blank).collect();
         for rows in (0..table.rows()).collect::<Vec<_>>().chunks(BAND) {
             let mut noted = Vec::new();
-            let (band, strangers) = match &self.fit {
+            let (band, unseen_in_band) = match &self.fit {
                 Fit::Penalised(fit) => {
                     self.penalised_band((fit, &placer), table, (rows, &tasks), &mut noted)?
                 }
                 Fit::Hierarchical(fit) => self.hierarchical_band(fit, table, rows, &mut noted)?,
             };
-            for (all, own) in forecasts.iter_mut().zip(band) {
-                all.slice_mut(s![rows[0]..rows[0] + own.len_of(Axis(0)), ..])
-                    .assign(&own);
+            for (all, part) in forecasts.iter_mut().zip(band) {
+                all.slice_mut(s![rows[0]..rows[0] + part.len_of(Axis(0)), ..])
+                    .assign(&part);
             }
-            unseen.extend(strangers);
+            unseen.extend(unseen_in_band);
             if warnings.is_empty() {
                 warnings = noted;
             }
@@ -200,14 +201,17 @@ impl Model {
             ));
         }
         warnings.extend(placer.warning());
-        let doubt = match &self.fit {
-            Fit::Hierarchical(_) => Doubt::Posterior,
-            Fit::Penalised(fit) => fit.errors.clone().map_or(Doubt::Unknown, Doubt::HeldOut),
+        let variance_source = match &self.fit {
+            Fit::Hierarchical(_) => VarianceSource::Posterior,
+            Fit::Penalised(fit) => fit
+                .errors
+                .clone()
+                .map_or(VarianceSource::Unknown, VarianceSource::HeldOut),
         };
         let targets = self.task_index.read_targets(table, self.loss())?;
         Ok(Predictions::new(
             self.loss(),
-            (forecasts, doubt),
+            (forecasts, variance_source),
             &targets,
             &tasks,
             warnings,

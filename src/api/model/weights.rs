@@ -67,7 +67,7 @@ impl Model {
         let codes: Vec<Vec<Option<u32>>> = (0..self.task_index.columns.len()).map(column).collect();
         fit.fits
             .iter()
-            .map(|own| own.places(&codes, self.rows.len()))
+            .map(|hierarchy| hierarchy.places(&codes, self.rows.len()))
             .collect()
     }
 
@@ -78,12 +78,12 @@ impl Model {
         let fit = match &self.fit {
             Fit::Hierarchical(fit) => fit,
             Fit::Penalised(fit) => {
-                let own = fit
-                    .weights
-                    .specific
-                    .select(Axis(0), &listed.iter().map(|own| own.0).collect::<Vec<_>>());
-                let whole = &own + &fit.weights.shared;
-                return [own, whole];
+                let specific = fit.weights.specific.select(
+                    Axis(0),
+                    &listed.iter().map(|&(task, _)| task).collect::<Vec<_>>(),
+                );
+                let whole = &specific + &fit.weights.shared;
+                return [specific, whole];
             }
         };
         let (places, width) = (self.task_places(fit), self.features.width());
@@ -92,10 +92,10 @@ impl Model {
             .collect();
         let mut both = [(); 2].map(|()| Array2::zeros((0, width)));
         for (task, target) in listed {
-            let own = fit.fits[target].departure(places[target].row(task));
+            let specific = fit.fits[target].departure(places[target].row(task));
             for (all, weights) in both
                 .iter_mut()
-                .zip([own.clone(), own + &fit.fits[target].shared])
+                .zip([specific.clone(), specific + &fit.fits[target].shared])
             {
                 for (_, contrast) in &outputs[target] {
                     let weights = weights.dot(contrast);
@@ -117,14 +117,15 @@ impl Model {
         let readouts: Vec<_> = fit
             .iter()
             .flat_map(|fit| &fit.fits)
-            .map(|own| self.readout(own))
+            .map(|hierarchy| self.readout(hierarchy))
             .collect();
         for (task, target) in self.listed() {
-            let own = readouts
+            let task_readout = readouts
                 .get(target)
                 .map(|readout| (readout, places[target].row(task)));
-            let beliefs = own.map(|(readout, places)| readout.covariances(places));
-            let memberships = own.and_then(|(readout, places)| readout.fit.memberships(places));
+            let covariances = task_readout.map(|(readout, places)| readout.covariances(places));
+            let memberships =
+                task_readout.and_then(|(readout, places)| readout.fit.memberships(places));
             for ((class, contrast), scaled) in self.outputs(target).into_iter().zip(&mut rows) {
                 let (weights, intercept) = self.in_original_units(scaled);
                 let error = |covariance: &Array2<f64>| {
@@ -140,12 +141,12 @@ impl Model {
                     weights,
                     intercept,
                     rows: self.rows[task],
-                    errors: beliefs
+                    errors: covariances
                         .as_ref()
-                        .map(|beliefs| beliefs.iter().map(error).collect()),
-                    cluster: memberships
-                        .as_ref()
-                        .and_then(|own| (0..own.len()).max_by(|&a, &b| own[a].total_cmp(&own[b]))),
+                        .map(|covariances| covariances.iter().map(error).collect()),
+                    cluster: memberships.as_ref().and_then(|chances| {
+                        (0..chances.len()).max_by(|&a, &b| chances[a].total_cmp(&chances[b]))
+                    }),
                     memberships: memberships.clone(),
                 });
             }
@@ -229,7 +230,7 @@ impl Model {
         let [_, mut whole] = self.scaled_weights();
         whole -= &(whole.sum_axis(Axis(0)) / whole.nrows() as f64);
         if let Some(constant) = self.features.constant() {
-            // A scaled feature has a deviation of a half.
+            // A scaled feature has a deviation of 1/2, so the intercept is doubled to be comparable.
             let last = whole.ncols() - 1;
             whole
                 .column_mut(last)

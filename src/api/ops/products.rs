@@ -25,7 +25,7 @@ fn misshapen(name: &'static str, shape: &[usize], allowed: String) -> Error {
     Error::argument(name, format!("of shape {}", spell(shape)), allowed)
 }
 
-/// The product of arrays of these shapes, and the result's.
+/// Plans the product of arrays of these shapes, and returns the result's shape too.
 fn plan_matmul(a: &[usize], b: &[usize]) -> Result<(Product, Vec<usize>)> {
     let ([count, rows, depth], [b_count, b_rows, cols]) = (as_batch("a", a)?, as_batch("b", b)?);
     let batch = &a[..a.len() - 2];

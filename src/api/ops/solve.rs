@@ -96,7 +96,7 @@ impl<T: Real> DeviceArray<T> {
                 backend.borrow(self),
                 outputs,
             );
-            // A flawed matrix's logarithm is NaN, and so is 0 times that.
+            // A matrix that is not definite has a NaN log-determinant, which times 0 makes its solution NaN.
             backend.scale(
                 &Scaling::by_row(sides, 0).adding(0.0),
                 &logs,

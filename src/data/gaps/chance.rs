@@ -2,29 +2,29 @@
 
 use rayon::prelude::*;
 
-use super::{OBSERVED, PIECE, UNSORTED};
+use super::{OBSERVED, PIECE, UNCLASSIFIED};
 use crate::data::Fibres;
 
-/// The standard errors by which a count must pass what chance gives.
-const SURE: f64 = 4.0;
-/// A run counts as one if a scattered gap would grow as long with less than this chance.
-const RARE: f64 = 0.02;
-/// A single run shows that a mode has runs if any would be as long with less than this chance.
-const UNHEARD_OF: f64 = 1e-3;
+/// A count is significant if it exceeds its expectation by this many standard errors.
+const CRITICAL_Z: f64 = 4.0;
+/// A gap is a run if scattered gaps would reach its length with less than this probability.
+const RUN_P_VALUE: f64 = 0.02;
+/// One long gap shows that a mode has runs if any gap would be as long with less than this probability.
+const LONGEST_RUN_P_VALUE: f64 = 1e-3;
 
-/// The cells that are observed, and unsorted.
-pub(super) fn census(states: &[u8], fibres: Fibres, first: usize) -> [usize; 2] {
+/// Counts the observed and the unclassified cells of one fibre.
+pub(super) fn count_states(states: &[u8], fibres: Fibres, first: usize) -> [usize; 2] {
     fibres
         .cells(first)
-        .fold([0; 2], |[observed, unsorted], cell| {
+        .fold([0; 2], |[observed, unclassified], cell| {
             [
                 observed + usize::from(states[cell] == OBSERVED),
-                unsorted + usize::from(states[cell] == UNSORTED),
+                unclassified + usize::from(states[cell] == UNCLASSIFIED),
             ]
         })
 }
 
-/// Calls `visit` with the first index and the length of each run of unsorted cells.
+/// Calls `visit` with the first index and the length of each run of unclassified cells.
 pub(super) fn each_run(
     states: &[u8],
     fibres: Fibres,
@@ -33,7 +33,7 @@ pub(super) fn each_run(
 ) {
     let mut start = 0;
     for index in 0..=fibres.size {
-        if index == fibres.size || states[first + index * fibres.stride] != UNSORTED {
+        if index == fibres.size || states[first + index * fibres.stride] != UNCLASSIFIED {
             if index > start {
                 visit(start, index - start);
             }
@@ -52,40 +52,40 @@ pub(super) fn missing_rate(states: &[u8]) -> f64 {
         };
         states.par_chunks(PIECE).map(in_piece).sum::<usize>() as f64
     };
-    let unsorted = count(UNSORTED);
-    unsorted / (unsorted + count(OBSERVED))
+    let unclassified = count(UNCLASSIFIED);
+    unclassified / (unclassified + count(OBSERVED))
 }
 
-/// The unsorted cells in empty fibres, if such fibres are more than chance would leave.
-pub(super) fn cells_in_odd_fibres(states: &[u8], fibres: Fibres, rate: f64) -> Option<usize> {
+/// Counts the unclassified cells in empty fibres, if significantly more fibres are empty than expected.
+pub(super) fn cells_in_empty_fibres(states: &[u8], fibres: Fibres, rate: f64) -> Option<usize> {
     let chances: Vec<f64> = std::iter::successors(Some(1.0), |chance| Some(chance * rate))
         .take(fibres.size + 1)
         .collect();
     let pieces = fibres.fold(
         || (0.0, 0.0, 0),
         |(empty, expected, cells), first| {
-            let [observed, unsorted] = census(states, fibres, first);
-            if observed + unsorted > 0 {
-                *expected += chances[observed + unsorted];
+            let [observed, unclassified] = count_states(states, fibres, first);
+            if observed + unclassified > 0 {
+                *expected += chances[observed + unclassified];
             }
-            if observed == 0 && unsorted > 0 {
-                (*empty, *cells) = (*empty + 1.0, *cells + unsorted);
+            if observed == 0 && unclassified > 0 {
+                (*empty, *cells) = (*empty + 1.0, *cells + unclassified);
             }
         },
     );
     let (empty, expected, cells) = pieces
         .into_iter()
         .reduce(|a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2))?;
-    (empty > 1.05 * expected + SURE * f64::sqrt(expected) + 0.5).then_some(cells)
+    (empty > 1.05 * expected + CRITICAL_Z * f64::sqrt(expected) + 0.5).then_some(cells)
 }
 
-/// What some fibres show of runs.
+/// The statistics of the runs of missing cells in some fibres.
 struct RunCounts {
     runs_of_length: Vec<f64>,
     /// The pairs of missing neighbours beyond those that chance gives, and the variance of that count.
     excess_pairs: f64,
     variance: f64,
-    /// Of any fibre's longest run.
+    /// The smallest probability, over the fibres, of a fibre's longest run.
     least_chance: f64,
     observed: f64,
 }
@@ -107,7 +107,7 @@ impl RunCounts {
             self.runs_of_length[length] += 1.0;
             (runs, longest) = (runs + 1.0, longest.max(length));
         });
-        let [observed, missing] = census(states, fibres, first).map(|count| count as f64);
+        let [observed, missing] = count_states(states, fibres, first).map(|count| count as f64);
         self.observed += observed;
         if longest > 0 && observed > 0.0 {
             let (size, all) = (fibres.size as f64, observed + missing);
@@ -132,8 +132,8 @@ impl RunCounts {
     }
 }
 
-/// The length from which a run is no accident, if the mode has such runs. Each fibre is judged at its
-/// own rate, so that a column that is often missing does not seem to have them.
+/// The shortest gap that counts as a run, if the mode has significant runs. Each fibre is tested at its
+/// own missing rate, so that a column that is often missing does not seem to have runs.
 pub(super) fn shortest_run(states: &[u8], fibres: Fibres, mut rate: f64) -> Option<usize> {
     if fibres.size <= 3 {
         return None;
@@ -150,15 +150,15 @@ pub(super) fn shortest_run(states: &[u8], fibres: Fibres, mut rate: f64) -> Opti
         observed,
     } = pieces.into_iter().reduce(RunCounts::merge)?;
     let runs: f64 = runs_of_length.iter().sum();
-    if excess_pairs < SURE * f64::sqrt(variance) + 2.0 + 0.01 * runs
-        && least_chance * runs.max(1.0) > UNHEARD_OF
+    if excess_pairs < CRITICAL_Z * f64::sqrt(variance) + 2.0 + 0.01 * runs
+        && least_chance * runs.max(1.0) > LONGEST_RUN_P_VALUE
     {
         return None;
     }
     // With the long runs taken out, the scattered gaps prove rarer, and so shorter runs count too.
     let mut shortest = 2;
     for _ in 0..8 {
-        shortest = ((RARE.ln() / rate.ln()) as usize)
+        shortest = ((RUN_P_VALUE.ln() / rate.ln()) as usize)
             .saturating_add(2)
             .min(fibres.size / 2)
             .max(2);

@@ -2,7 +2,7 @@
 //! nothing else.
 //!
 //! Empty slices are taken first. Then empty fibres, where there are more than chance would leave:
-//! they form a pattern over the other modes, which is sorted in the same way. Of the rest, runs that
+//! they form a pattern over the other modes, which is classified in the same way. Of the rest, runs that
 //! are too long for chance are taken, and what remains is scattered.
 
 mod chance;
@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use self::chance::{cells_in_odd_fibres, census, each_run, missing_rate, shortest_run};
+use self::chance::{cells_in_empty_fibres, count_states, each_run, missing_rate, shortest_run};
 use super::{Fibres, Indexer, Moments, Observations, Summary, choice, spell};
 use crate::error::Result;
 use crate::memory::admit_bytes;
@@ -34,28 +34,29 @@ choice! {
 
 pub(crate) const KINDS: usize = GapKind::ALL.len();
 
-/// The states of a cell. Higher ones number its pattern.
+/// The states of a cell. A cell in pattern `k` has the state `FIRST_PATTERN + k`.
 const OBSERVED: u8 = 0;
 const NEVER: u8 = 1;
-const UNSORTED: u8 = 2;
+const UNCLASSIFIED: u8 = 2;
 const FIRST_PATTERN: u8 = 3;
 /// The cells that one thread takes at a time.
 const PIECE: usize = 1 << 18;
 
 /// A tensor is sparse if it has more cells than both of these: in all, and for each observation.
 const ALWAYS_DENSE: usize = 100_000;
-const MOST_SWELLING: usize = 300;
-/// Past this many cells, even a byte for each is dear, and less swelling is allowed.
+const MOST_CELLS_PER_OBSERVATION: usize = 300;
+/// Past this many cells, even a byte for each is expensive, so the limit per observation is lower.
 const HUGE: usize = 1 << 30;
-const MOST_SWELLING_IF_HUGE: usize = 10;
+const MOST_CELLS_PER_OBSERVATION_IF_HUGE: usize = 10;
 
-/// Whether to keep from holding anything for each cell.
+/// Whether the tensor is too sparse to allocate anything per cell.
 pub(crate) fn is_sparse(cells: usize, observations: usize) -> bool {
-    let exceeds = |least: usize, swelling| cells > least.max(observations.saturating_mul(swelling));
-    exceeds(ALWAYS_DENSE, MOST_SWELLING) || exceeds(HUGE, MOST_SWELLING_IF_HUGE)
+    let exceeds = |least: usize, ratio| cells > least.max(observations.saturating_mul(ratio));
+    exceeds(ALWAYS_DENSE, MOST_CELLS_PER_OBSERVATION)
+        || exceeds(HUGE, MOST_CELLS_PER_OBSERVATION_IF_HUGE)
 }
 
-/// Gaps of one kind and form. Modes are sets of bits.
+/// A class of gaps with one kind and orientation. Sets of modes are bit masks.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Pattern {
     pub kind: GapKind,
@@ -80,7 +81,7 @@ pub(crate) struct GapMap {
     indexer: Indexer,
     /// For each index of each mode, whether its slice has an observation.
     used: Vec<Vec<bool>>,
-    /// None for a sparse tensor, whose gaps are all scattered, or in empty slices.
+    /// Each cell's state. It is empty for a sparse tensor, whose gaps are all scattered or in empty slices.
     states: Vec<u8>,
     patterns: Vec<Pattern>,
 }
@@ -91,16 +92,16 @@ impl GapMap {
         let what = || format!("validating a tensor of {}", spell(shape));
         admit_bytes(what, (size_of::<usize>() * summary.count) as f64)?;
         let used = |slices: &Vec<Moments>| slices.iter().map(|slice| slice.count() > 0.0).collect();
-        let mut own = Self {
+        let mut map = Self {
             indexer: Indexer::new(shape),
             used: summary.slices.iter().map(used).collect(),
             states: Vec::new(),
             patterns: Vec::new(),
         };
         if is_sparse(cells, summary.count) {
-            return Ok(own);
+            return Ok(map);
         }
-        let mut states = vec![UNSORTED; cells];
+        let mut states = vec![UNCLASSIFIED; cells];
         states
             .par_chunks_mut(PIECE)
             .enumerate()
@@ -117,9 +118,9 @@ impl GapMap {
                     states[cell - first] = OBSERVED
                 });
             });
-        (0..shape.len()).for_each(|mode| own.take_slices(&mut states, mode));
-        own.sort(&mut states, shape, 0);
-        Ok(Self { states, ..own })
+        (0..shape.len()).for_each(|mode| map.take_slices(&mut states, mode));
+        map.classify(&mut states, shape, 0);
+        Ok(Self { states, ..map })
     }
 
     pub fn is_sparse(&self) -> bool {
@@ -242,7 +243,7 @@ impl GapMap {
         if known.is_none() {
             self.patterns.push(pattern);
         }
-        // So many patterns take a score of modes. The last then stands for the rest.
+        // Overflowing a byte takes some twenty modes. The last pattern then stands for the rest.
         FIRST_PATTERN.saturating_add(number.try_into().unwrap_or(u8::MAX))
     }
 
@@ -262,7 +263,7 @@ impl GapMap {
         let [inner, border] = [GapKind::Slices, GapKind::Borders]
             .map(|kind| self.state_of(kind, !(1 << mode), 1 << mode));
         for (piece, index) in states.chunks_mut(stride).zip((0..size).cycle()) {
-            let own = if (first..last).contains(&index) {
+            let pattern = if (first..last).contains(&index) {
                 inner
             } else {
                 border
@@ -270,20 +271,20 @@ impl GapMap {
             if !observed[index] {
                 piece
                     .iter_mut()
-                    .filter(|state| **state == UNSORTED)
-                    .for_each(|state| *state = own);
+                    .filter(|state| **state == UNCLASSIFIED)
+                    .for_each(|state| *state = pattern);
             }
         }
     }
 
-    /// Gives every unsorted cell a pattern. The `spanned` modes have been reduced to a size of 1.
-    fn sort(&mut self, states: &mut [u8], shape: &[usize], spanned: u32) {
+    /// Gives every unclassified cell a pattern. The `spanned` modes have been reduced to a size of 1.
+    fn classify(&mut self, states: &mut [u8], shape: &[usize], spanned: u32) {
         let mut open: Vec<usize> = (0..shape.len()).filter(|&mode| shape[mode] > 1).collect();
-        while states.contains(&UNSORTED) {
+        while states.contains(&UNCLASSIFIED) {
             let rate = missing_rate(states);
             let excess = |&mode: &usize| {
                 Some((
-                    cells_in_odd_fibres(states, Fibres::of(shape, mode), rate)?,
+                    cells_in_empty_fibres(states, Fibres::of(shape, mode), rate)?,
                     mode,
                 ))
             };
@@ -293,7 +294,7 @@ impl GapMap {
             open.retain(|&other| other != mode);
             self.take_fibres(states, shape, spanned, mode);
         }
-        if !states.contains(&UNSORTED) {
+        if !states.contains(&UNCLASSIFIED) {
             return;
         }
 
@@ -324,29 +325,33 @@ impl GapMap {
             GapKind::Fibres
         };
         let rest = self.state_of(kind, spanned, 0);
-        for (state, sorted) in states.iter_mut().zip(in_runs) {
-            *state = if sorted == UNSORTED { rest } else { sorted };
+        for (state, classified) in states.iter_mut().zip(in_runs) {
+            *state = if classified == UNCLASSIFIED {
+                rest
+            } else {
+                classified
+            };
         }
     }
 
     fn take_fibres(&mut self, states: &mut [u8], shape: &[usize], spanned: u32, mode: usize) {
         let (fibres, mut reduced_shape) = (Fibres::of(shape, mode), shape.to_vec());
         reduced_shape[mode] = 1;
-        let state = |first| match census(states, fibres, first) {
+        let state = |first| match count_states(states, fibres, first) {
             [0, 0] => NEVER,
-            [0, _] => UNSORTED,
+            [0, _] => UNCLASSIFIED,
             _ => OBSERVED,
         };
         let mut reduced: Vec<u8> = fibres.firsts().map(state).collect();
-        self.sort(&mut reduced, &reduced_shape, spanned | 1 << mode);
-        for (first, sorted) in fibres
+        self.classify(&mut reduced, &reduced_shape, spanned | 1 << mode);
+        for (first, classified) in fibres
             .firsts()
             .zip(reduced)
-            .filter(|fibre| fibre.1 > UNSORTED)
+            .filter(|fibre| fibre.1 > UNCLASSIFIED)
         {
             for cell in fibres.cells(first) {
-                if states[cell] == UNSORTED {
-                    states[cell] = sorted;
+                if states[cell] == UNCLASSIFIED {
+                    states[cell] = classified;
                 }
             }
         }
