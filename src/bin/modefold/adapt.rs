@@ -74,7 +74,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .warnings
         .iter()
         .cloned()
-        .chain(columns.doubts(&table)?)
+        .chain(columns.label_warnings(&table)?)
         .chain(features.warning(&table))
         .collect();
     common.print(&report, &summary::text(&report))

@@ -12,9 +12,9 @@ use crate::common::{Common, DeviceChoice, draw};
 use crate::files::npy::{self, Values};
 use crate::summary::{self, number};
 
-/// A kind of case moves on to its next size only while one run takes less than this, in seconds.
-const PATIENCE: f64 = 0.7;
-/// The share that stays observed of a tensor with nothing missing.
+/// A case is run at its next size only if the last run took fewer seconds than this.
+const MAX_SECONDS: f64 = 0.7;
+/// This fraction of the entries is kept if the input tensor has no gaps.
 const KEPT: f64 = 0.1;
 
 #[derive(clap::Args)]
@@ -46,9 +46,9 @@ fn read_input(path: &std::path::Path, seed: u64) -> Result<ArrayD<f32>> {
     Ok(values)
 }
 
-/// The adapters to time, each with its label.
+/// Returns the name, whether it is a software adapter, and the device of each adapter to time.
 fn adapters(common: &Common) -> Result<Vec<(String, bool, Device)>> {
-    // Fails as the other subcommands do if a GPU was asked for and there is none.
+    // This fails, as in the other subcommands, if a GPU was asked for and there is none.
     common.device()?;
     let wanted = common.adapter.as_deref().unwrap_or_default().to_lowercase();
     let all = if common.device == DeviceChoice::Cpu {
@@ -136,7 +136,12 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
                 }
             };
             if !arguments.full
-                && measured.seconds > if *software { PATIENCE / 10.0 } else { PATIENCE }
+                && measured.seconds
+                    > if *software {
+                        MAX_SECONDS / 10.0
+                    } else {
+                        MAX_SECONDS
+                    }
             {
                 slow.push((case.name(), at));
             }

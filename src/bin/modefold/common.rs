@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::files::table::Table;
 use crate::progress::Progress;
 
-/// Flags that do not go together. It exits with status 2, as clap's own errors do.
+/// An error for flags that conflict. The command exits with status 2, as it does for clap's errors.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Usage(pub String);
@@ -82,7 +82,7 @@ impl Common {
         })
     }
 
-    /// For a builder of the library, with the progress bar that it reports to.
+    /// Returns the library's run settings, and the progress bar that their observer updates.
     pub fn control(&self, solver: &Solver) -> Result<(Control, Progress)> {
         let progress = Progress::start(self.quiet, solver.tol)?;
         let mut control = Control::default().observer(progress.observer());
@@ -99,7 +99,7 @@ impl Common {
         Table::read(path, &self.na)
     }
 
-    /// What `--na` names in an array.
+    /// Returns the `--na` values that are numbers, which mark missing entries in an array.
     pub fn missing_numbers(&self) -> Vec<f64> {
         self.na
             .iter()
@@ -123,7 +123,7 @@ impl Common {
             text.trim_end().into()
         };
         match writeln!(std::io::stdout(), "{output}") {
-            // The reader, `head` perhaps, has seen enough.
+            // A reader such as `head` may close the pipe early, which is not an error.
             Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
             outcome => Ok(outcome?),
         }
@@ -166,7 +166,7 @@ impl Solver {
         Ok(Some((column, folds.indices().column(0).to_vec())))
     }
 
-    /// The settings of `--params`, or none.
+    /// Reads the settings from the `--params` file, or returns the defaults if there is none.
     pub fn earlier_params<P: DeserializeOwned + Default>(&self) -> Result<P> {
         let Some(path) = &self.params else {
             return Ok(P::default());
@@ -194,7 +194,7 @@ pub fn parse_fraction(text: &str) -> Result<f64, String> {
         .ok_or("expected a number above 0 and below 1".into())
 }
 
-/// Whether each of `count` things is kept, each with chance `fraction`. `stream` separates draws.
+/// Draws `count` flags, each true with probability `fraction`. Each `stream` is independent.
 pub fn draw(seed: u64, stream: u64, fraction: f64, count: usize) -> impl Iterator<Item = bool> {
     use rand::{RngExt, SeedableRng};
     let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(seed);
@@ -211,7 +211,7 @@ pub fn one_of<T: Display + Default + PartialEq>(choices: &[T]) -> String {
     listed(&choices.iter().map(name).collect::<Vec<_>>())
 }
 
-/// `a, b or c`.
+/// Joins the choices as `a, b or c`.
 pub fn listed(choices: &[impl Display]) -> String {
     let mut names: Vec<String> = choices.iter().map(ToString::to_string).collect();
     let last = names.pop().unwrap_or_default();
@@ -220,7 +220,7 @@ pub fn listed(choices: &[impl Display]) -> String {
 
 /// Adds to a report's warnings.
 pub fn warn(report: &mut Value, warnings: impl IntoIterator<Item = String>) {
-    if let Some(own) = report["warnings"].as_array_mut() {
-        own.extend(warnings.into_iter().map(Value::from));
+    if let Some(list) = report["warnings"].as_array_mut() {
+        list.extend(warnings.into_iter().map(Value::from));
     }
 }

@@ -17,7 +17,7 @@ use crate::files::video::{FrameRange, VideoReader};
 use crate::files::{atomic, picture};
 use crate::summary;
 
-/// The note that restores a video's rate.
+/// The key of the note in which a compressed file stores a video's frame rate.
 pub const RATE_NOTE: &str = "frame-rate";
 /// A video is compressed whole, at about 70 bytes of memory for each value.
 const LARGEST_VIDEO: usize = 1 << 28;

@@ -22,7 +22,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> anyhow::Result<()> {
 }
 
 fn check(common: &Common) -> anyhow::Result<()> {
-    // Without an adapter there is nothing to vouch for, and this says why.
+    // This fails, with the reason, if no adapter matches.
     let wanted = common.adapter.as_deref().unwrap_or_default().to_lowercase();
     Device::named(&wanted)?;
     let (mut results, mut text, mut failed) = (Vec::new(), Vec::new(), Vec::new());
@@ -37,20 +37,22 @@ fn check(common: &Common) -> anyhow::Result<()> {
                 .map(String::from)
                 .to_vec(),
         ];
-        for own in &checks {
-            let difference = own.difference.map(|difference| format!("{difference:.0e}"));
-            let failure = own
+        for check in &checks {
+            let difference = check
+                .difference
+                .map(|difference| format!("{difference:.0e}"));
+            let failure = check
                 .failure
                 .as_ref()
                 .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
-            let result = if own.passed { "ok" } else { "FAILED" };
+            let result = if check.passed { "ok" } else { "FAILED" };
             rows.push(vec![
-                own.name.into(),
+                check.name.into(),
                 result.into(),
                 difference.or(failure).unwrap_or_default(),
             ]);
         }
-        let passed = checks.iter().all(|own| own.passed);
+        let passed = checks.iter().all(|check| check.passed);
         let verdict = if passed { "agrees" } else { "does not agree" };
         text.push(format!(
             "{}\n{} {verdict} with the CPU, on {} with {}",

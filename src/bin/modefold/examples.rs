@@ -1,4 +1,4 @@
-//! From a table to the library's examples, for `fit`, `predict` and `adapt`.
+//! Converts a table to the library's examples, for `fit`, `predict` and `adapt`.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ pub enum Missing {
     Mean,
 }
 
-/// The part that each column plays.
+/// The role of each column in the model.
 #[derive(Default)]
 pub struct Columns {
     pub tasks: Vec<Named>,
@@ -32,10 +32,10 @@ pub struct Columns {
     pub folds: Option<Vec<usize>>,
 }
 
-/// The numeric features of a table, with their blanks dealt with.
+/// The numeric features of a table, with blanks replaced by column means.
 pub struct Features {
     columns: Vec<Vec<f64>>,
-    /// The rows that are left.
+    /// The rows that `--missing drop` did not remove.
     pub rows: Vec<usize>,
 }
 
@@ -64,7 +64,7 @@ impl Columns {
         })
     }
 
-    /// Names the loss that suits a target of text.
+    /// Fails if a regression target is text, and suggests a classification loss.
     pub fn check_targets(&self, table: &Table, loss: Loss) -> Result<()> {
         for &(column, ref name) in self.targets.iter().filter(|_| !loss.is_classifier()) {
             if matches!(table.is_numeric(column), Ok(false)) {
@@ -90,21 +90,21 @@ impl Columns {
         Ok(())
     }
 
-    /// `means` stand in for blanks. Without them, each column's own mean does.
+    /// Reads the features. A blank is replaced from `means`, or else by the mean of its column.
     pub fn features(
         &self,
         table: &Table,
         missing: Option<Missing>,
         means: Option<&[f64]>,
     ) -> Result<Features> {
-        let (mut columns, mut whole) = (Vec::new(), vec![true; table.rows()]);
+        let (mut columns, mut is_kept) = (Vec::new(), vec![true; table.rows()]);
         let mut blank = |row: usize, column: usize| match missing {
             None => bail!(
                 "{}: a feature is blank; fill it in, or pass --missing drop or --missing mean",
                 table.place(row, column)
             ),
             Some(policy) => {
-                whole[row] &= policy == Missing::Mean;
+                is_kept[row] &= policy == Missing::Mean;
                 Ok(())
             }
         };
@@ -133,17 +133,17 @@ impl Columns {
         }
         Ok(Features {
             columns,
-            rows: (0..table.rows()).filter(|&row| whole[row]).collect(),
+            rows: (0..table.rows()).filter(|&row| is_kept[row]).collect(),
         })
     }
 
     /// Warnings about task labels and categories that may be mistyped.
-    pub fn doubts(&self, table: &Table) -> Result<Vec<String>> {
-        let mut doubts = Vec::new();
+    pub fn label_warnings(&self, table: &Table) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
         for (column, _) in self.tasks.iter().chain(&self.categories) {
-            doubts.extend(table.label_column(*column, None)?.warning());
+            warnings.extend(table.label_column(*column, None)?.warning());
         }
-        Ok(doubts)
+        Ok(warnings)
     }
 
     pub fn examples(

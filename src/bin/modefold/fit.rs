@@ -235,7 +235,7 @@ impl Arguments {
     }
 }
 
-/// The columns are `source`, `target` and perhaps `weight`, or else the first three.
+/// Adds the graph's edges, from the columns `source`, `target` and `weight`, or the first three.
 fn add_edges(mut examples: Tasks, graph: &Table) -> Result<Tasks> {
     let positional: Vec<usize> = graph.columns().collect();
     ensure!(
@@ -256,7 +256,7 @@ fn add_edges(mut examples: Tasks, graph: &Table) -> Result<Tasks> {
                 .copied()
                 .find(|column| ![source, target].contains(column)),
         ),
-        // With `weight` among the first two, an end's column is absent.
+        // If `weight` is one of the first two columns, an endpoint's is absent, and this fails.
         (.., Some(weight)) if positional[..2].contains(&weight) => (
             [graph.column("source")?, graph.column("target")?],
             Some(weight),
@@ -315,8 +315,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let held_out = (!held_out.is_empty())
         .then(|| columns.examples(&table, &features, &held_out, params.loss))
         .transpose()?;
-    let unused = |flag: &str, given: bool, user: Regularizer| {
-        (given && ![Regularizer::Auto, user].contains(&params.model))
+    let unused = |flag: &str, given: bool, used_by: Regularizer| {
+        (given && ![Regularizer::Auto, used_by].contains(&params.model))
             .then(|| format!("{flag} has no effect on the model {}", params.model))
     };
     let warnings = [
@@ -331,7 +331,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             .then(|| "--holdout drew no rows, so there is no score".into()),
     ];
     let warnings: Vec<String> = columns
-        .doubts(&table)?
+        .label_warnings(&table)?
         .into_iter()
         .chain(warnings.into_iter().flatten())
         .collect();

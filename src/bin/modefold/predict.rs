@@ -86,18 +86,18 @@ fn predict_tasks(
         .interval
         .map(|level| predictions.interval(level))
         .transpose()?;
-    let (mut added, mut bounded) = (Vec::new(), 0..);
-    for (target, own_name) in targets.iter().enumerate() {
+    let (mut added, mut bound_columns) = (Vec::new(), 0..);
+    for (target, target_name) in targets.iter().enumerate() {
         let name = |stem: &str| {
             if targets.len() == 1 {
                 stem.to_owned()
             } else {
-                format!("{stem}_{own_name}")
+                format!("{stem}_{target_name}")
             }
         };
         let numbers = |name: String, values: ArrayView1<f64>| (name, on_all_rows(values), None);
         let mut next_bounds = |suffix: &str| {
-            let column = bounded.next().unwrap_or_default();
+            let column = bound_columns.next().unwrap_or_default();
             let ends = ["lower", "upper"].into_iter().zip(bounds.iter().flatten());
             ends.map(|(end, bounds)| numbers(name(end) + suffix, bounds.column(column)))
                 .collect::<Vec<_>>()
@@ -110,8 +110,9 @@ fn predict_tasks(
         };
         let label = |score: f64| match score {
             _ if score.is_nan() => "",
-            _ if is_two_class => labels[usize::from(score > 0.0)],
-            place => labels[place as usize],
+            _ if is_two_class && score > 0.0 => labels[1],
+            _ if is_two_class => labels[0],
+            class => labels[class as usize],
         };
         let predicted: Vec<&str> = on_all_rows(scores.column(target))
             .into_iter()
@@ -123,12 +124,12 @@ fn predict_tasks(
             added.extend(
                 probabilities
                     .iter()
-                    .map(|own| numbers(name("probability"), own.column(target))),
+                    .map(|matrix| numbers(name("probability"), matrix.column(target))),
             );
             added.extend(next_bounds(""));
-        } else if let Some(chances) = predictions.class_probabilities(target) {
-            for (label, chances) in labels.iter().zip(chances.columns()) {
-                added.push(numbers(format!("{}_{label}", name("probability")), chances));
+        } else if let Some(by_class) = predictions.class_probabilities(target) {
+            for (label, column) in labels.iter().zip(by_class.columns()) {
+                added.push(numbers(format!("{}_{label}", name("probability")), column));
                 added.extend(next_bounds(&format!("_{label}")));
             }
         }
@@ -175,23 +176,23 @@ fn predict_cells(arguments: &Arguments, model: &SavedCells, table: &Table) -> Re
             .column_mut(mode)
             .assign(&aview1(&column.indices_in(labels)?));
     }
-    let mut layers = vec![model.predict(indices.view())?.to_vec()];
+    let mut outputs = vec![model.predict(indices.view())?.to_vec()];
     if let Some(level) = arguments.interval {
-        layers.extend(
+        outputs.extend(
             model
                 .predict_interval(indices.view(), level)?
-                .map(|own| own.to_vec()),
+                .map(|bound| bound.to_vec()),
         );
     }
     let names = ["prediction", "lower", "upper"].into_iter();
     let columns: Vec<_> = names
-        .zip(layers.iter().map(|own| Added::Numbers(own)))
+        .zip(outputs.iter().map(|values| Added::Numbers(values)))
         .collect();
     write_with_columns(&arguments.output, table, &columns)?;
     Ok(json!({"warnings": []}))
 }
 
-/// Each row's day and slot among the model's, or `None` if those are not of `--time`.
+/// Returns each row's day and slot indices, or `None` if the model was not fitted with `--time`.
 fn fold_timestamps(
     arguments: &Arguments,
     table: &Table,

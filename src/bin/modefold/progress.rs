@@ -8,19 +8,19 @@ use modefold::{Iteration, Stage};
 
 use crate::signals;
 
-/// The bar fills with validation, and then again as the residual falls from 1 to about this.
+/// The bar fills once during validation, and again as the residual falls from 1 to this value.
 const TYPICAL_TOLERANCE: f64 = 1e-3;
 
-/// Drawn on stderr, and only if that is a terminal.
+/// A progress bar, which is drawn on stderr only if that is a terminal.
 pub struct Progress {
     bar: ProgressBar,
     tolerance: f64,
 }
 
 impl Progress {
-    /// From here on a first Ctrl-C ends the solve with its estimate so far, and a second the process.
+    /// After this call, one Ctrl-C stops the solve at its current estimate, and a second exits.
     pub fn start(quiet: bool, tolerance: Option<f64>) -> anyhow::Result<Self> {
-        signals::be_patient();
+        signals::defer_first_interrupt();
         let bar = if quiet {
             ProgressBar::hidden()
         } else {
@@ -38,8 +38,8 @@ impl Progress {
         })
     }
 
-    pub fn set_place(&self, place: String) {
-        self.bar.set_prefix(place + " ");
+    pub fn set_prefix(&self, prefix: String) {
+        self.bar.set_prefix(prefix + " ");
     }
 
     pub fn observer(&self) -> impl Fn(&Iteration) -> ControlFlow<()> + Send + Sync + 'static {

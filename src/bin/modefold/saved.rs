@@ -11,7 +11,7 @@ pub enum Saved {
     Cells(SavedCells),
 }
 
-/// A completion.
+/// A saved completion model.
 pub enum SavedCells {
     Tucker(Box<Factored>),
     Cp(Box<CpModel>),

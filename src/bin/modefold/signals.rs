@@ -1,15 +1,15 @@
-//! Ctrl-C and SIGTERM, after which no draft is left.
+//! Handlers for Ctrl-C and SIGTERM, which remove unfinished output files before exiting.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use modefold::internal::Draft;
 
-static IS_PATIENT: AtomicBool = AtomicBool::new(false);
+static IS_DEFERRED: AtomicBool = AtomicBool::new(false);
 static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn listen() -> anyhow::Result<()> {
     ctrlc::set_handler(|| {
-        if WAS_INTERRUPTED.swap(true, Ordering::Relaxed) || !IS_PATIENT.load(Ordering::Relaxed) {
+        if WAS_INTERRUPTED.swap(true, Ordering::Relaxed) || !IS_DEFERRED.load(Ordering::Relaxed) {
             Draft::abandon_all(|| std::process::exit(130));
         }
     })?;
@@ -26,9 +26,9 @@ pub fn listen() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// From here on a first Ctrl-C is only noted, so that a solve can end with its estimate so far.
-pub fn be_patient() {
-    IS_PATIENT.store(true, Ordering::Relaxed);
+/// Makes the first Ctrl-C only set a flag, so that a solve can return its current estimate.
+pub fn defer_first_interrupt() {
+    IS_DEFERRED.store(true, Ordering::Relaxed);
 }
 
 pub fn was_interrupted() -> bool {

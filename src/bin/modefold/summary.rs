@@ -1,4 +1,4 @@
-//! A JSON report in words, for the terminal and for the HTML page.
+//! Renders a JSON report as text for the terminal, and as an HTML page.
 
 use anyhow::Result;
 use modefold::Iteration;
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::page::{Chart, Mark, Page, Series};
 
-/// Four or five significant digits.
+/// Formats a number to about four significant digits.
 pub fn number(value: f64) -> String {
     match value.abs() {
         0.0 => "0".into(),
@@ -18,17 +18,17 @@ pub fn number(value: f64) -> String {
     }
 }
 
-fn words(value: &Value) -> String {
+fn describe(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
-        Value::Number(own) if own.is_f64() => number(own.as_f64().unwrap_or_default()),
+        Value::Number(float) if float.is_f64() => number(float.as_f64().unwrap_or_default()),
         Value::Object(fields) if fields.contains_key("blend") => {
             let part = |part: &Value| {
                 format!(
                     "{:.2} of ({})",
                     part["weight"].as_f64().unwrap_or_default(),
-                    words(&part["params"])
+                    describe(&part["params"])
                 )
             };
             fields["blend"]
@@ -45,15 +45,15 @@ fn words(value: &Value) -> String {
                     .iter()
                     .all(|item| item.is_string() && *item == items[0]) =>
         {
-            format!("all {}", words(&items[0]))
+            format!("all {}", describe(&items[0]))
         }
-        Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(","),
+        Value::Array(items) => items.iter().map(describe).collect::<Vec<_>>().join(","),
         Value::Object(fields) => fields
             .iter()
             .map(
                 |(key, value)| match value.as_array().is_some_and(Vec::is_empty) {
                     true => format!("{key} none"),
-                    false => format!("{key} {}", words(value)),
+                    false => format!("{key} {}", describe(value)),
                 },
             )
             .collect::<Vec<_>>()
@@ -62,12 +62,12 @@ fn words(value: &Value) -> String {
     }
 }
 
-/// Each penalty's share of a blend, whose parts' settings would fill a screen.
+/// Summarises a blend by each penalty's total weight, since its full settings would fill a screen.
 fn shares(blend: &Value) -> String {
     let mut shares: Vec<(String, f64)> = Vec::new();
     for part in blend.as_array().into_iter().flatten() {
         let (penalty, weight) = (
-            words(&part["params"]["penalty"]),
+            describe(&part["params"]["penalty"]),
             part["weight"].as_f64().unwrap_or_default(),
         );
         match shares.iter_mut().find(|share| share.0 == penalty) {
@@ -86,7 +86,7 @@ fn shares(blend: &Value) -> String {
     )
 }
 
-/// The entries that a person wants first, of those that the report has.
+/// Returns the main entries of a report as (label, text), skipping those that it lacks.
 pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
     let entries = [
         ("status", "/status"),
@@ -121,7 +121,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
                 .as_array()
                 .into_iter()
                 .flatten()
-                .map(words)
+                .map(describe)
                 .collect::<Vec<_>>()
                 .join(between)
         };
@@ -133,17 +133,17 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
                 let parts =
                     parts.filter(|part| part.1.as_f64().is_some_and(|seconds| seconds >= 5e-4));
                 let parts: Vec<_> = parts
-                    .map(|(name, seconds)| format!("{name} {}", words(seconds)))
+                    .map(|(name, seconds)| format!("{name} {}", describe(seconds)))
                     .collect();
                 parts.join(", ")
             }
             "/notes" => each(". "),
             "/expected_error" => format!(
                 "{} {}",
-                words(value),
+                describe(value),
                 report["metric"].as_str().unwrap_or("rmse")
             ),
-            _ => value.get("blend").map_or_else(|| words(value), shares),
+            _ => value.get("blend").map_or_else(|| describe(value), shares),
         };
         Some((name, text)).filter(|fact| !fact.1.is_empty())
     };
@@ -157,7 +157,7 @@ pub fn text(report: &Value) -> String {
         .collect()
 }
 
-/// Rows of text in aligned columns.
+/// Formats rows of text in aligned columns.
 pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter()
@@ -187,7 +187,7 @@ pub fn open_page(title: &str, report: &Value) -> Page {
             .as_array()
             .into_iter()
             .flatten()
-            .map(words)
+            .map(describe)
             .collect::<Vec<_>>(),
     );
     page
@@ -202,9 +202,9 @@ pub fn close_page(
 ) -> Result<()> {
     if let Some(candidates) = report["validation"].as_array() {
         let row = |candidate: &Value| {
-            let mut row = ["round", "params", "error"].map(|key| words(&candidate[key]));
+            let mut row = ["round", "params", "error"].map(|key| describe(&candidate[key]));
             if let Some(soundness) = candidate.get("soundness") {
-                row[1] += &format!("; {}", words(soundness));
+                row[1] += &format!("; {}", describe(soundness));
             }
             row.to_vec()
         };
@@ -228,7 +228,7 @@ pub fn close_page(
     {
         let mut rows: Vec<_> = columns
             .iter()
-            .map(|(name, error)| vec![name.clone(), words(error)])
+            .map(|(name, error)| vec![name.clone(), describe(error)])
             .collect();
         rows.sort_by(|a, b| natord::compare(&a[0], &b[0]));
         page.table(
@@ -265,7 +265,7 @@ pub fn close_page(
     })
 }
 
-/// Singular values, one line for each named matrix.
+/// Plots singular values, with one line for each named matrix.
 pub fn spectra_chart(page: &mut Page, title: &str, spectra: Vec<(String, Vec<f64>)>) -> Result<()> {
     let line = |(name, values): (String, Vec<f64>)| Series {
         name,
@@ -283,7 +283,7 @@ pub fn spectra_chart(page: &mut Page, title: &str, spectra: Vec<(String, Vec<f64
     })
 }
 
-/// Predictions against the truth, thinned to what a chart can show.
+/// Plots predictions against true values, subsampled to at most 1,500 points.
 pub fn scatter_chart(
     page: &mut Page,
     title: &str,

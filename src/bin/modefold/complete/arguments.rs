@@ -152,7 +152,7 @@ impl Arguments {
         Ok(!has_cells || self.values(table)?.len() != 1)
     }
 
-    /// `modes` are the names that flags may use, and `range` is that of the input's integer type.
+    /// `modes` are the mode names that flags may use. `range` is the range of an integer input type.
     pub fn params(&self, modes: &[&str], range: Option<[f64; 2]>) -> Result<CompletionParams> {
         let mut params = self.model.over(self.solver.earlier_params()?, modes)?;
         params.robust |= self.outliers.is_some();
@@ -183,7 +183,7 @@ impl Arguments {
         ))
     }
 
-    /// The files that are read.
+    /// The paths of all input files.
     pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
         let others = [
             &self.mask,
@@ -197,7 +197,7 @@ impl Arguments {
             .chain(others.into_iter().flatten())
     }
 
-    /// The files to be written that the flags name.
+    /// The paths of the output files that flags name.
     pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
         let others = [&self.outliers, &self.save, &self.solver.report];
         [&self.output]
@@ -206,11 +206,11 @@ impl Arguments {
     }
 
     /// Whether adding a constant to the data would change what the flags mean.
-    pub fn depends_on_size(&self) -> bool {
-        self.at.is_some() || self.factors.is_some() || self.model.depend_on_size()
+    pub fn depends_on_origin(&self) -> bool {
+        self.at.is_some() || self.factors.is_some() || self.model.depends_on_origin()
     }
 
-    /// The files of the lower and the upper bounds, unless there are none or a table of cells holds them.
+    /// The paths for an interval's lower and upper bounds. A table of cells needs none.
     pub fn interval_paths(&self, is_wide: bool) -> Vec<PathBuf> {
         let apart = self.interval.is_some()
             && (is_wide || !matches!(Kind::of(&self.output), Ok(Kind::Table)));

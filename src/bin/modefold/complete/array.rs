@@ -129,7 +129,7 @@ pub fn run<T: Number>(
     Ok(report)
 }
 
-/// If an observation is an integer that f64 cannot hold, makes `values` distances from an origin.
+/// Subtracts an origin from `values` if an observation is an integer too large for f64.
 fn shift_long_integers<T: Number>(
     arguments: &Arguments,
     values: &mut ArrayD<T>,
@@ -160,7 +160,7 @@ fn shift_long_integers<T: Number>(
     Ok(Some(LongIntegers::new(origin, given)))
 }
 
-/// The cells of an array that `--at` lists: a column of indices for each mode, then perhaps values.
+/// Reads the cells that `--at` lists: a column of indices for each mode, then optional values.
 pub fn numbered_queries(table: &Table, shape: &[usize]) -> Result<Queries> {
     let columns: Vec<usize> = table.columns().collect();
     ensure!(

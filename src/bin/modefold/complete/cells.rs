@@ -19,17 +19,17 @@ use crate::files::table::Table;
 use crate::saved::SavedCells;
 use crate::summary;
 
-/// What a report says of the input, beyond the fit.
+/// The scores and warnings about the input, which are added to the fit's report.
 #[derive(Default)]
 pub struct Input {
     scorer: Scorer,
-    doubts: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Input {
     fn report(&self, fitted: &Report<CompletionParams>) -> Result<Value> {
         let mut report = scored_report(fitted, &self.scorer)?;
-        report["warnings"] = [&self.doubts[..], &fitted.warnings].concat().into();
+        report["warnings"] = [&self.warnings[..], &fitted.warnings].concat().into();
         Ok(report)
     }
 }
@@ -42,7 +42,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     }
     let every = arguments.every.as_deref().map(str::parse).transpose();
     let every = every.map_err(|error| Usage(format!("--every: {error}")))?;
-    // The rows of `--never` name cells as those of `--at` do, and the two do not go together.
+    // A `--never` table is read like an `--at` table. The two flags exclude each other.
     let never_rows = arguments
         .never
         .as_ref()
@@ -85,7 +85,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     }
     let mut input = Input {
         scorer: Scorer::default(),
-        doubts: std::mem::take(&mut read.doubts),
+        warnings: std::mem::take(&mut read.warnings),
     };
     let is_table = Kind::of(&arguments.output)? == Kind::Table;
     let (mut repeats, merged) = every
@@ -98,7 +98,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         repeats.clear();
     }
     if merged > 0 {
-        input.doubts.push(format!(
+        input.warnings.push(format!(
             "{merged} readings share a slot with a different one, and each slot has their mean"
         ));
     }
@@ -160,7 +160,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         }
         LongIntegers::new(origin, cells)
     });
-    let is_wide = is_table || common.precision == Some(Precision::F64);
+    let wants_f64 = is_table || common.precision == Some(Precision::F64);
     let (levels, extras) = (
         Levels::of(Element::F64, given.iter().copied()),
         Extras::default(),
@@ -169,7 +169,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         grid: read.grid(),
         long_integers: long_integers.as_ref(),
         ..Output::new(
-            float_element(is_wide, given.iter().copied()),
+            float_element(wants_f64, given.iter().copied()),
             levels,
             &extras,
         )
@@ -216,7 +216,7 @@ pub fn predict(
     if let Some((model, path)) = model.as_ref().zip(arguments.save.as_ref()) {
         model.save(path)?;
     }
-    // Calibrated intervals come from further fits of a saved model's settings.
+    // Calibrated intervals need further fits, which reuse the saved model's settings.
     let predicted = match &model {
         Some(model) => arguments
             .interval
@@ -235,7 +235,7 @@ pub fn predict(
     factors::write(arguments, fitted)?;
     let bounds = predicted
         .iter()
-        .flat_map(|own| own.lower().into_iter().chain(own.upper()));
+        .flat_map(|result| result.lower().into_iter().chain(result.upper()));
     let bounds: Vec<Vec<f64>> = bounds.map(|bound| bound.to_vec()).collect();
     queries
         .values

@@ -11,11 +11,11 @@ use crate::files::atomic::check_outputs;
 use crate::files::csv_writer::{self, unused_name};
 use crate::page::{Chart, Mark, Page, Series};
 
-/// The page has this many colours, and draws no more points than this on a line.
-const MOST_DRAWN: usize = 7;
-const MOST_POINTS: usize = 1000;
-/// A mode with no more labels than this has them in a table.
-const MOST_LISTED: usize = 30;
+/// The chart palette has this many colours.
+const MAX_COMPONENTS_DRAWN: usize = 7;
+const MAX_POINTS: usize = 1000;
+/// A mode with at most this many labels also gets a table of its loadings.
+const MAX_LABELS_LISTED: usize = 30;
 
 /// Fails now, rather than after a long solve, if the folder cannot be made.
 pub fn check_folder(folder: &Path) -> Result<()> {
@@ -34,7 +34,7 @@ fn component(at: usize) -> String {
     format!("component{}", at + 1)
 }
 
-/// The files of the weights, the core and each mode. A mode's name cannot lead out of the folder.
+/// The paths for the weights, the core and each mode. Names are sanitised to stay in the folder.
 fn paths(folder: &Path, factors: &Factors) -> Vec<PathBuf> {
     let mut stems = vec!["weights".to_owned(), "core".to_owned()];
     for (name, _) in factors.modes() {
@@ -64,25 +64,26 @@ pub fn write(arguments: &Arguments, report: &Report<CompletionParams>) -> Result
     let written = paths
         .iter()
         .enumerate()
-        .filter(|own| own.0 != 1 || core.is_some());
+        .filter(|&(at, _)| at != 1 || core.is_some());
     check_outputs(
-        arguments.outputs().chain(written.map(|own| own.1)),
+        arguments.outputs().chain(written.map(|(_, path)| path)),
         arguments.inputs(),
     )?;
 
     let names: Vec<&str> = factors.modes().iter().map(|mode| mode.0.as_str()).collect();
-    let by_mode = usize::from(core.is_some());
+    // A CP model has the same weights in every mode, so its file has no mode column.
+    let (first_column, modes_listed) = if core.is_some() {
+        (0, names.len().max(1))
+    } else {
+        (1, 1)
+    };
     csv_writer::write(
         &paths[0],
-        &["mode", "component", "weight"][1 - by_mode..],
+        &["mode", "component", "weight"][first_column..],
         |rows| {
-            for (name, weights) in names
-                .iter()
-                .zip(factors.weights())
-                .take((by_mode * names.len()).max(1))
-            {
+            for (name, weights) in names.iter().zip(factors.weights()).take(modes_listed) {
                 for (at, &weight) in weights.iter().enumerate() {
-                    [*name, &component(at)][1 - by_mode..]
+                    [*name, &component(at)][first_column..]
                         .iter()
                         .try_for_each(|text| rows.text(text))?;
                     rows.number(weight)?;
@@ -136,11 +137,11 @@ pub fn draw(page: &mut Page, report: &Report<CompletionParams>) -> Result<()> {
     let modes = report
         .factors
         .iter()
-        .flat_map(|own| own.modes().iter().zip(own.loadings()));
+        .flat_map(|factors| factors.modes().iter().zip(factors.loadings()));
     for ((name, labels), loadings) in modes {
         let (title, drawn) = (
             format!("Loadings of {name}"),
-            loadings.ncols().min(MOST_DRAWN),
+            loadings.ncols().min(MAX_COMPONENTS_DRAWN),
         );
         let numbers: Option<Vec<f64>> = labels.iter().map(|label| label.parse().ok()).collect();
         let is_numbered = numbers.is_some();
@@ -149,7 +150,7 @@ pub fn draw(page: &mut Page, report: &Report<CompletionParams>) -> Result<()> {
             let points = places.iter().copied().zip(loadings.column(at).to_vec());
             Series {
                 name: component(at),
-                points: points.step_by(labels.len().div_ceil(MOST_POINTS)).collect(),
+                points: points.step_by(labels.len().div_ceil(MAX_POINTS)).collect(),
                 mark: if is_numbered && places.is_sorted() {
                     Mark::Line
                 } else {
@@ -164,7 +165,7 @@ pub fn draw(page: &mut Page, report: &Report<CompletionParams>) -> Result<()> {
             series: (0..drawn).map(series).collect(),
             ..Chart::default()
         })?;
-        if !is_numbered && labels.len() <= MOST_LISTED {
+        if !is_numbered && labels.len() <= MAX_LABELS_LISTED {
             let numbers: Vec<String> = (1..=drawn).map(|at| at.to_string()).collect();
             let header: Vec<&str> = [name]
                 .into_iter()

@@ -1,4 +1,4 @@
-//! What to tell a user whose gaps are probably not the ones that they meant.
+//! Warnings for input whose gaps are probably not marked as the user intended.
 
 use ndarray::{ArrayD, Axis};
 
@@ -6,7 +6,7 @@ use super::Arguments;
 use super::output::Number;
 use crate::files::kind::Kind;
 
-/// `kept` is what `--mask` and `--keep` leave of `values`.
+/// Returns a warning, if one applies. `kept` marks the entries that `--mask` and `--keep` keep.
 pub fn about<T: Number>(
     arguments: &Arguments,
     values: &ArrayD<T>,
@@ -26,8 +26,8 @@ pub fn about<T: Number>(
             "all that --mask keeps is one value, so it looks inverted; if it marks what is missing, give it as --holes".into()
         });
     }
-    let has_purpose = arguments.denoise || arguments.outliers.is_some();
-    if has_purpose || values.iter().any(|&value| value.into().is_nan()) {
+    let needs_no_gaps = arguments.denoise || arguments.outliers.is_some();
+    if needs_no_gaps || values.iter().any(|&value| value.into().is_nan()) {
         return None;
     }
     let transparent = match (Kind::of(&arguments.input), values.shape()) {

@@ -1,6 +1,6 @@
 //! Integers that f64 cannot hold, such as times in nanoseconds.
 //!
-//! The solver sees their distances from one of them, and the result is integers again.
+//! The solver sees their offsets from an origin, and its results are converted back to integers.
 
 use ndarray::{ArrayD, ArrayViewD, Zip};
 
@@ -8,18 +8,18 @@ use super::Arguments;
 use super::output::Number;
 use crate::files::table::Table;
 
-/// Beyond this, f64 skips integers.
+/// f64 represents every integer only up to this magnitude.
 pub const EXACT: f64 = (1u64 << 53) as f64;
 
 pub struct LongIntegers {
     origin: i128,
-    /// In the cells that were observed.
+    /// The exact value of each observed cell.
     given: ArrayD<Option<i128>>,
 }
 
-/// Each row's digits, if some of `values` are so long and all are integers. A missing one has 0.
+/// Parses a column exactly if it is all integers and one reaches [`EXACT`]. A gap becomes 0.
 pub fn in_column(table: &Table, column: usize, values: &[f64]) -> Option<Vec<i128>> {
-    let fits = |own: &i128| (i64::MIN.into()..=u64::MAX.into()).contains(own);
+    let fits = |integer: &i128| (i64::MIN.into()..=u64::MAX.into()).contains(integer);
     let digits = |(row, value): (usize, &f64)| match value.is_nan() {
         true => Some(0),
         false => table.cell(row, column).parse().ok().filter(fits),
@@ -28,10 +28,10 @@ pub fn in_column(table: &Table, column: usize, values: &[f64]) -> Option<Vec<i12
     values.iter().enumerate().map(digits).collect()
 }
 
-/// The median of the observations, or 0 if a flag has a meaning that depends on their size.
+/// The median of the observations, or 0 if shifting the data would change what a flag means.
 pub fn origin(arguments: &Arguments, observed: impl Iterator<Item = i128>) -> i128 {
     let mut observed: Vec<i128> = observed.collect();
-    if arguments.depends_on_size() || observed.is_empty() {
+    if arguments.depends_on_origin() || observed.is_empty() {
         return 0;
     }
     let middle = observed.len() / 2;
@@ -43,7 +43,7 @@ impl LongIntegers {
         Self { origin, given }
     }
 
-    /// An observation that the solver left as it was has all its digits again. NaN is `None`.
+    /// Adds the origin back. An unchanged observation gets its exact value, and NaN becomes `None`.
     pub fn restore<T: Number>(&self, distances: ArrayViewD<T>) -> ArrayD<Option<i128>> {
         Zip::from(&distances)
             .and(&self.given)

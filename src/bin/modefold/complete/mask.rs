@@ -12,8 +12,8 @@ use crate::common::draw;
 use crate::files::kind::Kind;
 use crate::files::{npy, picture};
 
-/// The file of `--mask`, `--holes` or `--never`. An image is shaped to broadcast against `shape`, or against
-/// its frames.
+/// Reads the file of `--mask`, `--holes` or `--never`. An image is shaped to broadcast against
+/// `shape`, or against its frames.
 pub fn read(path: &Option<PathBuf>, shape: &[usize]) -> Result<Option<ArrayD<bool>>> {
     let read = |path: &PathBuf| match Kind::of(path)? {
         Kind::Image => picture::read_mask(path, &shape[shape.len().saturating_sub(3)..]),
@@ -22,8 +22,8 @@ pub fn read(path: &Option<PathBuf>, shape: &[usize]) -> Result<Option<ArrayD<boo
     path.as_ref().map(read).transpose()
 }
 
-/// A mask of the full `shape`, thinned by `--keep`. Each index of the first mode, counted from
-/// `first`, has its own draws, so that a video is hidden alike however it is cut into windows.
+/// Broadcasts a mask to `shape` and thins it by `--keep`. Each index of the first mode, counted
+/// from `first`, has a random stream, so a video's mask does not depend on its windows.
 pub fn spread(
     mask: Option<ArrayD<bool>>,
     shape: &[usize],
@@ -56,7 +56,7 @@ pub fn spread(
     Ok(mask)
 }
 
-/// Makes NaN of what lies under `holes`, which is then neither seen nor scored.
+/// Sets the entries under `holes` to NaN, so that they are neither fitted nor scored.
 pub fn blank<T: Number>(values: &mut ArrayD<T>, holes: ArrayD<bool>) -> Result<()> {
     let holes = spread(Some(holes), values.shape(), None, 0, 0)?;
     values.zip_mut_with(&holes, |value, &hole| {
@@ -67,7 +67,7 @@ pub fn blank<T: Number>(values: &mut ArrayD<T>, holes: ArrayD<bool>) -> Result<(
     Ok(())
 }
 
-/// Makes NaN of the numbers that `--na` names.
+/// Sets the entries that equal a `--na` value to NaN.
 pub fn blank_named<T: Number>(values: &mut ArrayD<T>, element: Element, named: &[f64]) {
     if named.is_empty() {
         return;
@@ -78,7 +78,7 @@ pub fn blank_named<T: Number>(values: &mut ArrayD<T>, element: Element, named: &
     });
 }
 
-/// True in the cells at the rows of `indices`.
+/// Returns a mask that is true at each cell listed in a row of `indices`.
 pub fn of_cells(shape: &[usize], indices: ArrayView2<usize>) -> Result<ArrayD<bool>> {
     let (cells, mut flags) = (shape.iter().product(), Vec::new());
     flags

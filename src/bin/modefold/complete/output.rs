@@ -55,7 +55,7 @@ pub fn check(path: &Path, shape: &[usize]) -> Result<()> {
     )))
 }
 
-/// A grey or colour frame as bytes of red, green and blue.
+/// Converts a grey or colour frame to 8-bit RGB.
 pub fn rgb<T: Number>(frame: ArrayViewD<T>, levels: Levels) -> Result<Array3<u8>> {
     let frame = if frame.ndim() == 2 {
         frame.insert_axis(Axis(2))
@@ -70,9 +70,9 @@ pub fn rgb<T: Number>(frame: ArrayViewD<T>, levels: Levels) -> Result<Array3<u8>
     ))
 }
 
-/// The type of a `.npy` file of results: f32, unless f64 is `wanted` or a `given` value needs it.
+/// Chooses the type of a `.npy` result: f32, unless f64 is wanted or a `given` value needs it.
 pub fn float_element(is_wanted: bool, given: impl IntoIterator<Item = f64>) -> Element {
-    // A short decimal, such as 0.1, is in neither type exactly, and has the same digits in both.
+    // A short decimal such as 0.1 is exact in neither type, but prints the same in both.
     let keeps_digits =
         |value: f64| value.abs() < 1e7 && (value as f32).to_string().parse() == Ok(value);
     let needs_more =
@@ -87,7 +87,7 @@ pub fn float_element(is_wanted: bool, given: impl IntoIterator<Item = f64>) -> E
 /// How to write a tensor, whatever the format.
 #[derive(Clone, Copy)]
 pub struct Output<'a> {
-    /// Of a `.npy` file.
+    /// The element type, if the file is a `.npy`.
     pub element: Element,
     pub levels: Levels,
     pub rate: FrameRate,
@@ -108,8 +108,8 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// The completed tensor, with its bounds and outliers if there are any. Returns a warning if the
-    /// tensor's file lacks some of the input's extras.
+    /// Writes the completed tensor, and its bounds and outliers if it has any. Returns a warning
+    /// if the output lacks some of the input's extras.
     pub fn write_result<T: Number>(
         &self,
         arguments: &Arguments,
@@ -213,25 +213,25 @@ impl<'a> Output<'a> {
         Ok(Extras::default())
     }
 
-    /// Pictures cannot hold a sign, so they get the size of each outlier.
+    /// Pictures cannot hold a sign, so they get the absolute value of each outlier.
     fn write_outliers<T: Number>(
         &self,
         path: &Path,
         outliers: ArrayViewD<T>,
         observed: impl FnOnce() -> ArrayD<bool>,
     ) -> Result<Extras> {
-        let own = Self {
+        let output = Self {
             levels: self.levels.for_differences(),
             long_integers: None,
             ..*self
         };
         match Kind::of(path)? {
-            Kind::Image | Kind::Video => own.write(
+            Kind::Image | Kind::Video => output.write(
                 path,
                 outliers.mapv(|outlier| outlier.into().abs()).view(),
                 observed,
             ),
-            _ => own.write(path, outliers, observed),
+            _ => output.write(path, outliers, observed),
         }
     }
 }

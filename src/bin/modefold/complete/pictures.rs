@@ -11,7 +11,7 @@ use crate::page::{Chart, Mark, Picture, Series};
 use crate::summary;
 
 /// A longer mode's spectrum is taken from evenly spaced slices, to keep the page quick.
-const MOST_SLICES: usize = 600;
+const MAX_SLICES: usize = 600;
 
 pub fn title(arguments: &Arguments) -> String {
     format!(
@@ -20,7 +20,7 @@ pub fn title(arguments: &Arguments) -> String {
     )
 }
 
-/// The middle of every mode but `kept`.
+/// Slices the tensor at the middle index of every mode that is not in `kept`.
 fn section<T: Copy>(mut tensor: ArrayViewD<T>, kept: &[usize]) -> ArrayD<T> {
     for mode in (0..tensor.ndim()).rev().filter(|mode| !kept.contains(mode)) {
         let middle = tensor.len_of(Axis(mode)) / 2;
@@ -76,7 +76,7 @@ pub fn write_page<T: Number>(
     longest.sort_by_key(|&mode| std::cmp::Reverse(shape[mode]));
     let coloured = shape.len() > 2 && shape[shape.len() - 1] == 3 && fitted.params.bounds.is_some();
 
-    // Observed, completed and, if the input knows more than the solver did, original.
+    // The views are observed, completed and, if values were hidden from the solver, original.
     let views = |modes: &[usize]| {
         let numbers =
             |tensor: ArrayViewD<T>| section(tensor, modes).mapv(|value| value.into() as f32);
@@ -84,12 +84,12 @@ pub fn write_page<T: Number>(
         let seen = Zip::from(&original)
             .and(&section(observed.view(), modes))
             .map_collect(|&value, &observed| if observed { value } else { f32::NAN });
-        let knows_more = original
+        let has_hidden_values = original
             .iter()
             .zip(&seen)
             .any(|(original, seen)| original.is_finite() && seen.is_nan());
         let mut views = vec![("observed", seen), ("completed", numbers(completed.view()))];
-        views.extend(knows_more.then_some(("original", original)));
+        views.extend(has_hidden_values.then_some(("original", original)));
         views.extend(
             outliers
                 .clone()
@@ -151,7 +151,7 @@ pub fn write_page<T: Number>(
     }
 
     let sample = completed.slice_each_axis(|axis| {
-        ndarray::Slice::new(0, None, axis.len.div_ceil(MOST_SLICES) as isize)
+        ndarray::Slice::new(0, None, axis.len.div_ceil(MAX_SLICES) as isize)
     });
     // Cells that were to stay missing count as 0.
     let sample = sample.mapv(|value| if value.is_nan() { 0.0 } else { value.into() });

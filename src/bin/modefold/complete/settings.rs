@@ -90,7 +90,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// The `params` with those replaced that were given. `modes` are the names that flags may use.
+    /// Overrides `params` with the flags that were given. Flags may use the names in `modes`.
     pub fn over(&self, mut params: CompletionParams, modes: &[&str]) -> Result<CompletionParams> {
         let mode = |text: &String| match modes
             .iter()
@@ -138,7 +138,7 @@ impl Model {
             params.period = Some([mode(&along)?, length.trim().parse().map_err(whole)?]);
         }
         let scale_by = self.scale_by.as_ref().map(mode).transpose()?;
-        if scale_by.is_some_and(|own| params.scale_by != Some(own)) {
+        if scale_by.is_some_and(|given| params.scale_by != Some(given)) {
             (params.scale_by, params.bounds_by) = (scale_by, None);
             (params.transforms, params.slice_weights) = Default::default();
         }
@@ -169,7 +169,7 @@ impl Model {
         Ok(params)
     }
 
-    pub fn depend_on_size(&self) -> bool {
+    pub fn depends_on_origin(&self) -> bool {
         self.center == Some(Center::None)
             || self.nonnegative
             || self.draws == Some(0)

@@ -76,7 +76,7 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// A frame's values, and which of them the solver may see.
+    /// Returns the next frame's values, and a mask of those that the solver may see.
     fn next(&mut self) -> Result<Option<(ArrayD<f32>, ArrayD<bool>)>> {
         let Some(samples) = self.reader.next_frame()? else {
             return Ok(None);
@@ -182,7 +182,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
             first.push(frame.clone());
         }
         let outliers = frame.outliers.filter(|_| arguments.outliers.is_some());
-        // An interrupted window has no bounds, and what is not known is anywhere in the range.
+        // An interrupted window has no interval, so its bounds span the whole range.
         let unknown =
             || [0.0, levels.white as f32].map(|end| ArrayD::from_elem(frame.given.shape(), end));
         let bounds = arguments
@@ -200,7 +200,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     while !windows.is_interrupted()
         && let Some((values, kept)) = source.next()?
     {
-        progress.set_place(format!("frames to {}", source.read));
+        progress.set_prefix(format!("frames to {}", source.read));
         windows
             .push(values, kept)?
             .into_iter()

@@ -1,4 +1,4 @@
-//! Buffered output through the library's drafts, with errors that name the file.
+//! Atomic, buffered file output, with errors that name the file.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};

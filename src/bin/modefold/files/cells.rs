@@ -17,18 +17,18 @@ pub struct CellColumns<'a> {
 pub struct CellTable {
     /// The table's rows, then those of `--at`, whose labels join the modes.
     pub cells: Cells,
-    /// One for each of the table's rows, with NaN where it is missing.
+    /// The value in each of the table's rows, with NaN where it is missing.
     pub values: Vec<f64>,
     value_name: String,
     pub queries: Option<Queries>,
     /// Warnings about labels.
-    pub doubts: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// Every row of the `--at` table.
 pub struct Queries {
     pub indices: Array2<usize>,
-    /// There if the table has the value column, with NaN where it is missing.
+    /// The true values, if the table has the value column, with NaN where one is missing.
     pub values: Option<Vec<f64>>,
 }
 
@@ -72,20 +72,20 @@ impl CellTable {
         Ok(Self {
             queries: at.map(queries).transpose()?,
             value_name: table.name(value_column).to_owned(),
-            doubts: index.iter().filter_map(Column::doubt).collect(),
+            warnings: index.iter().filter_map(Column::warning).collect(),
             cells,
             values,
         })
     }
 
-    /// The cell of each of `values`.
+    /// The tensor index of each of `values`.
     pub fn indices(&self) -> ArrayView2<'_, usize> {
         self.cells.indices().split_at(Axis(0), self.values.len()).0
     }
 
-    /// Of `given`, which has a value or NaN for each row of a table with a time: what lies in a
-    /// repeated hour, and how many differ from another in their slot. The two turns of such an hour
-    /// are one slot unless they are kept `apart`.
+    /// Groups the rows of `given` by cell. Returns the means in each hour that a clock change
+    /// repeats, and the number of readings in cells whose readings differ. The two occurrences
+    /// (turns) of a repeated hour count as one cell unless `apart` is set.
     pub fn by_instant(&self, given: &[f64], apart: bool) -> (Repeats, usize) {
         let indices = self.indices();
         let slot = |row: usize| indices.row(row).into_iter();

@@ -1,4 +1,4 @@
-//! CSV output that appears whole and holds no live formula.
+//! Atomic CSV output, in which text is escaped so that no spreadsheet runs it as a formula.
 
 use std::fmt::{Debug, Write as _};
 use std::io::Write;
@@ -12,7 +12,7 @@ use super::kind::inner_extension;
 use super::table::Table;
 use super::table_file;
 
-/// Takes a file's cells one by one.
+/// A writer that takes a file's cells one by one.
 pub struct Rows<'a> {
     csv: csv::Writer<&'a mut dyn Write>,
     mark: DecimalMark,
@@ -24,7 +24,7 @@ impl Rows<'_> {
         Ok(self.csv.write_field(guard(text).as_bytes())?)
     }
 
-    /// An f32 or f64, in the fewest digits that read back as it. NaN is a blank.
+    /// Writes an f32 or f64 in the fewest digits that round-trip, or a blank for NaN.
     pub fn number(&mut self, value: impl Copy + Debug + Into<f64>) -> Result<()> {
         self.digits.clear();
         if !value.into().is_nan() {
@@ -38,7 +38,7 @@ impl Rows<'_> {
         }?)
     }
 
-    /// `None` is a blank.
+    /// Writes an integer, or a blank for `None`.
     pub fn integer(&mut self, value: Option<i128>) -> Result<()> {
         Ok(self
             .csv
@@ -92,7 +92,7 @@ pub fn write_with_columns(path: &Path, table: &Table, added: &[(&str, Added)]) -
     let separator = separator_for(path, if table.separator == b';' { b';' } else { b',' });
     table_file::write(path, |out| {
         if table.has_byte_order_mark {
-            // Without it, Excel would show this user's accents wrongly.
+            // Without the byte order mark, Excel would show accented letters wrongly.
             out.write_all("\u{feff}".as_bytes())?;
         }
         write_rows(out, separator, table.decimal_mark(), &header, |rows| {

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-/// Colour tags have ffmpeg's names.
+/// The tracks and metadata of a video or a picture. Colour tags have ffmpeg's names.
 #[derive(Clone, Debug, Default)]
 pub struct Extras {
     pub sound_tracks: usize,
     pub subtitle_tracks: usize,
     /// A file whose first sound track begins and ends with the frames.
     pub sound_source: Option<PathBuf>,
-    /// A pixel's width to its height, unless it is square.
+    /// The ratio of a pixel's width to its height, or `None` if it is square.
     pub aspect: Option<[usize; 2]>,
-    /// Between YUV and RGB. It is applied in reading, so it is never lost.
+    /// The matrix between YUV and RGB. It is applied in reading, so it is never lost.
     pub matrix: Option<String>,
     pub primaries: Option<String>,
     pub transfer: Option<String>,
@@ -21,8 +21,8 @@ pub struct Extras {
 impl Extras {
     /// A warning that names what the file at `path` lacks, if it has only `kept`.
     pub fn dropped(&self, kept: &Self, path: &Path) -> Option<String> {
-        fn lost<'a, T: PartialEq>(own: &'a Option<T>, kept: &Option<T>) -> Option<&'a T> {
-            own.as_ref().filter(|_| own != kept)
+        fn lost<'a, T: PartialEq>(given: &'a Option<T>, kept: &Option<T>) -> Option<&'a T> {
+            given.as_ref().filter(|_| given != kept)
         }
         let sound = if kept.sound_tracks == 0 {
             "sound"
@@ -49,7 +49,7 @@ impl Extras {
     }
 }
 
-/// As [`Extras::aspect`]. A side of 0 means unknown.
+/// Makes a value for [`Extras::aspect`]. A side of 0 means that the ratio is unknown.
 pub fn aspect(wide: usize, high: usize) -> Option<[usize; 2]> {
     (wide != high && wide.min(high) > 0).then_some([wide, high])
 }

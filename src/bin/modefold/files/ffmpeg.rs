@@ -1,4 +1,4 @@
-//! Any other video container, as raw RGB frames piped from and to `ffmpeg`.
+//! Video formats other than `.y4m`, piped from and to `ffmpeg` as raw RGB frames.
 
 use std::fs::File;
 use std::io::Write;
@@ -16,7 +16,7 @@ use super::process::{Process, as_file};
 use super::video::FrameRange;
 use super::yuv;
 
-/// Each thread of a codec holds frames of its own.
+/// Threads are limited to save memory, since each codec thread buffers frames.
 const THREADS: &str = "-threads 2";
 
 pub struct Reader {
@@ -30,7 +30,7 @@ impl Reader {
     pub fn open(path: &Path, range: FrameRange, size: Option<Size>) -> Result<Self> {
         // The system explains a missing file better than ffmpeg does.
         File::open(path)?;
-        // One frame as y4m tells the size and the pixels' shape after any rotation.
+        // Decoding one frame as y4m gives the size and pixel aspect after any rotation.
         let probe = |every_frame_once: &'static str| {
             let mut process = decode(
                 path,
@@ -54,7 +54,7 @@ impl Reader {
         format.size = size.unwrap_or(format.size);
         format.rate = probe.rate(range, format.rate);
         format.is_deep = probe.is_deep();
-        // ffmpeg's way from deep grey to RGB is not exact.
+        // ffmpeg's conversion of grey with over 8 bits to RGB is not exact.
         let is_grey = format.is_deep && probe.is_grey();
         let pixels = match (format.is_deep, is_grey) {
             (false, _) => "rgb24",
@@ -181,7 +181,7 @@ impl Writer {
             .stdin
             .as_mut()
             .context("ffmpeg has stopped")?;
-        // A broken pipe says less than ffmpeg's own last words.
+        // ffmpeg's error message is more useful than "broken pipe".
         input
             .write_all(&pixels)
             .or_else(|error| self.process.wait().and(Err(error.into())))

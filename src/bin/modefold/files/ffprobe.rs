@@ -12,9 +12,9 @@ use super::process::{Process, as_file};
 use super::video::FrameRange;
 
 const STREAM_ENTRIES: &str = "stream=codec_type,pix_fmt,time_base,start_time,field_order,sample_aspect_ratio,color_space,color_primaries,color_transfer";
-/// Frames are stored at most this far from their turn.
+/// A frame is stored at most this many places from its position in display order.
 const REORDERING: usize = 32;
-/// Seconds by which sound may lead the frames unnoticed.
+/// Sound can lead the frames by this many seconds without being noticed.
 const LIP_SYNC: f64 = 0.1;
 
 #[derive(Default, Deserialize)]
@@ -58,7 +58,7 @@ struct Packet {
     flags: String,
 }
 
-fn ask(path: &Path, options: &str) -> Result<Probe> {
+fn run_ffprobe(path: &Path, options: &str) -> Result<Probe> {
     let mut command = Command::new("ffprobe");
     command.args("-loglevel error -protocol_whitelist file -of json=compact=1".split(' '));
     command.args(options.split_whitespace()).arg(as_file(path));
@@ -74,7 +74,7 @@ fn ratio(text: &str) -> Option<(usize, usize)> {
 }
 
 impl Probe {
-    /// With the times of the first so many `frames`, or of all.
+    /// Probes the file, with the timestamps of its first `frames` frames, or of all for `None`.
     pub fn of(path: &Path, frames: Option<usize>) -> Result<Self> {
         let most =
             |frames: usize| format!("-read_intervals %+#{}", frames.min(1 << 30) + REORDERING);
@@ -83,13 +83,13 @@ impl Probe {
             frames.map(most).unwrap_or_default()
         );
         Ok(Self {
-            packets: ask(path, &options)?.packets,
+            packets: run_ffprobe(path, &options)?.packets,
             ..Self::untimed(path)?
         })
     }
 
     pub fn untimed(path: &Path) -> Result<Self> {
-        ask(
+        run_ffprobe(
             path,
             &format!("-show_pixel_formats -show_entries {STREAM_ENTRIES}"),
         )
@@ -106,13 +106,13 @@ impl Probe {
     }
 
     fn components(&self) -> &[Component] {
-        let own = |format: &&PixelFormat| {
+        let is_used = |format: &&PixelFormat| {
             self.video()
                 .is_some_and(|video| video.pix_fmt == format.name)
         };
         self.pixel_formats
             .iter()
-            .find(own)
+            .find(is_used)
             .map_or(&[], |format| &format.components)
     }
 
@@ -129,8 +129,8 @@ impl Probe {
                 .is_some_and(|video| video.pix_fmt.starts_with("gray"))
     }
 
-    /// The even rate at which these frames last as long as they do. That is the `nominal` one, if it is
-    /// right to within half a frame or the frames have no times.
+    /// Returns the constant rate that preserves the duration of `range`. That is `nominal` if it
+    /// is right to within half a frame, or if the frames have no timestamps.
     pub fn rate(&self, range: FrameRange, nominal: FrameRate) -> FrameRate {
         let Some((frames, seconds)) = self.length(range).filter(|length| length.1 > 0.0) else {
             return nominal;
@@ -162,17 +162,20 @@ impl Probe {
             .collect::<Option<_>>()?;
         times.sort_unstable();
         let end = range.end.unwrap_or(usize::MAX).min(times.len());
-        let own = times.get(range.start..end)?;
-        let (first, (last, stated)) = (own.first()?.0 as f64, *own.last()?);
-        let usual = (last as f64 - first) / (own.len() - 1).max(1) as f64;
-        let over = times.get(end).map_or(
+        let in_range = times.get(range.start..end)?;
+        let (first, (last, stated)) = (in_range.first()?.0 as f64, *in_range.last()?);
+        let usual = (last as f64 - first) / (in_range.len() - 1).max(1) as f64;
+        let end_time = times.get(end).map_or(
             last as f64 + stated.map_or(usual, |ticks| ticks as f64),
             |next| next.0 as f64,
         );
-        Some((own.len(), (over - first) * tick as f64 / per as f64))
+        Some((
+            in_range.len(),
+            (end_time - first) * tick as f64 / per as f64,
+        ))
     }
 
-    /// New frames start with the file, so earlier sound would be out of step with them.
+    /// Output frames start at time 0, so sound that starts earlier would be out of sync.
     pub fn sound_starts_with_frames(&self) -> bool {
         let start = |kind| {
             self.tracks(kind)

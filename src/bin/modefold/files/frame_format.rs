@@ -26,7 +26,7 @@ impl Format {
     }
 }
 
-/// Spelled `160x90`.
+/// A frame size, written as `160x90`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size {
     pub width: usize,
@@ -63,7 +63,7 @@ impl fmt::Display for Size {
     }
 }
 
-/// So many frames in so many seconds.
+/// The rate is `frames / seconds` frames per second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FrameRate {
     pub frames: usize,

@@ -31,13 +31,13 @@ macro_rules! entries {
 entries! {
     f32: f32::is_nan, number;
     f64: f64::is_nan, number;
-    Option<i128>: |own: Self| own.is_none(), integer;
+    Option<i128>: |value: Self| value.is_none(), integer;
 }
 
-/// What was given at each instant of a repeated hour, by cell and turn. The tensor has their mean.
+/// The reading in each occurrence of an hour that a clock change repeats, by (cell, occurrence).
 pub type Repeats = HashMap<(Vec<usize>, usize), f64>;
 
-/// What names a cell and its value.
+/// The source of the table's column names and labels.
 #[derive(Clone, Copy)]
 pub enum Grid<'a> {
     /// Columns `i0`, `i1`, ... that count from 0.
@@ -84,8 +84,8 @@ impl Grid<'_> {
                 let is_repeated = instants.len() > 1 && !repeats.is_empty();
                 for (turn, labels) in instants.iter().enumerate() {
                     labels.iter().try_for_each(|label| rows.text(label))?;
-                    let own = is_repeated.then(|| repeats.get(&(index.slice().to_vec(), turn)));
-                    if let Some(&given) = own.flatten() {
+                    let reading = is_repeated.then(|| repeats.get(&(index.slice().to_vec(), turn)));
+                    if let Some(&given) = reading.flatten() {
                         rows.number(given)?;
                         rows.text("false")?;
                         bounds.iter().try_for_each(|_| rows.number(given))?;

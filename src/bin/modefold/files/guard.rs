@@ -19,13 +19,13 @@ pub fn unguard(text: &str) -> &str {
         .unwrap_or(text)
 }
 
-/// Text that only looks guarded is guarded too, or reading it back would drop its apostrophe.
+/// Text that starts with an apostrophe may need another, or reading it back would drop the first.
 fn needs_guard(text: &str) -> bool {
     let bare = text.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
     bare.starts_with(['=', '+', '-', '@']) && text != "-" && !is_number(text)
 }
 
-/// `+49 170 123` could be a number in thousands, but is a telephone's, and a formula to a spreadsheet.
+/// `+49 170 123` parses as grouped digits, but a spreadsheet reads that phone number as a formula.
 fn is_number(text: &str) -> bool {
     let is_grouped = || text.replacen(',', ".", 1).parse::<f64>().is_err();
     parse_number(text).is_some() && !(text.starts_with('+') && is_grouped())

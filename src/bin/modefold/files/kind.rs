@@ -35,7 +35,7 @@ impl Kind {
     }
 }
 
-/// In lower case, and empty if there is none.
+/// Returns the extension in lower case, or an empty string if there is none.
 pub(super) fn extension(path: &Path) -> String {
     path.extension()
         .unwrap_or_default()

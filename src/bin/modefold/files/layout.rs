@@ -5,7 +5,7 @@ use csv::StringRecord;
 
 use modefold::table::parse_number;
 
-/// In order of preference: a comma may be a decimal mark, but a tab is seldom anything else.
+/// Earlier separators win ties: a comma may be a decimal mark, but a tab is seldom anything else.
 const SEPARATORS: [u8; 3] = *b"\t;,";
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_BYTES: usize = 1 << 22;
@@ -51,7 +51,7 @@ pub fn is_blank(record: &StringRecord) -> bool {
     record.iter().all(|cell| cell.trim().is_empty())
 }
 
-/// Excel's `sep=;` line, and its length.
+/// Returns the separator that Excel's `sep=;` line declares, and the length of that line.
 fn declared_separator(text: &str) -> Option<(u8, usize)> {
     let line = text.split(['\r', '\n']).next()?;
     match line.trim_matches('"').as_bytes() {
@@ -70,7 +70,7 @@ fn sample(text: &str, separator: u8) -> Vec<StringRecord> {
         .collect()
 }
 
-/// The separator that splits the most rows into one number of cells.
+/// Returns the separator that gives the most rows the same number of cells.
 fn likeliest_separator(text: &str) -> u8 {
     let mut best = (0, b',');
     for separator in SEPARATORS {
@@ -92,7 +92,7 @@ fn likeliest_separator(text: &str) -> u8 {
     best.1
 }
 
-/// The first row that names the columns which the data fills.
+/// Returns the first row that has a name for every column that the data usually fills.
 fn header_row(rows: &[StringRecord]) -> usize {
     let is_filled =
         |row: &StringRecord, column| row.get(column).is_some_and(|cell| !cell.trim().is_empty());

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use modefold::Element;
 
-/// The share of their range by which noise may carry floats from 0 to 1 past it.
+/// Floats count as being on a scale of 0 to 1 if they overshoot it by at most this much.
 const OVERSHOOT: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +20,7 @@ impl Levels {
         Self { black: 0.0, white }
     }
 
-    /// From the data's type and range. NaN is passed over.
+    /// Chooses the levels from the data's type and range, ignoring NaN.
     pub fn of(element: Element, values: impl IntoIterator<Item = f64>) -> Self {
         let widen = |(low, high): (f64, f64), value| (low.min(value), high.max(value));
         let (low, high) = values.into_iter().fold((0.0, 0.0), widen);
@@ -43,12 +43,12 @@ impl Levels {
         self.white > 255.0
     }
 
-    /// For sizes of differences, where 0 is black.
+    /// Returns the levels for absolute differences, in which 0 is black.
     pub fn for_differences(self) -> Self {
         Self::to(self.white - self.black)
     }
 
-    /// The level among those up to `top`, neither rounded nor clipped.
+    /// Maps black to 0 and white to `top`, without rounding or clipping.
     pub fn scale(self, value: f64, top: f64) -> f64 {
         (value - self.black) * (top / (self.white - self.black))
     }
@@ -57,7 +57,7 @@ impl Levels {
         (self.scale(value, 255.0) + 0.5) as u8
     }
 
-    /// A warning if a file of so many `bits` cannot tell the `given` values apart.
+    /// Returns a warning if a depth of `bits` would clip or round the `given` values.
     pub fn loss(
         self,
         given: impl IntoIterator<Item = f64>,

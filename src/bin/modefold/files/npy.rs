@@ -16,7 +16,7 @@ use super::npy_type::{self, long_double_to_f64};
 
 const CHUNK_CELLS: usize = 1 << 14;
 
-/// `F32` for the types that it holds exactly. A file in Fortran order keeps that layout.
+/// An array, as f32 if that holds its type exactly. A file in Fortran order keeps that layout.
 #[derive(Debug, PartialEq)]
 pub enum Values {
     F32(ArrayD<f32>),
@@ -35,7 +35,7 @@ pub fn read(path: &Path) -> Result<(Values, Element)> {
     })
 }
 
-/// Every digit of an array of 64-bit integers.
+/// Reads an array of 64-bit integers exactly.
 pub fn read_integers(path: &Path) -> Result<ArrayD<i128>> {
     with_file(path, |file, header| {
         let signed = header.element == Element::I64;
@@ -57,7 +57,7 @@ fn is_exact_in_f32(element: Element) -> bool {
     element.bytes() <= 2 || element == Element::F32
 }
 
-/// True where the file's value is neither zero nor NaN.
+/// Reads a mask that is true where the file's value is neither zero nor NaN.
 pub fn read_mask(path: &Path) -> Result<ArrayD<bool>> {
     with_file(path, |file, header| {
         read_cells(file, header, |value| value.abs() > 0.0)
@@ -135,7 +135,7 @@ fn read_cells<T>(
             Element::F32 => decode!(f32::from_le_bytes),
             Element::F64 if width == 8 => decode!(f64::from_le_bytes),
             Element::F64 => {
-                // Other processors use the same code for other formats. Only x86 stores the leading 1.
+                // Other processors give this dtype another format. Only x86 stores the leading 1.
                 let is_x86 = |cell: &[u8]| cell[7] >= 0x80 || (cell[8] == 0 && cell[9] & 0x7f == 0);
                 ensure!(
                     chunk.chunks_exact(width).all(is_x86),
@@ -183,7 +183,7 @@ pub fn write<T: Copy + Into<f64>>(
     })
 }
 
-/// As int64, or as uint64 if some are too large for that.
+/// Writes int64, or uint64 if a value is too large for int64.
 pub fn write_integers(path: &Path, array: ArrayViewD<i128>) -> Result<()> {
     let unsigned = array.iter().any(|&value| value > i64::MAX.into());
     let (element, low, high) = match unsigned {

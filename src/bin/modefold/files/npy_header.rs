@@ -8,7 +8,7 @@ use npyz::{DType, NpyHeader, Order};
 
 use super::npy_type;
 
-/// NumPy's header for a plain array of 64 modes, its most, is shorter than this.
+/// The header of a plain array is shorter than this, even at NumPy's limit of 64 modes.
 const MAX_HEADER_BYTES: usize = 4096;
 /// No disk holds this many cells, and their count in bytes still fits 64 bits.
 const MAX_CLAIMED_CELLS: f64 = 1e17;
@@ -17,7 +17,7 @@ const STRUCTURED: &str = "it holds a structured array; save a plain array of num
 pub struct Header {
     pub shape: Vec<usize>,
     pub element: Element,
-    /// The size of a stored number, which for a long double is not its element's.
+    /// The bytes in a stored number. A long double has 16, although it is read as f64.
     pub width: usize,
     pub big_endian: bool,
     pub fortran_order: bool,

@@ -1,22 +1,22 @@
-//! NumPy's codes for the library's element types, and the one type that it has beyond them.
+//! NumPy's dtype codes for the library's element types, and for long doubles.
 
 use modefold::Element;
 
 /// x86's 80-bit float, padded to 16 bytes. It is read as f64.
 pub const LONG_DOUBLE: &str = "f16";
 
-/// Without its byte order, such as `u1`.
+/// Returns the dtype code without its byte order, such as `u1`.
 pub fn code(element: Element) -> String {
     // NumPy's names begin with the letter of their code.
     format!("{}{}", &element.to_string()[..1], element.bytes())
 }
 
 pub fn from_code(wanted: &str) -> Option<Element> {
-    let own = Element::ALL
+    let found = Element::ALL
         .iter()
         .copied()
         .find(|&element| code(element) == wanted);
-    own.or((wanted == LONG_DOUBLE).then_some(Element::F64))
+    found.or((wanted == LONG_DOUBLE).then_some(Element::F64))
 }
 
 /// A little-endian x86 long double: 64 bits of significand, 15 of exponent, a sign and padding.
@@ -27,7 +27,7 @@ pub fn long_double_to_f64(bytes: [u8; 16]) -> f64 {
         0x7fff if significand << 1 == 0 => f64::INFINITY,
         0x7fff => f64::NAN,
         _ => {
-            // In two steps, since the whole power of two can lie outside f64 when the value does not.
+            // The scaling takes two steps, since 2^power can lie outside f64 when the value does not.
             let power = (exponent - 16383 - 63).clamp(-2000, 2000);
             significand as f64 * 2f64.powi(power / 2) * 2f64.powi(power - power / 2)
         }

@@ -19,16 +19,16 @@ fn is_missing_word(text: &str) -> bool {
         .any(|word| word.eq_ignore_ascii_case(text))
 }
 
-const MOST_GRADES: usize = 12;
-const RECURRING: usize = 3;
+const MAX_GRADES: usize = 12;
+const MIN_GRADE_COUNT: usize = 3;
 
-/// Without the signs that a spreadsheet puts around a number.
+/// Strips the currency, percent and sign characters that a spreadsheet puts around a number.
 fn bare(cell: &str) -> &str {
     cell.trim_matches(['$', '€', '£', '%', '(', ')', '-', ' ', '\u{a0}'])
 }
 
 impl Table {
-    /// Finite numbers, and NaN where the value is missing.
+    /// Parses a column as finite numbers, with NaN where a value is missing.
     pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
         let mark = self.column_mark(column)?;
         let sentinels: Vec<f64> = self
@@ -48,8 +48,8 @@ impl Table {
         Ok(values)
     }
 
-    /// False for a column of text. Mostly numbers with a stray word is an error, since a typing
-    /// slip would otherwise turn a measurement into categories.
+    /// Whether a column holds numbers. A stray word among numbers is an error, since a typo
+    /// would otherwise turn a measurement into categories.
     pub fn is_numeric(&self, column: usize) -> Result<bool> {
         let (mut present, mut number_like, mut first_word) = (0, 0, None);
         for row in (0..self.rows()).filter(|&row| !self.is_missing(row, column)) {
@@ -71,17 +71,17 @@ impl Table {
         }
     }
 
-    /// Whether a column has a few labels, some of them words that recur as no slip would: `0`, `1`, `2+`.
+    /// Whether a column has few labels, and its non-numbers recur too often for typos: `0`, `1`, `2+`.
     pub fn is_graded(&self, column: usize) -> bool {
         let mut counts = std::collections::HashMap::new();
         for row in (0..self.rows()).filter(|&row| !self.is_missing(row, column)) {
             *counts.entry(self.cell(row, column)).or_insert(0) += 1;
-            if counts.len() > MOST_GRADES {
+            if counts.len() > MAX_GRADES {
                 return false;
             }
         }
         counts.retain(|cell, _| parse_number(bare(cell)).is_none());
-        !counts.is_empty() && counts.values().all(|&count| count >= RECURRING)
+        !counts.is_empty() && counts.values().all(|&count| count >= MIN_GRADE_COUNT)
     }
 
     /// Whether the cell is blank, `NA` or the like, or one of the `--na` values.
@@ -142,19 +142,19 @@ impl Table {
         }
     }
 
-    /// The mark in which to write numbers beside this table's own.
+    /// The decimal mark to use for numbers that are added to this table.
     pub fn decimal_mark(&self) -> DecimalMark {
         self.shown_mark().unwrap_or(self.customary_mark())
     }
 
-    /// The mark that the column shows beyond doubt.
+    /// The decimal mark of the column's first unambiguous number.
     pub fn shown_in(&self, column: usize) -> Option<DecimalMark> {
         self.cells(column)
             .take(MARK_SAMPLE_ROWS)
             .find_map(DecimalMark::shown_by)
     }
 
-    /// The mark that most columns show.
+    /// The decimal mark of a majority of the unambiguous columns.
     fn shown_mark(&self) -> Option<DecimalMark> {
         let marks: Vec<DecimalMark> = self
             .columns()

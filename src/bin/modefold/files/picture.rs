@@ -17,7 +17,7 @@ use super::levels::Levels;
 const MAX_IMAGE_PIXELS: u64 = 100_000_000;
 const JPEG_QUALITY: u8 = 95;
 
-/// Height x width for grey, else height x width x channels, upright; and `U8` or `U16`.
+/// Reads an upright `U8` or `U16` image: height x width for grey, else height x width x channels.
 pub fn read(path: &Path) -> Result<(ArrayD<f32>, Element, Extras)> {
     let (image, _, icc_profile) = decode(path)?;
     let color = image.color();
@@ -50,8 +50,8 @@ pub fn read(path: &Path) -> Result<(ArrayD<f32>, Element, Extras)> {
     ))
 }
 
-/// True where a pixel is neither black nor transparent. `frame` is the shape of the image or of
-/// one video frame, and the mask broadcasts against it.
+/// Reads a mask that is true where a pixel is neither black nor transparent. It broadcasts
+/// against `frame`, the shape of the image or of one video frame.
 pub fn read_mask(path: &Path, frame: &[usize]) -> Result<ArrayD<bool>> {
     let (image, format, _) = decode(path)?;
     let mut shape = vec![image.height() as usize, image.width() as usize];
@@ -76,7 +76,7 @@ pub fn read_mask(path: &Path, frame: &[usize]) -> Result<ArrayD<bool>> {
     Ok(ArrayD::from_shape_vec(shape, observed)?)
 }
 
-/// With its ICC profile.
+/// Returns the upright image, its format and its ICC profile.
 fn decode(path: &Path) -> Result<(DynamicImage, Option<ImageFormat>, Option<Vec<u8>>)> {
     let attempt = || {
         let reader = ImageReader::open(path)?.with_guessed_format()?;
@@ -95,7 +95,7 @@ fn decode(path: &Path) -> Result<(DynamicImage, Option<ImageFormat>, Option<Vec<
     attempt().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// The depth that `path` is written in.
+/// The bits per sample with which `path` is written.
 pub fn bits(path: &Path, levels: Levels) -> i32 {
     if levels.needs_16_bits() && extension(path) == "png" {
         16
@@ -134,7 +134,7 @@ pub fn write<T: Copy + Into<f64>>(
         ColorType::Rgba16,
     ];
     let values = array.iter().map(|&value| value.into());
-    // A profile names its colour space, and that of a CMYK picture is no longer true.
+    // An ICC profile is kept only if its colour space is the output's, so a CMYK one is dropped.
     let space: &[u8] = if channels < 3 { b"GRAY" } else { b"RGB " };
     let icc_profile = extras
         .icc_profile

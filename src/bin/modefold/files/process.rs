@@ -20,7 +20,7 @@ pub fn as_file(path: &Path) -> OsString {
 /// A running program, which is stopped when dropped.
 pub struct Process {
     pub child: Child,
-    /// A file, since a pipe that nobody reads would fill and block.
+    /// The program's stderr goes to a file, since an unread pipe would fill and block.
     log: File,
 }
 
@@ -30,7 +30,7 @@ impl Process {
             tempfile::tempfile()?,
             command.get_program().display().to_string(),
         );
-        // Ctrl-C is ours to handle. The child ends when its pipe closes.
+        // A separate process group keeps Ctrl-C from the child, which ends when its pipe closes.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(command, 0);
         let child = command.stderr(log.try_clone()?).spawn().map_err(|error| {
@@ -44,7 +44,7 @@ impl Process {
         Ok(Self { child, log })
     }
 
-    /// Fewer than `limit` bytes only at the end of the output.
+    /// Reads `limit` bytes of the program's output, or fewer at its end.
     pub fn read(&mut self, limit: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         if let Some(output) = &mut self.child.stdout {

@@ -15,11 +15,11 @@ use super::table_file;
 /// A cell of a row to be added.
 pub enum Cell {
     Text(String),
-    /// As in the row that it follows.
+    /// The cell is copied from the row above.
     Same,
 }
 
-/// The cells of the record that begins `text`, as typed; its line end; and the rest.
+/// Splits off the first record of `text`. Returns its raw cells, its line end and the rest.
 fn record(text: &str, separator: u8) -> (Vec<&str>, &str, &str) {
     let (bytes, mut cells, mut start, mut at) = (text.as_bytes(), Vec::new(), 0, 0);
     // As in the csv crate, a quote opens only a cell, or follows the one that it doubles.
@@ -46,12 +46,12 @@ fn record(text: &str, separator: u8) -> (Vec<&str>, &str, &str) {
     (cells, end, rest)
 }
 
-struct Typist<'a> {
+struct LineWriter<'a> {
     out: &'a mut dyn Write,
     separator: u8,
 }
 
-impl Typist<'_> {
+impl LineWriter<'_> {
     fn as_typed(&mut self, cell: &str) -> Result<()> {
         let opened = cell.trim_start();
         let opened = opened.strip_prefix('"').unwrap_or(opened);
@@ -68,7 +68,7 @@ impl Typist<'_> {
         )?)
     }
 
-    /// `new` has the text of a cell that is not to stay.
+    /// Writes one record. `new` returns the replacement for a column, or `None` to keep its cell.
     fn line(
         &mut self,
         cells: &[&str],
@@ -90,7 +90,7 @@ impl Typist<'_> {
         Ok(self.out.write_all(end.as_bytes())?)
     }
 
-    /// What lies between the rows.
+    /// Copies the lines that are not data rows, such as titles, the header and empty lines.
     fn lines(&mut self, mut text: &str) -> Result<()> {
         while !text.is_empty() {
             let (cells, end, rest) = record(text, self.separator);
@@ -101,8 +101,8 @@ impl Typist<'_> {
     }
 }
 
-/// `table` was parsed from `bytes`. `replaced` has the new text of a row's column, and `added` the
-/// rows that follow a row, each as a function of its column.
+/// Rewrites `bytes`, the source of `table`. `replaced(row, column)` gives a cell's new text, and
+/// `added(row)` gives the rows to insert after `row`, each as a function from column to cell.
 pub fn write<Added: Fn(usize) -> Cell>(
     path: &Path,
     (table, bytes): (&Table, &[u8]),
@@ -114,26 +114,26 @@ pub fn write<Added: Fn(usize) -> Cell>(
         if table.has_byte_order_mark {
             out.write_all("\u{feff}".as_bytes())?;
         }
-        let (mut typist, mut done) = (
-            Typist {
+        let (mut writer, mut done) = (
+            LineWriter {
                 out,
                 separator: table.separator,
             },
             0,
         );
         for (row, &start) in table.row_starts.iter().enumerate() {
-            typist.lines(&source[done..start as usize])?;
+            writer.lines(&source[done..start as usize])?;
             let (cells, end, rest) = record(&source[start as usize..], table.separator);
-            typist.line(&cells, end, |column| replaced(row, column))?;
+            writer.line(&cells, end, |column| replaced(row, column))?;
             for added in added(row) {
-                typist.line(&cells, end, |column| match added(column) {
+                writer.line(&cells, end, |column| match added(column) {
                     Cell::Text(text) => Some(text),
                     Cell::Same => None,
                 })?;
             }
             done = source.len() - rest.len();
         }
-        typist.lines(&source[done..])
+        writer.lines(&source[done..])
     })
 }
 

@@ -17,7 +17,7 @@ const MAX_COLUMNS_LISTED: usize = 40;
 /// Rows and columns count from 0, and rows leave out the header and empty lines.
 pub struct Table {
     path: PathBuf,
-    /// Empty for a column without a name, which is carried along but cannot be chosen.
+    /// The name is empty for an unnamed column, which is copied to the output but cannot be chosen.
     pub(super) names: Vec<String>,
     /// All cells, trimmed, row after row. Cell `i` is `text[bounds[i]..bounds[i + 1]]`.
     text: String,
@@ -183,7 +183,7 @@ impl Table {
         self.names.len()
     }
 
-    /// Between its rows.
+    /// Whether lines were skipped between the data rows.
     pub fn has_empty_lines(&self) -> bool {
         self.line_jumps.iter().any(|jump| jump.0 > 0)
     }
@@ -261,7 +261,7 @@ impl Table {
         Ok(self.cells(column))
     }
 
-    /// A column as the library's labels, followed by the column of that name in a `second` table.
+    /// Returns a column's labels, followed by those of the same column in a `second` table.
     pub fn label_column<'a>(
         &'a self,
         column: usize,
@@ -281,7 +281,7 @@ impl Table {
         Ok(labels.decimal_mark(self.decimal_mark()).places(place))
     }
 
-    /// File, line and column, to begin a message.
+    /// Formats a cell's file, line and column, to begin a message.
     pub fn place(&self, row: usize, column: usize) -> String {
         format!(
             "{}, line {}, column {}",

@@ -11,7 +11,7 @@ use flate2::write::GzEncoder;
 use super::kind::{is_gzipped, is_workbook};
 use super::{atomic, workbook};
 
-/// Keeps every offset within 32 bits, even where UTF-16 grows as it is decoded.
+/// This limit keeps every offset within 32 bits, even where UTF-16 grows as it is decoded.
 const MAX_TABLE_BYTES: u64 = 2_000_000_000;
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {

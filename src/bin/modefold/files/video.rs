@@ -16,7 +16,7 @@ use super::frame_format::{Format, Size};
 use super::kind::extension;
 use super::{ffmpeg, yuv};
 
-/// Spelled `A..B`: from frame A, counting from 0, up to but not including B. Either may be left out.
+/// Frames from A up to but excluding B, counted from 0 and written `A..B`. Either may be left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FrameRange {
     pub(super) start: usize,
@@ -61,13 +61,14 @@ enum Source {
 impl VideoReader {
     /// Frames are scaled to `size` if it is given.
     pub fn open(path: &Path, range: FrameRange, size: Option<Size>) -> Result<Self> {
-        let own = (extension(path) == "y4m").then(|| yuv::Reader::open(path));
-        let is_ours = |own: &Result<_>| {
-            !own.as_ref()
+        let y4m = (extension(path) == "y4m").then(|| yuv::Reader::open(path));
+        let is_supported = |result: &Result<_>| {
+            !result
+                .as_ref()
                 .is_err_and(|error| error.is::<yuv::OtherColours>())
         };
-        let opened = match own.filter(is_ours) {
-            Some(own) => own.map(|reader| (reader.format, Source::Y4m(reader))),
+        let opened = match y4m.filter(is_supported) {
+            Some(result) => result.map(|reader| (reader.format, Source::Y4m(reader))),
             None => ffmpeg::Reader::open(path, range, size)
                 .map(|reader| (reader.format, Source::Ffmpeg(reader))),
         };
@@ -94,7 +95,7 @@ impl VideoReader {
         }
     }
 
-    /// Height x width x 3, or `None` after the last frame. A range with no frames is an error.
+    /// Returns a height x width x 3 frame, or `None` after the last. An empty range is an error.
     pub fn next_frame(&mut self) -> Result<Option<Array3<u16>>> {
         while self.range.end != Some(self.frames_read) {
             let (pixels, stored) = match &mut self.source {
@@ -139,9 +140,9 @@ fn to_array(mut pixels: Vec<u16>, stored: Size, wanted: Size) -> Result<Array3<u
     )?)
 }
 
-/// Writes 8 bits. Nothing appears at the path until [`Self::finish`].
+/// A writer of 8-bit video. Nothing appears at the path until [`Self::finish`].
 pub struct VideoWriter {
-    // Before `draft`, so that ffmpeg has stopped by the time its file is removed.
+    // `sink` is dropped before `draft`, so ffmpeg has stopped when its file is removed.
     sink: Sink,
     draft: Draft,
     path: PathBuf,
@@ -188,7 +189,7 @@ impl VideoWriter {
         written.with_context(|| cannot_write(&self.path))
     }
 
-    /// Returns what the file has kept.
+    /// Publishes the file, and returns the extras that it kept.
     pub fn finish(self) -> Result<Extras> {
         let attempt = || -> Result<Extras> {
             let kept = match self.sink {

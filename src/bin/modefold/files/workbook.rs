@@ -45,7 +45,9 @@ pub fn as_csv(path: &Path) -> Result<Vec<u8>> {
     for row in 0..height {
         csv.write_record((0..width).map(
             |column| match cells.next_if(|cell| cell.0 == [row, column]) {
-                Some((_, Data::DateTime(moment))) => spell(moment, timed.contains(&column)),
+                Some((_, Data::DateTime(moment))) => {
+                    format_datetime(moment, timed.contains(&column))
+                }
                 Some((_, value)) => value.to_string(),
                 None => String::new(),
             },
@@ -54,7 +56,7 @@ pub fn as_csv(path: &Path) -> Result<Vec<u8>> {
     Ok(csv.into_inner()?)
 }
 
-fn spell(moment: ExcelDateTime, with_time: bool) -> String {
+fn format_datetime(moment: ExcelDateTime, with_time: bool) -> String {
     let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
     let (days, fraction) = (
         moment.as_f64(),

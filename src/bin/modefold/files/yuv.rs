@@ -28,7 +28,7 @@ pub struct OtherColours;
 
 pub struct Reader {
     decoder: y4m::Decoder<Arc<File>>,
-    /// Shared with the decoder, which reports a cut frame and the end of the file alike.
+    /// The file position tells a truncated frame from the end, which the decoder reports alike.
     file: Arc<File>,
     full_range: bool,
     pub format: Format,
@@ -98,7 +98,7 @@ pub fn format_in_header(head: &[u8]) -> Result<(Format, Option<[usize; 2]>)> {
         _ => anyhow!("it is not a YUV4MPEG2 video"),
     })?;
     let rate = match decoder.get_framerate() {
-        // The format's way to say that the rate is unknown.
+        // In y4m, a zero means that the rate is unknown.
         y4m::Ratio { num: 0, .. } | y4m::Ratio { den: 0, .. } => FrameRate::default(),
         y4m::Ratio { num, den } => FrameRate {
             frames: num,

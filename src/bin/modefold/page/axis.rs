@@ -3,13 +3,13 @@
 //! Charts are drawn in the unit square with these ticks, since plotters' own do not cope with
 //! ranges that are empty, or tiny beside their offset.
 
-/// Leaves room to subtract and pad without overflow.
+/// Values up to this can be subtracted and padded without overflow.
 const MAX_MAGNITUDE: f64 = 1e300;
 const TICKS_WANTED: f64 = 6.0;
 
 pub struct Axis {
     log: bool,
-    /// Powers of ten on a log axis.
+    /// On a log axis, `low` and `high` are base-10 logarithms.
     low: f64,
     high: f64,
     /// Counts, such as iterations, get no ticks between whole numbers.
@@ -38,12 +38,12 @@ impl Axis {
         }
     }
 
-    /// From 0 to 1, or `None` for a value that this axis cannot show.
+    /// Maps a value to a position from 0 to 1, or to `None` if this axis cannot show it.
     pub fn position(&self, value: f64) -> Option<f64> {
         scale(value, self.log).map(|scaled| (scaled - self.low) / (self.high - self.low))
     }
 
-    /// Positions and their labels.
+    /// Returns each tick's position and label.
     pub fn ticks(&self) -> Vec<(f64, String)> {
         let tick = |(value, label)| {
             Some((
@@ -97,7 +97,7 @@ fn round_steps(low: f64, high: f64, whole: bool) -> Vec<f64> {
         .collect()
 }
 
-/// `value` to at most so many significant digits, with an exponent if it is far from 1.
+/// Formats `value` to at most `digits` significant digits, with an exponent if it is far from 1.
 pub fn short(value: f64, digits: usize) -> String {
     let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
     if rounded == 0.0 || (1e-3..1e6).contains(&rounded.abs()) {

@@ -8,7 +8,7 @@ const HOUR: f64 = 3600.0;
 const DAY: f64 = 24.0 * HOUR;
 const MONTH: f64 = 30.44 * DAY;
 
-/// Up to about `wanted` times between two, all in seconds since 1970, with their labels.
+/// Returns up to about `wanted` labelled ticks in `low..=high`. Times are seconds since 1970.
 pub fn ticks([low, high]: [f64; 2], wanted: usize) -> Vec<(f64, String)> {
     let at = |seconds: f64| EPOCH.saturating_add(SignedDuration::from_secs(seconds as i64));
     let least = (high - low) / wanted as f64;

@@ -6,7 +6,7 @@ use super::axis::short;
 
 pub struct IntervalChart<'a> {
     pub title: &'a str,
-    /// Each one's label, its estimate, and half the width of its interval.
+    /// Each line has a label, an estimate, and half the width of its interval.
     pub lines: Vec<(String, f64, f64)>,
 }
 
@@ -15,25 +15,25 @@ impl IntervalChart<'_> {
         let ends = || {
             self.lines
                 .iter()
-                .flat_map(|(_, value, reach)| [value - reach, value + reach])
+                .flat_map(|(_, value, half_width)| [value - half_width, value + half_width])
         };
         let low = ends().fold(f64::INFINITY, f64::min);
         let span = (ends().fold(low, f64::max) - low).max(f64::MIN_POSITIVE);
-        let style = |value: f64, reach: f64| {
+        let style = |value: f64, half_width: f64| {
             format!(
                 "margin-left: {:.1}%; width: {:.1}%",
-                100.0 * (value - reach - low) / span,
-                200.0 * reach / span
+                100.0 * (value - half_width - low) / span,
+                200.0 * half_width / span
             )
         };
         html! {
             section {
                 h2 { (self.title) }
                 div.bars.intervals {
-                    @for (label, value, reach) in &self.lines {
+                    @for (label, value, half_width) in &self.lines {
                         span { (label) }
-                        div { i style=(style(*value, *reach)) {} }
-                        span.value { (short(*value, 4)) " ± " (short(*reach, 2)) }
+                        div { i style=(style(*value, *half_width)) {} }
+                        span.value { (short(*value, 4)) " ± " (short(*half_width, 2)) }
                     }
                 }
             }

@@ -8,27 +8,28 @@ use super::axis::Axis;
 use super::dates;
 
 const HEIGHT: f64 = 170.0;
-/// Of the whole series, of the close view, and of the map.
-const WIDTHS: [f64; 3] = [740.0, 360.0, 1100.0];
-/// Left, and below.
-const MARGINS: [f64; 2] = [58.0, 22.0];
-/// The close view has the longest gap, with as much again or this many points on each side.
+const OVERVIEW_WIDTH: f64 = 740.0;
+const CLOSE_UP_WIDTH: f64 = 360.0;
+const FULL_WIDTH: f64 = 1100.0;
+const LEFT_MARGIN: f64 = 58.0;
+const BOTTOM_MARGIN: f64 = 22.0;
+/// The close-up shows the longest gap, and its length or at least this many points on each side.
 const CONTEXT: usize = 30;
-const STRIP: f64 = 14.0;
+const STRIP_HEIGHT: f64 = 14.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Clock {
-    /// Seconds since 1970.
+    /// Times are seconds since 1970.
     Dates,
     Numbers,
-    /// Their order means nothing, so no line joins them.
+    /// Times are row numbers, whose order means nothing, so no line joins the points.
     Rows,
 }
 
 #[derive(Clone, Copy)]
 pub struct Point {
     pub time: f64,
-    /// NaN in a gap that was left.
+    /// The value is NaN in a gap that was not filled.
     pub value: f64,
     pub is_gap: bool,
     pub band: Option<[f64; 2]>,
@@ -43,18 +44,18 @@ pub struct Timeline<'a> {
 }
 
 pub struct GapMap<'a> {
-    pub strands: &'a [(String, &'a [Point])],
+    pub traces: &'a [(String, &'a [Point])],
     pub clock: Clock,
 }
 
-/// From times to places across a chart.
-struct Across {
+/// A linear map from times to x coordinates.
+struct TimeAxis {
     times: [f64; 2],
     places: [f64; 2],
     clock: Clock,
 }
 
-impl Across {
+impl TimeAxis {
     fn new(times: impl Iterator<Item = f64>, places: [f64; 2], clock: Clock) -> Self {
         let [low, high] = times.fold([f64::MAX, f64::MIN], |[low, high], time| {
             [low.min(time), high.max(time)]
@@ -92,7 +93,7 @@ impl Across {
     }
 }
 
-/// A line through points, of which each unit across keeps only its extremes. A lone one is a dot.
+/// Appends an SVG line, keeping only the extremes in each unit of x. A lone point is a dot.
 fn polyline(path: &mut String, points: &[[f64; 2]]) {
     let mut command = 'M';
     for alike in points.chunk_by(|a, b| a[0].floor() == b[0].floor()) {
@@ -112,7 +113,7 @@ fn polyline(path: &mut String, points: &[[f64; 2]]) {
     path.push_str(if points.len() == 1 { "h0" } else { "" });
 }
 
-/// The runs of gaps and of observations, each with where it starts.
+/// Splits points into runs of observations, fills and unfilled gaps, each with its start index.
 fn runs(points: &[Point]) -> impl Iterator<Item = (usize, &[Point])> {
     let runs = points.chunk_by(|a, b| (a.is_gap, a.value.is_nan()) == (b.is_gap, b.value.is_nan()));
     runs.scan(0, |start, run| {
@@ -122,22 +123,22 @@ fn runs(points: &[Point]) -> impl Iterator<Item = (usize, &[Point])> {
 
 impl Timeline<'_> {
     fn chart(&self, points: &[Point], width: f64) -> Markup {
-        let bottom = HEIGHT - MARGINS[1];
-        let across = Across::new(
-            points.iter().map(|own| own.time),
-            [MARGINS[0], width - 24.0],
+        let bottom = HEIGHT - BOTTOM_MARGIN;
+        let time_axis = TimeAxis::new(
+            points.iter().map(|point| point.time),
+            [LEFT_MARGIN, width - 24.0],
             self.clock,
         );
         let values = points
             .iter()
-            .flat_map(|own| own.band.into_iter().flatten().chain([own.value]));
+            .flat_map(|point| point.band.into_iter().flatten().chain([point.value]));
         let axis = Axis::covering(
             &values.filter(|value| value.is_finite()).collect::<Vec<_>>(),
             false,
         );
         let height = |position: f64| ((bottom - (bottom - 6.0) * position) * 10.0).round() / 10.0;
         let place =
-            |time: f64, value: f64| Some([across.place(time), height(axis.position(value)?)]);
+            |time: f64, value: f64| Some([time_axis.place(time), height(axis.position(value)?)]);
         // Marks that would fall on each other are drawn once.
         let (mut drawn, [mut observed, mut fills, mut dots, mut band]) = (
             std::collections::HashSet::new(),
@@ -147,7 +148,7 @@ impl Timeline<'_> {
         for (start, run) in runs(points).filter(|run| !run.1[0].value.is_nan()) {
             let line = |run: &[Point]| {
                 run.iter()
-                    .filter_map(|own| place(own.time, own.value))
+                    .filter_map(|point| place(point.time, point.value))
                     .collect::<Vec<_>>()
             };
             let mut is_new =
@@ -160,13 +161,13 @@ impl Timeline<'_> {
                 };
                 line(run)
                     .into_iter()
-                    .filter(|&own| is_new(run[0].is_gap.into(), own))
-                    .for_each(|own| polyline(path, &[own]));
+                    .filter(|&xy| is_new(run[0].is_gap.into(), xy))
+                    .for_each(|xy| polyline(path, &[xy]));
             }
             let joined = &points[start.saturating_sub(1)..points.len().min(start + run.len() + 1)];
             let edge = |side: usize, run: &[Point]| {
                 run.iter()
-                    .filter_map(|own| place(own.time, own.band?[side]))
+                    .filter_map(|point| place(point.time, point.band?[side]))
                     .collect::<Vec<_>>()
             };
             match (run[0].is_gap, is_joined) {
@@ -191,10 +192,10 @@ impl Timeline<'_> {
         }
         html! {
             svg viewBox={ "0 0 " (width) " " (HEIGHT) } style={ "flex: " (width) } .dense[points.len() as f64 > width] .apart[!is_joined] {
-                (across.render(bottom))
+                (time_axis.render(bottom))
                 @for (position, label) in axis.ticks() {
-                    path.grid d={ "M" (MARGINS[0]) " " (height(position)) "H" (width - 24.0) } {}
-                    text x=(MARGINS[0] - 6.0) y=(height(position) + 4.0) text-anchor="end" { (label) }
+                    path.grid d={ "M" (LEFT_MARGIN) " " (height(position)) "H" (width - 24.0) } {}
+                    text x=(LEFT_MARGIN - 6.0) y=(height(position) + 4.0) text-anchor="end" { (label) }
                 }
                 path.band d=(band) {}
                 path.observed d=(observed) {}
@@ -221,14 +222,14 @@ impl Timeline<'_> {
                 ul.legend {
                     li { i.observed {} "observed" }
                     li { i.fill {} "filled" }
-                    @if points.iter().any(|own| own.band.is_some()) { li { i.band {} ((1e4 * self.level).round() / 100.0) "% interval" } }
+                    @if points.iter().any(|point| point.band.is_some()) { li { i.band {} ((1e4 * self.level).round() / 100.0) "% interval" } }
                     @if close.is_some() { li { "On the right: the longest gap" } }
                 }
                 div {
                     @match close {
-                        Some(close) => { (self.chart(points, WIDTHS[0])) (self.chart(close, WIDTHS[1])) }
-                        None if points.len() > 4 * CONTEXT => { (self.chart(points, WIDTHS[2])) }
-                        None => { (self.chart(points, WIDTHS[2] / 2.0)) }
+                        Some(close) => { (self.chart(points, OVERVIEW_WIDTH)) (self.chart(close, CLOSE_UP_WIDTH)) }
+                        None if points.len() > 4 * CONTEXT => { (self.chart(points, FULL_WIDTH)) }
+                        None => { (self.chart(points, FULL_WIDTH / 2.0)) }
                     }
                 }
             }
@@ -238,24 +239,25 @@ impl Timeline<'_> {
 
 impl GapMap<'_> {
     pub(super) fn render(&self) -> Markup {
-        let (left, bottom) = (170.0, STRIP * self.strands.len() as f64);
+        let (left, bottom) = (170.0, STRIP_HEIGHT * self.traces.len() as f64);
         let times = self
-            .strands
+            .traces
             .iter()
-            .flat_map(|strand| strand.1)
-            .map(|own| own.time);
-        let across = Across::new(times, [left, WIDTHS[2] - 30.0], self.clock);
-        // Each gap is as wide as its steps, so that many small ones add up to their share.
+            .flat_map(|trace| trace.1)
+            .map(|point| point.time);
+        let time_axis = TimeAxis::new(times, [left, FULL_WIDTH - 30.0], self.clock);
+        // A gap's width is proportional to its length, so that many small gaps add up correctly.
         let strip = |points: &[Point], top: f64| {
-            let half_step = (across.places[1] - left) / points.len().max(20) as f64 / 2.0;
+            let half_step = (time_axis.places[1] - left) / points.len().max(20) as f64 / 2.0;
             let mut path = String::new();
             for (_, run) in runs(points).filter(|run| run.1[0].is_gap) {
-                let [from, to] = [&run[0], &run[run.len() - 1]].map(|own| across.place(own.time));
+                let [from, to] =
+                    [&run[0], &run[run.len() - 1]].map(|point| time_axis.place(point.time));
                 let _ = write!(
                     path,
                     "M{:.2} {}H{:.2}",
                     from - half_step,
-                    top + STRIP / 2.0,
+                    top + STRIP_HEIGHT / 2.0,
                     to + half_step
                 );
             }
@@ -265,10 +267,10 @@ impl GapMap<'_> {
             section.timeline.wide {
                 h2 { "Gaps" }
                 div {
-                    svg viewBox={ "0 0 " (WIDTHS[2]) " " (bottom + MARGINS[1]) } {
-                        (across.render(bottom))
-                        @for ((name, points), at) in self.strands.iter().zip(0..) {
-                            @let top = STRIP * f64::from(at);
+                    svg viewBox={ "0 0 " (FULL_WIDTH) " " (bottom + BOTTOM_MARGIN) } {
+                        (time_axis.render(bottom))
+                        @for ((name, points), at) in self.traces.iter().zip(0..) {
+                            @let top = STRIP_HEIGHT * f64::from(at);
                             text x=(left - 28.0) y=(top + 11.0) text-anchor="end" { (name.chars().take(24).collect::<String>()) }
                             path.gaps d=(strip(points, top)) {}
                         }

@@ -5,11 +5,11 @@ use modefold::{Model, TaskWeights, Variance};
 use crate::page::{BarChart, IntervalChart, Page};
 use crate::summary::{self, number};
 
-/// Standard errors in half of a 95% interval.
-const REACH: f64 = 1.96;
+/// A 95% interval extends this many standard errors to each side.
+const Z_95: f64 = 1.96;
 const SHARED_SHOWN: usize = 40;
 const VARYING_SHOWN: usize = 8;
-/// The page draws the tasks' intervals for so many features, and for so many tasks at even ranks.
+/// The page draws intervals for this many features, and this many tasks at evenly spaced ranks.
 const FEATURES_DRAWN: usize = 3;
 const TASKS_DRAWN: usize = 30;
 
@@ -42,13 +42,13 @@ fn shared(model: &Model) -> Listing {
             .total_cmp(&(a.1.weight / a.1.error).abs())
     });
     weights.truncate(SHARED_SHOWN);
-    weights.sort_by_key(|own| own.0);
-    let row = |(_, own): (usize, modefold::SharedWeight)| {
-        let [low, high] = [-REACH, REACH].map(|reach| number(own.weight + reach * own.error));
+    weights.sort_by_key(|&(at, _)| at);
+    let row = |(_, shared): (usize, modefold::SharedWeight)| {
+        let [low, high] = [-Z_95, Z_95].map(|z| number(shared.weight + z * shared.error));
         vec![
-            qualified(&own.feature, [&own.target, &own.class]),
-            number(own.weight),
-            number(own.error),
+            qualified(&shared.feature, [&shared.target, &shared.class]),
+            number(shared.weight),
+            number(shared.error),
             format!("{low} to {high}"),
         ]
     };
@@ -63,10 +63,12 @@ fn shared(model: &Model) -> Listing {
     }
 }
 
-/// Each task column's share of what the shared weights leave, and then the noise's, for each target.
+/// Splits each target's variance, after the shared weights, among the task columns and the noise.
 fn shares(variances: &[Variance]) -> Vec<(String, f64)> {
-    let of_target = |own: &[Variance]| {
-        let once = own.iter().filter(|variance| variance.class == own[0].class);
+    let of_target = |group: &[Variance]| {
+        let once = group
+            .iter()
+            .filter(|variance| variance.class == group[0].class);
         let mut shares: Vec<_> = once
             .map(|variance| (variance.task.join(" x "), variance.share))
             .collect();
@@ -76,7 +78,7 @@ fn shares(variances: &[Variance]) -> Vec<(String, f64)> {
         ));
         let named = shares
             .into_iter()
-            .map(|(name, share)| (qualified(&name, [&own[0].target, &None]), share));
+            .map(|(name, share)| (qualified(&name, [&group[0].target, &None]), share));
         named.collect::<Vec<_>>()
     };
     variances
@@ -94,15 +96,20 @@ fn varying(model: &Model, variances: &[Variance]) -> Listing {
             .position(|name| name == feature)
             .map_or(f64::INFINITY, |at| strengths[at])
     };
-    let of_column = |own: &Variance| {
-        let mut order: Vec<usize> = (0..own.features.len()).collect();
-        order.sort_by(|&a, &b| strength(&own.features[b]).total_cmp(&strength(&own.features[a])));
+    let of_column = |variance: &Variance| {
+        let mut order: Vec<usize> = (0..variance.features.len()).collect();
+        order.sort_by(|&a, &b| {
+            strength(&variance.features[b]).total_cmp(&strength(&variance.features[a]))
+        });
         let row = |at: usize| {
-            let column = qualified(&own.task.join(" x "), [&own.target, &own.class]);
+            let column = qualified(
+                &variance.task.join(" x "),
+                [&variance.target, &variance.class],
+            );
             vec![
                 column,
-                own.features[at].clone(),
-                number(own.covariance[at][at].sqrt()),
+                variance.features[at].clone(),
+                number(variance.covariance[at][at].sqrt()),
             ]
         };
         order
@@ -124,7 +131,7 @@ fn clusters(model: &Model, tasks: &[TaskWeights]) -> Listing {
         let row = |(at, cluster): (usize, modefold::Cluster)| {
             let is_member = |task: &&TaskWeights| {
                 task.cluster == Some(at)
-                    && (targets.len() == 1 || task.labels.last().is_some_and(|own| own == name))
+                    && (targets.len() == 1 || task.labels.last().is_some_and(|label| label == name))
             };
             let members: Vec<String> = tasks
                 .iter()
@@ -169,7 +176,7 @@ fn listings(
         clusters(model, tasks),
     ]
     .into_iter()
-    .filter(|own| !own.rows.is_empty())
+    .filter(|listing| !listing.rows.is_empty())
 }
 
 pub fn text(model: &Model, tasks: &[TaskWeights]) -> String {
@@ -233,7 +240,7 @@ pub fn draw(page: &mut Page, model: &Model, tasks: &[TaskWeights]) {
             Some((
                 task.labels.join("/"),
                 feature.map_or(task.intercept, |at| task.weights[at]),
-                REACH * error,
+                Z_95 * error,
             ))
         };
         let mut lines: Vec<_> = tasks.iter().filter_map(line).collect();

@@ -7,7 +7,7 @@ use ndarray::Array2;
 use crate::page::{Chart, Mark, Page, Series};
 
 const NEIGHBOURS: usize = 3;
-const MOST_POINTS: usize = 1500;
+const MAX_POINTS: usize = 1500;
 
 pub struct Likeness<'a> {
     tasks: &'a [TaskWeights],
@@ -15,7 +15,7 @@ pub struct Likeness<'a> {
 }
 
 impl<'a> Likeness<'a> {
-    /// `None` if the tasks are too few, or all the same.
+    /// Returns `None` if there are under three tasks, or all have the same weights.
     pub fn of(model: &Model, tasks: &'a [TaskWeights]) -> Result<Option<Self>> {
         let positions = model.positions()?;
         let differ = tasks
@@ -24,7 +24,7 @@ impl<'a> Likeness<'a> {
         Ok((tasks.len() > 2 && differ).then_some(Self { tasks, positions }))
     }
 
-    /// Each of the first tasks, and those nearest to it.
+    /// Lists each of the first `count` tasks with its nearest neighbours.
     pub fn neighbours(&self, count: usize) -> Vec<Vec<String>> {
         let name = |task: usize| self.tasks[task].labels.join("/");
         let row = |task: usize| {
@@ -56,7 +56,7 @@ impl<'a> Likeness<'a> {
             None,
         );
         let cluster = |cluster: usize| {
-            let members = (0..self.tasks.len()).step_by(self.tasks.len().div_ceil(MOST_POINTS));
+            let members = (0..self.tasks.len()).step_by(self.tasks.len().div_ceil(MAX_POINTS));
             let members = members.filter(|&task| self.tasks[task].cluster.unwrap_or(0) == cluster);
             Series {
                 name: self.tasks[0]

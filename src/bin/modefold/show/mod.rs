@@ -17,7 +17,7 @@ use crate::page::BarChart;
 use crate::saved::{Saved, load};
 use crate::summary::{self, number};
 
-/// How much of each list the text and the page give. JSON and CSV have everything.
+/// The text and the page cut their lists to these lengths. JSON and CSV have everything.
 const FEATURES_SHOWN: usize = 15;
 const DIRECTIONS_SHOWN: usize = 3;
 const TASKS_SHOWN: usize = 5;
@@ -34,7 +34,7 @@ pub struct Arguments {
     report: Option<PathBuf>,
 }
 
-/// The `count` largest in size, with their names. Zeros are left out.
+/// Returns the `count` non-zero values of largest magnitude, with their names.
 fn strongest(names: &[String], values: &[f64], count: usize) -> Vec<(String, f64)> {
     let mut pairs: Vec<(String, f64)> = names
         .iter()
@@ -55,13 +55,13 @@ fn list(names: &[String], values: &[f64], count: usize) -> String {
         .join(", ")
 }
 
-/// How far the tasks differ in each scaled feature.
+/// Returns the spread between tasks of each scaled feature's weight.
 fn spreads(model: &Model) -> Vec<f64> {
     let directions = model.directions().unwrap_or_default();
     let spread = |at: usize| {
         directions
             .iter()
-            .map(|own| (own.strength * own.loadings[at]).powi(2))
+            .map(|direction| (direction.strength * direction.loadings[at]).powi(2))
             .sum::<f64>()
     };
     let spreads: Vec<f64> = (0..model.features().len()).map(spread).collect();
@@ -217,7 +217,7 @@ fn write_weights(model: &Model, path: &Path) -> Result<()> {
     })
 }
 
-/// With several targets, what each has its own of is listed by target.
+/// Adds a mixed or clustered model's estimates. Several targets get a list of noises and clusters.
 fn add_estimates(model: &Model, report: &mut Value) {
     let shared = model.shared();
     if shared.is_empty() {

@@ -14,7 +14,7 @@ use crate::common::{Common, Usage, draw};
 use crate::files::kind::Kind;
 use crate::files::table::Table;
 
-/// The level of the page's bands, if none was given.
+/// The page's intervals have this level unless `--interval` gives one.
 const PAGE_LEVEL: f64 = 0.9;
 
 fn check_flags(arguments: &Arguments) -> Result<()> {
@@ -40,7 +40,7 @@ fn check_flags(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-/// The values of each column that is numbers, and neither time nor a label by the flags.
+/// Parses each numeric column. Text, time and label columns give `None`.
 fn numbers(arguments: &Arguments, table: &Table, wanted: &[&str]) -> Result<Vec<Option<Vec<f64>>>> {
     let labels = arguments
         .index
@@ -58,7 +58,7 @@ fn numbers(arguments: &Arguments, table: &Table, wanted: &[&str]) -> Result<Vec<
         let is_numeric = match wanted.is_empty() {
             _ if labels.contains(&column) || table.name(column).is_empty() => false,
             true => table.is_numeric(column)?,
-            // A slip in a column that nobody asked for stops nothing.
+            // A typo in a column that `--value` does not name is not an error.
             false => wanted.contains(&column) || table.is_numeric(column).unwrap_or(false),
         };
         is_numeric.then(|| table.numbers(column)).transpose()
@@ -66,8 +66,8 @@ fn numbers(arguments: &Arguments, table: &Table, wanted: &[&str]) -> Result<Vec<
     (0..table.width()).map(read).collect()
 }
 
-/// Gaps that the fill never sees.
-fn doubts(table: &Table) -> Vec<String> {
+/// Warns of gaps that will not be filled: those in unnamed columns, and empty lines.
+fn gap_warnings(table: &Table) -> Vec<String> {
     let has_gaps = |&column: &usize| {
         let gaps = (0..table.rows())
             .filter(|&row| table.is_missing(row, column))
@@ -134,7 +134,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: &Table, bytes: &[u8]) 
     let filled = {
         let (completion, _progress) = arguments.completion(common, params)?;
         let for_page = arguments.solver.report.is_some() && arguments.interval.is_none();
-        // A table may be too small for a band, and still be filled.
+        // A table that is too small for intervals can still be filled without them.
         let banded = for_page.then(|| completion.clone().interval(PAGE_LEVEL).fit_table(&wide));
         banded
             .and_then(Result::ok)
@@ -143,28 +143,30 @@ pub fn run(arguments: &Arguments, common: &Common, table: &Table, bytes: &[u8]) 
     drop(wide);
     factors::write(arguments, filled.report())?;
 
-    let (mut scorer, mut counts) = (Scorer::default(), [0_usize; 2]);
+    let (mut scorer, mut gaps_filled, mut gaps_left) = (Scorer::default(), 0_usize, 0_usize);
     for (&column, values) in filled.columns().iter().zip(filled.values().columns()) {
         let entry = |all: &[Option<Vec<f64>>], row: usize| {
             *all[column]
                 .as_ref()
-                .and_then(|own| own.get(row))
+                .and_then(|values| values.get(row))
                 .unwrap_or(&f64::NAN)
         };
         for (row, &value) in values.iter().enumerate() {
             scorer.observe(entry(&given, row));
             if entry(&given, row).is_nan() {
-                counts[usize::from(value.is_nan())] += 1;
-                if !value.is_nan() {
+                if value.is_nan() {
+                    gaps_left += 1;
+                } else {
+                    gaps_filled += 1;
                     scorer.compare(entry(&truth, row), value);
                 }
             }
         }
     }
     let mut report = scored_report(filled.report(), &scorer)?;
-    report["table"] = json!({"modes": modes, "filled": counts[0], "left": counts[1], "added_rows": filled.added().len()});
+    report["table"] = json!({"modes": modes, "filled": gaps_filled, "left": gaps_left, "added_rows": filled.added().len()});
 
-    report["warnings"] = [doubts(table), filled.report().warnings.clone()]
+    report["warnings"] = [gap_warnings(table), filled.report().warnings.clone()]
         .concat()
         .into();
 

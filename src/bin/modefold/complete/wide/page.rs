@@ -12,37 +12,37 @@ use crate::page::{Clock, GapMap, Point, Timeline};
 use crate::summary::{self, number};
 
 /// More timelines make a page too heavy to open, so those with the most gaps are drawn.
-const MOST_TIMELINES: usize = 48;
-const MOST_FOR_A_COLUMN: usize = 3;
-const MOST_LISTED: usize = 200;
+const MAX_TIMELINES: usize = 48;
+const MAX_TIMELINES_PER_COLUMN: usize = 3;
+const MAX_COLUMNS_LISTED: usize = 200;
 
 /// One column in the rows of one series.
-struct Strand {
+struct Trace {
     at: usize,
     first_row: usize,
     points: Vec<Point>,
     gaps: usize,
 }
 
-fn strands(sheet: &Sheet) -> Vec<Strand> {
+fn traces(sheet: &Sheet) -> Vec<Trace> {
     let (filled, mut series) = (sheet.filled, BTreeMap::<usize, Vec<usize>>::new());
     let time = |row: usize| filled.times().map_or(row as f64 + 1.0, |times| times[row]);
     filled
         .series()
         .iter()
         .enumerate()
-        .for_each(|(row, &own)| series.entry(own).or_default().push(row));
+        .for_each(|(row, &id)| series.entry(id).or_default().push(row));
     series
         .values_mut()
         .for_each(|rows| rows.sort_by(|&a, &b| time(a).total_cmp(&time(b))));
-    let mut strands = Vec::new();
-    for (at, &column) in filled.columns().iter().enumerate().take(MOST_LISTED) {
+    let mut traces = Vec::new();
+    for (at, &column) in filled.columns().iter().enumerate().take(MAX_COLUMNS_LISTED) {
         let is_gap = |row: usize| sheet.given(row, column).is_nan();
         let mut ranked: Vec<_> = series
             .values()
             .map(|rows| (rows.iter().filter(|&&row| is_gap(row)).count(), rows))
             .collect();
-        // A series that is nearly all gaps shows as little as one with none.
+        // The key favours series with both gaps and observations, which show the most.
         ranked.sort_by_key(|&(gaps, rows)| std::cmp::Reverse(gaps * (rows.len() - gaps).pow(2)));
         let point = |&row: &usize| Point {
             time: time(row),
@@ -57,18 +57,18 @@ fn strands(sheet: &Sheet) -> Vec<Strand> {
                 .zip(filled.upper())
                 .map(|(lower, upper)| [lower[[row, at]], upper[[row, at]]]),
         };
-        let strand = |&(gaps, rows): &(usize, &Vec<usize>)| Strand {
+        let trace = |&(gaps, rows): &(usize, &Vec<usize>)| Trace {
             at,
             first_row: rows.iter().copied().min().unwrap_or(0),
             points: rows.iter().map(point).collect(),
             gaps,
         };
-        strands.extend(ranked.iter().take(MOST_FOR_A_COLUMN).map(strand));
+        traces.extend(ranked.iter().take(MAX_TIMELINES_PER_COLUMN).map(trace));
     }
-    strands
+    traces
 }
 
-/// For each column: its gaps, and the error to expect beside those of the simple fills.
+/// Tabulates each column's gaps, and its expected error beside those of the baselines.
 fn errors(sheet: &Sheet, report: &Value) -> (Vec<String>, Vec<Vec<String>>) {
     let (filled, errors) = (sheet.filled, &report["expected_errors"]);
     let baselines: Vec<&String> = report["baselines"]
@@ -81,18 +81,21 @@ fn errors(sheet: &Sheet, report: &Value) -> (Vec<String>, Vec<Vec<String>>) {
         let gaps = (0..rows)
             .filter(|&row| sheet.given(row, column).is_nan())
             .count();
-        // The only column's errors are the table's.
-        let error = |own: &Value, whole: &Value| {
+        // With one column, the table's overall error is that column's error.
+        let error = |by_column: &Value, whole: &Value| {
             let error = if filled.columns().len() == 1 {
                 whole
             } else {
-                &own[name]
+                &by_column[name]
             };
             error.as_f64().map(number).unwrap_or_default()
         };
-        let simple = baselines
-            .iter()
-            .map(|&own| error(&errors["baselines"][own], &report["baselines"][own]));
+        let simple = baselines.iter().map(|&baseline| {
+            error(
+                &errors["baselines"][baseline],
+                &report["baselines"][baseline],
+            )
+        });
         let share = format!("{gaps} ({:.1}%)", 100.0 * gaps as f64 / rows as f64);
         [
             name.to_owned(),
@@ -108,11 +111,16 @@ fn errors(sheet: &Sheet, report: &Value) -> (Vec<String>, Vec<Vec<String>>) {
         .chain(baselines.iter().map(|name| name.as_str()));
     (
         header.map(String::from).collect(),
-        filled.columns().iter().take(MOST_LISTED).map(row).collect(),
+        filled
+            .columns()
+            .iter()
+            .take(MAX_COLUMNS_LISTED)
+            .map(row)
+            .collect(),
     )
 }
 
-/// `level` is that of the bands.
+/// Writes the page. `level` is the coverage of the intervals that are drawn.
 pub fn write(
     arguments: &Arguments,
     sheet: &Sheet,
@@ -156,35 +164,35 @@ pub fn write(
     let labelled: Vec<usize> = labelled
         .filter_map(|name| sheet.table.find(name).ok()?)
         .collect();
-    let name = |strand: &Strand| {
+    let name = |trace: &Trace| {
         let is_constant = |&&column: &&usize| {
             let mut rows = (0..sheet.table.rows())
-                .filter(|&row| filled.series()[row] == filled.series()[strand.first_row]);
+                .filter(|&row| filled.series()[row] == filled.series()[trace.first_row]);
             rows.all(|row| {
-                sheet.table.cell(row, column) == sheet.table.cell(strand.first_row, column)
+                sheet.table.cell(row, column) == sheet.table.cell(trace.first_row, column)
             })
         };
         let labels = labelled
             .iter()
             .filter(is_constant)
-            .map(|&column| sheet.table.cell(strand.first_row, column));
-        [sheet.table.name(filled.columns()[strand.at])]
+            .map(|&column| sheet.table.cell(trace.first_row, column));
+        [sheet.table.name(filled.columns()[trace.at])]
             .into_iter()
             .chain(labels)
             .collect::<Vec<_>>()
             .join(", ")
     };
-    let mut strands = strands(sheet);
-    let count = strands.len();
-    strands.sort_by_key(|strand| std::cmp::Reverse(strand.gaps));
-    strands.truncate(MOST_TIMELINES);
-    strands.sort_by_key(|strand| (strand.at, strand.first_row));
-    let named: Vec<(String, &[Point])> = strands
+    let mut traces = traces(sheet);
+    let count = traces.len();
+    traces.sort_by_key(|trace| std::cmp::Reverse(trace.gaps));
+    traces.truncate(MAX_TIMELINES);
+    traces.sort_by_key(|trace| (trace.at, trace.first_row));
+    let named: Vec<(String, &[Point])> = traces
         .iter()
-        .map(|strand| (name(strand), &strand.points[..]))
+        .map(|trace| (name(trace), &trace.points[..]))
         .collect();
     page.gaps(&GapMap {
-        strands: &named,
+        traces: &named,
         clock,
     });
     if named.len() < count {

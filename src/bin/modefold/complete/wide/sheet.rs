@@ -13,35 +13,35 @@ use crate::files::npy;
 use crate::files::retype::{self, Cell};
 use crate::files::table::Table;
 
-/// A fill has this many digits of its own size, or of its column's spread if that is less.
+/// A fill gets this many significant digits, and more if it is larger than its column's spread.
 const DIGITS: f64 = 5.0;
-/// A number that is exact in so many characters is not rounded.
-const SHORT: usize = 12;
+/// A number that prints exactly in this many characters is not rounded.
+const MAX_UNROUNDED_LENGTH: usize = 12;
 
 pub struct Sheet<'a> {
     pub table: &'a Table,
     pub bytes: &'a [u8],
-    /// What the fit saw of each column of numbers.
+    /// The values that the fit saw in each numeric column.
     pub given: &'a [Option<Vec<f64>>],
     pub filled: &'a FilledTable,
 }
 
-/// NaN is a blank. No value is rounded past its `bounds`.
-fn spell(value: f64, spread: f64, [low, high]: [f64; 2], mark: DecimalMark) -> String {
+/// Formats a filled value, or a blank for NaN. Rounding never takes it outside `low..=high`.
+fn format_fill(value: f64, spread: f64, [low, high]: [f64; 2], mark: DecimalMark) -> String {
     // Unlike `Display`, this writes very large and small values with an exponent.
     let mut text = if value.is_nan() {
         String::new()
     } else {
         format!("{value:?}")
     };
-    if text.len() > SHORT && spread > 0.0 {
+    if text.len() > MAX_UNROUNDED_LENGTH && spread > 0.0 {
         let more = (value.abs().log10().floor() - spread.log10().floor()).max(0.0);
         let digits = (DIGITS + more).min(17.0) as usize;
         let rounded = format!("{value:.*e}", digits - 1).parse().ok();
         text = format!(
             "{:?}",
             rounded
-                .filter(|own| (low..=high).contains(own))
+                .filter(|rounded| (low..=high).contains(rounded))
                 .unwrap_or(value)
         );
     }
@@ -50,24 +50,28 @@ fn spell(value: f64, spread: f64, [low, high]: [f64; 2], mark: DecimalMark) -> S
 }
 
 impl Sheet<'_> {
-    /// NaN for a gap, or in a row that was added.
+    /// Returns the value that the fit saw, or NaN for a gap or an added row.
     pub fn given(&self, row: usize, column: usize) -> f64 {
         *self.given[column]
             .as_ref()
-            .and_then(|own| own.get(row))
+            .and_then(|values| values.get(row))
             .unwrap_or(&f64::NAN)
     }
 
     fn bounds(&self, column: usize) -> [f64; 2] {
         let params = &self.filled.report().params;
-        let own = params
+        let column_bounds = params
             .column_bounds
             .get(self.table.name(column))
             .unwrap_or(&[None; 2]);
         let ends = |side: usize, open: Option<f64>| {
-            [own[side], open, params.bounds.map(|ends| ends[side])]
-                .into_iter()
-                .flatten()
+            [
+                column_bounds[side],
+                open,
+                params.bounds.map(|ends| ends[side]),
+            ]
+            .into_iter()
+            .flatten()
         };
         [
             ends(0, params.at_least).fold(f64::MIN, f64::max),
@@ -75,7 +79,7 @@ impl Sheet<'_> {
         ]
     }
 
-    /// Writes the values in the gaps, and `everywhere` else if so asked.
+    /// Writes `values` into the gaps, or into every cell of the filled columns if `everywhere`.
     pub fn write(&self, path: &Path, values: ArrayView2<f64>, everywhere: bool) -> Result<()> {
         let (table, mut following) = (self.table, HashMap::<usize, Vec<usize>>::new());
         for (at, added) in self.filled.added().iter().enumerate() {
@@ -102,7 +106,7 @@ impl Sheet<'_> {
                 .iter()
                 .flatten()
                 .copied()
-                .filter(|own| !own.is_nan())
+                .filter(|value| !value.is_nan())
                 .collect();
             styles[column] = Some((
                 at,
@@ -113,7 +117,7 @@ impl Sheet<'_> {
         }
         let text = |row: usize, column: usize| {
             let (at, spread, bounds, mark) = (*styles.get(column)?)?;
-            Some(spell(values[[row, at]], spread, bounds, mark))
+            Some(format_fill(values[[row, at]], spread, bounds, mark))
         };
         let replaced = |row: usize, column: usize| {
             styles
@@ -127,7 +131,7 @@ impl Sheet<'_> {
                 .iter()
                 .find(|cell| cell.0 == column)
             {
-                Some((_, own)) => own.clone().map_or(Cell::Same, Cell::Text),
+                Some((_, label)) => label.clone().map_or(Cell::Same, Cell::Text),
                 None => Cell::Text(text(table.rows() + at, column).unwrap_or_default()),
             }
         };
@@ -153,12 +157,12 @@ mod tests {
             (f64::NAN, 1.0, ""),
         ] {
             assert_eq!(
-                spell(value, spread, [0.0, 1e10], DecimalMark::Point),
+                format_fill(value, spread, [0.0, 1e10], DecimalMark::Point),
                 expected
             );
         }
         assert_eq!(
-            spell(
+            format_fill(
                 2.666666666666,
                 1.0,
                 [0.0, 2.666666666666],
