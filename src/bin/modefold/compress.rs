@@ -10,10 +10,10 @@ use ndarray::{ArrayD, Axis};
 use crate::common::{Common, Usage, warn};
 use crate::files::atomic::check_outputs;
 use crate::files::extras::Extras;
-use crate::files::frame_format::Size;
+use crate::files::frame_format::{FrameRange, Size};
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
-use crate::files::video::{FrameRange, VideoReader};
+use crate::files::video::VideoReader;
 use crate::files::{atomic, picture};
 use crate::summary;
 

@@ -7,7 +7,7 @@ use modefold::{Completion, Scorer};
 use ndarray::{Array3, Array4, Axis, Zip, concatenate};
 
 use crate::common::{Common, Solver, draw};
-use crate::complete::scored_report;
+use crate::complete::score::scored_report;
 use crate::files::atomic::check_outputs;
 use crate::files::levels::Levels;
 use crate::files::picture;

@@ -7,10 +7,9 @@ use modefold::{Completion, CompletionParams, Effort};
 
 use super::settings::Model;
 use crate::common::{Common, Solver, one_of, parse_fraction};
-use crate::files::frame_format::Size;
+use crate::files::frame_format::{FrameRange, Size};
 use crate::files::kind::Kind;
 use crate::files::table::Table;
-use crate::files::video::FrameRange;
 use crate::progress::Progress;
 
 #[derive(clap::Args)]

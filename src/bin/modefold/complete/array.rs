@@ -7,9 +7,11 @@ use serde_json::Value;
 
 use super::cells::Input;
 use super::long_integers::{self, EXACT, LongIntegers};
-use super::output::{self, Number, Output, float_element};
+use super::number::Number;
+use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
-use super::{Arguments, cells, factors, hints, mask, scored_report};
+use super::score::scored_report;
+use super::{Arguments, cells, factors, hints, mask};
 use crate::common::{Common, warn};
 use crate::files::cells::Queries;
 use crate::files::extras::Extras;

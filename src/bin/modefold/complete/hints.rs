@@ -3,7 +3,7 @@
 use ndarray::{ArrayD, Axis};
 
 use super::Arguments;
-use super::output::Number;
+use super::number::Number;
 use crate::files::kind::Kind;
 
 /// Returns a warning, if one applies. `kept` marks the entries that `--mask` and `--keep` keep.

@@ -5,7 +5,7 @@
 use ndarray::{ArrayD, ArrayViewD, Zip};
 
 use super::Arguments;
-use super::output::Number;
+use super::number::Number;
 use crate::files::table::Table;
 
 /// f64 represents every integer only up to this magnitude.

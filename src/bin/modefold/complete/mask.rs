@@ -7,7 +7,7 @@ use modefold::Element;
 use modefold::internal::is_named;
 use ndarray::{ArrayD, ArrayView2, Axis};
 
-use super::output::Number;
+use super::number::Number;
 use crate::common::draw;
 use crate::files::kind::Kind;
 use crate::files::{npy, picture};

@@ -7,15 +7,15 @@ pub mod factors;
 mod hints;
 mod long_integers;
 mod mask;
+mod number;
 pub mod output;
 mod pictures;
+pub mod score;
 mod settings;
 mod video;
 mod wide;
 
 use anyhow::{Result, bail};
-use modefold::{CompletionParams, Report, Scorer};
-use serde_json::Value;
 
 pub use self::arguments::Arguments;
 pub use self::array::numbered_queries;
@@ -87,13 +87,4 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         },
     };
     common.print(&report, &summary::text(&report))
-}
-
-/// The report as JSON, with a `score` if anything was compared.
-pub fn scored_report(report: &Report<CompletionParams>, scorer: &Scorer) -> Result<Value> {
-    let mut value = serde_json::to_value(report)?;
-    if let Some(score) = scorer.score(report.params.bounds) {
-        value["score"] = serde_json::to_value(score)?;
-    }
-    Ok(value)
 }

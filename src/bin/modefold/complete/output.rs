@@ -8,37 +8,15 @@ use ndarray::{Array3, ArrayD, ArrayViewD, Axis, Ix3};
 
 use super::Arguments;
 use super::long_integers::LongIntegers;
+use super::number::Number;
 use crate::common::Usage;
 use crate::files::extras::Extras;
 use crate::files::frame_format::{Format, FrameRate, Size};
-use crate::files::grid::{Entry, Grid, Repeats};
+use crate::files::grid::{Grid, Repeats};
 use crate::files::kind::Kind;
 use crate::files::levels::Levels;
 use crate::files::video::VideoWriter;
 use crate::files::{npy, picture};
-
-/// An element of an array that the command completes.
-pub trait Number: modefold::Real + Into<f64> + Default + Entry {
-    const MISSING: Self;
-
-    fn nearest(value: f64) -> Self;
-}
-
-impl Number for f32 {
-    const MISSING: Self = Self::NAN;
-
-    fn nearest(value: f64) -> Self {
-        value as Self
-    }
-}
-
-impl Number for f64 {
-    const MISSING: Self = Self::NAN;
-
-    fn nearest(value: f64) -> Self {
-        value
-    }
-}
 
 /// Refuses, before any solving, a format that cannot hold the shape.
 pub fn check(path: &Path, shape: &[usize]) -> Result<()> {

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::output::{self, Output, rgb};
 use super::pictures::{self, Shown};
-use super::{Arguments, mask, scored_report};
+use super::score::scored_report;
+use super::{Arguments, mask};
 use crate::common::{Common, Usage, warn};
 use crate::files::extras::Extras;
 use crate::files::frame_format::Format;

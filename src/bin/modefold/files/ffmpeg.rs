@@ -10,10 +10,9 @@ use ndarray::ArrayView3;
 
 use super::extras::Extras;
 use super::ffprobe::Probe;
-use super::frame_format::{Format, Size};
+use super::frame_format::{Format, FrameRange, Size};
 use super::kind::extension;
 use super::process::{Process, as_file};
-use super::video::FrameRange;
 use super::yuv;
 
 /// Threads are limited to save memory, since each codec thread buffers frames.

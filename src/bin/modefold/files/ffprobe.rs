@@ -7,9 +7,8 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::extras::{Extras, aspect};
-use super::frame_format::FrameRate;
+use super::frame_format::{FrameRange, FrameRate};
 use super::process::{Process, as_file};
-use super::video::FrameRange;
 
 const STREAM_ENTRIES: &str = "stream=codec_type,pix_fmt,time_base,start_time,field_order,sample_aspect_ratio,color_space,color_primaries,color_transfer";
 /// A frame is stored at most this many places from its position in display order.

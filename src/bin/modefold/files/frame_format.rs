@@ -1,4 +1,4 @@
-//! The size, rate and depth of a video's frames.
+//! The size, rate and depth of a video's frames, and ranges of frames.
 
 use std::fmt;
 use std::str::FromStr;
@@ -76,5 +76,34 @@ impl Default for FrameRate {
             frames: 25,
             seconds: 1,
         }
+    }
+}
+
+/// Frames from A up to but excluding B, counted from 0 and written `A..B`. Either may be left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FrameRange {
+    pub(super) start: usize,
+    pub(super) end: Option<usize>,
+}
+
+impl FromStr for FrameRange {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        const EXPECTED: &str = "expected FIRST..END, such as 0..200, 100.. or ..200";
+        let bound = |text: &str| {
+            (!text.is_empty())
+                .then(|| text.parse())
+                .transpose()
+                .ok()
+                .context(EXPECTED)
+        };
+        let (start, end) = text.split_once("..").context(EXPECTED)?;
+        let (start, end) = (bound(start.trim())?.unwrap_or(0), bound(end.trim())?);
+        ensure!(
+            end.is_none_or(|end| start < end),
+            "the range {text} holds no frames"
+        );
+        Ok(Self { start, end })
     }
 }

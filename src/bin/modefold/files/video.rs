@@ -1,7 +1,6 @@
 //! Video as a stream of RGB frames, so that memory does not grow with its length.
 
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use image::imageops::{self, FilterType};
@@ -12,38 +11,9 @@ use ndarray::{Array3, ArrayView3};
 use super::atomic::cannot_write;
 use super::extras::Extras;
 use super::ffprobe::Probe;
-use super::frame_format::{Format, Size};
+use super::frame_format::{Format, FrameRange, Size};
 use super::kind::extension;
 use super::{ffmpeg, yuv};
-
-/// Frames from A up to but excluding B, counted from 0 and written `A..B`. Either may be left out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct FrameRange {
-    pub(super) start: usize,
-    pub(super) end: Option<usize>,
-}
-
-impl FromStr for FrameRange {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        const EXPECTED: &str = "expected FIRST..END, such as 0..200, 100.. or ..200";
-        let bound = |text: &str| {
-            (!text.is_empty())
-                .then(|| text.parse())
-                .transpose()
-                .ok()
-                .context(EXPECTED)
-        };
-        let (start, end) = text.split_once("..").context(EXPECTED)?;
-        let (start, end) = (bound(start.trim())?.unwrap_or(0), bound(end.trim())?);
-        ensure!(
-            end.is_none_or(|end| start < end),
-            "the range {text} holds no frames"
-        );
-        Ok(Self { start, end })
-    }
-}
 
 pub struct VideoReader {
     source: Source,

@@ -2,6 +2,7 @@
 
 use modefold::{Model, TaskWeights, Variance};
 
+use super::features;
 use crate::page::{BarChart, IntervalChart, Page};
 use crate::summary::{self, number};
 
@@ -89,7 +90,7 @@ fn shares(variances: &[Variance]) -> Vec<(String, f64)> {
 
 /// The intercept, and the features whose spread between tasks moves predictions most.
 fn varying(model: &Model, variances: &[Variance]) -> Listing {
-    let (names, strengths) = (model.features(), super::spreads(model));
+    let (names, strengths) = (model.features(), features::spreads(model));
     let strength = |feature: &String| {
         names
             .iter()
@@ -142,7 +143,7 @@ fn clusters(model: &Model, tasks: &[TaskWeights]) -> Listing {
             let weights = format!(
                 "intercept {}, {}",
                 number(cluster.intercept),
-                super::list(&names, &cluster.weights, 3)
+                features::list(&names, &cluster.weights, 3)
             );
             vec![
                 at.to_string(),
@@ -213,7 +214,11 @@ pub fn text(model: &Model, tasks: &[TaskWeights]) -> String {
 }
 
 pub fn draw(page: &mut Page, model: &Model, tasks: &[TaskWeights]) {
-    let (variances, names, spreads) = (model.variances(), model.features(), super::spreads(model));
+    let (variances, names, spreads) = (
+        model.variances(),
+        model.features(),
+        features::spreads(model),
+    );
     for Listing {
         title,
         header,

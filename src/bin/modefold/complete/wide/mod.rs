@@ -9,7 +9,8 @@ use modefold::table::Wide;
 use serde_json::{Value, json};
 
 use self::sheet::Sheet;
-use super::{Arguments, factors, scored_report};
+use super::score::scored_report;
+use super::{Arguments, factors};
 use crate::common::{Common, Usage, draw};
 use crate::files::kind::Kind;
 use crate::files::table::Table;
