@@ -1,6 +1,6 @@
 //! The flags of `complete`, and the library settings that they stand for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use modefold::{Completion, CompletionParams, Effort};
@@ -202,6 +202,14 @@ impl Arguments {
         [&self.output]
             .into_iter()
             .chain(others.into_iter().flatten())
+    }
+
+    /// The paths for the completed tensor and, if they were asked for, its outliers.
+    pub fn tensor_paths(&self) -> impl Iterator<Item = &Path> {
+        [&self.output]
+            .into_iter()
+            .chain(&self.outliers)
+            .map(PathBuf::as_path)
     }
 
     /// Whether adding a constant to the data would change what the flags mean.

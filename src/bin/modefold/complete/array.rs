@@ -16,7 +16,6 @@ use crate::common::{Common, warn};
 use crate::files::cells::Queries;
 use crate::files::extras::Extras;
 use crate::files::grid::Repeats;
-use crate::files::kind::Kind;
 use crate::files::levels::Levels;
 use crate::files::npy;
 use crate::files::table::Table;
@@ -69,9 +68,8 @@ pub fn run<T: Number>(
             Input::default(),
         );
     }
-    [&arguments.output]
-        .into_iter()
-        .chain(&arguments.outliers)
+    arguments
+        .tensor_paths()
         .try_for_each(|path| output::check(path, shape))?;
 
     let completed = {
@@ -101,14 +99,8 @@ pub fn run<T: Number>(
             values.iter().map(|&value| value.into()),
         ),
     };
-    let is_shown =
-        |path: &std::path::PathBuf| matches!(Kind::of(path), Ok(Kind::Image | Kind::Video));
     let mut shown = Vec::new();
-    if [&arguments.output]
-        .into_iter()
-        .chain(&arguments.outliers)
-        .any(is_shown)
-    {
+    if arguments.tensor_paths().any(output::is_picture) {
         Zip::from(&values)
             .and(&observed())
             .for_each(|&value, &seen| shown.extend(seen.then_some(value.into())));

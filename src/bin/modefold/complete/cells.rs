@@ -125,9 +125,8 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         drop((read, given));
         return predict(arguments, common, params, &seen, (&at, &queries), input);
     }
-    [&arguments.output]
-        .into_iter()
-        .chain(&arguments.outliers)
+    arguments
+        .tensor_paths()
         .try_for_each(|path| output::check(path, &shape))?;
 
     let completed = {

@@ -33,6 +33,11 @@ pub fn check(path: &Path, shape: &[usize]) -> Result<()> {
     )))
 }
 
+/// Whether `path` names an image or a video, the only formats that use [`Levels`].
+pub fn is_picture(path: &Path) -> bool {
+    matches!(Kind::of(path), Ok(Kind::Image | Kind::Video))
+}
+
 /// Converts a grey or colour frame to 8-bit RGB.
 pub fn rgb<T: Number>(frame: ArrayViewD<T>, levels: Levels) -> Result<Array3<u8>> {
     let frame = if frame.ndim() == 2 {
@@ -140,13 +145,11 @@ impl<'a> Output<'a> {
 
     /// A warning if `path` is a picture or a video that cannot hold the `given` values.
     pub fn loss(&self, path: &Path, given: impl IntoIterator<Item = f64>) -> Option<String> {
-        match Kind::of(path).ok()? {
-            Kind::Image | Kind::Video => {
-                self.levels
-                    .loss(given, picture::bits(path, self.levels), path)
-            }
-            _ => None,
+        if !is_picture(path) {
+            return None;
         }
+        self.levels
+            .loss(given, picture::bits(path, self.levels), path)
     }
 
     fn write_array<T: Number>(&self, path: &Path, tensor: ArrayViewD<T>) -> Result<()> {
@@ -203,13 +206,10 @@ impl<'a> Output<'a> {
             long_integers: None,
             ..*self
         };
-        match Kind::of(path)? {
-            Kind::Image | Kind::Video => output.write(
-                path,
-                outliers.mapv(|outlier| outlier.into().abs()).view(),
-                observed,
-            ),
-            _ => output.write(path, outliers, observed),
+        if is_picture(path) {
+            let magnitudes = outliers.mapv(|outlier| outlier.into().abs());
+            return output.write(path, magnitudes.view(), observed);
         }
+        output.write(path, outliers, observed)
     }
 }

@@ -30,7 +30,7 @@ fn check_flags(arguments: &Arguments) -> Result<()> {
             "{flag} needs a table of cells, with --index COLS and one --value COL"
         )));
     }
-    for path in [&arguments.output].into_iter().chain(&arguments.outliers) {
+    for path in arguments.tensor_paths() {
         if ![Kind::Table, Kind::Npy].contains(&Kind::of(path)?) {
             bail!(Usage(format!(
                 "{} cannot hold a table; name a .csv or .npy file",
