@@ -38,10 +38,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let decoded = read().with_context(|| format!("cannot read {}", arguments.file.display()))?;
     let (array, element) = (decoded.array(), decoded.element());
     output::check(&arguments.output, array.shape())?;
-    let (levels, extras) = (
-        Levels::of(element, array.iter().copied()),
-        Extras::default(),
-    );
+    let is_drawn = output::is_picture(&arguments.output);
+    let drawn = array.iter().copied().take_while(|_| is_drawn);
+    let (levels, extras) = (Levels::of(element, drawn), Extras::default());
     let output = Output {
         rate: decoded
             .note(RATE_NOTE)

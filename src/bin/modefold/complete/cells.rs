@@ -161,10 +161,9 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         LongIntegers::new(origin, cells)
     });
     let wants_f64 = is_table || common.precision == Some(Precision::F64);
-    let (levels, extras) = (
-        Levels::of(Element::F64, given.iter().copied()),
-        Extras::default(),
-    );
+    let is_drawn = arguments.tensor_paths().any(output::is_picture);
+    let drawn = given.iter().copied().take_while(|_| is_drawn);
+    let (levels, extras) = (Levels::of(Element::F64, drawn), Extras::default());
     let output = Output {
         grid: read.grid(),
         long_integers: long_integers.as_ref(),
