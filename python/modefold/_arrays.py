@@ -11,7 +11,7 @@ Floats = NDArray[np.floating[Any]]
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
-    # pandas and xarray are optional, and whoever has one of their objects has imported them.
+    # pandas and xarray are optional. A caller who has one of their objects has imported them.
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 

@@ -23,7 +23,7 @@ def open_bounds(bounds: Any) -> list[float] | None:
 
 
 def bound_params(params: dict[str, Any], bounds: Bounds) -> dict[str, Any]:
-    """The settings, with the bounds that they can hold."""
+    """The settings with `bounds` added, unless it is one pair with an open end."""
     if bounds is None:
         return params
     if isinstance(bounds, Mapping):

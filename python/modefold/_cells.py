@@ -64,7 +64,7 @@ def complete_cells(
 
     completer = TensorCompleter(**settings)
     columns = [
-        (str(mode), [own for _, table, _ in tables for own in labels(table[mode])])
+        (str(mode), [label for _, table, _ in tables for label in labels(table[mode])])
         for mode in modes
     ]
     values = as_numbers(cells[value]).astype(np.float64)
@@ -78,7 +78,7 @@ def complete_cells(
 
     if at is None:
         chosen = {
-            mode: cells[mode].array.take(own) for mode, own in zip(modes, rows.T, strict=True)
+            mode: cells[mode].array.take(picks) for mode, picks in zip(modes, rows.T, strict=True)
         }
         result, added = sys.modules["pandas"].DataFrame(chosen), [value, "filled"]
         layers[1] = layers[1] > 0
@@ -88,7 +88,7 @@ def complete_cells(
         unused = (
             name if count == 1 else f"{name}_{count}" for count in range(1, result.shape[1] + 2)
         )
-        result[next(own for own in unused if own not in result.columns)] = layer
+        result[next(title for title in unused if title not in result.columns)] = layer
     result.attrs["report"] = report
     if components and completer.factors:
         result.attrs |= as_plain_data(components)

@@ -32,7 +32,7 @@ def _classes(target: Column) -> NDArray[Any]:
 
 
 def _places(target: Column, classes: NDArray[Any]) -> NDArray[np.intp]:
-    """Each row's place among the classes, and -1 for a blank."""
+    """Each row's index among the classes, and -1 for a blank."""
     places = {"": -1} | {spell(label): place for place, label in enumerate(classes)}
     if classes.dtype.kind in "biuf" and classes.tolist() == [0, 1]:
         places |= {"0": 0, "False": 0, "1": 1, "True": 1}
@@ -83,13 +83,13 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
         examples.classes = [(name, spell_all(y[name].values)) for name in y.names]
 
     def _keep_classes(self, classes: list[NDArray[Any]]) -> None:
-        # These names are in pickles.
+        # Pickles hold these attribute names, so they must not change.
         self._pairs = classes
         self.classes_: Any = classes[0] if len(classes) == 1 else classes
         self._signs = np.array([-1.0 if order[0] else 1.0 for order in self._orders()])
 
     def _orders(self) -> list[list[int]]:
-        """Each class's place in the library, which puts D2 before D10 where scikit-learn sorts."""
+        """Each class's index in the library, which puts D2 before D10, unlike scikit-learn."""
 
         def order(classes: NDArray[Any], known: list[str]) -> list[int]:
             spelled = [spell(label) for label in classes]
@@ -144,7 +144,7 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
         return [table[:, order] for table, order in tables]
 
     def _predicted_places(self, X: Any) -> NDArray[np.intp]:
-        """Targets by rows."""
+        """The index of each predicted class, as targets by rows."""
         if self._is_multinomial():
             return np.array([table.argmax(axis=1) for table in self._probabilities(X)])
         return np.array((self._predictions(X).scores() * self._signs).T > 0, np.intp)
@@ -157,7 +157,7 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
         if self._is_multinomial():
             tiny = np.finfo(np.float64).tiny
             logs = [np.log(table.clip(tiny)) for table in self._probabilities(X)]
-            return _lone_or_list([np.diff(own)[:, 0] if own.shape[1] == 2 else own for own in logs])
+            return _lone_or_list([np.diff(log)[:, 0] if log.shape[1] == 2 else log for log in logs])
         scores: Floats = lone_column(self._predictions(X).scores() * self._signs)
         return scores
 
@@ -185,14 +185,14 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
         orders = self._orders()
         if not self._is_multinomial():
             lower, upper = (
-                np.stack([1 - other, own], axis=2).reshape(len(own), 2 * len(orders))
-                for own, other in ((lower, upper), (upper, lower))
+                np.stack([1 - opposite, bound], axis=2).reshape(len(bound), 2 * len(orders))
+                for bound, opposite in ((lower, upper), (upper, lower))
             )
         starts = np.cumsum([0, *map(len, orders)])
         columns = [start + np.array(order) for start, order in zip(starts, orders, strict=False)]
         return (
-            _lone_or_list([lower[:, own] for own in columns]),
-            _lone_or_list([upper[:, own] for own in columns]),
+            _lone_or_list([lower[:, order] for order in columns]),
+            _lone_or_list([upper[:, order] for order in columns]),
         )
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:

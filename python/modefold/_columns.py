@@ -56,7 +56,7 @@ class Column:
         return labels
 
     def is_numeric(self) -> bool:
-        """Mostly numbers with a stray word is an error, lest a slip turn them into categories."""
+        """A stray word among numbers is an error, so that a typo does not make them categories."""
         if self.declared_labels or self.values.dtype.kind in "mM":
             return False
         if self.values.dtype.kind in "biuf":

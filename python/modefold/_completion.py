@@ -126,7 +126,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     factors_, weights_, core_
         Under cp or tucker: for each mode a matrix with a column of norm 1 for each component,
         labelled as the data was; the components' norms, for tucker in a list by mode; and tucker's
-        core. Draws have no one set, so after them these come from a least-squares fit of their own.
+        core. If the fill averaged draws, these come from a separate least-squares fit.
     report_ : dict
         The status, the settings used and the validation behind them.
     """
@@ -212,11 +212,11 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         if long:
             # Outliers are differences already.
             arrays = [
-                own if at == 1 or own is None else long.restored(own)
-                for at, own in enumerate(arrays)
+                array if at == 1 or array is None else long.restored(array)
+                for at, array in enumerate(arrays)
             ]
         return (
-            [None if own is None else with_labels_of(data, own) for own in arrays],
+            [None if array is None else with_labels_of(data, array) for array in arrays],
             report,
             native,
         )
@@ -231,7 +231,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             )
         warn(json.loads(report)["warnings"])
         return (
-            [None if own is None else sheet.rebuilt(own, filled, added) for own in arrays],
+            [None if array is None else sheet.rebuilt(array, filled, added) for array in arrays],
             report,
             native,
         )
@@ -263,13 +263,13 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
 
     def _fitted_components(self) -> Components:
         check_is_fitted(self)
-        # A pickle may be older than the attribute.
+        # A pickle from an earlier release may lack this attribute.
         if known := getattr(self, "_components", None):
             return cast(Components, known)
         if self.penalty != "cp" or self._observed is None:
             raise AttributeError("this fit has no factors; set factors=True")
-        own = clone(self).set_params(factors=True, draws=None, interval=None)
-        *_, native = own._solve(self._observed, own._given_params(self._observed.modes))
+        refit = clone(self).set_params(factors=True, draws=None, interval=None)
+        *_, native = refit._solve(self._observed, refit._given_params(self._observed.modes))
         self._components = Components.of(native, self.completed_)
         return self._components
 
@@ -317,10 +317,10 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
                 f"and the fitted ones {old.values.shape[1:]}"
             )
         both, params = old.followed_by(new), copy.deepcopy(self.report_["params"])
-        for own in [params, *(part["params"] for part in params.get("blend", []))]:
-            if "alpha" in own:
+        for method in [params, *(part["params"] for part in params.get("blend", []))]:
+            if "alpha" in method:
                 # The radius is a norm of the whole tensor, so it grows with it.
-                own["alpha"] *= math.sqrt(len(both.values) / len(old.values))
+                method["alpha"] *= math.sqrt(len(both.values) / len(old.values))
         [filled, *_], *_ = self._solve(both, params)
         return with_labels_of(X, filled[len(old.values) :].astype(new.values.dtype))
 

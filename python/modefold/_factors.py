@@ -19,7 +19,7 @@ class Components:
     @classmethod
     def of(cls, native: Native, data: Any) -> "Components":
         modes, core = native
-        weights = [own for _, _, own, _ in modes]
+        weights = [norms for _, _, norms, _ in modes]
         factors = [
             _labelled(loadings, data, mode, name, labels)
             for mode, (name, labels, _, loadings) in enumerate(modes)
@@ -28,13 +28,14 @@ class Components:
 
     @classmethod
     def of_table(cls, native: Native, data: Any) -> "Components":
-        """Only a frame with a row for each index of mode 0 has its modes' labels itself."""
+        """Uses the frame's labels if it was read as a matrix, and otherwise the library's."""
         shape = tuple(len(labels) for _, labels, _, _ in native[0])
         is_plain = is_frame(data) and data.shape == shape and native[0][0][0] == "rows"
-        return cls.of(native, data if is_plain else _OWN_LABELS)
+        return cls.of(native, data if is_plain else _NATIVE_LABELS)
 
 
-_OWN_LABELS = object()
+# This stands in for the data when the labels are to come from the library.
+_NATIVE_LABELS = object()
 
 
 def _labelled(loadings: Floats, data: Any, mode: int, name: str, labels: list[str]) -> Any:
@@ -45,7 +46,7 @@ def _labelled(loadings: Floats, data: Any, mode: int, name: str, labels: list[st
         return sys.modules["xarray"].DataArray(
             loadings, known | {"component": list(numbers)}, (along, "component")
         )
-    if "pandas" in sys.modules and (is_frame(data) or data is _OWN_LABELS):
+    if "pandas" in sys.modules and (is_frame(data) or data is _NATIVE_LABELS):
         pd = sys.modules["pandas"]
         index = data.axes[mode] if is_frame(data) else pd.Index(labels, name=name)
         return pd.DataFrame(loadings, index, pd.Index(numbers, name="component"))
@@ -55,7 +56,7 @@ def _labelled(loadings: Floats, data: Any, mode: int, name: str, labels: list[st
 def as_plain_data(native: Native) -> dict[str, Any]:
     """For a frame's ``attrs``, which pandas compares with ``==``."""
     modes, core = native
-    weights = {name: own.tolist() for name, _, own, _ in modes}
+    weights = {name: norms.tolist() for name, _, norms, _ in modes}
     factors = {
         name: dict(zip(labels, loadings.tolist(), strict=True))
         for name, labels, _, loadings in modes

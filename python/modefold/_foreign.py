@@ -1,4 +1,4 @@
-"""The frames of polars, pyarrow and their like, which are completed as those of pandas are."""
+"""Frames of polars, pyarrow and similar libraries, converted to pandas and back."""
 
 from typing import Any
 
@@ -15,13 +15,13 @@ def _wrapped(data: Any) -> "nw.DataFrame[Any] | None":
 
 
 def as_pandas(data: Any) -> Any:
-    """Anything but another library's frame stays as it is."""
+    """Converts another library's frame to pandas, and returns anything else as it is."""
     wrapped = _wrapped(data)
     return data if wrapped is None else wrapped.to_pandas()
 
 
 def is_all_numbers(data: Any) -> bool:
-    """Whether it is another library's frame that is no more than a matrix."""
+    """Whether it is another library's frame with only numeric or boolean columns."""
     wrapped = _wrapped(data)
     return wrapped is not None and all(
         kind.is_numeric() or kind == nw.Boolean for kind in wrapped.schema.values()
@@ -29,7 +29,7 @@ def is_all_numbers(data: Any) -> bool:
 
 
 def in_library_of(given: Any, frame: Any) -> Any:
-    """A frame of pandas in the library of `given`, whose columns keep their types unless filled."""
+    """Converts a pandas frame to the library of `given`. Non-numeric columns keep their types."""
     like = _wrapped(given)
     if like is None:
         return frame

@@ -15,7 +15,7 @@ from ._labels import spell_all
 Name = str | int
 # A name, its numbers or labels, and whether those are seconds since 1970.
 Field = tuple[str, NDArray[np.float64] | list[str], bool]
-# The row that it follows, its cells of time and index, and its time.
+# An added row: the row that it follows, its time and index cells, and its time.
 AddedRow = tuple[int, list[tuple[int, str | None]], float]
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
@@ -94,7 +94,7 @@ def _as_matrix(frame: Any) -> Floats | None:
 def _index_columns(
     data: Any, frame: Any, time: str | None, index: list[str], wants_time: bool
 ) -> tuple[dict[str, Any], str | None]:
-    """The levels of the index by name, if they bear on the reading; and the name of time."""
+    """The index levels by name, if they are used as columns, and the name of the time column."""
     taken, levels = {str(name) for name in frame.columns}, {}
     for level, name in enumerate(frame.index.names):
         title = "index" if name is None else str(name)
@@ -103,14 +103,14 @@ def _index_columns(
         levels[title] = frame.index.get_level_values(level)
     timed = [
         title
-        for title, own in levels.items()
-        if _is_time(own) and not own.hasnans and title not in index
+        for title, values in levels.items()
+        if _is_time(values) and not values.hasnans and title not in index
     ]
     time = time or next(iter(timed), None)
     if is_series(data) and time is None and not index:
-        [title, *_], own = levels, frame.index
-        is_spaced = own.dtype.kind in "iuf" and own.is_unique and not own.hasnans
-        return {title: own if is_spaced else sys.modules["pandas"].RangeIndex(len(own))}, title
+        [title, *_], keys = levels, frame.index
+        is_spaced = keys.dtype.kind in "iuf" and keys.is_unique and not keys.hasnans
+        return {title: keys if is_spaced else sys.modules["pandas"].RangeIndex(len(keys))}, title
     is_named = any(title in levels for title in [time, *index])
     return levels if is_named or (
         wants_time and type(frame.index).__name__ != "RangeIndex"
@@ -120,9 +120,9 @@ def _index_columns(
 @dataclass(frozen=True)
 class Sheet:
     given: Any
-    # The same, in pandas.
+    # `given`, converted to pandas.
     data: Any
-    # The first columns are the levels of the frame's index, if it has any say.
+    # This many leading columns are levels of the frame's index.
     levels: int
     columns: list[Any]
     fields: list[Field]
@@ -153,7 +153,7 @@ class Sheet:
             return None
         frame = data if is_frame(data) else data.to_frame(name=data.name or "value")
         is_timed = _is_time(frame.index) and not frame.index.hasnans
-        has_labels = is_timed and any(own.name in ("category", "boolean") for own in frame.dtypes)
+        has_labels = is_timed and any(kind.name in ("category", "boolean") for kind in frame.dtypes)
         matrix = None if asked or has_labels else _as_matrix(frame)
         if is_frame(data) and matrix is not None and (is_masked or not is_timed or frame.empty):
             return None
@@ -162,7 +162,7 @@ class Sheet:
 
         index, categorical = names(settings.index), names(settings.categorical)
         every, max_gap = (
-            next(iter(names(own)), None) for own in (settings.every, settings.max_gap)
+            next(iter(names(setting)), None) for setting in (settings.every, settings.max_gap)
         )
         levels, time = _index_columns(
             data, frame, next(iter(names(settings.time)), None), index, bool(every or max_gap)
@@ -231,19 +231,18 @@ class Sheet:
             old, values = frame, values[order]
             frame = pandas.concat(grown[levels:], axis=1).set_axis(old.columns, axis=1)
             keys = [
-                own.rename(name) for own, name in zip(grown[:levels], old.index.names, strict=False)
+                key.rename(name) for key, name in zip(grown[:levels], old.index.names, strict=False)
             ]
             frame = frame.set_index(keys) if keys else frame.reset_index(drop=True)
-        for at, own in zip(filled, values.T, strict=True):
+        for at, column in zip(filled, values.T, strict=True):
             dtype, given = self.columns[at].dtype, self.fields[at][1]
-            is_too_long = dtype.kind in "iu" and np.nanmax(np.abs(own), initial=0) > 2**53
+            is_too_long = dtype.kind in "iu" and np.nanmax(np.abs(column), initial=0) > 2**53
             if self.matrix_type is not None and not is_too_long:
-                frame.isetitem(at - levels, own.astype(self.matrix_type))
-            elif not np.array_equal(own, given):
+                frame.isetitem(at - levels, column.astype(self.matrix_type))
+            elif not np.array_equal(column, given):
                 kept = dtype if dtype.kind == "f" else np.float64
-                frame.isetitem(
-                    at - levels,
-                    pandas.array(own, kept) if hasattr(kept, "na_value") else own.astype(kept),
-                )
+                is_nullable = hasattr(kept, "na_value")
+                typed = pandas.array(column, kept) if is_nullable else column.astype(kept)
+                frame.isetitem(at - levels, typed)
         frame = in_library_of(self.given, frame)
         return frame if is_frame(data) else frame.iloc[:, 0].rename(data.name)

@@ -63,7 +63,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
         return tags
 
     def _rows(self, X: Any, reset: bool = False) -> tuple[Floats, np.dtype[Any]]:
-        """As doubles, with the type of the results."""
+        """The rows as float64, and the type that results should have."""
         if not reset:
             check_is_fitted(self)
         types = [np.float64, np.float32]
@@ -71,7 +71,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
         return np.require(rows, np.float64, "A"), rows.dtype
 
     def _numbered_bounds(self) -> Bounds:
-        """The library knows a column by its number."""
+        """`bounds` with column names replaced by the numbers that the library expects."""
         if not isinstance(self.bounds, Mapping):
             return self.bounds
         known: Sequence[object] = list(getattr(self, "feature_names_in_", []))

@@ -61,7 +61,7 @@ def job(
     progress: Callable[[dict[str, Any]], object] | None = None,
     **control: object,
 ) -> _native.Job:
-    """The environment is read at each call, so a worker's own decides where its share runs."""
+    """Makes a job. It reads the environment each time, so a worker process uses its own device."""
     device = device or os.environ.get("MODEFOLD_DEVICE") or None
     if threads is None and "RAYON_NUM_THREADS" not in os.environ:
         # joblib gives each of its workers a share of the cores in this way.

@@ -13,13 +13,13 @@ _BOOLEANS = {"False": False, "True": True}
 
 
 def spell(label: object) -> str:
-    """12.0 is ``12``, a midnight is its date, and a missing label is empty."""
+    """12.0 is ``12``, midnight is the date alone, and a missing label is empty."""
     if isinstance(label, np.datetime64 | np.timedelta64):
         label = label.astype(f"{label.dtype.kind}8[us]").item()
     if label is None:
         return ""
     if isinstance(label, float | np.floating):
-        # Through its shortest digits, a float32 0.1 stays 0.1.
+        # Going through its shortest decimal form keeps a float32 0.1 as 0.1.
         return _native.spell_number(float(np.format_float_positional(label)))
     if isinstance(label, datetime.datetime):
         return _native.spell_moment(str(label))
@@ -35,7 +35,7 @@ def spell_all(labels: NDArray[Any]) -> list[str]:
 
 
 def unspell(labels: Sequence[str]) -> NDArray[Any]:
-    """Booleans or numbers if they would be spelled just so, and otherwise the text."""
+    """Parses labels as booleans or numbers if that round-trips, and otherwise keeps the text."""
     for parse in (_BOOLEANS.__getitem__, int, float):
         try:
             values = np.array([parse(label) for label in labels])

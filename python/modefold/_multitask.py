@@ -59,7 +59,7 @@ class MultiTask(Solver, ABC):
     clusters: int | None = None
     effort: str | None = None
 
-    # Those that it can fit, the default first.
+    # The losses that the estimator can fit, with the default first.
     _losses: ClassVar[tuple[str, ...]]
 
     @abstractmethod
@@ -240,18 +240,18 @@ class MultiTask(Solver, ABC):
     def feature_importances_(self) -> Floats:
         """For each column of `X`, its absolute weights summed over tasks, as selectors want.
 
-        A category has its largest indicator's. A column with another part, such as a task's, has
-        the largest of all, so that it is kept.
+        A categorical column takes its largest indicator's sum. A column that is not a feature, such
+        as a task column, takes the largest sum of all, so that a selector keeps it.
         """
         model, sums = self._fitted(), np.abs(self._linear_weights()).sum(axis=0)
         if self._column_order is None:
             raise AttributeError("a loaded model does not know the order of its columns")
         numeric = len(model.numeric_columns())
-        own = dict(zip(model.numeric_columns(), sums, strict=False))
+        by_column = dict(zip(model.numeric_columns(), sums, strict=False))
         for name in model.category_columns():
-            is_own = [feature.startswith(f"{name}=") for feature in self.features_[numeric:]]
-            own[name] = sums[numeric:][is_own].max(initial=0)
-        return np.array([own.get(name, sums.max(initial=0)) for name in self._column_order])
+            is_indicator = [feature.startswith(f"{name}=") for feature in self.features_[numeric:]]
+            by_column[name] = sums[numeric:][is_indicator].max(initial=0)
+        return np.array([by_column.get(name, sums.max(initial=0)) for name in self._column_order])
 
     @property
     def intercept_(self) -> Floats:

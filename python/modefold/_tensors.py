@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ._arrays import Floats, as_floats, as_numbers, element_name, is_frame, is_xarray
 
-# Labels serve only messages and the report.
+# Labels are used only in messages and the report, so longer lists are dropped.
 _MOST_LABELS = 1000
 
 
@@ -23,9 +23,9 @@ class Tensor:
     element: str
     # The modes' names, if they have any.
     modes: list[str]
-    # True where a missing entry is to stay so. It broadcasts too.
+    # True where a missing entry is to stay missing. It broadcasts too.
     never: NDArray[np.bool_] | None = None
-    # For each mode of a labelled array: its labels if they are few, and where they lie.
+    # For each mode of a labelled array: its labels if they are few, and their positions.
     labels: Sequence[Sequence[str]] = ()
     coordinates: Sequence[Sequence[float] | None] = ()
 
@@ -54,10 +54,10 @@ class Tensor:
         )
 
     def followed_by(self, other: "Tensor") -> "Tensor":
-        """Both along mode 0. Neither may have a mask."""
+        """Concatenates two tensors along mode 0. Neither may have a mask."""
         values = np.concatenate([self.values, other.values])
-        own, later = (next(iter(part.coordinates), None) for part in (self, other))
-        times = None if own is None or later is None else _if_monotonic(np.append(own, later))
+        old, new = (next(iter(part.coordinates), None) for part in (self, other))
+        times = None if old is None or new is None else _if_monotonic(np.append(old, new))
         never = None
         if self.never is not None:
             # New slices take the pattern that all the fitted ones share.
@@ -116,8 +116,8 @@ def _coordinates(index: Any) -> list[float] | None:
 
 def _if_monotonic(places: NDArray[np.float64]) -> list[float] | None:
     steps = np.diff(places)
-    even_way = np.isfinite(places).all() and ((steps > 0).all() or (steps < 0).all())
-    return list(places) if even_way else None
+    is_monotonic = np.isfinite(places).all() and ((steps > 0).all() or (steps < 0).all())
+    return list(places) if is_monotonic else None
 
 
 def _is_masked_numbers(data: Any) -> bool:

@@ -119,8 +119,8 @@ def cp(
     of a few starts from `seed`, and warns if its components are not to be trusted.
     """
     [values] = as_floats(tensor)
-    own = job(device, None, precision=f"f{8 * values.itemsize}", seed=seed)
-    (modes, _), warnings = _native.cp(own, values, _count("rank", rank), bool(nonnegative))
+    fitting = job(device, None, precision=f"f{8 * values.itemsize}", seed=seed)
+    (modes, _), warnings = _native.cp(fitting, values, _count("rank", rank), bool(nonnegative))
     warn(warnings)
     return modes[0][2].astype(values.dtype), [mode[3].astype(values.dtype) for mode in modes]
 

@@ -23,8 +23,8 @@ def expand(weights, factors):
 def test_cp_gives_weights_and_factors_in_the_arrays_type(planted, kind):
     truth, holed = planted
     weights, factors = modefold.ops.cp(holed.astype(kind), 2, nonnegative=True)
-    assert {own.dtype for own in (weights, *factors)} == {np.dtype(kind)}
-    assert min(own.min() for own in factors) >= 0
+    assert {array.dtype for array in (weights, *factors)} == {np.dtype(kind)}
+    assert min(factor.min() for factor in factors) >= 0
     assert np.abs(expand(weights, factors) - truth).max() < 1e-3
 
 
@@ -41,7 +41,7 @@ def test_factors_carry_an_arrays_coordinates(planted, settings):
     truth, holed = planted
     array = xr.DataArray(holed, {"sample": list("abcdefghi")}, ("sample", "emission", "excitation"))
     done = pickle.loads(pickle.dumps(modefold.TensorCompleter(**settings).fit(array)))
-    assert [own.dims for own in done.factors_] == [(name, "component") for name in array.dims]
+    assert [factor.dims for factor in done.factors_] == [(name, "component") for name in array.dims]
     assert done.factors_[0].sel(sample="c").shape == (2,)
     assert done.core_ is None
     assert np.abs(expand(done.weights_, done.factors_) - truth).max() < 1e-3
@@ -51,7 +51,7 @@ def test_other_penalties_have_no_factors(planted):
     assert not hasattr(modefold.TensorCompleter(penalty="none").fit(planted[1]), "factors_")
     tucker = modefold.TensorCompleter(penalty="tucker", ranks=[2, 2, 1], lam=0.1).fit(planted[1])
     assert tucker.core_.shape == (2, 2, 1)
-    assert [len(own) for own in tucker.weights_] == [2, 2, 1]
+    assert [len(weights) for weights in tucker.weights_] == [2, 2, 1]
 
 
 def test_frames_and_cells_label_their_factors():

@@ -1,4 +1,4 @@
-"""What the default promises, and intervals."""
+"""The guarantees of the default method, and intervals."""
 
 import numpy as np
 import pandas as pd

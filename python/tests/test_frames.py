@@ -60,8 +60,8 @@ def test_text_passes_through_and_the_command_agrees(command, tmp_path):
     done = modefold.TensorCompleter(interval=0.9, bounds={"a": (None, 0.5)}, max_gap=30).fit(table)
     pd.testing.assert_frame_equal(table, before)
     kept = ["when", "state", "count"]
-    for own in (done.completed_, done.lower_, done.upper_):
-        pd.testing.assert_frame_equal(own[kept], table[kept])
+    for frame in (done.completed_, done.lower_, done.upper_):
+        pd.testing.assert_frame_equal(frame[kept], table[kept])
     assert done.completed_.a[table.a.isna()].max() == 0.5
     assert error(done.completed_.c, truth.c) < 0.25
     assert ((done.lower_.c < done.upper_.c) == table.c.isna()).all()
@@ -75,7 +75,7 @@ def test_text_passes_through_and_the_command_agrees(command, tmp_path):
 def test_levels_of_the_index_serve_as_columns():
     truth, holed = sensors()
     truth, holed = (
-        pd.concat({"x": own, "y": own + 1}, names=["site", "when"]) for own in (truth, holed)
+        pd.concat({"x": frame, "y": frame + 1}, names=["site", "when"]) for frame in (truth, holed)
     )
     filled = modefold.complete(holed.drop(holed.index[[7, 300]]), index="site", every="1h")
     assert filled.index.equals(truth.index)

@@ -42,7 +42,9 @@ def test_sorting_by_class_leaks_nothing():
     model = make_pipeline(Imputer(effort="low"), StandardScaler(), LogisticRegression())
     folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(holed, classes))
     shuffled = [tuple(map(np.random.default_rng(0).permutation, fold)) for fold in folds]
-    scores = [cross_val_score(model, holed, classes, cv=own).mean() for own in (folds, shuffled)]
+    scores = [
+        cross_val_score(model, holed, classes, cv=splits).mean() for splits in (folds, shuffled)
+    ]
     assert abs(scores[0] - scores[1]) < 0.03
 
 

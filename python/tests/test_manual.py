@@ -42,7 +42,7 @@ def write_the_manuals_files():
         "cells.csv": cells,
         "wanted.csv": cells,
         "sensors.csv": "when,a,b\n"
-        + "".join(f"{own},{at % 4},{at % 5 or ''}\n" for at, own in enumerate(stamps)),
+        + "".join(f"{stamp},{at % 4},{at % 5 or ''}\n" for at, stamp in enumerate(stamps)),
         "panel.csv": "country,year,share,size\n"
         + "".join(f"{'abc'[at % 3]},{at // 3},{at % 7 or ''},{at}\n" for at in range(30)),
         "patients.csv": "ward,age,dose\n"

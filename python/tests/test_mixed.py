@@ -22,7 +22,7 @@ def test_estimates_and_intervals(study):
     y = signal + 0.5 * random.normal(size=len(X))
     model = MultiTaskRegressor(task="site", model="mixed", varying="dose").fit(X[:800], y[:800])
     model = pickle.loads(pickle.dumps(model))
-    assert [own["feature"] for own in model.shared_] == ["intercept", "dose"]
+    assert [effect["feature"] for effect in model.shared_] == ["intercept", "dose"]
     assert model.variances_[0]["covariance"][1][1] == pytest.approx(1, abs=0.15)
     assert model.noise_ == pytest.approx(0.5, abs=0.04)
     means, deviations = model.predict(X[800:], return_std=True)

@@ -1,4 +1,4 @@
-//! NumPy's arrays, borrowed on the way in and given away on the way out.
+//! NumPy arrays, which are borrowed as inputs and handed over as results.
 
 use ndarray::{Array, ArrayView, Dimension};
 use numpy::{IntoPyArray, PyReadonlyArrayDyn, PyUntypedArrayMethods};
@@ -9,7 +9,7 @@ use super::errors::to_python;
 use crate::data::spell;
 use crate::memory::admit_bytes;
 
-/// The `numpy` crate panics past this.
+/// The `numpy` crate panics on an array with more axes than this.
 const MOST_AXES: usize = 32;
 
 /// An aligned array in native byte order.

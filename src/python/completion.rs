@@ -20,7 +20,7 @@ pub struct Tensor<'py> {
     element: String,
     modes: Vec<String>,
     never: Option<PyReadonlyArrayDyn<'py, bool>>,
-    /// For the first modes, where they have any.
+    /// The labels of the leading modes. A mode may have none.
     labels: Vec<Vec<String>>,
     coordinates: Vec<Option<Vec<f64>>>,
 }

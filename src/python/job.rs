@@ -20,7 +20,7 @@ use crate::{Control, Device, Error, Iteration, Precision, Result};
 const POLL: Duration = Duration::from_millis(100);
 const MOST_THREADS: usize = 4096;
 
-/// The settings that change how a model is fitted, not which.
+/// The settings that control how a fit runs, and not which model it fits.
 #[derive(Default, serde::Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 struct Options {
@@ -75,7 +75,7 @@ impl Job {
 }
 
 impl Job {
-    /// For a builder of the library.
+    /// The `Control` to pass to one of the library's builders.
     pub fn control(&self, device: &Device) -> Control {
         let (options, mut control) = (&self.options, Control::default().observer(self.observer()));
         control.device = device.clone();
@@ -99,7 +99,7 @@ impl Job {
         }
     }
 
-    /// Raises what a signal handler or the progress callback raises.
+    /// Checks for signals and reports progress. An exception from either is passed on.
     fn attend(&self, py: Python) -> PyResult<()> {
         py.check_signals()?;
         let latest = self.watch.unreported().take();
@@ -114,7 +114,7 @@ impl Job {
         Ok(())
     }
 
-    /// Returns only once `work` has, since it borrows Python's arrays.
+    /// Runs `work` on the pool, and always waits for it to end, since it borrows Python's arrays.
     pub fn run<R: Send>(
         &self,
         py: Python,

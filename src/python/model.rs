@@ -113,7 +113,7 @@ impl Model {
         (0..).map_while(|target| self.0.noise(target)).collect()
     }
 
-    /// Each task's chance of belonging to each cluster, if there are any.
+    /// Each task's probability of belonging to each cluster, if the model has clusters.
     fn memberships(&self) -> Option<Vec<Vec<f64>>> {
         self.0
             .tasks()
@@ -151,11 +151,11 @@ impl Predictions {
         give(py, self.0.scores().to_owned())
     }
 
-    /// For each target, rows by classes.
+    /// For each target, a matrix of rows by classes.
     fn probabilities<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         (0..)
             .map_while(|target| self.0.class_probabilities(target))
-            .map(|own| give(py, own))
+            .map(|matrix| give(py, matrix))
             .collect()
     }
 

@@ -125,7 +125,7 @@ pub fn prox<'py>(
     })
 }
 
-/// Unlike [`ops::cp`], it takes the job's seed and heeds its Ctrl-C, and gives its warnings too.
+/// Unlike [`ops::cp`], this uses the job's seed, stops on Ctrl-C, and returns the warnings.
 #[pyfunction]
 pub fn cp<'py>(
     py: Python<'py>,

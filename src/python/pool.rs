@@ -10,7 +10,7 @@ use pyo3::PyResult;
 use pyo3::exceptions::PyRuntimeError;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-/// That of a main thread, on which the command runs the same code.
+/// Workers get the stack size of a main thread, on which the command runs the same code.
 const STACK_BYTES: usize = 8 << 20;
 
 struct Kept {

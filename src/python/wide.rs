@@ -40,10 +40,10 @@ impl From<Sheet<'_>> for Wide<'static> {
         let mut wide = Self::new().index(sheet.index);
         for (name, values, are_moments) in sheet.fields {
             wide = match values {
-                Values::Numbers(own) if are_moments => {
-                    wide.moments(&name, own.as_array().iter().copied())
+                Values::Numbers(numbers) if are_moments => {
+                    wide.moments(&name, numbers.as_array().iter().copied())
                 }
-                Values::Numbers(own) => wide.numbers(&name, own.as_array().iter().copied()),
+                Values::Numbers(numbers) => wide.numbers(&name, numbers.as_array().iter().copied()),
                 Values::Text(labels) => wide.text(Column::new(&name, labels)),
             };
         }
@@ -69,8 +69,8 @@ pub fn table_modes(sheet: Sheet) -> PyResult<Vec<String>> {
     Wide::from(sheet).modes().map_err(to_python)
 }
 
-/// The values, any outliers and any two bounds; the columns that they are of; each added row's place
-/// and cells, and its time; the report; and any factors.
+/// The values, outliers and two bounds; the filled columns; each added row's position, cells and
+/// time; the report; and any factors.
 type FilledSheet<'py> = (
     Vec<Option<Array<'py>>>,
     Vec<usize>,
@@ -102,7 +102,7 @@ pub fn complete_table<'py>(
     ];
     let layers = layers
         .into_iter()
-        .map(|layer| layer.map(|own| give(py, own.to_owned())).transpose());
+        .map(|layer| layer.map(|values| give(py, values.to_owned())).transpose());
     let times = filled
         .times()
         .unwrap_or_default()
@@ -122,8 +122,8 @@ pub fn complete_table<'py>(
     ))
 }
 
-/// For each cell, a row that has its label in each mode; its value and any two bounds; the report; and any
-/// factors.
+/// For each cell and mode, a table row with that label; the values and any two bounds; the report;
+/// and any factors.
 type FilledCells<'py> = (Array<'py>, Vec<Array<'py>>, String, Option<Components<'py>>);
 
 fn fill_cells(
@@ -176,19 +176,19 @@ fn fill_cells(
             layers
                 .into_iter()
                 .flatten()
-                .map(|own| own.to_vec())
+                .map(|layer| layer.to_vec())
                 .collect(),
             predicted.report().clone(),
         )
     };
     report
         .warnings
-        .splice(0..0, index.iter().filter_map(Column::doubt));
+        .splice(0..0, index.iter().filter_map(Column::warning));
     Ok((rows, layers, report))
 }
 
-/// The labels go on past the `values` for the cells that are asked for. Without any, all are, and a
-/// layer after their values has 1 for each that was filled.
+/// Rows of `index` past the end of `values` are the cells to predict. If there are none, every cell
+/// is returned, and a second layer has 1 for each cell that was filled.
 #[pyfunction]
 pub fn complete_cells<'py>(
     py: Python<'py>,

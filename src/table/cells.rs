@@ -25,12 +25,12 @@ pub struct Cells {
 struct TimeColumn {
     name: String,
     clock: Clock,
-    /// The place of each row's timestamp among the column's spellings.
+    /// For each row, the index of its timestamp in the column's distinct texts.
     spellings: Vec<u32>,
 }
 
 impl Cells {
-    /// A mode for each column.
+    /// Makes one mode from each column.
     ///
     /// # Errors
     /// If the columns are empty or differ in length, a label is blank, or dates leave it unclear
@@ -40,9 +40,9 @@ impl Cells {
     }
 
     /// As [`Cells::new`], followed by the modes `day` and `slot` for a column of timestamps. They
-    /// have every day from the first to the last, and every slot from the earliest time of day to
-    /// the latest. Days follow the local clock. If there is about one stamp to a slot and they jitter
-    /// around its start, each goes to the nearest slot. If a series mixes zones, the commonest gives the clock.
+    /// cover every day from the first to the last, and every slot from the earliest time of day to
+    /// the latest, in local time. If there is about one timestamp per slot, jittering around its
+    /// start, each goes to the nearest slot. If a series mixes time zones, the commonest is used.
     ///
     /// # Errors
     /// As for [`Cells::new`], and if a timestamp cannot be read, or they span a century.
@@ -123,14 +123,14 @@ impl Cells {
             .collect()
     }
 
-    /// What a row for any cell of the tensor has in those columns. `None` outside the shape.
+    /// The text of those columns for any cell of the tensor, or `None` if it is outside the shape.
     pub fn row(&self, index: &[usize]) -> Option<Vec<Cow<'_, str>>> {
         self.contains(index)
             .then(|| self.labels(index, self.offsets(index).first().copied().flatten()))
     }
 
-    /// As [`Cells::row`], for each instant at which the clock showed the cell's time. That is one,
-    /// but for none in an hour that daylight saving skips, and two in an hour that it repeats.
+    /// As [`Cells::row`], for each instant with the cell's local time. There is usually one, but
+    /// none in an hour that daylight saving skips, and two in an hour that it repeats.
     pub fn rows(&self, index: &[usize]) -> Vec<Vec<Cow<'_, str>>> {
         let offsets = self.contains(index).then(|| self.offsets(index));
         offsets
@@ -140,12 +140,12 @@ impl Cells {
             .collect()
     }
 
-    /// Which of its cell's [`Cells::rows`] a row of the table is, if there are several.
+    /// The position of a table row among its cell's [`Cells::rows`], if the cell has several.
     pub fn turn(&self, row: usize) -> Option<usize> {
         let time = self.time.as_ref().filter(|time| time.clock.has_offsets())?;
-        let own = time.clock.given_offset(*time.spellings.get(row)? as usize);
+        let given = time.clock.given_offset(*time.spellings.get(row)? as usize);
         let offsets = self.offsets(&self.indices.row(row).to_vec());
-        let turn = offsets.iter().position(|&offset| offset == Some(own));
+        let turn = offsets.iter().position(|&offset| offset == Some(given));
         turn.filter(|_| offsets.len() > 1)
     }
 
@@ -185,7 +185,7 @@ impl Cells {
     }
 }
 
-/// One number for an index along each plain mode, given with the mode's size.
+/// Combines a `(size, index)` pair for each mode other than time into one key for the series.
 fn series_of(places: impl Iterator<Item = (usize, usize)>) -> u64 {
     places.fold(0, |series, (size, at)| {
         series.wrapping_mul(size as u64).wrapping_add(at as u64)

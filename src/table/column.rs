@@ -1,4 +1,4 @@
-//! A column of labels, with what it takes to name a doubtful one.
+//! A column of labels, and the warnings and errors that point to a suspect label.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use super::number::{DecimalMark, parse_number};
 use super::text::{folded, quoted};
 use crate::error::{Error, Result};
 
-/// Text is a stray among numbers if it is in at most one row of this many.
+/// A word among numbers gets a warning if at most one row in this many has a word.
 const RARE: usize = 10;
 
 /// A named column of labels or timestamps, as text.
@@ -41,13 +41,13 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// The mark under which labels such as `1,234` are ordered. The default is the point.
+    /// Sets the decimal mark used to order labels such as `1,234`. The default is the point.
     pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
         self.mark = mark;
         self
     }
 
-    /// How messages name a row, given its number from 0: by its file and line, for example.
+    /// Sets how messages name a row, given its number from 0: by its file and line, for example.
     pub fn places(mut self, place: impl Fn(usize) -> String + Send + Sync + 'a) -> Self {
         self.place = Some(Box::new(place));
         self
@@ -73,14 +73,14 @@ impl<'a> Column<'a> {
         self.spellings.rows.iter().map(index).collect()
     }
 
-    /// A warning about the first label that may be a slip of the keyboard. Such labels stay apart,
+    /// A warning about the first label that may be a typing error. Such labels are not merged,
     /// since `hid` and `hId` can be two things.
     pub fn warning(&self) -> Option<String> {
         self.lookalike().or_else(|| self.stray())
     }
 
     fn lookalike(&self) -> Option<String> {
-        let (texts, firsts, mut looks) = (
+        let (texts, firsts, mut normalised) = (
             &self.spellings.texts,
             self.spellings.firsts(),
             HashMap::new(),
@@ -88,8 +88,8 @@ impl<'a> Column<'a> {
         let (at, earlier) = (0..texts.len())
             .filter(|&at| firsts[at] == at)
             .find_map(|at| {
-                let look = folded(texts[at].nfkc().collect::<String>().trim_end_matches('.'));
-                Some((at, looks.insert(look, &texts[at])?))
+                let key = folded(texts[at].nfkc().collect::<String>().trim_end_matches('.'));
+                Some((at, normalised.insert(key, &texts[at])?))
             })?;
         Some(format!(
             "{} and {} count as two labels; if they are one, spell them alike",
@@ -127,13 +127,13 @@ impl<'a> Column<'a> {
             .in_meaningful_order(self.mark, |at| self.place(at))
     }
 
-    /// Where the spelling `at` first occurs.
+    /// Names the first row that has the text with index `at`.
     pub(super) fn place(&self, at: usize) -> String {
         let row = self
             .spellings
             .rows
             .iter()
-            .position(|&own| own as usize == at)
+            .position(|&text| text as usize == at)
             .unwrap_or(0);
         match &self.place {
             Some(place) => place(row),
@@ -150,7 +150,7 @@ impl<'a> Column<'a> {
 mod tests {
     use super::*;
 
-    fn doubt(labels: &str) -> Option<String> {
+    fn warning_for(labels: &str) -> Option<String> {
         let place = |row: usize| format!("line {}, column \"k\"", row + 2);
         Column::new("k", labels.split('|')).places(place).warning()
     }
@@ -158,13 +158,13 @@ mod tests {
     #[test]
     fn near_twins_and_strays_are_named_with_their_line() {
         for twins in ["Bern|Lyon|BERN", "Bern|Lyon|Bern.", "Bern|Lyon|Ｂｅｒｎ"] {
-            let warning = doubt(twins).unwrap();
+            let warning = warning_for(twins).unwrap();
             assert!(
                 warning.contains("line 4") && warning.contains("\"Bern\" count"),
                 "{warning}"
             );
         }
-        let warning = doubt("1|n/a|2|3|1|2|3|1|2|3").unwrap();
+        let warning = warning_for("1|n/a|2|3|1|2|3|1|2|3").unwrap();
         assert!(
             warning.contains("line 3, column \"k\": \"n/a\""),
             "{warning}"
@@ -172,9 +172,9 @@ mod tests {
     }
 
     #[test]
-    fn ordinary_labels_and_respelled_accents_raise_no_doubt() {
+    fn ordinary_labels_and_respelled_accents_raise_no_warning() {
         for labels in ["Bern|Lyon|Bern", "1|2|control", "Z\u{fc}rich|Zu\u{308}rich"] {
-            assert_eq!(doubt(labels), None);
+            assert_eq!(warning_for(labels), None);
         }
     }
 }

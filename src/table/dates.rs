@@ -4,7 +4,7 @@ use jiff::civil::{Date, Time};
 
 use crate::error::{Error, Result};
 
-/// What a label says. At least one of `date` and `time` is there.
+/// A parsed date, time or both. At least one of `date` and `time` is present.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Moment {
     pub date: Option<Date>,
@@ -31,8 +31,8 @@ pub enum Reading {
     NotADate(usize),
 }
 
-/// Reads all labels in one order of day and month, which they must settle between them.
-/// `place` says where a label was found.
+/// Parses all labels with one order of day and month, and fails if they leave that order ambiguous.
+/// `place` names a label's row for messages.
 pub fn read_all(labels: &[impl AsRef<str>], place: impl Fn(usize) -> String) -> Result<Reading> {
     let mut readings = Vec::new();
     for (position, label) in labels.iter().enumerate() {
@@ -66,7 +66,7 @@ pub fn read_all(labels: &[impl AsRef<str>], place: impl Fn(usize) -> String) -> 
     ))
 }
 
-/// The moment that a label names by itself, beyond doubt.
+/// Parses one label, unless the order of its day and month is ambiguous.
 pub fn read_one(label: &str) -> Option<Moment> {
     match parse(label)? {
         [Some(day_first), Some(month_first)] => (day_first == month_first).then_some(day_first),

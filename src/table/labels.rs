@@ -10,7 +10,7 @@ use super::number::{DecimalMark, parse_number};
 use super::text::composed;
 use crate::error::Result;
 
-/// What two spellings of one label have in common.
+/// A canonical key, which is equal for two spellings of one label.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Meaning<'a> {
     Text(Cow<'a, str>),
@@ -37,7 +37,7 @@ fn without_zero_fraction(number: &str) -> &str {
     }
 }
 
-/// Where a mode's labels lie, if all are numbers, or all dates or times.
+/// The numeric positions of a mode's labels, if all are numbers, or all are dates or times.
 pub(crate) fn coordinates(labels: &[String]) -> Option<Vec<f64>> {
     let numbers = |mark: DecimalMark| labels.iter().map(|label| mark.parse(label)).collect();
     let moments = || match dates::read_all(labels, |_| String::new()).ok()? {
@@ -68,17 +68,17 @@ pub(crate) fn spell_number(value: f64) -> String {
     }
 }
 
-/// The label of a value that came as a date and a time. A midnight is its date.
+/// The label of a value that came as a date and a time. Midnight is written as the date alone.
 #[cfg(feature = "python")]
 pub(crate) fn spell_moment(stamp: &str) -> &str {
     stamp.strip_suffix(" 00:00:00").unwrap_or(stamp)
 }
 
-/// The different texts of a column in the order of their first rows, so that each is read once.
+/// A dictionary-encoded column: its distinct texts in order of appearance, so each is parsed once.
 #[derive(Clone, Debug)]
 pub(super) struct Spellings {
     pub texts: Vec<String>,
-    /// Each row's place in `texts`.
+    /// Each row's index in `texts`.
     pub rows: Vec<u32>,
 }
 
@@ -97,7 +97,7 @@ impl Spellings {
         Self { texts, rows }
     }
 
-    /// For each text, the place of the first that is the same label.
+    /// For each text, the index of the first text that spells the same label.
     pub fn firsts(&self) -> Vec<usize> {
         let mut firsts = HashMap::new();
         let texts = self.texts.iter().enumerate();
@@ -106,8 +106,8 @@ impl Spellings {
             .collect()
     }
 
-    /// For a mode, whose neighbours may be alike: as numbers if all are, as dates or times if all
-    /// are, and else naturally in any letter case. `place` says where a text was found.
+    /// Orders a mode's labels as numbers if all are, as dates or times if all are, and otherwise
+    /// naturally, ignoring case. `place` names a text's row for messages.
     pub fn in_meaningful_order(
         &self,
         mark: DecimalMark,
@@ -143,8 +143,8 @@ impl Spellings {
         })
     }
 
-    /// For tasks and categories, whose order means nothing. They are listed naturally, and a seed's
-    /// folds and the places of a model's weights follow that list.
+    /// Orders tasks and categories naturally. The order has no meaning but must not change, since
+    /// the folds for a seed and the layout of a model's weights follow it.
     fn in_listed_order(&self) -> Levels {
         let firsts = self.firsts();
         let first = |at: usize| self.texts[firsts[at]].as_str();
@@ -165,8 +165,8 @@ impl Spellings {
         Levels { labels, of_texts }
     }
 
-    /// Each text's place among `known` labels. The very same text goes first, since a model may
-    /// know two spellings of one label as two.
+    /// Each text's index among the `known` labels. An exact match is preferred, since a model may
+    /// hold two spellings of one label as separate labels.
     pub fn places_in(&self, known: &[String]) -> Vec<Option<usize>> {
         let exact: HashMap<&String, usize> = known.iter().zip(0..).collect();
         let by_meaning = LazyCell::new(|| {
@@ -185,7 +185,7 @@ impl Spellings {
     }
 }
 
-/// A column's labels in order, and the place among them of each of its [`Spellings`].
+/// A column's labels in order, and the index among them of each of its [`Spellings`].
 pub(super) struct Levels {
     pub labels: Vec<String>,
     pub of_texts: Vec<u32>,
@@ -216,7 +216,7 @@ impl Factor {
         self.spellings.rows.len()
     }
 
-    /// A row's place in `levels`.
+    /// A row's index in `levels`.
     pub fn code(&self, row: usize) -> u32 {
         self.level_of[self.spellings.rows[row] as usize]
     }
@@ -225,7 +225,7 @@ impl Factor {
         &self.levels[self.code(row) as usize]
     }
 
-    /// A function from a row to the place of its label among `known` ones.
+    /// A function from a row to the index of its label among the `known` ones.
     pub fn places_in<'a>(&'a self, known: &[String]) -> impl Fn(usize) -> Option<usize> + use<'a> {
         let places = self.spellings.places_in(known);
         move |row| places[self.spellings.rows[row] as usize]

@@ -1,11 +1,11 @@
 //! From columns of labels and timestamps to the modes of a tensor: [`Cells`] for a table with a row
 //! for each cell, and [`Wide`] for one with a column for each variable.
 //!
-//! One set of rules says which labels are the same, here and in [`Tasks`](crate::Tasks): those that
-//! are one number but for `.0` or `.00` (`7` and `7.0`, but not `007`), one moment in any spelling
-//! that is beyond doubt, or one text but for Unicode's composition. A mode must order its dates, so
-//! there the other labels also settle what `01/02/2024` means. A label keeps its first spelling, and
-//! spaces around it count.
+//! One set of rules says which labels are the same, here and in [`Tasks`](crate::Tasks): numbers
+//! that differ only by `.0` or `.00` (`7` and `7.0`, but not `007`), unambiguous spellings of one
+//! date or time, and texts that differ only in Unicode composition. A mode must order its dates, so
+//! there the other labels also decide what `01/02/2024` means. A label keeps its first spelling,
+//! and spaces around it count.
 //!
 //! ```
 //! use modefold::Observations;

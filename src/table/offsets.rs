@@ -1,16 +1,16 @@
-//! The UTC offset that a table's clocks show at each instant, as far as its own rows tell.
+//! The UTC offset in force at each instant, as inferred from a table's timestamps.
 
 use std::collections::HashMap;
 
-/// Daylight saving moves a clock by this at most.
+/// Daylight saving moves a clock by at most this many seconds.
 pub(super) const LARGEST_SHIFT: i64 = 3600;
-/// Offsets that change sooner than this are those of several places.
+/// Offsets that change again within this many seconds come from several time zones.
 const SHORTEST_SEASON: i64 = 7 * 86_400;
 
 /// A row's slot: its series, its start by the local clock in seconds, and its offset.
 pub(super) type Stamp = (u64, i64, i64);
 
-/// Moves the stamps of other zones to the clock of the commonest, as its stamps around then show it.
+/// Converts timestamps from other zones to the commonest zone, with its offset at that instant.
 pub(super) fn onto_one_clock(clocks: &mut [i64], offsets: &mut [i64]) {
     let mut sorted = offsets.to_vec();
     sorted.sort_unstable();
@@ -40,7 +40,7 @@ pub(super) fn onto_one_clock(clocks: &mut [i64], offsets: &mut [i64]) {
     }
 }
 
-/// Spans of instants, in order, each from the first row at its offset to the last.
+/// Periods of constant offset, in order. Each runs from its first timestamp to its last.
 #[derive(Clone, Debug, Default)]
 struct Seasons(Vec<Season>);
 
@@ -88,9 +88,9 @@ impl Seasons {
 #[derive(Clone, Debug)]
 pub(super) struct Offsets {
     shared: Seasons,
-    /// Empty if one clock serves every series.
+    /// This is empty if all series share one time zone.
     by_series: HashMap<u64, Seasons>,
-    /// Falling, which is the order in which a repeated hour passes through them.
+    /// The distinct offsets, in the descending order in which a repeated hour passes through them.
     known: Vec<i64>,
 }
 
@@ -105,7 +105,7 @@ impl Offsets {
         let by_series = match shared.are_one_clock() {
             true => HashMap::new(),
             false => series
-                .map(|own| (own[0].0, Seasons::of(own.iter())))
+                .map(|stamps| (stamps[0].0, Seasons::of(stamps.iter())))
                 .collect(),
         };
         Self {
@@ -115,13 +115,13 @@ impl Offsets {
         }
     }
 
-    /// The offsets at which a series' clock showed this time: none in an hour that it skipped, and
-    /// two in one that it repeated.
+    /// The offsets at which a series had this local time: none in an hour that daylight saving
+    /// skipped, and two in one that it repeated.
     pub fn showing(&self, series: u64, clock: i64) -> Vec<i64> {
         let seasons = match (self.by_series.is_empty(), self.by_series.get(&series)) {
             (true, _) => &self.shared,
-            (false, Some(own)) => own,
-            // A series without rows is in no known place.
+            (false, Some(seasons)) => seasons,
+            // A series without rows has no known time zone.
             (false, None) => return vec![self.usual()],
         };
         let known = self.known.iter().copied();

@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 const MAX_CHARS_QUOTED: usize = 60;
 const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 
-/// Pasted spaces and decomposed accents would make two labels that look the same.
+/// Normalises no-break spaces and accents, so that labels that look the same compare equal.
 pub fn composed(text: &str) -> Cow<'_, str> {
     match text.is_ascii() {
         true => text.into(),
@@ -15,7 +15,7 @@ pub fn composed(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Without regard to case and spacing.
+/// A key for comparing names without regard to case and spacing.
 pub fn folded(name: &str) -> String {
     let words: Vec<&str> = name.split_whitespace().collect();
     words.join(" ").to_lowercase().nfc().collect()

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 const DAY_SECONDS: i64 = 86_400;
 /// A century. A longer span is a mistyped year.
 const MAX_DAYS: i64 = 36_600;
-/// The share of jittery stamps that may be far from a boundary, or share a slot.
+/// Timestamps count as jitter if at most this share are far from a boundary or share a slot.
 const STRAY: f64 = 0.1;
 
 /// The length of a slot, which divides a day. It is parsed from text such as `15min`.
@@ -61,11 +61,11 @@ pub(super) struct Clock {
     /// The start of the first slot of the first day, in seconds from that midnight.
     start: i64,
     every: i64,
-    /// If every timestamp has one.
+    /// This is present if every timestamp has a UTC offset.
     offsets: Option<Offsets>,
-    /// Of each of the column's spellings.
+    /// The offset of each of the column's distinct texts.
     given: Vec<i64>,
-    /// The offset that a stamp was written in, where it was moved to the table's clock.
+    /// The original offset of each timestamp that was converted to the commonest zone.
     foreign: HashMap<Stamp, i64>,
 }
 
@@ -77,7 +77,7 @@ impl Clock {
         };
         let clock = self.at(day, slot);
         let showing = offsets.showing(series, clock);
-        // A slot that is longer than the change of the clocks is neither skipped nor repeated.
+        // A slot that does not divide the daylight saving shift is never skipped or repeated.
         if LARGEST_SHIFT % self.every != 0 {
             let later = || {
                 offsets
@@ -100,13 +100,13 @@ impl Clock {
         self.start + day as i64 * DAY_SECONDS + slot as i64 * self.every
     }
 
-    /// The slot's start under one of its offsets, in the zone that its reading was written in.
+    /// Formats the slot's start at one of its offsets, in the zone that its row was written in.
     pub fn spell(&self, series: u64, day: usize, slot: usize, offset: Option<i64>) -> String {
-        let (clock, own) = (self.at(day, slot), offset.unwrap_or(0));
-        let written = *self.foreign.get(&(series, clock, own)).unwrap_or(&own);
+        let (clock, local) = (self.at(day, slot), offset.unwrap_or(0));
+        let written = *self.foreign.get(&(series, clock, local)).unwrap_or(&local);
         let shown = self
             .midnight
-            .saturating_add(SignedDuration::from_secs(clock + written - own));
+            .saturating_add(SignedDuration::from_secs(clock + written - local));
         format!(
             "{shown}{}",
             offset.map(|_| iso_offset(written)).unwrap_or_default()
@@ -122,8 +122,8 @@ impl Clock {
     }
 }
 
-/// A timestamp goes to the slot in which it falls, by the clock as written: daily patterns follow
-/// local time. `series` tells the rows of one sensor from another's.
+/// Assigns each timestamp to its slot in local time, since daily patterns follow local time.
+/// `series` gives each row's series, such as its sensor.
 pub(super) fn fold(
     column: &Column,
     every: Every,
@@ -167,17 +167,17 @@ pub(super) fn fold(
     readings.sort_unstable();
     readings.dedup();
     let written = given.clone();
-    let is_mixed = |own: &[(u64, usize)]| {
-        let offsets: Vec<i64> = own.iter().map(|&(_, at)| given[at]).collect();
+    let is_mixed = |readings: &[(u64, usize)]| {
+        let offsets: Vec<i64> = readings.iter().map(|&(_, at)| given[at]).collect();
         let (west, east) = extremes(&offsets);
         offsets[east] - offsets[west] > LARGEST_SHIFT
     };
-    if let Some(own) = readings
+    if let Some(mixed) = readings
         .chunk_by(|a, b| a.0 == b.0)
-        .find(|own| is_mixed(own))
+        .find(|readings| is_mixed(readings))
     {
         if let Some(bare) = moments.iter().position(|moment| moment.offset.is_none()) {
-            let other = own
+            let other = mixed
                 .iter()
                 .find(|reading| given[reading.1] != 0)
                 .map_or(bare, |reading| reading.1);
@@ -198,7 +198,7 @@ pub(super) fn fold(
         stamps.dedup();
         stamps
     };
-    // Stamps that jitter around the boundaries, one to a slot, go to the nearest.
+    // Timestamps that jitter around the boundaries, one per slot, go to the nearest boundary.
     let (mut lead, mut stamps) = (0, stamps_at(0));
     let few = (STRAY * readings.len() as f64) as usize;
     let is_far =
@@ -319,7 +319,7 @@ mod tests {
     }
 
     #[test]
-    fn doubtful_timestamps_are_named() {
+    fn bad_timestamps_are_named() {
         assert_fails(
             folded("2024-03-01 06:40\n45354.5"),
             "row 1 of \"time\": \"45354.5\" is not",

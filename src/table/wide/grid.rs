@@ -1,4 +1,4 @@
-//! The even steps that a table's times lie on.
+//! The regular time grid of a wide table.
 
 use jiff::civil::DateTime;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Unit};
@@ -9,13 +9,14 @@ use crate::error::{Error, Result};
 use crate::table::text::quoted;
 
 const YEAR: f64 = 365.2425 * DAY;
-/// Times are even if this share of them are within this much of a whole number of steps apart.
+/// Times are regular if a share `MOSTLY` of the gaps are within `SLACK` of a whole count of steps.
 const MOSTLY: f64 = 0.9;
 const SLACK: f64 = 0.25;
-/// Long pauses are shortened, so that there are at most this many steps for each time.
-const MOST_SWELLING: usize = 5;
-/// A step that was given may add this many times as many, or so many in all.
-const MOST_ADDED: [usize; 2] = [100, 100_000];
+/// Long gaps are shortened, so that an inferred grid has at most this many steps per distinct time.
+const MAX_STEPS_PER_TIME: usize = 5;
+/// A given step may make this many steps per distinct time, or `STEPS_ALWAYS_ALLOWED` if more.
+const MAX_GIVEN_STEPS_PER_TIME: usize = 100;
+const STEPS_ALWAYS_ALLOWED: usize = 100_000;
 
 fn on_the_calendar(seconds: f64) -> Option<DateTime> {
     EPOCH
@@ -23,7 +24,7 @@ fn on_the_calendar(seconds: f64) -> Option<DateTime> {
         .ok()
 }
 
-/// A length of time, as typed.
+/// A length of time as the user gave it: a number or a duration.
 #[derive(Clone, Copy)]
 pub(super) enum Length {
     Plain(f64),
@@ -40,15 +41,15 @@ impl std::fmt::Display for Length {
 }
 
 impl Length {
-    /// Whether it is a number of days, whose times follow the clock when that changes.
+    /// Whether it is a whole number of days. Such steps keep their local time when clocks change.
     pub fn is_in_days(self) -> bool {
         matches!(self, Self::Span(span) if Self::months(span) == 0.0 && self.size() % DAY == 0.0)
     }
 
     pub fn parse(name: &'static str, text: &str) -> Result<Self> {
         let span = || text.trim().to_lowercase().parse().ok().map(Self::Span);
-        let own = text.trim().parse().ok().map(Self::Plain).or_else(span);
-        own.filter(|own| own.size() >= 0.0).ok_or_else(|| {
+        let length = text.trim().parse().ok().map(Self::Plain).or_else(span);
+        length.filter(|length| length.size() >= 0.0).ok_or_else(|| {
             Error::argument(
                 name,
                 quoted(text),
@@ -61,7 +62,7 @@ impl Length {
         12.0 * f64::from(span.get_years()) + f64::from(span.get_months())
     }
 
-    /// A span's is in seconds, and its months are of the mean length.
+    /// The number, or the duration in seconds, with months of the mean length.
     pub fn size(self) -> f64 {
         match self {
             Self::Plain(size) => size,
@@ -75,7 +76,7 @@ impl Length {
         }
     }
 
-    /// So many steps on. Months follow the calendar.
+    /// The time `steps` steps after `start`. Months follow the calendar.
     fn after(self, start: f64, steps: usize, at_month_ends: bool) -> f64 {
         let by_calendar = |span: Span| {
             let to = on_the_calendar(start)?
@@ -110,16 +111,16 @@ impl Grid {
         let mut distinct = times.values.clone();
         distinct.sort_by(f64::total_cmp);
         distinct.dedup();
-        let (places, mut own) = match every {
+        let (places, mut grid) = match every {
             Some(every) => Self::with_step(&distinct, every, times.are_moments)?,
             None => Self::inferred(&distinct),
         };
         let place = |time: &f64| places[distinct.partition_point(|other| other < time)];
-        own.of_rows = times.values.iter().map(place).collect();
-        Ok(own)
+        grid.of_rows = times.values.iter().map(place).collect();
+        Ok(grid)
     }
 
-    /// Each time goes to the nearest step. Returns the index of each too.
+    /// Rounds each time to the nearest step. Returns each time's index, and the grid.
     fn with_step(distinct: &[f64], every: Length, are_moments: bool) -> Result<(Vec<usize>, Self)> {
         let (first, step) = (distinct[0], every.size());
         if step == 0.0 || are_moments != matches!(every, Length::Span(_)) {
@@ -135,7 +136,7 @@ impl Grid {
             .map(|time| ((time - first) / step).round() as usize)
             .collect();
         let last = places[places.len() - 1];
-        if last > (MOST_ADDED[0] * distinct.len()).max(MOST_ADDED[1]) {
+        if last > (MAX_GIVEN_STEPS_PER_TIME * distinct.len()).max(STEPS_ALWAYS_ALLOWED) {
             return Err(Error::data(format!(
                 "a step of {every} makes {last} times of the table's {}; give a longer one (a month is 1mo), or check the first and last time",
                 distinct.len()
@@ -150,7 +151,7 @@ impl Grid {
         }
         let at_month_ends = distinct
             .iter()
-            .all(|&time| on_the_calendar(time).is_some_and(|own| own == own.last_of_month()));
+            .all(|&time| on_the_calendar(time).is_some_and(|day| day == day.last_of_month()));
         let times = (0..=last)
             .map(|steps| every.after(first, steps, at_month_ends))
             .collect();
@@ -165,7 +166,7 @@ impl Grid {
         ))
     }
 
-    /// Rounding each distance, and not each time, suits months and clocks that drift.
+    /// Infers the step. Gaps are rounded, not times, to allow for months and clock drift.
     fn inferred(distinct: &[f64]) -> (Vec<usize>, Self) {
         let distances: Vec<f64> = distinct.windows(2).map(|pair| pair[1] - pair[0]).collect();
         let is_even = |step: &f64| {
@@ -181,7 +182,7 @@ impl Grid {
         let step = even_step.unwrap_or(if usual.is_finite() { usual } else { 1.0 });
 
         let mut longest = if even_step.is_some() {
-            MOST_SWELLING * distinct.len()
+            MAX_STEPS_PER_TIME * distinct.len()
         } else {
             1
         };
@@ -189,9 +190,9 @@ impl Grid {
             |distance: f64, longest: usize| ((distance / step).round() as usize).clamp(1, longest);
         while distances
             .iter()
-            .map(|&own| steps(own, longest))
+            .map(|&distance| steps(distance, longest))
             .sum::<usize>()
-            > MOST_SWELLING * distinct.len()
+            > MAX_STEPS_PER_TIME * distinct.len()
         {
             longest /= 2;
         }
@@ -216,7 +217,7 @@ impl Grid {
         )
     }
 
-    /// A day, a week and a year in steps, where they are whole.
+    /// The lengths of a day, a week and a year in steps, for those that are whole numbers.
     pub fn calendar_periods(&self) -> Vec<usize> {
         let whole = |(length, slack): (f64, f64)| {
             let steps = (length / self.step).round();

@@ -1,12 +1,12 @@
-//! Columns of text as numbers that inform a fill.
+//! Indicator (one-hot) columns for a table's text, which help to predict its missing numbers.
 
 use super::reading::Reading;
 use super::{Field, Wide};
 use crate::table::text::quoted;
 
-/// Text informs independent rows by an indicator for each of its commonest labels, up to so many in
-/// all. A label needs this many rows.
+/// A table gets at most this many indicators.
 const MOST_INDICATORS: usize = 200;
+/// A label needs this many rows to get an indicator.
 const FEWEST_ROWS: usize = 3;
 
 impl Wide<'_> {
@@ -33,7 +33,7 @@ impl Wide<'_> {
                 .iter()
                 .for_each(|&at| counts[firsts[at as usize]] += 1);
             let blank = spellings.texts.iter().position(String::is_empty);
-            // Such as `12 kg`, which its owner would take for a number.
+            // The user may expect text such as `12 kg` to be filled as a number.
             let words = spellings
                 .texts
                 .iter()
@@ -50,7 +50,7 @@ impl Wide<'_> {
                 |&at: &usize| are_rows && counts[at] >= FEWEST_ROWS && Some(at) != blank;
             let mut common: Vec<usize> = (0..counts.len()).filter(is_common).collect();
             common.sort_by_key(|&at| (std::cmp::Reverse(counts[at]), &spellings.texts[at]));
-            // One of two labels says all.
+            // Two labels need only one indicator.
             let labels = (0..counts.len())
                 .filter(|&at| counts[at] > 0 && Some(at) != blank)
                 .count();

@@ -11,16 +11,16 @@ use crate::data::{Indexer, Role};
 use crate::error::{Error, Result};
 use crate::memory::admit_bytes;
 
-/// Where the labels' times hardly overlap, as patients' stays do, each label's begin at 0. That is
-/// where the longest takes under this share of the whole.
+/// Each series' time starts at 0 if the longest series spans less than this share of the grid. Such
+/// series hardly overlap, like patients' stays in a hospital.
 const APART: f64 = 0.25;
 
 pub(super) struct Keys {
     pub modes: Vec<(String, Vec<String>)>,
     pub shape: Vec<usize>,
-    /// Each row's number in C order over them.
+    /// Each row's flat index over those modes, in C order.
     pub of_rows: Vec<usize>,
-    /// The mode along which a gap has a length, with each row's time and the usual step.
+    /// The mode along which gaps are measured, with each row's time and the usual step.
     pub along: Option<(usize, Vec<f64>, f64)>,
 }
 
@@ -147,20 +147,20 @@ impl Wide<'_> {
                     };
                     let cells = spellings
                         .iter()
-                        .map(|(field, own)| (*field, Some(own.spell(time, after))));
+                        .map(|(field, spelling)| (*field, Some(spelling.spell(time, after))));
                     added.push(AddedRow {
                         after,
                         cells: cells
-                            .chain(reading.index.iter().map(|own| (own.field, None)))
+                            .chain(reading.index.iter().map(|column| (column.field, None)))
                             .collect(),
                     });
                     later.push((keys.of_rows[early] + step, time));
                 }
             }
-            keys.of_rows.extend(later.iter().map(|own| own.0));
+            keys.of_rows.extend(later.iter().map(|&(key, _)| key));
             keys.along
                 .iter_mut()
-                .for_each(|along| along.1.extend(later.iter().map(|own| own.1)));
+                .for_each(|along| along.1.extend(later.iter().map(|&(_, time)| time)));
         }
         let periods = if times.are_moments && !are_apart {
             grid.calendar_periods()
@@ -175,7 +175,7 @@ impl Wide<'_> {
     }
 }
 
-/// A gap lasts from the step after one observation to the step before the next, or to its series' end.
+/// Clears `is_wanted` in gaps longer than `limit`. A gap runs between observations, or to an end.
 pub(super) fn leave_long_gaps(
     keys: &Keys,
     limit: Length,

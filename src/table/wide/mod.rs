@@ -66,7 +66,7 @@ impl Field<'_> {
         }
     }
 
-    /// Lends it as labels.
+    /// Calls `work` with the field as a column of labels.
     fn with_labels<R>(&self, work: impl FnOnce(&Column) -> R) -> R {
         match self {
             Self::Text(column) => work(column),
@@ -79,7 +79,7 @@ impl Field<'_> {
 }
 
 impl<'a> Wide<'a> {
-    /// No columns yet. Builder methods never fail: the fit checks them.
+    /// Makes an empty table. Builder methods never fail: the fit checks them.
     pub fn new() -> Self {
         Self::default()
     }
@@ -140,8 +140,8 @@ impl<'a> Wide<'a> {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct AddedRow {
-    /// The table's row that it follows, and whose index it has. Rows that follow one are in order.
+    /// The table row that it follows and shares an index with. Rows added after it are in order.
     pub after: usize,
-    /// The columns of time and of the index, each with its text. `None` is the text in that row.
+    /// The time and index columns, each with its text. `None` means the text of row `after`.
     pub cells: Vec<(usize, Option<String>)>,
 }

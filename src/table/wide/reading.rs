@@ -23,7 +23,7 @@ const TIME_NAMES: [&str; 12] = [
     "day",
     "hour",
 ];
-/// A clock change or a logger's slip repeats at most one time in this many.
+/// At most one time in this many may repeat by accident, as at a clock change.
 const RARE: usize = 10;
 
 /// A column as a mode.
@@ -37,21 +37,21 @@ pub(super) struct Reading {
     pub rows: usize,
     pub index: Vec<Labelled>,
     pub times: Option<Times>,
-    /// The columns of numbers that are filled, and those that only inform them.
+    /// The numeric columns that are filled, and (`helpers`) those that are only predictors.
     pub filled: Vec<usize>,
     pub helpers: Vec<usize>,
-    /// The columns of text that are left.
+    /// The remaining columns of text.
     pub texts: Vec<usize>,
     pub warnings: Vec<String>,
 }
 
 impl Wide<'_> {
-    /// Case and spacing count only where they tell two columns apart.
+    /// Finds a column by its exact name, or else without regard to case and spacing.
     pub(crate) fn find(&self, name: &str) -> Result<usize> {
         let names = || self.fields.iter().map(Field::name);
-        let found = names().position(|own| own == name);
+        let found = names().position(|other| other == name);
         found
-            .or_else(|| names().position(|own| folded(own) == folded(name)))
+            .or_else(|| names().position(|other| folded(other) == folded(name)))
             .ok_or_else(|| {
                 let some: Vec<String> = names().take(40).map(quoted).collect();
                 Error::data(format!(
@@ -102,7 +102,7 @@ impl Wide<'_> {
             .transpose()
     }
 
-    /// Another column of timestamps, if the rows mostly follow it. Dates of birth are in no order.
+    /// Finds a column of timestamps that is mostly sorted, which rules out dates of birth.
     fn sorted_times(&self, is_free: impl Fn(usize) -> bool) -> Option<Times> {
         let stamped =
             (0..self.fields.len()).filter(|&at| is_free(at) && Times::are_in(&self.fields[at]));
@@ -136,11 +136,12 @@ impl Wide<'_> {
         let candidates = texts.chain(free.iter().take(2).filter(|field| is_whole(field)));
         candidates
             .filter_map(|&field| self.labelled(field).ok())
-            .find(|own| {
-                let distinct = times.values.len() - repeats(std::slice::from_ref(own), Some(times));
+            .find(|column| {
+                let distinct =
+                    times.values.len() - repeats(std::slice::from_ref(column), Some(times));
                 let moments = times.values.len() - repeats(&[], Some(times));
                 distinct + most_repeats >= times.values.len()
-                    && own.labels.len() * moments <= 2 * distinct
+                    && column.labels.len() * moments <= 2 * distinct
             })
     }
 
@@ -154,7 +155,7 @@ impl Wide<'_> {
         let fields = reading
             .index
             .iter()
-            .map(|own| own.field)
+            .map(|column| column.field)
             .chain(reading.times.map(|times| times.fields[0]));
         let mut modes: Vec<&str> = fields.map(|field| self.name(field)).collect();
         modes.extend(modes.is_empty().then_some("rows"));
@@ -219,12 +220,12 @@ impl Wide<'_> {
         };
         let (mut free, mut warnings): (Vec<usize>, _) =
             ((0..self.fields.len()).filter(is_free).collect(), Vec::new());
-        if let Some(own) = times
+        if let Some(repeating) = times
             .as_ref()
-            .filter(|own| index.is_empty() && RARE * repeats(&[], Some(own)) > rows)
+            .filter(|repeating| index.is_empty() && RARE * repeats(&[], Some(repeating)) > rows)
         {
-            let name = quoted(self.name(own.fields[0]));
-            if let Some(implied) = self.implied_index(own, &free, rows / RARE / RARE) {
+            let name = quoted(self.name(repeating.fields[0]));
+            if let Some(implied) = self.implied_index(repeating, &free, rows / RARE / RARE) {
                 let label = quoted(self.name(implied.field));
                 warnings.push(format!("the times in {name} repeat, so there is a series for each {label}; to choose, name the index"));
                 free.retain(|&field| field != implied.field);
@@ -242,8 +243,8 @@ impl Wide<'_> {
         if repeated > 0 {
             warnings.push(format!("{repeated} rows have the index and time of an earlier one, and count as further readings of it"));
         }
-        for own in &index {
-            warnings.extend(self.fields[own.field].with_labels(|column| column.warning()));
+        for mode in &index {
+            warnings.extend(self.fields[mode.field].with_labels(|column| column.warning()));
         }
 
         let (numbers, texts): (Vec<usize>, Vec<usize>) = free
@@ -296,7 +297,7 @@ impl Wide<'_> {
         })
     }
 
-    /// Empty unless it is of numbers.
+    /// A column's values, which are empty unless it is numeric.
     pub(super) fn column(&self, field: usize) -> &[f64] {
         match &self.fields[field] {
             Field::Numbers(_, values) => values,
@@ -305,13 +306,13 @@ impl Wide<'_> {
     }
 }
 
-/// The rows that have the labels and the time of an earlier one.
+/// Counts the rows that have the same labels and time as an earlier row.
 fn repeats(index: &[Labelled], times: Option<&Times>) -> usize {
     let rows = times.map_or_else(|| index[0].of_rows.len(), |times| times.values.len());
     let key = |row: usize| {
-        let labels = index.iter().fold(0_usize, |key, own| {
-            key.wrapping_mul(own.labels.len())
-                .wrapping_add(own.of_rows[row])
+        let labels = index.iter().fold(0_usize, |key, column| {
+            key.wrapping_mul(column.labels.len())
+                .wrapping_add(column.of_rows[row])
         });
         (labels, times.map(|times| times.values[row].to_bits()))
     };

@@ -1,4 +1,4 @@
-//! Spells a time that the table lacks as the table spells the others.
+//! Formats the time of an added row in the same way as the table's other times.
 
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
@@ -47,8 +47,10 @@ const CLOCKS: [&str; 9] = [
     "%-I:%M:%S %p",
     "",
 ];
-const ISO: [&str; 3] = ["%Y-%m-%d", "%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f"];
-/// The texts that a format must give back.
+const ISO_DATE: &str = "%Y-%m-%d";
+const ISO_TIME: &str = "%H:%M:%S%.f";
+const ISO_DATE_TIME: &str = "%Y-%m-%d %H:%M:%S%.f";
+/// A format must reproduce a sample of up to this many of the column's texts.
 const TRIED: usize = 100;
 
 fn on_the_clock(moment: &Moment) -> DateTime {
@@ -81,9 +83,9 @@ impl<'a> Spelling<'a> {
         field.with_labels(|labels| {
             let moments = moments(labels).unwrap_or_default();
             let plain = match moments.first() {
-                Some(first) if first.date.is_none() => ISO[1],
-                _ if is_split => ISO[0],
-                _ => ISO[2],
+                Some(first) if first.date.is_none() => ISO_TIME,
+                _ if is_split => ISO_DATE,
+                _ => ISO_DATE_TIME,
             };
             let gives_back = |format: &String| {
                 let mut some = labels
@@ -120,11 +122,11 @@ impl<'a> Spelling<'a> {
         })
     }
 
-    /// In the time zone of the table's row `near`.
+    /// Formats `time` in the time zone of the table's row `near`.
     pub fn spell(&self, time: f64, near: usize) -> String {
         let (formats, near) = match self {
             Self::Numbers(mark) => {
-                // Steps such as 0.1 gather rounding as they add up.
+                // Steps such as 0.1 accumulate rounding error, so only 14 digits are kept.
                 let digits = spell_number(format!("{time:.13e}").parse().unwrap_or(time));
                 return if *mark == DecimalMark::Comma {
                     digits.replace('.', ",")
@@ -154,10 +156,15 @@ impl<'a> Spelling<'a> {
         {
             return format!("{}{}{}", clock.year(), &text[4..=at], clock.month() / 3 + 1);
         }
-        let has = |part: &str| formats[0].contains(part);
+        let [usual, fallback] = formats;
+        let has = |part: &str| usual.contains(part);
         let is_too_coarse =
             (clock.time() != EPOCH.time() && !has("%M")) || (clock.second() != 0 && !has("%S"));
-        let format = &formats[usize::from(is_too_coarse && formats[1].contains("%H"))];
+        let format = if is_too_coarse && fallback.contains("%H") {
+            fallback
+        } else {
+            usual
+        };
         let zone = near.filter(|_| offset.is_some()).map_or("", |(text, _)| {
             let clock = text.find(':').unwrap_or(0);
             text[clock..]

@@ -14,18 +14,18 @@ use crate::error::{Error, Result};
 use crate::table::labels::coordinates;
 use crate::table::text::quoted;
 
-/// Its rows are the table's, and then those that were added.
+/// A wide table as a tensor. Its rows are the table's, followed by the added ones.
 pub(crate) struct Arranged {
     pub seen: Observations<'static>,
     /// The table's columns that are filled. They are the first along the last mode.
     pub filled: Vec<usize>,
     /// Each row's first cell.
     pub firsts: Vec<usize>,
-    /// `[rows, filled]`: as given, and whether it is to be filled.
+    /// For each entry of `[rows, filled]`, its given value and whether it is to be filled.
     pub given: Vec<f64>,
     pub is_wanted: Vec<bool>,
     pub added: Vec<AddedRow>,
-    /// For each row, a number that those of one series share.
+    /// For each row, the number of its series.
     pub series: Vec<usize>,
     /// Each row's time, and whether those are seconds since 1970.
     pub times: Option<(Vec<f64>, bool)>,
@@ -102,7 +102,7 @@ impl Wide<'_> {
         let given = |row: usize| {
             columns[..filled]
                 .iter()
-                .map(move |own| own.1.get(row).copied().unwrap_or(f64::NAN))
+                .map(move |(_, values)| values.get(row).copied().unwrap_or(f64::NAN))
         };
         let given: Vec<f64> = (0..firsts.len()).flat_map(given).collect();
         let mut is_wanted: Vec<bool> = given.iter().map(|value| value.is_nan()).collect();
@@ -120,7 +120,7 @@ impl Wide<'_> {
             let axis = &mut seen.axes[keys.shape.len() - 1];
             (axis.role, axis.coordinates) = (role, coordinates);
         } else if reading.index.is_empty() && self.fields.len() > 1 {
-            // A lone column has nothing but its order to go by.
+            // A single column keeps its row order, since nothing else can predict it.
             seen.axes[0].role = Role::Rows;
         }
         let mut series = vec![0; firsts.len()];
@@ -150,20 +150,20 @@ fn observations(
     filled: usize,
 ) -> Result<Observations<'static>> {
     let (mut shape, mut modes) = (keys.shape.clone(), keys.modes.clone());
-    // One column is no mode, unless it is a single series.
+    // A single column gets no mode, unless the tensor would then have only one.
     let has_columns = columns.len() > 1 || shape.len() == 1;
     if has_columns {
         shape.push(columns.len());
         modes.push((
             "columns".into(),
-            columns.iter().map(|own| own.0.into()).collect(),
+            columns.iter().map(|&(name, _)| name.into()).collect(),
         ));
     }
     let entries = |row: usize| {
         columns
             .iter()
             .enumerate()
-            .map(move |(at, own)| (firsts[row] + at, own.1[row]))
+            .map(move |(at, (_, values))| (firsts[row] + at, values[row]))
     };
     let mut pairs: Vec<_> = (0..columns[0].1.len())
         .flat_map(entries)
@@ -179,8 +179,8 @@ fn observations(
     let mut seen =
         Observations::from_listed(&shape, pairs.into_iter().collect::<Listed>()).with_labels(modes);
     if has_columns {
-        let variable = |(at, own): (usize, &(&str, _))| Variable {
-            name: own.0.into(),
+        let variable = |(at, column): (usize, &(&str, _))| Variable {
+            name: column.0.into(),
             is_helper: at >= filled,
         };
         let axis = &mut seen.axes[shape.len() - 1];
@@ -200,7 +200,7 @@ impl Arranged {
             .flat_map(|&first| first..first + self.filled.len())
     }
 
-    /// Whether the tensor is too empty to hold. If not, marks the cells that no row asks for.
+    /// Returns true if the tensor is sparse. Otherwise it marks the cells that are to stay empty.
     pub fn mark_unwanted(&mut self) -> bool {
         let (cells, mut observations) = (self.seen.cell_count(), 0);
         self.seen.visit(0..cells, |_, _| observations += 1);

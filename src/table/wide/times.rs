@@ -12,8 +12,8 @@ use crate::table::{Column, parse_number};
 
 pub(super) const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 pub(super) const DAY: f64 = 86_400.0;
-/// This many of a column's texts show whether it has timestamps.
-const LOOKED_AT: usize = 50;
+/// This many of a column's texts are sampled to decide whether it has timestamps.
+const SAMPLE_SIZE: usize = 50;
 
 /// The time of each row.
 pub(super) struct Times {
@@ -24,7 +24,7 @@ pub(super) struct Times {
     pub are_moments: bool,
 }
 
-/// Months, quarters and bare digits name a date only in a column of time.
+/// Rewrites `2024-03`, `2024Q1` and `20240301` as full dates. Only a time column is read so.
 fn as_date(text: &str) -> Cow<'_, str> {
     let Some((year, rest)) = text.split_at_checked(4) else {
         return text.into();
@@ -74,7 +74,7 @@ fn seconds(moment: &Moment) -> f64 {
     (moment.rank() - start.rank()) as f64 / 1e9
 }
 
-/// A time of day that is over half a day before the last is on the next day.
+/// Adds a day whenever a time of day is more than 12 hours before the previous one.
 fn pass_midnights(times: &mut [f64]) {
     let mut days = 0.0;
     for at in 1..times.len() {
@@ -84,7 +84,7 @@ fn pass_midnights(times: &mut [f64]) {
 }
 
 impl Times {
-    /// Whether the column is of timestamps, but for slips.
+    /// Whether the column holds timestamps. A column of text may have a minority of bad ones.
     pub fn are_in(field: &Field) -> bool {
         let is_moment = |text: &str| dates::may_be_one(&as_date(text));
         match field {
@@ -99,14 +99,14 @@ impl Times {
                         .texts
                         .iter()
                         .filter(|text| !text.is_empty())
-                        .take(LOOKED_AT)
+                        .take(SAMPLE_SIZE)
                 };
                 2 * some().filter(|text| is_moment(text)).count() > some().count()
             }
         }
     }
 
-    /// From the column `at`. If that has dates, a column of times of day may follow it.
+    /// Reads the column `at`. If it has dates, the next column may add the times of day.
     pub fn of(fields: &[Field], at: usize) -> Result<Self> {
         let (field, are_moments) = (&fields[at], Self::are_in(&fields[at]));
         let by_row = |column: &Column, of_texts: Vec<f64>| -> Vec<f64> {
@@ -117,12 +117,12 @@ impl Times {
                 .map(|&at| of_texts[at as usize])
                 .collect()
         };
-        let mut own = Self {
+        let mut times = Self {
             fields: vec![at],
             values: Vec::new(),
             are_moments,
         };
-        own.values = match field {
+        times.values = match field {
             Field::Moments(_, values) => values.clone(),
             _ => field.with_labels(|column| {
                 let numbers = column
@@ -135,7 +135,7 @@ impl Times {
                     return Ok(by_row(column, numbers));
                 }
                 let moments = moments(column)?;
-                own.are_moments = true;
+                times.are_moments = true;
                 let mut values = by_row(column, moments.iter().map(seconds).collect());
                 if moments.iter().all(|moment| moment.date.is_none()) {
                     pass_midnights(&mut values);
@@ -143,25 +143,26 @@ impl Times {
                 Ok::<_, Error>(values)
             })?,
         };
-        if let Some(row) = own.values.iter().position(|value| !value.is_finite()) {
+        if let Some(row) = times.values.iter().position(|value| !value.is_finite()) {
             return Err(Error::data(format!(
                 "row {row} of {} has no time; fill it in or delete the row",
                 quoted(field.name())
             )));
         }
-        let are_days = own.are_moments && own.values.iter().all(|value| value % DAY == 0.0);
+        let are_days = times.are_moments && times.values.iter().all(|value| value % DAY == 0.0);
         if let Some(next @ Field::Text(clock)) = fields.get(at + 1).filter(|_| are_days)
             && Self::are_in(next)
             && let Ok(moments) = moments(clock)
             && moments.iter().all(|moment| moment.date.is_none())
         {
             let times_of_day = by_row(clock, moments.iter().map(seconds).collect());
-            own.values
+            times
+                .values
                 .iter_mut()
                 .zip(times_of_day)
                 .for_each(|(day, time)| *day += time);
-            own.fields.push(at + 1);
+            times.fields.push(at + 1);
         }
-        Ok(own)
+        Ok(times)
     }
 }
