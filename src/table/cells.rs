@@ -126,7 +126,7 @@ impl Cells {
     /// The text of those columns for any cell of the tensor, or `None` if it is outside the shape.
     pub fn row(&self, index: &[usize]) -> Option<Vec<Cow<'_, str>>> {
         self.contains(index)
-            .then(|| self.labels(index, self.offsets(index).first().copied().flatten()))
+            .then(|| self.labels(index, self.offsets(index).next().flatten()))
     }
 
     /// As [`Cells::row`], for each instant with the cell's local time. There is usually one, but
@@ -144,9 +144,9 @@ impl Cells {
     pub fn turn(&self, row: usize) -> Option<usize> {
         let time = self.time.as_ref().filter(|time| time.clock.has_offsets())?;
         let given = time.clock.given_offset(*time.spellings.get(row)? as usize);
-        let offsets = self.offsets(&self.indices.row(row).to_vec());
-        let turn = offsets.iter().position(|&offset| offset == Some(given));
-        turn.filter(|_| offsets.len() > 1)
+        let index = self.indices.row(row).to_slice()?;
+        let turn = self.offsets(index).position(|offset| offset == Some(given));
+        turn.filter(|_| self.offsets(index).count() > 1)
     }
 
     fn contains(&self, index: &[usize]) -> bool {
@@ -166,11 +166,13 @@ impl Cells {
         ))
     }
 
-    fn offsets(&self, index: &[usize]) -> Vec<Option<i64>> {
-        self.on_clock(index)
-            .map_or(vec![None], |(clock, series, day, slot)| {
-                clock.offsets(series, day, slot)
-            })
+    /// The offset of each instant that a cell stands for, or one `None` if there are no offsets.
+    fn offsets(&self, index: &[usize]) -> impl Iterator<Item = Option<i64>> {
+        let timed = self
+            .on_clock(index)
+            .map(|(clock, series, day, slot)| clock.offsets(series, day, slot));
+        let untimed = timed.is_none().then_some(None);
+        timed.into_iter().flatten().chain(untimed)
     }
 
     fn labels(&self, index: &[usize], offset: Option<i64>) -> Vec<Cow<'_, str>> {

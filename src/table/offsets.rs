@@ -117,17 +117,17 @@ impl Offsets {
 
     /// The offsets at which a series had this local time: none in an hour that daylight saving
     /// skipped, and two in one that it repeated.
-    pub fn showing(&self, series: u64, clock: i64) -> Vec<i64> {
-        let seasons = match (self.by_series.is_empty(), self.by_series.get(&series)) {
-            (true, _) => &self.shared,
-            (false, Some(seasons)) => seasons,
-            // A series without rows has no known time zone.
-            (false, None) => return vec![self.usual()],
+    pub fn showing(&self, series: u64, clock: i64) -> impl Iterator<Item = i64> {
+        let seasons = match self.by_series.is_empty() {
+            true => Some(&self.shared),
+            false => self.by_series.get(&series),
         };
         let known = self.known.iter().copied();
-        known
-            .filter(|&offset| seasons.holds(clock - offset, offset))
-            .collect()
+        known.filter(move |&offset| match seasons {
+            Some(seasons) => seasons.holds(clock - offset, offset),
+            // A series without rows has no known time zone.
+            None => offset == self.usual(),
+        })
     }
 
     pub fn usual(&self) -> i64 {

@@ -71,29 +71,24 @@ pub(super) struct Clock {
 
 impl Clock {
     /// The offset of each instant at which the slot begins, or one `None` if there are no offsets.
-    pub fn offsets(&self, series: u64, day: usize, slot: usize) -> Vec<Option<i64>> {
-        let Some(offsets) = &self.offsets else {
-            return vec![None];
-        };
+    pub fn offsets(
+        &self,
+        series: u64,
+        day: usize,
+        slot: usize,
+    ) -> impl Iterator<Item = Option<i64>> {
         let clock = self.at(day, slot);
-        let showing = offsets.showing(series, clock);
-        // A slot that does not divide the daylight saving shift is never skipped or repeated.
-        if LARGEST_SHIFT % self.every != 0 {
-            let later = || {
-                offsets
-                    .showing(series, clock + LARGEST_SHIFT)
-                    .first()
-                    .copied()
-            };
-            return vec![
-                showing
-                    .first()
-                    .copied()
-                    .or_else(later)
-                    .or(Some(offsets.usual())),
-            ];
-        }
-        showing.into_iter().map(Some).collect()
+        let (only, each) = match &self.offsets {
+            None => (Some(None), None),
+            // A slot that does not divide the daylight saving shift is never skipped or repeated.
+            Some(offsets) if LARGEST_SHIFT % self.every != 0 => {
+                let first = |clock| offsets.showing(series, clock).next();
+                let offset = first(clock).or_else(|| first(clock + LARGEST_SHIFT));
+                (Some(offset.or(Some(offsets.usual()))), None)
+            }
+            Some(offsets) => (None, Some(offsets.showing(series, clock))),
+        };
+        only.into_iter().chain(each.into_iter().flatten().map(Some))
     }
 
     fn at(&self, day: usize, slot: usize) -> i64 {
@@ -299,7 +294,7 @@ mod tests {
             (grid.days.of_texts, grid.slots.of_texts),
             (vec![2, 0], vec![2, 0])
         );
-        assert_eq!(grid.clock.offsets(0, 1, 1), [Some(8 * 3600)]);
+        assert!(grid.clock.offsets(0, 1, 1).eq([Some(8 * 3600)]));
     }
 
     #[test]
