@@ -1,7 +1,7 @@
 //! Indicator (one-hot) columns for a table's text, which help to predict its missing numbers.
 
+use super::input::{Field, Wide};
 use super::reading::Reading;
-use super::{Field, Wide};
 use crate::table::text::quoted;
 
 /// A table gets at most this many indicators.

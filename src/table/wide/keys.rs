@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::grid::{Grid, Length};
+use super::input::{AddedRow, Wide};
 use super::reading::Reading;
 use super::spelling::Spelling;
 use super::times::Times;
-use super::{AddedRow, Wide};
 use crate::data::{Indexer, Role};
 use crate::error::{Error, Result};
 use crate::memory::admit_bytes;

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use super::input::{Field, Wide};
 use super::times::Times;
-use super::{Field, Wide};
 use crate::error::{Error, Result};
 use crate::table::labels::Levels;
 use crate::table::text::{folded, quoted};

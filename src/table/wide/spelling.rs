@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
-use super::Field;
+use super::input::Field;
 use super::times::{EPOCH, moments};
 use crate::table::dates::Moment;
 use crate::table::labels::spell_number;

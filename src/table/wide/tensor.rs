@@ -5,10 +5,10 @@
 use rayon::prelude::*;
 
 use super::grid::{Grid, Length};
+use super::input::{AddedRow, Wide};
 use super::keys::{Keys, leave_long_gaps};
 use super::reading::Labelled;
 use super::times::Times;
-use super::{AddedRow, Wide};
 use crate::data::{Indexer, Listed, Observations, Role, Variable, is_sparse};
 use crate::error::{Error, Result};
 use crate::table::labels::coordinates;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::civil::{DateTime, date};
 
-use super::Field;
+use super::input::Field;
 use crate::error::{Error, Result};
 use crate::table::dates::{self, Moment, Reading};
 use crate::table::text::quoted;
