@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import as_array, is_frame, is_series, is_xarray
+from ._foreign import as_narwhals
 from ._labels import spell_all
 
 # A name, or a position.
@@ -87,10 +88,8 @@ def _as_table(data: Any) -> Any:
         return data.to_frame()
     if is_frame(data):
         return data
-    wrapped = nw.from_native(data, pass_through=True, eager_only=True, allow_series=True)
-    if isinstance(wrapped, nw.Series):
-        return wrapped.to_frame()
-    return wrapped if isinstance(wrapped, nw.DataFrame) else as_array(data)
+    wrapped = as_narwhals(data, allow_series=True)
+    return as_array(data) if wrapped is None else wrapped
 
 
 class Columns:
