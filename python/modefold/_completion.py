@@ -292,8 +292,10 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         mask: ArrayLike | None = None,
         never: ArrayLike | None = None,
     ) -> Any:
-        """Fits `X` and returns it filled in, with one solve."""
-        return copy.deepcopy(self.fit(X, mask=mask, never=never).completed_)
+        """Fits `X` and returns it filled in. The result may share its memory with `completed_`."""
+        completed = self.fit(X, mask=mask, never=never).completed_
+        # scikit-learn's `set_output` renames a frame's columns in place.
+        return completed.copy(deep=False) if is_frame(completed) else completed
 
     def transform(self, X: Any, mask: ArrayLike | None = None) -> Any:
         """Fills in new slices of mode 0, such as new days or subjects.

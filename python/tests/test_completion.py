@@ -70,6 +70,15 @@ def test_frame_keeps_its_labels() -> None:
     pd.testing.assert_frame_equal(complete(holed, **EXACT), frame, atol=0.01)
 
 
+def test_fit_transform_neither_copies_nor_renames_the_result() -> None:
+    holed = np.where(KEPT, outer_cube(), np.nan)
+    completer = TensorCompleter(**EXACT)
+    assert np.shares_memory(completer.fit_transform(holed), completer.completed_)
+    filled = completer.set_output(transform="pandas").fit_transform(pd.DataFrame(holed[0]))
+    assert list(filled.columns) == ["x0", "x1", "x2"]
+    assert list(completer.completed_.columns) == [0, 1, 2]
+
+
 def labelled(values: Array) -> xr.DataArray:
     coords = {"sensor": list("abcdefghij"[: values.shape[1]])}
     return xr.DataArray(values, coords, ("day", "sensor", "hour"), "flow", {"units": "m3"})
