@@ -14,13 +14,13 @@ use crate::error::Result;
 use crate::model::tucker::Tucker;
 use crate::solver::{Limits, Run};
 
-/// What a fitted model knows. A *unit* is one task, or all tasks of one new label.
+/// The parts of a fitted model that adapting reuses. A *unit* is one task, or all tasks of one new label.
 pub(crate) struct Learned<'a> {
     pub params: &'a MultiTaskParams,
     /// The specific weights of the tasks that were fitted together, and the shape of those tasks.
     pub specific: ArrayView2<'a, f64>,
     pub shape: Vec<usize>,
-    /// The old objective's `T`.
+    /// The number of tasks, `T`, in the objective that was fitted.
     pub tasks: f64,
     /// The mode of which each new unit is a whole slice, if they are not single tasks.
     pub slice_mode: Option<usize>,
@@ -31,10 +31,10 @@ pub(crate) struct Learned<'a> {
 /// The rows of the new units, and how to fit them.
 pub(crate) struct NewTasks<'a> {
     pub features: ArrayView2<'a, f64>,
-    /// Sorted by unit.
+    /// They are sorted by unit.
     pub examples: &'a [Example],
     pub units: usize,
-    /// The tasks of each unit.
+    /// The number of tasks in each unit.
     pub parts: usize,
     pub loss: Loss,
     pub engine: &'a Engine,
@@ -44,13 +44,13 @@ pub(crate) struct NewTasks<'a> {
 /// One row of one new task.
 pub(crate) struct Example {
     pub unit: usize,
-    /// Which of the unit's tasks.
+    /// The index of its task within the unit.
     pub part: usize,
     pub row: usize,
     pub target: f64,
     /// The prediction before adapting.
     pub offset: f64,
-    /// Its weight, where the rows of a typical old task have 1 between them.
+    /// Weights are scaled so that those of a typical old task sum to 1.
     pub weight: f64,
 }
 
@@ -100,13 +100,13 @@ impl NewTasks<'_> {
         self.features.select(Axis(0), &rows)
     }
 
-    /// Under the penalty `ridge |specific|^2`.
+    /// Fits under the penalty `ridge |specific|^2`.
     pub(super) fn under_ridge(&self, ridge: f64) -> Result<Adapted> {
         let (specific, run) = self.under_unit_ridge(self.rows() / ridge.sqrt())?;
         Ok((specific / ridge.sqrt(), run))
     }
 
-    /// Under the penalty `|a|^2` with `specific = L' a`, where `L` has a row for each direction.
+    /// Fits under the penalty `|a|^2` with `specific = L' a`, where `L` has a row for each direction.
     pub(super) fn along(&self, directions: &Array2<f64>) -> Result<Adapted> {
         let (count, width) = (self.examples.len(), self.features.ncols());
         let mut spread = Array2::zeros((count, self.parts * width));

@@ -1,4 +1,4 @@
-//! Which settings go together, and the ranges of those that are no one method's.
+//! Checks that settings are compatible, and the ranges of those that all methods share.
 
 use super::{Fitter, MultiTaskParams, Regularizer, Weighting, kernel};
 use crate::data::{Loss, Tasks};
@@ -6,7 +6,7 @@ use crate::error::{Error, Result, require_non_negative};
 use crate::model::Family;
 
 impl MultiTaskParams {
-    /// Whether the model can honour every setting given.
+    /// Refuses any given setting that the model cannot honour.
     pub(crate) fn admits(&self, model: Regularizer) -> Result<()> {
         let Some(method) = model.method() else {
             return Ok(());

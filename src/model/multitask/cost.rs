@@ -4,11 +4,11 @@ use super::{IndexedTable, PenalisedMethod, TaskRecipe};
 use crate::backend::{Workload, spectral_dispatches};
 use crate::data::Loss;
 
-/// The usual course of a search for a method's settings, on one fold.
+/// The typical size of a search for a method's settings, on one fold.
 #[derive(Clone, Copy)]
 pub(crate) struct SearchSize {
     pub trials: f64,
-    /// In each trial, under the squared loss. A direct solve has none.
+    /// The iterations of a trial under the squared loss. A direct solve has none.
     pub iterations: f64,
     /// The unfoldings that an iteration decomposes.
     pub unfoldings: f64,
@@ -24,25 +24,25 @@ impl SearchSize {
     }
 }
 
-/// Of one fold.
+/// The costs of a method on one fold.
 #[derive(Clone, Copy)]
 pub(crate) struct Cost {
     pub set_up: f64,
-    /// Of a trial, apart from its iterations.
+    /// The cost of a trial, apart from its iterations.
     pub trial: f64,
     pub iteration: f64,
     pub search: f64,
-    /// Of one fit, with its set-up.
+    /// The workload of one fit, with its set-up.
     pub workload: Workload,
 }
 
 /// The iterations that a trial needs for a loss other than the squared one.
 const LOSS_ITERATIONS: f64 = 15.0;
-/// Mostly to decompose the tasks' rows.
+/// Most of these dispatches decompose the tasks' rows.
 const SET_UP_DISPATCHES: f64 = 150.0;
 
 impl IndexedTable<'_> {
-    /// Its encoded features, with the intercept.
+    /// The number of encoded features, with the intercept.
     pub fn width(&self) -> usize {
         let indicated = self
             .table
@@ -52,7 +52,7 @@ impl IndexedTable<'_> {
         self.table.features.ncols() + indicated.map(|column| column.levels.len()).sum::<usize>() + 1
     }
 
-    /// Of finding the features of a kernel, if there is one: its values, and the eigenvectors of the landmarks'.
+    /// The work of evaluating the kernel, if there is one, and of decomposing its matrix on the landmarks.
     pub fn kernel_workload(&self, recipe: &TaskRecipe, landmarks: usize) -> Workload {
         if recipe.params.kernel.is_none() {
             return Workload::default();

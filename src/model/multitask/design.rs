@@ -26,14 +26,14 @@ pub(crate) struct Design {
     /// A row that several tasks share is held once.
     pub rows: Array2<f64>,
     pub segments: Vec<Segment>,
-    /// Over `spread`, after `centre`. A blank one is 0, with weight 0.
+    /// `(target - centre) / spread`. A blank target is 0, with weight 0.
     pub targets: Vec<f64>,
     /// Each output's share of the objective.
     pub weights: Vec<f64>,
     /// A fixed part of each prediction, for losses that cannot take it off the targets.
     pub offsets: Option<Vec<f64>>,
     pub shape: Vec<usize>,
-    /// The rows of each task that count.
+    /// The number of rows of each task that have a positive weight.
     pub counts: Vec<usize>,
     pub loss: Loss,
     /// The value of the last feature, if it is constant.
@@ -45,7 +45,7 @@ pub(crate) struct Design {
 }
 
 impl Design {
-    /// `outputs` are each one's target and row weight.
+    /// `outputs` holds the target and the row weight of each output.
     pub fn new(
         rows: Array2<f64>,
         segments: Vec<Segment>,
@@ -126,7 +126,7 @@ impl Design {
         }
     }
 
-    /// Gives counts the logarithms of their exposures, and takes the mean rate out of the intercept.
+    /// Sets the log exposures of counts as offsets, and moves the log mean rate into `centre`.
     pub(super) fn expose(&mut self, mut offsets: Vec<f64>) {
         if self.constant.is_some() {
             let exposure: f64 = offsets
@@ -140,7 +140,7 @@ impl Design {
         self.offsets = Some(offsets);
     }
 
-    /// At least half a count among all the outputs.
+    /// The weighted mean target, with a floor of half a count over all the outputs.
     pub(super) fn mean_count(&self) -> f64 {
         let total: f64 = self
             .targets
@@ -151,7 +151,7 @@ impl Design {
         (total / self.weights.iter().sum::<f64>()).max(0.5 / self.targets.len() as f64)
     }
 
-    /// The same outputs, from other features.
+    /// A copy of the design with other features.
     pub(super) fn with_rows(&self, rows: Array2<f64>) -> Self {
         Self {
             rows,
@@ -167,7 +167,7 @@ impl Design {
         }
     }
 
-    /// `None` unless features outnumber rows.
+    /// The design on a basis of its rows. It is `None` unless features outnumber rows.
     pub(super) fn spanned(&self) -> Option<&Spanned> {
         self.spanned
             .get_or_init(|| Spanned::of(self).map(Box::new))
@@ -248,10 +248,10 @@ impl Design {
     pub(super) fn gradient(&self, slopes: &[f64]) -> Array2<f64> {
         if self.shares_rows() {
             let rows = self.rows.nrows();
-            let pulls = Array2::from_shape_fn((self.tasks(), rows), |(task, row)| {
+            let weighted = Array2::from_shape_fn((self.tasks(), rows), |(task, row)| {
                 self.weights[task * rows + row] * slopes[task * rows + row]
             });
-            return pulls.dot(&self.rows);
+            return weighted.dot(&self.rows);
         }
         let mut gradient = Array2::zeros((self.tasks(), self.width()));
         for ((task, row), (slope, weight)) in self.outputs().zip(slopes.iter().zip(&self.weights)) {
@@ -278,7 +278,7 @@ impl Design {
         }
     }
 
-    /// From the solver's units to the target's.
+    /// Converts weights from the solver's units to the target's.
     pub(super) fn restore(&self, Weights { specific, shared }: Weights) -> Weights {
         let mut shared = shared * self.spread;
         if let Some(constant) = self.constant {

@@ -1,4 +1,4 @@
-//! The whole way from a table's row to the vector that weights multiply.
+//! Maps a table's row to its feature vector: encoding, an optional kernel, and the intercept.
 
 use ndarray::{Array2, s};
 

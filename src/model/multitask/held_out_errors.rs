@@ -1,12 +1,12 @@
 //! The sizes of one target's held-out errors, from which a penalised model's intervals come.
 
-/// The steps between the quantiles that are kept.
+/// The number of intervals between the quantiles that are kept.
 const STEPS: usize = 200;
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct HeldOutErrors {
     pub mean_square: f64,
-    /// At equal steps from the least to the greatest.
+    /// Evenly spaced quantiles of the absolute errors, from the least to the greatest.
     pub quantiles: Vec<f64>,
 }
 

@@ -1,4 +1,4 @@
-//! From a table's rows to a design: their tasks, and their encoding.
+//! Assigns a table's rows to tasks, and encodes them as a design.
 
 use ndarray::Array2;
 
@@ -7,11 +7,11 @@ use crate::backend::{Engine, Segment, on_engine};
 use crate::data::{Encoder, Loss, TaskIndex, Tasks};
 use crate::error::{Error, Result};
 
-/// A table's tasks under one reading of its task columns.
+/// A table with a task index over some or all of its task columns.
 pub(crate) struct IndexedTable<'a> {
     pub table: &'a Tasks,
     pub task_index: TaskIndex,
-    /// Of each row and target.
+    /// The task of each row and target.
     pub tasks: Array2<u32>,
     pub targets: Array2<f64>,
 }
@@ -50,7 +50,7 @@ impl<'a> IndexedTable<'a> {
         self.table.weight(row) > 0.0 && self.targets.row(row).iter().any(|target| !target.is_nan())
     }
 
-    /// Encodes and scales `rows` by what they alone show. A kernel gets at most `landmarks`.
+    /// Encodes and scales `rows` by their statistics alone. A kernel gets at most `landmarks`.
     pub fn prepare(
         &self,
         engine: &Engine,

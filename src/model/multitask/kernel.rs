@@ -31,7 +31,7 @@ choice! {
     }
 }
 
-/// For the methods that can work on a kernel's features.
+/// The methods that can work on a kernel's features list this parameter.
 pub(super) const KERNEL: Parameter<MultiTaskParams> = Parameter::new("kernel", &[]);
 /// Its natural size is the median distance between rows.
 pub(crate) const BANDWIDTH: Scaled<MultiTaskParams> = Scaled {
@@ -58,7 +58,7 @@ pub(super) fn check_ranges(given: &MultiTaskParams) -> Result<()> {
     })
 }
 
-/// The kernel's own setting, if it has one that was left out.
+/// The candidates for the kernel's bandwidth or degree, if that was left out.
 pub(crate) fn ladder(recipe: &TaskRecipe) -> Option<Ladder<MultiTaskParams>> {
     let (params, climb) = (
         &recipe.params,
@@ -162,13 +162,13 @@ impl KernelMap {
         Ok((map, distinct.len() > most))
     }
 
-    /// Two more columns make the kernel's argument one matrix product.
-    fn widened(&self, rows: ArrayView2<f64>, own_column: usize) -> Vec<f64> {
+    /// Appends two columns, so that the kernel's argument is one matrix product.
+    fn widened(&self, rows: ArrayView2<f64>, norm_column: usize) -> Vec<f64> {
         let scaled = &rows / self.bandwidth.unwrap_or(1.0);
         let mut extra = Array2::ones((rows.nrows(), 2));
         match self.bandwidth {
             Some(_) => extra
-                .column_mut(own_column)
+                .column_mut(norm_column)
                 .assign(&scaled.map_axis(Axis(1), |row| -0.5 * row.dot(&row))),
             None => extra.column_mut(0).fill(0.0),
         }

@@ -16,13 +16,13 @@ use super::row_space::RowSpace;
 use crate::backend::{Backend, Entrywise, Inverse, Matrices, Product, Ragged, Scaling};
 use crate::error::Result;
 
-/// The ridges on the shared part: on its features, and on its last one.
+/// The ridges on the shared part: one for every feature but the last, and one for the last.
 pub(super) type SharedRidges = [f64; 2];
 
 pub(super) struct LeastSquares<B: Backend> {
     space: Arc<RowSpace<B>>,
     ragged: Ragged<B>,
-    /// For each output of `ragged`.
+    /// These three have an entry for each output of `ragged`.
     curvatures: B::Array,
     targets: B::Array,
     residuals: B::Array,
@@ -30,20 +30,20 @@ pub(super) struct LeastSquares<B: Backend> {
     work: B::Array,
     shape: Matrices,
     ones: B::Array,
-    /// Zero outside the columns that are shared.
+    /// The shared weights, which are zero outside the shared columns.
     pub shared: B::Array,
     schur: Option<Schur<B>>,
 }
 
 struct Schur<B: Backend> {
     columns: Range<usize>,
-    /// For each row of `F`.
+    /// These three have an entry for each row of `F`.
     curvatures: B::Array,
     uses: B::Array,
     gains: B::Array,
     damped_rows: B::Array,
     rows: Matrices,
-    /// The ridge on each shared column, and the part of the identity that each of the two covers.
+    /// The ridge on each shared column, and a 0/1 mask of the columns for each of the [`SharedRidges`].
     ridges: B::Array,
     masks: [B::Array; 2],
     identity: B::Array,
@@ -100,7 +100,7 @@ impl<B: Backend> LeastSquares<B> {
     }
 
     /// Sets the targets, from `2 X' C target` for each task.
-    pub fn aim(&mut self, backend: &B, moments: &B::Array) {
+    pub fn set_targets(&mut self, backend: &B, moments: &B::Array) {
         self.ragged
             .predict(backend, &self.space.rows, moments, &mut self.targets);
         backend.entrywise(
@@ -165,13 +165,13 @@ impl<B: Backend> LeastSquares<B> {
                 &[&schur.ridges],
                 None,
             );
-            let pull = Product::new(
+            let summing = Product::new(
                 Matrices::one(1, tasks),
                 self.shape.columns(schur.columns.clone()),
                 dense,
             );
             backend.product(
-                &pull.times(step).keeping(-1.0),
+                &summing.times(step).keeping(-1.0),
                 &self.ones,
                 &self.work,
                 &mut schur.gradient,

@@ -15,7 +15,7 @@ use crate::model::tucker::Tucker;
 use crate::model::{Amount, Family, Parameter, Recipe, Walk};
 use crate::solver::{Limits, Run, Status, Stopping};
 
-/// When a fit ends: the final one by default, and one to a fold.
+/// The default stopping rules of the final fit, and of a trial on a fold.
 #[derive(Clone, Copy)]
 pub(crate) struct Stoppings {
     pub last: Stopping,
@@ -26,13 +26,13 @@ pub(crate) const CONVEX: Stoppings = Stoppings {
     last: Stopping::new(1e-4, 3000),
     trial: Stopping::new(3e-3, 200),
 };
-/// For models that alternate, whose tolerance is on the root of the objective's fall.
+/// Alternating models put their tolerance on the square root of the objective's decrease.
 pub(super) const ALTERNATING: Stoppings = Stoppings {
     last: Stopping::new(3e-3, 3000),
     trial: Stopping::new(1.5e-2, 40),
 };
 
-/// For hierarchies, whose tolerance is on the relative change in their variances.
+/// Hierarchies put their tolerance on the relative change in their variances.
 pub(super) const BY_LIKELIHOOD: Stoppings = Stoppings {
     last: Stopping::new(1e-4, 1000),
     trial: Stopping::new(1e-2, 30),
@@ -41,7 +41,7 @@ pub(super) const BY_LIKELIHOOD: Stoppings = Stoppings {
 /// The duality gap, over the objective, beyond which a fit has not converged.
 const WIDEST_GAP: f64 = 0.1;
 
-/// A relative lambda is a share of the least one at which the tasks' specific weights about vanish.
+/// A relative lambda is a share of the least one at which the specific weights are about zero.
 pub(crate) type TaskRecipe = Recipe<MultiTaskParams>;
 
 pub(crate) trait TaskMethod {
@@ -50,25 +50,25 @@ pub(crate) trait TaskMethod {
         &[]
     }
 
-    /// Refuses a value of one of those. It is asked whichever method was named.
+    /// Refuses an out-of-range value of one of those. It is called whichever method was named.
     fn check_ranges(&self, _given: &MultiTaskParams) -> Result<()> {
         Ok(())
     }
 
-    /// Refuses a setting of every method's that it cannot honour.
+    /// Refuses a common setting that this method cannot honour.
     fn admits(&self, _given: &MultiTaskParams) -> Result<()> {
         Ok(())
     }
 
-    /// Refuses a table that lacks an input of its own.
+    /// Refuses a table that lacks an input that this method needs.
     fn check_table(&self, _table: &Tasks) -> Result<()> {
         Ok(())
     }
 
-    /// Gives its settings that were left out their first values.
+    /// Sets the initial values of the settings that were left out.
     fn start(&self, _recipe: &mut TaskRecipe) {}
 
-    /// Whether what was given leaves nothing to validate, though some settings with ladders are left out.
+    /// Whether the given settings need no cross-validation, even if some tunable ones are left out.
     fn is_settled(&self, _given: &MultiTaskParams) -> bool {
         false
     }
@@ -87,7 +87,7 @@ pub(crate) trait TaskMethod {
         false
     }
 
-    /// Whether a task takes after its neighbours in the table's graph, even without rows.
+    /// Whether a task gets weights from its neighbours in the table's graph, even without rows.
     fn follows_edges(&self) -> bool {
         false
     }
@@ -113,7 +113,7 @@ pub(crate) trait PenalisedMethod: Sync {
         false
     }
 
-    /// On a GPU, in an iteration, apart from those that decompose its unfoldings.
+    /// The GPU dispatches of an iteration, apart from those that decompose its unfoldings.
     fn dispatches(&self) -> f64 {
         20.0
     }
@@ -138,7 +138,7 @@ pub(crate) trait PenalisedMethod: Sync {
     fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted>;
 }
 
-/// What a ladder may know of the folds.
+/// The sizes of the data, from which a method chooses its candidate settings.
 pub(crate) struct TaskSurvey {
     /// The tasks' shape, then the features.
     pub shape: Vec<usize>,
@@ -209,7 +209,7 @@ pub(crate) trait TaskPath: Send {
     /// The recipe in the data's units.
     fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams;
     fn weights(&mut self) -> Result<Weights>;
-    /// The predictions, without any offsets. A path is always asked the same.
+    /// Predicts the held-out rows, without offsets. Every call on a path must pass the same rows.
     fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
         Ok(questions.answer(&self.weights()?))
     }
@@ -287,7 +287,7 @@ impl TaskRecipe {
     }
 }
 
-/// For a method that steps by a bound on the loss's curvature.
+/// Refuses a loss of unbounded curvature, for a method whose step size needs that bound.
 pub(super) fn require_bounded_curvature(given: &MultiTaskParams, name: &str) -> Result<()> {
     if !matches!(given.loss, Loss::Squared | Loss::Logistic) {
         return Err(Error::argument(
@@ -299,7 +299,7 @@ pub(super) fn require_bounded_curvature(given: &MultiTaskParams, name: &str) -> 
     Ok(())
 }
 
-/// Five steps a decade, for at least and at most so many decades.
+/// A path on which lambda falls by five steps a decade, for a number of decades between these two.
 pub(super) fn falling_lambda(least_decades: f64, most_decades: f64) -> Walk<MultiTaskParams> {
     Walk {
         vary: Recipe::set_lambda_multiple,

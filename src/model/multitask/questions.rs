@@ -1,4 +1,4 @@
-//! Held-out rows, which are predicted where the weights are.
+//! Held-out rows, which are predicted on the backend that holds the weights.
 
 use ndarray::Array2;
 
@@ -28,12 +28,12 @@ impl Questions {
         }
     }
 
-    /// The same, with the features multiplied by `basis'`.
+    /// A copy with the features multiplied by `basis'`.
     pub(super) fn along(&self, basis: &Array2<f64>) -> Self {
         Self::new(self.rows.dot(&basis.t()), self.asked.clone())
     }
 
-    /// For a path whose weights are on the host.
+    /// Predicts from weights on the host.
     pub(super) fn answer(&self, Weights { specific, shared }: &Weights) -> Vec<f64> {
         let common = self.rows.dot(shared);
         let answer =
@@ -41,7 +41,7 @@ impl Questions {
         self.asked.iter().map(answer).collect()
     }
 
-    /// From each task's whole weights, in the units of the solver of `design`.
+    /// Predicts from each task's `shared + specific` on the backend, given in the solver's units.
     pub(super) fn answer_on<B: Backend>(
         &self,
         backend: &B,

@@ -1,4 +1,4 @@
-//! What stays on a backend from one fit to the next.
+//! A cache of values that stay on a backend from one fit to the next.
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,7 +12,9 @@ pub(super) struct Resident(Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
 impl Resident {
     pub fn get<T: Any + Send + Sync>(&self, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let held = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = held().iter().find_map(|own| own.clone().downcast().ok());
+        let known = held()
+            .iter()
+            .find_map(|value| value.clone().downcast().ok());
         // The lock is not held while making, since a waiting thread of the pool takes up other work.
         known.map_or_else(
             || {

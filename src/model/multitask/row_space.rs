@@ -2,7 +2,7 @@
 //!
 //! With `C` a task's weights and `sqrt(2 C) X = U diag(s) V`, the rows `F = diag(s) V` have
 //! `F' F = 2 X' C X`, the loss's curvature, and `F F' = diag(s^2)`. A ridge solve is then two
-//! products with `F`, whatever the ridge, and whether rows or features are the more.
+//! products with `F`, whatever the ridge, and whether there are more rows or more features.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,11 +11,12 @@ use crate::backend::{Backend, Matrices, Normalised, Scaling, Segment, thin_svd};
 use crate::data::epsilon;
 use crate::error::Result;
 
-/// The most numbers that are decomposed at a time: on the CPU, so that they stay in cache, and on a GPU.
-const BATCH: [usize; 2] = [1 << 19, 1 << 24];
+/// The most numbers that are decomposed at a time. The CPU's batch stays in cache.
+const CPU_BATCH: usize = 1 << 19;
+const GPU_BATCH: usize = 1 << 24;
 
 pub(super) struct RowSpace<B: Backend> {
-    /// Those of directions that are only rounding belong to no segment.
+    /// `F`. A row whose singular value is at the level of rounding belongs to no segment.
     pub rows: B::Array,
     /// Each row's squared norm, and the number of tasks that share it.
     pub curvatures: Vec<f64>,
@@ -23,7 +24,7 @@ pub(super) struct RowSpace<B: Backend> {
     pub segments: Vec<Segment>,
 }
 
-/// Rows with their weights. Tasks that have the same are decomposed once.
+/// Rows with their weights. Tasks with equal rows and weights share one decomposition.
 struct WeightedRows<'a> {
     row: usize,
     weights: &'a [f64],
@@ -77,7 +78,7 @@ impl<B: Backend> RowSpace<B> {
         let (mut rows, mut values) = (backend.zeros(total * width), backend.zeros(total));
         let (outputs, one) = (design.outputs_on(backend)?, backend.filled(1, 1.0));
         let (mut places, mut first) = (vec![(0, 0); blocks.len()], 0);
-        let most = BATCH[usize::from(B::READS_WAIT)].min(backend.slab_len() / 2);
+        let most = if B::READS_WAIT { GPU_BATCH } else { CPU_BATCH }.min(backend.slab_len() / 2);
         for (&height, members) in &by_height {
             for members in members.chunks((most / (height * width)).max(1)) {
                 let (count, rank) = (members.len(), height.min(width));
@@ -90,12 +91,12 @@ impl<B: Backend> RowSpace<B> {
                 );
                 let batch = Normalised::of(backend, &batch, [count, height * width]);
                 let [_, sizes, vectors] = thin_svd(backend, batch, [height, width])?;
-                let (own, line) = (
+                let (stacked, line) = (
                     Matrices::one(count * rank, width),
                     Matrices::one(1, count * rank),
                 );
                 backend.scale(
-                    &Scaling::by_row(own.at(first * width), 0).reading(own),
+                    &Scaling::by_row(stacked.at(first * width), 0).reading(stacked),
                     &sizes,
                     &vectors,
                     &mut rows,
@@ -114,9 +115,9 @@ impl<B: Backend> RowSpace<B> {
         }
         let mut curvatures = backend.read_wide(&values)?;
         for (first, len) in &mut places {
-            let own = &curvatures[*first..][..*len];
-            let noise = 30.0 * epsilon::<B::Real>() * own.first().unwrap_or(&0.0);
-            *len = own.iter().take_while(|&&value| value > noise).count();
+            let spectrum = &curvatures[*first..][..*len];
+            let noise = 30.0 * epsilon::<B::Real>() * spectrum.first().unwrap_or(&0.0);
+            *len = spectrum.iter().take_while(|&&value| value > noise).count();
         }
         curvatures.iter_mut().for_each(|value| *value *= *value);
         let segments: Vec<Segment> = design
@@ -191,10 +192,10 @@ fn weighted<'a, B: Backend>(
     }
     // One gather cannot span bindings.
     for (block, first) in blocks.zip((0..).step_by(height)) {
-        let own = Matrices::one(block.weights.len(), width);
-        let scaling = Scaling::by_row(own.at(first * width), first);
+        let layout = Matrices::one(block.weights.len(), width);
+        let scaling = Scaling::by_row(layout.at(first * width), first);
         backend.scale(
-            &scaling.reading(own.at(block.row * width)),
+            &scaling.reading(layout.at(block.row * width)),
             &gains,
             rows,
             &mut batch,

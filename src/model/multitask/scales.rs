@@ -17,7 +17,7 @@ pub(super) const RIGID: f64 = 1e9;
 
 pub(super) struct Scales<B: Backend> {
     /// Minus the loss's gradient in the specific weights at zero, once the shared part is fitted.
-    pub pull: B::Array,
+    pub descent: B::Array,
     /// The loss's typical and largest curvature.
     pub curvature: f64,
     pub largest_curvature: f64,
@@ -26,8 +26,8 @@ pub(super) struct Scales<B: Backend> {
 }
 
 impl<B: Backend> Scales<B> {
-    /// Also aims `solver` at the targets. A classifier is sized up by least squares on its labels,
-    /// which is near enough for the top of a path.
+    /// Also sets the targets of `solver`. A classifier's scales come from least squares on its labels,
+    /// which is accurate enough for the largest lambda of a path.
     pub fn measure(backend: &B, design: &Design, solver: &mut LeastSquares<B>) -> Result<Self> {
         let (space, len) = (design.row_space(backend)?, design.tasks() * design.width());
         let (outputs, mut specific) = (design.outputs_on(backend)?, backend.zeros(len));
@@ -37,7 +37,7 @@ impl<B: Backend> Scales<B> {
             &mut backend.zeros(design.targets.len()),
             &mut specific,
         );
-        solver.aim(backend, &specific);
+        solver.set_targets(backend, &specific);
         let mut solve = |step: f64, specific: &mut B::Array| {
             backend.fill(specific, 0.0);
             solver.solve(backend, step, [FREE_RIDGE; 2], specific);
@@ -54,7 +54,7 @@ impl<B: Backend> Scales<B> {
         backend.combine(&mut specific, rigid * slope, &[]);
         backend.fill(&mut solver.shared, 0.0);
         Ok(Self {
-            pull: specific,
+            descent: specific,
             curvature: curvature * space.mean_curvature(),
             largest_curvature: curvature * space.largest_curvature(),
             norm: norm.max(1e-9),

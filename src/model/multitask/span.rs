@@ -9,9 +9,9 @@ use crate::backend::host;
 use crate::error::Result;
 use crate::solver::{Limits, Run};
 
-/// A direction with a smaller share of the largest squared length is rounding.
+/// An eigenvalue below this share of the largest is treated as rounding error.
 const NEGLIGIBLE: f64 = 1e-11;
-/// Fewer features are quick as they are.
+/// With no more features than this, a change of basis does not pay.
 const FEW_FEATURES: usize = 64;
 
 /// Orthonormal rows that span a matrix's, and along which its columns are orthogonal.
@@ -74,7 +74,7 @@ impl Spanned {
 pub(super) struct SpannedPath<'a> {
     pub spanned: &'a Spanned,
     pub path: Box<dyn TaskPath + 'a>,
-    /// On the basis, once they have been asked.
+    /// The held-out rows on the basis, which are cached by the first prediction.
     pub questions: Option<Questions>,
 }
 

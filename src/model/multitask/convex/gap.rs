@@ -9,7 +9,7 @@ use crate::data::Loss;
 use crate::error::Result;
 use crate::model::multitask::{Design, Weights};
 
-/// `slopes` are the loss's, at the predictions unless given.
+/// `slopes` are the derivatives of the loss. By default they are taken at the predictions.
 pub(super) fn lower_bound(
     design: &Design,
     form: &Form,
@@ -45,16 +45,16 @@ pub(super) fn lower_bound(
     let norms = form.dual_norms(&Cpu::<f64>::new(), &gradient, &design.tensor_shape())?;
     let shrink = (lambda / norms.into_iter().fold(0.0, f64::max)).min(1.0);
     let minus_conjugate = |(slope, &y): (f64, &f64)| {
-        let doubt = (-y * shrink * slope).clamp(0.0, 1.0);
+        let dual = (-y * shrink * slope).clamp(0.0, 1.0);
         let entropy = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
         match design.loss {
             Loss::Squared => -shrink * slope * (y + shrink * slope / 4.0),
-            Loss::Logistic => entropy(doubt) + entropy(1.0 - doubt),
+            Loss::Logistic => entropy(dual) + entropy(1.0 - dual),
             Loss::Poisson => {
                 let mean = (y + shrink * slope / 2.0).max(0.0);
                 2.0 * (mean - y + entropy(mean) - entropy(y))
             }
-            _ => doubt,
+            _ => dual,
         }
     };
     let offsets = design

@@ -18,14 +18,14 @@ use crate::model::Scale;
 use crate::penalty::{SpectralPenalty, TraceNorm};
 
 /// Keeps lambda's natural size above 0 where the loss has no gradient.
-const LEAST_TOP: f64 = 1e-12;
+const LEAST_NATURAL_LAMBDA: f64 = 1e-12;
 
 /// The defaults are those of trace norms. Every `lambda` is in the solver's units.
 pub(super) trait ConvexModel: Send + 'static {
     /// `shape` is that of the weights: the tasks' modes, then the features.
     fn form(&self, shape: &[usize]) -> Form;
 
-    /// Its natural size is that from which the specific weights about vanish.
+    /// Lambda's natural size is the least at which the specific weights are about zero.
     fn lambda_scale(&self, _recipe: &TaskRecipe, sizes: &Sizes) -> Scale {
         sizes.scale_of_norm(sizes.largest_dual_norm())
     }
@@ -55,7 +55,7 @@ pub(super) trait ConvexModel: Send + 'static {
     }
 }
 
-/// The shape of an objective, and what may be concluded from it.
+/// The structure of an objective, and the shortcuts that it allows the solver.
 #[derive(Default)]
 pub(super) struct Form {
     /// The weight of each unfolding that is penalised, from the first.
@@ -75,7 +75,7 @@ pub(super) struct Form {
 }
 
 impl Form {
-    /// The norms of a gradient in the specific weights that the penalty's blocks can each hold back.
+    /// The dual norm of a gradient in the specific weights, under each block of the penalty.
     fn dual_norms<B: Backend>(
         &self,
         backend: &B,
@@ -101,7 +101,7 @@ pub(super) trait DirectPenalty<B: Backend>: Send {
     fn prox(&mut self, backend: &B, threshold: f64, point: &B::Array, out: &mut B::Array);
     fn value(&self, specific: &Array2<f64>) -> f64;
 
-    /// If not, the optimum without it is the start.
+    /// A non-convex penalty starts from the optimum of the objective without it.
     fn is_convex(&self) -> bool {
         true
     }
@@ -110,7 +110,7 @@ pub(super) trait DirectPenalty<B: Backend>: Send {
 /// The weights of the objective's terms, in the solver's units.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Terms {
-    /// Of every penalty block.
+    /// The weight of every penalty block.
     pub lambda: f64,
     /// A further factor on the direct penalty.
     pub direct: f64,
@@ -119,7 +119,7 @@ pub(super) struct Terms {
     pub shared_ridges: SharedRidges,
 }
 
-/// What the natural sizes of settings follow from on one design, in the solver's units.
+/// The statistics of one design that set the natural sizes of settings, in the solver's units.
 pub(super) struct Sizes {
     /// The target's unit.
     pub spread: f64,
@@ -132,7 +132,7 @@ pub(super) struct Sizes {
     pub largest_curvature: f64,
     /// The norm of the specific weights under a ridge of the typical curvature.
     pub norm: f64,
-    /// Of the loss's gradient at zero.
+    /// The dual norms of the loss's gradient at zero.
     pub dual_norms: Vec<f64>,
     /// A typical singular value of the specific weights.
     pub typical: f64,
@@ -144,11 +144,11 @@ impl Sizes {
         self.dual_norms.iter().copied().fold(0.0, f64::max)
     }
 
-    /// For a penalty that grows in proportion to the weights, and holds them at zero from `top`.
-    pub fn scale_of_norm(&self, top: f64) -> Scale {
+    /// Lambda's scale for a norm penalty, which holds the weights at zero from `lambda_max` up.
+    pub fn scale_of_norm(&self, lambda_max: f64) -> Scale {
         Scale {
             unit: self.spread,
-            natural: top.max(LEAST_TOP),
+            natural: lambda_max.max(LEAST_NATURAL_LAMBDA),
         }
     }
 

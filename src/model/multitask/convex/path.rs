@@ -15,10 +15,10 @@ use crate::solver::{Admm, Block, Blocks, Coupling, Limits, Problem, Run, Schedul
 /// A block's first threshold, over the singular value or norm that one gradient step would give it.
 const THRESHOLD: f64 = 0.3;
 const PREDICTION_THRESHOLD: f64 = 8.0;
-/// Stands for a lambda of 0, over its natural size, where the data step needs some pull.
+/// The floor on lambda over its natural size, since the data step needs a positive step.
 const LEAST_LAMBDA: f64 = 1e-12;
 
-/// For a model without a [`DirectPenalty`].
+/// Opens a model without a [`DirectPenalty`].
 pub(in crate::model::multitask) fn open<'a>(
     engine: &Engine,
     input: Fitting<'a, '_>,
@@ -45,7 +45,7 @@ pub(in crate::model::multitask) fn open_with<'a, B: Backend>(
         curvature: scales.curvature,
         largest_curvature: scales.largest_curvature,
         norm: scales.norm,
-        dual_norms: form.dual_norms(&backend, &scales.pull, &shape)?,
+        dual_norms: form.dual_norms(&backend, &scales.descent, &shape)?,
         typical: 0.0,
         shape,
     };
@@ -115,7 +115,7 @@ struct ConvexPath<'a, B: Backend> {
     form: Form,
     sizes: Sizes,
     splitting: TaskSplitting<B>,
-    /// Absent where one data step is the answer.
+    /// It is `None` where one data step solves the problem.
     admm: Option<Admm<B>>,
     needs_convex_start: bool,
 }
@@ -164,7 +164,7 @@ impl<B: Backend> ConvexPath<'_, B> {
         }
     }
 
-    /// In the solver's units.
+    /// The result is in the solver's units.
     fn specific_weights(&mut self) -> Result<B::Array> {
         let (backend, len) = (&self.backend, self.design.tasks() * self.design.width());
         match &mut self.admm {
@@ -183,14 +183,18 @@ impl<B: Backend> ConvexPath<'_, B> {
         Ok(self.design.weights_from(specific, shared))
     }
 
-    /// Everything in the objective but the loss, in the solver's units. `held` is `specific` on the backend.
-    fn penalty(&mut self, Weights { specific, shared }: &Weights, held: &B::Array) -> Result<f64> {
+    /// Everything in the objective but the loss, in the solver's units. `uploaded` is `specific` on the backend.
+    fn penalty(
+        &mut self,
+        Weights { specific, shared }: &Weights,
+        uploaded: &B::Array,
+    ) -> Result<f64> {
         let (splitting, terms) = (&self.splitting, self.splitting.terms);
         let point = |term| {
             if self.form.sums {
                 splitting.anchor(term)
             } else {
-                held
+                uploaded
             }
         };
         let spectral = match &mut self.admm {

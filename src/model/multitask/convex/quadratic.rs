@@ -4,7 +4,7 @@
 //!
 //! With the shared part at its best, that is `1 / (1 - beta) |shared|^2 + 1 / beta 1/T sum |specific_t|^2`.
 
-use super::{ConvexModel, Form, LEAST_TOP, Sizes, Terms};
+use super::{ConvexModel, Form, LEAST_NATURAL_LAMBDA, Sizes, Terms};
 use crate::model::multitask::method::falling_lambda;
 use crate::model::multitask::scales::RIGID;
 use crate::model::multitask::{MultiTaskParams, TaskRecipe};
@@ -22,12 +22,12 @@ pub fn walk(given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
 pub(in crate::model::multitask) fn lambda_scale(sizes: &Sizes) -> Scale {
     Scale {
         unit: 1.0,
-        natural: (5.0 * sizes.largest_curvature * sizes.tasks).max(LEAST_TOP),
+        natural: (5.0 * sizes.largest_curvature * sizes.tasks).max(LEAST_NATURAL_LAMBDA),
     }
 }
 
 pub struct NearMean {
-    /// 1 fits the tasks apart, and 0 as one.
+    /// At 1 the tasks are independent, and at 0 they are pooled.
     pub beta: f64,
     /// Whether to drop what rounding leaves of the specific weights.
     pub shared_only: bool,

@@ -78,13 +78,13 @@ impl<B: Backend> Problem<B> for TaskSplitting<B> {
         }) = &mut self.predictions
         {
             outputs.moments(backend, update.state(Term::Loss), next, moments);
-            self.least_squares.aim(backend, moments);
+            self.least_squares.set_targets(backend, moments);
             loss_scale = update.step(Term::Loss) / 2.0;
         }
-        let pull = lambda * self.coupling.gather(backend, &update);
-        let step = pull + specific_ridge;
+        let penalty_step = lambda * self.coupling.gather(backend, &update);
+        let step = penalty_step + specific_ridge;
         if specific_ridge > 0.0 {
-            backend.combine(&mut self.coupling.next, pull / step, &[]);
+            backend.combine(&mut self.coupling.next, penalty_step / step, &[]);
         }
         self.least_squares.solve(
             backend,

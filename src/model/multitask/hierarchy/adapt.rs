@@ -1,4 +1,4 @@
-//! New levels from a few rows, with the shared weights, the trained levels and the priors held.
+//! Fits new levels to a few rows. The shared weights, the trained levels and the priors stay fixed.
 
 use ndarray::{Array2, ArrayView1, Axis, concatenate, s};
 
@@ -34,13 +34,13 @@ impl Hierarchy {
             .filter(|&row| !targets[row].is_nan())
             .collect();
         let mut offsets = vec![0.0; targets.len() * contrasts];
-        self.for_each_belief(
+        self.for_each_posterior(
             reading,
             &places,
             (&mut offsets, contrasts),
-            |belief, out| {
+            |posterior, out| {
                 out.iter_mut()
-                    .zip(belief.mean)
+                    .zip(posterior.mean)
                     .for_each(|(out, mean)| *out = mean)
             },
         );

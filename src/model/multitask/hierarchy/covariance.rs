@@ -1,7 +1,7 @@
 //! Learns a covariance from the posterior of the effects that it generated.
 //!
 //! In coordinates where it is the identity, let `V` be the scatter of the posterior means, and `G`
-//! the sum of how far the data shrank each posterior's covariance. The likelihood is level where
+//! the sum of how far the data shrank each posterior's covariance. The likelihood is stationary where
 //! `V = G`. The step `(G^-1 V)^(1/2)` on its root is MacKay's for one variance, and EM's where the
 //! effects are well known. Unlike EM it does not slow as a variance nears 0.
 
@@ -51,7 +51,7 @@ pub(super) struct Prior {
     pub log_determinant: f64,
 }
 
-/// On the variance in any direction. The least is both absolute, and a share of the largest.
+/// Bounds on a covariance's eigenvalues. Each is at least `least`, and at least `share` of the largest.
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {
     pub least: f64,
@@ -62,22 +62,22 @@ pub(super) struct Bounds {
 /// Sums over the levels of a term.
 pub(super) struct Scatter {
     pub levels: f64,
-    /// Of the outer products of the posterior means.
+    /// The sum of the outer products of the posterior means.
     pub means: Array2<f64>,
-    /// Of the posterior covariances.
-    pub doubts: Array2<f64>,
+    /// The sum of the posterior covariances.
+    pub covariances: Array2<f64>,
 }
 
-/// The covariances among which a step looks.
+/// The family of covariances to which a step is restricted.
 #[derive(Clone)]
 pub(super) enum Shape {
     /// One variance for so many intercepts, and one for all other effects.
     Spherical(usize),
     /// One variance for each run of so many effects, which are one feature's.
     Diagonal(usize),
-    /// Any, but drawn to a target as if by `nu` more levels.
+    /// A full covariance, shrunk to a target as if by `nu` more levels.
     Shrunk { nu: f64, target: Array2<f64> },
-    /// As `Shrunk`, to its own [`Prior::sphere`].
+    /// As `Shrunk`, with the current [`Prior::sphere`] as the target.
     Levelled { nu: f64, intercepts: usize },
 }
 
@@ -135,10 +135,10 @@ impl Prior {
 
     /// `G`, whose trace counts the effects that the data determines.
     pub fn determined(&self, scatter: &Scatter) -> Array2<f64> {
-        Array2::eye(self.root.nrows()) * scatter.levels - self.whitened(&scatter.doubts)
+        Array2::eye(self.root.nrows()) * scatter.levels - self.whitened(&scatter.covariances)
     }
 
-    /// The next covariance, and its relative change in the directions that the data sees.
+    /// The next covariance, and its relative change in the directions that the data determines.
     pub fn step(&self, scatter: &Scatter, shape: &Shape, bounds: Bounds) -> (Self, f64) {
         let (size, tiny) = (self.root.nrows(), 1e-9 * scatter.levels.max(1.0));
         let bounded = |ratio: f64| ratio.clamp(LONGEST_STEP.recip(), LONGEST_STEP);
@@ -193,7 +193,7 @@ impl Prior {
 }
 
 impl Bounds {
-    /// What an arithmetic of this rounding can resolve, beside noise of this variance.
+    /// The bounds that machine precision `epsilon` can resolve, beside noise of variance `dispersion`.
     pub fn of(epsilon: f64, dispersion: f64) -> Self {
         Self {
             least: (100.0 * epsilon).max(1e-9) * dispersion,
@@ -208,10 +208,10 @@ impl Bounds {
     }
 }
 
-/// The noise's next variance, from its sum of squares and the rows that the effects leave to it.
+/// The noise's next variance, from its sum of squares and its residual degrees of freedom.
 ///
-/// Where tasks have fewer rows than features, a free covariance can take in all the noise. So a few
-/// rows' worth of an `anchor`, found under a spherical one, hold it up.
+/// Where tasks have fewer rows than features, a full covariance can absorb all the noise. So the
+/// estimate is shrunk to `anchor`, the variance under a spherical covariance, as if by a few more rows.
 pub(super) fn noise(squares: f64, spare_rows: f64, anchor: Option<f64>) -> f64 {
     let held = anchor.map_or(0.0, |_| ANCHORING_ROWS);
     (squares + held * anchor.unwrap_or(0.0)) / (spare_rows.max(1e-6) + held)

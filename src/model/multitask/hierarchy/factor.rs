@@ -7,7 +7,7 @@ use crate::backend::{Backend, BlockProduct, Contraction, Matrices, Product, Syst
 
 pub(super) struct Factor<B: Backend> {
     pub levels: usize,
-    /// Its features, and the effects of one level.
+    /// The numbers of its features, and of the effects of one level.
     pub width: usize,
     pub size: usize,
     /// Rows by its features.
@@ -20,7 +20,7 @@ pub(super) struct Factor<B: Backend> {
     by_row: Contraction<B>,
 }
 
-/// The rows that have a level, each with it.
+/// The pairs `(row, level)` of the rows that have a level.
 pub(super) fn placed(of_rows: &[Option<u32>]) -> impl Iterator<Item = (u32, u32)> + Clone {
     (0..)
         .zip(of_rows)

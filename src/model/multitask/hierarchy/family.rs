@@ -1,5 +1,5 @@
-//! From a belief about a row's linear prediction to one about its target, on the host.
-//! `mixed/link.rs` is the twin that fits use.
+//! Turns the posterior of a row's linear predictor into a forecast of its target, on the host.
+//! `mixed/link.rs` does the same on the backend, during a fit.
 
 use std::f64::consts::PI;
 
@@ -8,9 +8,9 @@ use ndarray::{Array1, Array2};
 use super::WeightPosterior;
 use crate::data::Loss;
 
-/// The doubt about an unseen level that counts in a mean count. Beyond it the mean is all tail.
-const MOST_DOUBT: f64 = 4.0;
-/// Dividing a logit by `sqrt(1 + this * variance)` about averages the probability over its doubt.
+/// The cap on a log rate's variance in a forecast. Above it, the lognormal's tail dominates the mean.
+const MOST_LOG_VARIANCE: f64 = 4.0;
+/// Dividing a logit by `sqrt(1 + this * variance)` approximates the posterior mean probability.
 pub(super) const MODERATION: f64 = PI / 8.0;
 
 /// Classes by contrasts: Helmert's, scaled so that any two logits differ by a unit vector. A prior
@@ -27,12 +27,12 @@ pub(crate) fn contrasts(classes: usize) -> Array2<f64> {
     })
 }
 
-/// What is expected of one target, or of one class.
+/// The predictive mean and variance of one target, or of one class.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Forecast {
     /// The mean of a number or a count, or a probability's logit.
     pub score: f64,
-    /// Of a new number or count, or of the logit.
+    /// The variance of a new number or count, or of the logit.
     pub variance: f64,
 }
 
@@ -45,9 +45,12 @@ impl WeightPosterior {
             .recip();
         out[0] = match loss {
             Loss::Poisson => {
-                let score = (mean + self.unseen.min(MOST_DOUBT) / 2.0).min(300.0).exp()
+                let score = (mean + self.unseen.min(MOST_LOG_VARIANCE) / 2.0)
+                    .min(300.0)
+                    .exp()
                     * (1.0 + self.random / 2.0);
-                let variance = score * (dispersion + score * variance.min(MOST_DOUBT).exp_m1());
+                let variance =
+                    score * (dispersion + score * variance.min(MOST_LOG_VARIANCE).exp_m1());
                 Forecast { score, variance }
             }
             Loss::Logistic => Forecast {

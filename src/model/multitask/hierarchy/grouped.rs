@@ -57,7 +57,7 @@ impl Reading {
     }
 }
 
-/// The rows of a table that count, with all that is needed to fit any subset of them.
+/// The rows of a table that have a target and a weight, with all that is needed to fit any subset of them.
 pub(crate) struct Grouped<'a> {
     pub table: &'a Tasks,
     pub task_index: &'a TaskIndex,
@@ -67,7 +67,7 @@ pub(crate) struct Grouped<'a> {
     /// The table's row behind each of the reading's.
     pub rows: Vec<usize>,
     pub reading: Reading,
-    /// Of each of the table's rows.
+    /// The targets of all the table's rows.
     pub targets: &'a Array2<f64>,
 }
 

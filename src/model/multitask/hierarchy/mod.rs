@@ -34,10 +34,10 @@ pub(crate) trait HierarchicalMethod: Sync {
     /// Which columns group the rows, and which features vary by each.
     fn terms(&self, grouped: &Grouped, params: &MultiTaskParams) -> Result<Vec<Grouping>>;
 
-    /// The recipe with its amounts written out.
+    /// The recipe's settings, with relative amounts resolved to numbers.
     fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams;
 
-    /// About the iterations of a search for its settings, each of the first recipe's work.
+    /// The approximate iterations of a search for its settings, in units of the first recipe's work.
     fn iterations(&self, sample: &Sample) -> f64;
 
     /// The share of held-out density that these settings must gain to be worth their complexity.
@@ -45,10 +45,10 @@ pub(crate) trait HierarchicalMethod: Sync {
         0.0
     }
 
-    /// About the multiplications of one iteration.
+    /// The approximate multiplications of one iteration.
     fn work(&self, sample: &Sample, params: &MultiTaskParams) -> f64;
 
-    /// Of a fit with this many iterations. Setting it up and scoring it cost about two more.
+    /// The work of a fit with this many iterations. Setting it up and scoring it cost about two more.
     fn cost(&self, sample: &Sample, params: &MultiTaskParams, iterations: f64) -> f64 {
         (iterations + 2.0) * self.work(sample, params)
     }
@@ -73,7 +73,7 @@ pub(crate) trait HierarchicalMethod: Sync {
         seed: u64,
     ) -> Result<Box<dyn HierarchyPath + 'a>>;
 
-    /// The effects of each of the sample's terms, under what `learned` knows and with nothing shared.
+    /// The effects of each of the sample's terms, under the priors of `learned` and with no shared weights.
     fn adapt(
         &self,
         engine: &Engine,
@@ -90,13 +90,13 @@ pub(crate) trait HierarchyPath: Send {
     fn finish(&mut self) -> Result<Hierarchy>;
 }
 
-/// What is known of one target, in its own units and on the encoded features.
+/// The fitted posterior for one target, in that target's units and on the encoded features.
 #[derive(Clone, Debug)]
 pub(crate) struct Hierarchy {
     /// Features by contrasts.
     pub shared: Array2<f64>,
-    /// A root of the shared weights' covariance. Its columns are independent sources of doubt, which
-    /// the terms' links have too.
+    /// The covariance factor `L`, with `Cov(shared) = L L'`. Each [`Term::links`] holds further rows of
+    /// the same factor, which gives the covariance between effects and shared weights.
     pub links: Array2<f64>,
     /// Orthonormal rows that span the training rows, where shared weights outside them have a prior.
     pub span: Option<Array2<f64>>,
@@ -113,7 +113,7 @@ pub(crate) struct Spreads {
     pub latent_noise: f64,
     /// The prior variance of each shared weight, if they are shrunk.
     pub shared_prior: Option<f64>,
-    /// The sources of doubt that are random effects. The others are free shared weights.
+    /// The number of leading columns of `links` that belong to random effects, not free shared weights.
     pub random_sources: usize,
     /// The mean deviance of the training rows.
     pub deviance: f64,
@@ -136,13 +136,13 @@ pub(crate) struct Term {
     /// The variance that it gives a prediction, as a mean over the training rows.
     pub explained: f64,
     pub effects: Effects,
-    /// For each level that was trained: its effects by the sources of doubt.
+    /// Each trained level's rows of the covariance factor: levels by effects by columns.
     pub links: Array3<f64>,
     /// For each term that this one is nested in, each trained level's covariance with its parent.
     pub parents: Vec<(usize, Array3<f64>)>,
 }
 
-/// The posterior of each level of a term, apart from the shared sources of doubt.
+/// The posterior of each level of a term. Its covariances omit the part `links links'`.
 #[derive(Clone, Debug)]
 pub(crate) struct Effects {
     pub means: Array2<f64>,
@@ -155,7 +155,7 @@ pub(crate) struct Effects {
 #[derive(Clone, Debug)]
 pub(crate) struct Clusters {
     pub shares: Vec<f64>,
-    /// From the shared weights.
+    /// Each cluster's mean, less the shared weights.
     pub centres: Array2<f64>,
     pub covariances: Array3<f64>,
 }
@@ -167,7 +167,7 @@ impl Hierarchy {
 
     /// Whether the parts agree, as those from a file may not. `labels` are the sizes of the columns.
     pub fn is_consistent(&self, [width, contrasts]: [usize; 2], labels: &[usize]) -> bool {
-        let sources = self.links.ncols();
+        let link_cols = self.links.ncols();
         let size = |term: &Term| term.grouping.features.len() * contrasts;
         let count = self
             .clusters
@@ -193,7 +193,7 @@ impl Hierarchy {
                 && term.effects.means.ncols() == size
                 && term.effects.covariances.dim() == (levels, size, size)
                 && term.effects.memberships.dim() == (levels, count)
-                && term.links.dim() == (trained, size, sources)
+                && term.links.dim() == (trained, size, link_cols)
                 && term.parents.iter().all(fits)
         };
         let mixes = |clusters: &Clusters| {
@@ -203,7 +203,7 @@ impl Hierarchy {
         };
         self.shared.dim() == (width, contrasts)
             && self.links.nrows() == width * contrasts
-            && self.spreads.random_sources <= sources
+            && self.spreads.random_sources <= link_cols
             && self.spreads.dispersion > 0.0
             && self.span.iter().all(|span| span.ncols() == width)
             && self.terms.iter().all(is_sound)

@@ -14,7 +14,7 @@ pub(crate) struct Sample {
     pub terms: Vec<(Grouping, Levels)>,
     pub loss: Loss,
     pub contrasts: usize,
-    /// Over `spread`. A class is its place, or for two classes -1 or 1.
+    /// They are divided by `spread`. A class is its index, or for two classes -1 or 1.
     pub targets: Vec<f64>,
     /// Their mean is 1.
     pub weights: Vec<f64>,
@@ -26,7 +26,7 @@ pub(crate) struct Sample {
 }
 
 impl Grouped<'_> {
-    /// `rows` count within the reading.
+    /// `rows` are indices into the reading, not into the table.
     pub fn sample(&self, target: usize, rows: &[usize], groupings: &[Grouping]) -> Result<Sample> {
         let value = |row: usize| self.targets[[self.rows[row], target]];
         let rows: Vec<usize> = rows
@@ -112,7 +112,7 @@ impl Sample {
         self.targets.len()
     }
 
-    /// The effects of one level of a term.
+    /// The number of effects in one level of a term.
     pub(super) fn size(&self, term: usize) -> usize {
         self.terms[term].0.features.len() * self.contrasts
     }
@@ -128,7 +128,7 @@ impl Sample {
         at: usize,
         prior: Array2<f64>,
         effects: Effects,
-        sources: usize,
+        link_cols: usize,
     ) -> Term {
         let ((grouping, levels), contrasts) = (&self.terms[at], self.contrasts);
         let rows = self.rows.select(Axis(1), &grouping.features);
@@ -140,7 +140,7 @@ impl Sample {
             explained: alike
                 .map(|((row, col), entry)| entry * products[[row / contrasts, col / contrasts]])
                 .sum(),
-            links: ndarray::Array3::zeros((levels.count, prior.nrows(), sources)),
+            links: ndarray::Array3::zeros((levels.count, prior.nrows(), link_cols)),
             grouping: grouping.clone(),
             levels: levels.codes.clone(),
             parents: Vec::new(),
@@ -149,7 +149,7 @@ impl Sample {
         }
     }
 
-    /// From the solver's units to the target's.
+    /// Converts a fit from the solver's units to the target's.
     pub(super) fn restore(&self, mut fit: Hierarchy) -> Result<Hierarchy> {
         let (spread, square) = (self.spread, self.spread * self.spread);
         fit.shared *= spread;

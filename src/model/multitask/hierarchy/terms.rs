@@ -15,7 +15,7 @@ pub(crate) struct Levels {
     /// Each level's codes, one level after another.
     pub codes: Vec<u32>,
     pub count: usize,
-    /// `None` for a row that the term says nothing about.
+    /// Each row's level, or `None` if the term does not apply to it.
     pub of_rows: Vec<Option<u32>>,
 }
 
@@ -96,7 +96,7 @@ impl Grouped<'_> {
         Ok(features)
     }
 
-    /// One for each task column, for all of them `combined`, and for each category of many levels.
+    /// Makes a grouping for each task column, for all of them `combined`, and for each wide category.
     /// Without names, every feature varies. None varies by a column within whose labels it is constant.
     pub fn groupings(&self, varying: Option<&[String]>, combined: bool) -> Result<Vec<Grouping>> {
         let named = varying.map(|names| self.named(names)).transpose()?;
@@ -110,7 +110,7 @@ impl Grouped<'_> {
         if combined && tasks > 1 {
             let all: Vec<usize> = (0..tasks).collect();
             let levels = self.levels(&all);
-            if repeats(&levels) && found.iter().all(|own| own.1.count < levels.count) {
+            if repeats(&levels) && found.iter().all(|(_, single)| single.count < levels.count) {
                 found.push((all, levels));
             }
         }
@@ -129,7 +129,7 @@ impl Grouped<'_> {
             columns: vec![column],
             features: vec![0],
         };
-        let several = found.into_iter().filter(|own| own.1.count > 1);
+        let several = found.into_iter().filter(|(_, levels)| levels.count > 1);
         Ok(several.map(grouping).chain(wide.map(intercept)).collect())
     }
 }

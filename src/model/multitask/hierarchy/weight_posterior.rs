@@ -1,4 +1,4 @@
-//! What a hierarchy believes about a linear function of a task's weights, such as a row's prediction.
+//! The posterior of a linear function of a task's weights, such as a row's prediction.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use crate::data::Loss;
 /// The rows whose shared part is one matrix product.
 const BAND: usize = 512;
 
-/// Where a row stands in a term.
+/// The level of a term to which a row belongs, if any.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Place {
     Level(u32),
@@ -22,13 +22,13 @@ pub(crate) enum Place {
 }
 
 pub(crate) struct WeightPosterior {
-    /// For each contrast.
+    /// The mean of each contrast.
     pub mean: Array1<f64>,
     pub covariance: Array2<f64>,
     /// The variance of a typical contrast that comes from known levels, and from unseen ones.
     pub random: f64,
     pub unseen: f64,
-    /// Contrasts by the sources of doubt.
+    /// Its loadings on the columns of [`Hierarchy::links`], with a row for each contrast.
     links: Array2<f64>,
 }
 
@@ -41,13 +41,13 @@ fn add_form(
 ) {
     let contrasts = out.nrows();
     for (at, line) in block.rows().into_iter().enumerate() {
-        let own = row[left[at / contrasts]];
-        for other in (0..contrasts).filter(|_| own != 0.0) {
+        let value = row[left[at / contrasts]];
+        for other in (0..contrasts).filter(|_| value != 0.0) {
             let terms = right
                 .iter()
                 .enumerate()
                 .map(|(place, &feature)| row[feature] * line[place * contrasts + other]);
-            out[[at % contrasts, other]] += own * terms.sum::<f64>();
+            out[[at % contrasts, other]] += value * terms.sum::<f64>();
         }
     }
 }
@@ -86,7 +86,7 @@ impl Hierarchy {
         sum
     }
 
-    /// A task's chance of belonging to each cluster, if there are any.
+    /// A task's probability of belonging to each cluster, if there are any.
     pub fn memberships(&self, places: ArrayView1<Place>) -> Option<Vec<f64>> {
         let shares = &self.clusters.as_ref()?.shares;
         Some(match places[0] {
@@ -99,12 +99,12 @@ impl Hierarchy {
         })
     }
 
-    /// The part of each row's belief that is the same in every task.
+    /// The part of each row's posterior that is the same in every task.
     pub fn shared_posteriors(&self, rows: ArrayView2<f64>) -> Vec<WeightPosterior> {
-        let (contrasts, sources) = (self.contrasts(), self.links.ncols());
+        let (contrasts, link_cols) = (self.contrasts(), self.links.ncols());
         let by_feature = self
             .links
-            .to_shape((rows.ncols(), contrasts * sources))
+            .to_shape((rows.ncols(), contrasts * link_cols))
             .expect("the shapes agree");
         let (means, links) = (rows.dot(&self.shared), rows.dot(&by_feature));
         let outside = self
@@ -115,19 +115,21 @@ impl Hierarchy {
                 (rows.pow2().sum_axis(Axis(1)) - rows.dot(&span.t()).pow2().sum_axis(Axis(1)))
                     * prior
             });
-        let belief = |row: usize| WeightPosterior {
+        let posterior = |row: usize| WeightPosterior {
             mean: means.row(row).to_owned(),
             covariance: Array2::eye(contrasts)
-                * outside.as_ref().map_or(0.0, |own| own[row].max(0.0)),
+                * outside
+                    .as_ref()
+                    .map_or(0.0, |variances| variances[row].max(0.0)),
             random: 0.0,
             unseen: 0.0,
-            links: Array2::from_shape_vec((contrasts, sources), links.row(row).to_vec())
+            links: Array2::from_shape_vec((contrasts, link_cols), links.row(row).to_vec())
                 .expect("the shapes agree"),
         };
-        (0..rows.nrows()).map(belief).collect()
+        (0..rows.nrows()).map(posterior).collect()
     }
 
-    /// Adds the terms to a row's shared belief.
+    /// Adds the terms to a row's shared posterior.
     pub fn posterior(
         &self,
         shared: &WeightPosterior,
@@ -167,13 +169,13 @@ impl Hierarchy {
             }
             for (parent, blocks) in &term.parents {
                 if level < term.trained() && matches!(places[*parent], Place::Level(_)) {
-                    let (mut cross, theirs) = (
+                    let (mut cross, parent_features) = (
                         Array2::zeros(known.dim()),
                         &self.terms[*parent].grouping.features,
                     );
                     add_form(
                         row,
-                        [features, theirs],
+                        [features, parent_features],
                         blocks.index_axis(Axis(0), level),
                         &mut cross,
                     );
@@ -194,8 +196,8 @@ impl Hierarchy {
         }
     }
 
-    /// Calls `take` with each row's belief, its exposure included, and with `per_row` of `out`.
-    pub fn for_each_belief<T: Send>(
+    /// Calls `take` with each row's posterior, its exposure included, and its `per_row` entries of `out`.
+    pub fn for_each_posterior<T: Send>(
         &self,
         reading: &Reading,
         places: &Array2<Place>,
@@ -208,15 +210,15 @@ impl Hierarchy {
                 let rows = band * BAND..band * BAND + out.len() / per_row;
                 let shared = self.shared_posteriors(reading.rows.slice(s![rows.clone(), ..]));
                 for ((row, shared), out) in rows.zip(shared).zip(out.chunks_mut(per_row)) {
-                    let mut belief =
+                    let mut posterior =
                         self.posterior(&shared, reading.rows.row(row), places.row(row));
-                    belief.mean += reading.offsets[row];
-                    take(belief, out);
+                    posterior.mean += reading.offsets[row];
+                    take(posterior, out);
                 }
             });
     }
 
-    /// Rows by forecasts, of which there is one, or under the multinomial loss one for each class.
+    /// Each row gets one forecast, or under the multinomial loss one for each class.
     pub fn forecasts(
         &self,
         loss: Loss,
@@ -229,8 +231,8 @@ impl Hierarchy {
             1
         };
         let mut all = vec![Forecast::default(); places.nrows() * per_row];
-        self.for_each_belief(reading, places, (&mut all, per_row), |belief, out| {
-            belief.forecasts(loss, self.spreads.dispersion, out)
+        self.for_each_posterior(reading, places, (&mut all, per_row), |posterior, out| {
+            posterior.forecasts(loss, self.spreads.dispersion, out)
         });
         Array2::from_shape_vec((places.nrows(), per_row), all).expect("the shape is the array's")
     }

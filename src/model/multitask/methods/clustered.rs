@@ -15,11 +15,11 @@ use crate::solver::{Limits, Run, Stopping};
 
 const COUNTS: [usize; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64];
 const MOST_CLUSTERS: f64 = 64.0;
-/// A ladder leaves each cluster this many tasks.
+/// A candidate number of clusters must leave this many tasks for each.
 const FEWEST_MEMBERS: usize = 3;
 /// The share of the held-out density that a cluster must gain.
 const WORTH_A_CLUSTER: f64 = 0.004;
-/// Weak, since shrinkage makes the clusters alike, and starts then miss their subspaces.
+/// Shrinkage starts weak, since it makes the clusters alike, and EM then misses their subspaces.
 const FIRST_NU: f64 = 3.0;
 
 fn counts(recipe: &TaskRecipe, survey: &TaskSurvey) -> Option<Ladder<MultiTaskParams>> {

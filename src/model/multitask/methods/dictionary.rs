@@ -141,7 +141,8 @@ struct CodedPath<'a, B: Backend> {
     atoms: (Matrices, B::Array),
     frozen: bool,
     /// Each task's largest curvature, and its reciprocal.
-    curvatures: [B::Array; 2],
+    curvatures: B::Array,
+    reciprocals: B::Array,
     alpha_scale: Scale,
 }
 
@@ -158,7 +159,7 @@ struct Smooth<B: Backend> {
 }
 
 impl<B: Backend> Smooth<B> {
-    /// Sets the slopes, the gradient and the sum from `codes` and `atoms`.
+    /// Sets the slopes, the gradient and the total loss from `codes` and `atoms`.
     fn evaluate(
         &mut self,
         backend: &B,
@@ -199,20 +200,20 @@ impl<B: Backend> Smooth<B> {
 
 /// Atoms start as the tasks' rough weights, projected on their leading subspace: first the strongest,
 /// then each time the one that those before explain least.
-fn first_atoms(pull: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
-    let rank = count.min(pull.ncols()).min(pull.nrows());
+fn first_atoms(descent: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
+    let rank = count.min(descent.ncols()).min(descent.nrows());
     let (values, size) = (
-        Floats::F64(pull.iter().copied().collect()),
+        Floats::F64(descent.iter().copied().collect()),
         hooi::Size::Ranks(vec![rank; 2]),
     );
-    let leading = hooi::hosvd(&Engine::Cpu64, values, pull.shape(), &size)?
+    let leading = hooi::hosvd(&Engine::Cpu64, values, descent.shape(), &size)?
         .factors
         .remove(1);
-    let rough = pull.dot(&leading).dot(&leading.t());
+    let rough = descent.dot(&leading).dot(&leading.t());
     let norms = rough.map_axis(Axis(1), |row| row.dot(&row).sqrt());
     let (mut atoms, mut unexplained) = (
-        Array2::zeros((count, pull.ncols())),
-        Array1::<f64>::ones(pull.nrows()),
+        Array2::zeros((count, descent.ncols())),
+        Array1::<f64>::ones(descent.nrows()),
     );
     for mut atom in atoms.rows_mut() {
         let merit = |task: usize| norms[task].sqrt() * unexplained[task];
@@ -238,8 +239,8 @@ impl<'a, B: Backend> CodedPath<'a, B> {
         let atoms = match frozen {
             Some(atoms) => atoms.clone(),
             None => {
-                let pull = design.weights_from(backend.read_wide(&scales.pull)?, Vec::new());
-                first_atoms(&pull.specific, recipe.params.atoms.unwrap_or(1))?
+                let descent = design.weights_from(backend.read_wide(&scales.descent)?, Vec::new());
+                first_atoms(&descent.specific, recipe.params.atoms.unwrap_or(1))?
             }
         };
 
@@ -278,7 +279,8 @@ impl<'a, B: Backend> CodedPath<'a, B> {
                 backend.upload_wide(atoms.iter().copied().collect()),
             ),
             frozen: frozen.is_some(),
-            curvatures: [curvatures, reciprocals].map(|values| backend.upload_wide(values)),
+            curvatures: backend.upload_wide(curvatures),
+            reciprocals: backend.upload_wide(reciprocals),
             alpha_scale: Scale {
                 unit: design.spread,
                 natural: 2.0 * scales.norm / design.tasks_with_rows().sqrt(),
@@ -320,7 +322,7 @@ impl<'a, B: Backend> CodedPath<'a, B> {
     }
 
     fn step_codes(&mut self, alpha: f64) {
-        let reciprocals = (&self.curvatures[1], self.design.tasks());
+        let reciprocals = (&self.reciprocals, self.design.tasks());
         let steps = self.over_curvature(reciprocals, self.atoms.0.transposed(), [&self.atoms.1; 2]);
         let Self {
             backend,
@@ -360,7 +362,7 @@ impl<'a, B: Backend> CodedPath<'a, B> {
         let mut weighted = self.backend.zeros(self.codes.0.len());
         self.backend.scale(
             &Scaling::new(self.codes.0, 0, [0, 1, 0]),
-            &self.curvatures[0],
+            &self.curvatures,
             &self.codes.1,
             &mut weighted,
         );

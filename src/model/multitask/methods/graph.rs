@@ -24,7 +24,7 @@ use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
 
 /// The most tasks in a graph, whose Laplacian is decomposed as a dense matrix.
 const LARGEST_GRAPH: usize = 8000;
-/// At its natural size, the edges curve about as much as the ridge.
+/// At its natural size, the edge term has about the curvature of the ridge.
 const GAMMA: Scaled<MultiTaskParams> = Scaled {
     name: "gamma",
     given: |params| params.gamma,
@@ -197,7 +197,7 @@ struct Laplacian<B: Backend> {
     eigen: Eigen<B>,
     weights: Matrices,
     gains: B::Array,
-    waves: B::Array,
+    filtered: B::Array,
 }
 
 impl<B: Backend> Laplacian<B> {
@@ -226,7 +226,7 @@ impl<B: Backend> Laplacian<B> {
             eigen,
             weights: Matrices::one(tasks, features),
             gains: backend.zeros(tasks),
-            waves: backend.zeros(tasks * features),
+            filtered: backend.zeros(tasks * features),
         }
     }
 }
@@ -261,12 +261,12 @@ impl<B: Backend> DirectPenalty<B> for Laplacian<B> {
             &Scaling::new(self.weights, 0, [0, 1, 0]),
             &self.gains,
             out,
-            &mut self.waves,
+            &mut self.filtered,
         );
         backend.product(
             &Product::packed(basis.transposed(), self.weights),
             &self.eigen.basis,
-            &self.waves,
+            &self.filtered,
             out,
         );
     }

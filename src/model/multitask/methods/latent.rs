@@ -65,7 +65,7 @@ impl ConvexModel for LatentTasks {
         }
     }
 
-    /// Every part must be held at zero.
+    /// Lambda's natural size is the least that holds every part at zero.
     fn lambda_scale(&self, _: &TaskRecipe, sizes: &Sizes) -> Scale {
         let parts = sizes.dual_norms.iter().zip(&sizes.shape);
         sizes.scale_of_norm(

@@ -11,7 +11,7 @@ use crate::model::multitask::{
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 
-/// At its natural size, its term curves about as much as the trace norm.
+/// At its natural size, its term has about the curvature of the trace norm.
 const GAMMA: Scaled<MultiTaskParams> = Scaled {
     name: "gamma",
     given: |params| params.gamma,

@@ -17,7 +17,7 @@ pub(super) const NU: Scaled<MultiTaskParams> = Scaled {
     neutral: 30.0,
 };
 
-/// From `first`, by so many steps a decade, until the held-out density falls.
+/// A path of `nu` from `first`, at `density` steps a decade, until the held-out density falls.
 pub(super) fn nu_walk(first: f64, density: f64, decades: [f64; 2]) -> Walk<MultiTaskParams> {
     Walk {
         vary: |recipe, nu| recipe.set_multiple(&NU, nu),

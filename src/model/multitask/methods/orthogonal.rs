@@ -18,7 +18,7 @@ use crate::model::multitask::{
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 
-/// At their natural sizes, these terms curve about as much as the trace norm.
+/// At their natural sizes, these terms have about the curvature of the trace norm.
 const RHO: Scaled<MultiTaskParams> = Scaled {
     name: "rho",
     given: |params| params.rho,

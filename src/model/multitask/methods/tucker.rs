@@ -70,7 +70,7 @@ impl TaskMethod for TuckerTasks {
         require_bounded_curvature(given, "tucker")
     }
 
-    /// Every step starts afresh, so there are few.
+    /// The path has few steps, since none is warm-started.
     fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
         let walk = Walk {
             first: 0.03,
@@ -146,8 +146,8 @@ struct FactoredPath<'a, B: Backend> {
     design: &'a Design,
     als: Als<B>,
     first_factors: Vec<Array2<f64>>,
-    /// About the lambda at which one component stops paying for itself.
-    top: f64,
+    /// The approximate lambda above which even the strongest component is zero.
+    lambda_max: f64,
 }
 
 impl<'a, B: Backend> FactoredPath<'a, B> {
@@ -157,10 +157,10 @@ impl<'a, B: Backend> FactoredPath<'a, B> {
         let mut scales = Scales::measure(&backend, design, &mut solver)?;
 
         // The start is the HOSVD of the loss's gradient, with all parts of one size.
-        backend.combine(&mut scales.pull, 1.0 / scales.curvature, &[]);
+        backend.combine(&mut scales.descent, 1.0 / scales.curvature, &[]);
         let parts = hooi::decompose(
             &backend,
-            (&scales.pull, &shape),
+            (&scales.descent, &shape),
             &hooi::Size::Ranks(ranks),
             false,
         )?;
@@ -176,7 +176,9 @@ impl<'a, B: Backend> FactoredPath<'a, B> {
         let counted = || {
             let segments = design.segments.iter();
             segments
-                .flat_map(|own| (own.row..own.row + own.len).map(|row| (own.task, row as u32)))
+                .flat_map(|segment| {
+                    (segment.row..segment.row + segment.len).map(|row| (segment.task, row as u32))
+                })
                 .zip(&design.weights)
                 .filter(|(_, weight)| **weight > 0.0)
                 .map(|(output, _)| output)
@@ -212,7 +214,7 @@ impl<'a, B: Backend> FactoredPath<'a, B> {
             design,
             als,
             first_factors: factors,
-            top: scales.curvature * (strongest / part).powi(2),
+            lambda_max: scales.curvature * (strongest / part).powi(2),
         })
     }
 
@@ -226,7 +228,7 @@ impl<'a, B: Backend> FactoredPath<'a, B> {
     fn lambda_scale(&self) -> Scale {
         Scale {
             unit: (self.design.spread / self.part_unit()).powi(2),
-            natural: self.top,
+            natural: self.lambda_max,
         }
     }
 

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::model::multitask::MultiTaskParams;
 use crate::solver::{Limits, Run, Status, Stopping};
 
-/// Starts, and the iterations after which the best goes on alone.
+/// Each random start runs until `START` stops it, and only the most likely one continues.
 const STARTS: usize = 4;
 const START: Stopping = Stopping::new(1e-2, 8);
 const SINGLE: Stopping = Stopping::new(1e-2, 20);
@@ -93,7 +93,7 @@ pub(in crate::model::multitask) fn adapt(
 struct State {
     mixture: Vec<Gaussian>,
     noise: f64,
-    /// Of the state before the last step.
+    /// The log likelihood of the state before the last step.
     likelihood: f64,
 }
 
@@ -136,7 +136,7 @@ impl<'a, B: Backend> ClusteredFit<'a, B> {
         }
     }
 
-    /// Memberships need determinants, so it is higher than a mixed model's.
+    /// Memberships need determinants, so the floor on a variance is higher than a mixed model's.
     fn bounds(&self, noise: f64) -> Bounds {
         Bounds::of(10.0 * epsilon::<B::Real>().max(1e-8), noise)
     }
@@ -147,7 +147,7 @@ impl<'a, B: Backend> ClusteredFit<'a, B> {
         let (posteriors, likelihoods) = self.rows.expect(backend, mixture, *noise);
         let mut sums: Vec<B::Array> = posteriors
             .iter()
-            .flat_map(|own| self.rows.sums(backend, own))
+            .flat_map(|posterior| self.rows.sums(backend, posterior))
             .collect();
         sums.push(
             self.rows
@@ -170,36 +170,36 @@ impl<'a, B: Backend> ClusteredFit<'a, B> {
         );
         let (mut next, mut squares, mut determined, mut change) = (Vec::new(), 0.0, 0.0, 0.0_f64);
         self.precisions.clear();
-        for (own, [members, own_squares, means, scatter, doubts]) in
+        for (gaussian, [members, cluster_squares, means, scatter, covariances]) in
             mixture.iter().zip(sums.as_chunks().0)
         {
             let scatter = Scatter {
                 levels: members[0],
                 means: shaped((size, size), scatter.clone()),
-                doubts: shaped((size, size), doubts.clone()) * *noise,
+                covariances: shaped((size, size), covariances.clone()) * *noise,
             };
-            let (prior, moved) = own.prior.step(&scatter, shape, self.bounds(*noise));
-            let precision = &own.prior.precision;
-            let seen = precision * members[0] - precision.dot(&scatter.doubts).dot(precision);
+            let (prior, moved) = gaussian.prior.step(&scatter, shape, self.bounds(*noise));
+            let precision = &gaussian.prior.precision;
+            let seen = precision * members[0] - precision.dot(&scatter.covariances).dot(precision);
             let known = Spectrum::of(&seen);
-            let home = self.single.as_ref().map_or(Array1::zeros(size), |single| {
+            let prior_mean = self.single.as_ref().map_or(Array1::zeros(size), |single| {
                 single.mixture[0].centre.clone()
             });
-            let pull = precision.dot(&Array1::from(means.clone()))
-                - (&own.centre - home) * CENTRE_PRECISION;
+            let gradient = precision.dot(&Array1::from(means.clone()))
+                - (&gaussian.centre - prior_mean) * CENTRE_PRECISION;
             let shift = known
                 .map(|value| (value.max(0.0) + CENTRE_PRECISION).recip())
-                .dot(&pull);
+                .dot(&gradient);
             self.precisions
                 .push(known.map(|value| value.max(0.0) + CENTRE_PRECISION));
             change = change
                 .max(moved * (members[0] * mixture.len() as f64 / tasks).min(1.0))
-                .max((shift.dot(&pull).abs() / rows).sqrt());
-            squares += own_squares[0];
-            determined += own.prior.determined(&scatter).diag().sum();
+                .max((shift.dot(&gradient).abs() / rows).sqrt());
+            squares += cluster_squares[0];
+            determined += gaussian.prior.determined(&scatter).diag().sum();
             next.push(Gaussian {
                 share: (members[0] + 1.0) / (tasks + mixture.len() as f64),
-                centre: &own.centre + shift,
+                centre: &gaussian.centre + shift,
                 prior,
             });
         }
@@ -229,26 +229,26 @@ impl<'a, B: Backend> ClusteredFit<'a, B> {
         }
     }
 
-    /// Gives each cluster a task, drawn far from the others'. Starts take turns to centre a narrow
-    /// cluster on it, and to stretch a wide one along it.
+    /// Seeds each cluster with a task far from the other seeds, as k-means++ does. Even starts centre a
+    /// narrow cluster on that task, and odd ones stretch a wide cluster along it.
     fn seeded(&self, single: &State, weights: &Array2<f64>, start: usize) -> State {
         let (mut random, whole) = (generator(self.seed, 100 + start as u64), &single.mixture[0]);
         let mut distances = weights.pow2().sum_axis(Axis(1));
         let gaussian = |_| {
-            let task =
-                WeightedIndex::new(&distances).map_or(0, |chances| chances.sample(&mut random));
-            let own = weights.row(task).to_owned();
-            distances.zip_mut_with(&(weights - &own).pow2().sum_axis(Axis(1)), |least, &new| {
-                *least = least.min(new)
-            });
+            let task = WeightedIndex::new(&distances).map_or(0, |index| index.sample(&mut random));
+            let drawn = weights.row(task).to_owned();
+            distances.zip_mut_with(
+                &(weights - &drawn).pow2().sum_axis(Axis(1)),
+                |least, &new| *least = least.min(new),
+            );
             let (centre, covariance) = match start % 2 {
                 0 => (
-                    &whole.centre + own,
+                    &whole.centre + drawn,
                     &whole.prior.covariance / (2 * self.clusters) as f64,
                 ),
                 _ => (
-                    &whole.centre + &own / 2.0,
-                    (&whole.prior.covariance + outer(&own)) / 2.0,
+                    &whole.centre + &drawn / 2.0,
+                    (&whole.prior.covariance + outer(&drawn)) / 2.0,
                 ),
             };
             Gaussian {
@@ -263,7 +263,7 @@ impl<'a, B: Backend> ClusteredFit<'a, B> {
         }
     }
 
-    /// Leaves the most likely of the starts.
+    /// Sets the state to the most likely of the random starts.
     fn start(&mut self, shape: &Shape, limits: &Limits) -> Result<()> {
         let single = self.state.clone();
         let (weights, mut best) = (

@@ -1,4 +1,4 @@
-//! A fitted mixture as a hierarchy: each task, and a task that is not known, by its mean and covariance.
+//! Turns a fitted mixture into a hierarchy, by the mean and covariance of each task and of an unseen one.
 
 use ndarray::{Array1, Array2, Array3, Axis, s};
 
@@ -27,21 +27,26 @@ impl<B: Backend> ClusteredFit<'_, B> {
             self.rows.expect(backend, mixture, noise).0,
             backend.zeros(tasks * size),
         );
-        for (own, gaussian) in posteriors.iter_mut().zip(mixture) {
+        for (posterior, gaussian) in posteriors.iter_mut().zip(mixture) {
             factor.add_to_each(
                 backend,
                 &send(backend, &(&gaussian.centre - shared)),
                 size,
-                &mut own.means,
+                &mut posterior.means,
             );
-            backend.scale(&rows.adding(1.0), &own.memberships, &own.means, &mut means);
+            backend.scale(
+                &rows.adding(1.0),
+                &posterior.memberships,
+                &posterior.means,
+                &mut means,
+            );
         }
         let (mut covariances, mut memberships) = (
             backend.zeros(tasks * size * size),
             Array2::zeros((tasks, mixture.len())),
         );
-        for (own, mut column) in posteriors.iter_mut().zip(memberships.columns_mut()) {
-            backend.combine(&mut own.means, 1.0, &[(-1.0, &means)]);
+        for (posterior, mut column) in posteriors.iter_mut().zip(memberships.columns_mut()) {
+            backend.combine(&mut posterior.means, 1.0, &[(-1.0, &means)]);
             let about_the_mean = BlockProduct {
                 keep: noise,
                 ..BlockProduct::new(size, 1, size)
@@ -49,16 +54,16 @@ impl<B: Backend> ClusteredFit<'_, B> {
             backend.contract(
                 &factor.selves,
                 &about_the_mean,
-                [&own.means, &own.means],
-                &mut own.covariances,
+                [&posterior.means, &posterior.means],
+                &mut posterior.covariances,
             );
             backend.scale(
                 &blocks.adding(1.0),
-                &own.memberships,
-                &own.covariances,
+                &posterior.memberships,
+                &posterior.covariances,
                 &mut covariances,
             );
-            column.assign(&Array1::from(backend.read_wide(&own.memberships)?));
+            column.assign(&Array1::from(backend.read_wide(&posterior.memberships)?));
         }
         let [means, covariances] = backend.read_all([&means, &covariances])?;
         Ok(Effects {
@@ -68,26 +73,29 @@ impl<B: Backend> ClusteredFit<'_, B> {
         })
     }
 
-    /// In the solver's units, with the largest cluster first.
+    /// The result is in the solver's units, with the largest cluster first.
     pub(super) fn posterior(&self) -> Result<Hierarchy> {
         let (sample, mixture, size) = (self.sample, &self.state.mixture, self.rows.factor.size);
         let mut order: Vec<usize> = (0..mixture.len()).collect();
         order.sort_by(|&a, &b| mixture[b].share.total_cmp(&mixture[a].share));
-        let centre = mixture.iter().fold(Array1::zeros(size), |sum, own| {
-            sum + &own.centre * own.share
+        let centre = mixture.iter().fold(Array1::zeros(size), |sum, gaussian| {
+            sum + &gaussian.centre * gaussian.share
         });
-        let [mut prior, mut doubt] = [(); 2].map(|()| Array2::zeros((size, size)));
-        for (own, precision) in mixture.iter().zip(&self.precisions) {
-            let between = outer(&(&own.centre - &centre));
-            prior.scaled_add(own.share, &(&own.prior.covariance + &between));
-            doubt.scaled_add(own.share.powi(2), &Spectrum::of(precision).map(f64::recip));
-            doubt.scaled_add(own.share / self.rows.factor.levels as f64, &between);
+        let [mut prior, mut covariance] = [(); 2].map(|()| Array2::zeros((size, size)));
+        for (gaussian, precision) in mixture.iter().zip(&self.precisions) {
+            let between = outer(&(&gaussian.centre - &centre));
+            prior.scaled_add(gaussian.share, &(&gaussian.prior.covariance + &between));
+            covariance.scaled_add(
+                gaussian.share.powi(2),
+                &Spectrum::of(precision).map(f64::recip),
+            );
+            covariance.scaled_add(gaussian.share / self.rows.factor.levels as f64, &between);
         }
         let mut effects = self.effects(&centre)?;
         effects.memberships = effects.memberships.select(Axis(1), &order);
         let (mut term, root) = (
             sample.term(0, prior, effects, size),
-            Spectrum::of(&doubt).map(|value| value.max(0.0).sqrt()),
+            Spectrum::of(&covariance).map(|value| value.max(0.0).sqrt()),
         );
         // A known task's covariance is that of its whole weights.
         term.links -= &root;

@@ -15,9 +15,9 @@ pub(super) struct Gaussian {
 }
 
 pub(super) struct Posteriors<B: Backend> {
-    /// From the centre.
+    /// Each task's posterior mean, less the cluster's centre.
     pub means: B::Array,
-    /// Over the noise's variance.
+    /// Each task's posterior covariance, divided by the noise's variance.
     pub covariances: B::Array,
     /// Each task's weighted squared errors.
     pub squares: B::Array,
@@ -44,7 +44,7 @@ pub(super) fn send<B: Backend>(
 impl<B: Backend> TaskRows<B> {
     pub fn new(backend: &B, sample: &Sample) -> Self {
         let (factor, rows) = (Factor::new(backend, sample, 0), sample.len());
-        let (weights, mut weighed) = (
+        let (weights, mut weighted) = (
             backend.upload_wide(sample.weights.clone()),
             backend.zeros(rows * factor.size),
         );
@@ -52,21 +52,21 @@ impl<B: Backend> TaskRows<B> {
             &Scaling::by_row(Matrices::one(rows, factor.size), 0),
             &weights,
             &factor.rows,
-            &mut weighed,
+            &mut weighted,
         );
         let (mut curvatures, mut moments) = (
             backend.zeros(factor.blocks().len()),
             backend.zeros(factor.levels * factor.size),
         );
-        factor.gather(backend, &weighed, factor.size, (&mut curvatures, 0));
-        let pulls = sample
+        factor.gather(backend, &weighted, factor.size, (&mut curvatures, 0));
+        let weighted_targets = sample
             .targets
             .iter()
             .zip(&sample.weights)
             .map(|(target, weight)| target * weight);
         factor.gather(
             backend,
-            &backend.upload_wide(pulls.collect()),
+            &backend.upload_wide(weighted_targets.collect()),
             1,
             (&mut moments, 0),
         );
@@ -80,7 +80,7 @@ impl<B: Backend> TaskRows<B> {
         }
     }
 
-    /// Densities leave out what is the same in every cluster.
+    /// The log densities omit terms that are the same in every cluster.
     fn under(&self, backend: &B, gaussian: &Gaussian, noise: f64) -> Posteriors<B> {
         let (factor, tasks, size) = (&self.factor, self.factor.levels, self.factor.size);
         let (centre, penalty) = (
@@ -116,14 +116,14 @@ impl<B: Backend> TaskRows<B> {
             &mut errors,
         );
         factor.spread(backend, (&means, 0), 1, &mut errors);
-        let (mut weighed, mut squares) =
+        let (mut weighted, mut squares) =
             (backend.duplicate(&errors, self.rows), backend.zeros(tasks));
-        backend.entrywise(Entrywise::Multiply, &mut weighed, &[&self.weights], None);
-        factor.inner_products(backend, [&errors, &weighed], &mut squares);
+        backend.entrywise(Entrywise::Multiply, &mut weighted, &[&self.weights], None);
+        factor.inner_products(backend, [&errors, &weighted], &mut squares);
 
         let constant =
             gaussian.share.ln() - (gaussian.prior.log_determinant - size as f64 * noise.ln()) / 2.0;
-        let (mut memberships, mut pulls) =
+        let (mut memberships, mut penalised) =
             (backend.filled(tasks, constant), backend.zeros(tasks * size));
         backend.combine(
             &mut memberships,
@@ -134,12 +134,12 @@ impl<B: Backend> TaskRows<B> {
             &Product::packed(Matrices::one(tasks, size), Matrices::one(size, size)),
             &means,
             &penalty,
-            &mut pulls,
+            &mut penalised,
         );
         backend.contract(
             &factor.selves,
             &BlockProduct::new(1, size, 1).adding(-0.5 / noise),
-            [&means, &pulls],
+            [&means, &penalised],
             &mut memberships,
         );
         Posteriors {
@@ -166,18 +166,23 @@ impl<B: Backend> TaskRows<B> {
             backend.duplicate(&all[0].memberships, tasks),
             backend.zeros(tasks),
         );
-        for own in &all[1..] {
-            backend.entrywise(Entrywise::Larger, &mut largest, &[&own.memberships], None);
+        for posterior in &all[1..] {
+            backend.entrywise(
+                Entrywise::Larger,
+                &mut largest,
+                &[&posterior.memberships],
+                None,
+            );
         }
-        for own in &mut all {
-            backend.combine(&mut own.memberships, 1.0, &[(-1.0, &largest)]);
-            backend.entrywise(Entrywise::Exp, &mut own.memberships, &[], None);
-            backend.combine(&mut total, 1.0, &[(1.0, &own.memberships)]);
+        for posterior in &mut all {
+            backend.combine(&mut posterior.memberships, 1.0, &[(-1.0, &largest)]);
+            backend.entrywise(Entrywise::Exp, &mut posterior.memberships, &[], None);
+            backend.combine(&mut total, 1.0, &[(1.0, &posterior.memberships)]);
         }
-        for own in &mut all {
+        for posterior in &mut all {
             backend.entrywise(
                 Entrywise::Divide { shift: 0.0 },
-                &mut own.memberships,
+                &mut posterior.memberships,
                 &[&total],
                 None,
             );
@@ -187,7 +192,7 @@ impl<B: Backend> TaskRows<B> {
         (all, total)
     }
 
-    /// The sum over tasks of `len` numbers, each weighed by `gains`.
+    /// The sum over tasks of `len` numbers, each weighted by `gains`.
     pub fn total(&self, backend: &B, gains: &B::Array, values: &B::Array, len: usize) -> B::Array {
         let (tasks, mut out) = (self.factor.levels, backend.zeros(len));
         backend.product(
@@ -199,32 +204,32 @@ impl<B: Backend> TaskRows<B> {
         out
     }
 
-    /// Over a cluster's members: their number, squares, means, means' outer products and covariances.
-    pub fn sums(&self, backend: &B, own: &Posteriors<B>) -> [B::Array; 5] {
+    /// Sums over a cluster's members: their number, squares, means, means' outer products and covariances.
+    pub fn sums(&self, backend: &B, posterior: &Posteriors<B>) -> [B::Array; 5] {
         let (size, means) = (
             self.factor.size,
             Matrices::one(self.factor.levels, self.factor.size),
         );
-        let (mut weighed, mut scatter) = (backend.zeros(means.len()), backend.zeros(size * size));
+        let (mut weighted, mut scatter) = (backend.zeros(means.len()), backend.zeros(size * size));
         backend.scale(
             &Scaling::by_row(means, 0),
-            &own.memberships,
-            &own.means,
-            &mut weighed,
+            &posterior.memberships,
+            &posterior.means,
+            &mut weighted,
         );
         backend.product(
             &Product::packed(means.transposed(), means).symmetric(),
-            &weighed,
-            &own.means,
+            &weighted,
+            &posterior.means,
             &mut scatter,
         );
-        let total = |values, len| self.total(backend, &own.memberships, values, len);
+        let total = |values, len| self.total(backend, &posterior.memberships, values, len);
         [
             total(&self.factor.ones, 1),
-            total(&own.squares, 1),
-            total(&own.means, size),
+            total(&posterior.squares, 1),
+            total(&posterior.means, size),
             scatter,
-            total(&own.covariances, size * size),
+            total(&posterior.covariances, size * size),
         ]
     }
 }

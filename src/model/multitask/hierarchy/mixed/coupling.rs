@@ -7,7 +7,7 @@ use crate::backend::{Backend, BlockProduct, Contraction};
 use crate::model::multitask::hierarchy::Sample;
 
 pub(super) struct Coupling<B: Backend> {
-    /// The places of the two among the sparse terms, and the effects of a level of each.
+    /// The indices of the two among the sparse terms, and the number of effects in a level of each.
     pub ends: [usize; 2],
     pub sizes: [usize; 2],
     /// The two levels of each pair.
@@ -17,7 +17,7 @@ pub(super) struct Coupling<B: Backend> {
     /// `[pairs, sizes[0], sizes[1]]`.
     pub blocks: B::Array,
     by_pair: Contraction<B>,
-    /// For each end: into its levels, from each pair's block and the other end's level.
+    /// For each end, sums each pair's block times the other end's level into this end's level.
     towards: [Contraction<B>; 2],
 }
 
@@ -26,7 +26,7 @@ impl<B: Backend> Coupling<B> {
     pub fn new(backend: &B, sample: &Sample, terms: &[usize], ends: [usize; 2]) -> Option<Self> {
         let levels = ends.map(|end| &sample.terms[terms[end]].1);
         let both = placed(&levels[0].of_rows)
-            .filter_map(|(row, own)| Some((row, [own, levels[1].of_rows[row as usize]?])));
+            .filter_map(|(row, level)| Some((row, [level, levels[1].of_rows[row as usize]?])));
         let (mut known, mut pairs) = (HashMap::new(), Vec::new());
         let number = |(row, pair): (u32, [u32; 2])| {
             let number = known.entry(pair).or_insert_with(|| {
@@ -58,14 +58,14 @@ impl<B: Backend> Coupling<B> {
         })
     }
 
-    /// `weighed` are the second end's features, times the rows' curvatures.
-    pub fn assemble(&mut self, backend: &B, first: &Factor<B>, weighed: &B::Array) {
+    /// `weighted` are the second end's features, times the rows' curvatures.
+    pub fn assemble(&mut self, backend: &B, first: &Factor<B>, weighted: &B::Array) {
         let product =
             BlockProduct::new(first.width, 1, self.sizes[0] / first.width * self.sizes[1]);
         backend.contract(
             &self.by_pair,
             &product,
-            [&first.rows, weighed],
+            [&first.rows, weighted],
             &mut self.blocks,
         );
     }

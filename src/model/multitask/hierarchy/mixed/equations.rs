@@ -1,9 +1,9 @@
 //! Henderson's equations for all the effects at given variances, and their posterior.
 //!
 //! With `F` the blocks between sparse and dense unknowns, `Y = H^-1 F` eliminates the sparse ones and
-//! leaves `S`, which is factored. The columns of `R'`, where `R' R = S^-1`, are independent sources of
-//! doubt that move the sparse effects by `-Y R'`. Shared weights come last, so the earlier sources are
-//! the doubt that is left when those are held.
+//! leaves `S`, which is factored. With `R' R = S^-1`, the covariance factor ("links") is `R'` for the dense
+//! unknowns and `-Y R'` for the sparse ones. Shared weights come last, so the earlier columns give
+//! the covariance conditional on the shared weights.
 
 use super::link::Link;
 use super::sparse::SparseTier;
@@ -27,7 +27,7 @@ pub(super) struct Sparse<B: Backend> {
     border: B::Array,
     eliminated: B::Array,
     pub links: B::Array,
-    /// Of the solves for `Y`, and for a direction.
+    /// The step limits of conjugate gradients, in the solves for `Y` and for a Newton direction.
     allowances: [Allowance<B>; 2],
 }
 
@@ -87,14 +87,14 @@ impl<B: Backend> Equations<B> {
 
     fn assemble(&mut self, backend: &B) {
         let (link, cols) = (&self.link, self.link.contrasts * self.order);
-        let weighed = link.weigh(backend, &self.columns, self.width);
+        let weighted = link.weigh(backend, &self.columns, self.width);
         let product = Product::packed(self.table().transposed(), Matrices::one(link.rows, cols));
-        backend.product(&product, &self.columns, &weighed, &mut self.curvature);
+        backend.product(&product, &self.columns, &weighted, &mut self.curvature);
         if let Some(Sparse { tier, border, .. }) = &mut self.sparse {
             tier.assemble(backend, link);
             for term in &tier.terms {
                 term.factor
-                    .gather(backend, &weighed, cols, (border, term.first * self.order));
+                    .gather(backend, &weighted, cols, (border, term.first * self.order));
             }
         }
     }
@@ -150,7 +150,7 @@ impl<B: Backend> Equations<B> {
         Ok(())
     }
 
-    /// Rows by contrasts by `cols`, from as many columns of dense and of sparse unknowns.
+    /// Predicts `[rows, contrasts, cols]` from `cols` columns of dense and of sparse unknowns.
     fn predict(
         &self,
         backend: &B,
@@ -166,8 +166,8 @@ impl<B: Backend> Equations<B> {
             dense,
             &mut out,
         );
-        if let Some((own, effects)) = self.sparse.as_ref().zip(sparse) {
-            for term in &own.tier.terms {
+        if let Some((part, effects)) = self.sparse.as_ref().zip(sparse) {
+            for term in &part.tier.terms {
                 term.factor
                     .spread(backend, (effects, term.first * cols), wide, &mut out);
             }
@@ -209,7 +209,7 @@ impl<B: Backend> Equations<B> {
         {
             let mut slopes = backend.zeros(tier.len);
             for (term, penalty) in tier.terms.iter().zip(&penalties.sparse) {
-                let (size, own) = (
+                let (size, layout) = (
                     term.factor.size,
                     Matrices::one(term.factor.levels, term.factor.size).at(term.first),
                 );
@@ -220,7 +220,7 @@ impl<B: Backend> Equations<B> {
                     (&mut slopes, term.first),
                 );
                 backend.product(
-                    &Product::new(own, Matrices::one(size, size), own)
+                    &Product::new(layout, Matrices::one(size, size), layout)
                         .times(-1.0)
                         .keeping(1.0),
                     effects,
@@ -258,30 +258,30 @@ impl<B: Backend> Equations<B> {
             &self.root,
             &mut slope,
         );
-        if let Some((own, moves)) = self.sparse.as_ref().zip(moves.as_mut()) {
+        if let Some((part, moves)) = self.sparse.as_ref().zip(moves.as_mut()) {
             let product = Product::packed(
-                Matrices::one(own.tier.len, self.order),
+                Matrices::one(part.tier.len, self.order),
                 Matrices::one(self.order, 1),
             );
-            backend.product(&product.keeping(1.0), &own.links, &halfway, moves);
+            backend.product(&product.keeping(1.0), &part.links, &halfway, moves);
         }
         Ok((slope, moves))
     }
 
-    /// Moves to the optimum of the quadratic, or a `stride` towards it. Returns how far it was, in a norm
+    /// Takes a Newton step of at most `radius`. Returns the full step's length, in an 8-norm
     /// that is near the largest change in a prediction, or 0 where the quadratic is the loss; and whether
     /// the equations were solved too roughly.
     pub fn step(
         &mut self,
         backend: &B,
         penalties: &Penalties<B>,
-        stride: f64,
+        radius: f64,
     ) -> Result<(f64, bool)> {
         let (dense, sparse) = self.direction(backend, penalties)?;
         let change = self.predict(backend, &dense, sparse.as_ref(), 1);
         let mut sums = backend.zeros(2);
         if !self.link.is_quadratic() {
-            // A hundredth of it, so that its eighth power fits f32.
+            // The change is scaled by 0.01, so that its eighth power fits f32.
             let mut powers = backend.zeros(self.link.rows * self.link.contrasts);
             backend.combine(&mut powers, 0.0, &[(0.01, &change)]);
             backend.entrywise(Entrywise::Power(4), &mut powers, &[], None);
@@ -299,7 +299,10 @@ impl<B: Backend> Equations<B> {
         if let Some(Sparse {
             allowances: [first, second],
             ..
-        }) = self.sparse.as_mut().filter(|own| own.tier.terms.len() > 1)
+        }) = self
+            .sparse
+            .as_mut()
+            .filter(|part| part.tier.terms.len() > 1)
         {
             let read = backend.read_all([&sums, &first.shortfall, &second.shortfall])?;
             (distance, is_rough) = (
@@ -310,24 +313,24 @@ impl<B: Backend> Equations<B> {
             distance = backend.read_wide(&sums)?[0];
         }
         let distance = 100.0 * distance.powf(0.125);
-        let length = (stride / distance).min(1.0);
+        let length = (radius / distance).min(1.0);
         backend.combine(&mut self.effects, 1.0, &[(length, &dense)]);
         backend.combine(&mut self.link.predictions, 1.0, &[(length, &change)]);
-        if let Some((own, moves)) = self.sparse.as_mut().zip(sparse) {
-            backend.combine(&mut own.effects, 1.0, &[(length, &moves)]);
+        if let Some((part, moves)) = self.sparse.as_mut().zip(sparse) {
+            backend.combine(&mut part.effects, 1.0, &[(length, &moves)]);
         }
         Ok((distance, is_rough))
     }
 
-    /// Gives each row the variance of its prediction, from the first `sources` and from its own levels.
-    pub fn measure_doubts(&mut self, backend: &B, dispersion: f64, sources: usize) {
+    /// Sets each row's prediction variance, from the first `link_cols` links and from the row's levels.
+    pub fn measure_variances(&mut self, backend: &B, dispersion: f64, link_cols: usize) {
         let (rows, contrasts, order) = (self.link.rows, self.link.contrasts, self.order);
-        let mut doubts = backend.zeros(rows);
+        let mut variances = backend.zeros(rows);
         let mut add = |left: &B::Array, right: &B::Array, len: usize| {
             let product = BlockProduct::new(1, len, 1).adding(dispersion / contrasts as f64);
-            backend.contract(&self.link.selves, &product, [left, right], &mut doubts);
+            backend.contract(&self.link.selves, &product, [left, right], &mut variances);
         };
-        if sources > 0 {
+        if link_cols > 0 {
             let transposed = backend.permute(
                 backend.duplicate(&self.root, order * order),
                 &[order, order],
@@ -336,15 +339,15 @@ impl<B: Backend> Equations<B> {
             let moved = self.predict(
                 backend,
                 &transposed,
-                self.sparse.as_ref().map(|own| &own.links),
+                self.sparse.as_ref().map(|part| &part.links),
                 order,
             );
-            let (mut counted, part) = (
+            let (mut counted, layout) = (
                 backend.zeros(rows * contrasts * order),
                 Matrices::one(rows * contrasts, order),
             );
             backend.scale(
-                &Scaling::new(part.columns(0..sources), 0, [0; 3]),
+                &Scaling::new(layout.columns(0..link_cols), 0, [0; 3]),
                 &backend.filled(1, 1.0),
                 &moved,
                 &mut counted,
@@ -361,11 +364,11 @@ impl<B: Backend> Equations<B> {
                     len,
                     &mut halves,
                 );
-                // The largest term gives way where this one errs.
+                // This adds twice the cross-covariance with the largest term, which is `-carried`.
                 for transfer in tier
                     .transfers
                     .iter()
-                    .filter(|own| own.coupling.ends[1] == at)
+                    .filter(|transfer| transfer.coupling.ends[1] == at)
                 {
                     let (largest, by_row) = (
                         &tier.largest().factor,
@@ -388,10 +391,10 @@ impl<B: Backend> Equations<B> {
         }
         backend.entrywise(
             Entrywise::Larger,
-            &mut doubts,
+            &mut variances,
             &[&backend.zeros(rows)],
             None,
         );
-        self.link.doubts = doubts;
+        self.link.variances = variances;
     }
 }

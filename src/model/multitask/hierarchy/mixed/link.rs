@@ -1,6 +1,6 @@
 //! A loss on the backend, as the quadratic that matches it at the current predictions.
 //!
-//! A mean is averaged over the doubt in its row's random effects. To first order that is the slope of
+//! A mean is averaged over the posterior of its row's random effects. To first order that is the slope of
 //! the determinant in Laplace's likelihood, so the shared weights are that likelihood's too.
 
 use ndarray::Array2;
@@ -25,8 +25,8 @@ pub(super) struct Link<B: Backend> {
     /// Rows by contrasts.
     pub predictions: B::Array,
     /// The variance of each row's typical contrast.
-    pub doubts: B::Array,
-    /// Half the deviance's slope, downhill, by contrasts.
+    pub variances: B::Array,
+    /// Minus half the deviance's gradient, by contrasts.
     pub residuals: B::Array,
     /// Half its curvature: a square block of contrasts for each row.
     curvatures: B::Array,
@@ -56,7 +56,7 @@ impl<B: Backend> Link<B> {
             }),
             weights: backend.upload_wide(sample.weights.clone()),
             predictions: backend.upload_wide(sample.offsets.iter().copied().collect()),
-            doubts: backend.zeros(rows),
+            variances: backend.zeros(rows),
             residuals: backend.zeros(rows * contrasts),
             curvatures: backend.zeros(rows * contrasts * contrasts),
             lines: Contraction::new(backend, rows * contrasts, lines),
@@ -96,14 +96,14 @@ impl<B: Backend> Link<B> {
         }
     }
 
-    fn sum(&mut self, backend: &B, index: usize, own: &mut B::Array, other: Option<&B::Array>) {
+    fn sum(&mut self, backend: &B, index: usize, values: &mut B::Array, other: Option<&B::Array>) {
         let slot = Slot {
             array: &mut self.sums,
             index,
         };
         backend.entrywise(
             Entrywise::Dot,
-            own,
+            values,
             &[other.unwrap_or(&self.residuals)],
             Some(slot),
         );
@@ -142,7 +142,7 @@ impl<B: Backend> Link<B> {
             backend.filled(self.rows, 1.0),
         );
         exponentiate(backend, &mut means, self.rows);
-        backend.combine(&mut scratch, 1.0, &[(0.5, &self.doubts)]);
+        backend.combine(&mut scratch, 1.0, &[(0.5, &self.variances)]);
         backend.entrywise(Entrywise::Multiply, &mut means, &[&scratch], None);
         backend.copy(&means, &mut self.curvatures);
         backend.entrywise(
@@ -184,7 +184,7 @@ impl<B: Backend> Link<B> {
         let to_contrasts = Product::packed(by_class, Matrices::one(classes, count));
 
         let (mut moderation, mut widths) = (backend.filled(rows, 1.0), backend.filled(rows, 1.0));
-        backend.combine(&mut widths, 1.0, &[(MODERATION, &self.doubts)]);
+        backend.combine(&mut widths, 1.0, &[(MODERATION, &self.variances)]);
         backend.entrywise(Entrywise::Root, &mut widths, &[], None);
         backend.entrywise(
             Entrywise::Divide { shift: 0.0 },
@@ -192,7 +192,7 @@ impl<B: Backend> Link<B> {
             &[&widths],
             None,
         );
-        let [mut scratch, mut chances] = [(); 2].map(|()| backend.zeros(rows * classes));
+        let [mut scratch, mut probabilities] = [(); 2].map(|()| backend.zeros(rows * classes));
         let mut means = backend.zeros(rows * count);
         backend.scale(
             &Scaling::by_row(by_contrast, 0),
@@ -224,17 +224,17 @@ impl<B: Backend> Link<B> {
             &Scaling::by_row(by_class, 0),
             &shares,
             &scratch,
-            &mut chances,
+            &mut probabilities,
         );
 
         let (blocks, mut spreads) = (
             Matrices::one(rows, count * count),
             backend.zeros(rows * count * count),
         );
-        backend.product(&to_contrasts, &chances, &basis, &mut means);
+        backend.product(&to_contrasts, &probabilities, &basis, &mut means);
         backend.product(
             &Product::packed(by_class, Matrices::one(classes, count * count)),
-            &chances,
+            &probabilities,
             &squares,
             &mut spreads,
         );
@@ -266,17 +266,17 @@ impl<B: Backend> Link<B> {
 
         backend.entrywise(
             Entrywise::Larger,
-            &mut chances,
+            &mut probabilities,
             &[&backend.filled(rows * classes, 1e-30)],
             None,
         );
-        backend.entrywise(Entrywise::Log, &mut chances, &[], None);
+        backend.entrywise(Entrywise::Log, &mut probabilities, &[], None);
         let scaling = Scaling {
             factor: -2.0,
             ..Scaling::by_row(by_class, 0)
         };
         backend.scale(&scaling, &self.weights, &self.targets, &mut scratch);
-        self.sum(backend, 1, &mut chances, Some(&scratch));
+        self.sum(backend, 1, &mut probabilities, Some(&scratch));
     }
 }
 

@@ -15,7 +15,7 @@ use ndarray::{Array2, s};
 
 use self::equations::{Equations, Penalties};
 use self::tiers::{SharedBasis, Tiers};
-use self::variances::{Leaps, Variances};
+use self::variances::{Squarem, Variances};
 use super::covariance::{Bounds, Prior, Shape, noise};
 use super::{Effects, Hierarchy, HierarchyPath, Sample};
 use crate::backend::{Backend, Engine, on_engine};
@@ -28,13 +28,14 @@ use crate::solver::{Limits, Run, Status};
 const FREE: f64 = 1e-10;
 const NEARLY_FREE: f64 = 1e-2;
 /// The greatest variance of a logit or a log rate. Classes that tasks separate would raise it for ever.
-const WIDEST: f64 = 25.0;
-/// The first bound on a Newton step in the predictions, and the least.
-const STRIDES: [f64; 2] = [4.0, 0.5];
-/// The effects are near enough to their optimum to step the variances, after a Newton step this long.
+const MOST_VARIANCE: f64 = 25.0;
+/// The trust radius of a Newton step in the predictions starts here, and halves down to the least.
+const FIRST_RADIUS: f64 = 4.0;
+const LEAST_RADIUS: f64 = 0.5;
+/// After a Newton step shorter than this, the effects are accurate enough to step the variances.
 const SETTLED: f64 = 0.3;
 const MOST_NEWTON_STEPS: usize = 20;
-/// The target of the shrinkage need be no more accurate.
+/// The fit that finds the shrinkage target needs no tighter tolerance than this.
 const TARGET_TOLERANCE: f64 = 3e-3;
 
 pub(in crate::model::multitask) fn work(sample: &Sample) -> f64 {
@@ -50,7 +51,7 @@ fn admit(engine: &Engine, sample: &Sample) -> Result<Tiers> {
             .iter()
             .map(|&term| (sample.terms[term].1.count as f64, sample.size(term) as f64))
     };
-    let effects: f64 = sizes().map(|own| own.1).sum();
+    let effects: f64 = sizes().map(|(_, size)| size).sum();
     let blocks: f64 = sizes()
         .map(|(levels, size)| 6.0 * levels * size * (size + order as f64))
         .sum();
@@ -136,7 +137,7 @@ struct MixedFit<'a, B: Backend> {
     is_dispersed: bool,
     /// Each term's spherical or diagonal covariance, to which it is shrunk.
     targets: Option<Vec<Array2<f64>>>,
-    /// The dispersion under those.
+    /// The dispersion that was fitted with those targets.
     anchor: Option<f64>,
 }
 
@@ -181,7 +182,7 @@ impl<'a, B: Backend> MixedFit<'a, B> {
         match self.sample.loss {
             Loss::Squared => Bounds::of(epsilon, self.variances.dispersion),
             _ => Bounds {
-                most: WIDEST,
+                most: MOST_VARIANCE,
                 ..Bounds::of(epsilon, 1.0)
             },
         }
@@ -192,7 +193,7 @@ impl<'a, B: Backend> MixedFit<'a, B> {
         self.tiers.shared.start * self.sample.contrasts
     }
 
-    /// The sources of doubt that the likelihood integrates over.
+    /// The number of leading dense unknowns that the likelihood integrates over.
     fn integrated(&self) -> usize {
         match self.sample.loss == Loss::Squared || self.basis.is_shrunk {
             true => self.equations.order,
@@ -214,9 +215,9 @@ impl<'a, B: Backend> MixedFit<'a, B> {
                 .step_by(sample.size(term))
                 .take(sample.terms[term].1.count)
             {
-                let own = start..start + sample.size(term);
+                let block = start..start + sample.size(term);
                 dense
-                    .slice_mut(s![own.clone(), own])
+                    .slice_mut(s![block.clone(), block])
                     .assign(&priors[term].precision);
             }
         }
@@ -243,17 +244,17 @@ impl<'a, B: Backend> MixedFit<'a, B> {
 
     /// Brings the effects near their optimum. Returns the length of the last Newton step.
     fn settle(&mut self, limits: &Limits) -> Result<f64> {
-        let (penalties, sources, mut distance) =
+        let (penalties, link_cols, mut distance) =
             (self.penalties(), self.integrated(), f64::INFINITY);
         let (backend, equations) = (&self.backend, &mut self.equations);
-        let [mut stride, shortest] = STRIDES;
+        let mut radius = FIRST_RADIUS;
         for _ in 0..MOST_NEWTON_STEPS {
             equations.factor(backend, &penalties, limits.stopping.tolerance)?;
             let (before, is_rough);
             (before, (distance, is_rough)) =
-                (distance, equations.step(backend, &penalties, stride)?);
+                (distance, equations.step(backend, &penalties, radius)?);
             if distance > before {
-                stride = shortest.max(stride / 2.0);
+                radius = LEAST_RADIUS.max(radius / 2.0);
             }
             if !distance.is_finite() {
                 return Err(Error::Numerical(
@@ -261,7 +262,7 @@ impl<'a, B: Backend> MixedFit<'a, B> {
                 ));
             }
             if !equations.link.is_quadratic() {
-                equations.measure_doubts(backend, self.variances.dispersion, sources);
+                equations.measure_variances(backend, self.variances.dispersion, link_cols);
             }
             equations.link.refresh(backend);
             if (distance < SETTLED && !is_rough) || limits.watch.poll(limits.stage) {
@@ -321,14 +322,14 @@ impl<'a, B: Backend> MixedFit<'a, B> {
 
     /// Ends with the effects solved at the variances that it keeps.
     fn converge(&mut self, shapes: &[Shape], limits: &Limits) -> Result<Run> {
-        let (mut run, mut leaps) = (Run::new(), Leaps::new());
+        let (mut run, mut squarem) = (Run::new(), Squarem::new());
         loop {
             let distance = self.settle(limits)?;
             let (next, change) = self.step(shapes)?;
             if run.record(limits, change, distance / 10.0).is_break() {
                 return Ok(run);
             }
-            self.variances = leaps.after(
+            self.variances = squarem.after(
                 &self.variances,
                 next,
                 change,

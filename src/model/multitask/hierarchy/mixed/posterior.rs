@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 struct Dense {
     sums: Vec<f64>,
     effects: Array1<f64>,
-    /// Over the noise's deviation.
+    /// The covariance factor, divided by the noise's standard deviation.
     links: Array2<f64>,
     /// The arrays that were read with it.
     others: std::vec::IntoIter<Vec<f64>>,
@@ -49,22 +49,22 @@ impl<B: Backend> MixedFit<'_, B> {
         })
     }
 
-    /// Of each prior, and Pearson's sum of squares.
+    /// Returns the scatter for each prior, and Pearson's sum of squares.
     pub(super) fn scatters(&self) -> Result<(Vec<Scatter>, f64)> {
-        let (backend, sample, sources) = (&self.backend, self.sample, self.integrated());
+        let (backend, sample, link_cols) = (&self.backend, self.sample, self.integrated());
         let mut sums = Vec::new();
-        if let Some(own) = &self.equations.sparse {
-            for (at, term) in own.tier.terms.iter().enumerate() {
+        if let Some(sparse) = &self.equations.sparse {
+            for (at, term) in sparse.tier.terms.iter().enumerate() {
                 let (levels, size) = (term.factor.levels, term.factor.size);
-                let ([mut means, mut doubts], square) = (
+                let ([mut means, mut covariances], square) = (
                     [(); 2].map(|()| backend.zeros(size * size)),
                     Matrices::one(size, size),
                 );
                 let effects = Matrices::one(levels, size).at(term.first).transposed();
                 backend.product(
                     &Product::gram(effects, square),
-                    &own.effects,
-                    &own.effects,
+                    &sparse.effects,
+                    &sparse.effects,
                     &mut means,
                 );
                 let total =
@@ -72,19 +72,19 @@ impl<B: Backend> MixedFit<'_, B> {
                 backend.product(
                     &total,
                     &term.factor.ones,
-                    &own.tier.covariances(backend, at),
-                    &mut doubts,
+                    &sparse.tier.covariances(backend, at),
+                    &mut covariances,
                 );
-                if sources > 0 {
-                    let links = term.part(self.equations.order).columns(0..sources);
+                if link_cols > 0 {
+                    let links = term.part(self.equations.order).columns(0..link_cols);
                     backend.product(
                         &Product::gram(links, square).keeping(1.0),
-                        &own.links,
-                        &own.links,
-                        &mut doubts,
+                        &sparse.links,
+                        &sparse.links,
+                        &mut covariances,
                     );
                 }
-                sums.extend([means, doubts]);
+                sums.extend([means, covariances]);
             }
         }
         let Dense {
@@ -96,14 +96,14 @@ impl<B: Backend> MixedFit<'_, B> {
         let (dispersion, mut scatters) = (self.variances.dispersion, Vec::new());
         for &term in &self.tiers.sparse {
             let size = sample.size(term);
-            let [means, doubts] =
+            let [means, covariances] =
                 [(); 2].map(|()| shaped((size, size), sums.next().expect("each was read")));
             scatters.push((
                 term,
                 Scatter {
                     levels: sample.terms[term].1.count as f64,
                     means,
-                    doubts: doubts * dispersion,
+                    covariances: covariances * dispersion,
                 },
             ));
         }
@@ -121,28 +121,31 @@ impl<B: Backend> MixedFit<'_, B> {
             .is_shrunk
             .then(|| (sample.terms.len(), slopes, self.equations.order - slopes, 1));
         for (term, first, levels, size) in dense.chain(shared) {
-            let own = shaped(
+            let means = shaped(
                 (levels, size),
                 effects.slice(s![first..first + levels * size]).to_vec(),
             );
-            let mut doubts = Array2::zeros((size, size));
+            let mut covariances = Array2::zeros((size, size));
             for block in links
-                .slice(s![first..first + levels * size, ..sources])
+                .slice(s![first..first + levels * size, ..link_cols])
                 .axis_chunks_iter(Axis(0), size)
             {
-                doubts.scaled_add(dispersion, &block.dot(&block.t()));
+                covariances.scaled_add(dispersion, &block.dot(&block.t()));
             }
             scatters.push((
                 term,
                 Scatter {
                     levels: levels as f64,
-                    means: own.t().dot(&own),
-                    doubts,
+                    means: means.t().dot(&means),
+                    covariances,
                 },
             ));
         }
-        scatters.sort_by_key(|own| own.0);
-        Ok((scatters.into_iter().map(|own| own.1).collect(), squares[0]))
+        scatters.sort_by_key(|&(term, _)| term);
+        Ok((
+            scatters.into_iter().map(|(_, scatter)| scatter).collect(),
+            squares[0],
+        ))
     }
 
     /// `means` and `links` are the term's rows of the unknowns, the links over the noise's deviation.
@@ -153,7 +156,7 @@ impl<B: Backend> MixedFit<'_, B> {
         covariances: Option<Vec<f64>>,
         links: Vec<f64>,
     ) -> Term {
-        let (levels, size, sources) = (
+        let (levels, size, link_cols) = (
             self.sample.terms[at].1.count,
             self.sample.size(at),
             self.equations.order,
@@ -161,13 +164,13 @@ impl<B: Backend> MixedFit<'_, B> {
         let dispersion = self.variances.dispersion;
         let effects = Effects {
             means: shaped((levels, size), means.to_vec()),
-            covariances: covariances.map_or(Array3::zeros((levels, size, size)), |own| {
-                shaped((levels, size, size), own) * dispersion
+            covariances: covariances.map_or(Array3::zeros((levels, size, size)), |blocks| {
+                shaped((levels, size, size), blocks) * dispersion
             }),
             memberships: Array2::zeros((levels, 0)),
         };
         Term {
-            links: shaped((levels, size, sources), links) * dispersion.sqrt(),
+            links: shaped((levels, size, link_cols), links) * dispersion.sqrt(),
             ..self
                 .sample
                 .term(at, self.variances.priors[at].covariance.clone(), effects, 0)
@@ -175,18 +178,18 @@ impl<B: Backend> MixedFit<'_, B> {
     }
 
     fn sparse_terms(&self) -> Result<Vec<(usize, Term)>> {
-        let (Some(own), backend) = (&self.equations.sparse, &self.backend) else {
+        let (Some(sparse), backend) = (&self.equations.sparse, &self.backend) else {
             return Ok(Vec::new());
         };
-        let ([effects, links], sources) = (
-            backend.read_all([&own.effects, &own.links])?,
+        let ([effects, links], link_cols) = (
+            backend.read_all([&sparse.effects, &sparse.links])?,
             self.equations.order,
         );
         let mut terms = Vec::new();
-        for (at, (term, &number)) in own.tier.terms.iter().zip(&self.tiers.sparse).enumerate() {
+        for (at, (term, &number)) in sparse.tier.terms.iter().zip(&self.tiers.sparse).enumerate() {
             let (first, len) = (term.first, term.factor.levels * term.factor.size);
-            let covariances = backend.read_wide(&own.tier.covariances(backend, at))?;
-            let links = links[first * sources..][..len * sources].to_vec();
+            let covariances = backend.read_wide(&sparse.tier.covariances(backend, at))?;
+            let links = links[first * link_cols..][..len * link_cols].to_vec();
             terms.push((
                 number,
                 self.term(number, &effects[first..][..len], Some(covariances), links),
@@ -194,18 +197,18 @@ impl<B: Backend> MixedFit<'_, B> {
         }
         // Pairs and levels are both numbered as they first appear, so a nested term's agree.
         let (levels, (_, largest)) = (
-            own.tier.largest().factor.levels,
+            sparse.tier.largest().factor.levels,
             terms.last_mut().expect("a tier has a term"),
         );
-        for transfer in own
+        for transfer in sparse
             .tier
             .transfers
             .iter()
-            .filter(|own| own.coupling.pairs.len() == levels)
+            .filter(|transfer| transfer.coupling.pairs.len() == levels)
         {
-            let [size, theirs] = transfer.coupling.sizes;
+            let [size, parent_size] = transfer.coupling.sizes;
             let blocks = shaped(
-                (levels, size, theirs),
+                (levels, size, parent_size),
                 backend.read_wide(&transfer.carried)?,
             );
             largest.parents.push((
@@ -216,7 +219,7 @@ impl<B: Backend> MixedFit<'_, B> {
         Ok(terms)
     }
 
-    /// In the solver's units.
+    /// The result is in the solver's units.
     pub(super) fn posterior(&self) -> Result<Hierarchy> {
         let (sample, dispersion, basis) =
             (self.sample, self.variances.dispersion, &self.basis.rows);
@@ -226,22 +229,26 @@ impl<B: Backend> MixedFit<'_, B> {
             links,
             ..
         } = self.read_with(&[])?;
-        let (mut terms, contrasts, sources) =
+        let (mut terms, contrasts, link_cols) =
             (self.sparse_terms()?, sample.contrasts, self.equations.order);
         for &(term, first) in &self.tiers.dense {
-            let own = first * contrasts
+            let unknowns = first * contrasts
                 ..first * contrasts + sample.terms[term].1.count * sample.size(term);
-            let links = links.slice(s![own.clone(), ..]).iter().copied().collect();
+            let links = links
+                .slice(s![unknowns.clone(), ..])
+                .iter()
+                .copied()
+                .collect();
             terms.push((
                 term,
-                self.term(term, &effects.slice(s![own]).to_vec(), None, links),
+                self.term(term, &effects.slice(s![unknowns]).to_vec(), None, links),
             ));
         }
-        terms.sort_by_key(|own| own.0);
+        terms.sort_by_key(|&(term, _)| term);
         let (first, rank) = (self.first_shared(), basis.nrows());
         let shared = shaped((rank, contrasts), effects.slice(s![first..]).to_vec());
         let links = shaped(
-            (rank, contrasts * sources),
+            (rank, contrasts * link_cols),
             links.slice(s![first.., ..]).iter().copied().collect(),
         );
         let links = basis
@@ -258,7 +265,7 @@ impl<B: Backend> MixedFit<'_, B> {
         let count = sample.targets.iter().sum::<f64>().max(0.5) / sample.len() as f64;
         Ok(Hierarchy {
             shared: basis.t().dot(&shared),
-            links: shaped((basis.ncols() * contrasts, sources), links),
+            links: shaped((basis.ncols() * contrasts, link_cols), links),
             span: self.basis.is_shrunk.then(|| {
                 // The first levels of categories have no weights, so they are outside no span.
                 let unweighted: Vec<usize> = (0..basis.ncols())
@@ -270,7 +277,7 @@ impl<B: Backend> MixedFit<'_, B> {
                     });
                 ndarray::concatenate![Axis(0), *basis, units]
             }),
-            terms: terms.into_iter().map(|own| own.1).collect(),
+            terms: terms.into_iter().map(|(_, term)| term).collect(),
             clusters: None,
             spreads: Spreads {
                 dispersion,

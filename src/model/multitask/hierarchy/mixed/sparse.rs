@@ -20,31 +20,31 @@ pub(super) struct SparseTerm<B: Backend> {
     /// Its first row among those of all the sparse terms.
     pub first: usize,
     curvatures: B::Array,
-    /// With the prior.
+    /// The diagonal blocks: the curvatures plus the prior's precision.
     diagonal: B::Array,
-    /// Of `A`, or of `M`.
+    /// The inverse blocks of `A` for the largest term, and of `M` for the others.
     pub inverses: B::Array,
 }
 
-/// How the largest term follows another.
+/// The blocks that eliminate the largest term from the equations of another.
 pub(super) struct Transfer<B: Backend> {
     pub coupling: Coupling<B>,
     /// `A^-1 B`, and that times `M^-1`, for each pair.
     gains: B::Array,
     pub carried: B::Array,
-    /// For each end: into each pair from its level's block, and into its levels from their pairs.
+    /// For each end, one multiplies each pair by its level's block, and one sums pairs into their levels.
     with_level: [Contraction<B>; 2],
     into_level: [Contraction<B>; 2],
-    /// Into each row from its pair's block.
+    /// Multiplies each row by its pair's block.
     pub by_row: Option<Contraction<B>>,
 }
 
 pub(super) struct SparseTier<B: Backend> {
-    /// With the largest last.
+    /// The largest term is last.
     pub terms: Vec<SparseTerm<B>>,
     pub transfers: Vec<Transfer<B>>,
     among_others: Vec<Coupling<B>>,
-    /// The effects of all of them.
+    /// The number of effects in all the terms.
     pub len: usize,
     /// The share of a right side's energy that may be left in the error.
     pub accuracy: f64,
@@ -62,19 +62,19 @@ impl<B: Backend> Transfer<B> {
                 Contraction::new(
                     backend,
                     count,
-                    pairs.clone().map(|(own, pair)| [pair, own[0], pair]),
+                    pairs.clone().map(|(ends, pair)| [pair, ends[0], pair]),
                 ),
                 Contraction::new(
                     backend,
                     count,
-                    pairs.clone().map(|(own, pair)| [pair, pair, own[1]]),
+                    pairs.clone().map(|(ends, pair)| [pair, pair, ends[1]]),
                 ),
             ],
             into_level: [0, 1].map(|end| {
                 Contraction::new(
                     backend,
                     levels[end],
-                    pairs.clone().map(|(own, pair)| [own[end], pair, pair]),
+                    pairs.clone().map(|(ends, pair)| [ends[end], pair, pair]),
                 )
             }),
             by_row: (sample.loss != Loss::Squared)
@@ -112,7 +112,7 @@ impl<B: Backend> SparseTier<B> {
                 .map(transfer)
                 .collect(),
             among_others: (0..largest)
-                .flat_map(|own| (0..own).map(move |other| [own, other]))
+                .flat_map(|term| (0..term).map(move |other| [term, other]))
                 .filter_map(couple)
                 .collect(),
             terms,
@@ -131,20 +131,20 @@ impl<B: Backend> SparseTier<B> {
             let SparseTerm {
                 factor, curvatures, ..
             } = &mut self.terms[at];
-            let weighed = link.weigh(backend, &factor.rows, factor.width);
+            let weighted = link.weigh(backend, &factor.rows, factor.width);
             factor.gather(
                 backend,
-                &weighed,
+                &weighted,
                 link.contrasts * factor.size,
                 (curvatures, 0),
             );
             let couplings = self
                 .transfers
                 .iter_mut()
-                .map(|own| &mut own.coupling)
+                .map(|transfer| &mut transfer.coupling)
                 .chain(&mut self.among_others);
             for coupling in couplings.filter(|coupling| coupling.ends[1] == at) {
-                coupling.assemble(backend, &self.terms[coupling.ends[0]].factor, &weighed);
+                coupling.assemble(backend, &self.terms[coupling.ends[0]].factor, &weighted);
             }
         }
     }
@@ -171,11 +171,11 @@ impl<B: Backend> SparseTier<B> {
         invert(&largest.factor, &largest.diagonal, &mut largest.inverses);
         for (at, other) in others.iter_mut().enumerate() {
             let mut left = backend.duplicate(&other.diagonal, other.factor.blocks().len());
-            let (own, theirs) = (largest.factor.size, other.factor.size);
+            let (size, other_size) = (largest.factor.size, other.factor.size);
             let mut transfer = self
                 .transfers
                 .iter_mut()
-                .find(|own| own.coupling.ends[1] == at);
+                .find(|transfer| transfer.coupling.ends[1] == at);
             if let Some(Transfer {
                 coupling,
                 gains,
@@ -186,11 +186,11 @@ impl<B: Backend> SparseTier<B> {
             {
                 backend.contract(
                     &with_level[0],
-                    &BlockProduct::new(own, own, theirs),
+                    &BlockProduct::new(size, size, other_size),
                     [&largest.inverses, &coupling.blocks],
                     gains,
                 );
-                let product = BlockProduct::new(theirs, own, theirs).transposing_left();
+                let product = BlockProduct::new(other_size, size, other_size).transposing_left();
                 backend.contract(
                     &into_level[1],
                     &product.adding(-1.0),
@@ -208,7 +208,7 @@ impl<B: Backend> SparseTier<B> {
             {
                 backend.contract(
                     &with_level[1],
-                    &BlockProduct::new(own, theirs, theirs),
+                    &BlockProduct::new(size, other_size, other_size),
                     [gains, &other.inverses],
                     carried,
                 );
@@ -223,10 +223,10 @@ impl<B: Backend> SparseTier<B> {
         for transfer in self
             .transfers
             .iter()
-            .filter(|own| own.coupling.ends[0] == at)
+            .filter(|transfer| transfer.coupling.ends[0] == at)
         {
-            let [own, theirs] = transfer.coupling.sizes;
-            let product = BlockProduct::new(own, theirs, own)
+            let [size, other_size] = transfer.coupling.sizes;
+            let product = BlockProduct::new(size, other_size, size)
                 .transposing_right()
                 .adding(1.0);
             backend.contract(
@@ -350,17 +350,17 @@ impl<B: Backend> Operator<B> for Reduced<'_, B> {
         self.others()
             .iter()
             .for_each(|term| term.apply(backend, &term.diagonal, cols, direction, out));
-        for (own, end) in tier
+        for (coupling, end) in tier
             .among_others
             .iter()
-            .flat_map(|own| [(own, 0), (own, 1)])
+            .flat_map(|coupling| [(coupling, 0), (coupling, 1)])
         {
-            own.multiply_towards(
+            coupling.multiply_towards(
                 backend,
                 (end, 1.0, cols),
-                &own.blocks,
-                (direction, first(own, 1 - end)),
-                (out, first(own, end)),
+                &coupling.blocks,
+                (direction, first(coupling, 1 - end)),
+                (out, first(coupling, end)),
             );
         }
         backend.fill(&mut self.carried, 0.0);

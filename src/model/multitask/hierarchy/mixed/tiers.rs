@@ -7,7 +7,7 @@ use crate::data::Loss;
 use crate::model::multitask::hierarchy::Sample;
 use crate::model::multitask::span::row_span;
 
-/// The multiplications of one pass over the dense columns, up to which terms join them.
+/// Terms join the dense columns while one pass over those takes at most this many multiplications.
 const DENSE_WORK: f64 = 6e7;
 /// Shared weights are shrunk if there are more of them than this, and under ten rows for each.
 const FEW_SHARED: usize = 15;
@@ -15,7 +15,7 @@ const FEW_SHARED: usize = 15;
 /// The largest term is eliminated level by level. The smallest are factored with the shared weights,
 /// which is exact. Any between them take conjugate gradients.
 pub(super) struct Tiers {
-    /// With the largest last.
+    /// The largest term is last.
     pub sparse: Vec<usize>,
     /// Each term, with its first dense column.
     pub dense: Vec<(usize, usize)>,
@@ -50,7 +50,7 @@ impl Tiers {
         }
     }
 
-    /// About the multiplications of one iteration.
+    /// The approximate multiplications of one iteration.
     pub fn work(&self, sample: &Sample) -> f64 {
         let (rows, dense) = (
             sample.len() as f64,
@@ -68,8 +68,8 @@ impl Tiers {
         let crossed = sizes()
             .rev()
             .skip(1)
-            .map(|(own, size)| rows.min(own * levels) * (largest * size + 3.0) * (dense + 4.0));
-        let features = dense + sizes().map(|own| own.1 + 10.0).sum::<f64>();
+            .map(|(count, size)| rows.min(count * levels) * (largest * size + 3.0) * (dense + 4.0));
+        let features = dense + sizes().map(|(_, size)| size + 10.0).sum::<f64>();
         let reweighing = if sample.loss == Loss::Squared {
             0.0
         } else {
@@ -107,7 +107,7 @@ impl SharedBasis {
         for (&feature, column) in slopes.iter().zip(span.columns()) {
             rows.slice_mut(s![1.., feature]).assign(&column);
         }
-        // A class tells less than a number does, and a few weights can separate a few rows.
+        // A class carries less information than a number, and a few weights can separate a few rows.
         let few = if sample.loss.is_classifier() {
             0
         } else {

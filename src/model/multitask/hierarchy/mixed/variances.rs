@@ -4,20 +4,21 @@ use ndarray::Array2;
 
 use super::super::covariance::{Bounds, Prior};
 
-/// The extrapolation's first reach, in plain steps, and its greatest.
-const REACH: [f64; 2] = [4.0, 64.0];
-/// A leap is taken back if it leaves the change this many times larger.
+/// The extrapolation's length, in plain steps, has a bound that starts here and grows to the most.
+const FIRST_REACH: f64 = 4.0;
+const MOST_REACH: f64 = 64.0;
+/// An extrapolation is undone if it leaves the change this many times larger.
 const SETBACK: f64 = 5.0;
 
 #[derive(Clone)]
 pub(super) struct Variances {
-    /// Of each term, then of one shared weight if those are shrunk.
+    /// The prior of each term, then that of one shared weight if those are shrunk.
     pub priors: Vec<Prior>,
     pub dispersion: f64,
 }
 
 impl Variances {
-    /// Roots, in which a variance that vanishes has an ordinary fixed point.
+    /// Extrapolation works on square roots, in which a vanishing variance is an ordinary fixed point.
     fn roots(&self) -> Vec<Array2<f64>> {
         let noise = Array2::from_elem((1, 1), self.dispersion.sqrt());
         self.priors
@@ -28,24 +29,24 @@ impl Variances {
     }
 }
 
-/// Varadhan and Roland's squared extrapolation: two plain steps, a leap along them, and a step to settle.
-pub(super) struct Leaps {
-    trail: Vec<Variances>,
-    /// Where the last leap began, and the change there.
+/// Varadhan and Roland's SQUAREM: two plain steps, an extrapolation along them, and a stabilising step.
+pub(super) struct Squarem {
+    iterates: Vec<Variances>,
+    /// The iterate before the last extrapolation, and its change.
     before: Option<(Variances, f64)>,
     reach: f64,
 }
 
-impl Leaps {
+impl Squarem {
     pub fn new() -> Self {
         Self {
-            trail: Vec::new(),
+            iterates: Vec::new(),
             before: None,
-            reach: REACH[0],
+            reach: FIRST_REACH,
         }
     }
 
-    /// Where to go, now that a plain step has led from `current` to `next`.
+    /// Returns the next iterate, after a plain step from `current` to `next`.
     pub fn after(
         &mut self,
         current: &Variances,
@@ -56,15 +57,15 @@ impl Leaps {
     ) -> Variances {
         if let Some((before, earlier)) = self.before.take() {
             let failed = change > SETBACK * earlier;
-            self.reach = (self.reach * if failed { 0.25 } else { 2.0 }).clamp(1.5, REACH[1]);
+            self.reach = (self.reach * if failed { 0.25 } else { 2.0 }).clamp(1.5, MOST_REACH);
             return if failed { before } else { next };
         }
-        self.trail.push(current.clone());
-        if self.trail.len() < 2 {
+        self.iterates.push(current.clone());
+        if self.iterates.len() < 2 {
             return next;
         }
-        let [first, second, third] = [&self.trail[0], current, &next].map(Variances::roots);
-        self.trail.clear();
+        let [first, second, third] = [&self.iterates[0], current, &next].map(Variances::roots);
+        self.iterates.clear();
         let paths = first.iter().zip(&second).zip(&third);
         let paths: Vec<_> = paths
             .map(|((first, second), third)| (first, second - first, third - second * 2.0 + first))

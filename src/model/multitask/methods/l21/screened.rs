@@ -15,9 +15,9 @@ use crate::model::multitask::{
 };
 use crate::solver::{Limits, Run, Status};
 
-/// Fewer features are quick as they are.
+/// With no more features than this, screening does not pay.
 const FEW_FEATURES: usize = 200;
-/// The features that may join at once, if the model has fewer.
+/// The active set may grow by this many features at once, or double if it is larger.
 const FIRST_GUESS: usize = 32;
 
 pub(super) fn suits(design: &Design) -> bool {
@@ -27,14 +27,14 @@ pub(super) fn suits(design: &Design) -> bool {
 pub(super) struct ScreenedPath<'a> {
     engine: Engine,
     design: &'a Design,
-    /// It is never solved, and gives lambda its natural size.
+    /// The unscreened problem is never solved. It only gives lambda its natural size.
     whole: Box<dyn TaskPath + 'a>,
     /// The last solution, on all the features.
     weights: Weights,
     objective: f64,
     duality_gap: Option<f64>,
     /// The norm of the loss's gradient in each feature.
-    pulls: Vec<f64>,
+    gradient_norms: Vec<f64>,
 }
 
 impl<'a> ScreenedPath<'a> {
@@ -54,13 +54,13 @@ impl<'a> ScreenedPath<'a> {
             }),
             objective: 0.0,
             duality_gap: None,
-            pulls: Vec::new(),
+            gradient_norms: Vec::new(),
         };
-        path.measure_pulls();
+        path.measure_gradient();
         Ok(path)
     }
 
-    fn measure_pulls(&mut self) {
+    fn measure_gradient(&mut self) {
         let design = self.design;
         let predictions = design
             .predictions(&design.standardise(&self.weights))
@@ -69,16 +69,16 @@ impl<'a> ScreenedPath<'a> {
         let slopes: Vec<f64> = predictions
             .map(|(prediction, &target)| design.loss.value_and_slope(target, prediction).1)
             .collect();
-        self.pulls = column_norms(&(design.gradient(&slopes) * design.spread));
+        self.gradient_norms = column_norms(&(design.gradient(&slopes) * design.spread));
     }
 
-    /// Adds the features that pull hardest, beyond `threshold`. Returns whether there were any.
-    fn enlist(&self, active: &mut Vec<usize>, threshold: f64) -> bool {
+    /// Adds the features with the largest gradient norms above `threshold`. Returns whether there were any.
+    fn activate(&self, active: &mut Vec<usize>, threshold: f64) -> bool {
         let is_new = |feature: &usize| {
-            self.pulls[*feature] > threshold && active.binary_search(feature).is_err()
+            self.gradient_norms[*feature] > threshold && active.binary_search(feature).is_err()
         };
-        let mut joining: Vec<usize> = (0..self.pulls.len()).filter(is_new).collect();
-        joining.sort_by(|&a, &b| self.pulls[b].total_cmp(&self.pulls[a]));
+        let mut joining: Vec<usize> = (0..self.gradient_norms.len()).filter(is_new).collect();
+        joining.sort_by(|&a, &b| self.gradient_norms[b].total_cmp(&self.gradient_norms[a]));
         joining.truncate(active.len().max(FIRST_GUESS));
         active.extend(&joining);
         active.sort_unstable();
@@ -107,7 +107,7 @@ impl<'a> ScreenedPath<'a> {
                 .assign(&solution.weights.specific.column(at));
             self.weights.shared[feature] = solution.weights.shared[at];
         }
-        self.measure_pulls();
+        self.measure_gradient();
         Ok(run)
     }
 }
@@ -124,13 +124,13 @@ impl TaskPath for ScreenedPath<'_> {
             .filter(|&feature| norms[feature] > 0.0)
             .chain([last])
             .collect();
-        let earlier = self.pulls.iter().copied().fold(lambda, f64::max);
-        self.enlist(&mut active, 2.0 * lambda - earlier);
+        let earlier = self.gradient_norms.iter().copied().fold(lambda, f64::max);
+        self.activate(&mut active, 2.0 * lambda - earlier);
         let mut run = Run::new();
         loop {
             run.extend(self.solve_on(&active, &recipe, limits)?);
             if run.status == Status::Interrupted
-                || !self.enlist(&mut active, lambda * (1.0 + limits.stopping.tolerance))
+                || !self.activate(&mut active, lambda * (1.0 + limits.stopping.tolerance))
             {
                 return Ok(run);
             }
