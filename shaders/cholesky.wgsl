@@ -119,7 +119,7 @@ fn eliminate(quad: u32, lane: u32) {
     }
 }
 
-// With zeros for their mirror images.
+// Also writes zeros to the mirrored entries above the diagonal.
 fn store_row(row: u32, first_col: u32, entries: vec4f) {
     var rest = entries;
     for (var col = first_col; col < first_col + 4u && col <= row && row < system.y; col++) {

@@ -1,5 +1,5 @@
 // Half a step of conjugate gradients. Every workgroup adds up the inner product q for itself, which saves a
-// dispatch. `sizes` are the residual's preconditioned square, and what that was at the start.
+// dispatch. `sizes` holds r' M^-1 r for the residual r and the preconditioner M, now and at the start.
 //
 // Unless it TURNS: x += t a and y -= t b, with t = size / q.
 // If it TURNS: x = z + (q / size) x, and y is the new sizes. Here z is a, or a b if a IS_DIAGONAL.

@@ -1,13 +1,13 @@
 // Updates each entry x from the same entry of up to three arrays a, b and c, and sums two terms.
 // `Entrywise` in the backend gives the formula of each OPERATION.
 //
-// a, b, c, own: [len]    partials: [workgroups] pairs
+// a, b, c, updated: [len]    partials: [workgroups] pairs
 // A workgroup strides over the array, four entries to a thread, and leaves one pair of sums.
 
 @group(0) @binding(1) var<storage, read> first: array<vec4u>;
 @group(0) @binding(2) var<storage, read> second: array<vec4f>;
 @group(0) @binding(3) var<storage, read> third: array<vec4f>;
-@group(0) @binding(4) var<storage, read_write> own: array<vec4f>;
+@group(0) @binding(4) var<storage, read_write> updated: array<vec4f>;
 @group(0) @binding(5) var<storage, read_write> partials: array<vec2f>;
 
 const FILL = 0u;
@@ -126,11 +126,11 @@ fn main(place: Place) {
         if INPUTS > 0u { a = first[at]; }
         if INPUTS > 1u { b = second[at]; }
         if INPUTS > 2u { c = third[at]; }
-        let x = own[at];
+        let x = updated[at];
         let outcome = operate(x, a, b, c);
         let valid = within(at, params.len);
         if OPERATION != DOT {
-            own[at] = select(x, outcome.value, valid);
+            updated[at] = select(x, outcome.value, valid);
         }
         sums += vec2f(total_of(outcome.first_term, valid), total_of(outcome.second_term, valid));
     }

@@ -9,7 +9,7 @@
 @group(0) @binding(4) var<storage, read> values: array<f32>;
 @group(0) @binding(5) var<storage, read_write> out: array<f32>;
 
-// Of every `step`th cell under the hat, from the `first`.
+// Sums every `step`th cell under the hat, starting from cell number `first`.
 fn weighted_sum(hat: u32, first: u32, step: u32) -> f32 {
     var half_width = 1u;
     for (var level = 1u; level < params.levels && starts[level] <= hat; level++) {

@@ -1,4 +1,4 @@
-// Replaces each NaN by a mean of the straight lines through it, weighted as in `Laplacian::interpolate`. A
+// Replaces each NaN by a mean of its linear interpolations, weighted as in `Laplacian::interpolate`. A
 // cell that no line reaches stays NaN and sets `unfinished`, or in the last round becomes 0.
 //
 // source, out: [len]    unfinished: [1]. A thread takes one cell, and searches each mode both ways.

@@ -25,7 +25,7 @@ fn main(place: Place) {
         atomicStore(&largest, 0u);
     }
     workgroupBarrier();
-    // Sizes order as their bits do.
+    // Non-negative floats sort as their bits do.
     for (var at = t; at < n; at += 256u) {
         atomicMax(&largest, bitcast<u32>(abs(matrices[job.x + at * (n + 1u)])));
     }
@@ -35,10 +35,10 @@ fn main(place: Place) {
     let row = 32u * job.z + t / 8u;
     var sum = 0.0;
     if row < n {
-        let own = inverseSqrt(abs(matrices[job.x + row * (n + 1u)]) + least);
+        let row_scale = inverseSqrt(abs(matrices[job.x + row * (n + 1u)]) + least);
         for (var col = t % 8u; col < n; col += 8u) {
-            let other = inverseSqrt(abs(matrices[job.x + col * (n + 1u)]) + least);
-            let ratio = matrices[job.x + row * n + col] * own * other;
+            let col_scale = inverseSqrt(abs(matrices[job.x + col * (n + 1u)]) + least);
+            let ratio = matrices[job.x + row * n + col] * row_scale * col_scale;
             sum += select(ratio * ratio, 0.0, col == row);
         }
     }

@@ -23,18 +23,18 @@ fn main(place: Place) {
     let vector = workgroup_of(place) * 8u + team;
     let present = vector < params.rows;
     let start = params.offset + vector / n * params.stride;
-    let own = vector % n;
+    let position = vector % n;
     if lane == 0u {
         atomicStore(&ranks[team], 0u);
     }
     workgroupBarrier();
     var value = 0u;
     if present {
-        value = matrices[start + own * (n + 1u)];
+        value = matrices[start + position * (n + 1u)];
         var ahead = 0u;
         for (var other = lane; other < n; other += 32u) {
             let rival = matrices[start + other * (n + 1u)];
-            ahead += u32(order_of(rival) > order_of(value) || (rival == value && other < own));
+            ahead += u32(order_of(rival) > order_of(value) || (rival == value && other < position));
         }
         atomicAdd(&ranks[team], ahead);
     }
@@ -42,10 +42,10 @@ fn main(place: Place) {
     if present {
         let rank = atomicLoad(&ranks[team]);
         for (var col = lane; col < n; col += 32u) {
-            sorted[start + rank * n + col] = basis[start + own * n + col];
+            sorted[start + rank * n + col] = basis[start + position * n + col];
         }
         if lane == 0u {
-            values[params.value_offset + vector - own + rank] = value;
+            values[params.value_offset + vector - position + rank] = value;
         }
     }
 }

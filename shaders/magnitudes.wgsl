@@ -1,4 +1,4 @@
-// Raises out[i] to the power of two just under the largest size in row i. It is infinite if an entry
+// Raises out[i] to row i's largest absolute value, rounded down to a power of two. It is infinite if an entry
 // is not finite, and otherwise has a normal reciprocal.
 //
 // source: [count, len], `stride` apart    out: [count], as bits, which order as sizes do
@@ -19,11 +19,11 @@ fn main(place: Place) {
         atomicStore(&largest, 0u);
     }
     workgroupBarrier();
-    var own = 0u;
+    var thread_max = 0u;
     for (var at = first + place.thread; at < min(first + SPAN, params.len); at += 256u) {
-        own = max(own, source[params.offset + row * params.stride + at] & 0x7fffffffu);
+        thread_max = max(thread_max, source[params.offset + row * params.stride + at] & 0x7fffffffu);
     }
-    atomicMax(&largest, own);
+    atomicMax(&largest, thread_max);
     workgroupBarrier();
     let bits = atomicLoad(&largest);
     if place.thread == 0u && bits > 0u {

@@ -19,7 +19,7 @@ var<workgroup> hits: array<atomic<u32>, GROUP / 32u>;
 var<workgroup> rows: array<u32, GROUP>;
 var<workgroup> word_of_hits: u32;
 
-// Its place among the system's members, or their number if it is none of them.
+// Returns the member's position in the system, or the system's order if it is not a member.
 fn place_of(system: vec4u, member: u32) -> u32 {
     var low = 0u;
     var high = system.y;

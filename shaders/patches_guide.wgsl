@@ -7,13 +7,13 @@
 
 @compute @workgroup_size(256)
 fn main(place: Place) {
-    let own = thread_of(place);
-    if own >= params.places {
+    let at = thread_of(place);
+    if at >= params.places {
         return;
     }
     var sum = 0.0;
     for (var channel = 0u; channel < params.channels; channel++) {
-        sum += estimate[own * params.channels + channel];
+        sum += estimate[at * params.channels + channel];
     }
-    guide[own] = sum / f32(params.channels);
+    guide[at] = sum / f32(params.channels);
 }

@@ -55,26 +55,26 @@ fn add_outer(block: mat4x4f, x: vec4f, y: vec4f) -> mat4x4f {
     return mat4x4f(fma(x.xxxx, y, block[0]), fma(x.yyyy, y, block[1]), fma(x.zzzz, y, block[2]), fma(x.wwww, y, block[3]));
 }
 
-fn add_term(k: u32, own: vec2u) {
-    let top = staged_a[k * PITCH + own.y];
-    let left = staged_b[k * PITCH + own.x];
+fn add_term(k: u32, block_index: vec2u) {
+    let top = staged_a[k * PITCH + block_index.y];
+    let left = staged_b[k * PITCH + block_index.x];
     top_left = add_outer(top_left, top, left);
     if BLOCKS > 1u {
-        let bottom = staged_a[k * PITCH + own.y + SIDE];
+        let bottom = staged_a[k * PITCH + block_index.y + SIDE];
         bottom_left = add_outer(bottom_left, bottom, left);
         if BLOCKS > 2u {
-            let right = staged_b[k * PITCH + own.x + SIDE];
+            let right = staged_b[k * PITCH + block_index.x + SIDE];
             top_right = add_outer(top_right, top, right);
             bottom_right = add_outer(bottom_right, bottom, right);
         }
     }
 }
 
-fn add_four_terms(k: u32, own: vec2u) {
-    add_term(k, own);
-    add_term(k + 1u, own);
-    add_term(k + 2u, own);
-    add_term(k + 3u, own);
+fn add_four_terms(k: u32, block_index: vec2u) {
+    add_term(k, block_index);
+    add_term(k + 1u, block_index);
+    add_term(k + 2u, block_index);
+    add_term(k + 3u, block_index);
 }
 
 fn store_entry(matrix: u32, row: u32, col: u32, sum: f32) {
@@ -119,7 +119,7 @@ fn corner_of(tile: u32) -> vec2u {
 fn main(place: Place) {
     let job = workgroup_of(place) / params.tiles;
     let corner = corner_of(workgroup_of(place) % params.tiles);
-    let own = vec2u(place.thread % ACROSS, place.thread / ACROSS);
+    let block_index = vec2u(place.thread % ACROSS, place.thread / ACROSS);
 
     let a0 = slot(place.thread, A_RUNS_DEEP);
     let a1 = slot(place.thread + THREADS, A_RUNS_DEEP);
@@ -150,10 +150,10 @@ fn main(place: Place) {
             }
         }
         if step > 0u {
-            add_four_terms(0u, own);
-            add_four_terms(4u, own);
-            add_four_terms(8u, own);
-            add_four_terms(12u, own);
+            add_four_terms(0u, block_index);
+            add_four_terms(4u, block_index);
+            add_four_terms(8u, block_index);
+            add_four_terms(12u, block_index);
         }
         workgroupBarrier();
         staged_a[a0.x * PITCH + a0.y] = next[0];
@@ -171,8 +171,8 @@ fn main(place: Place) {
         }
     }
 
-    let row = corner.x + 4u * own.y;
-    let col = corner.y + 4u * own.x;
+    let row = corner.x + 4u * block_index.y;
+    let col = corner.y + 4u * block_index.x;
     store_block(job, row, col, top_left);
     if BLOCKS > 1u {
         store_block(job, row + 64u, col, bottom_left);

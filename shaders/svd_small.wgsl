@@ -140,7 +140,7 @@ fn main(place: Place) {
     // Each team measures two rows, and moves them to their places in order of size.
     share_sums(min(2u * team + vec2u(0u, 1u), vec2u(n - 1u)), team, lane);
     workgroupBarrier();
-    // There are no more turns, so their array takes each pair's squares.
+    // The rotations are finished, so `turns` is reused for each pair's squared norms.
     if place.thread < TEAMS {
         turns[place.thread] = total_of(place.thread).xy;
     }

@@ -8,11 +8,11 @@
 
 @compute @workgroup_size(256)
 fn main(place: Place) {
-    var own = vec2f();
+    var thread_sum = vec2f();
     for (var at = place.thread; at < params.count; at += 256u) {
-        own += partials[at];
+        thread_sum += partials[at];
     }
-    let total = workgroup_sum(place.thread, own);
+    let total = workgroup_sum(place.thread, thread_sum);
     if place.thread == 0u {
         sums[params.slot] = total + select(vec2f(), sums[params.slot], params.continues == 1u);
     }

@@ -4,9 +4,9 @@ const SQUARED = 0u;
 const LOGISTIC = 1u;
 const POISSON = 3u;
 
-// 1 / (1 + exp(margin)), kept from overflowing.
-fn doubt(margin: vec4f) -> vec4f {
-    return 1.0 / (1.0 + exp(clamp(margin, vec4f(-60.0), vec4f(60.0))));
+// 1 / (1 + exp(-x)), with x clamped to avoid overflow.
+fn sigmoid(x: vec4f) -> vec4f {
+    return 1.0 / (1.0 + exp(clamp(-x, vec4f(-60.0), vec4f(60.0))));
 }
 
 fn loss_value(y: vec4f, f: vec4f) -> vec4f {
@@ -27,7 +27,7 @@ fn loss_slope(y: vec4f, f: vec4f) -> vec4f {
         return 2.0 * (f - y);
     }
     if LOSS == LOGISTIC {
-        return -y * doubt(y * f);
+        return -y * sigmoid(-(y * f));
     }
     if LOSS == POISSON {
         return 2.0 * (exp(min(f, vec4f(60.0))) - y);
@@ -57,7 +57,7 @@ fn loss_prox(y: vec4f, f: vec4f, t: f32) -> vec4f {
         // From the inflection at 0, Newton's method approaches the root from one side.
         var margin = clamp(vec4f(), start, start + t);
         for (var trip = 0u; trip < 24u; trip++) {
-            let p = doubt(margin);
+            let p = sigmoid(-margin);
             margin -= (margin - start - t * p) / (1.0 + t * p * (1.0 - p));
         }
         return select(y * margin, f, blank);

@@ -56,7 +56,7 @@ fn list_seen(team: Team) {
     }
 }
 
-// At the team's observation of this number, or 0 past the last.
+// The spread at the team's observation of this number, or 0 past the last.
 fn seen_spread(team: Team, observation: u32, neighbour: u32) -> f32 {
     if observation >= team.count {
         return 0.0;
@@ -192,7 +192,7 @@ fn count_to_solve(refit: u32) -> u32 {
     return select(0u, count, count < params.cells);
 }
 
-// Of refit `first + thread / NEIGHBOURS`, the code's entry for neighbour `thread % NEIGHBOURS`.
+// Returns the entry for neighbour `thread % NEIGHBOURS` in the code of refit `first + thread / NEIGHBOURS`.
 fn solve_four(first: u32, ridge: f32) -> f32 {
     var sizes = vec4u(count_to_solve(first), count_to_solve(first + 1u), count_to_solve(first + 2u), count_to_solve(first + 3u));
     let most = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));

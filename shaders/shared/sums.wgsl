@@ -4,8 +4,8 @@
 var<workgroup> tree: array<vec2f, 256>;
 
 // Every thread must call it, once. Thread 0 receives the total.
-fn workgroup_sum(thread: u32, own: vec2f) -> vec2f {
-    tree[thread] = own;
+fn workgroup_sum(thread: u32, value: vec2f) -> vec2f {
+    tree[thread] = value;
     for (var width = 128u; width > 0u; width >>= 1u) {
         workgroupBarrier();
         if thread < width {

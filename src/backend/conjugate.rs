@@ -7,9 +7,9 @@ pub(crate) struct LinearSystem<B: Backend> {
     /// The caller leaves the right side here to start.
     pub residual: B::Array,
     pub direction: B::Array,
-    /// The matrix times the direction, or the preconditioned residual.
+    /// Holds the matrix times the direction, or the preconditioned residual.
     pub spare: B::Array,
-    /// The residual's preconditioned square, now and at the start.
+    /// `r' M^-1 r` for the residual `r` and the preconditioner `M`, now and at the start.
     pub sizes: B::Array,
 }
 

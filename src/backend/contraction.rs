@@ -46,7 +46,7 @@ pub(crate) struct BlockProduct {
     pub rows: usize,
     pub depth: usize,
     pub cols: usize,
-    /// From one row of a left block to the next, and from one column.
+    /// The row and column strides within a block of `a`.
     pub a_strides: [usize; 2],
     pub b_strides: [usize; 2],
     /// Where the blocks of `b`, and of `out`, begin.

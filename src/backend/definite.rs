@@ -13,16 +13,16 @@ use crate::error::Result;
 
 /// The entries that are checked and solved at a time, while they are in a core's cache.
 const CACHED: usize = 1 << 15;
-/// The share of their diagonal by which two mirrored entries may differ.
+/// Two mirrored entries may differ by this fraction of their row's diagonal entry.
 const ASYMMETRY: f64 = 1e-5;
 
-/// False too if an entry is NaN.
+/// Returns false if an entry is NaN.
 pub(crate) fn is_symmetric<T: Real>(matrix: &[T], n: usize) -> bool {
     let row_agrees = |(at, row): (usize, &[T])| {
         let (allowed, column) = (T::of(ASYMMETRY) * row[at].abs(), matrix.chunks_exact(n));
         let pairs = row[..at].iter().zip(column);
-        pairs.fold(allowed.is_finite(), |agree, (&own, mirror)| {
-            agree & ((own - mirror[at]).abs() <= allowed + T::of(ASYMMETRY) * own.abs())
+        pairs.fold(allowed.is_finite(), |agree, (&entry, mirror)| {
+            agree & ((entry - mirror[at]).abs() <= allowed + T::of(ASYMMETRY) * entry.abs())
         })
     };
     matrix.chunks_exact(n).enumerate().all(row_agrees)
@@ -56,17 +56,19 @@ pub(crate) fn solve<T: Real>(
     }
 }
 
-/// A copy of the matrices would take longer than their solution.
+/// Reads the matrices where they are, since copying them would take longer than solving them.
 fn solve_in_place<T: CpuReal>(
     matrices: &[T],
     sides: &mut [T],
     [n, columns]: [usize; 2],
 ) -> Option<usize> {
-    // Whole vectors of systems, unless each is work enough.
+    // A chunk is a multiple of 16 systems, to fill the SIMD lanes, or one very large system.
     let at_once = (CACHED / (n * n)).next_multiple_of(16).max(1);
     let piece = |(number, (matrices, sides)): (usize, (&[T], &mut [T]))| {
         let count = matrices.len() / (n * n);
-        let asymmetric = matrices.chunks(n * n).position(|own| !is_symmetric(own, n));
+        let asymmetric = matrices
+            .chunks(n * n)
+            .position(|matrix| !is_symmetric(matrix, n));
         let (systems, mut logs) = (
             Systems::uniform(&Cpu::new(), count, n),
             vec![T::of(0.0); count],
@@ -92,7 +94,7 @@ fn solve_in_slabs<B: Backend>(
 ) -> Result<Option<usize>> {
     if let Some(flawed) = matrices
         .par_chunks(n * n)
-        .position_first(|own| !is_symmetric(own, n))
+        .position_first(|matrix| !is_symmetric(matrix, n))
     {
         return Ok(Some(flawed));
     }

@@ -3,7 +3,7 @@
 use super::{Backend, Eigen, Matrices, ModeView, Multiplier, Product, Refinement, roots};
 use crate::error::Result;
 
-/// Shorter runs starve a matrix product, so a mode followed by fewer entries is unfolded first.
+/// Products over shorter runs are slow, so a mode followed by fewer entries is unfolded first.
 const SHORTEST_RUN: usize = 16;
 
 pub(crate) struct Dense<B: Backend> {
@@ -46,7 +46,7 @@ impl<B: Backend> Dense<B> {
         mode_product_of(backend, (&self.array, &self.shape), mode, matrix, holder)
     }
 
-    /// At least `wanted` singular vectors of a mode, and all that have a singular value.
+    /// Returns at least `wanted` singular vectors of a mode, and all that have a singular value.
     pub fn basis(&self, backend: &B, mode: usize, wanted: usize) -> Result<ModeBasis<B>> {
         let size = self.shape[mode];
         let rest = self.shape.iter().product::<usize>() / size;

@@ -5,10 +5,10 @@ use super::{Backend, Matrices, Product, Scaling};
 /// How far an iterative decomposition goes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Refinement {
-    /// To working precision.
+    /// Iterates to working precision.
     Exact,
-    /// The matrices are close to the last ones, and the caller will come back with closer ones,
-    /// so a few sweeps from the last basis will do.
+    /// Takes a few sweeps from the last basis. This suits an iterative solver, whose matrices change
+    /// little from one call to the next.
     Track,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Eigen<B: Backend> {
     /// An eigenvector in each row, in the order of `values`.
     pub basis: B::Array,
     pub scratch: B::Array,
-    /// Descending within each matrix.
+    /// The eigenvalues, in descending order within each matrix.
     pub values: B::Array,
     #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     pub sweeps: B::Sweeps,

@@ -34,7 +34,7 @@ macro_rules! on_engine {
 }
 pub(crate) use on_engine;
 
-/// A smaller job finds out whether the card has room by allocating, which costs it little.
+/// A job of more bytes checks first that the card has room. A smaller one can fail cheaply later.
 #[cfg(feature = "gpu")]
 const WORTH_RESERVING: f64 = 8e9;
 /// Past this share of a memory that the host uses too, a GPU's submissions begin to fail.
@@ -42,12 +42,12 @@ const WORTH_RESERVING: f64 = 8e9;
 const UNIFIED_SHARE: f64 = 2.0 / 3.0;
 
 impl Engine {
-    /// Whether one's arrays can be used on the other.
+    /// Whether arrays made on one engine can be used on the other.
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             #[cfg(feature = "gpu")]
-            (Self::Gpu(own), Self::Gpu(other)) => {
-                std::sync::Arc::ptr_eq(&own.context, &other.context)
+            (Self::Gpu(link), Self::Gpu(other)) => {
+                std::sync::Arc::ptr_eq(&link.context, &other.context)
             }
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
@@ -78,7 +78,7 @@ impl Engine {
         }
     }
 
-    /// The least singular value, over the largest, that a Gram matrix resolves well.
+    /// The least ratio of a singular value to the largest that a Gram matrix resolves well.
     pub fn resolution(&self) -> f64 {
         if matches!(self, Self::Cpu64) {
             1e-6

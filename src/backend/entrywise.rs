@@ -11,13 +11,13 @@ pub(crate) struct Slot<'a, B: Backend> {
     pub index: usize,
 }
 
-/// How observed cells pull on an estimate `z`: it becomes
+/// The data step on an observed cell. The estimate `z` becomes
 /// `z + clamp(count / (count + step) * (mean - z), limit)`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CellPull {
-    /// Zero for an exact fit.
+    /// It is zero for an exact fit.
     pub step: f64,
-    /// Finite for a robust fit.
+    /// It is finite for a robust fit.
     pub limit: f64,
 }
 

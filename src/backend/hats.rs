@@ -15,7 +15,7 @@ pub(crate) struct Hats<B: Backend> {
     /// For each hat past the cells: the hats of the level before at its left, its centre and its right, or
     /// [`NOTHING`]. They let the CPU sum a level in parallel.
     pub children: Vec<[u32; 3]>,
-    /// What lets a GPU reach every level in one pass.
+    /// With these, a GPU handles every level in one pass.
     #[cfg(feature = "gpu")]
     pub positions: Positions<B>,
 }

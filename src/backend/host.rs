@@ -19,7 +19,7 @@ pub(crate) fn matmul(
     })
 }
 
-/// `u`, `s` and `vt` of one matrix, on the CPU.
+/// Returns `u`, `s` and `vt` of one matrix, computed on the CPU.
 pub(crate) fn thin_svd(matrix: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<f64>, Array2<f64>)> {
     let (rows, cols) = matrix.dim();
     let cpu = Cpu::<f64>::new();

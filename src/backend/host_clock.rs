@@ -24,9 +24,9 @@ struct Sample {
     on_host: Duration,
 }
 
-/// Accounts for the time up to now, all of which was spent on the host or none.
+/// Accounts for the time since the last call, which was spent wholly on the host or wholly in kernels.
 fn account(was_on_host: bool, must_sample: bool) {
-    // No kernel waits for this. If another thread is at it, this interval is counted with the next.
+    // A kernel must not wait for the lock. If it is held, this interval is counted with the next.
     let Ok(mut sample) = SAMPLE.try_lock() else {
         return;
     };
@@ -54,7 +54,7 @@ fn account(was_on_host: bool, must_sample: bool) {
     }
 }
 
-/// Only differences mean anything.
+/// Reads the clock. Its origin is arbitrary, so only differences are meaningful.
 pub(crate) fn seconds() -> f64 {
     account(RUNNING_KERNELS.load(Relaxed) == 0, true);
     HOST_NANOSECONDS.load(Relaxed) as f64 / 1e9

@@ -3,14 +3,14 @@
 use super::{Backend, Eigen, Entrywise, Matrices, Refinement, Scaling};
 use crate::data::epsilon;
 
-/// Eigenvalues within this many roundings of the largest are noise.
+/// Eigenvalues below this many epsilons times the largest count as zero.
 const NOISE_ROUNDINGS: f64 = 20.0;
 
 pub(crate) struct Inverse<B: Backend> {
     /// `[count, n, n]`: the caller fills it, and [`Self::invert`] replaces it.
     pub matrices: B::Array,
     shape: Matrices,
-    /// Made when first needed, since a backend's shortcut may always do.
+    /// It is allocated on first use, since [`Backend::invert_definite`] may always succeed.
     workspace: Option<Workspace<B>>,
 }
 
@@ -31,9 +31,9 @@ impl<B: Backend> Inverse<B> {
 
     /// Starts each matrix as `ridge` times the identity.
     pub fn ridge(backend: &B, count: usize, n: usize, ridge: f64) -> Self {
-        let mut own = Self::new(backend, count, n);
-        backend.add_to_diagonals(&mut own.matrices, [count, n], ridge);
-        own
+        let mut inverse = Self::new(backend, count, n);
+        backend.add_to_diagonals(&mut inverse.matrices, [count, n], ridge);
+        inverse
     }
 
     pub fn shape(&self) -> Matrices {

@@ -1,4 +1,4 @@
-//! The Laplacian `L` of a grid whose modes may be unevenly spaced, with level ends.
+//! The Laplacian `L` of a grid whose modes may be unevenly spaced, with Neumann boundaries.
 //!
 //! A cell's width along a mode reaches halfway to each neighbour, and its volume is the product of
 //! its widths. With `V` the diagonal of volumes, `V L` is a symmetric matrix.
@@ -10,7 +10,7 @@ use crate::data::{Fibres, Observations, Real};
 pub(crate) struct Line {
     pub fibres: Fibres,
     pub stiffness: f64,
-    /// From each index to the next.
+    /// The distance from each index to the next.
     pub steps: Vec<f64>,
     pub indices: Vec<Difference>,
 }
@@ -105,7 +105,7 @@ impl Laplacian {
         })
     }
 
-    /// On an even grid. Modes beyond those of `stiffness` have none.
+    /// The Laplacian of an evenly spaced grid. Modes beyond the end of `stiffness` are not smoothed.
     pub fn even(shape: &[usize], stiffness: &[f64]) -> Self {
         Self::of(shape, stiffness, |mode| vec![1.0; shape[mode] - 1])
     }
@@ -119,7 +119,7 @@ impl Laplacian {
         }
     }
 
-    /// The entries of a row.
+    /// The number of entries in a row of `L`.
     pub fn width(&self) -> usize {
         1 + 2 * self.lines.len()
     }
@@ -148,7 +148,7 @@ impl Laplacian {
     /// A cell's volume, and its entry on the diagonal of `L (L + shift)`.
     #[inline]
     pub fn diagonals(&self, cell: usize, shift: f64) -> [f64; 2] {
-        // The last is the sum over neighbours `j` of `L[i, j] L[j, i]`.
+        // `returning` is the sum over neighbours `j` of `L[i, j] L[j, i]`.
         let (mut volume, mut centre, mut returning) = (1.0, 0.0, 0.0);
         for line in &self.lines {
             let index = line.index(cell);
@@ -166,7 +166,7 @@ impl Laplacian {
         self.lines.iter().all(Line::is_even)
     }
 
-    /// Replaces each NaN by a mean of the straight lines through it, or by 0 if no path leads to it.
+    /// Replaces each NaN by a weighted mean of its linear interpolations along the modes, or by 0 if none exists.
     pub fn interpolate<T: Real>(&self, values: &mut [T]) {
         for _ in &self.lines {
             if !values.iter().any(|value| value.is_nan()) {

@@ -2,10 +2,10 @@
 
 use super::{Backend, Eigen, Entrywise, Matrices, Product, Refinement, Scaling, Slot};
 
-/// Lanczos's steps, which reach the largest of a thousand singular values of noise to rounding.
+/// This many Lanczos steps find the top singular value of noise of order 1,000 to working precision.
 const STEPS: usize = 64;
 
-/// It is the first entry of the result. `matrix` is `[n, n]`.
+/// Returns an array whose first entry is the largest eigenvalue of the `[n, n]` matrix.
 pub(crate) fn largest_eigenvalue<B: Backend>(backend: &B, matrix: &B::Array, n: usize) -> B::Array {
     let order = if n <= 2 * STEPS { n } else { STEPS };
     let mut eigen = Eigen::new(backend, &[(1, order)]);
@@ -25,7 +25,7 @@ pub(crate) fn largest_eigenvalue<B: Backend>(backend: &B, matrix: &B::Array, n: 
     eigen.values
 }
 
-/// Orthonormal rows that span a vector's first images under the matrix, and the image of each.
+/// Returns an orthonormal basis of a Krylov subspace, as rows, and the matrix times each row.
 fn krylov<B: Backend>(backend: &B, matrix: &B::Array, n: usize) -> [B::Array; 2] {
     let [
         mut basis,

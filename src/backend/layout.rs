@@ -133,7 +133,7 @@ impl Layout {
         if self.joined { 1 } else { self.shape[0] }
     }
 
-    /// The other side of each matrix that is decomposed.
+    /// The length of the side that is not decomposed.
     pub fn breadth(&self) -> usize {
         self.len() / self.grams() / self.order()
     }

@@ -76,7 +76,7 @@ pub(crate) struct WideSvd<A> {
     pub right: A,
 }
 
-/// The arrays of the fused step in which all blocks agree on one estimate.
+/// The arrays of the fused consensus step of ADMM.
 pub(crate) struct Consensus<'a, A> {
     /// Each block's `Z` on entry, and `2 W - Z` on return.
     pub states: &'a mut [A],
@@ -103,9 +103,9 @@ pub(crate) trait Backend: Sized + Send + 'static {
     type Real: Real;
     type Array: Send + Sync + 'static;
     type Indices: Send + Sync + 'static;
-    /// What [`Backend::decompose`] keeps between calls.
+    /// The state that [`Backend::decompose`] keeps between calls.
     type Sweeps: Send;
-    /// How a batch of [`Systems`] is shared out.
+    /// The division of a batch of [`Systems`] among threads or workgroups.
     type SystemsPlan: Send;
     /// A [`Laplacian`], ready to be applied.
     type Stencil: Send;
@@ -140,16 +140,16 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// Copies `[before, size, after]` to `[size, before, after]`. Folding is the same pass on the
     /// swapped view.
     fn unfold(&self, view: ModeView, source: &Self::Array, out: &mut Self::Array);
-    /// Updates `own` from up to three arrays that are at least as long.
+    /// Updates `array` from up to three inputs that are at least as long.
     fn entrywise(
         &self,
         op: Entrywise,
-        own: &mut Self::Array,
+        array: &mut Self::Array,
         inputs: &[&Self::Array],
         sums: Option<Slot<Self>>,
     );
 
-    /// For each row of `[count, len]`, the power of two just under its largest size, or 0 for zeros.
+    /// For each row of `[count, len]`, rounds the largest absolute value down to a power of two, or gives 0.
     /// It is infinite if an entry is not finite, and otherwise has a normal reciprocal.
     fn magnitudes(&self, shape: [usize; 2], source: &Self::Array) -> Self::Array;
 
@@ -259,14 +259,14 @@ pub(crate) trait Backend: Sized + Send + 'static {
         inputs: [&Self::Array; 3],
         steps: &mut Self::Array,
     );
-    /// Fills an array with normal numbers of deviation `size`. Entry `i` depends only on `key[0] + 2 i`
+    /// Fills an array with normal numbers of standard deviation `size`. Entry `i` depends only on `key[0] + 2 i`
     /// and `key[1]`.
     fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Self::Array);
 
-    /// With `H p` in the spare array, moves the solution along the direction `p` to its least, and the
-    /// residual with it. It stays if the size is down to the share `floor` of the first.
+    /// The line search of conjugate gradients. With `H p` in the spare array, updates the solution and the
+    /// residual along the direction `p`. Does nothing once `sizes[0] <= floor * sizes[1]`.
     fn advance_solution(&self, system: &mut LinearSystem<Self>, floor: f64);
-    /// Finds the new size and the next direction. The preconditioned residual is the `diagonal` times the
+    /// Updates `sizes` and the search direction. The preconditioned residual is the `diagonal` times the
     /// residual, or without one is in the spare array.
     fn turn_direction(
         &self,
@@ -305,8 +305,8 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// As [`Laplacian::interpolate`]. It may read.
     fn interpolate(&self, laplacian: &Laplacian, values: Self::Array) -> Result<Self::Array>;
 
-    /// The estimate after some steps, of which the first has the `start` as both its last and its earlier
-    /// estimate. `observed` is from [`patches::pack_flags`].
+    /// Takes `steps` steps of diffusion, with `start` as both of the previous estimates.
+    /// `observed` is from [`patches::pack_flags`].
     fn diffuse(
         &self,
         diffusion: &Diffusion,
@@ -363,8 +363,8 @@ pub(crate) trait Backend: Sized + Send + 'static {
         array
     }
 
-    fn fill(&self, own: &mut Self::Array, value: f64) {
-        self.entrywise(Entrywise::Fill(value), own, &[], None);
+    fn fill(&self, array: &mut Self::Array, value: f64) {
+        self.entrywise(Entrywise::Fill(value), array, &[], None);
     }
 
     fn copy(&self, source: &Self::Array, out: &mut Self::Array) {
@@ -377,8 +377,8 @@ pub(crate) trait Backend: Sized + Send + 'static {
         out
     }
 
-    /// `own = keep * own + sum of factor * term`.
-    fn combine(&self, own: &mut Self::Array, keep: f64, terms: &[(f64, &Self::Array)]) {
+    /// `array = keep * array + sum of factor * term`.
+    fn combine(&self, array: &mut Self::Array, keep: f64, terms: &[(f64, &Self::Array)]) {
         for start in (0..terms.len().max(1)).step_by(3) {
             let terms = &terms[start..terms.len().min(start + 3)];
             let mut factors = [if start == 0 { keep } else { 1.0 }, 0.0, 0.0, 0.0];
@@ -386,7 +386,7 @@ pub(crate) trait Backend: Sized + Send + 'static {
                 *factor = term.0;
             }
             let inputs: Vec<_> = terms.iter().map(|term| term.1).collect();
-            self.entrywise(Entrywise::Combine(factors), own, &inputs, None);
+            self.entrywise(Entrywise::Combine(factors), array, &inputs, None);
         }
     }
 

@@ -8,17 +8,17 @@ use rayon::prelude::*;
 use super::Backend;
 use crate::data::Real;
 
-/// The patches in a group, whose spread is its covariance.
+/// The number of patches in a group. Their sample covariance models the group.
 pub(crate) const NEIGHBOURS: usize = 64;
 /// The nearest of those, which are each fitted again from their own observations.
 pub(crate) const REFITS: usize = 16;
-/// A candidate's number takes the low bits of its distance, so that one sort of words ranks them.
+/// A candidate's number replaces the low bits of its distance, so that an integer sort ranks them.
 pub(crate) const MOST_CANDIDATES: usize = 2048;
 pub(crate) const MOST_PATCH_CELLS: usize = 512;
 pub(crate) const MOST_WINDOW_FRAMES: usize = 64;
-/// Keeps a system definite in f32. It is a share of the group's total variance.
+/// The least ridge, as a fraction of the group's total variance. It keeps a system definite in f32.
 pub(crate) const LEAST_RIDGE: f64 = 1e-5;
-/// A group counts by the noise's share of its variance, to this power.
+/// A group's weight is `(noise / (noise + variance))` to this power.
 pub(crate) const WEIGHT_POWER: f64 = 0.3;
 
 /// A bit for each cell, from the lowest of the first word, which is set unless the cell is NaN. A spare word
@@ -49,15 +49,15 @@ pub(crate) fn is_set(flags: &[u32], cell: usize) -> bool {
     flags[cell / 32] >> (cell % 32) & 1 == 1
 }
 
-/// One step towards a membrane through the observations: each missing cell seeks the mean of its
-/// neighbours, plus what the observed channels at its place say of the detail there.
+/// One step of harmonic inpainting. Each missing cell moves towards the mean of its neighbours, plus a
+/// detail (value less neighbours' mean) predicted from the observed channels at its place.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Diffusion {
     pub shape: [usize; 3],
     pub channels: usize,
-    /// Of the neighbours along each mode.
+    /// The weight of the neighbours along each mode.
     pub weights: [f64; 3],
-    /// Between the details of any two channels, from 0 to under 1.
+    /// The correlation between the details of any two channels, in `[0, 1)`.
     pub correlation: f64,
     /// The factor on the step from the estimate before last.
     pub relaxation: f64,
@@ -72,12 +72,12 @@ pub(crate) struct PatchSweep {
     pub window: [usize; 3],
     /// The places whose movement is measured together. Their number is a power of two, up to 256.
     pub tile: [usize; 3],
-    /// A group's noise is this variance, which is above 0, plus that share of its own.
+    /// A group's noise variance is `noise + noise_share * variance`, and `noise` is positive.
     pub noise: f64,
     pub noise_share: f64,
-    /// A neighbour beyond the refits counts by their distance over its own, to this power.
+    /// A neighbour beyond the refits has the weight `(last refit's distance / its distance)^falloff`.
     pub falloff: f64,
-    /// The share of the cells that were observed, which the time of a group grows with.
+    /// The fraction of cells that were observed. The cost of a group grows with it.
     pub observed_share: f64,
     /// The result's share in the running mean.
     pub mean_share: f64,
@@ -85,7 +85,7 @@ pub(crate) struct PatchSweep {
     pub momentum: f64,
 }
 
-/// What sweeps work on.
+/// The arrays that sweeps update.
 pub(crate) struct PatchArrays<A> {
     /// Where the next sweep starts.
     pub(super) estimate: A,

@@ -40,15 +40,15 @@ pub(crate) enum Policy {
     #[default]
     Auto,
     Cpu,
-    /// Trials that it would not speed up run on the CPU.
+    /// Fits run on this GPU, except for trials that it would not speed up.
     #[cfg(feature = "gpu")]
     Gpu(Arc<Context>),
     #[cfg(feature = "gpu")]
     GpuOnly(Arc<Context>),
-    /// What `Auto` does with a large job, on a given device.
+    /// Acts as `Auto` does with a large job, on a given device.
     #[cfg(all(feature = "gpu", test))]
     AutoOn(Arc<Context>),
-    /// `Auto`'s decisions for a card that is not there.
+    /// Records `Auto`'s decisions for a simulated card.
     #[cfg(all(feature = "gpu", test))]
     Simulated(Arc<tests::SimulatedCard>),
 }
@@ -66,9 +66,9 @@ impl Policy {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Purpose {
-    /// It only chooses settings or calibrates intervals.
+    /// The fit only chooses settings or calibrates intervals.
     Trial,
-    /// The caller gets what it computes.
+    /// The fit's result goes to the caller.
     Result,
 }
 
@@ -120,13 +120,13 @@ impl Placer {
         }
     }
 
-    /// Tells it of fits that the job is likely to make, so that a card that they would repay together is
-    /// opened for the first of them.
+    /// Announces the fits that the job is likely to make. If together they repay the time to open a card,
+    /// it is opened for the first of them.
     pub fn foresee(&self, workloads: Vec<Workload>) {
         self.savings.foresee(workloads);
     }
 
-    /// Returns the engine that did the job too.
+    /// Runs the job, and returns its result with the engine that produced it.
     pub fn run<R>(
         &self,
         purpose: Purpose,
@@ -146,7 +146,7 @@ impl Placer {
         Ok((job(&self.cpu())?, self.cpu()))
     }
 
-    /// Where a job of any size would start.
+    /// The engine on which an arbitrarily large job would start.
     pub fn largest(&self) -> Engine {
         self.place(Purpose::Result, &Workload::ENDLESS)
     }
@@ -228,7 +228,7 @@ impl Placer {
         self.stopwatch.time(phase, || self.seconds_copying(), work)
     }
 
-    /// Of a job that has taken `seconds` in all.
+    /// Splits the job's total `seconds` into phases.
     pub fn timings(&self, seconds: f64) -> Timings {
         self.stopwatch.timings(seconds, self.seconds_copying())
     }

@@ -25,7 +25,7 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
-    /// More than any real job's arithmetic, and nothing else.
+    /// A workload with more arithmetic than any real job, and no overheads.
     pub const ENDLESS: Self = Self {
         multiplications: 1e30,
         dispatches: 0.0,
@@ -33,7 +33,7 @@ impl Workload {
         transferred: 0.0,
     };
 
-    /// Of these many iterations, which each read once.
+    /// The workload of an iterative solver that reads once in each iteration.
     pub fn iterating(iterations: f64, multiplications: f64, dispatches: f64) -> Self {
         let one = Self {
             multiplications,
@@ -44,7 +44,7 @@ impl Workload {
         one.times(iterations)
     }
 
-    /// Of a direct computation, with a few passes and one read.
+    /// The workload of a direct computation, with a few passes and one read.
     pub fn direct(multiplications: f64, transferred: f64) -> Self {
         Self::iterating(1.0, multiplications, 20.0).transferring(transferred)
     }
@@ -84,7 +84,7 @@ impl Workload {
     }
 }
 
-/// In multiplications a second.
+/// The CPU's speed, in multiplications a second.
 pub(super) fn cpu_rate(threads: usize) -> f64 {
     THREAD_RATE * (threads as f64).powf(THREAD_SCALING)
 }
@@ -98,14 +98,14 @@ pub(crate) fn spectral_dispatches(order: f64) -> f64 {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CardSpeed {
-    /// In a solver.
+    /// The rate that a solver sustains, which is below the peak.
     pub multiplications_per_second: f64,
-    /// Between the host and the card.
+    /// The transfer rate between the host and the card.
     pub numbers_per_second: f64,
-    /// Of a dispatch that does little, with its barrier.
+    /// The time of a near-empty dispatch, with its barrier.
     pub dispatch_seconds: f64,
     pub read_seconds: f64,
-    /// To load the driver, open the card and fetch a job's pipelines from the cache.
+    /// The time to load the driver, open the card and fetch a job's pipelines from the cache.
     pub opening_seconds: f64,
 }
 
@@ -121,7 +121,7 @@ impl CardSpeed {
     };
 }
 
-/// What a card would save one job, which decides when to open it.
+/// The time that a card would save one job, which decides when to open it.
 #[derive(Default)]
 pub(super) struct Savings {
     /// The seconds that it would have saved the fits so far.
@@ -134,8 +134,8 @@ impl Savings {
         *self.foreseen.lock().unwrap_or_else(PoisonError::into_inner) = workloads;
     }
 
-    /// Whether this fit gains by the card, and the job repays opening it: by the fits that are foreseen, or
-    /// by this one and those before it. Without foresight, a job so loses at most one opening's time.
+    /// Whether the card speeds up this fit, and saves more than its opening time over the announced fits or
+    /// over the fits so far. A job that announces nothing thus loses at most one opening time.
     pub fn repay(&self, workload: &Workload, card: &CardSpeed, threads: usize) -> bool {
         let gain = |workload: &Workload| workload.gain(card, threads).max(0.0);
         let mut so_far = self.so_far.lock().unwrap_or_else(PoisonError::into_inner);

@@ -202,7 +202,7 @@ impl Scaling {
         }
     }
 
-    /// With a gain for each row of one matrix.
+    /// Scales each row of one matrix by its gain.
     pub fn by_row(data: Matrices, gain_offset: usize) -> Self {
         Self::new(data, gain_offset, [0, 1, 0])
     }

@@ -8,7 +8,7 @@ use super::Backend;
 /// Lets the CPU load whole vectors from the last row.
 pub(crate) const STACK_PADDING: usize = 8;
 
-/// Those of a run of rows.
+/// The observations of a range of consecutive rows.
 pub(crate) struct RowCells<B: Backend> {
     pub first_row: usize,
     pub rows: usize,
@@ -41,9 +41,9 @@ impl<B: Backend> Pieces<B> {
     fn new(backend: &B, rows: &[u32]) -> Self {
         let (mut starts, mut firsts, mut most_in_a_row) = (Vec::new(), vec![0], 0);
         for ends in rows.windows(2) {
-            let own = (ends[0]..ends[1]).step_by(Self::LEN);
-            most_in_a_row = most_in_a_row.max(own.len());
-            starts.extend(own);
+            let pieces = (ends[0]..ends[1]).step_by(Self::LEN);
+            most_in_a_row = most_in_a_row.max(pieces.len());
+            starts.extend(pieces);
             firsts.push(starts.len() as u32);
         }
         starts.extend(rows.last());
@@ -80,10 +80,10 @@ impl<B: Backend> RowCells<B> {
 /// Each row's sums over its observations. There `z` is the product of the partners' loadings, then a 1
 /// for any effect, and `r` is the residual.
 pub(crate) struct RowSums<'a, A: ?Sized> {
-    /// `[rows, width, width]`: of `z z'`.
+    /// The sums of `z z'`, as `[rows, width, width]`.
     pub curvatures: &'a mut A,
-    /// `[rows, width]`: of `z r`.
+    /// The sums of `z r`, as `[rows, width]`.
     pub pulls: &'a mut A,
-    /// `[rows]`: of `r^2`.
+    /// The sums of `r^2`, as `[rows]`.
     pub squares: &'a mut A,
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 
 /// Two thin products cost `2 rank` against `n`, at a lower rate, so they gain below `n / 3`.
 const THIN_RATIO: usize = 3;
-/// The relative error allowed in a trace norm if all roundings had one sign, which they do not.
+/// The relative error allowed in a trace norm, by a worst-case bound on rounding.
 const WORST_ERROR: f64 = 1e-4;
 
 /// The singular values and short-side vectors of several layouts, found in one batch.
@@ -81,8 +81,8 @@ impl<B: Backend> Spectra<B> {
         backend.decompose(&mut self.eigen, refinement);
     }
 
-    /// The singular values of the arrays, in one read. A Gram matrix hides those below the root of
-    /// the rounding error, so where there are such, they are the norms of the rotated array's rows.
+    /// Returns the singular values of the arrays, in one read. A Gram matrix cannot resolve those below
+    /// `sqrt(epsilon)` times the largest, so they are then taken from the row norms of the rotated array.
     pub fn singular_values(&mut self, backend: &B, arrays: &[&B::Array]) -> Result<Vec<f64>> {
         self.measure(backend, arrays, Refinement::Exact);
         let Eigen {
@@ -92,7 +92,7 @@ impl<B: Backend> Spectra<B> {
             values,
             ..
         } = &mut self.eigen;
-        // Where a read stalls the device, measuring again is cheaper than asking whether to.
+        // Where a read stalls the device, always refining is cheaper than reading to see if it is needed.
         let squares = (!B::READS_WAIT)
             .then(|| backend.read_wide(values))
             .transpose()?;
@@ -100,7 +100,7 @@ impl<B: Backend> Spectra<B> {
             if squares.as_ref().is_some_and(|squares| {
                 squares[group.value_range()]
                     .chunks(group.n)
-                    .all(is_sharp::<B>)
+                    .all(roots_are_accurate::<B>)
             }) {
                 continue;
             }
@@ -132,7 +132,7 @@ impl<B: Backend> Spectra<B> {
         for group in groups {
             values[group.value_range()]
                 .chunks_mut(group.n)
-                .for_each(|own| own.sort_by(|a, b| b.total_cmp(a)));
+                .for_each(|spectrum| spectrum.sort_by(|a, b| b.total_cmp(a)));
         }
         Ok(values)
     }
@@ -192,10 +192,13 @@ impl<B: Backend> Spectra<B> {
 
 /// Whether the roots of a Gram matrix's eigenvalues give the trace norm. Each eigenvalue may be off
 /// by a rounding of the largest.
-fn is_sharp<B: Backend>(squares: &[f64]) -> bool {
-    let doubt = epsilon::<B::Real>() * squares[0];
+fn roots_are_accurate<B: Backend>(squares: &[f64]) -> bool {
+    let rounding_bound = epsilon::<B::Real>() * squares[0];
     let (error, sum) = squares.iter().fold((0.0, 0.0), |(error, sum), square| {
-        (error + doubt / (2.0 * square.sqrt()), sum + square.sqrt())
+        (
+            error + rounding_bound / (2.0 * square.sqrt()),
+            sum + square.sqrt(),
+        )
     });
     error <= WORST_ERROR * sum
 }

@@ -3,7 +3,7 @@
 use super::{Backend, Entrywise, Matrices, Scaling};
 use crate::error::Result;
 
-/// Rows over their magnitudes, so that squares neither overflow nor vanish.
+/// Rows divided by their magnitudes, so that squares neither overflow nor underflow.
 pub(crate) struct Normalised<B: Backend> {
     pub rows: B::Array,
     pub magnitudes: B::Array,

@@ -12,7 +12,7 @@ pub(crate) struct System {
 
 pub(crate) struct Systems<B: Backend> {
     pub list: Vec<System>,
-    /// Of all the matrices together.
+    /// The totals over all the matrices.
     pub entries: usize,
     pub rows: usize,
     pub plan: B::SystemsPlan,
@@ -42,11 +42,11 @@ impl<B: Backend> Systems<B> {
 
     /// Where each row's diagonal entry lies.
     pub fn diagonals(&self) -> impl Iterator<Item = usize> {
-        let own =
+        let diagonal =
             |&System {
                  order, first_entry, ..
              }: &System| (0..order).map(move |at| first_entry + at * (order + 1));
-        self.list.iter().flat_map(own)
+        self.list.iter().flat_map(diagonal)
     }
 
     pub fn uniform(backend: &B, count: usize, order: usize) -> Self {
@@ -61,7 +61,7 @@ pub(crate) enum Inversion {
     Root,
 }
 
-/// What is wanted of [`Backend::solve`].
+/// The outputs that [`Backend::solve`] is to compute.
 pub(crate) struct Outputs<'a, A: ?Sized> {
     /// `[rows, columns]` with its number of columns: the right sides, and then the solutions.
     pub sides: Option<(&'a mut A, usize)>,

@@ -5,7 +5,7 @@ use super::Backend;
 /// It takes `x[i, t]` to `x[i, t] - sum over l of taps[l, i] x[i, t - lags[l]]`, and leaves the times
 /// before the longest lag as they are. Arrays are `[series, times]`.
 pub(crate) struct Taps<B: Backend> {
-    /// In rising order.
+    /// The lags, in ascending order.
     pub lags: B::Indices,
     /// The longest lag.
     pub reach: usize,
@@ -16,7 +16,7 @@ pub(crate) struct Taps<B: Backend> {
 }
 
 impl<B: Backend> Taps<B> {
-    /// All zero.
+    /// The taps start at zero.
     pub fn new(backend: &B, lags: &[usize], [series, times]: [usize; 2]) -> Self {
         Self {
             lags: backend.upload_indices(lags.iter().map(|&lag| lag as u32).collect()),

@@ -110,7 +110,7 @@ impl<T: CpuReal> Operands<'_, T> {
     }
 }
 
-/// In fours, since blocks are too short for the compiler's unrolled loops.
+/// Works four entries at a time, since blocks are too short for the compiler's unrolled loops.
 #[inline(always)]
 fn add_multiple<T: CpuReal>(out: &mut [T], factor: T, source: &[T]) {
     let (out, source) = (out.as_chunks_mut::<4>(), source.as_chunks::<4>());

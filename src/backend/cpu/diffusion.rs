@@ -14,7 +14,7 @@ struct Step<'a, T> {
     diffusion: &'a Diffusion,
     observed: &'a [u32],
     last: &'a [T],
-    /// On the sum of a place's details, by the number of its observed channels.
+    /// The factor on the sum of a place's details, indexed by the number of its observed channels.
     gains: Vec<T>,
 }
 

@@ -11,19 +11,20 @@ const RUN: usize = 2048;
 /// Separate running sums, so that additions need not keep their order.
 pub(super) const LANES: usize = 16;
 
-pub(super) fn run<T: CpuReal>(op: Entrywise, own: &mut [T], inputs: &[&Vec<T>]) -> [f64; 2] {
-    let piece = |(at, own): (usize, &mut [T])| {
+pub(super) fn run<T: CpuReal>(op: Entrywise, array: &mut [T], inputs: &[&Vec<T>]) -> [f64; 2] {
+    let piece = |(at, array): (usize, &mut [T])| {
         let mut views: [&[T]; 3] = [&[]; 3];
         for (view, input) in views.iter_mut().zip(inputs) {
             *view = &input[at * GRAIN..];
         }
-        apply(op, own, &views[..inputs.len()])
+        apply(op, array, &views[..inputs.len()])
     };
-    if own.len() <= 2 * GRAIN {
-        add_pairs(own.chunks_mut(GRAIN).enumerate().map(piece))
+    if array.len() <= 2 * GRAIN {
+        add_pairs(array.chunks_mut(GRAIN).enumerate().map(piece))
     } else {
         add_pairs(
-            own.par_chunks_mut(GRAIN)
+            array
+                .par_chunks_mut(GRAIN)
                 .enumerate()
                 .map(piece)
                 .collect::<Vec<_>>(),
@@ -31,14 +32,14 @@ pub(super) fn run<T: CpuReal>(op: Entrywise, own: &mut [T], inputs: &[&Vec<T>]) 
     }
 }
 
-/// The pass on one thread. Inputs may be longer than `own`.
-pub(super) fn apply<T: CpuReal>(op: Entrywise, own: &mut [T], inputs: &[&[T]]) -> [f64; 2] {
+/// Runs the pass on one thread. Inputs may be longer than `array`.
+pub(super) fn apply<T: CpuReal>(op: Entrywise, array: &mut [T], inputs: &[&[T]]) -> [f64; 2] {
     let (zero, one) = (T::of(0.0), T::of(1.0));
     let none = [zero; 2];
     macro_rules! each {
         (|$x:pat_param, $a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
             map(
-                own,
+                array,
                 inputs,
                 #[inline(always)]
                 move |$x: T, $a: T, $b: T, $c: T| $body,
@@ -47,7 +48,7 @@ pub(super) fn apply<T: CpuReal>(op: Entrywise, own: &mut [T], inputs: &[&[T]]) -
     }
     match op {
         Entrywise::Fill(value) => {
-            own.fill(T::of(value));
+            array.fill(T::of(value));
             [0.0; 2]
         }
         Entrywise::Combine(factors) => {
@@ -128,7 +129,7 @@ pub(super) fn fit_cell<T: CpuReal>(pull: CellPull, z: T, mean: T, count: T) -> T
 }
 
 fn map<T: CpuReal>(
-    own: &mut [T],
+    array: &mut [T],
     inputs: &[&[T]],
     entry: impl Fn(T, T, T, T) -> (T, [T; 2]) + Copy,
 ) -> [f64; 2] {
@@ -137,13 +138,13 @@ fn map<T: CpuReal>(
         #[inline(always)]
         || {
             let mut total = [0.0; 2];
-            for (at, own) in own.chunks_mut(RUN).enumerate() {
-                let len = own.len();
+            for (at, array) in array.chunks_mut(RUN).enumerate() {
+                let len = array.len();
                 let input = |which: usize| match inputs.get(which) {
                     Some(input) => input[at * RUN..][..len].as_chunks::<LANES>(),
                     None => bytemuck::cast_slice::<f64, T>(&ABSENT)[..len].as_chunks::<LANES>(),
                 };
-                let (x, a, b, c) = (own.as_chunks_mut::<LANES>(), input(0), input(1), input(2));
+                let (x, a, b, c) = (array.as_chunks_mut::<LANES>(), input(0), input(1), input(2));
                 let mut sums = [[T::of(0.0); LANES]; 2];
                 for (((x, a), b), c) in x.0.iter_mut().zip(a.0).zip(b.0).zip(c.0) {
                     let (mut values, a, b, c) = (*x, *a, *b, *c);

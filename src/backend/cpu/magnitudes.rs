@@ -7,7 +7,7 @@ use super::{CpuReal, GRAIN};
 pub(super) fn run<T: CpuReal>([count, len]: [usize; 2], source: &[T]) -> Vec<T> {
     let least = T::min_positive_value().wide();
     let magnitude = |row: &[T]| {
-        // The bits of sizes order as the sizes do, with NaN above them all.
+        // Absolute values sort as their bits do, with NaN above them all.
         let bits = row.iter().map(|entry| entry.wide().abs().to_bits()).max();
         T::of(match f64::from_bits(bits.unwrap_or(0)) {
             0.0 => 0.0,

@@ -138,12 +138,12 @@ impl<T: CpuReal> Backend for Cpu<T> {
     fn entrywise(
         &self,
         op: Entrywise,
-        own: &mut Vec<T>,
+        array: &mut Vec<T>,
         inputs: &[&Vec<T>],
         sums: Option<Slot<Self>>,
     ) {
         let _kernel = host_clock::pause();
-        let total = entrywise::run(op, own, inputs);
+        let total = entrywise::run(op, array, inputs);
         if let Some(slot) = sums {
             store(slot, total);
         }

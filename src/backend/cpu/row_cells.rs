@@ -101,8 +101,8 @@ impl<T: CpuReal> Pass<'_, T> {
         }
         let (mut scratch, pitch) = (self.scratch(), self.packs * LANES);
         for (at, row) in rows.enumerate() {
-            let own = starts[row] as usize..starts[row + 1] as usize;
-            self.sum(row, own, &mut scratch);
+            let observations = starts[row] as usize..starts[row + 1] as usize;
+            self.sum(row, observations, &mut scratch);
             let sums = scratch.sums.as_flattened();
             let curvature = &mut out.curvatures[at * width * width..][..width * width];
             for i in 0..width {
@@ -153,7 +153,7 @@ impl<T: CpuReal> Pass<'_, T> {
             width,
             ..
         } = *self;
-        let (len, zero, own) = (range.len(), T::of(0.0), (cells.first_row + row) * width);
+        let (len, zero, row_start) = (range.len(), T::of(0.0), (cells.first_row + row) * width);
         let partners = |other: usize| &cells.partners[other * cells.count..][range.clone()];
         let (predictions, effects) = (&mut scratch.predictions[..len], &mut scratch.effects[..len]);
         predictions.fill([zero; LANES]);
@@ -164,7 +164,7 @@ impl<T: CpuReal> Pass<'_, T> {
                 tile.fill(mask);
                 continue;
             }
-            let (loadings, rows) = (load(stack, own + first), &stack[first..]);
+            let (loadings, rows) = (load(stack, row_start + first), &stack[first..]);
             let times = |z: Pack<T>, partner: u32| -> Pack<T> {
                 let row = load(rows, partner as usize * width);
                 std::array::from_fn(|lane| z[lane] * row[lane])
@@ -186,14 +186,15 @@ impl<T: CpuReal> Pass<'_, T> {
                 }
                 others => {
                     for (out, at) in outputs.zip(range.clone()) {
-                        let own = (0..others).map(|other| cells.partners[other * cells.count + at]);
-                        keep(out, own.fold(mask, times));
+                        let partner_rows =
+                            (0..others).map(|other| cells.partners[other * cells.count + at]);
+                        keep(out, partner_rows.fold(mask, times));
                     }
                 }
             }
         }
         if width > rank {
-            effects.fill(stack[own + rank]);
+            effects.fill(stack[row_start + rank]);
             for other in 0..cells.others {
                 for (effect, &partner) in effects.iter_mut().zip(partners(other)) {
                     *effect += stack[partner as usize * width + rank];

@@ -18,7 +18,7 @@ pub(super) fn run<T: CpuReal>(matrix: &Sparse<Cpu<T>>, shift: f64, source: &[T],
                 out.fill(T::of(0.0));
             } else {
                 let pairs = out.iter_mut().zip(&source[number * rows..]);
-                pairs.for_each(|(out, &own)| *out = T::of(shift) * own);
+                pairs.for_each(|(out, &value)| *out = T::of(shift) * value);
             }
             let Some(weights) = &band.weights else {
                 for (out, &column) in out.iter_mut().zip(&band.columns) {

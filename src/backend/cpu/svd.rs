@@ -10,7 +10,7 @@ use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, WideSvd};
 use crate::data::{convert, epsilon};
 use crate::error::{Error, Result};
 
-/// From this many, matrices that are small and this wide go through their Gram matrices.
+/// A batch uses Gram matrices if it has at least `FEWEST` matrices, with `n <= MOST_ROWS` and `m >= WIDTH n`.
 const FEWEST: usize = 8;
 const MOST_ROWS: usize = 32;
 const WIDTH: usize = 2;
@@ -38,7 +38,7 @@ pub(super) fn run<T: CpuReal>(
     by_faer(&batch, shape)
 }
 
-/// Several times as fast. A matrix whose squared values fall under `least_square` of the largest is done again.
+/// This is several times as fast as faer, which redoes any matrix with `(s_min / s_max)^2 <= least_square`.
 fn through_grams(
     batch: Vec<f64>,
     [count, n, m]: [usize; 3],
@@ -78,10 +78,10 @@ fn through_grams(
                 }
                 return Ok(());
             }
-            by_faer(matrix, [1, n, m]).map(|own| {
-                left.copy_from_slice(&own.left);
-                values.copy_from_slice(&own.values);
-                right.copy_from_slice(&own.right);
+            by_faer(matrix, [1, n, m]).map(|svd| {
+                left.copy_from_slice(&svd.left);
+                values.copy_from_slice(&svd.values);
+                right.copy_from_slice(&svd.right);
             })
         })?;
     Ok(WideSvd {

@@ -31,7 +31,7 @@ struct Block {
 
 /// A run of bytes that one binding can hold.
 pub(crate) struct Region {
-    /// No other region ever has the same.
+    /// A number that is unique to this region.
     pub(super) id: u64,
     pub(super) buffer: wgpu::Buffer,
     pub(super) offset: u64,
@@ -118,7 +118,7 @@ fn is_idle(slab: &Slab) -> bool {
 }
 
 impl Gpu {
-    /// Its contents are undefined.
+    /// The region's contents are undefined.
     pub(super) fn allocate(&self, size: u64) -> Slab {
         let mut pool = self.pool.borrow_mut();
         if let Some(slab) = pool

@@ -14,7 +14,7 @@ const SPEED_LASTS: Duration = Duration::from_secs(7 * 24 * 3600);
 /// The speed of the card that `auto` last chose, which is known without opening any.
 const CHOSEN: &str = "auto.json";
 
-/// Machines that share a home folder each have their own.
+/// The folder is named for the host, since several machines may share a home folder.
 pub(super) fn folder() -> Option<PathBuf> {
     let machine = sysinfo::System::host_name().unwrap_or_default();
     Some(dirs::cache_dir()?.join("modefold").join(machine))
@@ -49,7 +49,7 @@ pub(super) fn speed_of_chosen(folder: &Path) -> Option<CardSpeed> {
 pub(super) struct CardCache {
     /// Their path, less the extension.
     stem: PathBuf,
-    /// Only Vulkan has one. Metal's and DirectX's drivers keep their own.
+    /// Only Vulkan has a pipeline cache. Metal's and DirectX's drivers keep their own.
     pub pipelines: Option<wgpu::PipelineCache>,
     /// The pipelines that this process had when it last saved them, and the bytes that the file then had.
     saved_count: AtomicUsize,

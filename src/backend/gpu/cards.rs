@@ -22,7 +22,7 @@ impl Card {
         self.adapter().get_info().device_type == wgpu::DeviceType::Cpu
     }
 
-    /// Through the first interface that opens.
+    /// Opens the card through the first interface that works.
     pub async fn open(&self) -> Result<Context> {
         let mut opened = Context::open(self.adapter(), self.adapter().limits()).await;
         for adapter in &self.adapters[1..] {
@@ -101,7 +101,7 @@ pub(super) fn cause_of(error: Error) -> String {
     }
 }
 
-/// The first of these that opens and agrees with the CPU. If none does, why the first did not.
+/// Returns the first context that opens and agrees with the CPU, or else the first failure.
 pub(super) fn first_sound(opened: impl Iterator<Item = Result<Context>>) -> Choice {
     let mut refusal = None;
     for context in opened {
@@ -122,7 +122,7 @@ pub(super) fn first_sound(opened: impl Iterator<Item = Result<Context>>) -> Choi
 
 static SHARED: Mutex<Option<Choice>> = Mutex::new(None);
 
-/// The best sound hardware, opened once for the process and again if it is lost.
+/// Returns the best card that passes the check. It is opened once for the process, and again if it is lost.
 pub(crate) fn shared_hardware() -> Choice {
     if check_not_forked().is_err() {
         return Ok(None);

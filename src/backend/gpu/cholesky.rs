@@ -93,8 +93,9 @@ impl Class {
 
 impl Plan {
     pub fn new(gpu: &Gpu, list: &[System]) -> Self {
-        let member =
-            |(number, own): (usize, &System)| [own.first_entry, own.order, own.order, number];
+        let member = |(number, system): (usize, &System)| {
+            [system.first_entry, system.order, system.order, number]
+        };
         let (mut small, large): (Vec<_>, Vec<_>) =
             (list.iter().enumerate().map(member)).partition(|member| member[1] <= TILE);
         small.sort_by_key(|member| class_of(member[1]));

@@ -31,7 +31,7 @@ pub(crate) struct Context {
     pub(super) params: Mutex<Option<wgpu::Buffer>>,
     pub(super) cache: Option<CardCache>,
     pub(super) opening_seconds: f64,
-    /// From the first check of the card, or why it failed that.
+    /// The speed from the card's first check, or why the check failed.
     pub(super) speed: OnceLock<std::result::Result<CardSpeed, String>>,
     pub(super) pipelines: Mutex<HashMap<PipelineKey, Arc<Pipeline>>>,
     /// Read-back buffers that earlier jobs left: pinning host memory is slow.
@@ -40,10 +40,10 @@ pub(crate) struct Context {
     pub(super) tickets: AtomicU32,
     /// The reads that found work missing.
     pub(super) drops: AtomicU32,
-    /// How many submissions from now one is to vanish.
+    /// A test sets this to drop the submission that is this many from now.
     #[cfg(test)]
     pub(super) drops_in: std::sync::atomic::AtomicI64,
-    /// Those created so far.
+    /// The number of bind groups created so far.
     #[cfg(test)]
     pub(super) bind_groups: AtomicU32,
     lost: Arc<OnceLock<String>>,

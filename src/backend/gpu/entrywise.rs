@@ -44,7 +44,7 @@ fn encode(op: Entrywise) -> (usize, [f64; 4]) {
 pub(super) fn run(
     gpu: &Gpu,
     op: Entrywise,
-    own: &Array,
+    array: &Array,
     inputs: &[&Array],
     sums: Option<Slot<Gpu>>,
 ) {
@@ -66,22 +66,28 @@ pub(super) fn run(
         summing = sums.is_some()
     ];
     let unused = gpu.placeholder(0);
-    for_each_slab(gpu, own, sums, false, |slab, len, partials, workgroups| {
-        let reads = [0, 1, 2].map(|which| {
-            inputs
-                .get(which)
-                .map_or(&unused, |input| &input.slabs[slab])
-        });
-        let params = scalars![len, k0, k1, k2, k3];
-        gpu.dispatch(Call {
-            kernel: &ENTRYWISE,
-            constants: &constants,
-            params: &params,
-            reads: &reads,
-            writes: &[&own.slabs[slab], partials],
-            workgroups,
-        });
-    });
+    for_each_slab(
+        gpu,
+        array,
+        sums,
+        false,
+        |slab, len, partials, workgroups| {
+            let reads = [0, 1, 2].map(|which| {
+                inputs
+                    .get(which)
+                    .map_or(&unused, |input| &input.slabs[slab])
+            });
+            let params = scalars![len, k0, k1, k2, k3];
+            gpu.dispatch(Call {
+                kernel: &ENTRYWISE,
+                constants: &constants,
+                params: &params,
+                reads: &reads,
+                writes: &[&array.slabs[slab], partials],
+                workgroups,
+            });
+        },
+    );
 }
 
 /// Calls `pass` with each slab's number and length, a buffer for partial sums and a count of

@@ -205,15 +205,15 @@ pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, refinement: Refinemen
             repair_basis(gpu, eigen);
         }
         for group in eigen.groups.iter().filter(|group| group.n > PIVOT_ORDER) {
-            let own = group.matrices();
+            let square = group.matrices();
             gpu.product(
-                &Product::new(own, own, own),
+                &Product::new(square, square, square),
                 &eigen.basis,
                 &eigen.matrices,
                 &mut eigen.scratch,
             );
             gpu.product(
-                &Product::new(own, own.transposed(), own).symmetric(),
+                &Product::new(square, square.transposed(), square).symmetric(),
                 &eigen.scratch,
                 &eigen.basis,
                 &mut eigen.matrices,
@@ -239,14 +239,18 @@ pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, refinement: Refinemen
 pub(super) fn repair_basis(gpu: &Gpu, eigen: &mut Eigen<Gpu>) {
     let mut overlaps = Vec::new();
     for group in eigen.groups.iter().filter(|group| group.n > PIVOT_ORDER) {
-        let own = group.matrices();
+        let square = group.matrices();
         gpu.product(
-            &Product::gram(own, own),
+            &Product::gram(square, square),
             &eigen.basis,
             &eigen.basis,
             &mut eigen.scratch,
         );
-        overlaps.push(Product::new(own, own, own).times(-0.5).keeping(1.5));
+        overlaps.push(
+            Product::new(square, square, square)
+                .times(-0.5)
+                .keeping(1.5),
+        );
     }
     if overlaps.is_empty() {
         return;

@@ -97,7 +97,7 @@ pub(crate) struct Gpu {
     tickets: Cell<u32>,
     /// The device's count of drops when this stream began.
     earlier_drops: u32,
-    /// The sweeps that a tracking decomposition needed, when the last read looked.
+    /// The number of sweeps that a tracking decomposition needed, as of the last read.
     tracking_sweeps: Cell<usize>,
 }
 
@@ -181,11 +181,11 @@ impl Backend for Gpu {
     fn entrywise(
         &self,
         op: Entrywise,
-        own: &mut Array,
+        array: &mut Array,
         inputs: &[&Array],
         sums: Option<Slot<Self>>,
     ) {
-        entrywise::run(self, op, own, inputs, sums);
+        entrywise::run(self, op, array, inputs, sums);
     }
 
     fn magnitudes(&self, shape: [usize; 2], source: &Array) -> Array {

@@ -70,7 +70,7 @@ pub(super) fn sweep(
         ..
     } = *sweep;
 
-    // Their number changes a little from sweep to sweep. Rounded up, it finds the last sweep's region.
+    // The count of references varies between sweeps. Rounding it up lets a sweep reuse the last one's region.
     let listed =
         transfer::upload_into_larger(gpu, &references, references.len().next_power_of_two());
     if !was_guided {

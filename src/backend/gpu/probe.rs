@@ -11,14 +11,15 @@ use crate::backend::{
 use crate::error::{Error, Result};
 
 /// Large enough for the blocked Jacobi and for sums over several workgroups.
-const SHAPE: [usize; 2] = [40, 300];
+const ROWS: usize = 40;
+const COLS: usize = 300;
 /// Of the Cholesky factors: one that shares a workgroup, one with several blocks to a thread, one in tiles.
 const ORDERS: [usize; 3] = [20, 100, 140];
 const TOLERANCE: f64 = 1e-3;
 
 /// The singular values and the square of one matrix, which take products, rotations and sums.
 fn decompose<B: Backend>(backend: &B) -> Result<Vec<f64>> {
-    let layout = Layout::slices(1, SHAPE[0], SHAPE[1]);
+    let layout = Layout::slices(1, ROWS, COLS);
     let entries = (0..layout.len()).map(|at| ((at * at) as f64).sin());
     let (mut matrix, mut sums) = (backend.upload_wide(entries.collect()), backend.zeros(2));
     let slot = Slot {
@@ -72,9 +73,9 @@ fn check(context: &Arc<Context>) -> Result<CardSpeed> {
     )))
 }
 
-/// Runs `work` on a thread and a pool of its own. The check is made under a lock, and a thread of rayon's
-/// that waited within it could take up another fit that asks for that lock.
-fn apart(work: impl FnOnce() -> Result<CardSpeed> + Send) -> Result<CardSpeed> {
+/// Runs `work` on a separate thread and pool. The check holds a lock, and a rayon thread that waited
+/// inside it could steal another fit that needs the same lock, and deadlock.
+fn in_separate_pool(work: impl FnOnce() -> Result<CardSpeed> + Send) -> Result<CardSpeed> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
     let pool = pool.map_err(|cause| Error::Gpu(format!("its check did not run: {cause}")))?;
     let outcome = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
@@ -85,7 +86,7 @@ impl Context {
     /// The speed of a card that passes the check, or why it does not. A speed in the cache stands for a pass.
     pub fn checked_speed(self: &Arc<Self>) -> std::result::Result<CardSpeed, String> {
         let measure = || {
-            let speed = apart(|| check(self)).map_err(super::cards::cause_of)?;
+            let speed = in_separate_pool(|| check(self)).map_err(super::cards::cause_of)?;
             self.cache
                 .iter()
                 .for_each(|cache| cache.store_speed(&speed));

@@ -96,7 +96,7 @@ impl Gpu {
         self.recorder.borrow().placeholders[which].clone()
     }
 
-    /// For a kernel whose threads each do little.
+    /// Dispatches a kernel whose threads each do little work.
     pub(super) fn dispatch(&self, call: Call) {
         self.dispatch_long(0, call);
     }

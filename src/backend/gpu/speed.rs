@@ -15,7 +15,7 @@ const UPLOADED: usize = 1 << 21;
 /// What a job takes beyond opening the device, to load the driver and fetch its pipelines.
 const WARMING_SECONDS: f64 = 0.15;
 
-/// The least of three runs, each up to the end of a read. The first also compiles.
+/// Returns the least time of three runs, each up to the end of a read. The first run also compiles.
 fn seconds(gpu: &Gpu, fence: &Array, mut work: impl FnMut()) -> Result<f64> {
     (0..3).try_fold(f64::INFINITY, |least, _| {
         let started = Instant::now();

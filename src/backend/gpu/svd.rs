@@ -17,7 +17,7 @@ static NORMS: Kernel = kernel!("svd_norms");
 /// The norm of the noise added to each row, about one rounding of the largest singular value.
 /// It gives the rows of a rank-deficient matrix directions to be made orthogonal.
 const JITTER_NORM: f64 = 1e-7;
-/// The later ones find little to rotate, and skip the rest on the device.
+/// The later passes find little to rotate, and skip the rest on the device.
 const PASSES: usize = 4;
 /// The most rows and columns of each variant of the small kernel, in 16 KiB of shared memory.
 const SMALL_SHAPES: [[usize; 2]; 2] = [[16, 128], [32, 64]];
@@ -67,7 +67,7 @@ fn in_passes(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> WideSvd<A
         eigen.sweeps.restart();
         gpu.decompose(&mut eigen, Refinement::Exact);
         if pass == 0 {
-            // Later passes must not: it would mix the large rows into the small ones.
+            // Only the first pass repairs the basis. Later, that would mix the large rows into the small ones.
             super::jacobi::repair_basis(gpu, &mut eigen);
             gpu.restride(basis, &eigen.basis, square, &mut left);
         } else {

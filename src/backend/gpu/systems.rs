@@ -27,8 +27,9 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(super) fn new(gpu: &Gpu, list: &[System]) -> Self {
-        let words =
-            |own: &System| [own.first_entry, own.order, own.first_row, 0].map(|word| word as u32);
+        let words = |system: &System| {
+            [system.first_entry, system.order, system.first_row, 0].map(|word| word as u32)
+        };
         let largest = list.iter().map(|system| system.order).max().unwrap_or(0);
         let is_uniform = list.iter().all(|system| system.order == largest);
         Self {

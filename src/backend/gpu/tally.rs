@@ -19,7 +19,7 @@ pub(super) const STATUS_BYTES: u64 = 16;
 /// Odd, so that tickets do not repeat, and large, so that old sums are unlike new ones.
 const TICKET_STEP: u32 = 0x9e37_79b9;
 
-/// What a stream's submissions should have left, for whichever stream next reads their results.
+/// The expected sum of a stream's tickets, which the next stream to read its results checks.
 #[derive(Clone)]
 pub(crate) struct Receipt {
     status: Slab,
@@ -55,8 +55,8 @@ impl Gpu {
         );
     }
 
-    /// Takes in the status that came back with a read, followed by the read's own `ticket`.
-    pub(super) fn audit(&self, status: &[u32], ticket: u32) {
+    /// Checks the status that came back with a read, followed by the read's own `ticket`.
+    pub(super) fn verify_tickets(&self, status: &[u32], ticket: u32) {
         // An upload leaves with the queue's next submission, which may be another stream's.
         let drops = &self.link.context.drops;
         if status[0] != self.tickets.get() || status.last() != Some(&ticket) {
@@ -69,7 +69,7 @@ impl Gpu {
         }
     }
 
-    /// Makes this stream answer for the work behind an array from another.
+    /// Makes this stream's next read fail if the stream that made the receipt dropped any work.
     pub fn adopt(&self, receipt: &Receipt) {
         self.tally(Some(receipt));
         self.submit_if_long();

@@ -1,4 +1,4 @@
-//! What only a device with lowered limits, or one that fails, can show.
+//! Tests on a device with lowered limits, or one that fails.
 
 mod passes;
 

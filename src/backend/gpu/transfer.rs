@@ -169,7 +169,7 @@ pub(super) fn read(gpu: &Gpu, arrays: &[&Array]) -> Result<Vec<Vec<f32>>> {
     Ok(results)
 }
 
-/// `arrived` is when the first load did, and so when the arithmetic before it had ended.
+/// `arrived` is the time at which the first load came back, when the arithmetic before it had ended.
 fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>, arrived: &mut Option<Instant>) {
     let (mut bytes, status, ticket) = (HEADER_BYTES, gpu.status(), gpu.next_ticket());
     let submission = gpu.submit_untallied(Some(ticket), |encoder, params| {
@@ -202,7 +202,7 @@ fn fetch(gpu: &Gpu, staging: &wgpu::Buffer, spans: Vec<Span>, arrived: &mut Opti
         return gpu.fail("the device was lost during a read".into());
     };
     let (status, contents) = view.split_at(HEADER_BYTES as usize);
-    gpu.audit(bytemuck::cast_slice(status), ticket);
+    gpu.verify_tickets(bytemuck::cast_slice(status), ticket);
     let mut words: &[f32] = bytemuck::cast_slice(contents);
     for span in spans {
         let source = words

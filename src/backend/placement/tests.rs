@@ -12,12 +12,12 @@ const THREADS: usize = 16;
 
 pub(crate) struct SimulatedCard {
     speed: CardSpeed,
-    /// The fits that it was given. It is open from the first.
+    /// The fits that were placed on the card. The first of them opens it.
     taken: Mutex<Vec<Purpose>>,
 }
 
 impl SimulatedCard {
-    /// So many times as fast as 16 threads together.
+    /// A card that is `times` as fast as 16 threads together.
     fn new(times: f64) -> Arc<Self> {
         let speed = CardSpeed {
             multiplications_per_second: times * cpu_rate(THREADS),

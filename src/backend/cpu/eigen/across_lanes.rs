@@ -1,8 +1,8 @@
 //! Eigendecompositions with a matrix in each vector lane: Householder's reduction to a tridiagonal
 //! matrix, then implicit QL steps.
 //!
-//! Alone, a small matrix spends its time waiting for each rotation's root and quotient. A lane that
-//! has nothing to do rotates by the identity, so a result does not depend on the matrices beside it.
+//! One small matrix is bound by the latency of each rotation's square root and division. An idle lane
+//! rotates by the identity, so a result does not depend on the matrices beside it.
 
 use std::ops::Range;
 
@@ -13,14 +13,14 @@ use super::pack::Pack;
 use crate::backend::cpu::CpuReal;
 use crate::backend::cpu::skinny::lane_count;
 
-/// The rows of the basis that turn at once, to hide the latency of each.
-const ABREAST: usize = 4;
-/// Rotations are saved up until there are so many, and then meet each row while it is in cache.
+/// The number of basis rows that are rotated together, to hide latency.
+const UNROLL: usize = 4;
+/// This many rotations are buffered, and then applied to each row while it is in cache.
 const SAVED_ROTATIONS: usize = 2048;
 /// QL takes under two steps for a usual eigenvalue.
 const MOST_STEPS_EACH: usize = 30;
 
-/// Finite matrices of one order, with entries of about 1. The values rise.
+/// The matrices must be finite and of one order, with entries of about 1. The eigenvalues ascend.
 pub(super) fn decompose<T: CpuReal>(jobs: &mut [Job<T>]) {
     pulp::Arch::new().dispatch(Jobs(jobs));
 }
@@ -55,9 +55,9 @@ struct Batch<T: CpuReal, S: Simd> {
     /// The tridiagonal matrix. `beside[i]` joins `i` and `i + 1`.
     diagonal: Vec<Pack<T, S>>,
     beside: Vec<Pack<T, S>>,
-    /// An eigenvector in each column, as `[bands of rows, n, ABREAST]`.
-    basis: Vec<[Pack<T, S>; ABREAST]>,
-    /// The cosines and sines that the basis has yet to meet, and the pairs that each step turned.
+    /// An eigenvector in each column, as `[bands of rows, n, UNROLL]`.
+    basis: Vec<[Pack<T, S>; UNROLL]>,
+    /// The cosines and sines not yet applied to the basis, and the pairs that each QL step rotated.
     rotations: Vec<[Pack<T, S>; 2]>,
     steps: Vec<Range<usize>>,
 }
@@ -79,7 +79,7 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
             lower,
             diagonal: vec![zero; n],
             beside: vec![zero; n],
-            basis: vec![[zero; ABREAST]; n.div_ceil(ABREAST) * n],
+            basis: vec![[zero; UNROLL]; n.div_ceil(UNROLL) * n],
             rotations: Vec::with_capacity(SAVED_ROTATIONS + n),
             steps: Vec::new(),
         }
@@ -90,9 +90,9 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
         let (n, zero) = (self.n, self.zero);
         let mut image = vec![zero; n];
         for last in (1..n).rev() {
-            let (rows, own) = self.lower.split_at_mut(last * n);
-            self.diagonal[last] = own[last];
-            let (v, image) = (&mut own[..last], &mut image[..last]);
+            let (rows, last_row) = self.lower.split_at_mut(last * n);
+            self.diagonal[last] = last_row[last];
+            let (v, image) = (&mut last_row[..last], &mut image[..last]);
             let square = dot(v, v);
             let norm = square * square.inverse_root();
             let norm = norm.or(zero - norm, v[last - 1]);
@@ -114,9 +114,9 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
                 *out = *out - half * entry;
             }
             for (at, row) in rows.chunks_mut(n).enumerate() {
-                let (own, other) = (zero - v[at], zero - image[at]);
+                let (minus_v, minus_image) = (zero - v[at], zero - image[at]);
                 for ((out, &v), &image) in row[..=at].iter_mut().zip(&*v).zip(&*image) {
-                    *out = own.times_plus(image, other.times_plus(v, *out));
+                    *out = minus_v.times_plus(image, minus_image.times_plus(v, *out));
                 }
             }
         }
@@ -127,18 +127,18 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
     #[inline(always)]
     fn reflect_basis(&mut self) {
         let (n, zero) = (self.n, self.zero);
-        for (band, top) in self.basis.chunks_mut(n).zip((0..).step_by(ABREAST)) {
-            (top..n.min(top + ABREAST)).for_each(|row| band[row][row - top] = zero.all(1.0));
+        for (band, top) in self.basis.chunks_mut(n).zip((0..).step_by(UNROLL)) {
+            (top..n.min(top + UNROLL)).for_each(|row| band[row][row - top] = zero.all(1.0));
             for last in (1..n).rev() {
-                let (v, mut sums) = (&self.lower[last * n..][..last], [zero; ABREAST]);
+                let (v, mut sums) = (&self.lower[last * n..][..last], [zero; UNROLL]);
                 for (column, &entry) in band.iter().zip(v) {
-                    for at in 0..ABREAST {
+                    for at in 0..UNROLL {
                         sums[at] = column[at].times_plus(entry, sums[at]);
                     }
                 }
                 for (column, &entry) in band.iter_mut().zip(v) {
                     let entry = zero - entry;
-                    for at in 0..ABREAST {
+                    for at in 0..UNROLL {
                         column[at] = sums[at].times_plus(entry, column[at]);
                     }
                 }
@@ -155,7 +155,7 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
                 *block = self.unreduced(lane, block.start);
             }
             let busy = blocks.iter().filter(|block| !block.is_empty()).cloned();
-            let pairs = busy.reduce(|all, own| all.start.min(own.start)..all.end.max(own.end));
+            let pairs = busy.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
             if pairs.is_none() || self.rotations.len() > SAVED_ROTATIONS {
                 self.turn_basis();
             }
@@ -189,7 +189,7 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
     #[inline(always)]
     fn step(&mut self, blocks: &[Range<usize>], pairs: Range<usize>) {
         let (zero, one) = (self.zero, self.zero.all(1.0));
-        let (mut cosine, mut sine, mut owed) = (one, one, zero);
+        let (mut cosine, mut sine, mut correction) = (one, one, zero);
         let mut pivot = zero.each(|lane| match blocks[lane].clone() {
             block if block.is_empty() => T::zero(),
             block => self.diagonal[block.end].get(lane) - self.wilkinson_shift(lane, block.start),
@@ -203,19 +203,23 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
             let square = bulge * bulge + pivot * pivot;
             let gain = square.inverse_root();
             let (c, s) = ((pivot * gain).or(one, gain), bulge * gain);
-            let below = self.diagonal[at + 1] - owed;
+            let below = self.diagonal[at + 1] - correction;
             let mixed = (self.diagonal[at] - below) * s + (c + c) * off;
             self.beside[at + 1] = (square * gain).or(self.beside[at + 1], within);
             self.diagonal[at + 1] = (below + s * mixed).or(self.diagonal[at + 1], within);
-            (owed, pivot) = (
-                (s * mixed).or(owed, within),
+            (correction, pivot) = (
+                (s * mixed).or(correction, within),
                 (c * mixed - off).or(pivot, within),
             );
             (cosine, sine) = (c.or(cosine, within), s.or(sine, within));
             self.rotations.push([c.or(one, within), s.or(zero, within)]);
         }
-        for (lane, block) in blocks.iter().enumerate().filter(|own| !own.1.is_empty()) {
-            let first = self.diagonal[block.start] - owed;
+        for (lane, block) in blocks
+            .iter()
+            .enumerate()
+            .filter(|(_, block)| !block.is_empty())
+        {
+            let first = self.diagonal[block.start] - correction;
             self.diagonal[block.start].set(lane, first.get(lane));
             self.beside[block.start].set(lane, pivot.get(lane));
             self.beside[block.end].set(lane, T::zero());
@@ -228,13 +232,13 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
         for band in self.basis.chunks_mut(self.n) {
             let mut rotations = &self.rotations[..];
             for pairs in &self.steps {
-                let own;
-                (own, rotations) = rotations.split_at(pairs.len());
+                let step_rotations;
+                (step_rotations, rotations) = rotations.split_at(pairs.len());
                 let columns = &mut band[pairs.start..=pairs.end];
-                let mut right = columns[own.len()];
-                for (at, &[c, s]) in (0..own.len()).rev().zip(own) {
+                let mut right = columns[step_rotations.len()];
+                for (at, &[c, s]) in (0..step_rotations.len()).rev().zip(step_rotations) {
                     let minus_s = self.zero - s;
-                    for row in 0..ABREAST {
+                    for row in 0..UNROLL {
                         let left = columns[at][row];
                         columns[at + 1][row] = s.times_plus(left, c * right[row]);
                         right[row] = minus_s.times_plus(right[row], c * left);
@@ -257,7 +261,7 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
             .zip(job.basis.chunks_mut(n))
         {
             *out = value(column);
-            for (entries, band) in vector.chunks_mut(ABREAST).zip(self.basis.chunks(n)) {
+            for (entries, band) in vector.chunks_mut(UNROLL).zip(self.basis.chunks(n)) {
                 let rows = entries.iter_mut().zip(&band[column]);
                 rows.for_each(|(out, entry)| *out = entry.get(lane));
             }
@@ -265,18 +269,18 @@ impl<T: CpuReal, S: Simd> Batch<T, S> {
     }
 }
 
-/// `other` may be longer.
+/// `right` may be longer than `left`.
 #[inline(always)]
-fn dot<T: CpuReal, S: Simd>(own: &[Pack<T, S>], other: &[Pack<T, S>]) -> Pack<T, S> {
-    let mut sums = [own[0].all(0.0); 2];
-    let (own, other) = (own.as_chunks::<2>(), other[..own.len()].as_chunks::<2>());
-    for (a, b) in own.0.iter().zip(other.0) {
+fn dot<T: CpuReal, S: Simd>(left: &[Pack<T, S>], right: &[Pack<T, S>]) -> Pack<T, S> {
+    let mut sums = [left[0].all(0.0); 2];
+    let (left, right) = (left.as_chunks::<2>(), right[..left.len()].as_chunks::<2>());
+    for (a, b) in left.0.iter().zip(right.0) {
         sums = [
             a[0].times_plus(b[0], sums[0]),
             a[1].times_plus(b[1], sums[1]),
         ];
     }
-    for (&a, &b) in own.1.iter().zip(other.1) {
+    for (&a, &b) in left.1.iter().zip(right.1) {
         sums[0] = sums[0] + a * b;
     }
     sums[0] + sums[1]

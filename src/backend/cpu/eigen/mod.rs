@@ -18,11 +18,11 @@ const PARALLEL_WORK: usize = 1 << 16;
 /// Divide and conquer beats the QR algorithm from this order, well below faer's default of 128.
 const DIVIDED_ABOVE: usize = 24;
 
-/// Lanes gain on faer from this many matrices, and up to rows of this many bytes.
-const FEWEST_ABREAST: usize = 8;
-const LONGEST_ABREAST: usize = 640;
-/// A whole number of vectors on every processor.
-const ABREAST: usize = 16;
+/// One matrix per lane beats faer from this many matrices, and up to rows of this many bytes.
+const FEWEST_ACROSS_LANES: usize = 8;
+const LONGEST_ACROSS_LANES: usize = 640;
+/// The matrices in a batch, which is a multiple of the lane count on every processor.
+const BATCH: usize = 16;
 
 struct Job<'a, T> {
     matrix: &'a mut [T],
@@ -38,8 +38,8 @@ pub(super) fn decompose<T: CpuReal>(eigen: &mut Eigen<Cpu<T>>) {
     );
     let mut batches: Vec<Vec<Job<T>>> = Vec::new();
     for group in &eigen.groups {
-        let is_abreast =
-            group.count >= FEWEST_ABREAST && group.n * size_of::<T>() <= LONGEST_ABREAST;
+        let is_across_lanes =
+            group.count >= FEWEST_ACROSS_LANES && group.n * size_of::<T>() <= LONGEST_ACROSS_LANES;
         for at in 0..group.count {
             let taken = (
                 matrices.split_off_mut(..group.stride),
@@ -55,7 +55,7 @@ pub(super) fn decompose<T: CpuReal>(eigen: &mut Eigen<Cpu<T>>) {
                 values,
             };
             match batches.last_mut() {
-                Some(batch) if is_abreast && at % ABREAST > 0 => batch.push(job),
+                Some(batch) if is_across_lanes && at % BATCH > 0 => batch.push(job),
                 _ => batches.push(vec![job]),
             }
         }

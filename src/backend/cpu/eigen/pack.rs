@@ -33,13 +33,13 @@ impl<T: CpuReal, S: Simd> Pack<T, S> {
         Self(simd, bytemuck::Zeroable::zeroed())
     }
 
-    /// Another vector, with this in every lane.
+    /// Returns a vector with `value` in every lane.
     #[inline(always)]
     pub fn all(self, value: f64) -> Self {
         Self(self.0, T::spread(self.0, T::of(value)))
     }
 
-    /// Another vector, from the numbers of its lanes.
+    /// Returns a vector with `of(lane)` in each lane.
     #[inline(always)]
     pub fn each(mut self, of: impl Fn(usize) -> T) -> Self {
         (0..lane_count::<T, S>()).for_each(|lane| self.set(lane, of(lane)));

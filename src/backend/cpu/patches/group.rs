@@ -12,10 +12,10 @@ use crate::backend::patches::{
     LEAST_RIDGE, MOST_PATCH_CELLS, NEIGHBOURS, PatchSweep, REFITS, WEIGHT_POWER,
 };
 
-/// The sums that run at once, to hide the latency of each.
-const ABREAST: usize = 4;
-/// The rows of a matrix, with spare ones for the last sums that run abreast.
-const ORDER: usize = NEIGHBOURS + ABREAST;
+/// The number of independent sums that are interleaved, to hide latency.
+const UNROLL: usize = 4;
+/// The rows of a matrix, with padding for the last interleaved sums.
+const ORDER: usize = NEIGHBOURS + UNROLL;
 
 type Row<T> = [T; NEIGHBOURS];
 
@@ -32,14 +32,14 @@ pub(super) struct Group<'a, T: CpuReal, S: Simd> {
     /// The lower triangle of `X' X` over all cells, once it is needed.
     whole: Vec<T::Pack<S>>,
     /// Room for one refit's matrix, or for a few rows.
-    own: Vec<T::Pack<S>>,
+    scratch: Vec<T::Pack<S>>,
     lower: Vec<T::Pack<S>>,
     side: Vec<T::Pack<S>>,
     /// Each refit's code, less the 1 that stands for the patch as it is.
     codes: Vec<T::Pack<S>>,
 }
 
-/// Such a patch takes the second form, and its gaps out of the sum over all cells.
+/// Such a patch uses `X' X`, found by subtracting its gaps' terms from the sum over all cells.
 fn has_few_gaps(seen: usize, len: usize) -> bool {
     seen > NEIGHBOURS && 2 * seen > len
 }
@@ -55,11 +55,11 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
             simd,
             sweep,
             lines: sweep.lines(),
-            spread: zeros((sweep.patch_cells() + ABREAST) * Self::PACKS),
+            spread: zeros((sweep.patch_cells() + UNROLL) * Self::PACKS),
             cells: vec![0; REFITS * sweep.patch_cells()],
             counts: [0; REFITS],
             whole: Vec::new(),
-            own: zeros(NEIGHBOURS * Self::PACKS),
+            scratch: zeros(NEIGHBOURS * Self::PACKS),
             lower: zeros(ORDER * ORDER),
             side: zeros(ORDER),
             codes: zeros(NEIGHBOURS * REFITS / Self::LANES),
@@ -107,12 +107,12 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
         let width = self.sweep.patch[2] * channels;
         let rows: &mut [Row<T>] = scalars::<T, _>(&mut self.spread).as_chunks_mut().0;
         for (&line, rows) in self.lines.iter().zip(rows.chunks_exact_mut(width)) {
-            for first in (0..NEIGHBOURS).step_by(ABREAST) {
+            for first in (0..NEIGHBOURS).step_by(UNROLL) {
                 let from =
                     |more: usize| &estimate[(corners[first + more] + line) * channels..][..width];
                 let lines = [from(0), from(1), from(2), from(3)];
                 for at in 0..width {
-                    rows[at][first..first + ABREAST].copy_from_slice(&[
+                    rows[at][first..first + UNROLL].copy_from_slice(&[
                         lines[0][at],
                         lines[1][at],
                         lines[2][at],
@@ -122,9 +122,9 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
             }
         }
         let (one, mut squares) = (T::spread(simd, T::of(1.0)), T::Pack::<S>::zeroed());
-        let (own_roots, own_shares) = self.own.split_at_mut(Self::PACKS);
-        scalars::<T, _>(own_roots).copy_from_slice(roots);
-        scalars::<T, _>(own_shares)
+        let (root_packs, share_packs) = self.scratch.split_at_mut(Self::PACKS);
+        scalars::<T, _>(root_packs).copy_from_slice(roots);
+        scalars::<T, _>(share_packs)
             .iter_mut()
             .zip(roots)
             .for_each(|(share, root)| *share = T::of(-root.wide().powi(2) / total));
@@ -134,20 +134,21 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
             .take(self.sweep.patch_cells())
         {
             let mut sum = Zeroable::zeroed();
-            for (&pack, &share) in row.iter().zip(&*own_shares) {
+            for (&pack, &share) in row.iter().zip(&*share_packs) {
                 sum = T::fused(simd, pack, share, sum);
             }
-            let (shift, mut own) = (T::spread(simd, T::total(simd, sum)), Zeroable::zeroed());
-            for (pack, &root) in row.iter_mut().zip(&*own_roots) {
+            let (shift, mut row_squares) =
+                (T::spread(simd, T::total(simd, sum)), Zeroable::zeroed());
+            for (pack, &root) in row.iter_mut().zip(&*root_packs) {
                 *pack = T::fused(
                     simd,
                     T::fused(simd, *pack, one, shift),
                     root,
                     Zeroable::zeroed(),
                 );
-                own = T::fused(simd, *pack, *pack, own);
+                row_squares = T::fused(simd, *pack, *pack, row_squares);
             }
-            squares = T::fused(simd, own, one, squares);
+            squares = T::fused(simd, row_squares, one, squares);
         }
         T::total(simd, squares).wide()
     }
@@ -204,7 +205,7 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
         self.side.fill(Zeroable::zeroed());
     }
 
-    /// The first form, for the refits from `first` on, which have at most `order` observations.
+    /// Computes `X' (X X' + ridge)^-1 r` for the refits from `first` on, which have at most `order` observations.
     #[inline(always)]
     fn code_by_cells(&mut self, first: usize, order: usize, ridge: T) {
         let (simd, len) = (self.simd, self.sweep.patch_cells());
@@ -214,20 +215,20 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
             let cells = &self.cells[refit * len..][..self.counts[refit]];
             let row =
                 |at: usize| Self::row(&self.spread, cells.get(at).map_or(len, |&cell| cell.into()));
-            for top in (0..cells.len()).step_by(ABREAST) {
+            for top in (0..cells.len()).step_by(UNROLL) {
                 let rows = [row(top), row(top + 1), row(top + 2), row(top + 3)];
-                for column in (0..cells.len().min(top + ABREAST)).step_by(2) {
+                for column in (0..cells.len().min(top + UNROLL)).step_by(2) {
                     let others = [row(column), row(column + 1)];
-                    let mut sums = [T::Pack::<S>::zeroed(); 2 * ABREAST];
+                    let mut sums = [T::Pack::<S>::zeroed(); 2 * UNROLL];
                     for pack in 0..Self::PACKS {
-                        for at in 0..2 * ABREAST {
+                        for at in 0..2 * UNROLL {
                             sums[at] =
                                 T::fused(simd, rows[at / 2][pack], others[at % 2][pack], sums[at]);
                         }
                     }
                     let out = &mut lower[(top * ORDER + column) * Self::LANES + lane..]
                         [..(3 * ORDER + 1) * Self::LANES + 1];
-                    for at in 0..2 * ABREAST {
+                    for at in 0..2 * UNROLL {
                         out[(at / 2 * ORDER + at % 2) * Self::LANES] = T::total(simd, sums[at]);
                     }
                 }
@@ -238,19 +239,19 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
             }
         }
         for row in 0..order {
-            let own = T::fused(
+            let negated = T::fused(
                 simd,
                 self.side[row],
                 T::spread(simd, T::of(-1.0)),
                 Zeroable::zeroed(),
             );
             for (entry, &other) in self.lower[row * ORDER..][..=row].iter_mut().zip(&self.side) {
-                *entry = T::fused(simd, own, other, *entry);
+                *entry = T::fused(simd, negated, other, *entry);
             }
         }
         self.solve(order, ridge);
         for lane in 0..Self::LANES {
-            let (refit, code) = (first + lane, &mut self.own[..Self::PACKS]);
+            let (refit, code) = (first + lane, &mut self.scratch[..Self::PACKS]);
             code.fill(Zeroable::zeroed());
             for (at, &cell) in self.cells[refit * len..][..self.counts[refit]]
                 .iter()
@@ -269,17 +270,17 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
                 .step_by(REFITS);
             codes
                 .zip(cast_slice::<_, T>(code))
-                .for_each(|(out, &own)| *out = own);
+                .for_each(|(out, &entry)| *out = entry);
         }
     }
 
-    /// The second form.
+    /// Computes `(X' X + ridge)^-1 X' r` for the refits from `first` on.
     #[inline(always)]
     fn code_by_neighbours(&mut self, first: usize, ridge: T) {
         let (simd, len) = (self.simd, self.sweep.patch_cells());
         if self.whole.is_empty() {
             let all: Vec<u16> = (0..len as u16).collect();
-            self.whole.resize(self.own.len(), Zeroable::zeroed());
+            self.whole.resize(self.scratch.len(), Zeroable::zeroed());
             Self::add_products(simd, &self.spread, &all, 1.0, &mut self.whole);
         }
         self.clear_systems(NEIGHBOURS);
@@ -287,27 +288,27 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
             let (refit, count) = (first + lane, self.counts[first + lane]);
             let cells = &self.cells[refit * len..][..len];
             if has_few_gaps(count, len) {
-                self.own.copy_from_slice(&self.whole);
+                self.scratch.copy_from_slice(&self.whole);
                 Self::add_products(
                     simd,
                     &self.spread,
                     &cells[..len - count],
                     -1.0,
-                    &mut self.own,
+                    &mut self.scratch,
                 );
             } else {
-                self.own.fill(Zeroable::zeroed());
-                Self::add_products(simd, &self.spread, &cells[..count], 1.0, &mut self.own);
+                self.scratch.fill(Zeroable::zeroed());
+                Self::add_products(simd, &self.spread, &cells[..count], 1.0, &mut self.scratch);
             }
-            let own: &mut [Row<T>] = scalars::<T, _>(&mut self.own).as_chunks_mut().0;
+            let gram: &mut [Row<T>] = scalars::<T, _>(&mut self.scratch).as_chunks_mut().0;
             for at in 0..NEIGHBOURS {
-                let entry = std::mem::replace(&mut own[at.max(refit)][at.min(refit)], T::of(0.0));
+                let entry = std::mem::replace(&mut gram[at.max(refit)][at.min(refit)], T::of(0.0));
                 scalars::<T, _>(&mut self.side)[at * Self::LANES + lane] = entry;
             }
-            for (row, own) in own.iter().enumerate() {
+            for (row, gram_row) in gram.iter().enumerate() {
                 let out = scalars::<T, _>(&mut self.lower[row * ORDER..][..=row]);
                 out.chunks_exact_mut(Self::LANES)
-                    .zip(own)
+                    .zip(gram_row)
                     .for_each(|(out, &entry)| out[lane] = entry);
             }
         }
@@ -315,7 +316,9 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
         let codes = self.codes[first / Self::LANES..]
             .iter_mut()
             .step_by(REFITS / Self::LANES);
-        codes.zip(&self.side).for_each(|(out, &own)| *out = own);
+        codes
+            .zip(&self.side)
+            .for_each(|(out, &solution)| *out = solution);
     }
 
     /// Adds `sign` times the outer product of each of the cells' rows to a lower triangle.
@@ -327,17 +330,17 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
         sign: f64,
         out: &mut [T::Pack<S>],
     ) {
-        for top in (0..NEIGHBOURS).step_by(2 * ABREAST) {
-            for pack in 0..(top + 2 * ABREAST).div_ceil(Self::LANES) {
-                let mut sums = [T::Pack::<S>::zeroed(); 2 * ABREAST];
+        for top in (0..NEIGHBOURS).step_by(2 * UNROLL) {
+            for pack in 0..(top + 2 * UNROLL).div_ceil(Self::LANES) {
+                let mut sums = [T::Pack::<S>::zeroed(); 2 * UNROLL];
                 for &cell in cells {
                     let row = Self::row(spread, cell.into());
-                    let gains = &cast_slice::<_, T>(row)[top..top + 2 * ABREAST];
-                    for at in 0..2 * ABREAST {
+                    let gains = &cast_slice::<_, T>(row)[top..top + 2 * UNROLL];
+                    for at in 0..2 * UNROLL {
                         sums[at] = T::fused(simd, T::spread(simd, gains[at]), row[pack], sums[at]);
                     }
                 }
-                for at in 0..2 * ABREAST {
+                for at in 0..2 * UNROLL {
                     let out = &mut out[(top + at) * Self::PACKS + pack];
                     *out = T::fused(simd, T::spread(simd, T::of(sign)), sums[at], *out);
                 }
@@ -361,15 +364,15 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
                     zero,
                 );
             }
-            for top in (column..=order).step_by(ABREAST) {
-                let block = &mut lower[top * ORDER..][..ABREAST * ORDER];
-                let mut sums: [_; ABREAST] = std::array::from_fn(|at| block[at * ORDER + column]);
+            for top in (column..=order).step_by(UNROLL) {
+                let block = &mut lower[top * ORDER..][..UNROLL * ORDER];
+                let mut sums: [_; UNROLL] = std::array::from_fn(|at| block[at * ORDER + column]);
                 for (inner, &scaled) in scaled.iter().enumerate().take(ORDER) {
-                    for at in 0..ABREAST {
+                    for at in 0..UNROLL {
                         sums[at] = T::fused(simd, block[at * ORDER + inner], scaled, sums[at]);
                     }
                 }
-                for at in 0..ABREAST.min(order + 1 - top) {
+                for at in 0..UNROLL.min(order + 1 - top) {
                     block[at * ORDER + column] = sums[at];
                 }
             }
@@ -402,18 +405,18 @@ impl<'a, T: CpuReal, S: Simd> Group<'a, T, S> {
         let rows: &[Row<T>] = cast_slice::<_, T>(&self.spread).as_chunks().0;
         let codes = &self.codes[..NEIGHBOURS * packs];
         for (rows, steps) in rows
-            .as_chunks::<ABREAST>()
+            .as_chunks::<UNROLL>()
             .0
             .iter()
-            .zip(steps.chunks_mut(ABREAST * REFITS))
+            .zip(steps.chunks_mut(UNROLL * REFITS))
         {
             for first in (0..packs).step_by(2) {
                 let (pair, mut sums) = (
                     [first, (first + 1).min(packs - 1)],
-                    [[T::Pack::<S>::zeroed(); 2]; ABREAST],
+                    [[T::Pack::<S>::zeroed(); 2]; UNROLL],
                 );
                 for inner in 0..NEIGHBOURS {
-                    for at in 0..ABREAST {
+                    for at in 0..UNROLL {
                         let gain = T::spread(simd, rows[at][inner]);
                         for side in 0..packs.min(2) {
                             sums[at][side] = T::fused(

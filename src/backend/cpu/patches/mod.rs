@@ -39,23 +39,29 @@ impl<T: CpuReal> WithSimd for Turn<'_, T> {
         let ([guide, estimate], len) = (self.arrays, self.sweep.patch_cells() * REFITS);
         let (mut search, mut group) =
             (Search::new(self.sweep, guide), Group::new(simd, self.sweep));
-        let mut own = Refitted {
+        let mut refitted = Refitted {
             corners: Vec::new(),
             weights: Vec::new(),
             steps: bytemuck::zeroed_vec(len * self.references.len()),
         };
-        for (&reference, steps) in self.references.iter().zip(own.steps.chunks_exact_mut(len)) {
+        for (&reference, steps) in self
+            .references
+            .iter()
+            .zip(refitted.steps.chunks_exact_mut(len))
+        {
             let corners = search.neighbours(simd, reference as usize);
-            own.weights.push(group.refit(
+            refitted.weights.push(group.refit(
                 &corners,
                 &search.roots(),
                 estimate,
                 self.observed,
                 steps,
             ));
-            own.corners.push(std::array::from_fn(|rank| corners[rank]));
+            refitted
+                .corners
+                .push(std::array::from_fn(|rank| corners[rank]));
         }
-        own
+        refitted
     }
 }
 
@@ -123,7 +129,7 @@ pub(super) fn sweep<T: CpuReal>(
         let add = || {
             waiting
                 .iter()
-                .for_each(|own| own.add_to(sweep, sums, weights))
+                .for_each(|refitted| refitted.add_to(sweep, sums, weights))
         };
         waiting = rayon::join(add, || {
             batch.par_chunks(TURN).with_max_len(1).map(turn).collect()
@@ -179,7 +185,9 @@ fn average<T: CpuReal>(sweep: &PatchSweep, observed: &[u32], arrays: &mut PatchA
                 for ((weights, [squares, moved]), start) in
                     pieces.zip((line * columns..).step_by(sweep.tile[2]))
                 {
-                    for (place, weight) in (start..).zip(weights).filter(|own| *own.1 > T::of(0.0))
+                    for (place, weight) in (start..)
+                        .zip(weights)
+                        .filter(|(_, weight)| **weight > T::of(0.0))
                     {
                         let gain = std::mem::replace(weight, T::of(0.0)).wide().recip();
                         for cell in place * channels..(place + 1) * channels {
@@ -196,8 +204,10 @@ fn average<T: CpuReal>(sweep: &PatchSweep, observed: &[u32], arrays: &mut PatchA
                     }
                 }
             }
-            for (movement, [squares, moved]) in
-                movement.iter_mut().zip(totals).filter(|own| own.1[1] > 0.0)
+            for (movement, [squares, moved]) in movement
+                .iter_mut()
+                .zip(totals)
+                .filter(|(_, [_, moved])| *moved > 0.0)
             {
                 *movement = T::of(squares / moved);
             }

@@ -10,23 +10,23 @@ use crate::backend::patches::{
 };
 
 /// The rows of the window whose distances are summed at once.
-const ABREAST: usize = 4;
+const UNROLL: usize = 4;
 const NUMBER: u32 = MOST_CANDIDATES as u32 - 1;
 
 pub(super) struct Search<'a, T> {
     sweep: &'a PatchSweep,
     /// The mean of each place's channels, followed by a margin.
     guide: &'a [T],
-    /// Of a patch, from its corner.
+    /// The offsets of a patch's places from its corner.
     places: Vec<usize>,
-    /// Of one frame, and the best so far of all.
+    /// The candidates' keys in one frame, and the best keys of all frames so far.
     keys: Vec<u32>,
     best: Vec<u32>,
 }
 
 /// What the guide needs beyond its places, for rows and lanes that overhang.
 pub(super) fn margin(sweep: &PatchSweep) -> usize {
-    ABREAST * sweep.shape[2] + 16
+    UNROLL * sweep.shape[2] + 16
 }
 
 impl<'a, T: CpuReal> Search<'a, T> {
@@ -41,17 +41,18 @@ impl<'a, T: CpuReal> Search<'a, T> {
         }
     }
 
-    /// The reference comes first, and the nearest next. Too few are repeated.
+    /// Returns the reference and then its neighbours, nearest first. If there are too few, they repeat.
     #[inline(always)]
     pub fn neighbours<S: Simd>(&mut self, simd: S, reference: usize) -> [usize; NEIGHBOURS] {
         let sweep = self.sweep;
-        let ([own, row, column], [frames, _, columns]) = (sweep.indices(reference), sweep.window);
-        let (first, area) = (sweep.window_start(0, own), self.keys.len());
+        let ([reference_frame, row, column], [frames, _, columns]) =
+            (sweep.indices(reference), sweep.window);
+        let (first, area) = (sweep.window_start(0, reference_frame), self.keys.len());
         let (mut origins, mut worst) = ([0; MOST_WINDOW_FRAMES], u32::MAX);
-        let (mut centre, onwards) = ([row, column], own..first + frames);
+        let (mut centre, onwards) = ([row, column], reference_frame..first + frames);
         self.best.clear();
-        for frame in onwards.chain((first..own).rev()) {
-            if frame + 1 == own {
+        for frame in onwards.chain((first..reference_frame).rev()) {
+            if frame + 1 == reference_frame {
                 centre = [row, column];
             }
             let start = [1, 2].map(|mode| sweep.window_start(mode, centre[mode - 1]));
@@ -62,7 +63,7 @@ impl<'a, T: CpuReal> Search<'a, T> {
                 origins[frame - first],
                 (frame - first) * area,
             );
-            if frame == own {
+            if frame == reference_frame {
                 self.keys[(row - start[0]) * columns + column - start[1]] = 0;
             } else {
                 let nearest = self
@@ -114,17 +115,17 @@ impl<'a, T: CpuReal> Search<'a, T> {
             self.places[self.places.len() - 1] + lanes,
             T::spread(simd, T::of(-1.0)),
         );
-        let own = &self.guide[reference..][..span];
-        for row in (0..rows).step_by(ABREAST) {
+        let reference_patch = &self.guide[reference..][..span];
+        for row in (0..rows).step_by(UNROLL) {
             for column in (0..columns).step_by(lanes) {
                 let from =
                     |more: usize| &self.guide[origin + (row + more) * stride + column..][..span];
                 let others = [from(0), from(1), from(2), from(3)];
-                let mut sums = [T::Pack::<S>::zeroed(); ABREAST];
+                let mut sums = [T::Pack::<S>::zeroed(); UNROLL];
                 for &place in &self.places {
                     let place = place.min(span - lanes);
-                    let value = T::spread(simd, own[place]);
-                    for at in 0..ABREAST {
+                    let value = T::spread(simd, reference_patch[place]);
+                    for at in 0..UNROLL {
                         let other =
                             pod_read_unaligned(cast_slice(&others[at][place..place + lanes]));
                         let step = T::fused(simd, other, minus, value);

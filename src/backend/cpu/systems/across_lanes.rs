@@ -11,8 +11,8 @@ use crate::backend::cpu::CpuReal;
 use crate::backend::cpu::skinny::{lane_count, scalars};
 use crate::backend::{Inversion, System};
 
-/// The sums that run at once, to hide the latency of each.
-const ABREAST: usize = 4;
+/// The number of independent sums that are interleaved, to hide latency.
+const UNROLL: usize = 4;
 
 /// `systems` are in rising order.
 pub(super) fn solve<T: CpuReal>(systems: &[(usize, System)], work: &mut Work<T>) {
@@ -29,9 +29,12 @@ impl<T: CpuReal> WithSimd for Batch<'_, '_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (work, largest) = (self.work, self.systems.last().map_or(0, |own| own.1.order));
+        let (work, largest) = (
+            self.work,
+            self.systems.last().map_or(0, |(_, system)| system.order),
+        );
         let zeros = |len: usize| vec![T::Pack::<S>::zeroed(); len];
-        let square = (largest + ABREAST) * largest;
+        let square = (largest + UNROLL) * largest;
         let mut group = Group::<T, S> {
             simd,
             n: 0,
@@ -62,7 +65,7 @@ impl<T: CpuReal> WithSimd for Batch<'_, '_, T> {
     }
 }
 
-/// Matrices have a stride of `n`, and spare rows for the last sums that run abreast.
+/// Matrices have a stride of `n`, and rows of padding for the last interleaved sums.
 struct Group<T: CpuReal, S: Simd> {
     simd: S,
     n: usize,
@@ -90,7 +93,7 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
 
     /// The inner products of `with` and the rows that begin at `rows`.
     #[inline(always)]
-    fn sums(&self, rows: &[T::Pack<S>], with: &[T::Pack<S>]) -> [T::Pack<S>; ABREAST] {
+    fn sums(&self, rows: &[T::Pack<S>], with: &[T::Pack<S>]) -> [T::Pack<S>; UNROLL] {
         let (n, len) = (self.n, with.len());
         let rows = [
             &rows[..len],
@@ -98,9 +101,9 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
             &rows[2 * n..][..len],
             &rows[3 * n..][..len],
         ];
-        let mut sums = [Zeroable::zeroed(); ABREAST];
+        let mut sums = [Zeroable::zeroed(); UNROLL];
         for k in 0..len {
-            for at in 0..ABREAST {
+            for at in 0..UNROLL {
                 sums[at] = T::fused(self.simd, rows[at][k], with[k], sums[at]);
             }
         }
@@ -109,7 +112,7 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
 
     #[inline(always)]
     fn load(&mut self, systems: &[(usize, System)], matrices: &[T]) {
-        let n = systems.last().map_or(0, |own| own.1.order);
+        let n = systems.last().map_or(0, |(_, system)| system.order);
         self.n = n;
         let least = if systems.len() < Self::LANES {
             0
@@ -137,16 +140,16 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
     fn factor(&mut self) -> u64 {
         let (n, mut is_lost) = (self.n, 0);
         for col in 0..n {
-            for first in (col..n).step_by(ABREAST) {
+            for first in (col..n).step_by(UNROLL) {
                 let sums = self.sums(&self.lower[first * n..], &self.lower[col * n..][..col]);
                 if first == col {
                     let mut diagonal = [self.lower[col * n + col]];
                     let mut pivot = [self.minus(diagonal[0], sums[0])];
                     let lanes = scalars::<T, _>(&mut pivot).iter_mut();
-                    for (lane, (pivot, own)) in
+                    for (lane, (pivot, entry)) in
                         lanes.zip(scalars::<T, _>(&mut diagonal)).enumerate()
                     {
-                        let least = T::epsilon() * own.abs() + T::min_positive_value();
+                        let least = T::epsilon() * entry.abs() + T::min_positive_value();
                         let is_sound = *pivot > least;
                         is_lost |= u64::from(!is_sound) << lane;
                         *pivot = T::of(1.0) / if is_sound { *pivot } else { least }.sqrt();
@@ -165,7 +168,7 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
     #[inline(always)]
     fn log_determinant(&mut self, lane: usize, order: usize) -> T {
         let gains = scalars::<T, _>(&mut self.gains[..order]).chunks_exact(Self::LANES);
-        // One logarithm serves as many gains as a double can multiply.
+        // The gains are multiplied until they near the range of f64, which saves most logarithms.
         let (mut sum, mut product) = (0.0, 1.0);
         for gains in gains {
             product *= gains[lane].wide();
@@ -201,8 +204,9 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
         }
         for (lane, (_, system)) in systems.iter().enumerate() {
             let side = scalars::<T, _>(&mut self.side);
-            let own = shakes.iter().skip(system.first_row).take(system.order);
-            own.enumerate()
+            let system_shakes = shakes.iter().skip(system.first_row).take(system.order);
+            system_shakes
+                .enumerate()
                 .for_each(|(row, &shake)| side[row * Self::LANES + lane] += shake);
         }
         for row in (0..n).rev() {
@@ -225,7 +229,7 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
         self.root[..n * n].fill(Zeroable::zeroed());
         for row in 0..n {
             let negated = self.minus(Zeroable::zeroed(), self.gains[row]);
-            for first in (0..row).step_by(ABREAST) {
+            for first in (0..row).step_by(UNROLL) {
                 let with = &self.lower[row * n..][first..row];
                 let sums = self.sums(&self.root[first * n + first..], with);
                 for (col, sum) in (first..row).zip(sums) {
@@ -235,7 +239,7 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
             self.root[row * n + row] = self.gains[row];
         }
         for row in (0..n).filter(|_| inversion == Inversion::Whole) {
-            for first in (0..=row).step_by(ABREAST) {
+            for first in (0..=row).step_by(UNROLL) {
                 let sums = self.sums(&self.root[first * n + row..], &self.root[row * n..][row..n]);
                 for (col, sum) in (first..=row).zip(sums) {
                     self.lower[row * n + col] = sum;

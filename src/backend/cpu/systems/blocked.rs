@@ -9,10 +9,10 @@ use super::Work;
 use crate::backend::cpu::CpuReal;
 use crate::backend::{Inversion, System};
 
-/// A matrix that is not definite has its diagonal raised by these roundings, and so on by powers.
+/// A matrix that is not definite has its diagonal raised by this many epsilons, then by this factor each try.
 const RAISE: f64 = 16.0;
 
-/// The lower factor, and whether it is the matrix's own.
+/// Returns the lower factor, and true if the diagonal did not have to be raised.
 fn factor<T: CpuReal>(matrix: MatRef<T>) -> (Mat<T>, bool) {
     let n = matrix.nrows();
     let need = llt::factor::cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default());
@@ -42,14 +42,14 @@ pub(super) fn solve<T: CpuReal>(number: usize, system: System, work: &mut Work<T
         system.order,
         system.first_entry..system.first_entry + system.order.pow(2),
     );
-    let (lower, is_own) = factor(MatRef::from_row_major_slice(
+    let (lower, is_unmodified) = factor(MatRef::from_row_major_slice(
         &work.matrices[entries.clone()],
         n,
         n,
     ));
     if let Some(out) = work.log_determinants.get_mut(number) {
         let sum: f64 = (0..n).map(|at| lower[(at, at)].wide().ln()).sum();
-        *out = T::of(if is_own { 2.0 * sum } else { f64::NAN });
+        *out = T::of(if is_unmodified { 2.0 * sum } else { f64::NAN });
     }
     if work.columns > 0 {
         let sides = &mut work.sides[system.first_row * work.columns..][..n * work.columns];

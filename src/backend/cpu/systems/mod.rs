@@ -13,7 +13,7 @@ use crate::backend::{Inversion, Minors, Outputs, System, Systems};
 
 /// A band has this many systems, so that those of like order can fill the vector lanes.
 const FEWEST_IN_A_BAND: usize = 64;
-/// A larger order, or past the second order more right sides, make blocked products the faster.
+/// Blocked products are faster above this order, or above `MANY_SIDES` in both order and right sides.
 const LARGEST_ACROSS_LANES: usize = 128;
 const MANY_SIDES: usize = 16;
 
@@ -101,7 +101,9 @@ pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outpu
             } else {
                 LARGEST_ACROSS_LANES
             };
-            let small = band.sorted.partition_point(|own| own.1.order <= largest);
+            let small = band
+                .sorted
+                .partition_point(|(_, system)| system.order <= largest);
             across_lanes::solve(&band.sorted[..small], &mut work);
             for &(number, system) in &band.sorted[small..] {
                 blocked::solve(number, system, &mut work);
@@ -111,7 +113,10 @@ pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outpu
 
 /// The band's systems that have any rows, each with its number in the band.
 fn occupied(band: &Band) -> impl Iterator<Item = (usize, System)> {
-    band.sorted.iter().copied().filter(|own| own.1.order > 0)
+    band.sorted
+        .iter()
+        .copied()
+        .filter(|(_, system)| system.order > 0)
 }
 
 pub(super) fn multiply<T: CpuReal>(
@@ -192,6 +197,6 @@ pub(super) fn add_minors<T: CpuReal>(
     for partial in partials {
         out.iter_mut()
             .zip(partial)
-            .for_each(|(out, own)| *out += own);
+            .for_each(|(out, entry)| *out += entry);
     }
 }

@@ -13,7 +13,7 @@ use crate::backend::{Backend, Policy, Purpose};
 use crate::model::completion::CompletionRecipe;
 use crate::{Completion, Device, Penalty, ops};
 
-/// With the limits of its adapter.
+/// Opens a device with the full limits of its adapter.
 fn open_in_full() -> Option<Context> {
     open(1 << 20)?;
     Some(pollster::block_on(pollster::block_on(cards())[0].open()).unwrap())

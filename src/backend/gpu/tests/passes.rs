@@ -1,4 +1,4 @@
-//! Passes whose shaders work otherwise than the CPU's loops, at the sizes where they change their way.
+//! Tests of passes whose shaders differ from the CPU's loops, at the sizes where they switch strategy.
 
 use super::open;
 use crate::backend::cpu::Cpu;
