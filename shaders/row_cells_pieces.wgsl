@@ -22,7 +22,7 @@ fn terms(cell: u32, quad: u32) -> vec4f {
     let columns = 4u * quad + vec4u(0u, 1u, 2u, 3u);
     var product = vec4f(1.0);
     for (var other = 0u; other < params.others && columns.x < params.rank; other++) {
-        let at = partners[other * params.count + cell] * params.width + min(columns, vec4u(params.rank - 1u));
+        let at = partner_start(cell, other) + min(columns, vec4u(params.rank - 1u));
         product *= vec4f(stack[at.x], stack[at.y], stack[at.z], stack[at.w]);
     }
     return select(select(vec4f(1.0), product, columns < vec4u(params.rank)), vec4f(residuals[cell]), columns >= vec4u(params.width));

@@ -6,16 +6,12 @@
 @group(0) @binding(4) var<storage, read> values: array<f32>;
 @group(0) @binding(5) var<storage, read_write> residuals: array<f32>;
 
-fn partner(cell: u32, other: u32, column: u32) -> f32 {
-    return stack[partners[other * params.count + cell] * params.width + column];
-}
-
-// What multiplies this column of the observation's own row.
+// The observation's entry in this column of the design matrix.
 fn design(cell: u32, column: u32) -> f32 {
     var product = 1.0;
     if column < params.rank {
         for (var other = 0u; other < params.others; other++) {
-            product *= partner(cell, other, column);
+            product *= stack[partner_start(cell, other) + column];
         }
     }
     return product;
@@ -43,7 +39,7 @@ fn main(place: Place) {
     }
     if params.width > params.rank {
         for (var other = 0u; other < params.others; other++) {
-            prediction += partner(cell, other, params.rank);
+            prediction += stack[partner_start(cell, other) + params.rank];
         }
     }
     residuals[cell] = values[cell] - prediction;
