@@ -210,7 +210,7 @@ impl Design {
     }
 
     /// Each output's prediction, in the solver's units.
-    pub(super) fn predictions(&self, weights: &Weights) -> Vec<f64> {
+    fn predictions(&self, weights: &Weights) -> Vec<f64> {
         let total = &weights.specific + &weights.shared;
         let mut predictions: Vec<f64> = match self.shares_rows() {
             true => total.dot(&self.rows.t()).iter().copied().collect(),
@@ -242,6 +242,14 @@ impl Design {
                 weight * self.loss.value_and_slope(target, prediction).0
             })
             .sum()
+    }
+
+    /// The loss's derivative at each output's prediction.
+    pub(super) fn slopes(&self, weights: &Weights) -> Vec<f64> {
+        let outputs = self.predictions(weights).into_iter().zip(&self.targets);
+        outputs
+            .map(|(prediction, &target)| self.loss.value_and_slope(target, prediction).1)
+            .collect()
     }
 
     /// `sum over a task's outputs of weight * slope * x`, for each task.

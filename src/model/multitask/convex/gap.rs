@@ -17,15 +17,7 @@ pub(super) fn lower_bound(
     weights: &Weights,
     slopes: Option<Vec<f64>>,
 ) -> Result<f64> {
-    let at_predictions = || {
-        design
-            .predictions(weights)
-            .into_iter()
-            .zip(&design.targets)
-            .map(|(prediction, &target)| design.loss.value_and_slope(target, prediction).1)
-            .collect()
-    };
-    let mut slopes: Vec<f64> = slopes.unwrap_or_else(at_predictions);
+    let mut slopes = slopes.unwrap_or_else(|| design.slopes(weights));
     if design.constant.is_some() {
         let side = |sign: f64| {
             slopes

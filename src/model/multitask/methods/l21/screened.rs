@@ -62,13 +62,7 @@ impl<'a> ScreenedPath<'a> {
 
     fn measure_gradient(&mut self) {
         let design = self.design;
-        let predictions = design
-            .predictions(&design.standardise(&self.weights))
-            .into_iter()
-            .zip(&design.targets);
-        let slopes: Vec<f64> = predictions
-            .map(|(prediction, &target)| design.loss.value_and_slope(target, prediction).1)
-            .collect();
+        let slopes = design.slopes(&design.standardise(&self.weights));
         self.gradient_norms = column_norms(&(design.gradient(&slopes) * design.spread));
     }
 
