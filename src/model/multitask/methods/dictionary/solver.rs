@@ -1,5 +1,4 @@
-//! `dictionary`: `specific_t = D' g_t`, with `|g_t|_1 <= alpha` and atoms, the rows of `D`, of
-//! norm at most 1. Maurer, Pontil and Romera-Paredes 2013.
+//! Alternating minimisation over the codes and the atoms.
 //!
 //! A sweep takes a few accelerated projected gradient steps on all codes at once, then on the atoms.
 
@@ -12,118 +11,28 @@ use crate::backend::{
     on_engine,
 };
 use crate::data::Floats;
-use crate::error::{Error, Result, require, require_positive};
-use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
+use crate::error::Result;
 use crate::model::multitask::least_squares::LeastSquares;
-use crate::model::multitask::method::{
-    ALTERNATING, Stoppings, falling_lambda, require_bounded_curvature,
-};
 use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions, Solution,
-    TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
+    Design, Fitting, MultiTaskParams, Questions, Solution, TaskPath, TaskRecipe, Weights,
 };
 use crate::model::tucker::hooi;
-use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
+use crate::model::{Scale, Scaled};
 use crate::solver::{Limits, Run, accelerate};
 
 /// Its natural size is the typical norm of a task's weights.
-const ALPHA: Scaled<MultiTaskParams> = Scaled {
+pub(super) const ALPHA: Scaled<MultiTaskParams> = Scaled {
     name: "alpha",
     given: |params| params.alpha,
     neutral: 1.0,
 };
-const ATOMS: [usize; 10] = [2, 3, 4, 6, 8, 10, 12, 16, 24, 32];
 const CODE_STEPS: usize = 12;
 const ATOM_STEPS: usize = 6;
 
-fn sizes(recipe: &TaskRecipe, _: &TaskSurvey) -> Option<Ladder<MultiTaskParams>> {
-    let climb = Climb::Outwards {
-        first: 0,
-        patience: 2,
-    };
-    let atoms = ATOMS.map(|atoms| atoms as f64);
-    Ladder::extending(recipe, climb, atoms, 1.0..=512.0, |recipe, atoms| {
-        recipe.params.atoms = Some(atoms as usize)
-    })
-}
-
-pub(super) struct DictionaryTasks;
-
-impl TaskMethod for DictionaryTasks {
-    fn parameters(&self) -> &'static [Parameter<MultiTaskParams>] {
-        const {
-            &[
-                Parameter::scaled(&ALPHA, &[]),
-                Parameter::new("atoms", &[sizes]),
-            ]
-        }
-    }
-
-    fn check_ranges(&self, given: &MultiTaskParams) -> Result<()> {
-        require_positive("alpha", given.alpha)?;
-        let atoms = given.atoms.map(|atoms| atoms as f64);
-        require("atoms", atoms, "from 1 to 512", |atoms| {
-            (1.0..=512.0).contains(&atoms)
-        })
-    }
-
-    fn admits(&self, given: &MultiTaskParams) -> Result<()> {
-        require_bounded_curvature(given, "dictionary")?;
-        let allowed = "left out for dictionary, which alpha regularises";
-        given.lambda.map_or(Ok(()), |lambda| {
-            Err(Error::argument("lambda", lambda, allowed))
-        })
-    }
-
-    /// It has no lambda: the codes' radius rises instead.
-    fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
-        given.alpha.is_none().then_some(Walk {
-            vary: |recipe, multiple| recipe.set_multiple(&ALPHA, multiple),
-            first: 0.5,
-            density: 8.0,
-            ..falling_lambda(0.3, 1.8)
-        })
-    }
-
-    fn stoppings(&self) -> Stoppings {
-        ALTERNATING
-    }
-
-    fn fitter(&self) -> Fitter<'_> {
-        Fitter::Penalised(self)
-    }
-}
-
-impl PenalisedMethod for DictionaryTasks {
-    fn dispatches(&self) -> f64 {
-        220.0
-    }
-
-    fn open<'a>(
-        &self,
-        engine: &Engine,
-        _: &IndexedTable,
-        input: Fitting<'a, '_>,
-    ) -> Result<Box<dyn TaskPath + 'a>> {
-        open(engine, input, None)
-    }
-
-    /// A new task is a Lasso on the atoms.
-    fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted> {
-        let atoms = learned
-            .atoms
-            .ok_or_else(|| Error::Format("the model has no atoms".into()))?;
-        let recipe = TaskRecipe::new(learned.params, learned.params.model);
-        new.fit(new.rows(), &recipe, |input| {
-            open(new.engine, input, Some(atoms))
-        })
-    }
-}
-
 /// With `frozen` atoms, only the codes are fitted.
-fn open<'a>(
+pub(super) fn open<'a>(
     engine: &Engine,
     input: Fitting<'a, '_>,
     frozen: Option<&Array2<f64>>,
