@@ -17,18 +17,28 @@ pub enum SavedCells {
     Cp(Box<CpModel>),
 }
 
+/// Tries each kind of model in turn. If the file is of one kind but damaged, that is the error.
 pub fn load(path: &Path) -> Result<Saved> {
-    let cells = |error| {
-        Factored::load(path)
-            .map(|model| SavedCells::Tucker(Box::new(model)))
-            .or_else(|_| CpModel::load(path).map(|model| SavedCells::Cp(Box::new(model))))
-            .map(Saved::Cells)
-            .map_err(|_| error)
+    let loaders: [fn(&Path) -> modefold::Result<Saved>; 3] = [
+        |path| Ok(Saved::Tasks(Model::load(path)?.into())),
+        |path| {
+            Ok(Saved::Cells(SavedCells::Tucker(
+                Factored::load(path)?.into(),
+            )))
+        },
+        |path| Ok(Saved::Cells(SavedCells::Cp(CpModel::load(path)?.into()))),
+    ];
+    // The library tells a model of another kind from a damaged one only by its message.
+    let is_other_kind = |error: &modefold::Error| error.to_string().ends_with("model is needed");
+    let mut attempts = loaders.into_iter().map(|loader| loader(path));
+    let first = attempts.next().expect("there are loaders");
+    let outcome = match &first {
+        Err(error) if is_other_kind(error) => attempts
+            .find(|attempt| !attempt.as_ref().is_err_and(is_other_kind))
+            .unwrap_or(first),
+        _ => first,
     };
-    Model::load(path)
-        .map(|model| Saved::Tasks(Box::new(model)))
-        .or_else(cells)
-        .with_context(|| format!("cannot read {}", path.display()))
+    outcome.with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Evaluates `$body` with `$model` bound to the model of either kind.
@@ -88,5 +98,23 @@ impl SavedCells {
 
     pub fn report(&self) -> &Report<CompletionParams> {
         either!(self, |model| model.report())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_completion_is_reported_as_damaged() {
+        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/formats");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for name in ["v1-completion.safetensors", "v4-cp.safetensors"] {
+            let mut bytes = std::fs::read(fixtures.join(name)).unwrap();
+            *bytes.last_mut().unwrap() ^= 1;
+            std::fs::write(&file, bytes).unwrap();
+            let message = format!("{:#}", load(file.path()).err().unwrap());
+            assert!(message.contains("checksum"), "{message}");
+        }
     }
 }
