@@ -95,3 +95,7 @@ pub(crate) fn require_positive(name: &'static str, value: Option<f64>) -> Result
 pub(crate) fn require_non_negative(name: &'static str, value: Option<f64>) -> Result<()> {
     require(name, value, "0 or more", |value| value >= 0.0)
 }
+
+pub(crate) fn require_probability(name: &'static str, value: Option<f64>) -> Result<()> {
+    require(name, value, "above 0 and below 1", |p| p > 0.0 && p < 1.0)
+}

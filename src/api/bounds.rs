@@ -19,7 +19,7 @@
 
 use std::f64::consts::PI;
 
-use crate::error::{Result, require, require_non_negative, require_positive};
+use crate::error::{Result, require_non_negative, require_positive, require_probability};
 
 /// The size of a study, and the confidence wanted.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,9 +40,7 @@ impl Study {
         [("tasks", tasks), ("rows", rows), ("lipschitz", lipschitz)]
             .into_iter()
             .try_for_each(|(name, value)| require_positive(name, Some(value)))?;
-        require("delta", Some(delta), "above 0 and below 1", |delta| {
-            delta > 0.0 && delta < 1.0
-        })?;
+        require_probability("delta", Some(delta))?;
         Ok(Self {
             tasks,
             rows,

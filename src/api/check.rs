@@ -1,5 +1,7 @@
 //! Compares every kernel on a GPU with the CPU.
 
+use std::iter::zip;
+
 use ndarray::{Array1, Array2, Array3, ArrayView, Axis, Dimension};
 
 use super::bench::noise;
@@ -57,11 +59,7 @@ impl Device {
 }
 
 pub(super) fn distance(found: &[f64], expected: &[f64]) -> f64 {
-    let gap: f64 = found
-        .iter()
-        .zip(expected)
-        .map(|(a, b)| (a - b).powi(2))
-        .sum();
+    let gap: f64 = zip(found, expected).map(|(a, b)| (a - b).powi(2)).sum();
     let size: f64 = expected.iter().map(|entry| entry * entry).sum();
     (gap / size.max(f64::MIN_POSITIVE)).sqrt()
 }

@@ -8,7 +8,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use super::Report;
 use super::factored::restored;
 use crate::data::{Indexer, Standardiser};
-use crate::error::{Result, require};
+use crate::error::{Result, require_probability};
 use crate::model::Decomposition;
 use crate::model::completion::CompletionParams;
 use crate::model::cp::CpFit;
@@ -50,9 +50,7 @@ impl CpModel {
         indices: ArrayView2<usize>,
         level: f64,
     ) -> Result<[Array1<f64>; 2]> {
-        require("interval", Some(level), "above 0 and below 1", |level| {
-            level > 0.0 && level < 1.0
-        })?;
+        require_probability("interval", Some(level))?;
         let (standardiser, params) = (&self.standardiser, &self.report.params);
         let indexer = Indexer::new(self.shape());
         let cells = indexer.cells(indices)?;

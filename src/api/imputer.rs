@@ -6,7 +6,7 @@ use rand::RngExt;
 use super::{Device, Report};
 use crate::backend::{Engine, Placer, Precision, Purpose, Workload};
 use crate::data::{GapKind, Indexer, Standardiser, generator};
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, require_probability};
 use crate::model::completion::{CompletionParams, Gaussians, PartWeights};
 
 /// Fills in rows one by one, as [`Completion::fit_imputer`](crate::Completion::fit_imputer) has
@@ -68,9 +68,7 @@ impl Imputer {
         rows: ArrayView2<f64>,
         level: f64,
     ) -> Result<[Array2<f64>; 2]> {
-        require("level", Some(level), "above 0 and below 1", |level| {
-            level > 0.0 && level < 1.0
-        })?;
+        require_probability("level", Some(level))?;
         let rank = ((self.scores.len() + 1) as f64 * level).ceil() as usize;
         let reach = self.scores.get(rank - 1).or(self.scores.last());
         let reach = *reach.ok_or_else(|| {

@@ -176,16 +176,13 @@ impl FinalFit<'_> {
                 indexed.table.weight(row) > 0.0 && !indexed.targets[[row, target]].is_nan(),
             );
         }
+        let exposure = indexed.table.exposure.as_ref();
         Model {
             features,
             task_index: indexed.task_index.clone(),
             fitted: rows.len(),
             rows,
-            exposure: indexed
-                .table
-                .exposure
-                .as_ref()
-                .map(|(name, _)| name.clone()),
+            exposure: exposure.map(|(name, _)| name.clone()),
             fit,
             report,
         }

@@ -179,11 +179,8 @@ impl Standardiser {
             .period
             .map(|period| Profile::fit(seen, &residuals(&standardiser), period));
         if center == Center::Effects {
-            standardiser.effects = effects::backfit(
-                seen.shape(),
-                residuals(&standardiser),
-                preparation.shrinkage,
-            );
+            let listed = residuals(&standardiser);
+            standardiser.effects = effects::backfit(seen.shape(), listed, preparation.shrinkage);
         }
         let residuals = moments(&standardiser);
         standardiser.count = residuals.count() as usize;

@@ -107,12 +107,8 @@ impl Adapting<'_> {
                 "the table has no row with a target for a task that is new to the model",
             ));
         }
-        let is_repeated = |output: &&Output| {
-            self.model
-                .rows
-                .get(output.task)
-                .is_some_and(|&rows| rows > 0)
-        };
+        let rows = &self.model.rows;
+        let is_repeated = |output: &&Output| rows.get(output.task).is_some_and(|&rows| rows > 0);
         let repeated = new.iter().filter(is_repeated).count();
         self.warnings.extend((repeated > 0).then(|| {
             format!("{repeated} rows were added to those of tasks that were adapted before")

@@ -68,11 +68,9 @@ impl Adapting<'_> {
         let task_weight = typical.max(1.0) * weights().sum::<f64>() / weights().count() as f64;
         let (mut examples, mut rows) = (Vec::new(), Array2::zeros((0, width)));
         for (&task, adapted) in &tasks {
-            fit.weights
-                .specific
-                .row_mut(task)
-                .assign(&aview1(&adapted.start));
-            let before = &fit.weights.shared + &aview1(&adapted.start);
+            let start = aview1(&adapted.start);
+            fit.weights.specific.row_mut(task).assign(&start);
+            let before = &fit.weights.shared + &start;
             for (features, [target, weight, offset]) in &adapted.rows {
                 examples.push(Example {
                     unit: units.partition_point(|&unit| unit < places[task].0),

@@ -16,7 +16,7 @@ use super::control::{Control, control_setters, setters};
 use super::{Completed, DeviceArray, DeviceCompleted, Predicted, Report};
 use crate::backend::{Engine, Phase, Precision};
 use crate::data::{Indexer, Observations, Real, Summary, spell};
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, require_probability};
 use crate::model::completion::{CompletionParams, admit_dense};
 use crate::select::completion::{self as select, Plan, Target};
 use crate::select::intervals::{Calibration, Filling};
@@ -212,9 +212,7 @@ impl Completion {
             effort: self.effort,
             ..self.control.job(Precision::F32)?
         };
-        require("interval", self.interval, "above 0 and below 1", |level| {
-            level > 0.0 && level < 1.0
-        })?;
+        require_probability("interval", self.interval)?;
         let summary = Summary::of(seen)?;
         if let Some(start) = self
             .start

@@ -163,13 +163,9 @@ impl Model {
             let readout = self.readout(fit);
             let listed = (0..names.len())
                 .filter(|&feature| feature == 0 || !references.contains(&(feature - 1)));
+            let outside = readout.outside();
             let posteriors: Vec<_> = listed
-                .map(|feature| {
-                    (
-                        feature,
-                        readout.posterior(feature, readout.outside().view()),
-                    )
-                })
+                .map(|feature| (feature, readout.posterior(feature, outside.view())))
                 .collect();
             for (class, contrast) in self.outputs(at) {
                 all.extend(posteriors.iter().map(|(feature, posterior)| {

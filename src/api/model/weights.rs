@@ -78,10 +78,8 @@ impl Model {
         let fit = match &self.fit {
             Fit::Hierarchical(fit) => fit,
             Fit::Penalised(fit) => {
-                let specific = fit.weights.specific.select(
-                    Axis(0),
-                    &listed.iter().map(|&(task, _)| task).collect::<Vec<_>>(),
-                );
+                let tasks: Vec<usize> = listed.iter().map(|&(task, _)| task).collect();
+                let specific = fit.weights.specific.select(Axis(0), &tasks);
                 let whole = &specific + &fit.weights.shared;
                 return [specific, whole];
             }

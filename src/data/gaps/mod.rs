@@ -325,12 +325,8 @@ impl GapMap {
             GapKind::Fibres
         };
         let rest = self.state_of(kind, spanned, 0);
-        for (state, classified) in states.iter_mut().zip(in_runs) {
-            *state = if classified == UNCLASSIFIED {
-                rest
-            } else {
-                classified
-            };
+        for (state, found) in states.iter_mut().zip(in_runs) {
+            *state = if found == UNCLASSIFIED { rest } else { found };
         }
     }
 
