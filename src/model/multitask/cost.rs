@@ -4,26 +4,6 @@ use super::{IndexedTable, PenalisedMethod, TaskRecipe};
 use crate::backend::{Workload, spectral_dispatches};
 use crate::data::Loss;
 
-/// The typical size of a search for a method's settings, on one fold.
-#[derive(Clone, Copy)]
-pub(crate) struct SearchSize {
-    pub trials: f64,
-    /// The iterations of a trial under the squared loss. A direct solve has none.
-    pub iterations: f64,
-    /// The unfoldings that an iteration decomposes.
-    pub unfoldings: f64,
-}
-
-impl SearchSize {
-    pub const fn direct(trials: f64) -> Self {
-        Self {
-            trials,
-            iterations: 0.0,
-            unfoldings: 0.0,
-        }
-    }
-}
-
 /// The costs of a method on one fold.
 #[derive(Clone, Copy)]
 pub(crate) struct Cost {

@@ -1,17 +1,14 @@
 //! Some rows of a table as a design matrix with its targets: the numbers that a solver needs.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2, ArrayView1};
 
 use super::Weighting;
-use super::outputs::Outputs;
 use super::resident::Resident;
-use super::row_space::RowSpace;
 use super::span::Spanned;
-use crate::backend::{Backend, Segment};
+use crate::backend::Segment;
 use crate::data::Loss;
-use crate::error::Result;
 
 /// Weights on the encoded features.
 #[derive(Clone, Debug)]
@@ -40,7 +37,8 @@ pub(crate) struct Design {
     pub constant: Option<f64>,
     pub centre: f64,
     pub spread: f64,
-    resident: Resident,
+    /// Caches what every model on these rows can reuse on a backend.
+    pub(super) resident: Resident,
     spanned: OnceLock<Option<Box<Spanned>>>,
 }
 
@@ -198,15 +196,6 @@ impl Design {
             (segment.row..segment.row + segment.len)
                 .map(move |row| (segment.task, self.rows.row(row)))
         })
-    }
-
-    /// These two stay on the backend, since every model on these rows can use them.
-    pub(super) fn outputs_on<B: Backend>(&self, backend: &B) -> Result<Arc<Outputs<B>>> {
-        self.resident.get(|| Ok(Outputs::new(backend, self)))
-    }
-
-    pub(super) fn row_space<B: Backend>(&self, backend: &B) -> Result<Arc<RowSpace<B>>> {
-        self.resident.get(|| RowSpace::of(backend, self))
     }
 
     /// Each output's prediction, in the solver's units.

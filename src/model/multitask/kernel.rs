@@ -8,9 +8,9 @@
 use ndarray::{Array2, ArrayView2, Axis, concatenate};
 use rand::seq::SliceRandom;
 
-use super::{MultiTaskParams, TaskRecipe};
+use super::{Kernel, MultiTaskParams, TaskRecipe};
 use crate::backend::{Backend, Eigen, Entrywise, Matrices, Product, Ragged, Refinement, Segment};
-use crate::data::{choice, epsilon, generator};
+use crate::data::{epsilon, generator};
 use crate::error::{Result, require};
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 
@@ -18,18 +18,6 @@ use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 const MEDIAN_ROWS: usize = 400;
 /// The rows that are mapped at a time.
 const BAND: usize = 4096;
-
-choice! {
-    /// The kernel on the scaled inputs.
-    Kernel as "kernel" {
-        /// `<x, x'>`, which is the model without a kernel.
-        Linear = "linear",
-        /// `(1 + <x, x'>)^degree`.
-        Polynomial = "polynomial",
-        /// `exp(-|x - x'|^2 / (2 bandwidth^2))`.
-        Gaussian = "gaussian",
-    }
-}
 
 /// The methods that can work on a kernel's features list this parameter.
 pub(super) const KERNEL: Parameter<MultiTaskParams> = Parameter::new("kernel", &[]);

@@ -6,8 +6,7 @@ use ndarray::Array2;
 
 use super::adapt::{Adapted, Learned, NewTasks};
 use super::hierarchy::HierarchicalMethod;
-use super::span::SpannedPath;
-use super::{Design, IndexedTable, MultiTaskParams, Questions, Regularizer, SearchSize, Weights};
+use super::{Design, IndexedTable, MultiTaskParams, Questions, Regularizer, Weights};
 use crate::backend::{Engine, Phase, Placer};
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
@@ -107,6 +106,26 @@ pub(crate) enum Fitter<'a> {
     Hierarchical(&'a dyn HierarchicalMethod),
 }
 
+/// The typical size of a search for a method's settings, on one fold.
+#[derive(Clone, Copy)]
+pub(crate) struct SearchSize {
+    pub trials: f64,
+    /// The iterations of a trial under the squared loss. A direct solve has none.
+    pub iterations: f64,
+    /// The unfoldings that an iteration decomposes.
+    pub unfoldings: f64,
+}
+
+impl SearchSize {
+    pub const fn direct(trials: f64) -> Self {
+        Self {
+            trials,
+            iterations: 0.0,
+            unfoldings: 0.0,
+        }
+    }
+}
+
 pub(crate) trait PenalisedMethod: Sync {
     /// Whether rotating the features leaves its penalty, and its settings' meaning, as they are.
     fn ignores_rotation(&self) -> bool {
@@ -160,7 +179,7 @@ pub(crate) struct Fitting<'a, 'b> {
     pub start: Option<&'b Array2<f64>>,
 }
 
-impl<'a> Fitting<'a, '_> {
+impl Fitting<'_, '_> {
     /// The columns of the shared part.
     pub fn shared_columns(&self) -> Range<usize> {
         let (design, width) = (self.design, self.design.width());
@@ -168,37 +187,6 @@ impl<'a> Fitting<'a, '_> {
             true => 0..width,
             false => width - usize::from(design.constant.is_some())..width,
         }
-    }
-
-    pub fn open(
-        self,
-        method: &dyn PenalisedMethod,
-        engine: &Engine,
-        table: &IndexedTable,
-    ) -> Result<Box<dyn TaskPath + 'a>> {
-        if let Some(spanned) = method
-            .ignores_rotation()
-            .then(|| self.design.spanned())
-            .flatten()
-        {
-            let start = self.start.map(|specific| spanned.inward(specific));
-            let input = Fitting {
-                design: &spanned.design,
-                recipe: self.recipe,
-                start: start.as_ref(),
-            };
-            return Ok(Box::new(SpannedPath {
-                spanned,
-                path: input.open(method, engine, table)?,
-                questions: None,
-            }));
-        }
-        let (design, tasks, width) = (self.design, self.design.tasks(), self.design.width());
-        let numbers = (3 * design.rows.len() + 12 * design.targets.len()) as f64
-            + (tasks * width) as f64 * (3.0 * design.shape.len() as f64 + 10.0);
-        let what = || format!("a model of {tasks} tasks and {width} features");
-        engine.admit(what, numbers, numbers)?;
-        method.open(engine, table, self)
     }
 }
 

@@ -12,6 +12,7 @@
 
 pub(crate) mod adapt;
 mod check;
+mod choices;
 mod convex;
 mod cost;
 mod design;
@@ -29,17 +30,18 @@ mod resident;
 mod row_space;
 mod scales;
 mod span;
+mod spanned_path;
 
-pub(crate) use cost::{Cost, SearchSize};
+pub use choices::{Kernel, Weighting};
+pub(crate) use cost::Cost;
 pub(crate) use design::{Design, Weights};
 pub(crate) use features::FeatureMap;
 pub(crate) use held_out_errors::HeldOutErrors;
 pub(crate) use indexed_table::{IndexedTable, Prepared};
-pub use kernel::Kernel;
 pub(crate) use kernel::KernelMap;
 pub(crate) use method::{
-    CONVEX, Fitter, Fitting, PenalisedMethod, Solution, TaskMethod, TaskPath, TaskRecipe,
-    TaskSurvey,
+    CONVEX, Fitter, Fitting, PenalisedMethod, SearchSize, Solution, TaskMethod, TaskPath,
+    TaskRecipe, TaskSurvey,
 };
-pub use methods::{MultiTaskParams, Regularizer, Weighting};
+pub use methods::{MultiTaskParams, Regularizer};
 pub(crate) use questions::Questions;

@@ -1,7 +1,10 @@
 //! A design's outputs on the backend, with the maps between them and the weights.
 
+use std::sync::Arc;
+
 use super::Design;
 use crate::backend::{Backend, Entrywise, Ragged};
+use crate::error::Result;
 
 pub(super) struct Outputs<B: Backend> {
     pub rows: B::Array,
@@ -11,8 +14,14 @@ pub(super) struct Outputs<B: Backend> {
     offsets: Option<B::Array>,
 }
 
+impl Design {
+    pub(super) fn outputs_on<B: Backend>(&self, backend: &B) -> Result<Arc<Outputs<B>>> {
+        self.resident.get(|| Ok(Outputs::new(backend, self)))
+    }
+}
+
 impl<B: Backend> Outputs<B> {
-    pub fn new(backend: &B, design: &Design) -> Self {
+    fn new(backend: &B, design: &Design) -> Self {
         Self {
             rows: backend.upload_view(design.rows.view()),
             ragged: Ragged::new(backend, &design.segments, design.width()),

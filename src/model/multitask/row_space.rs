@@ -5,6 +5,7 @@
 //! products with `F`, whatever the ridge, and whether there are more rows or more features.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use super::Design;
 use crate::backend::{Backend, Matrices, Normalised, Scaling, Segment, thin_svd};
@@ -30,8 +31,14 @@ struct WeightedRows<'a> {
     weights: &'a [f64],
 }
 
+impl Design {
+    pub(super) fn row_space<B: Backend>(&self, backend: &B) -> Result<Arc<RowSpace<B>>> {
+        self.resident.get(|| RowSpace::of(backend, self))
+    }
+}
+
 impl<B: Backend> RowSpace<B> {
-    pub fn of(backend: &B, design: &Design) -> Result<Self> {
+    fn of(backend: &B, design: &Design) -> Result<Self> {
         let (width, mut rest) = (design.width(), &design.weights[..]);
         let (mut blocks, mut at_row) = (
             Vec::<WeightedRows>::new(),

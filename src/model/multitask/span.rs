@@ -4,10 +4,8 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::{Design, MultiTaskParams, Questions, Solution, TaskPath, TaskRecipe, Weights};
+use super::{Design, Weights};
 use crate::backend::host;
-use crate::error::Result;
-use crate::solver::{Limits, Run};
 
 /// An eigenvalue below this share of the largest is treated as rounding error.
 const NEGLIGIBLE: f64 = 1e-11;
@@ -36,7 +34,7 @@ pub(super) fn row_span(matrix: ArrayView2<f64>) -> Array2<f64> {
 /// A design on a basis of its rows. A constant feature stays as it is.
 pub(super) struct Spanned {
     pub design: Design,
-    basis: Array2<f64>,
+    pub basis: Array2<f64>,
 }
 
 impl Spanned {
@@ -63,44 +61,10 @@ impl Spanned {
         specific.dot(&self.basis.t())
     }
 
-    fn outward(&self, Weights { specific, shared }: Weights) -> Weights {
+    pub fn outward(&self, Weights { specific, shared }: Weights) -> Weights {
         Weights {
             specific: specific.dot(&self.basis),
             shared: shared.dot(&self.basis),
         }
-    }
-}
-
-pub(super) struct SpannedPath<'a> {
-    pub spanned: &'a Spanned,
-    pub path: Box<dyn TaskPath + 'a>,
-    /// The held-out rows on the basis, which are cached by the first prediction.
-    pub questions: Option<Questions>,
-}
-
-impl TaskPath for SpannedPath<'_> {
-    fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run> {
-        self.path.solve(recipe, limits)
-    }
-
-    fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams {
-        self.path.params(recipe)
-    }
-
-    fn weights(&mut self) -> Result<Weights> {
-        Ok(self.spanned.outward(self.path.weights()?))
-    }
-
-    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
-        let inward = || questions.along(&self.spanned.basis);
-        self.path.answer(self.questions.get_or_insert_with(inward))
-    }
-
-    fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {
-        let solution = self.path.finish(recipe)?;
-        Ok(Solution {
-            weights: self.spanned.outward(solution.weights),
-            ..solution
-        })
     }
 }

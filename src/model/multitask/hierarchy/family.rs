@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 
 use ndarray::{Array1, Array2};
 
-use super::WeightPosterior;
+use super::{Hierarchy, Place, Reading, WeightPosterior};
 use crate::data::Loss;
 
 /// The cap on a log rate's variance in a forecast. Above it, the lognormal's tail dominates the mean.
@@ -34,6 +34,27 @@ pub(crate) struct Forecast {
     pub score: f64,
     /// The variance of a new number or count, or of the logit.
     pub variance: f64,
+}
+
+impl Hierarchy {
+    /// Each row gets one forecast, or under the multinomial loss one for each class.
+    pub fn forecasts(
+        &self,
+        loss: Loss,
+        reading: &Reading,
+        places: &Array2<Place>,
+    ) -> Array2<Forecast> {
+        let per_row = if loss == Loss::Multinomial {
+            self.contrasts() + 1
+        } else {
+            1
+        };
+        let mut all = vec![Forecast::default(); places.nrows() * per_row];
+        self.for_each_posterior(reading, places, (&mut all, per_row), |posterior, out| {
+            posterior.forecasts(loss, self.spreads.dispersion, out)
+        });
+        Array2::from_shape_vec((places.nrows(), per_row), all).expect("the shape is the array's")
+    }
 }
 
 impl WeightPosterior {

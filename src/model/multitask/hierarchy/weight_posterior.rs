@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 use rayon::prelude::*;
 
-use super::{Forecast, Hierarchy, Reading};
-use crate::data::Loss;
+use super::{Hierarchy, Reading};
 
 /// The rows whose shared part is one matrix product.
 const BAND: usize = 512;
@@ -216,24 +215,5 @@ impl Hierarchy {
                     take(posterior, out);
                 }
             });
-    }
-
-    /// Each row gets one forecast, or under the multinomial loss one for each class.
-    pub fn forecasts(
-        &self,
-        loss: Loss,
-        reading: &Reading,
-        places: &Array2<Place>,
-    ) -> Array2<Forecast> {
-        let per_row = if loss == Loss::Multinomial {
-            self.contrasts() + 1
-        } else {
-            1
-        };
-        let mut all = vec![Forecast::default(); places.nrows() * per_row];
-        self.for_each_posterior(reading, places, (&mut all, per_row), |posterior, out| {
-            posterior.forecasts(loss, self.spreads.dispersion, out)
-        });
-        Array2::from_shape_vec((places.nrows(), per_row), all).expect("the shape is the array's")
     }
 }

@@ -18,7 +18,7 @@ mod tucker;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kernel, TaskMethod};
+use super::{Kernel, TaskMethod, Weighting};
 use crate::data::{Loss, choice};
 
 choice! {
@@ -60,16 +60,6 @@ choice! {
         Mixed = "mixed",
         /// No penalty: tasks come from a mixture of Gaussians.
         Clustered = "clustered",
-    }
-}
-
-choice! {
-    /// What counts equally in a penalised model's loss.
-    Weighting as "weighting" {
-        /// Each task's mean loss.
-        Tasks = "tasks",
-        /// Each row.
-        Rows = "rows",
     }
 }
 

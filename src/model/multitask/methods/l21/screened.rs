@@ -5,7 +5,7 @@
 
 use ndarray::{Array1, Array2, Axis};
 
-use super::open_whole;
+use super::whole::open_whole;
 use crate::backend::Engine;
 use crate::error::Result;
 use crate::model::Amount;
