@@ -7,7 +7,7 @@ use super::tucker::Tucker;
 use crate::backend::host;
 use crate::error::Result;
 
-/// In the solver's units.
+/// A factored model, in the solver's units.
 #[derive(Clone, Debug)]
 pub(crate) enum Decomposition {
     Tucker(Tucker<f64>),
@@ -36,7 +36,7 @@ impl Decomposition {
         }
     }
 
-    /// `None` for a mean of draws, which has no one set. `spread` is the size of the solver's unit.
+    /// Returns `None` for a mean of draws, which has no unique factors. `spread` is the solver's unit.
     pub fn factors(
         &self,
         labels: &[(String, Vec<String>)],
@@ -141,12 +141,12 @@ impl Factors {
     /// For each mode, a column of norm 1 for each component, the strongest first. A Tucker model's are
     /// orthogonal.
     pub fn loadings(&self) -> Vec<ArrayView2<'_, f64>> {
-        self.loadings.iter().map(|own| own.view()).collect()
+        self.loadings.iter().map(|matrix| matrix.view()).collect()
     }
 
     /// For each mode, the norm of each column's part of the tensor. A CP model's are the same in all.
     pub fn weights(&self) -> Vec<ArrayView1<'_, f64>> {
-        self.weights.iter().map(|own| own.view()).collect()
+        self.weights.iter().map(|norms| norms.view()).collect()
     }
 
     /// A Tucker model's core, which its loadings multiply without the weights.

@@ -3,8 +3,8 @@
 use crate::backend::{Backend, Matrices, Outputs, Scaling, Systems};
 use crate::data::epsilon;
 
-/// Each diagonal grows by this many roundings, and by this much, so that a row with too few
-/// observations still has a step. Damping a step moves no optimum.
+/// Each diagonal entry grows by `DAMPING` epsilons of itself plus `LEAST_CURVATURE`, so that a row with
+/// too few observations still has a step. Damping a step does not move the optimum.
 const DAMPING: f64 = 30.0;
 const LEAST_CURVATURE: f64 = 1e-12;
 /// The rounds of coordinate descent in a step that keeps to non-negative rows.
@@ -37,7 +37,7 @@ impl<B: Backend> RowSolver<B> {
         backend.scale(&scaling, &self.one, &self.one, curvatures);
     }
 
-    /// Replaces each row's pull by its Newton step. `shakes` are as in [`Outputs`].
+    /// Replaces each row's negative gradient by its Newton step. `shakes` are as in [`Outputs`].
     pub fn step(
         &self,
         backend: &B,

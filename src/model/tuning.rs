@@ -28,7 +28,7 @@ pub(crate) trait Family: Clone + PartialEq + serde::Serialize + 'static {
         self.names().iter().any(|name| name == parameter.name)
     }
 
-    /// Those of a method's parameters that are left to its ladders.
+    /// The method's parameters that were not given and have ladders to search.
     fn open<'a>(
         &self,
         parameters: &'a [Parameter<Self>],
@@ -45,7 +45,7 @@ pub(crate) trait Family: Clone + PartialEq + serde::Serialize + 'static {
         methods: &[(M, &[Parameter<Self>])],
     ) -> Result<()> {
         for name in self.names() {
-            let takes = |own: &[Parameter<Self>]| own.iter().any(|own| own.name == name);
+            let takes = |list: &[Parameter<Self>]| list.iter().any(|taken| taken.name == name);
             let users: Vec<M> = methods
                 .iter()
                 .filter(|method| takes(method.1))
@@ -106,7 +106,7 @@ impl<P: Family> Parameter<P> {
 pub(crate) struct Ladder<P> {
     pub rungs: Vec<Recipe<P>>,
     pub climb: Climb,
-    /// What follows the first rung and the last, should that one win.
+    /// The further rungs to try beyond the first and beyond the last, if that end wins.
     pub beyond: [Vec<Recipe<P>>; 2],
 }
 
@@ -116,11 +116,11 @@ const FURTHER_RATIOS: [f64; 2] = [1.5, 10.0];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Climb {
-    /// Each rung, against the best so far.
+    /// Tries every rung against the best so far.
     Every,
-    /// From `first`, each way for as long as a rung gains within `patience` steps.
+    /// Moves each way from `first`, until `patience` rungs in a row bring no gain.
     Outwards { first: usize, patience: usize },
-    /// From `first`, for rungs that cost ever more: for as long as they promise to pay.
+    /// Moves up from `first` through ever costlier rungs, while the expected gain is worth the cost.
     Upwards { first: usize },
 }
 
@@ -141,8 +141,8 @@ impl<P: Clone> Ladder<P> {
         })
     }
 
-    /// As [`Self::of`], for values that rise or fall about geometrically, and go on so while they are
-    /// `within` the setting's range. None lies beyond 0.
+    /// As [`Self::of`], for roughly geometric values. It extends them at both ends while they stay
+    /// `within` the setting's range. An end at 0 is not extended.
     pub fn extending(
         recipe: &Recipe<P>,
         climb: Climb,
@@ -195,7 +195,7 @@ pub(crate) struct Walk<P> {
     pub first: f64,
     /// Steps in a decade: negative where the multiples fall.
     pub density: f64,
-    /// Its least and greatest length. An error can dip twice, so only a great rise ends it sooner.
+    /// The least and greatest length. The error can dip twice, so only a large rise ends the walk early.
     pub decades: [f64; 2],
     /// It ends after `patience` steps in a row that are level, or this share above the best.
     pub setback: f64,
@@ -203,7 +203,7 @@ pub(crate) struct Walk<P> {
     pub is_level: fn(Step) -> bool,
 }
 
-/// Where a walk has come to.
+/// The position of a walk.
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
     /// The distance from the first multiple.
@@ -229,7 +229,7 @@ mod tests {
         }
     }
 
-    /// A misspelled one would seem never to be given.
+    /// A misspelled parameter would always seem to be left out.
     #[test]
     fn every_parameter_is_a_key_of_its_family() {
         Penalty::methods().for_each(|(_, method)| assert_keys(method.parameters()));

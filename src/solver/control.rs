@@ -56,11 +56,11 @@ pub(crate) type Observer = Arc<dyn Fn(&Iteration) -> ControlFlow<()> + Send + Sy
 pub(crate) struct Watch {
     observer: Option<Observer>,
     stopped: AtomicBool,
-    state: Mutex<Standing>,
+    state: Mutex<Progress>,
 }
 
 #[derive(Default)]
-struct Standing {
+struct Progress {
     candidates: usize,
     validated: f64,
     reprieved_until: Option<Instant>,
@@ -74,11 +74,11 @@ impl Watch {
         }
     }
 
-    fn standing(&self) -> MutexGuard<'_, Standing> {
+    fn progress(&self) -> MutexGuard<'_, Progress> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether the observer has asked to stop, reprieve or none.
+    /// Whether the observer has asked to stop, even if a reprieve is still running.
     pub fn was_interrupted(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
     }
@@ -86,42 +86,42 @@ impl Watch {
     pub fn stopped(&self) -> bool {
         self.was_interrupted()
             && self
-                .standing()
+                .progress()
                 .reprieved_until
                 .is_none_or(|end| Instant::now() > end)
     }
 
     /// Lets an interrupted job go on for a moment, to make a result of what it has learned.
     pub fn reprieve(&self, moment: Duration) {
-        self.standing()
+        self.progress()
             .reprieved_until
             .get_or_insert(Instant::now() + moment);
     }
 
     /// Counts a candidate, which begins with this share of validation done.
     pub fn begin_candidate(&self, validated: f64) {
-        self.standing().candidates += 1;
+        self.progress().candidates += 1;
         self.advance(validated);
     }
 
     /// Notes that this share of validation is done.
     pub fn advance(&self, validated: f64) {
-        let mut standing = self.standing();
-        standing.validated = standing.validated.max(validated.min(1.0));
+        let mut progress = self.progress();
+        progress.validated = progress.validated.max(validated.min(1.0));
     }
 
-    /// Gives the observer a say during a long set-up, and tells whether to stop.
+    /// Calls the observer during a long set-up, and returns whether to stop.
     pub fn poll(&self, stage: Stage) -> bool {
         self.show(stage, 1, [1.0; 2]);
         self.stopped()
     }
 
     fn show(&self, stage: Stage, number: usize, [primal, dual]: [f64; 2]) -> Iteration {
-        let Standing {
+        let Progress {
             candidates,
             validated,
             ..
-        } = *self.standing();
+        } = *self.progress();
         let iteration = Iteration {
             stage,
             number,
@@ -176,7 +176,7 @@ pub(crate) struct Limits<'a> {
 /// Iterations without a new best residual after which a run has stalled.
 const PATIENCE: usize = 500;
 
-/// The course of one fit.
+/// The status and history of one fit.
 #[derive(Clone, Debug)]
 pub(crate) struct Run {
     pub status: Status,
@@ -195,7 +195,7 @@ impl Run {
         }
     }
 
-    /// Takes in a run that went on from where this one ended.
+    /// Appends a run that continued from where this one ended.
     pub fn extend(&mut self, later: Self) {
         let done = self.history.len();
         let renumbered = |step: Iteration| Iteration {
@@ -207,7 +207,7 @@ impl Run {
         self.status = later.status;
     }
 
-    /// Takes in the run of another part of the same fit. A part that did not converge decides the status.
+    /// Appends the run of another part of the same fit. A part that did not converge decides the status.
     pub fn join(&mut self, other: Self) {
         let earlier = self.status;
         self.extend(other);

@@ -10,13 +10,14 @@ use crate::error::{Error, Result};
 pub(crate) const STEPS_AN_ITERATION: usize = 10;
 /// Keeps a system that is already solved from dividing 0 by 0.
 const TINY: f64 = 1e-30;
-/// The steps that a solve to a given size may take: at first, where it cannot ask when to stop, and ever.
-const STEPS_ALLOWED: [usize; 2] = [8, 300];
+/// The first allowance of steps where a read would stall the device, and the limit on any allowance.
+const FIRST_ALLOWANCE: usize = 8;
+const MOST_ALLOWANCE: usize = 300;
 /// A descent is one step of an outer loop, so it ends once the residual is 3% of the first.
 const DESCENT_FLOOR: f64 = 0.03 * 0.03;
 const MOST_DESCENT_STEPS: usize = 12;
 
-/// `H`, and something near its inverse.
+/// The matrix `H` and its preconditioner.
 pub(crate) trait Operator<B: Backend> {
     fn multiply(&mut self, backend: &B, direction: &B::Array, out: &mut B::Array);
     /// Writes the preconditioned residual. A diagonal preconditioner returns its entries instead, which saves a
@@ -54,23 +55,27 @@ where
 /// them all, and the outer iteration's own read tells whether they were enough.
 pub(crate) struct Allowance<B: Backend> {
     steps: usize,
-    /// How far the last solve ended above its size.
+    /// How far the last solve's squared residual ended above its target.
     pub shortfall: B::Array,
 }
 
 impl<B: Backend> Allowance<B> {
     pub fn new(backend: &B) -> Self {
         Self {
-            steps: STEPS_ALLOWED[usize::from(!B::READS_WAIT)],
+            steps: if B::READS_WAIT {
+                FIRST_ALLOWANCE
+            } else {
+                MOST_ALLOWANCE
+            },
             shortfall: backend.zeros(2),
         }
     }
 
-    /// Given the shortfall, whether the solve should be made again, with the more steps that it now has.
+    /// Doubles the steps, up to the limit, if the solve fell short. Returns whether to solve again.
     pub fn grows(&mut self, shortfall: f64) -> bool {
         let steps = self.steps;
         if shortfall > 0.0 {
-            self.steps = (2 * steps).min(STEPS_ALLOWED[1]);
+            self.steps = (2 * steps).min(MOST_ALLOWANCE);
         }
         self.steps > steps
     }
@@ -179,17 +184,17 @@ pub(crate) fn descend<B: Backend>(
     Ok(())
 }
 
-/// Leaves it as the first entry of `array`, which has two.
+/// Writes the inner product to the first entry of `array`, which has two entries.
 pub(crate) fn inner_product<B: Backend>(
     backend: &B,
-    own: &mut B::Array,
-    other: &B::Array,
+    left: &mut B::Array,
+    right: &B::Array,
     array: &mut B::Array,
 ) {
     backend.entrywise(
         Entrywise::Dot,
-        own,
-        &[other],
+        left,
+        &[right],
         Some(Slot { array, index: 0 }),
     );
 }

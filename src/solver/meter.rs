@@ -23,7 +23,7 @@ impl<B: Backend> Meter<B> {
         }
     }
 
-    /// Of the spectral blocks' `states`.
+    /// The singular values of the spectral blocks' `states`.
     pub fn singular_values(&mut self, backend: &B, states: &[&B::Array]) -> Result<Vec<f64>> {
         match self.ahead.take() {
             Some(values) => Ok(values),
@@ -41,7 +41,7 @@ impl<B: Backend> Meter<B> {
         Ok(sums)
     }
 
-    /// After a run, so that whatever comes next has its basis refined once more.
+    /// Drops the values read ahead, so that the next read refines the basis once more.
     pub fn forget(&mut self) {
         self.ahead = None;
     }

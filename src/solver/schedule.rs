@@ -5,7 +5,7 @@ use super::residuals::Residuals;
 const RELAXATION: f64 = 1.7;
 /// Iterations between changes of step. The gap grows with the count, so that the step settles.
 const ADAPTATION_GAP: usize = 10;
-/// A swing is met by this factor, this many times, and once the last change has had time to show.
+/// An oscillation cuts the thresholds by this factor, this many times, this many iterations apart.
 const CUT: f64 = 0.5;
 const MOST_CUTS: usize = 2;
 const SETTLING: usize = 6;
@@ -26,7 +26,7 @@ impl Schedule {
         matches!(self, Self::Falling(_))
     }
 
-    /// For a later run, in which the dual residual may rise just because lambda has moved.
+    /// The schedule for a later run, in which the dual residual may rise just because lambda has moved.
     pub(super) fn resumed(self) -> Self {
         if self == Self::Damped {
             Self::Adaptive
@@ -40,7 +40,7 @@ impl Schedule {
     }
 }
 
-/// A schedule's course through one run.
+/// A schedule's state during one run.
 pub(super) struct Pace {
     schedule: Schedule,
     duals: Vec<f64>,
@@ -66,7 +66,7 @@ impl Pace {
         }
         self.duals.push(residuals[0].dual());
         let number = self.duals.len();
-        if self.schedule == Schedule::Damped && self.swings() {
+        if self.schedule == Schedule::Damped && self.oscillates() {
             self.cuts.push(number);
             self.next_adaptation = number + 2 * ADAPTATION_GAP;
             [CUT; 2]
@@ -78,7 +78,7 @@ impl Pace {
         }
     }
 
-    fn swings(&self) -> bool {
+    fn oscillates(&self) -> bool {
         self.cuts.len() < MOST_CUTS
             && self.duals.len() >= self.cuts.last().unwrap_or(&0) + SETTLING
             && matches!(self.duals[..], [.., a, b, c] if a < b && b < c)

@@ -11,7 +11,7 @@ use crate::solver::{Admm, Blocks, Limits, Problem, Run, Schedule};
 pub(super) trait Splitting<B: Backend>: Problem<B> + Send + 'static {
     fn cells(&mut self) -> &mut ObservedCells<B>;
     fn estimate(&self) -> &B::Array;
-    /// Makes the estimate the one to return, with the anchors that go with it.
+    /// Finalises the estimate that will be returned, and updates the anchors to match.
     fn finish(&mut self, _backend: &B) {}
     fn into_estimate(self) -> B::Array;
 }
@@ -47,7 +47,7 @@ pub(super) struct Plan {
     pub modes: Arrangement,
     pub blocks: Blocks,
     pub schedule: Schedule,
-    /// The penalty's slope in a singular value, if that gives a warm start its multipliers.
+    /// The penalty's slope in a singular value, from which a warm start sets its multipliers.
     pub slope: Option<f64>,
     /// If ranks are reported by mode: each original mode's block, where it is penalised.
     pub mode_blocks: Option<Vec<Option<usize>>>,
@@ -64,8 +64,8 @@ struct AdmmPath<B: Backend, S> {
     mode_blocks: Option<Vec<Option<usize>>>,
 }
 
-/// `split` is given the cells and the first estimate, arranged as the plan says. Without an earlier
-/// result, that estimate is the observations among zeros.
+/// `split` is given the cells and the first estimate, with the modes in the plan's order. Without an
+/// earlier result, that estimate is the zero-filled observations.
 pub(super) fn open<B: Backend, S: Splitting<B>>(
     backend: B,
     input: &Completing,

@@ -46,7 +46,7 @@ impl Part {
 }
 
 impl CompletionParams {
-    /// The settings of these parts, of which there is one or more.
+    /// Builds the settings of a blend of one or more parts.
     pub(crate) fn blending(parts: Vec<Part>) -> Self {
         Self {
             blend: if parts.len() > 1 {
@@ -58,7 +58,7 @@ impl CompletionParams {
         }
     }
 
-    /// What there is to fit. The bounds that were given hold for every part.
+    /// Returns the parts to fit. The bounds that were given apply to every part.
     pub(crate) fn parts(&self) -> Vec<Part> {
         let Self {
             bounds,
@@ -66,7 +66,7 @@ impl CompletionParams {
             at_most,
             ..
         } = *self;
-        let own = Self {
+        let unblended = Self {
             blend: Vec::new(),
             ..self.clone()
         };
@@ -82,8 +82,8 @@ impl CompletionParams {
         };
         let parts: Vec<Part> = self.blend.iter().map(bounded).collect();
         match parts.first() {
-            Some(heaviest) if heaviest.params == own => parts,
-            _ => vec![Part::alone(own)],
+            Some(heaviest) if heaviest.params == unblended => parts,
+            _ => vec![Part::alone(unblended)],
         }
     }
 
@@ -92,7 +92,7 @@ impl CompletionParams {
             let mut weights = part
                 .except
                 .iter()
-                .map(|own| own.weight)
+                .map(|exception| exception.weight)
                 .chain([part.weight]);
             weights.try_for_each(|weight| require_non_negative("a part's weight", Some(weight)))?;
             let params = &part.params;
@@ -122,7 +122,11 @@ pub(crate) struct PartWeights {
 impl PartWeights {
     pub fn new(part: &Part, shape: &[usize]) -> Self {
         let (mut table, mut slices) = (vec![[part.weight; KINDS]], None);
-        for exception in part.except.iter().filter(|own| own.slice.is_none()) {
+        for exception in part
+            .except
+            .iter()
+            .filter(|exception| exception.slice.is_none())
+        {
             table[0][exception.gap as usize] = exception.weight;
         }
         for exception in &part.except {

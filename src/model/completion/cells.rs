@@ -12,7 +12,7 @@ pub(super) struct ObservedCells<B: Backend> {
 }
 
 impl<B: Backend> ObservedCells<B> {
-    /// Minimising over the sparse errors leaves a Huber loss, whose prox is a capped pull.
+    /// Minimising over the sparse errors leaves a Huber loss, whose prox is a step of capped length.
     pub fn pull(&self, step: f64) -> CellPull {
         CellPull {
             step: self.lambda * step,

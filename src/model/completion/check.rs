@@ -1,4 +1,4 @@
-//! Which settings go together, and the ranges of those that are no one method's.
+//! Checks which settings go together, and the ranges of the settings that methods share.
 
 use super::{CompletionMethod, CompletionParams, CompletionRecipe, Penalty};
 use crate::backend::Engine;
@@ -11,8 +11,8 @@ impl CompletionParams {
     pub(crate) fn range(&self) -> [f64; 2] {
         let [low, high] = self.bounds.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
         [
-            self.at_least.map_or(low, |own| own.max(low)),
-            self.at_most.map_or(high, |own| own.min(high)),
+            self.at_least.map_or(low, |limit| limit.max(low)),
+            self.at_most.map_or(high, |limit| limit.min(high)),
         ]
     }
 
@@ -85,7 +85,7 @@ impl CompletionParams {
             || parameters.any(|parameter| parameter.in_units && self.has(parameter))
     }
 
-    /// Whether the engine can hold the tensor under the plainest dense method.
+    /// Whether the engine has the memory for `trace`, the simplest dense method.
     pub(crate) fn fits_densely(&self, engine: &Engine, shape: &[usize]) -> bool {
         let plain = CompletionRecipe::new(self, Penalty::Trace);
         plain.method().admit(engine, &plain, shape).is_ok()

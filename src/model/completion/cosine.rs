@@ -6,7 +6,7 @@ use ndarray::Array2;
 
 use crate::backend::{Backend, Layout, Matrices, ModeView, Multiplier};
 
-/// A wave in each row.
+/// The DCT-II matrix, with a basis vector in each row.
 pub(super) fn matrix(n: usize) -> Array2<f64> {
     Array2::from_shape_fn((n, n), |(wave, at)| {
         let norm = (if wave == 0 { 1.0 } else { 2.0 } / n as f64).sqrt();

@@ -1,8 +1,8 @@
 //! A first estimate for the penalties on unfoldings, from the observations' own spectra.
 //!
-//! With a share `p` of the cells observed, the observations among zeros, over `p`, are the tensor
-//! plus sampling noise. Damping each mode's directions by their share of that noise gives a start
-//! that saves up to a third of the iterations.
+//! With a share `p` of the cells observed, the zero-filled observations divided by `p` are the tensor
+//! plus sampling noise. Damping each mode's singular directions by their share of that noise gives a
+//! start that saves up to a third of the iterations.
 
 use super::cells::ObservedCells;
 use crate::backend::{Backend, Layout, Refinement, Spectra, roots};
@@ -13,8 +13,8 @@ use crate::solver::inner_product;
 /// The power of a direction's share of signal that each mode applies.
 const DAMPING: f64 = 0.25;
 
-/// Replaces the observations among zeros in `estimate`. `layouts` are the penalised unfoldings, and
-/// `share` is `p`.
+/// Replaces the zero-filled observations in `estimate` by the guess. `layouts` are the penalised
+/// unfoldings, and `share` is `p`.
 pub(super) fn fill<B: Backend>(
     backend: &B,
     layouts: Vec<Layout>,

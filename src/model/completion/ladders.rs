@@ -11,7 +11,7 @@ pub(crate) fn outlier_weights(recipe: &CompletionRecipe) -> Option<Ladder<Comple
     Ladder::of_multiples(recipe, Climb::Every, &MU, weights)
 }
 
-/// The recipe with effects, under its own shrinkage if it has one, and otherwise under each.
+/// Tries centring by effects: with the given shrinkage if there is one, else with each of `SHRINKAGES`.
 pub(crate) fn shrinkages(recipe: &CompletionRecipe) -> Option<Ladder<CompletionParams>> {
     let given = recipe.params.shrinkage;
     let values = given.map_or(SHRINKAGES.to_vec(), |given| vec![given]);

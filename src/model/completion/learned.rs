@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::units::Sensitivity;
 use super::{Completing, CompletionPath, Estimate, Gaussians};
 use crate::data::{Floats, Indexer, Moments};
 use crate::error::Result;
-use crate::model::Scale;
 use crate::solver::{Limits, Run};
 
 /// Where each cell lies in a matrix of `[variables, samples]`.
@@ -24,7 +22,7 @@ impl Arrangement {
     pub fn new(shape: &[usize], along: &[(usize, usize)], first: usize, samples: usize) -> Self {
         let (mut steps, mut variables) = (vec![0; shape.len()], 1);
         for mode in (0..shape.len()).rev() {
-            steps[mode] = match along.iter().find(|own| own.0 == mode) {
+            steps[mode] = match along.iter().find(|(other, _)| *other == mode) {
                 Some(&(_, step)) => step,
                 None => {
                     variables *= shape[mode];
@@ -69,11 +67,11 @@ pub(super) fn standardised(value: f64, [mean, deviation]: Moment) -> f64 {
         }
 }
 
-fn restored(value: f64, [mean, deviation]: Moment) -> f64 {
+pub(super) fn restored(value: f64, [mean, deviation]: Moment) -> f64 {
     mean + value * deviation
 }
 
-/// Reads places of an array that is held in parts. `locate` gives a place's part and its place there.
+/// Reads entries of an array that is held in parts. `locate` maps a place to its part and offset.
 pub(super) fn read_in_parts(
     places: &[usize],
     locate: impl Fn(usize) -> (usize, usize),
@@ -94,10 +92,10 @@ pub(super) fn read_in_parts(
 
 /// A model of standardised variables. Its arrays are `[variables, samples]`.
 pub(super) trait Learner: Send {
-    /// Returns the negative log-likelihood of an observation too.
+    /// Returns the run, and the negative log-likelihood per observation.
     fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)>;
     fn means(&mut self) -> Result<Vec<f64>>;
-    /// Reads only these of the means.
+    /// Reads the means at these places only.
     fn means_at(&mut self, places: &[usize]) -> Result<Vec<f64>>;
     fn variances(&mut self) -> Result<Vec<f64>>;
     fn gaussians(&self, _moments: &[Moment]) -> Option<Result<Gaussians>> {
@@ -123,18 +121,18 @@ pub(super) fn open(
     arrangement.each_place(|place| values[place] = cells.next().unwrap_or(f64::NAN));
     drop(cells);
     let standardise = |values: &mut [f64]| {
-        let mut own = Moments::default();
+        let mut moments = Moments::default();
         values
             .iter()
             .filter(|value| !value.is_nan())
-            .for_each(|&value| own.add(value));
-        // Fewer observations cannot show that a variable is constant.
+            .for_each(|&value| moments.add(value));
+        // Fewer than two observations cannot show that a variable is constant.
         let moment = [
-            own.mean(),
-            if own.count() < 2.0 {
+            moments.mean(),
+            if moments.count() < 2.0 {
                 1.0
             } else {
-                own.deviation()
+                moments.deviation()
             },
         ];
         values
@@ -217,13 +215,5 @@ impl CompletionPath for LearnedPath {
             penalty: self.objective,
             ranks: Vec::new(),
         })
-    }
-}
-
-/// Lambda is a ridge on standardised variables, so it has no unit.
-pub(super) fn sensitivity(natural: f64) -> Sensitivity {
-    Sensitivity {
-        lambda: Scale { unit: 1.0, natural },
-        slope: 1.0,
     }
 }

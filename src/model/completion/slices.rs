@@ -84,8 +84,8 @@ pub(super) fn sensitivity(recipe: &CompletionRecipe, extent: &Extent) -> Sensiti
     Sensitivity::of_norm(extent, extent.noise_slope(1.0, sides))
 }
 
-/// For this many `blocks` of slices, and cosine transforms across the slices and along the `ordered`
-/// modes.
+/// The cost of a fit with this many `blocks` of slices, and with cosine transforms across the slices and
+/// along the `ordered` modes.
 pub(super) fn cost(
     recipe: &CompletionRecipe,
     shape: &[usize],
@@ -113,7 +113,7 @@ pub(super) fn cost(
     }
 }
 
-/// For this many `arrays`, and cosine transforms across the slices and along the `ordered` modes.
+/// Checks the memory for this many `arrays`, and for the same cosine transforms as in [`cost`].
 pub(super) fn admit(
     engine: &Engine,
     recipe: &CompletionRecipe,

@@ -35,7 +35,7 @@ pub(super) fn noise_slopes(extent: &Extent, weights: Vec<f64>) -> impl Iterator<
     weights.into_iter().zip(extent.shape).map(slope)
 }
 
-/// Of a spectral prox on a matrix with these sides, with its passes over memory.
+/// The cost of a spectral prox on a matrix with these sides, with its passes over memory.
 pub(super) fn prox_cost([rows, cols]: [f64; 2]) -> f64 {
     let side = rows.min(cols);
     rows * cols * (0.6 * side + 20.0) + side * side * (3.0 * side + 700.0) + 2e4
@@ -59,7 +59,7 @@ pub(super) fn cost(shape: &[usize]) -> Cost {
     }
 }
 
-/// For [`Unfoldings::open_agreeing`].
+/// Checks the memory for [`Unfoldings::open_agreeing`].
 pub(super) fn admit_agreeing(engine: &Engine, shape: &[usize]) -> Result<()> {
     admit_dense(engine, shape, shape.len() + 3, 0.0)
 }
@@ -84,7 +84,7 @@ pub(super) struct Unfolding {
 pub(super) enum Course {
     /// Convex, and near zero the trace norm times `slope`. It starts from a spectral guess.
     Convex { slope: f64 },
-    /// From the observations among zeros.
+    /// It starts from the zero-filled observations, and follows this schedule.
     Plain(Schedule),
 }
 
@@ -132,11 +132,11 @@ impl Unfoldings {
             Block::spectral(unfolding.layout, penalty, unfolding.weight, threshold)
         };
         let block_of = |position: usize| {
-            let own = self
+            let block = self
                 .penalised
                 .iter()
-                .position(|own| own.position == position);
-            own.or((self.modes.order.len() == 2).then_some(0))
+                .position(|unfolding| unfolding.position == position);
+            block.or((self.modes.order.len() == 2).then_some(0))
         };
         Plan {
             modes: self.modes.clone(),
@@ -171,7 +171,11 @@ impl Unfoldings {
             Course::Convex { slope } => (Schedule::Adaptive, Some(slope)),
             Course::Plain(schedule) => (schedule, None),
         };
-        let layouts = self.penalised.iter().map(|own| own.layout).collect();
+        let layouts = self
+            .penalised
+            .iter()
+            .map(|unfolding| unfolding.layout)
+            .collect();
         on_engine!(engine, |backend| {
             admm_path::open(backend, input, plan, |backend, cells, mut estimate| {
                 if guessed {

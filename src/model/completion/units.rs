@@ -1,4 +1,4 @@
-//! Between the data's units and the solver's, for the settings and the objective.
+//! Converts the settings and the objective between the data's units and the solver's.
 
 use super::{CompletionParams, CompletionRecipe};
 use crate::data::{Center, Standardiser};
@@ -15,7 +15,7 @@ pub(crate) const MU: Scaled<CompletionParams> = Scaled {
 #[derive(Clone, Copy)]
 pub(crate) struct Extent<'a> {
     pub shape: &'a [usize],
-    /// The observations, and the root mean square of their residuals.
+    /// The number of observations, and the root mean square of their residuals.
     pub count: usize,
     pub spread: f64,
 }
@@ -49,6 +49,12 @@ pub(crate) struct Sensitivity {
 }
 
 impl Sensitivity {
+    /// For a lambda that has no unit, with this natural size.
+    pub fn unitless(natural: f64) -> Self {
+        let lambda = Scale { unit: 1.0, natural };
+        Self { lambda, slope: 1.0 }
+    }
+
     /// For a penalty that grows in proportion to the estimate.
     pub fn of_norm(extent: &Extent, slope: f64) -> Self {
         Self {

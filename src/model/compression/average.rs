@@ -14,7 +14,7 @@ pub(crate) fn within_average(engine: &Engine, source: &Source, allowed: f64) -> 
     let model = source.decompose(engine, allowed)?;
     #[cfg_attr(not(feature = "gpu"), expect(unused_mut))]
     let mut step = (3.0 * allowed).max(1e-13 * source.size.max(f64::MIN_POSITIVE));
-    // A GPU's trials are in f32, so they only find where the exact ones begin.
+    // A GPU's trials are in f32, so they only find the first step for the exact search.
     #[cfg(feature = "gpu")]
     if let Engine::Gpu(link) = engine {
         let gpu = crate::backend::gpu::Gpu::new(link.clone());

@@ -15,7 +15,7 @@ const LEAST_GAIN: f64 = 0.005;
 /// this share of the largest value.
 const DRIFT: f64 = 1e-13;
 
-/// The encoding of fewest `bytes` that was found.
+/// Returns the smallest encoding found, as measured by `bytes`.
 pub(crate) fn within_everywhere(
     engine: &Engine,
     source: &Source,

@@ -8,7 +8,7 @@ use crate::model::tucker::{Tucker, hooi};
 
 /// The share of the allowed error that truncation may use. Rounding drops the rest more cheaply.
 const TRUNCATION: f64 = 0.2;
-/// The rounds that fill the cells set aside, and how far each goes on past the one before.
+/// The rounds that fill the cells set aside, and the momentum between rounds.
 const FILLS: u32 = 24;
 const MOMENTUM: f64 = 0.8;
 
@@ -69,7 +69,7 @@ impl<'a> Source<'a> {
         self.range[1].max(-self.range[0]).max(f64::MIN_POSITIVE)
     }
 
-    /// Brings the values within the range of f32. A power of two changes no digit.
+    /// A power of two that brings the values within the range of f32. Dividing by it is exact.
     pub(super) fn unit(&self) -> f64 {
         self.largest().log2().floor().exp2()
     }
@@ -93,8 +93,8 @@ impl<'a> Source<'a> {
         self.hosvd(engine, self.filled(engine, allowed)?, allowed)
     }
 
-    /// The values, with the cells set aside filled so that the core is sparse: by models whose core
-    /// is shrunk ever less. An edge there would cost many bits.
+    /// Returns the values with the cells set aside filled smoothly, since an edge there would cost many
+    /// bits. Each round fills them from a HOSVD whose core is soft-thresholded less than the last.
     fn filled(&self, engine: &Engine, allowed: f64) -> Result<Vec<f64>> {
         let (mut filled, marks) = (self.values.clone(), &self.set_aside.marks);
         let cells: Vec<usize> = (0..marks.len()).filter(|&cell| marks[cell] > 0).collect();

@@ -18,7 +18,7 @@ pub(crate) struct Cells {
 pub(super) struct Places(Vec<Vec<Option<u32>>>);
 
 impl Places {
-    /// Gives every index of the mode its row, and the `unused` ones that.
+    /// Expands `rows` to every index of the mode. An index without observations gets the row `unused`.
     pub fn spread(&self, mode: usize, rows: ArrayView2<f64>, unused: &Array1<f64>) -> Array2<f64> {
         let mut all = Array2::zeros((self.0[mode].len(), rows.ncols()));
         for (mut row, place) in all.outer_iter_mut().zip(&self.0[mode]) {
@@ -59,15 +59,15 @@ impl Cells {
             seen.shape().iter().map(|&size| vec![None; size]).collect();
         let mut sizes = vec![0; order];
         for (mode, (places, size)) in places.iter_mut().zip(&mut sizes).enumerate() {
-            let own = indices[mode..].iter().step_by(order);
-            own.for_each(|&index| places[index as usize] = Some(0));
+            let column = indices[mode..].iter().step_by(order);
+            column.for_each(|&index| places[index as usize] = Some(0));
             for place in places.iter_mut().flatten() {
                 *place = *size as u32;
                 *size += 1;
             }
             if *size < places.len() {
-                let own = indices[mode..].iter_mut().step_by(order);
-                own.for_each(|index| *index = places[*index as usize].unwrap_or(0));
+                let column = indices[mode..].iter_mut().step_by(order);
+                column.for_each(|index| *index = places[*index as usize].unwrap_or(0));
             }
         }
         Self {
@@ -100,8 +100,8 @@ impl Cells {
                 .sqrt()
     }
 
-    /// A sample of about `least` observations or more, of which every index keeps about `enough`, if
-    /// that is under this `share` of them all.
+    /// Samples about `least` observations or more, so that every index keeps about `enough`. Returns
+    /// `None` if the sample would exceed this `share` of all the observations.
     pub(super) fn thinned(&self, least: f64, enough: usize, share: f64, seed: u64) -> Option<Self> {
         let least_chance = (least / self.values.len() as f64) as f32;
         let chances = |mode| {
@@ -113,11 +113,11 @@ impl Cells {
         let chances: Vec<Vec<f32>> = (0..self.sizes.len()).map(chances).collect();
         let (mut random, mut indices, mut values) = (generator(seed, 0), Vec::new(), Vec::new());
         for (row, &value) in self.rows().zip(&self.values) {
-            let own = row
+            let row_chances = row
                 .iter()
                 .zip(&chances)
-                .map(|(&index, own)| own[index as usize]);
-            if random.random::<f32>() < own.fold(least_chance, f32::max) {
+                .map(|(&index, of_mode)| of_mode[index as usize]);
+            if random.random::<f32>() < row_chances.fold(least_chance, f32::max) {
                 indices.extend(row);
                 values.push(value);
             }

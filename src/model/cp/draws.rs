@@ -19,14 +19,15 @@ use crate::data::{Sealed, generator};
 use crate::error::{Error, Result};
 use crate::solver::{Limits, Run, Stage, Status};
 
-/// The scatter that a mode's rows are imagined to have already.
+/// The diagonal of the prior scatter matrix of a mode's rows.
 const PRIOR_SCATTER: f64 = 0.03;
 /// The correlation of a row with its last draw, given all else, after so many plain sweeps.
 const CORRELATION: f64 = -0.7;
 const PLAIN_SWEEPS: usize = 3;
-/// The least and most sweeps before the first draw. Between them, the draws begin again whenever the
-/// residuals fall by this share beyond chance.
-const BURN_IN: [usize; 2] = [15, 300];
+/// The least and most sweeps before the first draw. Between them, the draws restart whenever the sum
+/// of squared residuals falls by the share `STILL_FALLING` more than chance explains.
+const LEAST_BURN_IN: usize = 15;
+const MOST_BURN_IN: usize = 300;
 const STILL_FALLING: f64 = 0.04;
 /// The draws of a fit that is only scored.
 const TRIAL_DRAWS: usize = 30;
@@ -70,7 +71,7 @@ impl<B: Backend> Sampler<B> {
         self.random.sample(law)
     }
 
-    /// A mode's precision `P`, from Wishart's distribution by Bartlett's factor, and then `P` times its mean.
+    /// Draws a mode's precision `P` (Wishart, by Bartlett's factor), and then `P` times its mean.
     fn draw_prior(&mut self, moments: &Array2<f64>, rows: usize) -> Vec<f64> {
         let (width, count, cpu) = (self.sweeper.width, rows as f64, Cpu::<f64>::new());
         let mean = &moments.row(width) / count;
@@ -91,9 +92,9 @@ impl<B: Backend> Sampler<B> {
         let root = Array2::from_shape_vec((width, width), root).expect("the shape is the array's");
         let half = root.t().dot(&bartlett);
         let precision = half.dot(&half.t());
-        let shake =
+        let normals =
             Array1::from_shape_simple_fn(width, || self.random.sample::<f64, _>(StandardNormal));
-        let pull = precision.dot(&mean) + half.dot(&shake) / count.sqrt();
+        let pull = precision.dot(&mean) + half.dot(&normals) / count.sqrt();
         precision.iter().copied().chain(pull).collect()
     }
 
@@ -125,7 +126,7 @@ impl<B: Backend> Sampler<B> {
         let (one, flat) = (backend.filled(1, 1.0), Matrices::one(1, len));
         let mut limits = *limits;
         limits.stopping.tolerance = 0.0;
-        let latest = BURN_IN[1].min(limits.stopping.max_iterations.saturating_sub(draws));
+        let latest = MOST_BURN_IN.min(limits.stopping.max_iterations.saturating_sub(draws));
         let chance = 3.0 * (2.0 * len as f64).sqrt() / count as f64;
 
         let (mut run, mut moments, mut noise) = (Run::new(), self.start(backend), 0.1);
@@ -135,28 +136,28 @@ impl<B: Backend> Sampler<B> {
             let priors = moments
                 .iter()
                 .zip(&sizes)
-                .flat_map(|(own, &rows)| self.draw_prior(own, rows));
+                .flat_map(|(moments, &rows)| self.draw_prior(moments, rows));
             let priors: Vec<f64> = priors.map(|entry| noise * entry).collect();
             let correlation = if sweeps < PLAIN_SWEEPS {
                 0.0
             } else {
                 CORRELATION
             };
-            let shake = (noise * (1.0 + correlation) / (1.0 - correlation)).sqrt();
-            let step = Step::Shaken(shake, self.random.random());
+            let deviation = (noise * (1.0 + correlation) / (1.0 - correlation)).sqrt();
+            let step = Step::Sampled(deviation, self.random.random());
             let swept = self
                 .sweeper
                 .sweep(backend, &priors, 1.0 - correlation, step)?;
             if !swept.squares.is_finite() {
                 return Err(Error::Numerical("the factors overflowed".into()));
             }
-            // Two imagined residuals keep a handful from drawing an absurd variance.
+            // Two pseudo-residuals keep the drawn variance reasonable when there are few observations.
             let squares = swept.squares + LEAST_NOISE * count as f64;
             noise = squares * (1.0 + 2.0 / count as f64) / self.chi_squared(count + 2);
             moments = swept.moments;
 
             let is_falling = squares * (1.0 + STILL_FALLING + chance) < level;
-            if sweeps <= latest && (sweeps <= BURN_IN[0] || is_falling) {
+            if sweeps <= latest && (sweeps <= LEAST_BURN_IN || is_falling) {
                 level = squares;
                 noises.clear();
             }
@@ -167,7 +168,7 @@ impl<B: Backend> Sampler<B> {
             // The error of the mean, in deviations of the posterior.
             let error = (noises.len() as f64).sqrt().recip();
             let is_over = run.record(&limits, error, error).is_break();
-            if noises.len() == slots * spacing && sweeps >= BURN_IN[0].min(latest) {
+            if noises.len() == slots * spacing && sweeps >= LEAST_BURN_IN.min(latest) {
                 run.status = Status::Converged;
                 break squares;
             } else if is_over {

@@ -16,19 +16,20 @@ use crate::data::generator;
 use crate::error::{Error, Result};
 use crate::solver::{Limits, Run, Stage, Stopping};
 
-/// Starts race on a sample with this many observations of each index, for each component and mode, and
-/// this multiple of [`Cells::threshold`] in all, if that is under this share of them.
+/// Starts are compared on a sample with `SAMPLED` observations per index, component and mode, and
+/// `SAMPLED_IN_ALL` times [`Cells::threshold`] in all, if that is under `WORTH_SAMPLING` of the data.
 const SAMPLED: usize = 5;
 const SAMPLED_IN_ALL: f64 = 3.0;
 const WORTH_SAMPLING: f64 = 0.6;
 /// The most starts on the sample, and in all. They end once two reach the same best fit.
-const STARTS: [usize; 2] = [4, 6];
+const MOST_SAMPLE_STARTS: usize = 4;
+const MOST_STARTS: usize = 6;
 const ALIKE: f64 = 0.97;
 const START: Stopping = Stopping::new(1.5e-2, 80);
-/// The mean square that the first sweep's ridge assumes, and the least that can be told from none.
+/// The noise variance that the first sweep's ridge assumes, and a floor on the noise variance.
 const FIRST_NOISE: f64 = 0.01;
 const LEAST_NOISE: f64 = 1e-7;
-/// Over-relaxation is best at about the rate of convergence that it leaves, so it is this share of that.
+/// The best over-relaxation is about 1 plus the rate of convergence. This share of the rate is used.
 const RELAXATION: f64 = 0.9;
 const FASTEST_RATE: f64 = 0.05;
 
@@ -47,7 +48,7 @@ struct Descent {
     objective: f64,
     /// The mean squared residual.
     noise: f64,
-    /// Of the factors' entries.
+    /// The sum of the squares of the factors' entries.
     squares: f64,
 }
 
@@ -95,9 +96,9 @@ impl<B: Backend> LeastSquares<B> {
             descend(backend, sweeper, start, (lambda, nonnegative), limits)
         };
         let (mut ends, mut agreement) = (Vec::<Descent>::new(), None);
-        for number in 0..STARTS[1] {
-            if number == STARTS[0] && sample.take().is_some() {
-                // The sample may be too thin to find the fit, so its best must meet starts on all the data.
+        for number in 0..MOST_STARTS {
+            if number == MOST_SAMPLE_STARTS && sample.take().is_some() {
+                // The sample may be too small, so its best fit competes with starts on all the data.
                 let best = ends.swap_remove(0);
                 ends = vec![descend(&mut self.whole, (best.stack, best.noise), &brief)?];
             }
@@ -110,7 +111,7 @@ impl<B: Backend> LeastSquares<B> {
             ends.sort_by(|a, b| a.objective.total_cmp(&b.objective));
             let likeness = |other: &Descent| soundness::likeness(&ends[0].model, &other.model);
             agreement = ends[1..].iter().map(likeness).reduce(f64::max);
-            if agreement.is_some_and(|own| own >= ALIKE) || limits.watch.stopped() {
+            if agreement.is_some_and(|best| best >= ALIKE) || limits.watch.stopped() {
                 break;
             }
         }
@@ -167,13 +168,17 @@ fn descend<B: Backend>(
         noise = swept.squares / count;
 
         // A component costs least where its columns have equal norms.
-        let norms: Vec<Array1<f64>> = swept.moments.iter().map(|own| own.diag().sqrt()).collect();
-        let even = norms.iter().fold(Array1::<f64>::ones(rank), |even, own| {
-            even * own.powf(1.0 / order as f64)
+        let norms: Vec<Array1<f64>> = swept
+            .moments
+            .iter()
+            .map(|gram| gram.diag().sqrt())
+            .collect();
+        let even = norms.iter().fold(Array1::<f64>::ones(rank), |even, norms| {
+            even * norms.powf(1.0 / order as f64)
         });
-        let gains = norms.iter().flat_map(|own| own.iter().zip(&even));
+        let gains = norms.iter().flat_map(|norms| norms.iter().zip(&even));
         let gains: Vec<f64> = gains
-            .map(|(&own, even)| if own > 0.0 { even / own } else { 0.0 })
+            .map(|(&norm, even)| if norm > 0.0 { even / norm } else { 0.0 })
             .collect();
         sweeper.rescale(backend, &gains);
 

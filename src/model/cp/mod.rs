@@ -46,8 +46,8 @@ impl Cp<f64> {
         self.factors.iter().map(|factor| factor.nrows()).collect()
     }
 
-    /// The one way to write this model: unit columns, the strongest first, whose sums are positive
-    /// after the first mode. A matrix's components can be rotated, so if `is_free` they become its SVD.
+    /// Builds the canonical form: unit columns by falling weight, with positive sums after the first
+    /// mode. A matrix's components can be rotated, so if `is_free` they become its SVD.
     fn canonical(mut factors: Vec<Array2<f64>>, is_free: bool) -> Result<Self> {
         let rank = factors[0].ncols();
         let mut long = factors.iter_mut().filter(|factor| factor.nrows() > 1);
@@ -64,12 +64,12 @@ impl Cp<f64> {
         let (mut weights, mut signs) = (Array1::<f64>::ones(rank), Array1::<f64>::ones(rank));
         for (mode, factor) in factors.iter_mut().enumerate().rev() {
             let norms = factor.pow2().sum_axis(Axis(0)).sqrt();
-            let own = match mode {
+            let flips = match mode {
                 0 => signs.clone(),
                 _ => factor.sum_axis(Axis(0)).mapv(f64::signum),
             };
-            *factor *= &(&own / &norms.mapv(|norm| norm.max(f64::MIN_POSITIVE)));
-            (weights, signs) = (weights * norms, signs * own);
+            *factor *= &(&flips / &norms.mapv(|norm| norm.max(f64::MIN_POSITIVE)));
+            (weights, signs) = (weights * norms, signs * flips);
         }
         let mut order: Vec<usize> = (0..rank).collect();
         order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
@@ -95,7 +95,7 @@ impl Cp<f64> {
         }
     }
 
-    /// Some function of the terms of each cell.
+    /// Applies `of_terms` to the components' terms at each cell.
     fn at_cells(&self, cells: &[usize], of_terms: impl Fn(&[f64]) -> f64 + Sync) -> Vec<f64> {
         let indexer = Indexer::new(&self.shape());
         let value = |terms: &mut Vec<f64>, &cell: &usize| {
@@ -180,8 +180,8 @@ impl Cp<f64> {
 pub(crate) struct CpFit {
     pub model: Cp<f64>,
     pub rank: usize,
-    /// The components are in this many equal groups, each a draw of the tensor over their number. A
-    /// least-squares fit has none.
+    /// The number of posterior draws, or 0 for least squares. The components form this many equal
+    /// groups, and each group is one draw of the tensor divided by `draws`.
     pub draws: usize,
     /// The variance of a new observation, beyond that between the draws.
     pub noise: f64,
@@ -192,12 +192,12 @@ pub(crate) struct CpFit {
 }
 
 impl CpFit {
-    /// Of a new observation of each cell.
+    /// The predictive standard deviation of a new observation of each cell.
     pub fn deviations_at(&self, cells: &[usize]) -> Vec<f64> {
         let draws = self.draws.max(1);
         self.model.at_cells(cells, |terms| {
             let mean: f64 = terms.iter().sum();
-            let distance = |own: &[f64]| (draws as f64 * own.iter().sum::<f64>() - mean).powi(2);
+            let distance = |draw: &[f64]| (draws as f64 * draw.iter().sum::<f64>() - mean).powi(2);
             let squares: f64 = terms.chunks(terms.len() / draws).map(distance).sum();
             (self.noise + squares / (draws - 1).max(1) as f64).sqrt()
         })

@@ -41,7 +41,7 @@ pub struct Soundness {
 fn congruences(a: &Cp<f64>, b: &Cp<f64>) -> Array2<f64> {
     let cosines = a.factors.iter().zip(&b.factors).map(|(a, b)| a.t().dot(b));
     cosines
-        .reduce(|all, own| all * own)
+        .reduce(|all, cosines| all * cosines)
         .expect("a tensor has modes")
 }
 
@@ -93,21 +93,21 @@ fn project(
             for (out, entry) in out.chunks_exact_mut(inner.len()).zip(row) {
                 out.iter_mut()
                     .zip(&inner)
-                    .for_each(|(out, own)| *out += entry * own);
+                    .for_each(|(out, term)| *out += entry * term);
             }
         }
         start = end;
     }
 }
 
-/// The Tucker core that best fits the data with these factors is the model's own, of ones on its
-/// diagonal, plus that of the residuals. The observed residuals stand for the missing ones too.
+/// The best Tucker core for these factors is the identity core plus the core of the residuals. The
+/// observed residuals are scaled up to stand for the missing ones too.
 fn core_consistency(model: &Cp<f64>, cells: &Cells) -> Option<f64> {
     let (order, rank, count) = (cells.sizes.len(), model.weights.len(), cells.values.len());
     let core = |modes: usize| (rank as f64).powi(modes as i32);
     let (mut size, mut work) = (1.0, 0.0);
-    for (mode, &own) in cells.sizes.iter().enumerate() {
-        size *= own as f64;
+    for (mode, &len) in cells.sizes.iter().enumerate() {
+        size *= len as f64;
         work += size.min(count as f64) * core(order - mode);
     }
     let is_matrix = cells.sizes.iter().filter(|&&size| size > 1).count() < 3;
@@ -117,9 +117,9 @@ fn core_consistency(model: &Cp<f64>, cells: &Cells) -> Option<f64> {
     let inverse = |factor: &Array2<f64>| {
         let even = factor * &model.weights.powf(1.0 / order as f64);
         let (values, vectors) = host::eigenvectors(even.t().dot(&even));
-        let gains = values.iter().map(|&own| {
-            if own > 1e-12 * values[0] {
-                own.recip()
+        let gains = values.iter().map(|&value| {
+            if value > 1e-12 * values[0] {
+                value.recip()
             } else {
                 0.0
             }
@@ -146,17 +146,17 @@ fn core_consistency(model: &Cp<f64>, cells: &Cells) -> Option<f64> {
         cells.values.par_chunks(piece),
     );
     let parts: Vec<Vec<f64>> = pieces.into_par_iter().map(part).collect();
-    let entry = |at: usize| parts.iter().map(|own| own[at]).sum::<f64>() * size / count as f64;
+    let entry = |at: usize| parts.iter().map(|part| part[at]).sum::<f64>() * size / count as f64;
     let squares: f64 = (0..parts[0].len()).map(|at| entry(at).powi(2)).sum();
-    Some(100.0 * (1.0 - squares / rank as f64)).filter(|own| own.is_finite())
+    Some(100.0 * (1.0 - squares / rank as f64)).filter(|percent| percent.is_finite())
 }
 
 impl Soundness {
     pub(super) fn of(model: &Cp<f64>, cells: &Cells, agreement: Option<f64>) -> Self {
         let (weights, congruences) = (&model.weights, congruences(model, model));
         let has_vanished = |at: &usize| weights[*at] <= VANISHED * weights[0];
-        let cancel = |&((i, j), &own): &((usize, usize), &f64)| {
-            i < j && own < DEGENERATE && !has_vanished(&j)
+        let cancel = |&((i, j), &congruence): &((usize, usize), &f64)| {
+            i < j && congruence < DEGENERATE && !has_vanished(&j)
         };
         Self {
             core_consistency: core_consistency(model, cells),
@@ -182,16 +182,16 @@ impl Soundness {
             .vanished
             .first()
             .map(|first| format!("leaves nothing for component {first}"));
-        let consistency =
-            self.core_consistency
-                .filter(|&own| own < CONSISTENT)
-                .map(|own| match own < 0.0 {
-                    true => "has a negative core consistency".into(),
-                    false => format!("has a core consistency of only {own:.0}%"),
-                });
-        let agreement = self.agreement.filter(|&own| own < AGREED);
+        let consistency = self
+            .core_consistency
+            .filter(|&percent| percent < CONSISTENT)
+            .map(|percent| match percent < 0.0 {
+                true => "has a negative core consistency".into(),
+                false => format!("has a core consistency of only {percent:.0}%"),
+            });
+        let agreement = self.agreement.filter(|&score| score < AGREED);
         let agreement = agreement
-            .map(|own| format!("differs from start to start, with an agreement of {own:.2}"));
+            .map(|score| format!("differs from start to start, with an agreement of {score:.2}"));
         [degenerate, vanished, consistency, agreement]
             .into_iter()
             .flatten()

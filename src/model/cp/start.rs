@@ -63,12 +63,12 @@ impl Starts {
         })
     }
 
-    /// The size of a loading, if the tensor's entries are to have the data's.
+    /// The standard deviation of a loading that gives the tensor's entries unit variance.
     pub fn deviation(&self) -> f64 {
         (self.rank as f64).powf(-0.5 / self.sizes.len() as f64)
     }
 
-    /// A stack of this width, whose effects are 0.
+    /// Draws stacked factors of this width, whose additive effects are 0.
     pub fn draw(&self, width: usize, random: &mut impl Rng) -> Vec<f64> {
         let mut normal = |rows: usize| {
             Array2::from_shape_simple_fn((rows, self.rank), || {

@@ -14,8 +14,9 @@ use crate::data::{Real, convert};
 use crate::error::Result;
 use crate::model::rows::RowSolver;
 
-/// The most entries of a band's curvatures: in a core's cache, or enough to fill a GPU.
-const BAND_ENTRIES: [usize; 2] = [1 << 17, 1 << 22];
+/// The most entries of a band's curvatures: they fit in a CPU core's cache, or fill a GPU.
+const CPU_BAND_ENTRIES: usize = 1 << 17;
+const GPU_BAND_ENTRIES: usize = 1 << 22;
 /// The most observations in a band of several rows.
 const BAND_CELLS: usize = 1 << 20;
 
@@ -24,19 +25,19 @@ const BAND_CELLS: usize = 1 << 20;
 pub(super) enum Step {
     Free,
     Nonnegative,
-    /// With noise whose covariance is the square of this over the row's curvature, and the noise's key.
-    Shaken(f64, [u32; 2]),
+    /// Adds noise of covariance `s^2 H^-1`, with `H` the row's curvature. It holds `s` and a seed.
+    Sampled(f64, [u32; 2]),
 }
 
 /// What a sweep reads back.
 pub(super) struct Swept {
-    /// Of the residuals, just before the last mode's step.
+    /// The sum of the squared residuals, just before the last mode's step.
     pub squares: f64,
     /// For each mode `[width + 1, width]`: the Gram matrix of its rows, and then their sum.
     pub moments: Vec<Array2<f64>>,
 }
 
-/// A run of one factor's rows, with an array of their size for each thing that they need.
+/// Consecutive rows of one factor, with their scratch arrays.
 struct Band<B: Backend> {
     cells: RowCells<B>,
     solver: RowSolver<B>,
@@ -108,8 +109,12 @@ impl<B: Backend> Sweeper<B> {
     pub fn new(backend: &B, cells: &Cells, [rank, width]: [usize; 2]) -> Self {
         let (order, len) = (cells.sizes.len(), cells.sizes.iter().sum::<usize>() * width);
         let longest = cells.sizes.iter().copied().fold(1, usize::max);
-        let most_rows =
-            (BAND_ENTRIES[usize::from(B::READS_WAIT)] / (width * width)).clamp(1, longest);
+        let entries = if B::READS_WAIT {
+            GPU_BAND_ENTRIES
+        } else {
+            CPU_BAND_ENTRIES
+        };
+        let most_rows = (entries / (width * width)).clamp(1, longest);
         let sorted = (0..order)
             .into_par_iter()
             .map(|mode| sorted_bands(cells, mode, most_rows));
@@ -126,7 +131,7 @@ impl<B: Backend> Sweeper<B> {
         };
         let bands = sorted.collect::<Vec<_>>().into_iter();
         let bands: Vec<Vec<_>> = bands
-            .map(|own| own.into_iter().map(band).collect())
+            .map(|of_mode| of_mode.into_iter().map(band).collect())
             .collect();
         Self {
             sizes: cells.sizes.clone(),
@@ -209,14 +214,14 @@ impl<B: Backend> Sweeper<B> {
         let [sums, moments] = backend.read_all([&self.sums, &self.moments])?;
         let moments = ArrayView2::from_shape((order * (width + 1), width), &moments)
             .expect("the shape is the array's");
-        let own = |mode: usize| {
+        let of_mode = |mode: usize| {
             moments
                 .slice(s![mode * (width + 1)..(mode + 1) * (width + 1), ..])
                 .to_owned()
         };
         Ok(Swept {
             squares: sums.iter().step_by(2).sum(),
-            moments: (0..order).map(own).collect(),
+            moments: (0..order).map(of_mode).collect(),
         })
     }
 
@@ -270,10 +275,10 @@ impl<B: Backend> Sweeper<B> {
 
         match step {
             Step::Free => solver.step(backend, curvatures, pulls, None),
-            Step::Shaken(size, [first, second]) => {
+            Step::Sampled(deviation, [first, second]) => {
                 // Counting by places in the stack gives the same draw however the rows are banded.
                 let first = first.wrapping_add((2 * stacked.offset) as u32);
-                backend.draw_normals([first, second], size, spare);
+                backend.draw_normals([first, second], deviation, spare);
                 solver.step(backend, curvatures, pulls, Some(spare));
             }
             Step::Nonnegative => {

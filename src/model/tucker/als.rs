@@ -95,8 +95,8 @@ impl<B: Backend> Als<B> {
 
     /// Goes back to these factors and a core of zeros.
     pub fn restart(&mut self, backend: &B, factors: &[Array2<f64>]) {
-        for (own, factor) in self.factors.iter_mut().zip(factors) {
-            backend.write(own, &factor.iter().copied().collect::<Vec<_>>());
+        for (array, factor) in self.factors.iter_mut().zip(factors) {
+            backend.write(array, &factor.iter().copied().collect::<Vec<_>>());
         }
         backend.fill(&mut self.core.array, 0.0);
     }

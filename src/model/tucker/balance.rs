@@ -57,7 +57,7 @@ pub(super) fn balance<B: Backend>(
         squares.push(of_factor);
         core_square = of_core;
         let Some([change, inverse]) =
-            changes.map(|both| both.map(|own| own.into_iter().collect::<Vec<_>>()))
+            changes.map(|both| both.map(|matrix| matrix.into_iter().collect::<Vec<_>>()))
         else {
             continue;
         };

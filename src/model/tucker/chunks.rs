@@ -31,8 +31,8 @@ pub(super) struct Chunk<B: Backend> {
     pub runs: Ragged<B>,
 }
 
-/// The modes beside one. With three or more, the Khatri-Rao row of them all may be far longer than
-/// those of two halves. The core then meets the `far` half's row first, and the `near` half's after.
+/// The modes other than one. With three or more, their Khatri-Rao row may be far longer than those of
+/// two halves. The core is then contracted with the `far` half's row first, and the `near` half's after.
 #[derive(Clone)]
 struct Others {
     near: Vec<usize>,
@@ -71,8 +71,8 @@ pub(super) struct ChunkScratch<B: Backend> {
     pub spare: B::Array,
     pub predictions: B::Array,
     ones: B::Array,
-    /// Picks each example's own row.
-    own_rows: B::Indices,
+    /// The indices `0..len`, which pick row `i` for example `i`.
+    identity_rows: B::Indices,
     /// For the feature mode, in which each example has a row of its own.
     singles: Option<Ragged<B>>,
 }
@@ -115,7 +115,7 @@ impl<B: Backend> ChunkScratch<B> {
             others,
             slabs,
             ones: backend.filled(len, 1.0),
-            own_rows: backend.upload_indices((0..len as u32).collect()),
+            identity_rows: backend.upload_indices((0..len as u32).collect()),
             singles: (sizes.len() > examples.indices.len())
                 .then(|| for_each_example(1, ranks[ranks.len() - 1])),
         }
@@ -161,9 +161,9 @@ impl<B: Backend> ChunkScratch<B> {
             let features = examples.features.as_ref().map(|(table, rows)| {
                 let rows = backend.upload_indices(padded().map(|example| rows[example]).collect());
                 let width = self.sizes[self.sizes.len() - 1];
-                let mut own = backend.zeros(self.len * width);
-                backend.khatri_rao([self.len, 1, width], &self.ones, table, &rows, &mut own);
-                own
+                let mut out = backend.zeros(self.len * width);
+                backend.khatri_rao([self.len, 1, width], &self.ones, table, &rows, &mut out);
+                out
             });
             Chunk {
                 runs: Ragged::new(backend, &runs, self.ranks[mode]),
@@ -210,7 +210,7 @@ impl<B: Backend> ChunkScratch<B> {
             }
             let (rows, index) = match chunk.indices.get(mode) {
                 Some(index) => (&factors[mode], index),
-                None => (&self.spare, &self.own_rows),
+                None => (&self.spare, &self.identity_rows),
             };
             self.rows.swap(0, 2);
             let [out, _, so_far] = &mut self.rows;
@@ -311,7 +311,7 @@ impl<B: Backend> ChunkScratch<B> {
         let [far, near, met] = &mut self.rows;
         let left = if self.slabs[0].is_some() {
             let shape = [self.len, self.ranks[0], near_width];
-            backend.khatri_rao(shape, &self.spare, near, &self.own_rows, met);
+            backend.khatri_rao(shape, &self.spare, near, &self.identity_rows, met);
             met
         } else {
             &self.spare

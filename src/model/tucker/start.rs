@@ -90,7 +90,7 @@ pub(crate) fn factor(
                 out[start..]
                     .iter_mut()
                     .zip(sum.iter().zip(&rows[start..]))
-                    .for_each(|(out, (sum, own))| *out += value * (sum - value * own));
+                    .for_each(|(out, (sum, entry))| *out += value * (sum - value * entry));
             }
         }
         Array2::from_shape_vec((size, width), out).expect("the shape is the array's")

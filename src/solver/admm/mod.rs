@@ -35,7 +35,7 @@ pub(crate) struct Admm<B: Backend> {
     meter: Meter<B>,
 }
 
-/// A block, with what the iterations keep of it.
+/// A block, with the values that change between iterations.
 struct Running<B: Backend> {
     term: Term,
     prox: Prox<B>,
@@ -49,7 +49,7 @@ struct Running<B: Backend> {
 
 enum Prox<B: Backend> {
     Spectral(Shrinkage),
-    /// The problem's own, which it writes here.
+    /// The problem computes the prox, and writes it here.
     Direct(B::Array),
 }
 
@@ -155,8 +155,8 @@ impl<B: Backend> Admm<B> {
                 index: 2 * block.term.place(self.penalties),
             };
             match &mut block.prox {
-                Prox::Spectral(own) => {
-                    let map = spectra.map(backend, own.spectrum, own.rank);
+                Prox::Spectral(shrinkage) => {
+                    let map = spectra.map(backend, shrinkage.spectrum, shrinkage.rank);
                     backend.shrink(&map, relax, state, problem.anchor(block.term), slot);
                 }
                 Prox::Direct(shrunk) => {
@@ -174,10 +174,10 @@ impl<B: Backend> Admm<B> {
         let states = spectral_states(&self.blocks, &self.states);
         let mut values = self.meter.singular_values(backend, &states)?;
         for block in &mut self.blocks {
-            if let Prox::Spectral(own) = &mut block.prox {
-                let group = self.meter.spectra.eigen.groups[own.spectrum];
-                let shrink = |values: &mut [f64]| own.penalty.shrink(values, block.threshold);
-                (own.value, own.rank) =
+            if let Prox::Spectral(shrinkage) = &mut block.prox {
+                let group = self.meter.spectra.eigen.groups[shrinkage.spectrum];
+                let shrink = |values: &mut [f64]| shrinkage.penalty.shrink(values, block.threshold);
+                (shrinkage.value, shrinkage.rank) =
                     into_gains(&mut values[group.value_range()], group.n, shrink);
             }
         }
@@ -213,11 +213,15 @@ impl<B: Backend> Admm<B> {
                 "the iterates overflowed; check the settings' scale".into(),
             ));
         }
-        let mut residuals = [Residuals::default(); 2];
+        let [mut together, mut apart] = [Residuals::default(); 2];
         for ((block, &step), sums) in self.blocks.iter().zip(steps).zip(sums.chunks(4)) {
-            residuals[usize::from(block.apart)].add(step, sums);
+            if block.apart {
+                apart.add(step, sums);
+            } else {
+                together.add(step, sums);
+            }
         }
-        Ok(residuals)
+        Ok([together, apart])
     }
 
     fn record(
@@ -241,9 +245,9 @@ impl<B: Backend> Admm<B> {
         run.record(&limits, worst(Residuals::primal), dual)
     }
 
-    fn rescale_next(&mut self, factors: [f64; 2]) {
+    fn rescale_next(&mut self, [together, apart]: [f64; 2]) {
         for block in &mut self.blocks {
-            block.rescale = factors[usize::from(block.apart)];
+            block.rescale = if block.apart { apart } else { together };
         }
     }
 }

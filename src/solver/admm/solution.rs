@@ -1,6 +1,6 @@
-//! Between ADMM's states and a solution: starting from one, and reading one off.
+//! Starts ADMM from a solution, and reads a solution from its states.
 
-use super::{Admm, Prox, spectral_states};
+use super::{Admm, Prox, Shrinkage, spectral_states};
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::penalty::into_gains;
@@ -19,10 +19,10 @@ impl<B: Backend> Admm<B> {
         let mut values = self.meter.singular_values(backend, &states)?;
         let spectra = &mut self.meter.spectra;
         for block in &self.blocks {
-            let Some(own) = block.shrinkage() else {
+            let Some(shrinkage) = block.shrinkage() else {
                 continue;
             };
-            let group = spectra.eigen.groups[own.spectrum];
+            let group = spectra.eigen.groups[shrinkage.spectrum];
             into_gains(&mut values[group.value_range()], group.n, |values| {
                 let noise = 1e-3 * values[0];
                 values
@@ -34,11 +34,11 @@ impl<B: Backend> Admm<B> {
         }
         spectra.set_gains(backend, &values);
         for (block, state) in self.blocks.iter().zip(&mut self.states) {
-            let Some(own) = block.shrinkage() else {
+            let Some(shrinkage) = block.shrinkage() else {
                 continue;
             };
-            let order = spectra.layouts[own.spectrum].order();
-            let map = spectra.map(backend, own.spectrum, order);
+            let order = spectra.layouts[shrinkage.spectrum].order();
+            let map = spectra.map(backend, shrinkage.spectrum, order);
             map.apply(
                 backend,
                 problem.anchor(block.term),
@@ -71,8 +71,8 @@ impl<B: Backend> Admm<B> {
         let (block, state) = (&self.blocks[place], &self.states[place]);
         let mut out = backend.zeros(block.len);
         match &block.prox {
-            Prox::Spectral(own) => {
-                let map = self.meter.spectra.map(backend, own.spectrum, own.rank);
+            &Prox::Spectral(Shrinkage { spectrum, rank, .. }) => {
+                let map = self.meter.spectra.map(backend, spectrum, rank);
                 map.apply(backend, state, &mut backend.zeros(map.thin_len()), &mut out);
             }
             Prox::Direct(_) => problem.prox(backend, term, block.threshold, state, &mut out),
@@ -113,11 +113,11 @@ impl<B: Backend> Admm<B> {
             return Ok(0.0);
         }
         let values = self.meter.spectra.singular_values(backend, &points)?;
-        let terms = spectral().map(|(block, own)| {
-            let group = self.meter.spectra.eigen.groups[own.spectrum];
+        let terms = spectral().map(|(block, shrinkage)| {
+            let group = self.meter.spectra.eigen.groups[shrinkage.spectrum];
             let matrices = values[group.value_range()].chunks(group.n);
-            let total: Option<f64> = matrices.map(|values| own.penalty.value(values)).sum();
-            block.weight * total.unwrap_or(own.value)
+            let total: Option<f64> = matrices.map(|values| shrinkage.penalty.value(values)).sum();
+            block.weight * total.unwrap_or(shrinkage.value)
         });
         Ok(terms.sum())
     }

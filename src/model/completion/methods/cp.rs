@@ -15,16 +15,17 @@ use crate::model::completion::{
     Estimate, Extent, Penalty, Preprocessing, Structure, TensorSurvey,
 };
 use crate::model::cp::{Cells, CpFit, LeastSquares, Sampler, kept_draws};
-use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter, Scale};
+use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter};
 use crate::solver::{Limits, Run, Stopping};
 
 const MOST_RANK: usize = 120;
-/// By default there are as many draws as this much work buys, within these limits. Dear draws are of
-/// models that fit closely, and so differ little.
-const DRAWING: f64 = 1e10;
-const USUAL_DRAWS: [usize; 2] = [50, 200];
+/// The default number of draws is `DRAW_BUDGET` over the cost of a sweep, within the next two limits.
+/// Costly draws come from models that fit closely, so they differ little and few are needed.
+const DRAW_BUDGET: f64 = 1e10;
+const FEWEST_USUAL_DRAWS: usize = 50;
+const MOST_USUAL_DRAWS: usize = 200;
 const MOST_DRAWS: usize = 500;
-/// Components are counted one by one, where draws need only enough of them.
+/// Least squares needs the exact rank, so it tries a fine grid. Sampling needs only a large enough rank.
 const COUNTED_RANKS: [usize; 20] = [
     1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 16, 18, 20, 24, 28, 32, 40,
 ];
@@ -55,15 +56,15 @@ fn sweep_cost(recipe: &CompletionRecipe, shape: &[usize], observations: usize) -
         + 4e5 * order
 }
 
-/// 0 for a least-squares fit.
+/// The number of posterior draws, or 0 for a least-squares fit.
 fn draws(recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> usize {
-    let affordable = (DRAWING / sweep_cost(recipe, shape, observations)) as usize;
+    let affordable = (DRAW_BUDGET / sweep_cost(recipe, shape, observations)) as usize;
     match is_least_squares(&recipe.params) {
         true => 0,
         false => recipe
             .params
             .draws
-            .unwrap_or(affordable.clamp(USUAL_DRAWS[0], USUAL_DRAWS[1])),
+            .unwrap_or(affordable.clamp(FEWEST_USUAL_DRAWS, MOST_USUAL_DRAWS)),
     }
 }
 
@@ -84,7 +85,7 @@ fn fullest_rank(shape: &[usize]) -> usize {
     shape.iter().product::<usize>() / shape.iter().copied().fold(1, usize::max)
 }
 
-/// From one step below the recipe's rank, for as long as there are fewer loadings than observations.
+/// Tries ranks upwards from one step below the recipe's, while loadings are fewer than observations.
 fn rising_ranks(
     recipe: &CompletionRecipe,
     survey: &TensorSurvey,
@@ -97,7 +98,7 @@ fn rising_ranks(
         .collect();
     ranks.dedup();
     let first = ranks
-        .partition_point(|&own| own < rank(recipe))
+        .partition_point(|&other| other < rank(recipe))
         .saturating_sub(1);
     Ladder::of(recipe, Climb::Upwards { first }, ranks, |recipe, rank| {
         recipe.params.rank = Some(rank)
@@ -162,7 +163,7 @@ impl CompletionMethod for CpCompletion {
         false
     }
 
-    /// Draws have effects among their components, which take up any offset.
+    /// The sampler's model has additive effects, which absorb any offset.
     fn preprocessing(&self, params: &CompletionParams) -> &'static [Preprocessing] {
         use Preprocessing::*;
         match is_least_squares(params) {
@@ -173,13 +174,7 @@ impl CompletionMethod for CpCompletion {
 
     /// Lambda is a multiple of the noise, and so has no unit.
     fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
-        Sensitivity {
-            lambda: Scale {
-                unit: 1.0,
-                natural: 1.0,
-            },
-            slope: 1.0,
-        }
+        Sensitivity::unitless(1.0)
     }
 
     fn resolve(&self, recipe: &CompletionRecipe, extent: &Extent, params: &mut CompletionParams) {
@@ -192,7 +187,7 @@ impl CompletionMethod for CpCompletion {
             set_up: 400.0 * (shape.len() * observations) as f64,
             iteration: sweep_cost(recipe, shape, observations),
             dispatches: 20.0 * shape.len() as f64,
-            iterations: 20.0 + draws(recipe, shape, observations).max(USUAL_DRAWS[0]) as f64,
+            iterations: 20.0 + draws(recipe, shape, observations).max(FEWEST_USUAL_DRAWS) as f64,
         }
     }
 
@@ -293,8 +288,8 @@ impl<B: Backend> CpPath<B> {
 impl<B: Backend> CompletionPath for CpPath<B> {
     fn solve(&mut self, lambda: f64, limits: &Limits) -> Result<Run> {
         let (mut fit, run) = match self.solver.take().expect("it does not resume") {
-            Solver::LeastSquares(own) => own.fit(&self.backend, lambda, limits),
-            Solver::Sampler(own) => own.fit(&self.backend, limits),
+            Solver::LeastSquares(solver) => solver.fit(&self.backend, lambda, limits),
+            Solver::Sampler(sampler) => sampler.fit(&self.backend, limits),
         }?;
         // At lambda 0 a report's objective is the penalty alone, but this fit is not exact.
         if lambda == 0.0 {

@@ -29,7 +29,7 @@ use crate::model::completion::{
 use crate::penalty::TraceNorm;
 use crate::solver::{Block, Blocks, Problem, Schedule, Stopping, Term, Update};
 
-/// The first threshold, over the root of a slice's longer side.
+/// The first threshold, divided by the square root of a slice's longer side.
 const THRESHOLD: f64 = 0.19;
 /// The start is blurred by `(1 + sum D' D / SHARPNESS)^-2`, over about one entry each way.
 const SHARPNESS: f64 = 3.0;
@@ -114,12 +114,12 @@ impl CompletionMethod for GradientCompletion {
         };
         on_engine!(engine, |backend| {
             admm_path::open(backend, input, plan, |backend, cells, start| {
-                let mut own = Differenced::new(backend, &shape, &ordered, cells, start);
+                let mut problem = Differenced::new(backend, &shape, &ordered, cells, start);
                 if input.start.is_none() {
-                    own.interpolate(backend, input.seen.cell_count());
+                    problem.interpolate(backend, input.seen.cell_count());
                 }
-                own.anchor_to_estimate(backend);
-                Ok(own)
+                problem.anchor_to_estimate(backend);
+                Ok(problem)
             })
         })
     }
@@ -132,7 +132,7 @@ fn wave_gains(n: usize) -> impl Iterator<Item = f64> {
 /// One mode's difference, acting on DCT coefficients.
 struct Difference<B: Backend> {
     view: ModeView,
-    /// Gains if the mode is within the slices, else a matrix.
+    /// The diagonal of the difference if the mode is within the slices, else its whole matrix.
     numbers: B::Array,
     within_slices: bool,
 }

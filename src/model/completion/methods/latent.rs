@@ -23,7 +23,7 @@ fn weights(shape: &[usize]) -> Vec<f64> {
 pub(super) struct LatentCompletion;
 
 impl CompletionMethod for LatentCompletion {
-    /// Noise goes to the part that charges least for it.
+    /// Noise goes to the part with the smallest penalty on it.
     fn sensitivity(&self, _: &CompletionRecipe, extent: &Extent) -> Sensitivity {
         let slopes = unfoldings::noise_slopes(extent, weights(extent.shape));
         Sensitivity::of_norm(extent, slopes.fold(f64::INFINITY, f64::min))

@@ -1,4 +1,4 @@
-//! `truncated`: as `trace`, but each unfolding's largest `ceil(theta I_n)` singular values go free.
+//! `truncated`: as `trace`, but each unfolding's largest `ceil(theta I_n)` singular values are spared.
 //! Chen, Yang and Sun 2020.
 //!
 //! It is not convex. Thresholds start high and fall, which settles the iterations.
@@ -69,7 +69,7 @@ impl CompletionMethod for TruncatedCompletion {
         Stopping::new(2e-3, 100)
     }
 
-    /// The thresholds have fallen by then.
+    /// A solve cannot resume, because the thresholds have fallen by its end.
     fn resumes(&self) -> bool {
         false
     }

@@ -19,7 +19,7 @@ use crate::model::completion::{
 use crate::penalty::TraceNorm;
 use crate::solver::{Block, Blocks, Problem, Schedule, Stopping, Term, Update};
 
-/// The first threshold, over the root of a slice's longer side.
+/// The first threshold, divided by the square root of a slice's longer side.
 const THRESHOLD: f64 = 0.5;
 const EXACT: Stopping = Stopping {
     low_rank_tolerance: TIGHT_TOLERANCE,

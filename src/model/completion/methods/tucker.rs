@@ -39,7 +39,7 @@ fn capped(params: &CompletionParams, shape: &[usize]) -> Option<Vec<usize>> {
     Some(ranks)
 }
 
-/// From one step below the recipe's ranks, which an earlier round may have raised.
+/// Tries ranks upwards from one step below the recipe's, which an earlier round may have raised.
 fn rising_ranks(
     recipe: &CompletionRecipe,
     survey: &TensorSurvey,

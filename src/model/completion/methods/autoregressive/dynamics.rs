@@ -1,7 +1,7 @@
 //! The autoregression: `e[t] = x[t] - sum a_l * x[t - l] - sum B_l V x[t - l]`, with `e ~ N(0, C / w[t])`.
 //!
-//! Each series has its own taps `a` at every lag, which are hardly shrunk. At the first few it also has
-//! loadings `B` on the signals `V x`: the leading principal components, or all the series.
+//! Each series has its own coefficients `a` (taps) at every lag, with a weak ridge. The first few lags
+//! add loadings `B` on the signals `V x`: the leading principal components, or all the series.
 //! Arrays of series are `[series, times]`.
 
 use super::settings::Size;
@@ -10,14 +10,16 @@ use crate::backend::{
 };
 use crate::data::epsilon;
 
-/// The ridge on a series' own taps, over that on its loadings.
-const OWN_RIDGE: f64 = 0.02;
-/// The noise's correlations are shrunk by the first share, plus the second for each series over times.
-const SHRINKAGE: [f64; 2] = [1e-3, 0.5];
-/// The entries of the lagged copies that are held at once: on the CPU, and on a GPU.
-const STACK_LEN: [usize; 2] = [1 << 19, 1 << 23];
+/// The ridge on the taps, as a fraction of the ridge on the loadings.
+const TAP_RIDGE: f64 = 0.02;
+/// The noise's correlations are shrunk by `BASE_SHRINKAGE + SHRINKAGE_SLOPE * series / times`.
+const BASE_SHRINKAGE: f64 = 1e-3;
+const SHRINKAGE_SLOPE: f64 = 0.5;
+/// The most entries of the lagged copies that are held at once.
+const CPU_STACK_LEN: usize = 1 << 19;
+const GPU_STACK_LEN: usize = 1 << 23;
 
-/// `V`, which a step of subspace iteration follows from sweep to sweep.
+/// The principal directions `V`, which each sweep updates by one step of subspace iteration.
 struct Components<B: Backend> {
     directions: B::Array,
     signals: B::Array,
@@ -41,7 +43,7 @@ pub(super) struct Dynamics<B: Backend> {
     pub log_determinant: B::Array,
     /// Multiplies `C`, entry by entry.
     taper: B::Array,
-    /// Of the loadings, of each series' taps, and of `C`.
+    /// The linear systems for the loadings, for each series' taps, and for `C`.
     systems: [Systems<B>; 3],
 }
 
@@ -55,7 +57,7 @@ struct Moments<A> {
 }
 
 impl<B: Backend> Dynamics<B> {
-    /// `directions` makes this many numbers at random.
+    /// `directions(len)` returns `len` random numbers.
     pub fn new(
         backend: &B,
         matrix: Matrices,
@@ -64,7 +66,8 @@ impl<B: Backend> Dynamics<B> {
     ) -> Self {
         let ([_, p, len], shared_lags) = (matrix.shape, size.shared_lags());
         let rank = size.rank.min(p);
-        let shrinkage = (SHRINKAGE[0] + SHRINKAGE[1] * p as f64 / size.times() as f64).min(0.7);
+        let shrinkage =
+            (BASE_SHRINKAGE + SHRINKAGE_SLOPE * p as f64 / size.times() as f64).min(0.7);
         let mut taper = backend.filled(p * p, 1.0 - shrinkage);
         backend.add_to_diagonals(&mut taper, [1, p], shrinkage);
         Self {
@@ -111,15 +114,15 @@ impl<B: Backend> Dynamics<B> {
             .columns(at * self.rank..(at + 1) * self.rank)
     }
 
-    /// The times that have all their lags, moved back by one of them.
+    /// The columns of the times that have all their lags, shifted back by `lag`.
     fn lagged(&self, whole: Matrices, lag: usize) -> Matrices {
         whole.columns(self.lags[self.lags.len() - 1] - lag..whole.shape[2] - lag)
     }
 
     fn project(&mut self, backend: &B, series: &B::Array) {
         let projecting = Product::packed(self.directions(), self.matrix);
-        if let Some(own) = &mut self.components {
-            backend.product(&projecting, &own.directions, series, &mut own.signals);
+        if let Some(pca) = &mut self.components {
+            backend.product(&projecting, &pca.directions, series, &mut pca.signals);
         }
     }
 
@@ -134,9 +137,14 @@ impl<B: Backend> Dynamics<B> {
         ]
     }
 
+    /// `V x` as [`Self::project`] left it, or the series themselves at full rank.
+    fn signals_of<'a>(&'a self, series: &'a B::Array) -> &'a B::Array {
+        self.components.as_ref().map_or(series, |pca| &pca.signals)
+    }
+
     pub fn innovations(&mut self, backend: &B, series: &B::Array, out: &mut B::Array) {
         self.project(backend, series);
-        let signals = self.components.as_ref().map_or(series, |own| &own.signals);
+        let signals = self.signals_of(series);
         backend.filter(&self.taps, Direction::Forward, series, out);
         let earliest = self.lagged(self.signals(), self.lags[self.shared_lags - 1]);
         let [loadings, past] = self.by_shared_lag(earliest);
@@ -156,16 +164,11 @@ impl<B: Backend> Dynamics<B> {
         let [loadings, later] = self.by_shared_lag(self.matrix.at(self.lags[0]));
         let loading = Product::new(loadings.transposed(), later, self.signals()).times(-1.0);
         let expanding = Product::packed(self.directions().transposed(), self.signals());
-        let Some(components) = &mut self.components else {
+        let Some(pca) = &mut self.components else {
             return backend.product(&loading.keeping(1.0), &self.loadings, errors, out);
         };
-        backend.product(&loading, &self.loadings, errors, &mut components.signals);
-        backend.product(
-            &expanding.keeping(1.0),
-            &components.directions,
-            &components.signals,
-            out,
-        );
+        backend.product(&loading, &self.loadings, errors, &mut pca.signals);
+        backend.product(&expanding.keeping(1.0), &pca.directions, &pca.signals, out);
     }
 
     /// `[1 + lags, series, series]`: the whitened innovation's matrix on the series now, and at each lag.
@@ -196,7 +199,7 @@ impl<B: Backend> Dynamics<B> {
                     &self.loadings,
                     &mut filters,
                 ),
-                Some(own) => {
+                Some(pca) => {
                     backend.product(
                         &Product::packed(square, self.loadings_at(at)),
                         &self.whitener,
@@ -204,7 +207,7 @@ impl<B: Backend> Dynamics<B> {
                         &mut loaded,
                     );
                     let expanding = subtracting(Matrices::one(p, self.rank), self.directions());
-                    backend.product(&expanding, &loaded, &own.directions, &mut filters);
+                    backend.product(&expanding, &loaded, &pca.directions, &mut filters);
                 }
             }
         }
@@ -217,41 +220,41 @@ impl<B: Backend> Dynamics<B> {
         let spreading = Product::packed(self.signals(), self.matrix.transposed())
             .times(1.0 / self.matrix.shape[2] as f64);
         self.project(backend, series);
-        let Some(own) = &mut self.components else {
+        let Some(pca) = &mut self.components else {
             return;
         };
-        // The old directions keep the new ones independent where the series are not.
+        // Keeping a little of the old directions preserves full rank where the series are collinear.
         backend.product(
             &spreading.keeping(1e-2),
-            &own.signals,
+            &pca.signals,
             series,
-            &mut own.directions,
+            &mut pca.directions,
         );
         let [mut gram, mut root, mut next] =
             [k * k, k * k, directions.len()].map(|len| backend.zeros(len));
         let mut raising = backend.filled(k * k, 1.0);
         backend.add_to_diagonals(&mut raising, [1, k], 100.0 * epsilon::<B::Real>());
-        // The second pass mends the rounding of the first.
+        // The second pass corrects the rounding error of the first.
         for _ in 0..2 {
             backend.product(
                 &Product::gram(directions, Matrices::one(k, k)),
-                &own.directions,
-                &own.directions,
+                &pca.directions,
+                &pca.directions,
                 &mut gram,
             );
             backend.entrywise(Entrywise::Multiply, &mut gram, &[&raising], None);
             backend.solve(
-                &own.system,
+                &pca.system,
                 &gram,
                 Outputs::inverses(&mut root, Inversion::Root),
             );
             backend.product(
                 &Product::packed(Matrices::one(k, k), directions),
                 &root,
-                &own.directions,
+                &pca.directions,
                 &mut next,
             );
-            std::mem::swap(&mut next, &mut own.directions);
+            std::mem::swap(&mut next, &mut pca.directions);
         }
     }
 
@@ -279,14 +282,19 @@ impl<B: Backend> Dynamics<B> {
         gains: &B::Array,
         sums: &mut Moments<B::Array>,
     ) {
-        let signals = self.components.as_ref().map_or(series, |own| &own.signals);
+        let signals = self.signals_of(series);
         let ([_, p, len], lags, width) = (
             self.matrix.shape,
             self.lags.len(),
             self.shared_lags * self.rank,
         );
         let reach = self.lags[lags - 1];
-        let most = (STACK_LEN[usize::from(B::READS_WAIT)] / (p * lags).max(width)).max(256);
+        let stack_len = if B::READS_WAIT {
+            GPU_STACK_LEN
+        } else {
+            CPU_STACK_LEN
+        };
+        let most = (stack_len / (p * lags).max(width)).max(256);
         let longest = (len - reach).div_ceil((len - reach).div_ceil(most));
         let [mut shared, mut past, mut now] =
             [width, p * lags, p].map(|rows| backend.zeros(rows * longest));
@@ -378,7 +386,7 @@ impl<B: Backend> Dynamics<B> {
             &now,
             &mut sums.past_now,
         );
-        backend.add_to_diagonals(&mut sums.past, [p, lags], (OWN_RIDGE * lambda).max(least));
+        backend.add_to_diagonals(&mut sums.past, [p, lags], (TAP_RIDGE * lambda).max(least));
         backend.solve(
             &self.systems[1],
             &sums.past,
@@ -436,7 +444,7 @@ impl<B: Backend> Dynamics<B> {
             );
         }
         backend.entrywise(Entrywise::Multiply, &mut covariance, &[&self.taper], None);
-        // A constant series has no noise.
+        // A constant series has no noise, so this keeps the covariance invertible.
         backend.add_to_diagonals(&mut covariance, [1, p], 1e-7);
         let outputs = Outputs::inverses(&mut self.whitener, Inversion::Root);
         backend.solve(

@@ -1,8 +1,8 @@
-//! EM with one draw: learn from the series as filled, solve for the gaps anew, and weigh the times.
+//! Stochastic EM with one draw. A sweep fits the model, solves for the gaps, and reweights the times.
 //!
-//! The gaps are held as their mean and a draw's departure from it. Adding the moments of the two is
-//! taking the draw and its mirror image, which cancels most of the chance in either. Every sweep draws
-//! with the same noise, so the sweeps converge. Only its variance matters, so that noise is signs.
+//! The gaps are held as their mean and a draw's departure from it. Adding the moments of the two equals
+//! averaging an antithetic pair of draws, which cancels most of the sampling error. Every sweep uses the
+//! same noise, so the sweeps converge. Only its variance matters, so the noise is random signs.
 
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
@@ -17,9 +17,9 @@ use crate::error::{Error, Result};
 use crate::model::completion::learned::{Learner, read_in_parts};
 use crate::solver::{Limits, Operator, Run};
 
-/// Of conjugate gradients, for the mean and again for the draw.
+/// The conjugate-gradient steps in a sweep, for the mean and again for the draw.
 pub(super) const STEPS_A_SWEEP: usize = 4;
-/// The mean takes at most so many sweeps' steps.
+/// The final solve for the mean takes at most this many rounds of those steps.
 const MOST_ROUNDS: usize = 40;
 const LEAST_TOLERANCE: f64 = 1e-3;
 /// The draws that a variance is taken from, and the steps of each.
@@ -27,10 +27,10 @@ const DRAWS: usize = 8;
 const STEPS_A_DRAW: usize = 8;
 /// Student's degrees of freedom.
 const FREEDOM: f64 = 4.0;
-/// Calm and rough times come in spells, so this share of a time's noise is judged from those around it, by
-/// the weights 1, 2, 1 at each of these distances in turn.
-const FROM_AROUND: f64 = 0.7;
-const SPELLS: [usize; 2] = [1, 2];
+/// Volatility clusters in time, so this share of a time's noise level is estimated from its neighbours,
+/// by the filter `[1, 2, 1] / 4` at each of these spacings in turn.
+const NEIGHBOUR_SHARE: f64 = 0.7;
+const SPACINGS: [usize; 2] = [1, 2];
 
 const MEAN: usize = 0;
 const DEPARTURE: usize = 1;
@@ -47,18 +47,18 @@ fn signs<B: Backend>(backend: &B, random: &mut ChaCha8Rng, len: usize) -> B::Arr
 struct Gaps<B: Backend> {
     dynamics: Dynamics<B>,
     multilevel: Multilevel<B>,
-    /// Between the series and their unknown cells.
+    /// These map the series to their unknown cells, and back.
     gather: Sparse<B>,
     scatter: Sparse<B>,
-    /// Of each time.
+    /// The weight of each time.
     weights: B::Array,
     /// Scratch for the series. The second ends in the zeros that [`Dynamics::pull_back`] needs.
     wholes: [B::Array; 2],
 }
 
 impl<B: Backend> Gaps<B> {
-    /// From innovations in the second scratch array, the slope of their energy in the unknown cells.
-    /// With `noise`, its root is a draw in place of the mean.
+    /// Given innovations in the second scratch array, writes the gradient of their energy in the unknown
+    /// cells. With `noise`, the gradient vanishes at a posterior draw and not at the mean.
     fn slope(&mut self, backend: &B, noise: Option<&B::Array>, out: &mut B::Array) {
         let ([pulls, errors], matrix) = (&mut self.wholes, self.dynamics.matrix);
         let (square, weighing) = (
@@ -107,7 +107,7 @@ impl<B: Backend> Operator<B> for Gaps<B> {
     }
 }
 
-/// Series that have one model.
+/// A group of series that share one model.
 struct Group<B: Backend> {
     /// The `MEAN` and the `DEPARTURE`.
     parts: [B::Array; 2],
@@ -115,16 +115,16 @@ struct Group<B: Backend> {
     gaps: Gaps<B>,
     system: LinearSystem<B>,
     unknowns: usize,
-    /// 1 for an unknown cell that is a gap, and no padding.
+    /// 1 for an unknown cell that is a gap in the data, and 0 for one in the padding.
     is_gap: B::Array,
-    /// For each time, its weight before any is learned, and whether it teaches; and how many do.
+    /// Each time's initial weight, 1 for each time that the model is trained on, and their number.
     first_weights: B::Array,
-    teaches: B::Array,
-    teachers: f64,
+    is_training: B::Array,
+    training_count: f64,
 }
 
 impl<B: Backend> Group<B> {
-    /// Returns the number of its gaps too.
+    /// Returns the group and the number of its gaps.
     fn new(
         backend: &B,
         values: &[f64],
@@ -159,7 +159,7 @@ impl<B: Backend> Group<B> {
             wholes: [0, size.reach()].map(|more| backend.zeros(values.len() + more)),
         };
         gaps.multilevel.weigh(backend, &gaps.weights);
-        let own = Self {
+        let group = Self {
             parts: [series, backend.zeros(values.len())],
             noise: signs(backend, random, values.len()),
             gaps,
@@ -167,14 +167,14 @@ impl<B: Backend> Group<B> {
             unknowns,
             is_gap: backend.upload_wide(is_gap),
             first_weights: backend.upload_wide(start.weights),
-            teachers: start.teaches.iter().sum(),
-            teaches: backend.upload_wide(start.teaches),
+            training_count: start.is_training.iter().sum(),
+            is_training: backend.upload_wide(start.is_training),
         };
-        (own, count)
+        (group, count)
     }
 
-    /// Begins to solve for the step that a part must take, downwards.
-    fn aim(&mut self, backend: &B, part: usize) {
+    /// Starts conjugate gradients for the correction to subtract from a part.
+    fn begin_solve(&mut self, backend: &B, part: usize) {
         let gaps = &mut self.gaps;
         gaps.dynamics
             .innovations(backend, &self.parts[part], &mut gaps.wholes[1]);
@@ -190,14 +190,14 @@ impl<B: Backend> Group<B> {
         (0..count).for_each(|_| self.system.step(backend, &mut self.gaps));
     }
 
-    fn arrive(&mut self, backend: &B, part: usize) {
+    fn apply_solution(&mut self, backend: &B, part: usize) {
         self.gaps
             .scatter
             .apply(backend, &self.system.solution, &mut self.gaps.wholes[0]);
         backend.combine(&mut self.parts[part], 1.0, &[(-1.0, &self.gaps.wholes[0])]);
     }
 
-    /// Student's weights: `(freedom + series) / (freedom + the noise's square)`.
+    /// Updates the Student's t weights, `(freedom + series) / (freedom + e' C^-1 e)`.
     fn weigh(&mut self, backend: &B) {
         let Gaps {
             dynamics,
@@ -207,7 +207,7 @@ impl<B: Backend> Group<B> {
             ..
         } = &mut self.gaps;
         let (matrix, [_, p, len]) = (dynamics.matrix, dynamics.matrix.shape);
-        // The square's excess over its usual size, which is none where the lags read the padding.
+        // `excess` is `e' C^-1 e` less its expected value. It is set to 0 outside the training times.
         let (mut excess, ones) = (backend.filled(len, -(p as f64)), backend.filled(p, 1.0));
         for part in &self.parts {
             dynamics.innovations(backend, part, errors);
@@ -225,14 +225,14 @@ impl<B: Backend> Group<B> {
                 &mut excess,
             );
         }
-        backend.entrywise(Entrywise::Multiply, &mut excess, &[&self.teaches], None);
+        backend.entrywise(Entrywise::Multiply, &mut excess, &[&self.is_training], None);
 
         let (mut around, mut next, line) = (
             backend.duplicate(&excess, len),
             backend.zeros(len),
             Matrices::one(1, len),
         );
-        for apart in SPELLS.into_iter().filter(|&apart| apart < len) {
+        for apart in SPACINGS.into_iter().filter(|&apart| apart < len) {
             backend.combine(&mut next, 0.0, &[(0.5, &around)]);
             let (early, late) = (line.columns(0..len - apart), line.columns(apart..len));
             for (to, from) in [(early, late), (late, early)] {
@@ -245,7 +245,11 @@ impl<B: Backend> Group<B> {
             }
             std::mem::swap(&mut around, &mut next);
         }
-        backend.combine(&mut excess, 1.0 - FROM_AROUND, &[(FROM_AROUND, &around)]);
+        backend.combine(
+            &mut excess,
+            1.0 - NEIGHBOUR_SHARE,
+            &[(NEIGHBOUR_SHARE, &around)],
+        );
         let usual = FREEDOM + p as f64;
         backend.combine(weights, 0.0, &[(usual, &self.first_weights)]);
         backend.entrywise(
@@ -261,7 +265,11 @@ impl<B: Backend> Group<B> {
     fn sweep(&mut self, backend: &B, lambda: f64, is_first: bool, change: Slot<B>) {
         let gaps = &mut self.gaps;
         let mut gains = backend.zeros(gaps.dynamics.matrix.shape[2]);
-        backend.combine(&mut gains, 0.0, &[(1.0 / self.teachers, &self.teaches)]);
+        backend.combine(
+            &mut gains,
+            0.0,
+            &[(1.0 / self.training_count, &self.is_training)],
+        );
         backend.entrywise(Entrywise::Multiply, &mut gains, &[&gaps.weights], None);
         backend.entrywise(Entrywise::Root, &mut gains, &[], None);
         let parts = &self.parts[..if is_first { 1 } else { 2 }];
@@ -270,9 +278,9 @@ impl<B: Backend> Group<B> {
         gaps.multilevel.follow(backend, &gaps.dynamics);
 
         for part in [DEPARTURE, MEAN] {
-            self.aim(backend, part);
+            self.begin_solve(backend, part);
             self.take_steps(backend, STEPS_A_SWEEP);
-            self.arrive(backend, part);
+            self.apply_solution(backend, part);
         }
         self.weigh(backend);
         backend.entrywise(
@@ -289,23 +297,23 @@ impl<B: Backend> Group<B> {
         );
     }
 
-    /// Solves until the error is the share `tolerance` of the fills' own.
-    fn settle(&mut self, backend: &B, tolerance: f64) -> Result<()> {
-        self.aim(backend, MEAN);
+    /// Solves until the solver's error is under `tolerance` times the fills' posterior deviation.
+    fn solve_mean(&mut self, backend: &B, tolerance: f64) -> Result<()> {
+        self.begin_solve(backend, MEAN);
         for _ in 0..MOST_ROUNDS {
             self.take_steps(backend, STEPS_A_SWEEP);
-            // A draw's energy is 1 for each unknown.
+            // A posterior draw has an expected energy of 1 for each unknown.
             if self.system.read_size(backend)? < tolerance.powi(2) * self.unknowns as f64 {
                 break;
             }
         }
-        self.arrive(backend, MEAN);
+        self.apply_solution(backend, MEAN);
         Ok(())
     }
 
     /// A cell's variance given those at other times is known, so only the rest is taken from draws.
     fn variances(&mut self, backend: &B, random: &mut ChaCha8Rng) -> Result<Vec<f64>> {
-        let (mut variances, mut own_part) = (
+        let (mut variances, mut remainder) = (
             self.gaps.multilevel.least_variances(backend),
             backend.zeros(self.unknowns),
         );
@@ -316,12 +324,12 @@ impl<B: Backend> Group<B> {
                 .slope(backend, Some(&noise), &mut self.system.residual);
             self.gaps
                 .multilevel
-                .relax(backend, &self.system.residual, &mut own_part);
+                .relax(backend, &self.system.residual, &mut remainder);
             self.system.start(backend, &mut self.gaps);
             self.take_steps(backend, STEPS_A_DRAW);
-            backend.combine(&mut own_part, -1.0, &[(1.0, &self.system.solution)]);
-            backend.entrywise(Entrywise::Power(2), &mut own_part, &[], None);
-            backend.combine(&mut variances, 1.0, &[(1.0 / DRAWS as f64, &own_part)]);
+            backend.combine(&mut remainder, -1.0, &[(1.0, &self.system.solution)]);
+            backend.entrywise(Entrywise::Power(2), &mut remainder, &[], None);
+            backend.combine(&mut variances, 1.0, &[(1.0 / DRAWS as f64, &remainder)]);
         }
         self.gaps
             .scatter
@@ -397,7 +405,7 @@ impl<B: Backend> Learner for Smoother<B> {
             }
             if run.record(limits, change, change).is_break() {
                 for group in &mut self.groups {
-                    group.settle(backend, tolerance)?;
+                    group.solve_mean(backend, tolerance)?;
                 }
                 return Ok((run, entropy / self.series as f64));
             }

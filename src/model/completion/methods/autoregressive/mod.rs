@@ -2,7 +2,7 @@
 //! autoregression with heavy-tailed noise. It is learned by EM, and a fill is the mean given every
 //! observation, earlier and later.
 //!
-//! Lambda is the ridge on what a series takes from the others, for each time.
+//! Lambda is the ridge, per time step, on the coefficients that link a series to the others.
 
 mod dynamics;
 mod fit;
@@ -83,8 +83,9 @@ impl CompletionMethod for AutoregressiveCompletion {
         &[Preprocessing::Transform, Preprocessing::Offset]
     }
 
+    /// Lambda is a ridge on standardised variables, so it has no unit.
     fn sensitivity(&self, recipe: &CompletionRecipe, extent: &Extent) -> Sensitivity {
-        learned::sensitivity(5e-4 + 10.0 / Size::of(&recipe.params, extent.shape).times() as f64)
+        Sensitivity::unitless(5e-4 + 10.0 / Size::of(&recipe.params, extent.shape).times() as f64)
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {

@@ -1,7 +1,7 @@
-//! A preconditioner for the gaps, with which a week's outage takes no more steps than an hour's.
+//! A multilevel preconditioner, with which long gaps take no more solver steps than short ones.
 //!
-//! Level `k` has a hat of half-width `2^k` at every `2^k`th time, for each series that is missing all
-//! under it. The hats at one time are solved for together, and the levels' corrections are added.
+//! Level `k` has a hat function of half-width `2^k` at every `2^k`th time, for each series that is
+//! missing over all its support. Hats at one time are solved together, and the levels are summed.
 //! Bramble, Pasciak and Xu 1990.
 
 use ndarray::{Array2, Axis};
@@ -12,8 +12,9 @@ use crate::backend::{
 };
 
 const MOST_LEVELS: usize = 11;
-/// Up to this many series are one system at each time. More are cut into systems of the second order.
-const ORDERS: [usize; 2] = [40, 16];
+/// Up to this many series form one system at each time. More are split into systems of `SPLIT_ORDER`.
+const MOST_UNSPLIT: usize = 40;
+const SPLIT_ORDER: usize = 16;
 const ABSENT: u32 = u32::MAX;
 /// The entries of the levels' responses that are held at once, unless one level has more.
 const MOST_RESPONSES: usize = 1 << 20;
@@ -21,9 +22,9 @@ const MOST_RESPONSES: usize = 1 << 20;
 /// The hats of one level, by time and then by series. Those of level 0 are the unknown cells.
 pub(super) struct Level {
     series: usize,
-    /// `[times, series]`.
+    /// The number of each hat, or `ABSENT`, as `[times, series]`.
     numbers: Vec<u32>,
-    /// The time and series of each.
+    /// The time and series of each hat.
     pub list: Vec<(usize, usize)>,
 }
 
@@ -31,13 +32,13 @@ impl Level {
     pub fn new([times, series]: [usize; 2], is_there: impl Fn(usize, usize) -> bool) -> Self {
         let (mut numbers, mut list) = (vec![ABSENT; times * series], Vec::new());
         for (time, numbers) in numbers.chunks_mut(series).enumerate() {
-            for (own, number) in numbers
+            for (column, number) in numbers
                 .iter_mut()
                 .enumerate()
-                .filter(|(own, _)| is_there(time, *own))
+                .filter(|(column, _)| is_there(time, *column))
             {
                 *number = list.len() as u32;
-                list.push((time, own));
+                list.push((time, column));
             }
         }
         Self {
@@ -54,7 +55,8 @@ impl Level {
 
     fn coarser(&self) -> Self {
         let is_covered = |time: usize, series| {
-            time > 0 && (2 * time - 1..=2 * time + 1).all(|own| self.number(own, series).is_some())
+            time > 0
+                && (2 * time - 1..=2 * time + 1).all(|finer| self.number(finer, series).is_some())
         };
         Self::new(
             [self.numbers.len() / self.series / 2, self.series],
@@ -64,7 +66,11 @@ impl Level {
 
     /// The orders of its systems.
     fn orders(&self) -> impl Iterator<Item = usize> {
-        let most = ORDERS[usize::from(self.series > ORDERS[0])];
+        let most = if self.series > MOST_UNSPLIT {
+            SPLIT_ORDER
+        } else {
+            MOST_UNSPLIT
+        };
         let times = self.list.chunk_by(|a, b| a.0 == b.0);
         times.flat_map(move |all| all.chunks(most)).map(<[_]>::len)
     }
@@ -94,7 +100,7 @@ fn link<B: Backend>(backend: &B, levels: &[Level]) -> Hats<B> {
 /// Its vectors have an entry for each hat of each level.
 pub(super) struct Multilevel<B: Backend> {
     hats: Hats<B>,
-    /// Of the levels' energies, and their inverses.
+    /// The principal submatrices of the levels' energy matrices, and their inverses.
     minors: Minors<B>,
     inverses: B::Array,
     /// For each level, a square root of the products of a hat with itself at each pair of lags.
@@ -128,7 +134,7 @@ fn overlaps(lags: &[usize], half_width: usize) -> Vec<f64> {
 
 impl<B: Backend> Multilevel<B> {
     pub fn new(backend: &B, cells: Level, lags: &[usize]) -> Self {
-        // A cell bears mostly on its own time's noise and the next.
+        // A cell mostly affects the innovations at its own time and the next.
         let (series, last) = (cells.series, cells.numbers.len() / cells.series - 1);
         let from_times = Sparse::new(backend, [cells.list.len(), 2], |row, out| {
             let time = cells.list[row].0;
@@ -162,7 +168,7 @@ impl<B: Backend> Multilevel<B> {
         }
     }
 
-    /// A hat's energy is formed as a Gram matrix, since its terms cancel too far to be summed.
+    /// Rebuilds the inverses from the dynamics. Energies are Gram matrices, which avoids cancellation.
     pub fn follow(&mut self, backend: &B, dynamics: &Dynamics<B>) {
         let (p, lags) = (dynamics.matrix.shape[1], 1 + dynamics.lags.len());
         let (levels, filters) = (self.hats.starts.len() - 1, dynamics.filters(backend));
@@ -186,7 +192,7 @@ impl<B: Backend> Multilevel<B> {
         backend.solve(&self.minors.systems, &minors, outputs);
     }
 
-    /// From the weights of the times.
+    /// Sets the hats' weights from the weights of the times.
     pub fn weigh(&mut self, backend: &B, weights: &B::Array) {
         self.from_times.apply(backend, weights, &mut self.residual);
         backend.restrict(&self.hats, &self.residual, &mut self.weights);
@@ -208,7 +214,7 @@ impl<B: Backend> Multilevel<B> {
         backend.prolong(&self.hats, &mut self.correction, &self.weights, out);
     }
 
-    /// What each cell would gain if all at other times stayed.
+    /// Writes each cell's correction when the cells at all other times are held fixed.
     pub fn relax(&mut self, backend: &B, residual: &B::Array, out: &mut B::Array) {
         self.solve(backend, residual);
         backend.copy(&self.correction, out);

@@ -4,7 +4,7 @@ use crate::data::Role;
 use crate::model::completion::{CompletionParams, CompletionRecipe, Structure, TensorSurvey};
 use crate::model::{Climb, Ladder};
 
-/// The lags at which series take from each other. At any later one, each has only its own past.
+/// The lags at which series depend on each other. At any later lag, each depends only on its own past.
 pub(super) const LAGS: [usize; 3] = [1, 2, 3];
 const LONG_LAGS: [usize; 7] = [1, 2, 3, 4, 6, 8, 12];
 /// Time must be this many times as long as a lag that is tried.
@@ -13,10 +13,10 @@ const ROOM: usize = 3;
 const FEW_TIMES: usize = 500;
 /// With more cells, fewer sets of lags are worth a fit each.
 const FEW_CELLS: usize = 100_000;
-/// Up to this many series, each may take from all the others. Beyond, they share a few factors.
+/// Up to this many series, each may depend on all the others. More series share a few factors.
 const MOST_IN_FULL: usize = 100;
 const USUALLY_IN_FULL: usize = 16;
-/// They rise for as long as that gains, up to the smallest group that a cut leaves.
+/// Ranks are tried upwards while the error falls, up to the size of the smallest group after a split.
 const RANKS: [usize; 9] = [1, 2, 4, 8, 16, 32, 64, 128, LARGEST_GROUP / 2];
 const TIMES_FOR_A_RANK: usize = 40;
 /// More series are cut into groups of neighbours, each with a model of its own.
@@ -53,7 +53,7 @@ impl Size {
         self.lags.last().copied().unwrap_or(1)
     }
 
-    /// The series in a group.
+    /// The number of series in a group.
     pub fn group(&self) -> usize {
         self.series.div_ceil(self.series.div_ceil(LARGEST_GROUP))
     }
@@ -134,7 +134,7 @@ pub(super) fn subject_modes(recipe: &CompletionRecipe, survey: &TensorSurvey) ->
     })
 }
 
-/// Offsets that repeat in time. A longer period is tried if the shorter one gains.
+/// Tries periodic offsets in time. A longer period is tried if the shorter one lowers the error.
 pub(super) fn profiles(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Rungs {
     let time = recipe
         .params
@@ -157,7 +157,7 @@ pub(super) fn profiles(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Rung
     )
 }
 
-/// Offsets for each subject, or for each time.
+/// Tries an offset for each subject, or for each time.
 pub(super) fn levels(recipe: &CompletionRecipe, _: &TensorSurvey) -> Rungs {
     let params = &recipe.params;
     let modes = [

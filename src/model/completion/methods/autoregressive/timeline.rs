@@ -1,8 +1,8 @@
 //! One axis of time for all subjects, on which each follows the last after a padding.
 //!
 //! The padding has as many fixed steps as the longest lag, so that no lag reads another subject. Then
-//! come as many unknown steps, which the model casts back to. The first few of those have much noise, so
-//! that a series may begin anywhere.
+//! come as many unknown steps, which the model backcasts. The first few of those have a diffuse prior,
+//! so that a series may begin at any level.
 
 use super::settings::Size;
 use crate::model::completion::CompletionParams;
@@ -21,9 +21,9 @@ pub(super) struct Start {
     /// The gaps are interpolated.
     pub values: Vec<f64>,
     pub is_unknown: Vec<bool>,
-    /// For each time, the weight of its noise in a fill, and whether the model learns from it.
+    /// For each time, the weight of its innovation, and 1 if the model is trained on it.
     pub weights: Vec<f64>,
-    pub teaches: Vec<f64>,
+    pub is_training: Vec<f64>,
 }
 
 impl Timeline {
@@ -61,21 +61,21 @@ impl Timeline {
         Arrangement::new(shape, &along, self.padding(), self.len())
     }
 
-    /// From values with NaN.
+    /// Builds the first estimate from values that are NaN in the gaps.
     pub fn start(&self, values: &[f64]) -> Start {
         let steps = values
             .windows(2)
             .map(|pair| (pair[1] - pair[0]).powi(2))
             .filter(|step| !step.is_nan());
         let (count, sum) = steps.fold((1.0, 2.0), |(count, sum), step| (count + 1.0, sum + step));
-        // The noise is about half a step's variance, and that of the noisy steps should be the series' own.
+        // The innovation variance is about half that of a difference. This weight scales it up to 1.
         let diffuse = (sum / count / 2.0).clamp(1e-4, 1.0);
         let by_step = |rule: &dyn Fn(usize) -> f64| {
             (0..self.len())
                 .map(|time| rule(time % self.stretch()))
                 .collect()
         };
-        let mut own = Start {
+        let mut start = Start {
             values: values.to_vec(),
             is_unknown: values.iter().map(|value| value.is_nan()).collect(),
             weights: by_step(&|step| match step {
@@ -83,24 +83,25 @@ impl Timeline {
                 _ if step < self.reach + self.noisy => diffuse,
                 _ => 1.0,
             }),
-            teaches: by_step(&|step| {
+            is_training: by_step(&|step| {
                 f64::from(step >= self.padding() + self.reach.min(self.steps / 2))
             }),
         };
-        for stretch in own.values.chunks_mut(self.stretch()) {
+        for stretch in start.values.chunks_mut(self.stretch()) {
             let (padding, series) = stretch.split_at_mut(self.padding());
             interpolate(series);
             let first = &series[..self.reach.min(series.len())];
             padding.fill(first.iter().sum::<f64>() / first.len() as f64);
         }
-        own.is_unknown
+        start
+            .is_unknown
             .chunks_mut(self.stretch())
             .for_each(|stretch| stretch[..self.reach].fill(false));
-        own
+        start
     }
 }
 
-/// Straight lines across the gaps, and level ends.
+/// Interpolates linearly across the gaps, and extends the ends as constants.
 fn interpolate(values: &mut [f64]) {
     let mut last: Option<usize> = None;
     for at in 0..values.len() {

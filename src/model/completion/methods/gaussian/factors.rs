@@ -17,7 +17,7 @@ const LEAST: f64 = 1e-3;
 pub(super) struct FactorModel<B: Backend> {
     matrix: Matrices,
     rank: usize,
-    /// `[variables, rank]`, and those over the noise.
+    /// The loadings as `[variables, rank]`, and the same divided by the noise variances.
     loadings: B::Array,
     scaled: B::Array,
     noise: B::Array,
@@ -26,12 +26,12 @@ pub(super) struct FactorModel<B: Backend> {
     information: B::Array,
     by_row: Systems<B>,
     by_variable: Systems<B>,
-    /// Of each row's factors, for the chunk in hand.
+    /// The posterior of each row's factors, for the current chunk.
     precisions: B::Array,
     covariances: B::Array,
     means: B::Array,
     log_determinants: B::Array,
-    /// Each variable's observations, and the sum of their squares.
+    /// The number of each variable's observations, and the sum of their squares.
     counts: B::Array,
     squares: B::Array,
 }
@@ -58,7 +58,7 @@ impl<B: Backend> FactorModel<B> {
         noise: &Array1<f64>,
     ) -> Self {
         let ((p, k), n) = (loadings.dim(), chunks.len);
-        let mut own = Self {
+        let mut model = Self {
             matrix: chunks.matrix(),
             rank: k,
             loadings: backend.upload_wide(loadings.iter().copied().collect()),
@@ -75,8 +75,8 @@ impl<B: Backend> FactorModel<B> {
             counts: backend.upload_wide(chunks.counts.clone()),
             squares: backend.upload_wide(chunks.squares.clone()),
         };
-        own.derive(backend);
-        own
+        model.derive(backend);
+        model
     }
 
     /// The outer product of each of `count` rows of `rank` entries with another.
@@ -159,11 +159,11 @@ impl<B: Backend> RowModel<B> for FactorModel<B> {
             (&mut self.inverse_noise, &self.squares),
             (&mut self.scaled, &crosses),
         ];
-        for (index, (own, other)) in terms.into_iter().enumerate() {
+        for (index, (left, right)) in terms.into_iter().enumerate() {
             backend.entrywise(
                 Entrywise::Dot,
-                own,
-                &[other],
+                left,
+                &[right],
                 Some(Slot {
                     array: &mut sums,
                     index,
@@ -212,9 +212,9 @@ impl<B: Backend> RowModel<B> for FactorModel<B> {
         let mut means = backend.zeros(matrix.len());
         backend.product(&expanding(k), &self.loadings, &self.means, &mut means);
         // What was observed stays as it was.
-        let mut wrong = backend.duplicate(&means, matrix.len());
-        backend.entrywise(Entrywise::Multiply, &mut wrong, &[&chunk.mask], None);
-        backend.combine(&mut means, 1.0, &[(-1.0, &wrong), (1.0, &chunk.values)]);
+        let mut scratch = backend.duplicate(&means, matrix.len());
+        backend.entrywise(Entrywise::Multiply, &mut scratch, &[&chunk.mask], None);
+        backend.combine(&mut means, 1.0, &[(-1.0, &scratch), (1.0, &chunk.values)]);
         if !in_full {
             let [variances, memberships] = [(); 2].map(|()| backend.zeros(0));
             return Inferred {
@@ -223,19 +223,19 @@ impl<B: Backend> RowModel<B> for FactorModel<B> {
                 memberships,
             };
         }
-        // The information is over the noise, so this is the variance over the noise.
-        backend.fill(&mut wrong, 1.0);
+        // `information` is divided by the noise variance, so this sum is the variance divided by it too.
+        backend.fill(&mut scratch, 1.0);
         backend.product(
             &expanding(k * k).keeping(1.0),
             &self.information,
             &self.covariances,
-            &mut wrong,
+            &mut scratch,
         );
         let mut variances = backend.zeros(matrix.len());
         backend.scale(
             &Scaling::by_row(matrix, 0),
             &self.noise,
-            &wrong,
+            &scratch,
             &mut variances,
         );
         Inferred {

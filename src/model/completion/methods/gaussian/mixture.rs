@@ -14,9 +14,9 @@ use crate::error::Result;
 
 /// A cluster's covariance is shrunk towards the pooled one, by so many rows for each variable.
 const POOLING: f64 = 1.5;
-/// The spread of the first means.
+/// The standard deviation of the initial means.
 const SCATTER: f64 = 0.4;
-/// With more variables, memberships are softened: they grow sure faster than they grow right.
+/// With more variables than this, memberships are tempered, because they become overconfident.
 const FEW_VARIABLES: f64 = 8.0;
 const SOFTEST: f64 = 0.5;
 
@@ -31,11 +31,11 @@ struct Component<B: Backend> {
     scatter: B::Array,
 }
 
-/// One component's view of the chunk in hand.
+/// One component's conditional distribution of the current chunk.
 struct Conditional<B: Backend> {
-    /// From the mean, with the missing entries filled.
+    /// Each row less the mean, with its missing entries filled.
     deviations: B::Array,
-    /// Of each row's missing entries.
+    /// The covariance of each row's missing entries.
     covariances: B::Array,
     /// Each row's log density, and then its membership.
     shares: B::Array,
@@ -84,10 +84,10 @@ impl<B: Backend> Mixtures<B> {
                 .flat_map(|chunk| &chunk.holes)
                 .map(|holes| &holes.minors.systems)
         };
-        let entries = systems().fold(1, |most, own| own.entries.max(most));
+        let entries = systems().fold(1, |most, systems| systems.entries.max(most));
         let one_system = Systems::uniform(backend, 1, p);
         let component = |(at, &weight): (usize, &f64)| {
-            let mut own = Component {
+            let mut component = Component {
                 weight,
                 mean: backend.upload_wide(means.row(at).to_vec()),
                 covariance: backend.upload_wide(
@@ -102,8 +102,8 @@ impl<B: Backend> Mixtures<B> {
                 shift: backend.zeros(p),
                 scatter: backend.zeros(p * p),
             };
-            own.invert(backend, &one_system);
-            own
+            component.invert(backend, &one_system);
+            component
         };
         let conditional = |_| Conditional {
             deviations: backend.zeros(p * n),
@@ -118,7 +118,7 @@ impl<B: Backend> Mixtures<B> {
             ones: backend.filled(p.max(n), 1.0),
             wholes: [(); 2].map(|()| backend.zeros(p * n)),
             minors: backend.zeros(entries),
-            sides: backend.zeros(systems().fold(1, |most, own| own.rows.max(most))),
+            sides: backend.zeros(systems().fold(1, |most, systems| systems.rows.max(most))),
             top: backend.zeros(n),
             total: backend.zeros(n),
         }
@@ -142,54 +142,59 @@ impl<B: Backend> Mixtures<B> {
         let (matrix, [_, p, n], sharpness) = (self.matrix, self.matrix.shape, self.sharpness());
         let holes = chunk.holes.as_ref().expect("the covariance is full");
         let ([pulls, filled], line) = (&mut self.wholes, Matrices::one(1, n));
-        for (own, component) in self.conditionals.iter_mut().zip(&self.components[first..]) {
-            backend.copy(&chunk.values, &mut own.deviations);
+        for (cond, component) in self.conditionals.iter_mut().zip(&self.components[first..]) {
+            backend.copy(&chunk.values, &mut cond.deviations);
             let centring = Scaling::by_row(matrix, 0).adding(-1.0);
-            backend.scale(&centring, &component.mean, &chunk.mask, &mut own.deviations);
+            backend.scale(
+                &centring,
+                &component.mean,
+                &chunk.mask,
+                &mut cond.deviations,
+            );
             let pulling = Product::packed(Matrices::one(p, p), matrix);
-            backend.product(&pulling, &component.precision, &own.deviations, pulls);
+            backend.product(&pulling, &component.precision, &cond.deviations, pulls);
 
             holes.gather.apply(backend, pulls, &mut self.sides);
             backend.take_minors(&holes.minors, &component.precision, &mut self.minors);
             let mut outputs =
-                Outputs::solutions(&mut self.sides, 1).with_log_determinants(&mut own.shares);
+                Outputs::solutions(&mut self.sides, 1).with_log_determinants(&mut cond.shares);
             if with_covariances {
-                outputs = outputs.with_inverses(&mut own.covariances);
+                outputs = outputs.with_inverses(&mut cond.covariances);
             }
             backend.solve(&holes.minors.systems, &self.minors, outputs);
             holes.scatter.apply(backend, &self.sides, filled);
-            backend.combine(&mut own.deviations, 1.0, &[(-1.0, filled)]);
+            backend.combine(&mut cond.deviations, 1.0, &[(-1.0, filled)]);
 
             // The observed part of D has the determinant of D times that of P[M, M].
-            backend.entrywise(Entrywise::Multiply, pulls, &[&own.deviations], None);
+            backend.entrywise(Entrywise::Multiply, pulls, &[&cond.deviations], None);
             let summing = Product::packed(Matrices::one(1, p), matrix).keeping(1.0);
-            backend.product(&summing, &self.ones, pulls, &mut own.shares);
+            backend.product(&summing, &self.ones, pulls, &mut cond.shares);
             let everywhere = Scaling::new(line, 0, [0; 3]).adding(1.0);
             backend.scale(
                 &everywhere,
                 &component.log_determinant,
                 &self.ones,
-                &mut own.shares,
+                &mut cond.shares,
             );
             let prior = sharpness * component.weight.ln();
-            backend.combine(&mut own.shares, -sharpness / 2.0, &[(prior, &self.ones)]);
+            backend.combine(&mut cond.shares, -sharpness / 2.0, &[(prior, &self.ones)]);
         }
 
         let (top, total) = (&mut self.top, &mut self.total);
         backend.copy(&self.conditionals[0].shares, top);
-        for own in &self.conditionals[1..] {
-            backend.entrywise(Entrywise::Larger, top, &[&own.shares], None);
+        for cond in &self.conditionals[1..] {
+            backend.entrywise(Entrywise::Larger, top, &[&cond.shares], None);
         }
         backend.fill(total, 0.0);
-        for own in &mut self.conditionals {
-            backend.combine(&mut own.shares, 1.0, &[(-1.0, top)]);
-            backend.entrywise(Entrywise::Exp, &mut own.shares, &[], None);
-            backend.combine(total, 1.0, &[(1.0, &own.shares)]);
+        for cond in &mut self.conditionals {
+            backend.combine(&mut cond.shares, 1.0, &[(-1.0, top)]);
+            backend.entrywise(Entrywise::Exp, &mut cond.shares, &[], None);
+            backend.combine(total, 1.0, &[(1.0, &cond.shares)]);
         }
-        for own in &mut self.conditionals {
+        for cond in &mut self.conditionals {
             backend.entrywise(
                 Entrywise::Divide { shift: 0.0 },
-                &mut own.shares,
+                &mut cond.shares,
                 &[total],
                 None,
             );
@@ -198,7 +203,7 @@ impl<B: Backend> Mixtures<B> {
         backend.combine(total, 1.0, &[(1.0, top)]);
     }
 
-    /// Adds the chunk's moments. `tallies` has each component's rows, and then the log-likelihood.
+    /// Adds the moments of a chunk. `tallies` has the membership sums, and then the log-likelihood.
     fn accumulate(&mut self, backend: &B, chunk: &Chunk<B>, first: usize, tallies: &mut B::Array) {
         let (matrix, [_, p, n]) = (self.matrix, self.matrix.shape);
         let holes = chunk.holes.as_ref().expect("the covariance is full");
@@ -212,34 +217,39 @@ impl<B: Backend> Mixtures<B> {
             .conditionals
             .iter_mut()
             .zip(&mut self.components[first..]);
-        for (at, (own, component)) in (first..).zip(pairs) {
-            tally(at, &own.shares);
+        for (at, (cond, component)) in (first..).zip(pairs) {
+            tally(at, &cond.shares);
             backend.entrywise(
                 Entrywise::Multiply,
-                &mut own.shares,
+                &mut cond.shares,
                 &[&chunk.present],
                 None,
             );
             backend.scale(
                 &Scaling::by_column(matrix, 0),
-                &own.shares,
-                &own.deviations,
+                &cond.shares,
+                &cond.deviations,
                 weighted,
             );
             let products = Product::gram(matrix, Matrices::one(p, p)).keeping(1.0);
-            backend.product(&products, weighted, &own.deviations, &mut component.scatter);
+            backend.product(
+                &products,
+                weighted,
+                &cond.deviations,
+                &mut component.scatter,
+            );
             backend.add_minors(
                 &holes.minors,
-                &own.covariances,
-                &own.shares,
+                &cond.covariances,
+                &cond.shares,
                 &mut component.scatter,
             );
             let sums = Product::packed(matrix, column).keeping(1.0);
-            backend.product(&sums, &own.deviations, &own.shares, &mut component.shift);
+            backend.product(&sums, &cond.deviations, &cond.shares, &mut component.shift);
         }
     }
 
-    /// The M step, from each component's rows.
+    /// The M step. `counts` are the components' summed memberships.
     fn update(&mut self, backend: &B, counts: &[f64], lambda: f64) {
         let (p, clusters) = (self.matrix.shape[1], self.conditionals.len());
         let (pooling, mut pooled) = (POOLING * p as f64, backend.zeros(p * p));
@@ -252,32 +262,36 @@ impl<B: Backend> Mixtures<B> {
         {
             let rows: f64 = counts.iter().sum();
             backend.fill(&mut pooled, 0.0);
-            for (own, count) in components.iter_mut().zip(counts) {
-                // One imagined row at the old mean keeps an empty cluster in place.
+            for (component, count) in components.iter_mut().zip(counts) {
+                // One pseudo-observation at the old mean keeps an empty cluster in place.
                 let step = 1.0 / (count + 1.0);
                 let recentring = Product::gram(Matrices::one(p, 1), Matrices::one(p, p));
                 backend.product(
                     &recentring.times(-step).keeping(1.0),
-                    &own.shift,
-                    &own.shift,
-                    &mut own.scatter,
+                    &component.shift,
+                    &component.shift,
+                    &mut component.scatter,
                 );
-                backend.combine(&mut own.mean, 1.0, &[(step, &own.shift)]);
-                backend.combine(&mut pooled, 1.0, &[(1.0 / (rows + lambda), &own.scatter)]);
+                backend.combine(&mut component.mean, 1.0, &[(step, &component.shift)]);
+                backend.combine(
+                    &mut pooled,
+                    1.0,
+                    &[(1.0 / (rows + lambda), &component.scatter)],
+                );
             }
-            for (own, count) in components.iter_mut().zip(counts) {
+            for (component, count) in components.iter_mut().zip(counts) {
                 let share = 1.0 / (count + pooling + lambda);
                 backend.combine(
-                    &mut own.covariance,
+                    &mut component.covariance,
                     0.0,
-                    &[(share, &own.scatter), (share * pooling, &pooled)],
+                    &[(share, &component.scatter), (share * pooling, &pooled)],
                 );
                 let ridge = share * lambda * (1.0 + pooling / (rows + lambda));
-                backend.add_to_diagonals(&mut own.covariance, [1, p], ridge.max(least_ridge));
-                own.invert(backend, &self.one_system);
-                own.weight = (count + 1.0) / (rows + clusters as f64);
-                backend.fill(&mut own.shift, 0.0);
-                backend.fill(&mut own.scatter, 0.0);
+                backend.add_to_diagonals(&mut component.covariance, [1, p], ridge.max(least_ridge));
+                component.invert(backend, &self.one_system);
+                component.weight = (count + 1.0) / (rows + clusters as f64);
+                backend.fill(&mut component.shift, 0.0);
+                backend.fill(&mut component.scatter, 0.0);
             }
         }
     }
@@ -336,27 +350,27 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
         for first in self.firsts() {
             self.condition(backend, chunk, first, in_full);
             let pairs = self.conditionals.iter_mut().zip(&self.components[first..]);
-            for (at, (own, component)) in (first..).zip(pairs) {
+            for (at, (cond, component)) in (first..).zip(pairs) {
                 let uncentring = Scaling::by_row(matrix, 0).reading(each_row).adding(1.0);
                 backend.scale(
                     &uncentring,
                     &component.mean,
                     &self.ones,
-                    &mut own.deviations,
+                    &mut cond.deviations,
                 );
-                backend.scale(&averaging, &own.shares, &own.deviations, &mut means);
+                backend.scale(&averaging, &cond.shares, &cond.deviations, &mut means);
                 let Some(diagonals) = &diagonals else {
                     continue;
                 };
-                diagonals.apply(backend, &own.covariances, &mut self.wholes[0]);
-                backend.entrywise(Entrywise::Power(2), &mut own.deviations, &[], None);
-                backend.combine(&mut own.deviations, 1.0, &[(1.0, &self.wholes[0])]);
-                backend.scale(&averaging, &own.shares, &own.deviations, &mut squares);
+                diagonals.apply(backend, &cond.covariances, &mut self.wholes[0]);
+                backend.entrywise(Entrywise::Power(2), &mut cond.deviations, &[], None);
+                backend.combine(&mut cond.deviations, 1.0, &[(1.0, &self.wholes[0])]);
+                backend.scale(&averaging, &cond.shares, &cond.deviations, &mut squares);
                 let line = Matrices::one(1, n);
                 let listing = Scaling::by_column(line.at(at * n), 0)
                     .reading(line)
                     .adding(share);
-                backend.scale(&listing, &own.shares, &self.ones, &mut memberships);
+                backend.scale(&listing, &cond.shares, &self.ones, &mut memberships);
             }
         }
         if in_full {
@@ -381,16 +395,20 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
             let read = backend.read(&self.components.iter().map(array).collect::<Vec<_>>())?;
             Ok(crate::data::convert::<_, f64>(read.concat()).into())
         };
-        let weights: Array1<f64> = self.components.iter().map(|own| own.weight).collect();
+        let weights: Array1<f64> = self
+            .components
+            .iter()
+            .map(|component| component.weight)
+            .collect();
         const SHAPED: &str = "the shape is the array's";
         Ok(Form::Mixtures {
             weights: weights
                 .into_shape_with_order((count / clusters, clusters))
                 .expect(SHAPED),
-            means: joined(|own| &own.mean)?
+            means: joined(|component| &component.mean)?
                 .into_shape_with_order((count, p))
                 .expect(SHAPED),
-            covariances: joined(|own| &own.covariance)?
+            covariances: joined(|component| &component.covariance)?
                 .into_shape_with_order((count, p, p))
                 .expect(SHAPED),
         })

@@ -2,7 +2,7 @@
 //! EM. A fill is the mean given the slice's own observations, so slices may come in any order.
 //! Dempster, Laird and Rubin 1977; Ghahramani and Jordan 1994.
 //!
-//! Lambda is the number of imagined slices whose variables are independent.
+//! Lambda is the number of pseudo-observations: slices whose variables are independent.
 
 mod factors;
 mod mixture;
@@ -150,8 +150,9 @@ impl CompletionMethod for GaussianCompletion {
         &[Preprocessing::Transform, Preprocessing::Offset]
     }
 
+    /// Lambda is a ridge on standardised variables, so it has no unit.
     fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
-        learned::sensitivity(USUAL_LAMBDA)
+        Sensitivity::unitless(USUAL_LAMBDA)
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {

@@ -1,4 +1,4 @@
-//! A learned distribution of rows, on the host, and what it says of new ones.
+//! A learned distribution of rows, on the host. It fills new rows and draws their missing entries.
 
 use ndarray::{Array1, Array2, Array3, ArrayView2, Axis, s};
 use rand::RngExt;
@@ -10,7 +10,7 @@ use super::mixture::Mixtures;
 use super::rows::{Chunks, Inferred};
 use crate::backend::{Backend, Engine, host, on_engine};
 use crate::error::Result;
-use crate::model::completion::learned::{Moment, standardised};
+use crate::model::completion::learned::{Moment, restored, standardised};
 
 /// The distribution of the standardised variables.
 #[derive(Clone, Debug)]
@@ -76,14 +76,14 @@ impl Form {
         }
     }
 
-    /// One component alone, and `count` draws of its deviation from its mean.
+    /// Returns one component as a model, and `count` draws of its deviation from its mean.
     fn component(&self, at: usize, count: usize, random: &mut ChaCha8Rng) -> (Self, Array2<f64>) {
         let mut normal = |rows| {
             Array2::<f64>::from_shape_simple_fn((rows, count), || random.sample(StandardNormal))
         };
         let by_row = |variances: Array1<f64>| {
             variances
-                .mapv(|own| own.max(0.0).sqrt())
+                .mapv(|variance| variance.max(0.0).sqrt())
                 .insert_axis(Axis(1))
         };
         match self {
@@ -156,7 +156,7 @@ impl Gaussians {
     }
 
     fn restored(&self, values: impl Into<Array1<f64>>) -> Array2<f64> {
-        self.mapped(values, |value, [mean, deviation]| mean + value * deviation)
+        self.mapped(values, restored)
     }
 
     /// The means, and the deviations if they are wanted.
@@ -175,8 +175,8 @@ impl Gaussians {
         Ok([self.restored(inferred.means), deviations])
     }
 
-    /// One draw of each row's missing entries, by Matheron's rule: a free draw, plus the fill of what
-    /// that leaves of the observations.
+    /// Draws each row's missing entries by Matheron's rule: an unconditional draw, plus the conditional
+    /// mean given the observations less that draw.
     pub fn draw(
         &self,
         engine: &Engine,
@@ -195,7 +195,11 @@ impl Gaussians {
             let chosen = (0..members.len()).find(passes).unwrap_or(members.len() - 1);
             members[chosen].push(row);
         }
-        for (at, members) in members.iter().enumerate().filter(|own| !own.1.is_empty()) {
+        for (at, members) in members
+            .iter()
+            .enumerate()
+            .filter(|(_, rows)| !rows.is_empty())
+        {
             let (alone, free) = self.form.component(at, members.len(), random);
             let rest = values.select(Axis(1), members) - &free;
             let filled = alone.infer(engine, rest.view(), false)?.means;

@@ -6,9 +6,9 @@ use crate::data::{Sealed, convert};
 use crate::error::Result;
 use crate::model::completion::learned::read_in_parts;
 
-/// The numbers that a chunk should hold at most in any one array: on the CPU, so that it stays in
-/// cache, and on a GPU.
-const CHUNK_LEN: [usize; 2] = [1 << 18, 1 << 22];
+/// The most entries in any one array of a chunk. On the CPU, a chunk should stay in cache.
+const CPU_CHUNK_LEN: usize = 1 << 18;
+const GPU_CHUNK_LEN: usize = 1 << 22;
 /// With fewer rows the CPU would take other kernels, and a row's rounding would depend on its batch.
 const FEWEST_ROWS: usize = 16;
 
@@ -16,7 +16,7 @@ const FEWEST_ROWS: usize = 16;
 pub(super) struct Chunk<B: Backend> {
     /// 0 where nothing was observed.
     pub values: B::Array,
-    /// 1 where something was.
+    /// 1 where something was observed.
     pub mask: B::Array,
     /// 1 for a row that has any observation.
     pub present: B::Array,
@@ -27,7 +27,7 @@ pub(super) struct Chunk<B: Backend> {
 /// The missing entries of each row, as a system.
 pub(super) struct Holes<B: Backend> {
     pub minors: Minors<B>,
-    /// From a whole array to the systems' rows, and back.
+    /// These map a whole array to the systems' rows, and back.
     pub gather: Sparse<B>,
     pub scatter: Sparse<B>,
     /// For each entry of a whole array, its row of the systems.
@@ -59,7 +59,7 @@ impl<B: Backend> Holes<B> {
         }
     }
 
-    /// From the systems' matrices to a whole array of their diagonals.
+    /// Maps the systems' matrices to a whole array of their diagonals.
     pub fn diagonals(&self, backend: &B) -> Sparse<B> {
         let diagonals: Vec<usize> = self.minors.systems.diagonals().collect();
         Sparse::picking(backend, self.rows.len(), |at| {
@@ -74,7 +74,7 @@ pub(super) struct Chunks<B: Backend> {
     /// The rows of each chunk, padding included, and of the table.
     pub len: usize,
     rows: usize,
-    /// For each variable, its observations and the sum of their squares.
+    /// For each variable, the number of its observations and the sum of their squares.
     pub counts: Vec<f64>,
     pub squares: Vec<f64>,
 }
@@ -89,7 +89,7 @@ pub(crate) struct Inferred<A = Vec<f64>> {
 }
 
 pub(super) trait RowModel<B: Backend>: Send {
-    /// One step of EM. Returns the negative log-likelihood of an observation before it.
+    /// Takes one step of EM. Returns the negative log-likelihood per observation before the step.
     fn sweep(&mut self, backend: &B, chunks: &Chunks<B>, lambda: f64) -> Result<f64>;
     /// One chunk's means, and if `in_full` its variances and each component's memberships.
     fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Inferred<B::Array>;
@@ -108,8 +108,16 @@ impl<B: Backend> Chunks<B> {
             counts.push(observed().count() as f64);
             squares.push(observed().map(|value| value * value).sum());
         }
-        let entries: usize = missing.iter().map(|&own| rank.unwrap_or(own).pow(2)).sum();
-        let most = CHUNK_LEN[usize::from(B::READS_WAIT)].min(backend.slab_len() / 2);
+        let entries: usize = missing
+            .iter()
+            .map(|&gaps| rank.unwrap_or(gaps).pow(2))
+            .sum();
+        let chunk_len = if B::READS_WAIT {
+            GPU_CHUNK_LEN
+        } else {
+            CPU_CHUNK_LEN
+        };
+        let most = chunk_len.min(backend.slab_len() / 2);
         let len = rows
             .div_ceil(entries.max(values.len()).div_ceil(most))
             .max(FEWEST_ROWS);
@@ -129,7 +137,11 @@ impl<B: Backend> Chunks<B> {
                 None,
             );
             backend.entrywise(Entrywise::Observed, &mut mask, &[&gappy], None);
-            let has_any = |row: usize| missing.get(first + row).is_some_and(|&own| own < variables);
+            let has_any = |row: usize| {
+                missing
+                    .get(first + row)
+                    .is_some_and(|&gaps| gaps < variables)
+            };
             let is_missing = |variable, row| value(variable, row).is_some_and(f64::is_nan);
             Chunk {
                 values,
@@ -182,20 +194,20 @@ impl<B: Backend> Chunks<B> {
     ) -> Result<Inferred> {
         let mut whole = <Inferred>::default();
         for (chunk, first) in self.all.iter().zip((0..).step_by(self.len)) {
-            let (own, len) = (
+            let (inferred, len) = (
                 model.infer(backend, chunk, in_full),
                 self.len.min(self.rows - first),
             );
             let [means, variances, memberships] =
-                backend.read_all([&own.means, &own.variances, &own.memberships])?;
-            for (whole, own) in [
+                backend.read_all([&inferred.means, &inferred.variances, &inferred.memberships])?;
+            for (whole, part) in [
                 (&mut whole.means, means),
                 (&mut whole.variances, variances),
                 (&mut whole.memberships, memberships),
             ] {
-                whole.resize(own.len() / self.len * self.rows, 0.0);
-                for (whole, own) in whole.chunks_mut(self.rows).zip(own.chunks(self.len)) {
-                    whole[first..][..len].copy_from_slice(&own[..len]);
+                whole.resize(part.len() / self.len * self.rows, 0.0);
+                for (whole, part) in whole.chunks_mut(self.rows).zip(part.chunks(self.len)) {
+                    whole[first..][..len].copy_from_slice(&part[..len]);
                 }
             }
         }

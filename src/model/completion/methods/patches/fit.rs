@@ -1,9 +1,9 @@
-//! The sweeps. The noise falls from each to the next, each starts beyond the last in the direction
-//! that it moved, and the result is the mean of the later ones.
+//! The sweeps of `patches`. The assumed noise falls from each sweep to the next, each sweep starts with
+//! momentum from the last, and the result is the mean of the later sweeps.
 
-use super::doubts::Doubts;
 use super::geometry::Geometry;
 use super::grain;
+use super::outliers::Outliers;
 use super::references::References;
 use super::start::Start;
 use crate::backend::Backend;
@@ -13,12 +13,13 @@ use crate::error::Result;
 use crate::model::completion::{Completing, CompletionPath, Estimate};
 use crate::solver::{Limits, Run, Status};
 
-/// The noise's deviation in the first and the last sweep, over the start's error.
-const NOISE: [f64; 2] = [0.5, 0.22];
+/// The noise's deviation in the first and the last sweep, as multiples of the start's error.
+const FIRST_NOISE: f64 = 0.5;
+const LAST_NOISE: f64 = 0.22;
 /// More noise keeps a robust fit from learning the outliers that it has not found yet.
 const ROBUST_NOISE: f64 = 4.0;
 const LEAST_NOISE: f64 = 1e-12;
-/// The factor by which the share of a group's own variance falls meanwhile.
+/// `noise_share`, the share of a group's variance that counts as noise, falls by this over the sweeps.
 const SHARE_FALL: f64 = 0.1;
 const MOMENTUM: f64 = 0.55;
 
@@ -27,13 +28,13 @@ pub(super) struct Patches<B: Backend> {
     geometry: Geometry,
     /// The start, and after the one solve its result.
     values: B::Array,
-    /// What the gaps of that result still lack, and its factor.
+    /// The grain to add to the gaps of that result, and its gain.
     grain: Option<(B::Array, f64)>,
     observed: Vec<u32>,
     start_error: f64,
-    /// The observations that are kept from the sweeps to weigh the grain.
+    /// The observations that are held out of the sweeps to estimate the grain's gain.
     held: Vec<(usize, B::Real)>,
-    doubts: Option<Doubts<B::Real>>,
+    outliers: Option<Outliers<B::Real>>,
 }
 
 impl<B: Backend> Patches<B> {
@@ -41,16 +42,18 @@ impl<B: Backend> Patches<B> {
         let geometry = Geometry::of(&input.recipe.params, input.seen.shape());
         let means = geometry.arrange(input.standardiser.dense::<B::Real>(input.seen).0);
         let start = Start::new(&backend, &geometry, &means);
-        let doubts = super::mu(input.recipe)
-            .map(|mu| Doubts::new(&start, &geometry, &means, mu))
+        let outliers = super::mu(input.recipe)
+            .map(|mu| Outliers::new(&start, &geometry, &means, mu))
             .transpose()?;
-        let doubted = doubts.as_ref().map_or(&[][..], |doubts| &doubts.cells);
-        let (mut values, start_error) = start.estimate(doubted)?;
+        let rejected = outliers
+            .as_ref()
+            .map_or(&[][..], |outliers| &outliers.cells);
+        let (mut values, start_error) = start.estimate(rejected)?;
         let mut held: Vec<usize> = start
             .held_out()
-            .filter(|cell| doubted.binary_search(cell).is_err())
+            .filter(|cell| rejected.binary_search(cell).is_err())
             .collect();
-        if !geometry.is_still() || geometry.shape.contains(&1) || doubts.is_some() {
+        if !geometry.is_still() || geometry.shape.contains(&1) || outliers.is_some() {
             let given: Vec<B::Real> = held.iter().map(|&cell| means[cell]).collect();
             backend.write_at(&mut values, &std::mem::take(&mut held), &given);
         }
@@ -73,11 +76,11 @@ impl<B: Backend> Patches<B> {
             observed,
             start_error,
             held,
-            doubts,
+            outliers,
         })
     }
 
-    /// Weighs the grain by the observations that were held back, and then puts those in place.
+    /// Estimates the grain's gain from the held-out observations, and then writes those into the result.
     fn find_grain(&mut self) -> Result<()> {
         if self.held.is_empty() {
             return Ok(());
@@ -133,10 +136,11 @@ impl<B: Backend> CompletionPath for Patches<B> {
         let observed_share = count as f64 / (first.places() * first.channels) as f64;
         // The observations are matched in any case, so an exact fit is the usual one.
         let lambda = if lambda > 0.0 { lambda } else { 1.0 };
-        let lambda = lambda * self.doubts.as_ref().map_or(1.0, |_| ROBUST_NOISE);
-        // A robust fit may come to doubt any observation.
-        let sure = self.doubts.as_ref().map(|_| vec![0; self.observed.len()]);
-        let mut references = References::new(&first, sure.as_ref().unwrap_or(&self.observed));
+        let lambda = lambda * self.outliers.as_ref().map_or(1.0, |_| ROBUST_NOISE);
+        // A robust fit may reject any observation, so every tile counts as having gaps.
+        let none_observed = self.outliers.as_ref().map(|_| vec![0; self.observed.len()]);
+        let mut references =
+            References::new(&first, none_observed.as_ref().unwrap_or(&self.observed));
         let mut arrays = PatchArrays::new(
             &self.backend,
             &first,
@@ -144,16 +148,16 @@ impl<B: Backend> CompletionPath for Patches<B> {
         );
         let mut observed = self.backend.upload_indices(self.observed.clone());
         let (mut run, settled) = (Run::new(), sweeps / 2);
-        let reviews = if self.doubts.is_some() { settled } else { 0 };
+        let reviews = if self.outliers.is_some() { settled } else { 0 };
         for number in 0..sweeps {
             let backend = &self.backend;
-            if let Some(doubts) = self.doubts.as_mut().filter(|_| number <= reviews) {
+            if let Some(outliers) = self.outliers.as_mut().filter(|_| number <= reviews) {
                 if number > 0 {
-                    doubts.review(backend, number - 1, arrays.estimate_mut())?;
+                    outliers.review(backend, number - 1, arrays.estimate_mut())?;
                 }
                 observed = backend.upload_indices(match number < reviews {
-                    true => without(self.observed.clone(), doubts.left_out(number)),
-                    false => without(self.observed.clone(), doubts.cells.iter().copied()),
+                    true => without(self.observed.clone(), outliers.left_out(number)),
+                    false => without(self.observed.clone(), outliers.cells.iter().copied()),
                 });
             }
             let (mut sweep, progress) = (
@@ -161,7 +165,8 @@ impl<B: Backend> CompletionPath for Patches<B> {
                 number as f64 / (sweeps - 1).max(1) as f64,
             );
 
-            let deviation = self.start_error * NOISE[0] * (NOISE[1] / NOISE[0]).powf(progress);
+            let deviation =
+                self.start_error * FIRST_NOISE * (LAST_NOISE / FIRST_NOISE).powf(progress);
             sweep.noise = (sweep.noise * lambda * deviation * deviation).max(LEAST_NOISE);
             sweep.noise_share *= SHARE_FALL.powf(progress);
             sweep.observed_share = observed_share;

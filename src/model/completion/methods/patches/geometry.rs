@@ -8,14 +8,15 @@ use crate::backend::patches::{MOST_CANDIDATES, MOST_PATCH_CELLS, PatchSweep};
 use crate::data::Indexer;
 use crate::model::completion::CompletionParams;
 
-/// Sweeps take these factors in turn on a patch's first side, and keep its volume about the same. Any
-/// one shape would print its own pattern.
+/// Sweeps stretch a patch's first side by these factors in turn, and keep its volume about the same. A
+/// single shape would leave its block pattern in the result.
 const STRETCHES: [f64; 4] = [1.0, 0.75, 1.5, 0.5];
 const STILL_STRETCHES: [f64; 5] = [1.0, 3.0, 0.75, 1.5, 0.5];
-/// A patch of so many frames is for a still scene: it is sought far along them, and its group is even.
+/// A patch of this many frames is for a still scene: its search spans more frames, with equal weights.
 const STILL: usize = 4;
-/// The refits that reach a gap in a usual sweep: along three ordered modes, and along fewer.
-const COVERAGE: [f64; 2] = [8.0, 32.0];
+/// The refits that reach a gap in a usual sweep: with three ordered modes, and with fewer.
+const VOLUME_COVERAGE: f64 = 8.0;
+const FLAT_COVERAGE: f64 = 32.0;
 
 pub(super) fn settings(params: &CompletionParams) -> (&[usize], &[usize]) {
     params
@@ -81,18 +82,22 @@ impl Geometry {
     }
 
     pub fn coverage(&self) -> f64 {
-        COVERAGE[usize::from(self.ordered < 3)]
-            * (self.sweeps as f64 / USUAL_SWEEPS).clamp(0.5, 2.0)
+        let usual = if self.ordered < 3 {
+            FLAT_COVERAGE
+        } else {
+            VOLUME_COVERAGE
+        };
+        usual * (self.sweeps as f64 / USUAL_SWEEPS).clamp(0.5, 2.0)
     }
 
-    /// Its noise is a factor on the usual one, and its share that of the first sweep.
+    /// The settings of one sweep. The caller scales its `noise` and `noise_share` as the fit proceeds.
     pub fn sweep(&self, number: usize) -> PatchSweep {
         let stretches: &[f64] = if self.is_still() {
             &STILL_STRETCHES
         } else {
             &STRETCHES
         };
-        // In a picture the one other side makes up for all of it, so it is milder.
+        // In a picture, one side alone must offset the stretch, so the stretch is milder.
         let mildness = if self.ordered == 2 { 0.6 } else { 1.0 };
         let (stretch, first) = (
             stretches[number % stretches.len()].powf(mildness),
@@ -120,7 +125,7 @@ impl Geometry {
             _ if self.is_still() => ([29, 4, 8], [2, 4, 4]),
             _ => ([13, 8, 8], [2, 4, 4]),
         };
-        // Where patches move, the noise is mostly that of the match, which each group shows itself.
+        // In a moving scene, most noise is matching error, estimated from each group's variance.
         let (noise, noise_share, falloff) = if self.is_still() {
             (1.0, 0.0, 0.0)
         } else {

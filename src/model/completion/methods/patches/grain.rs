@@ -6,13 +6,13 @@
 use crate::backend::patches::Diffusion;
 use crate::backend::{Backend, Entrywise};
 
-/// These blur by about one and a half places.
+/// These steps of diffusion blur by about one and a half pixels.
 const BLURS: usize = 5;
 const BLUR_RELAXATION: f64 = 0.8;
-/// A gain within this many standard errors of 0 is chance.
-const CHANCE: f64 = 2.0;
+/// A gain within this many standard errors of 0 is not significant, and is set to 0.
+const SIGNIFICANCE: f64 = 2.0;
 
-/// How far the observations around each cell lie from the frames beside them, up to `limit` each.
+/// The blurred differences of the observations from the adjacent frames, each clipped to `limit`.
 pub(super) fn nearby<B: Backend>(
     backend: &B,
     (shape, channels): ([usize; 3], usize),
@@ -44,7 +44,7 @@ pub(super) fn nearby<B: Backend>(
     (0..BLURS).fold(grain, |grain, _| backend.diffuse(&blur, 1, &nothing, grain))
 }
 
-/// The factor on the grain that best explains the errors, from pairs of the two.
+/// The regression slope of error on grain, from `[grain, error]` pairs, shrunk by its standard error.
 pub(super) fn gain(pairs: impl Iterator<Item = [f64; 2]>) -> f64 {
     let (mut products, mut squares, mut variance) = (0.0, 0.0, 0.0);
     for [grain, error] in pairs {
@@ -52,9 +52,9 @@ pub(super) fn gain(pairs: impl Iterator<Item = [f64; 2]>) -> f64 {
         squares += grain * grain;
         variance += (grain * error).powi(2);
     }
-    let sure = 1.0 - CHANCE.powi(2) * variance / (products * products);
-    if sure > 0.0 {
-        sure.sqrt() * products / squares
+    let signal_share = 1.0 - SIGNIFICANCE.powi(2) * variance / (products * products);
+    if signal_share > 0.0 {
+        signal_share.sqrt() * products / squares
     } else {
         0.0
     }

@@ -4,10 +4,10 @@
 //!
 //! Lambda multiplies the noise that the refits assume, which follows from the start's held-out error.
 
-mod doubts;
 mod fit;
 mod geometry;
 mod grain;
+mod outliers;
 mod references;
 mod start;
 
@@ -22,7 +22,7 @@ use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     MU, Preprocessing, Structure, TensorSurvey, admit_dense,
 };
-use crate::model::{Amount, Climb, Ladder, Parameter, Scale};
+use crate::model::{Amount, Climb, Ladder, Parameter};
 use crate::solver::Stopping;
 
 /// For one, two and three ordered modes. Of the last, the first suits motion and the second stillness.
@@ -36,7 +36,7 @@ const FEW_GAPS: f64 = 0.02;
 const SWEEPS_FOR_FEW_GAPS: f64 = 10.0;
 const MOST_CHANNELS: usize = 128;
 
-/// Up to three, with that along which motion is followed first.
+/// Chooses up to three ordered modes. The mode along which motion is followed comes first.
 fn ordered_modes(given: &CompletionParams, data: &Structure) -> Vec<usize> {
     if let Some(modes) = &given.ordered_modes {
         return modes.clone();
@@ -135,7 +135,7 @@ impl CompletionMethod for PatchCompletion {
         } else {
             USUAL_SWEEPS
         };
-        // A sweep grows with their number, so over this range a fit costs its square.
+        // The work of a sweep grows with the number of sweeps, so a fit's cost grows with its square.
         params
             .sweeps
             .get_or_insert((sweeps * data.effort.sqrt()) as usize);
@@ -154,13 +154,7 @@ impl CompletionMethod for PatchCompletion {
 
     /// Lambda has no unit.
     fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
-        Sensitivity {
-            lambda: Scale {
-                unit: 1.0,
-                natural: 1.0,
-            },
-            slope: 1.0,
-        }
+        Sensitivity::unitless(1.0)
     }
 
     fn resolve(&self, recipe: &CompletionRecipe, _: &Extent, params: &mut CompletionParams) {
@@ -210,7 +204,7 @@ impl CompletionMethod for PatchCompletion {
         Stopping::new(1e-6, MOST_SWEEPS + 1)
     }
 
-    /// The last third of the sweeps gains a few percent, which decides nothing.
+    /// Trials skip the last third of the sweeps, which gains only a few percent.
     fn trial_stopping(&self, recipe: &CompletionRecipe, _: usize) -> Stopping {
         let sweeps = recipe.params.sweeps.expect("the recipe was started");
         Stopping::new(1e-6, (2 * sweeps / 3).max(FEWEST_TRIAL_SWEEPS))

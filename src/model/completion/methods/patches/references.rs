@@ -1,4 +1,4 @@
-//! Where a sweep spends its groups: on tiles with gaps, and most where the estimate still moves.
+//! Chooses a sweep's reference patches: in tiles with gaps, and most where the estimate still changes.
 
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
@@ -7,17 +7,17 @@ use rayon::prelude::*;
 use crate::backend::patches::{PatchSweep, REFITS, is_set};
 use crate::data::generator;
 
-/// A tile's claim grows with this power of its mean squared movement, and fades by this factor a sweep.
+/// A tile's priority is this power of its mean squared change, smoothed by this factor each sweep.
 const POWER: f64 = 0.3;
 const MEMORY: f64 = 0.5;
-/// No tile gets more than this many times the usual.
-const GREATEST_CLAIM: f64 = 8.0;
+/// No tile gets more than this many times the mean number of references.
+const GREATEST_PRIORITY: f64 = 8.0;
 
 pub(super) struct References {
-    /// Those with gaps. Frames run fastest, so that groups in turn read the same patches.
+    /// The tiles with gaps. Frames vary fastest, so that consecutive groups read the same patches.
     tiles: Vec<usize>,
-    /// Their mean is 1.
-    claims: Vec<f64>,
+    /// The tiles' priorities, whose mean is 1.
+    priorities: Vec<f64>,
     random: ChaCha8Rng,
 }
 
@@ -38,27 +38,32 @@ impl References {
         let in_turn = (0..has_gaps.len()).map(|at| at % frames * rows * columns + at / frames);
         let tiles: Vec<usize> = in_turn.filter(|&tile| has_gaps[tile]).collect();
         Self {
-            claims: vec![1.0; tiles.len()],
+            priorities: vec![1.0; tiles.len()],
             tiles,
             random: generator(0, 14),
         }
     }
 
-    /// Takes in each tile's movement, and returns the root of its mean.
+    /// Updates the priorities from each tile's mean squared change, and returns the root of their mean.
     pub fn follow(&mut self, movement: &[f64], is_first: bool) -> f64 {
         let count = self.tiles.len().max(1) as f64;
-        let urges: Vec<f64> = self
+        let scores: Vec<f64> = self
             .tiles
             .par_iter()
             .with_min_len(1 << 14)
             .map(|&tile| movement[tile].powf(POWER))
             .collect();
         let (usual, memory) = (
-            urges.iter().sum::<f64>() / count,
+            scores.iter().sum::<f64>() / count,
             if is_first { 0.0 } else { MEMORY },
         );
-        for (claim, urge) in self.claims.iter_mut().zip(urges).filter(|_| usual > 0.0) {
-            *claim = memory * *claim + (1.0 - memory) * urge / usual;
+        for (priority, score) in self
+            .priorities
+            .iter_mut()
+            .zip(scores)
+            .filter(|_| usual > 0.0)
+        {
+            *priority = memory * *priority + (1.0 - memory) * score / usual;
         }
         (self.tiles.iter().map(|&tile| movement[tile]).sum::<f64>() / count).sqrt()
     }
@@ -69,10 +74,10 @@ impl References {
             [sweep.tile, sweep.patch].map(|sides| sides.iter().product::<usize>() as f64);
         let rate = coverage * tile_places / (REFITS as f64 * patch_places);
         let ([_, rows, columns], corners, mut drawn) = (sweep.tiles(), sweep.corners(), Vec::new());
-        // What a tile is owed passes to the next, which spreads the references evenly.
+        // This is systematic sampling: a tile's fractional count carries over to the next tile.
         let mut owed: f64 = self.random.random();
-        for (&tile, claim) in self.tiles.iter().zip(&self.claims) {
-            owed += rate * claim.min(GREATEST_CLAIM);
+        for (&tile, priority) in self.tiles.iter().zip(&self.priorities) {
+            owed += rate * priority.min(GREATEST_PRIORITY);
             let index = [tile / columns / rows, tile / columns % rows, tile % columns];
             for _ in 0..owed as usize {
                 let corner = [0, 1, 2].map(|mode| {

@@ -1,5 +1,5 @@
-//! The first estimate: straight lines through the gaps, relaxed to a membrane whose channels share
-//! their detail. Sweeps lose nothing by it against a low-rank start, at a small part of the cost.
+//! The first estimate: linear interpolation through the gaps, then diffusion with correlated channels.
+//! The sweeps do as well from it as from a low-rank start, which costs far more.
 
 use rand::RngExt;
 
@@ -12,11 +12,11 @@ use crate::error::Result;
 /// Steps and their relaxation: where the modes weigh about alike, and where one dominates.
 const EVEN: (usize, f64) = (12, 1.6);
 const UNEVEN: (usize, f64) = (32, 1.8);
-/// A mode's neighbours weigh as this power of how alike they are, and at least so much.
+/// A mode's weight is this power of the least roughness over its own, and at least `LEAST_WEIGHT`.
 const LIKENESS_POWER: i32 = 5;
 const LEAST_WEIGHT: f64 = 0.01;
-/// The cells that are looked at for likeness.
-const LOOKED_AT: usize = 400_000;
+/// The most cells that are sampled to measure a mode's roughness.
+const MOST_SAMPLED: usize = 400_000;
 const ENOUGH_PAIRS: usize = 20_000;
 /// Up to so many places with observations are held out, and no more than this share.
 const HELD_OUT: usize = 2500;
@@ -27,9 +27,9 @@ pub(super) struct Start<'a, B: Backend> {
     backend: &'a B,
     /// NaN in the gaps.
     means: &'a [B::Real],
-    /// Their flags, from [`pack_flags`].
+    /// One bit for each observed cell, from [`pack_flags`].
     pub observed: Vec<u32>,
-    /// Of the neighbours along each mode.
+    /// The weight of the neighbours along each mode.
     weights: [f64; 3],
     shape: [usize; 3],
     channels: usize,
@@ -69,13 +69,13 @@ impl<'a, B: Backend> Start<'a, B> {
         cells.filter(|&cell| !self.means[cell].wide().is_nan())
     }
 
-    /// The estimate without the `doubted` observations, which are in order, or the held-out ones; and
-    /// its error on the latter.
-    pub fn estimate(&self, doubted: &[usize]) -> Result<(B::Array, f64)> {
-        let estimate = self.fill(doubted.iter().copied().chain(self.held_out()).collect())?;
+    /// Returns the estimate made without the sorted `outliers` and the held-out observations, and its
+    /// root mean square error on the held-out ones.
+    pub fn estimate(&self, outliers: &[usize]) -> Result<(B::Array, f64)> {
+        let estimate = self.fill(outliers.iter().copied().chain(self.held_out()).collect())?;
         let trusted: Vec<usize> = self
             .held_out()
-            .filter(|cell| doubted.binary_search(cell).is_err())
+            .filter(|cell| outliers.binary_search(cell).is_err())
             .collect();
         let fills = trusted
             .iter()
@@ -94,7 +94,7 @@ impl<'a, B: Backend> Start<'a, B> {
         ))
     }
 
-    /// What these observations would be taken for, if they were missing.
+    /// Predicts the `hidden` observations from the others.
     pub fn predict(&self, hidden: &[usize]) -> Result<Vec<B::Real>> {
         self.backend.read_at(&self.fill(hidden.to_vec())?, hidden)
     }
@@ -127,8 +127,8 @@ impl<'a, B: Backend> Start<'a, B> {
         Ok(backend.diffuse(&diffusion, steps, &observed, lines))
     }
 
-    /// Between the channels' details. Most of a line's error is that of its own ends, which the
-    /// channels do not share.
+    /// Estimates the correlation between the channels' residuals. It is scaled up, because most of a
+    /// line's error comes from its end points, which the channels do not share.
     fn correlation(&self, lines: &B::Array) -> Result<f64> {
         let cells: Vec<usize> = self
             .held
@@ -141,21 +141,24 @@ impl<'a, B: Backend> Start<'a, B> {
             .collect();
         let (mut products, mut squares) = (0.0, 0.0);
         for errors in errors.chunks(self.channels) {
-            let add = |[count, sum, own]: [f64; 3], error: f64| {
-                [count + 1.0, sum + error, own + error * error]
+            let add = |[count, sum, square_sum]: [f64; 3], error: f64| {
+                [count + 1.0, sum + error, square_sum + error * error]
             };
-            let [count, sum, own] = errors
+            let [count, sum, square_sum] = errors
                 .iter()
                 .copied()
                 .filter(|error| !error.is_nan())
                 .fold([0.0; 3], add);
-            (products, squares) = (products + sum * sum - own, squares + (count - 1.0) * own);
+            (products, squares) = (
+                products + sum * sum - square_sum,
+                squares + (count - 1.0) * square_sum,
+            );
         }
         Ok((4.0 * products / squares.max(f64::MIN_POSITIVE)).clamp(0.0, GREATEST_CORRELATION))
     }
 }
 
-/// From the mean distance between observed neighbours along each mode.
+/// Weights each mode by the mean absolute difference between observed neighbours along it.
 fn mode_weights<T: crate::Real>(shape: [usize; 3], channels: usize, means: &[T]) -> [f64; 3] {
     let roughness = [0, 1, 2].map(|mode| {
         let (stride, mut random) = (
@@ -164,7 +167,7 @@ fn mode_weights<T: crate::Real>(shape: [usize; 3], channels: usize, means: &[T])
         );
         let cells = std::iter::repeat_with(|| random.random_range(0..means.len())).take(
             if shape[mode] > 1 {
-                LOOKED_AT.min(2 * means.len())
+                MOST_SAMPLED.min(2 * means.len())
             } else {
                 0
             },
@@ -182,10 +185,10 @@ fn mode_weights<T: crate::Real>(shape: [usize; 3], channels: usize, means: &[T])
     });
     let least = roughness
         .iter()
-        .fold(f64::INFINITY, |least, &own| least.min(own));
-    roughness.map(|own| {
-        if own > least {
-            (least / own).powi(LIKENESS_POWER).max(LEAST_WEIGHT)
+        .fold(f64::INFINITY, |least, &step| least.min(step));
+    roughness.map(|step| {
+        if step > least {
+            (least / step).powi(LIKENESS_POWER).max(LEAST_WEIGHT)
         } else {
             1.0
         }

@@ -147,7 +147,7 @@ impl<B: Backend> FewGaps<B> {
             inverse_diagonal: backend.upload_wide(inverse_diagonal),
             spare: backend.upload_wide(bent.collect()),
         };
-        // The start matches the observations, so only its bending is left to take away.
+        // The start matches the observations, so the right-hand side is only the penalty's gradient.
         let mut system = LinearSystem::new(&backend, rows.cells.len());
         bending.weigh(&backend, &mut system.residual);
         system.start(&backend, &mut bending);

@@ -20,7 +20,7 @@ use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     Preprocessing, Structure, TensorSurvey, Units, admit_dense,
 };
-use crate::model::{Climb, Ladder, Parameter, Scale};
+use crate::model::{Climb, Ladder, Parameter};
 use crate::solver::{STEPS_AN_ITERATION, Stopping};
 
 const TENSIONS: [f64; 4] = [30.0, 1.0, 0.1, 0.01];
@@ -45,7 +45,7 @@ fn ordered_modes(recipe: &CompletionRecipe) -> usize {
         .count()
 }
 
-/// To two digits, which keeps a report short.
+/// Rounds to two decimals, which keeps a report short.
 fn rounded(stiffness: f64) -> f64 {
     (100.0 * stiffness).round() / 100.0
 }
@@ -99,7 +99,7 @@ impl CompletionMethod for SmoothCompletion {
         require_non_negative("tension", given.tension)
     }
 
-    /// A mode is as stiff as its neighbours are alike.
+    /// A mode's stiffness is the square of the least roughness over its own.
     fn start(&self, recipe: &mut CompletionRecipe, data: &Structure) {
         let (params, all) = (
             &mut recipe.params,
@@ -115,7 +115,7 @@ impl CompletionMethod for SmoothCompletion {
             data.roughness
                 .get(mode)
                 .copied()
-                .filter(|own| own.is_finite())
+                .filter(|step| step.is_finite())
         };
         let least = ordered
             .iter()
@@ -123,7 +123,7 @@ impl CompletionMethod for SmoothCompletion {
             .fold(f64::INFINITY, f64::min);
         let stiffness = |mode: usize| match roughness(mode) {
             _ if !ordered.contains(&mode) => 0.0,
-            Some(own) if own > least => rounded((least / own).powi(2)).max(0.01),
+            Some(step) if step > least => rounded((least / step).powi(2)).max(0.01),
             _ => 1.0,
         };
         params
@@ -143,11 +143,7 @@ impl CompletionMethod for SmoothCompletion {
 
     /// The penalty is a square, so lambda has no unit.
     fn sensitivity(&self, recipe: &CompletionRecipe, _: &Extent) -> Sensitivity {
-        let lambda = Scale {
-            unit: 1.0,
-            natural: 1.0 / (1.0 + settings(recipe).1),
-        };
-        Sensitivity { lambda, slope: 1.0 }
+        Sensitivity::unitless(1.0 / (1.0 + settings(recipe).1))
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {

@@ -19,7 +19,7 @@ struct Bending<B: Backend> {
     tension: f64,
     /// Absent if they are all 1.
     volumes: Option<B::Array>,
-    /// Over the volumes. Absent from an exact fit.
+    /// The data term's weights, divided by the volumes. An exact fit has none.
     pulls: Option<B::Array>,
     /// 0 for a cell that is known.
     inverse_diagonal: B::Array,
@@ -116,7 +116,7 @@ impl<B: Backend> WholeGrid<B> {
             spare: diagonal,
         };
 
-        // The start matches the observations, so only its bending is left to take away.
+        // The start matches the observations, so the right-hand side is only the penalty's gradient.
         let mut system = LinearSystem::new(&backend, len);
         bending.bend(&backend, &estimate);
         bending.weigh(&backend, &bending.spare, None, &mut system.residual);

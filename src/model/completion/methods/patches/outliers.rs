@@ -1,7 +1,7 @@
-//! The observations that a robust fit sets aside.
+//! Finds the outliers, which a robust fit leaves out.
 //!
-//! Each is predicted from the others, first by the start and then by the early sweeps, and is judged
-//! against the errors around it: where things move, every error is large.
+//! Each observation is predicted from the others, first by the start and then by the early sweeps. Its
+//! error is compared with the errors around it, because every error is large where the scene moves.
 
 use rand::RngExt;
 
@@ -11,28 +11,29 @@ use crate::backend::Backend;
 use crate::data::{Real, generator, quantile};
 use crate::error::Result;
 
-/// The observations are left out in turn, in this many parts.
-const PARTS: usize = 3;
-/// The observations in a neighbourhood, and the share of its errors that are under the typical one.
+/// The observations are left out in turn, in this many folds.
+const FOLDS: usize = 3;
+/// The observations in a neighbourhood, and the quantile of its errors that counts as typical.
 const NEIGHBOURHOOD: f64 = 40.0;
 const TYPICAL: f64 = 0.65;
 /// No neighbourhood's typical error is under this share of the mean, even where all is flat.
 const LEAST_TYPICAL: f64 = 0.2;
-/// An error of this many typical ones is doubted, times mu: the start's, and a sweep's.
-const DOUBT: [f64; 2] = [1.6, 2.65];
+/// An outlier's error exceeds the typical one by mu times this: after the start, and after a sweep.
+const START_THRESHOLD: f64 = 1.6;
+const SWEEP_THRESHOLD: f64 = 2.65;
 
-pub(super) struct Doubts<T> {
-    /// In order.
+pub(super) struct Outliers<T> {
+    /// The outliers' cells, in ascending order.
     pub cells: Vec<usize>,
     given: Vec<T>,
-    /// Of each observation, when it was last left out.
+    /// Each observation's absolute error when it was last left out.
     errors: Vec<f32>,
-    parts: Vec<Vec<usize>>,
+    folds: Vec<Vec<usize>>,
     neighbourhoods: Vec<Vec<usize>>,
     mu: f64,
 }
 
-impl<T: Real> Doubts<T> {
+impl<T: Real> Outliers<T> {
     /// Outliers spoil a first prediction, so it is made again without them.
     pub fn new<B: Backend<Real = T>>(
         start: &Start<B>,
@@ -40,36 +41,36 @@ impl<T: Real> Doubts<T> {
         means: &[T],
         mu: f64,
     ) -> Result<Self> {
-        let (mut parts, mut random) = (vec![Vec::new(); PARTS], generator(0, 16));
+        let (mut folds, mut random) = (vec![Vec::new(); FOLDS], generator(0, 16));
         let seen: Vec<usize> = (0..means.len())
             .filter(|&cell| !means[cell].wide().is_nan())
             .collect();
         seen.iter()
-            .for_each(|&cell| parts[random.random_range(0..PARTS)].push(cell));
-        let mut own = Self {
+            .for_each(|&cell| folds[random.random_range(0..FOLDS)].push(cell));
+        let mut outliers = Self {
             cells: Vec::new(),
             given: means.to_vec(),
             errors: vec![0.0; means.len()],
-            parts,
+            folds,
             neighbourhoods: neighbourhoods(geometry, &seen),
             mu,
         };
         for _ in 0..2 {
-            for turn in 0..PARTS {
-                let left_out: Vec<usize> = own.left_out(turn).collect();
-                own.measure(&left_out, start.predict(&left_out)?);
+            for turn in 0..FOLDS {
+                let left_out: Vec<usize> = outliers.left_out(turn).collect();
+                outliers.measure(&left_out, start.predict(&left_out)?);
             }
-            own.judge(DOUBT[0]);
+            outliers.classify(START_THRESHOLD);
         }
-        Ok(own)
+        Ok(outliers)
     }
 
-    /// The doubted observations, and the part whose turn it is.
+    /// The cells of this turn's fold, and the outliers.
     pub fn left_out(&self, turn: usize) -> impl Iterator<Item = usize> {
-        self.parts[turn % PARTS].iter().chain(&self.cells).copied()
+        self.folds[turn % FOLDS].iter().chain(&self.cells).copied()
     }
 
-    /// Judges again by an estimate that was made without those, and puts the trusted back in it.
+    /// Reclassifies by an estimate made without this turn's cells, and writes the inliers back into it.
     pub fn review<B: Backend<Real = T>>(
         &mut self,
         backend: &B,
@@ -78,7 +79,7 @@ impl<T: Real> Doubts<T> {
     ) -> Result<()> {
         let mut left_out: Vec<usize> = self.left_out(turn).collect();
         self.measure(&left_out, backend.read_at(estimate, &left_out)?);
-        self.judge(DOUBT[1]);
+        self.classify(SWEEP_THRESHOLD);
         left_out.retain(|cell| self.cells.binary_search(cell).is_err());
         let given: Vec<T> = left_out.iter().map(|&cell| self.given[cell]).collect();
         backend.write_at(estimate, &left_out, &given);
@@ -91,7 +92,7 @@ impl<T: Real> Doubts<T> {
         }
     }
 
-    fn judge(&mut self, multiple: f64) {
+    fn classify(&mut self, multiple: f64) {
         let error = |cell: &usize| f64::from(self.errors[*cell]);
         let all = || self.neighbourhoods.iter().flatten();
         let least = LEAST_TYPICAL * all().map(error).sum::<f64>() / all().count() as f64;
