@@ -1,8 +1,27 @@
 //! The choice of backend and precision, as a value.
 
-use super::DeviceKind;
 use crate::error::Result;
 use crate::memory::admit_bytes;
+
+crate::data::choice! {
+    /// The backend that did the work.
+    DeviceKind as "kind" {
+        /// faer and rayon.
+        Cpu = "cpu",
+        /// WGSL shaders.
+        Gpu = "gpu",
+    }
+}
+
+crate::data::choice! {
+    /// The arithmetic of a solve, which need not be that of its input or output.
+    Precision as "precision" {
+        /// Single precision, on either backend.
+        F32 = "f32",
+        /// Double precision, on the CPU.
+        F64 = "f64",
+    }
+}
 
 #[derive(Clone)]
 pub(crate) enum Engine {

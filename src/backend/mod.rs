@@ -5,6 +5,7 @@
 //! A failure on the device is therefore reported by the next read.
 
 mod conjugate;
+mod consensus;
 mod contraction;
 pub(crate) mod cpu;
 pub(crate) mod definite;
@@ -27,6 +28,7 @@ mod prediction;
 mod product;
 mod ragged;
 mod row_cells;
+mod rows;
 mod sparse;
 mod spectral;
 mod stopwatch;
@@ -35,9 +37,11 @@ mod systems;
 mod taps;
 
 pub(crate) use conjugate::LinearSystem;
+pub(crate) use consensus::Consensus;
 pub(crate) use contraction::{BlockProduct, Contraction};
 pub(crate) use dense::{Dense, ascending_order, inverse_order, mode_product_of, unfolded};
 pub(crate) use eigen::{Eigen, Group, Refinement};
+pub use engine::{DeviceKind, Precision};
 pub(crate) use engine::{Engine, on_engine};
 pub(crate) use entrywise::{CellPull, Entrywise, Slot};
 pub(crate) use hats::Hats;
@@ -45,17 +49,17 @@ pub(crate) use inverse::Inverse;
 pub(crate) use laplacian::{Bend, Laplacian};
 pub(crate) use largest::largest_eigenvalue;
 pub(crate) use layout::{Layout, ModeView, Multiplier, Side};
-pub use placement::{DeviceKind, Precision};
 pub(crate) use placement::{Placer, Policy, Purpose};
 pub(crate) use prediction::{Workload, spectral_dispatches};
 pub(crate) use product::{Matrices, Product, Scaling};
 pub(crate) use ragged::{Ragged, Segment};
 pub(crate) use row_cells::{RowCells, RowSums, STACK_PADDING};
+pub(crate) use rows::Ball;
 pub(crate) use sparse::Sparse;
 pub(crate) use spectral::{Spectra, SpectralMap, roots};
 pub(crate) use stopwatch::Phase;
 pub use stopwatch::Timings;
-pub(crate) use svd::{Normalised, thin_svd};
+pub(crate) use svd::{Normalised, WideSvd, thin_svd};
 pub(crate) use systems::{Inversion, Minors, Outputs, System, Systems};
 pub(crate) use taps::{Direction, Taps};
 
@@ -65,39 +69,6 @@ use rayon::prelude::*;
 use self::patches::{Diffusion, PatchArrays, PatchSweep};
 use crate::data::{Floats, Real, Sealed, convert, zeroed};
 use crate::error::Result;
-
-/// The thin SVDs of a batch of `n x m` matrices with `n <= m`, values descending.
-pub(crate) struct WideSvd<A> {
-    /// `[count, n, n]`, a left vector in each row.
-    pub left: A,
-    /// `[count, n]`.
-    pub values: A,
-    /// `[count, n, m]`, a right vector in each row.
-    pub right: A,
-}
-
-/// The arrays of the fused consensus step of ADMM.
-pub(crate) struct Consensus<'a, A> {
-    /// Each block's `Z` on entry, and `2 W - Z` on return.
-    pub states: &'a mut [A],
-    /// Each block's step size.
-    pub steps: &'a [f64],
-    /// The factor on each multiplier `Z - W`, when the steps are about to change.
-    pub rescale: f64,
-    pub estimate: &'a mut A,
-    /// Cell means, NaN where nothing was observed.
-    pub means: &'a A,
-    /// Observations in each cell, where any cell has several.
-    pub counts: Option<&'a A>,
-    pub pull: CellPull,
-}
-
-/// The norm that bounds each row in [`Backend::project_rows`].
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Ball {
-    L1(f64),
-    UnitL2,
-}
 
 pub(crate) trait Backend: Sized + Send + 'static {
     type Real: Real;

@@ -12,28 +12,8 @@ use std::sync::{Mutex, PoisonError};
 use super::gpu::{self, Context, Link, Traffic};
 use super::prediction::Savings;
 use super::stopwatch::{Phase, Stopwatch, Timings};
-use super::{Engine, Workload};
+use super::{Engine, Precision, Workload};
 use crate::error::Result;
-
-crate::data::choice! {
-    /// The backend that did the work.
-    DeviceKind as "kind" {
-        /// faer and rayon.
-        Cpu = "cpu",
-        /// WGSL shaders.
-        Gpu = "gpu",
-    }
-}
-
-crate::data::choice! {
-    /// The arithmetic of a solve, which need not be that of its input or output.
-    Precision as "precision" {
-        /// Single precision, on either backend.
-        F32 = "f32",
-        /// Double precision, on the CPU.
-        F64 = "f64",
-    }
-}
 
 #[derive(Clone, Default)]
 pub(crate) enum Policy {

@@ -3,6 +3,16 @@
 use super::{Backend, Entrywise, Matrices, Scaling};
 use crate::error::Result;
 
+/// The thin SVDs of a batch of `n x m` matrices with `n <= m`, values descending.
+pub(crate) struct WideSvd<A> {
+    /// `[count, n, n]`, a left vector in each row.
+    pub left: A,
+    /// `[count, n]`.
+    pub values: A,
+    /// `[count, n, m]`, a right vector in each row.
+    pub right: A,
+}
+
 /// Rows divided by their magnitudes, so that squares neither overflow nor underflow.
 pub(crate) struct Normalised<B: Backend> {
     pub rows: B::Array,

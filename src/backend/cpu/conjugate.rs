@@ -2,7 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::{Cpu, CpuReal, GRAIN, entrywise, vectorised};
+use super::pieces::GRAIN;
+use super::simd::{CpuReal, vectorised};
+use super::{Cpu, entrywise};
 use crate::backend::entrywise::LEAST_DIVISOR;
 use crate::backend::{Entrywise, LinearSystem};
 

@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use super::entrywise::{LANES, fit_cell, halve};
-use super::{CpuReal, GRAIN, add_pairs, vectorised};
+use super::pieces::{GRAIN, add_pairs};
+use super::simd::{CpuReal, vectorised};
 use crate::backend::{CellPull, Consensus};
 
 /// One thread's part of each array.

@@ -1,7 +1,9 @@
 //! Sums of products of indexed blocks, with runs of sums shared among the threads.
 
+use super::Cpu;
+use super::pieces::GRAIN;
 use super::ragged::dot;
-use super::{Cpu, CpuReal, GRAIN, vectorised};
+use super::simd::{CpuReal, vectorised};
 use crate::backend::{BlockProduct, Contraction};
 
 struct Operands<'a, T> {

@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{CpuReal, GRAIN, add_pairs, vectorised};
+use super::pieces::{GRAIN, add_pairs};
+use super::simd::{CpuReal, vectorised};
 use crate::backend::entrywise::LEAST_DIVISOR;
 use crate::backend::{CellPull, Entrywise};
 

@@ -2,7 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::{Cpu, CpuReal, GRAIN};
+use super::Cpu;
+use super::pieces::GRAIN;
+use super::simd::CpuReal;
 use crate::backend::Hats;
 
 /// Each entry takes several scattered reads, so fewer of them are worth another thread.

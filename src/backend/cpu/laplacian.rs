@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{CpuReal, GRAIN, vectorised};
+use super::pieces::GRAIN;
+use super::simd::{CpuReal, vectorised};
 use crate::backend::Laplacian;
 use crate::backend::laplacian::{Bend, Line};
 

@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{CpuReal, GRAIN};
+use super::pieces::GRAIN;
+use super::simd::CpuReal;
 
 pub(super) fn run<T: CpuReal>([count, len]: [usize; 2], source: &[T]) -> Vec<T> {
     let least = T::min_positive_value().wide();

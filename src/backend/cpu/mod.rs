@@ -14,12 +14,14 @@ mod laplacian;
 mod magnitudes;
 mod normals;
 mod patches;
+mod pieces;
 mod product;
 mod ragged;
 mod row_cells;
 mod rows;
 mod scale;
 mod shrink;
+mod simd;
 mod skinny;
 mod sparse;
 mod svd;
@@ -29,6 +31,8 @@ mod unfold;
 
 use std::marker::PhantomData;
 
+pub(crate) use simd::CpuReal;
+
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
@@ -36,21 +40,7 @@ use super::{
     RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, System, Systems, Taps, WideSvd,
     host_clock,
 };
-use crate::data::Real;
 use crate::error::Result;
-
-pub(crate) trait CpuReal: Real + faer::traits::RealField + skinny::Lanes {}
-impl CpuReal for f32 {}
-impl CpuReal for f64 {}
-
-/// Entries that are worth handing to another thread.
-const GRAIN: usize = 1 << 15;
-
-/// Runs `work` compiled for the widest vector instructions that this processor has.
-#[inline(always)]
-fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(work)
-}
 
 pub(crate) struct Cpu<T>(PhantomData<T>);
 
@@ -62,12 +52,6 @@ impl<T> Cpu<T> {
 
 fn store<T: CpuReal>(slot: Slot<Cpu<T>>, sums: [f64; 2]) {
     slot.array[2 * slot.index..][..2].copy_from_slice(&sums.map(T::of));
-}
-
-fn add_pairs(pairs: impl IntoIterator<Item = [f64; 2]>) -> [f64; 2] {
-    pairs.into_iter().fold([0.0; 2], |total, pair| {
-        [total[0] + pair[0], total[1] + pair[1]]
-    })
 }
 
 impl<T: CpuReal> Backend for Cpu<T> {

@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{CpuReal, GRAIN};
+use super::pieces::GRAIN;
+use super::simd::CpuReal;
 
 /// The finaliser of MurmurHash3.
 fn scramble(seed: u32) -> u32 {

@@ -5,7 +5,7 @@ use faer::reborrow::ReborrowMut;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
-use super::CpuReal;
+use super::simd::CpuReal;
 use super::skinny::{Ahead, Outer, add_gram};
 use crate::backend::{Matrices, Product};
 

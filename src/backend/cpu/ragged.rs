@@ -1,7 +1,9 @@
 //! Products between each task's rows and its weights.
 
+use super::Cpu;
 use super::entrywise::halve;
-use super::{Cpu, CpuReal, GRAIN, vectorised};
+use super::pieces::GRAIN;
+use super::simd::{CpuReal, vectorised};
 use crate::backend::Ragged;
 
 /// Task, first row, first output and length.

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::Cpu;
 use super::entrywise::halve;
-use super::{Cpu, CpuReal, GRAIN, vectorised};
+use super::pieces::GRAIN;
+use super::simd::{CpuReal, vectorised};
 use crate::backend::{RowCells, RowSums};
 
 const LANES: usize = 8;

@@ -2,8 +2,9 @@
 
 use rayon::prelude::*;
 
+use super::pieces::GRAIN;
 use super::ragged::dot;
-use super::{CpuReal, GRAIN};
+use super::simd::CpuReal;
 use crate::backend::Ball;
 
 pub(super) fn khatri_rao<T: CpuReal>(

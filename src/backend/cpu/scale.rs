@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{CpuReal, GRAIN, vectorised};
+use super::pieces::GRAIN;
+use super::simd::{CpuReal, vectorised};
 use crate::backend::Scaling;
 
 pub(super) fn run<T: CpuReal>(scaling: &Scaling, gains: &[T], source: &[T], out: &mut [T]) {

@@ -4,9 +4,11 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{MatMut, MatRef};
 use rayon::prelude::*;
 
+use super::pieces::add_pairs;
 use super::product::{view, view_mut};
+use super::simd::CpuReal;
 use super::skinny::{Ahead, Outer};
-use super::{Cpu, CpuReal, add_pairs, entrywise};
+use super::{Cpu, entrywise};
 use crate::backend::{Entrywise, Side, SpectralMap};
 
 /// Entries of a tile: five of them, with the next tile's, stay in the second-level cache.

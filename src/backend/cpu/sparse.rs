@@ -2,7 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::{Cpu, CpuReal, GRAIN};
+use super::Cpu;
+use super::pieces::GRAIN;
+use super::simd::CpuReal;
 use crate::backend::Sparse;
 use crate::backend::sparse::NOTHING;
 

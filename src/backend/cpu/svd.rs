@@ -5,7 +5,8 @@ use faer::linalg::svd::{self, ComputeSvdVectors::Thin};
 use faer::{ColMut, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
-use super::{Cpu, CpuReal};
+use super::Cpu;
+use super::simd::CpuReal;
 use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, WideSvd};
 use crate::data::{convert, epsilon};
 use crate::error::{Error, Result};

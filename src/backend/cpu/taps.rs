@@ -2,7 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::{Cpu, CpuReal, GRAIN, vectorised};
+use super::Cpu;
+use super::pieces::GRAIN;
+use super::simd::{CpuReal, vectorised};
 use crate::backend::{Direction, Taps};
 
 const STRETCH: usize = 2048;

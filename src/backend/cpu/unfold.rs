@@ -3,7 +3,8 @@
 use ndarray::{ArrayViewMut3, Axis};
 use rayon::prelude::*;
 
-use super::{CpuReal, GRAIN};
+use super::pieces::GRAIN;
+use super::simd::CpuReal;
 use crate::backend::ModeView;
 
 pub(super) fn run<T: CpuReal>(view: ModeView, source: &[T], out: &mut [T]) {

@@ -12,7 +12,8 @@ use std::sync::{Arc, Mutex, Weak};
 use range_alloc::RangeAllocator;
 use wgpu::BufferUsages;
 
-use super::{Gpu, locked};
+use super::Gpu;
+use super::lock::locked;
 
 /// The bytes of a buffer that arrays share.
 const BLOCK_SIZE: u64 = 128 << 20;

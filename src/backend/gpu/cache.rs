@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::{Context, locked};
+use super::Context;
+use super::lock::locked;
 use crate::backend::prediction::CardSpeed;
 
 /// A speed is measured again after a week, in case the card was busy or has been replaced.

@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::context::{Context, claim_drivers, mark_useful};
-use super::{cache, check_not_forked, locked};
+use super::lock::locked;
+use super::probe::cause_of;
+use super::{cache, check_not_forked};
 use crate::backend::prediction::CardSpeed;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// One GPU, or a software imitation of one.
 pub(crate) struct Card {
@@ -93,13 +95,6 @@ fn by_card<A>(adapters: Vec<A>, identify: impl Fn(&A) -> (wgpu::Backend, [u32; 2
 }
 
 type Choice = std::result::Result<Option<Arc<Context>>, String>;
-
-pub(super) fn cause_of(error: Error) -> String {
-    match error {
-        Error::Gpu(cause) | Error::NoGpu(cause) => cause,
-        other => other.to_string(),
-    }
-}
 
 /// Returns the first context that opens and agrees with the CPU, or else the first failure.
 pub(super) fn first_sound(opened: impl Iterator<Item = Result<Context>>) -> Choice {

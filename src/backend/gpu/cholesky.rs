@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 use crate::backend::{Backend, Matrices, Product, Scaling, System};
 
 static CHOLESKY: Kernel = kernel!("cholesky");

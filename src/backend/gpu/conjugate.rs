@@ -1,8 +1,8 @@
 //! The two halves of a step of conjugate gradients, each an inner product and one pass that uses it.
 
 use super::array::Scratch;
-use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 use crate::backend::LinearSystem;
 use crate::backend::entrywise::LEAST_DIVISOR;
 

@@ -7,14 +7,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::arena::Arena;
 use super::cache::CardCache;
 use super::kernel::{Pipeline, PipelineKey, all_writable};
-use super::locked;
-use super::recorder::MULTIPLICATIONS_AT_ONCE;
+use super::lock::locked;
 use crate::backend::host_clock;
 use crate::backend::prediction::CardSpeed;
 use crate::error::{Error, Result};
 
 /// Keeps every index, and a little beyond, within `u32`.
 const LARGEST_SLAB: usize = 1 << 29;
+/// Windows resets a device that spends about two seconds in one submission. An integrated GPU takes
+/// about a third of a second over this many multiplications of a tiled product.
+const MULTIPLICATIONS_AT_ONCE: u64 = 1 << 36;
 const FORKED: &str =
     "this process was forked after its parent used the GPU; start workers by spawn or forkserver";
 

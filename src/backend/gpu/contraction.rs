@@ -1,8 +1,8 @@
 //! Sums of products of indexed blocks.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, MOST_TRIPS, THREADS};
+use super::{Array, Gpu};
 use crate::backend::{BlockProduct, Contraction};
 
 static CONTRACTION: Kernel = kernel!("contraction");

@@ -1,7 +1,7 @@
 //! Steps of [`Diffusion`]: one at a time, or several on tiles in workgroup memory.
 
-use super::kernel::{Call, Kernel, Scalar, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, Scalar, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 use crate::backend::Backend;
 use crate::backend::patches::Diffusion;
 

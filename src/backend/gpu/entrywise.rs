@@ -2,8 +2,8 @@
 
 use super::arena::Slab;
 use super::array::Scratch;
-use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 use crate::backend::entrywise::LEAST_DIVISOR;
 use crate::backend::{Entrywise, Slot};
 use crate::data::Loss;

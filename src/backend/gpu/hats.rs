@@ -1,7 +1,7 @@
 //! Between cells and hats. One pass serves every level, since it goes straight from a hat to its cells.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 use crate::backend::Hats;
 use crate::backend::sparse::NOTHING;
 

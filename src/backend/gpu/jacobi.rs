@@ -9,9 +9,9 @@
 //! that is small. The next read tells how many sweeps were needed, and the next call records as many.
 
 use super::array::Scratch;
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, MOST_TRIPS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, MOST_TRIPS};
+use super::{Array, Gpu};
 use crate::backend::{Backend, Eigen, Group, Product, Refinement};
 
 static PIVOT: Kernel = kernel!("jacobi_pivot", "round_robin", "pivots", "rotation");

@@ -6,9 +6,14 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use super::Context;
 use super::arena::Slab;
-use super::{Context, locked};
+use super::lock::locked;
 
+/// The most loop trips that one thread may make in a dispatch.
+pub(super) const MOST_TRIPS: usize = 16_384;
+/// The threads of a workgroup, in every kernel that does not say otherwise.
+pub(super) const THREADS: usize = 256;
 /// The bytes of one dispatch's parameters, which is also wgpu's largest offset alignment.
 pub(super) const PARAMS_SIZE: usize = 256;
 

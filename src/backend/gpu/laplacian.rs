@@ -1,8 +1,8 @@
 //! Passes over a whole grid. A thread finds its neighbours from the shape, so there is no table of cells.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, MOST_TRIPS, THREADS};
+use super::{Array, Gpu};
 use crate::backend::laplacian::Bend;
 use crate::backend::{Backend, Laplacian};
 use crate::error::Result;

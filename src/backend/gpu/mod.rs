@@ -2,7 +2,7 @@
 //! as its shader.
 //!
 //! Some drivers end an invocation's loops after 65,535 trips in total, so the host cuts work to
-//! keep every kernel under [`MOST_TRIPS`].
+//! keep every kernel under [`kernel::MOST_TRIPS`].
 
 mod arena;
 mod array;
@@ -19,6 +19,8 @@ mod hats;
 mod jacobi;
 mod kernel;
 mod laplacian;
+mod link;
+mod lock;
 mod magnitudes;
 mod normals;
 mod patches;
@@ -45,13 +47,12 @@ mod unfold;
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use array::Array;
 pub(crate) use cards::{cards, expected_speed, shared_hardware};
 pub(crate) use context::{Context, check_not_forked, lost_to_fork};
+pub(crate) use link::{Link, Traffic};
 pub(crate) use tally::Receipt;
-pub(crate) use transfer::Traffic;
 
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
@@ -60,31 +61,6 @@ use super::{
     RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, System, Systems, Taps, WideSvd,
 };
 use crate::error::Result;
-
-const MOST_TRIPS: usize = 16_384;
-/// The threads of a workgroup, in every kernel that does not say otherwise.
-const THREADS: usize = 256;
-
-/// Nothing behind this module's locks is left half changed by a panic.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A device, and the tally of one job's transfers.
-#[derive(Clone)]
-pub(crate) struct Link {
-    pub context: Arc<Context>,
-    pub traffic: Arc<Traffic>,
-}
-
-impl Link {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self {
-            context,
-            traffic: Arc::default(),
-        }
-    }
-}
 
 /// One solver's stream of work on a device.
 pub(crate) struct Gpu {

@@ -1,7 +1,7 @@
 //! Standard normal numbers from a counter.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 
 static NORMALS: Kernel = kernel!("normals", "scramble");
 

@@ -1,8 +1,8 @@
 //! Reads and writes of scattered entries, so that the rest of an array stays where it is.
 
 use super::arena::Slab;
-use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 use crate::backend::Backend;
 use crate::error::Result;
 

@@ -82,11 +82,18 @@ fn in_separate_pool(work: impl FnOnce() -> Result<CardSpeed> + Send) -> Result<C
     outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+pub(super) fn cause_of(error: Error) -> String {
+    match error {
+        Error::Gpu(cause) | Error::NoGpu(cause) => cause,
+        other => other.to_string(),
+    }
+}
+
 impl Context {
     /// The speed of a card that passes the check, or why it does not. A speed in the cache stands for a pass.
     pub fn checked_speed(self: &Arc<Self>) -> std::result::Result<CardSpeed, String> {
         let measure = || {
-            let speed = in_separate_pool(|| check(self)).map_err(super::cards::cause_of)?;
+            let speed = in_separate_pool(|| check(self)).map_err(cause_of)?;
             self.cache
                 .iter()
                 .for_each(|cache| cache.store_speed(&speed));

@@ -2,10 +2,10 @@
 
 use super::arena::Slab;
 use super::array::Scratch;
-use super::kernel::{Call, Kernel, Scalar, kernel, scalars};
+use super::kernel::{Call, Kernel, Scalar, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
 use super::slabs::Nest;
-use super::{Array, Gpu, THREADS};
+use super::{Array, Gpu};
 use crate::backend::Product;
 
 static TILED: Kernel = kernel!("product", "product_output");

@@ -1,8 +1,8 @@
 //! Products between each task's rows and its weights.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, MOST_TRIPS, THREADS};
+use super::{Array, Gpu};
 use crate::backend::Ragged;
 
 static PREDICT: Kernel = kernel!("ragged_predict");

@@ -12,16 +12,15 @@ use wgpu::BufferUsages;
 
 use super::arena::Slab;
 use super::kernel::{Call, PARAMS_SIZE, Pipeline};
-use super::{Context, Gpu, locked};
+use super::lock::locked;
+use super::{Context, Gpu};
 use crate::error::{Error, Result};
 
 /// Enough to spread a submission's cost, and few enough that the device starts while the host is
 /// still recording.
 const DISPATCHES_AT_ONCE: usize = 48;
-/// Windows resets a device that spends about two seconds in one submission. An integrated GPU takes
-/// about a third of a second over this many multiplications of a tiled product.
+/// More workgroups than this also end a submission, for the sake of the watchdog.
 const WORKGROUPS_AT_ONCE: usize = 1 << 19;
-pub(super) const MULTIPLICATIONS_AT_ONCE: u64 = 1 << 36;
 /// A multiplication whose operands are both loaded takes as long as this many of a tiled product.
 pub(super) const UNTILED: usize = 16;
 /// Where a read's ticket lies in the buffer of parameters: after those of the dispatches and the tally.

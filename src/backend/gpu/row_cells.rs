@@ -1,9 +1,9 @@
 //! The normal equations of a CP factor's rows: residuals, sums over short pieces, and their totals.
 
 use super::array::Scratch;
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, MOST_TRIPS, THREADS};
+use super::{Array, Gpu};
 use crate::backend::{RowCells, RowSums};
 
 static RESIDUALS: Kernel = kernel!("row_cells_residuals", "stack");

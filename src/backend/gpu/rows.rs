@@ -1,8 +1,8 @@
 //! Passes that treat each short row alone.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, MOST_TRIPS, THREADS};
+use super::{Array, Gpu};
 use crate::backend::Ball;
 
 static KHATRI_RAO: Kernel = kernel!("rows_khatri_rao");

@@ -1,8 +1,8 @@
 //! Multiplication by broadcast gains.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::slabs::Nest;
-use super::{Array, Gpu, THREADS};
+use super::{Array, Gpu};
 use crate::backend::Scaling;
 
 static SCALE: Kernel = kernel!("scale");

@@ -1,7 +1,7 @@
 //! The product of a sparse matrix and a vector.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 use crate::backend::Sparse;
 use crate::backend::sparse::NOTHING;
 

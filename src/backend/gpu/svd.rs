@@ -5,9 +5,9 @@
 //! singular values down to about 1e-3 of the largest, and each further pass, on rows that are
 //! nearly orthogonal, goes three decades deeper. The rows end as `diag(s) V'`.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, THREADS};
+use super::{Array, Gpu};
 use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Scaling, WideSvd};
 
 static JITTER: Kernel = kernel!("svd_jitter", "scramble");

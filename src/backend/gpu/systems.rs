@@ -1,9 +1,9 @@
 //! Passes over a batch of small systems. Solutions and inverses are products of the inverse factors.
 
 use super::array::Scratch;
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, MOST_TRIPS, THREADS, cholesky};
+use super::{Array, Gpu, cholesky};
 use crate::backend::{Backend, Inversion, Matrices, Minors, Outputs, Product, System, Systems};
 
 static PRODUCT: Kernel = kernel!("systems_product", "systems");

@@ -1,8 +1,8 @@
 //! A filter in time.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, THREADS};
+use super::{Array, Gpu};
 use crate::backend::{Direction, Taps};
 
 static TAPS: Kernel = kernel!("taps");

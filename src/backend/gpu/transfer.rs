@@ -1,7 +1,7 @@
 //! Everything that crosses between host and device, counted.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::time::Instant;
 
@@ -9,9 +9,10 @@ use rayon::prelude::*;
 use wgpu::BufferUsages;
 
 use super::arena::Slab;
+use super::lock::locked;
 use super::recorder::TICKET_AT;
 use super::tally::STATUS_BYTES;
-use super::{Array, Gpu, locked};
+use super::{Array, Gpu};
 use crate::error::Result;
 
 /// Large arrays cross in pieces of this many words, which bounds the pinned host memory.
@@ -20,30 +21,6 @@ const PIECE: usize = 4 << 20;
 const COPY_GRAIN: usize = 1 << 17;
 /// What comes before the arrays in a read: the status and the ticket.
 const HEADER_BYTES: u64 = STATUS_BYTES + 4;
-
-/// Array contents only: the few scalars that accompany each dispatch are not counted.
-#[derive(Default)]
-pub(crate) struct Traffic {
-    pub reads: AtomicU64,
-    pub bytes_up: AtomicU64,
-    pub bytes_down: AtomicU64,
-    pub dispatches: AtomicU64,
-    pub submissions: AtomicU64,
-    pub buffers: AtomicU64,
-    /// The time spent copying, without the waits for arithmetic.
-    nanoseconds: AtomicU64,
-}
-
-impl Traffic {
-    pub fn seconds(&self) -> f64 {
-        self.nanoseconds.load(Relaxed) as f64 / 1e9
-    }
-
-    fn add_time(&self, since: Instant) {
-        self.nanoseconds
-            .fetch_add(since.elapsed().as_nanos() as u64, Relaxed);
-    }
-}
 
 pub(super) fn upload(gpu: &Gpu, words: &[u32]) -> Array {
     upload_into_larger(gpu, words, words.len())

@@ -1,8 +1,8 @@
 //! Mode-n unfolding and folding.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::slabs::Nest;
-use super::{Array, Gpu, THREADS};
+use super::{Array, Gpu};
 use crate::backend::ModeView;
 
 static RUNS: Kernel = kernel!("unfold");

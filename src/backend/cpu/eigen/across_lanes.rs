@@ -8,10 +8,9 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::Job;
+use super::job::Job;
 use super::pack::Pack;
-use crate::backend::cpu::CpuReal;
-use crate::backend::cpu::skinny::lane_count;
+use crate::backend::cpu::simd::{CpuReal, lane_count};
 
 /// The number of basis rows that are rotated together, to hide latency.
 const UNROLL: usize = 4;

@@ -1,6 +1,7 @@
 //! Symmetric eigendecompositions and inverses.
 
 mod across_lanes;
+mod job;
 mod pack;
 
 use faer::dyn_stack::{MemBuffer, MemStack};
@@ -9,7 +10,9 @@ use faer::linalg::solvers::DenseSolveCore;
 use faer::{ColMut, MatMut, MatRef, Par, Side};
 use rayon::prelude::*;
 
-use super::{Cpu, CpuReal};
+use self::job::Job;
+use super::Cpu;
+use super::simd::CpuReal;
 use crate::backend::Eigen;
 use crate::data::epsilon;
 
@@ -23,12 +26,6 @@ const FEWEST_ACROSS_LANES: usize = 8;
 const LONGEST_ACROSS_LANES: usize = 640;
 /// The matrices in a batch, which is a multiple of the lane count on every processor.
 const BATCH: usize = 16;
-
-struct Job<'a, T> {
-    matrix: &'a mut [T],
-    basis: &'a mut [T],
-    values: &'a mut [T],
-}
 
 pub(super) fn decompose<T: CpuReal>(eigen: &mut Eigen<Cpu<T>>) {
     let (mut matrices, mut bases, mut values) = (

@@ -2,8 +2,7 @@
 
 use pulp::Simd;
 
-use crate::backend::cpu::CpuReal;
-use crate::backend::cpu::skinny::{lane_count, scalars};
+use crate::backend::cpu::simd::{CpuReal, lane_count, scalars};
 
 #[derive(Clone, Copy)]
 pub(super) struct Pack<T: CpuReal, S: Simd>(S, T::Pack<S>);

@@ -6,8 +6,7 @@
 use bytemuck::{Zeroable, cast_slice};
 use pulp::Simd;
 
-use crate::backend::cpu::CpuReal;
-use crate::backend::cpu::skinny::{lane_count, scalars};
+use crate::backend::cpu::simd::{CpuReal, lane_count, scalars};
 use crate::backend::patches::{
     LEAST_RIDGE, MOST_PATCH_CELLS, NEIGHBOURS, PatchSweep, REFITS, WEIGHT_POWER,
 };

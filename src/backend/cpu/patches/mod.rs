@@ -9,7 +9,9 @@ use rayon::prelude::*;
 
 use self::group::Group;
 use self::search::Search;
-use super::{CpuReal, GRAIN, entrywise};
+use super::entrywise;
+use super::pieces::GRAIN;
+use super::simd::CpuReal;
 use crate::backend::Entrywise;
 use crate::backend::patches::{PatchArrays, PatchSweep, REFITS, is_set};
 

@@ -3,8 +3,7 @@
 use bytemuck::{Zeroable, cast_slice, pod_read_unaligned};
 use pulp::Simd;
 
-use crate::backend::cpu::CpuReal;
-use crate::backend::cpu::skinny::lane_count;
+use crate::backend::cpu::simd::{CpuReal, lane_count};
 use crate::backend::patches::{
     MOST_CANDIDATES, MOST_WINDOW_FRAMES, NEIGHBOURS, PatchSweep, REFITS,
 };

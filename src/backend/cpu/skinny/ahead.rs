@@ -3,6 +3,8 @@
 use bytemuck::Pod;
 use faer::MatRef;
 
+use super::packing::row;
+
 #[derive(Default)]
 pub(crate) struct Ahead<'a> {
     current: &'a [u8],
@@ -18,7 +20,7 @@ impl<'a> Ahead<'a> {
             } else {
                 matrix.transpose()
             };
-            (0..matrix.nrows()).map(move |index| bytemuck::cast_slice(super::row(matrix, index)))
+            (0..matrix.nrows()).map(move |index| bytemuck::cast_slice(row(matrix, index)))
         };
         Self {
             current: &[],

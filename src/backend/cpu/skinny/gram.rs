@@ -4,8 +4,9 @@ use bytemuck::Zeroable;
 use faer::{MatMut, MatRef};
 use pulp::{Simd, WithSimd};
 
-use super::{Ahead, CacheLine, lane_count, pack, row, with_buffer};
-use crate::backend::cpu::CpuReal;
+use super::ahead::Ahead;
+use super::packing::{CacheLine, pack, row, with_buffer};
+use crate::backend::cpu::simd::{CpuReal, lane_count};
 
 /// Entries that are packed at a time: they and the next stay in the second-level cache.
 const PACKED: usize = 72_000;

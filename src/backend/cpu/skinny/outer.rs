@@ -6,8 +6,9 @@ use bytemuck::Zeroable;
 use faer::{MatMut, MatRef};
 use pulp::{Simd, WithSimd};
 
-use super::{Ahead, CacheLine, lane_count, pack, row, with_buffer};
-use crate::backend::cpu::CpuReal;
+use super::ahead::Ahead;
+use super::packing::{CacheLine, pack, row, with_buffer};
+use crate::backend::cpu::simd::{CpuReal, lane_count};
 
 /// The terms, and the entries of `b`, that are packed at a time.
 const DEPTH: usize = 256;

@@ -6,9 +6,8 @@
 use bytemuck::Zeroable;
 use pulp::{Simd, WithSimd};
 
-use super::Work;
-use crate::backend::cpu::CpuReal;
-use crate::backend::cpu::skinny::{lane_count, scalars};
+use super::work::Work;
+use crate::backend::cpu::simd::{CpuReal, lane_count, scalars};
 use crate::backend::{Inversion, System};
 
 /// The number of independent sums that are interleaved, to hide latency.

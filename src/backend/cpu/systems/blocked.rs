@@ -5,8 +5,8 @@ use faer::linalg::cholesky::llt;
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-use super::Work;
-use crate::backend::cpu::CpuReal;
+use super::work::Work;
+use crate::backend::cpu::simd::CpuReal;
 use crate::backend::{Inversion, System};
 
 /// A matrix that is not definite has its diagonal raised by this many epsilons, then by this factor each try.

@@ -2,13 +2,17 @@
 
 mod across_lanes;
 mod blocked;
+mod work;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
+use self::work::Work;
+use super::Cpu;
 use super::entrywise::halve;
-use super::{Cpu, CpuReal, GRAIN, vectorised};
+use super::pieces::GRAIN;
+use super::simd::{CpuReal, vectorised};
 use crate::backend::{Inversion, Minors, Outputs, System, Systems};
 
 /// A band has this many systems, so that those of like order can fill the vector lanes.
@@ -60,17 +64,6 @@ fn cut<'a, T>(
 ) -> Vec<&'a mut [T]> {
     let piece = |band| all.split_off_mut(..len(band)).unwrap_or_default();
     bands.iter().map(piece).collect()
-}
-
-/// One band's arrays. An output that is not wanted is empty.
-struct Work<'a, T> {
-    matrices: &'a [T],
-    sides: &'a mut [T],
-    columns: usize,
-    shakes: &'a [T],
-    inverses: &'a mut [T],
-    inversion: Inversion,
-    log_determinants: &'a mut [T],
 }
 
 pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outputs: Outputs<[T]>) {
