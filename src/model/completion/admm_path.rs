@@ -1,6 +1,7 @@
 //! A dense completion by ADMM: sets it up on a backend, and walks it along a path of lambdas.
 
 use super::cells::ObservedCells;
+use super::places::permuted_places;
 use super::{Completing, CompletionPath, Estimate, Units};
 use crate::backend::{Backend, inverse_order};
 use crate::data::{Indexer, convert};
@@ -58,9 +59,7 @@ struct AdmmPath<B: Backend, S> {
     admm: Admm<B>,
     splitting: S,
     original: Indexer,
-    /// The position of each original mode.
-    positions: Vec<usize>,
-    shape: Vec<usize>,
+    modes: Arrangement,
     mode_blocks: Option<Vec<Option<usize>>>,
 }
 
@@ -101,8 +100,7 @@ pub(super) fn open<B: Backend, S: Splitting<B>>(
         admm,
         splitting,
         original: Indexer::new(shape),
-        positions: inverse_order(&plan.modes.order),
-        shape: plan.modes.shape,
+        modes: plan.modes,
         mode_blocks: plan.mode_blocks,
     }))
 }
@@ -126,15 +124,7 @@ impl<B: Backend, S: Splitting<B>> CompletionPath for AdmmPath<B, S> {
     }
 
     fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
-        let strides = Indexer::new(&self.shape).strides;
-        let place = |cell: usize| {
-            self.original
-                .indices(cell)
-                .zip(&self.positions)
-                .map(|(index, &at)| index * strides[at])
-                .sum::<usize>()
-        };
-        let places: Vec<usize> = cells.iter().copied().map(place).collect();
+        let places = permuted_places(&self.original, &self.modes.order, cells);
         Ok(convert(
             self.backend.read_at(self.splitting.estimate(), &places)?,
         ))
@@ -146,15 +136,15 @@ impl<B: Backend, S: Splitting<B>> CompletionPath for AdmmPath<B, S> {
             backend,
             mut admm,
             mut splitting,
-            positions,
-            shape,
+            modes,
             ..
         } = *self;
         admm.release();
         splitting.finish(&backend);
         let penalty = admm.penalty(&backend, |term| splitting.anchor(term))?;
+        let positions = inverse_order(&modes.order);
         let values =
-            backend.fetch(backend.permute(splitting.into_estimate(), &shape, &positions))?;
+            backend.fetch(backend.permute(splitting.into_estimate(), &modes.shape, &positions))?;
         Ok(Estimate {
             values,
             penalty,

@@ -7,6 +7,7 @@ use crate::backend::inverse_order;
 use crate::backend::patches::{MOST_CANDIDATES, MOST_PATCH_CELLS, PatchSweep};
 use crate::data::Indexer;
 use crate::model::completion::CompletionParams;
+use crate::model::completion::places::permuted_places;
 
 /// Sweeps stretch a patch's first side by these factors in turn, and keep its volume about the same. A
 /// single shape would leave its block pattern in the result.
@@ -67,14 +68,7 @@ impl Geometry {
 
     /// Where each of the tensor's cells lies once it is arranged.
     pub fn places(&self, cells: &[usize]) -> Vec<usize> {
-        let original = Indexer::new(&self.original);
-        let place = |&cell: &usize| {
-            let modes = self.order.iter();
-            modes.fold(0, |place, &mode| {
-                place * self.original[mode] + original.index(cell, mode)
-            })
-        };
-        cells.iter().map(place).collect()
+        permuted_places(&Indexer::new(&self.original), &self.order, cells)
     }
 
     pub fn is_still(&self) -> bool {

@@ -57,8 +57,7 @@ impl<T: Real> Outliers<T> {
         };
         for _ in 0..2 {
             for turn in 0..FOLDS {
-                let left_out: Vec<usize> = outliers.left_out(turn).collect();
-                outliers.measure(&left_out, start.predict(&left_out)?);
+                outliers.measure(turn, |cells| start.predict(cells))?;
             }
             outliers.classify(START_THRESHOLD);
         }
@@ -77,8 +76,7 @@ impl<T: Real> Outliers<T> {
         turn: usize,
         estimate: &mut B::Array,
     ) -> Result<()> {
-        let mut left_out: Vec<usize> = self.left_out(turn).collect();
-        self.measure(&left_out, backend.read_at(estimate, &left_out)?);
+        let mut left_out = self.measure(turn, |cells| backend.read_at(estimate, cells))?;
         self.classify(SWEEP_THRESHOLD);
         left_out.retain(|cell| self.cells.binary_search(cell).is_err());
         let given: Vec<T> = left_out.iter().map(|&cell| self.given[cell]).collect();
@@ -86,10 +84,17 @@ impl<T: Real> Outliers<T> {
         Ok(())
     }
 
-    fn measure(&mut self, cells: &[usize], estimates: Vec<T>) {
-        for (&cell, estimate) in cells.iter().zip(estimates) {
+    /// Records the errors of `predict` on the cells that this turn leaves out, and returns those cells.
+    fn measure(
+        &mut self,
+        turn: usize,
+        predict: impl FnOnce(&[usize]) -> Result<Vec<T>>,
+    ) -> Result<Vec<usize>> {
+        let cells: Vec<usize> = self.left_out(turn).collect();
+        for (&cell, estimate) in cells.iter().zip(predict(&cells)?) {
             self.errors[cell] = (self.given[cell].wide() - estimate.wide()).abs() as f32;
         }
+        Ok(cells)
     }
 
     fn classify(&mut self, multiple: f64) {
