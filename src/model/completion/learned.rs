@@ -1,7 +1,6 @@
 //! What the methods that learn a covariance share: the tensor as standardised variables, and their path.
 
-use std::collections::BTreeMap;
-
+use super::moment::{Moment, restored, standardised};
 use super::{Completing, CompletionPath, Estimate, Gaussians};
 use crate::data::{Floats, Indexer, Moments};
 use crate::error::Result;
@@ -53,41 +52,6 @@ impl Arrangement {
             (0..len).for_each(|index| visit(first + index * step));
         }
     }
-}
-
-/// A variable's mean and deviation, in the solver's units. A constant one has a deviation of 0.
-pub(crate) type Moment = [f64; 2];
-
-pub(super) fn standardised(value: f64, [mean, deviation]: Moment) -> f64 {
-    (value - mean)
-        / if deviation > 0.0 {
-            deviation
-        } else {
-            f64::INFINITY
-        }
-}
-
-pub(super) fn restored(value: f64, [mean, deviation]: Moment) -> f64 {
-    mean + value * deviation
-}
-
-/// Reads entries of an array that is held in parts. `locate` maps a place to its part and offset.
-pub(super) fn read_in_parts(
-    places: &[usize],
-    locate: impl Fn(usize) -> (usize, usize),
-    mut read: impl FnMut(usize, &[usize]) -> Result<Vec<f64>>,
-) -> Result<Vec<f64>> {
-    let mut parts = BTreeMap::<usize, (Vec<usize>, Vec<usize>)>::new();
-    for (number, &place) in places.iter().enumerate() {
-        let (part, within) = locate(place);
-        parts.entry(part).or_default().extend([(number, within)]);
-    }
-    let mut values = vec![0.0; places.len()];
-    for (part, (numbers, within)) in parts {
-        let read = numbers.into_iter().zip(read(part, &within)?);
-        read.for_each(|(number, value)| values[number] = value);
-    }
-    Ok(values)
 }
 
 /// A model of standardised variables. Its arrays are `[variables, samples]`.

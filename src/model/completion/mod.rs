@@ -15,6 +15,7 @@ mod ladders;
 mod learned;
 mod method;
 pub(super) mod methods;
+mod moment;
 mod places;
 mod slices;
 mod structure;

@@ -4,7 +4,8 @@ use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Cells, Cp};
+use super::cells::Cells;
+use super::model::Cp;
 use crate::backend::host;
 
 /// The product of two components' cosines below which they mostly cancel.

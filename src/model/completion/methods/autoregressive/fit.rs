@@ -14,7 +14,8 @@ use super::timeline::Timeline;
 use crate::backend::{Backend, Entrywise, LinearSystem, Matrices, Product, Scaling, Slot, Sparse};
 use crate::data::{Sealed, convert, generator};
 use crate::error::{Error, Result};
-use crate::model::completion::learned::{Learner, read_in_parts};
+use crate::model::completion::learned::Learner;
+use crate::model::completion::places::read_in_parts;
 use crate::solver::{Limits, Operator, Run};
 
 /// The conjugate-gradient steps in a sweep, for the mean and again for the draw.

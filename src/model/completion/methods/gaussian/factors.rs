@@ -5,7 +5,7 @@
 use ndarray::{Array1, Array2};
 use rand_distr::{Distribution, StandardNormal};
 
-use super::Form;
+use super::form::Form;
 use super::rows::{Chunk, Chunks, Inferred, RowModel};
 use crate::backend::{Backend, Entrywise, Matrices, Outputs, Product, Scaling, Slot, Systems};
 use crate::data::generator;

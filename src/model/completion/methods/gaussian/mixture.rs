@@ -6,7 +6,7 @@
 use ndarray::{Array1, Array2, Array3};
 use rand_distr::{Distribution, Normal};
 
-use super::Form;
+use super::form::Form;
 use super::rows::{Chunk, Chunks, Inferred, RowModel};
 use crate::backend::{Backend, Entrywise, Inversion, Matrices, Outputs, Product, Scaling, Systems};
 use crate::data::{epsilon, generator};

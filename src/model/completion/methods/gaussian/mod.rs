@@ -5,18 +5,21 @@
 //! Lambda is the number of pseudo-observations: slices whose variables are independent.
 
 mod factors;
+mod form;
 mod mixture;
 mod model;
 mod rows;
 
 use self::factors::FactorModel;
+pub(crate) use self::form::Form;
 use self::mixture::Mixtures;
-pub(crate) use self::model::{Form, Gaussians};
+pub(crate) use self::model::Gaussians;
 use self::rows::{Chunks, RowModel};
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result};
-use crate::model::completion::learned::{self, Arrangement, Learner, Moment};
+use crate::model::completion::learned::{self, Arrangement, Learner};
+use crate::model::completion::moment::Moment;
 use crate::model::completion::structure::MOST_VARIABLES;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{

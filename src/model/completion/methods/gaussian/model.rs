@@ -1,31 +1,17 @@
 //! A learned distribution of rows, on the host. It fills new rows and draws their missing entries.
 
-use ndarray::{Array1, Array2, Array3, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
 use super::factors::FactorModel;
+use super::form::Form;
 use super::mixture::Mixtures;
 use super::rows::{Chunks, Inferred};
 use crate::backend::{Backend, Engine, host, on_engine};
 use crate::error::Result;
-use crate::model::completion::learned::{Moment, restored, standardised};
-
-/// The distribution of the standardised variables.
-#[derive(Clone, Debug)]
-pub(crate) enum Form {
-    Mixtures {
-        /// `[starts, clusters]`. The others have a component for each of those.
-        weights: Array2<f64>,
-        means: Array2<f64>,
-        covariances: Array3<f64>,
-    },
-    Factors {
-        loadings: Array2<f64>,
-        noise: Array1<f64>,
-    },
-}
+use crate::model::completion::moment::{Moment, restored, standardised};
 
 /// Its arguments and results are `[variables, rows]`, in the solver's units. NaN is missing.
 #[derive(Clone, Debug)]

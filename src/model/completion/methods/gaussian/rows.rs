@@ -1,10 +1,10 @@
 //! A table's rows on the backend, in chunks of equal length, and what a model of them provides.
 
-use super::Form;
+use super::form::Form;
 use crate::backend::{Backend, CellPull, Entrywise, Matrices, Minors, Sparse};
 use crate::data::{Sealed, convert};
 use crate::error::Result;
-use crate::model::completion::learned::read_in_parts;
+use crate::model::completion::places::read_in_parts;
 
 /// The most entries in any one array of a chunk. On the CPU, a chunk should stay in cache.
 const CPU_CHUNK_LEN: usize = 1 << 18;

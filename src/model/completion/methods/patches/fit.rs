@@ -3,7 +3,7 @@
 
 use super::geometry::Geometry;
 use super::grain;
-use super::outliers::Outliers;
+use super::outliers::{Outliers, mu};
 use super::references::References;
 use super::start::Start;
 use crate::backend::Backend;
@@ -42,7 +42,7 @@ impl<B: Backend> Patches<B> {
         let geometry = Geometry::of(&input.recipe.params, input.seen.shape());
         let means = geometry.arrange(input.standardiser.dense::<B::Real>(input.seen).0);
         let start = Start::new(&backend, &geometry, &means);
-        let outliers = super::mu(input.recipe)
+        let outliers = mu(input.recipe)
             .map(|mu| Outliers::new(&start, &geometry, &means, mu))
             .transpose()?;
         let rejected = outliers

@@ -2,13 +2,13 @@
 
 use ndarray::ArrayD;
 
-use super::USUAL_SWEEPS;
 use crate::backend::inverse_order;
 use crate::backend::patches::{MOST_CANDIDATES, MOST_PATCH_CELLS, PatchSweep};
 use crate::data::Indexer;
 use crate::model::completion::CompletionParams;
 use crate::model::completion::places::permuted_places;
 
+pub(super) const USUAL_SWEEPS: f64 = 14.0;
 /// Sweeps stretch a patch's first side by these factors in turn, and keep its volume about the same. A
 /// single shape would leave its block pattern in the result.
 const STRETCHES: [f64; 4] = [1.0, 0.75, 1.5, 0.5];

@@ -11,7 +11,7 @@ mod outliers;
 mod references;
 mod start;
 
-use self::geometry::Geometry;
+use self::geometry::{Geometry, USUAL_SWEEPS};
 use crate::backend::patches::{NEIGHBOURS, REFITS};
 use crate::backend::{Engine, on_engine};
 use crate::data::Observations;
@@ -20,7 +20,7 @@ use crate::model::completion::structure::FEW_CHANNELS;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    MU, Preprocessing, Structure, TensorSurvey, admit_dense,
+    Preprocessing, Structure, TensorSurvey, admit_dense,
 };
 use crate::model::{Amount, Climb, Ladder, Parameter};
 use crate::solver::Stopping;
@@ -28,7 +28,6 @@ use crate::solver::Stopping;
 /// For one, two and three ordered modes. Of the last, the first suits motion and the second stillness.
 const PATCHES: [&[&[usize]]; 3] = [&[&[16], &[32]], &[&[8, 8]], &[&[2, 6, 6], &[4, 5, 5]]];
 const LONGEST_PATCH: usize = 64;
-const USUAL_SWEEPS: f64 = 14.0;
 const FEWEST_TRIAL_SWEEPS: usize = 8;
 const MOST_SWEEPS: usize = 200;
 /// With under this share of the cells missing, gaps are small, and settle in this many sweeps.
@@ -72,12 +71,6 @@ fn patches(recipe: &CompletionRecipe, _: &TensorSurvey) -> Option<Ladder<Complet
     Ladder::of(recipe, Climb::Every, *usual, |recipe, patch| {
         recipe.params.patch = Some(patch.to_vec())
     })
-}
-
-/// `None` unless the fit is robust. It has no unit.
-fn mu(recipe: &CompletionRecipe) -> Option<f64> {
-    let (Amount::Given(mu) | Amount::Relative(mu)) = recipe.amount(&MU);
-    recipe.params.robust.then_some(mu)
 }
 
 pub(super) struct PatchCompletion;
@@ -158,7 +151,7 @@ impl CompletionMethod for PatchCompletion {
     }
 
     fn resolve(&self, recipe: &CompletionRecipe, _: &Extent, params: &mut CompletionParams) {
-        params.mu = mu(recipe);
+        params.mu = outliers::mu(recipe);
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {

@@ -10,6 +10,8 @@ use super::start::Start;
 use crate::backend::Backend;
 use crate::data::{Real, generator, quantile};
 use crate::error::Result;
+use crate::model::Amount;
+use crate::model::completion::{CompletionRecipe, MU};
 
 /// The observations are left out in turn, in this many folds.
 const FOLDS: usize = 3;
@@ -21,6 +23,12 @@ const LEAST_TYPICAL: f64 = 0.2;
 /// An outlier's error exceeds the typical one by mu times this: after the start, and after a sweep.
 const START_THRESHOLD: f64 = 1.6;
 const SWEEP_THRESHOLD: f64 = 2.65;
+
+/// The factor on the thresholds, which has no unit. It is `None` unless the fit is robust.
+pub(super) fn mu(recipe: &CompletionRecipe) -> Option<f64> {
+    let (Amount::Given(mu) | Amount::Relative(mu)) = recipe.amount(&MU);
+    recipe.params.robust.then_some(mu)
+}
 
 pub(super) struct Outliers<T> {
     /// The outliers' cells, in ascending order.
