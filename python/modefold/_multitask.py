@@ -2,6 +2,7 @@
 
 import copy
 import json
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ _SETTINGS = (
     *("kernel", "bandwidth", "degree", "flat", "raw"),
     *("weighting", "combined", "overdispersed", "nu", "diagonal", "clusters"),
 )
+_SELECTORS = "sklearn.feature_selection"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -218,24 +220,20 @@ class MultiTask(Solver, ABC):
         return self._fitted().features()
 
     @property
-    def weights_(self) -> Floats:
+    def coef_(self) -> Floats:
         """The weights in the data's units, as `tasks_` by `features_`."""
+        # scikit-learn's selectors would take its columns for those of X, and ask for it first.
+        is_selector = sys._getframe(1).f_globals.get("__name__", "").startswith(_SELECTORS)
+        if is_selector and self.features_ != self._column_order:
+            raise AttributeError(
+                "the columns of coef_ are not those of X; use feature_importances_"
+            )
+        return self._linear_weights()
+
+    def _linear_weights(self) -> Floats:
         weights, _ = self._weights()
         if weights.shape[1] != len(self.features_):
-            raise AttributeError("a model with a non-linear kernel has no weights_ or coef_")
-        return weights
-
-    @property
-    def coef_(self) -> Floats:
-        """`weights_`, if `features_` are exactly the columns of `X`."""
-        weights = self.weights_
-        # scikit-learn's selectors take any coef_ to have the columns of X. Without one, they read
-        # feature_importances_.
-        if self.features_ != self._column_order:
-            raise AttributeError(
-                "a model with task or categorical columns, or one from load, has no coef_; "
-                "use weights_, which is tasks_ by features_"
-            )
+            raise AttributeError("a model with a non-linear kernel has no coef_")
         return weights
 
     @property
@@ -245,7 +243,7 @@ class MultiTask(Solver, ABC):
         A categorical column takes its largest indicator's sum. A column that is not a feature, such
         as a task column, takes the largest sum of all, so that a selector keeps it.
         """
-        model, sums = self._fitted(), np.abs(self.weights_).sum(axis=0)
+        model, sums = self._fitted(), np.abs(self._linear_weights()).sum(axis=0)
         if self._column_order is None:
             raise AttributeError("a loaded model does not know the order of its columns")
         numeric = len(model.numeric_columns())

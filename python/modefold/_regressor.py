@@ -65,11 +65,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
     ----------
     report_ : dict
         The status, the settings used and the validation behind them.
-    tasks_, features_, weights_, intercept_
+    tasks_, features_, coef_, intercept_
         Each task's linear model.
-    coef_, feature_importances_
-        For scikit-learn's selectors. `coef_` is `weights_`, and exists only if `features_` are
-        exactly the columns of `X`.
     shared_, variances_, noise_, clusters_, memberships_
         What mixed and clustered estimate.
     """

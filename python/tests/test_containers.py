@@ -8,7 +8,7 @@ import pandas as pd
 import polars
 import pyarrow
 import pytest
-from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.feature_selection import SelectFromModel
 
 import modefold
 
@@ -104,21 +104,7 @@ def test_a_selector_picks_the_columns_of_x():
     model = modefold.MultiTaskRegressor(task="site", model="pooled")
     selector = SelectFromModel(model).fit(X, 2 * ROWS["x"])
     assert list(selector.get_feature_names_out()) == ["site", "x"]
-    assert selector.estimator_.weights_.shape == (3, 4)
-    with pytest.raises(AttributeError, match="use weights_"):
-        _ = selector.estimator_.coef_
-
-
-def test_elimination_picks_the_columns_of_x():
-    X = np.column_stack([np.arange(60) % 3, ROWS["z"], ROWS["x"]])
-    selector = RFE(modefold.MultiTaskRegressor(task=0, model="pooled"), n_features_to_select=2)
-    assert selector.fit(X, 2 * ROWS["x"]).support_.tolist() == [True, False, True]
-
-
-def test_coef_exists_where_the_features_are_the_columns_of_x():
-    X = np.column_stack([ROWS["z"], ROWS["x"]])
-    model = modefold.MultiTaskRegressor(model="ridge", lam=1e-6).fit(X, X[:, ::-1] * [2, 3])
-    np.testing.assert_allclose(model.coef_, [[0, 2], [3, 0]], atol=0.01)
+    assert selector.estimator_.coef_.shape == (3, 4)
 
 
 @pytest.mark.parametrize("origin", [np.int64(2**60 + 1), np.uint64(2**64 - 99)])

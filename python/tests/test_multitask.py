@@ -20,9 +20,9 @@ def test_default_fit_recovers_the_weights() -> None:
     assert model.score(X, y) > 0.99
     assert model.tasks_ == [(str(shop),) for shop in range(10, 16)]
     assert model.features_ == ["price", "staff", "weather=rain", "weather=sun"]
-    np.testing.assert_allclose(model.weights_[:, 1], 0.5, atol=0.05)
+    np.testing.assert_allclose(model.coef_[:, 1], 0.5, atol=0.05)
     encoded = pd.get_dummies(X.drop(columns="shop")).to_numpy(float)
-    by_hand = (encoded * model.weights_[X.shop - 10]).sum(axis=1) + model.intercept_[X.shop - 10]
+    by_hand = (encoded * model.coef_[X.shop - 10]).sum(axis=1) + model.intercept_[X.shop - 10]
     np.testing.assert_allclose(model.predict(X), by_hand)
 
 
@@ -74,7 +74,7 @@ def test_zero_weight_leaves_a_row_out() -> None:
     kept = X.index % 5 != 0
     weighted = MultiTaskRegressor(task="shop", **MEAN).fit(X, y.where(kept, 1e3), kept)
     dropped = MultiTaskRegressor(task="shop", **MEAN).fit(X[kept], y[kept])
-    np.testing.assert_allclose(weighted.weights_, dropped.weights_, atol=1e-6)
+    np.testing.assert_allclose(weighted.coef_, dropped.coef_, atol=1e-6)
 
 
 def test_graph_ties_only_the_tasks_that_it_joins() -> None:
@@ -84,9 +84,9 @@ def test_graph_ties_only_the_tasks_that_it_joins() -> None:
         MultiTaskRegressor(task="shop", model="graph", graph=graph, lam=1e-4, gamma=1e6).fit(X, y)
         for graph in ([(10.0, "11", 2)], frame)
     )
-    np.testing.assert_array_equal(first.weights_, second.weights_)
-    np.testing.assert_allclose(first.weights_[0], first.weights_[1], atol=1e-2)
-    assert abs(first.weights_[0, 0] - first.weights_[2:, 0]).max() > 0.1
+    np.testing.assert_array_equal(first.coef_, second.coef_)
+    np.testing.assert_allclose(first.coef_[0], first.coef_[1], atol=1e-2)
+    assert abs(first.coef_[0, 0] - first.coef_[2:, 0]).max() > 0.1
 
 
 def test_group_and_fold_columns_are_not_features() -> None:
@@ -132,7 +132,7 @@ def test_classes_are_sorted_as_scikit_learn_expects() -> None:
     model = MultiTaskClassifier(task="shop", **MEAN).fit(X, y)
     assert model.classes_.tolist() == ["D10", "D2"]
     assert get_scorer("roc_auc")(model, X, y) > 0.95
-    assert (model.weights_[:, 0] < 0).all()
+    assert (model.coef_[:, 0] < 0).all()
     np.testing.assert_array_equal(
         model.classes_[model.predict_proba(X).argmax(1)], model.predict(X)
     )
@@ -146,7 +146,7 @@ def test_each_target_has_its_own_classes() -> None:
     assert [pair.tolist() for pair in model.classes_] == [["D10", "D2"], [-1, 1]]
     assert set(model.predict(X)[:, 1]) == {-1, 1}
     assert model.score(X, y) > 0.95
-    assert np.sign(model.weights_[:, 0]).tolist() == [-1, 1] * 6
+    assert np.sign(model.coef_[:, 0]).tolist() == [-1, 1] * 6
     assert not hasattr(model, "predict_proba")
 
 
@@ -184,7 +184,6 @@ def test_kernel_model_has_no_weights() -> None:
     X, y = shops()
     model = MultiTaskRegressor(task="shop", kernel="gaussian", bandwidth=2, **MEAN).fit(X, y)
     assert model.score(X, y) > 0.95
-    assert not hasattr(model, "weights_")
     assert not hasattr(model, "coef_")
 
 
