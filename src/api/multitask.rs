@@ -70,7 +70,7 @@ impl MultiTask {
     /// Starts a convex model from an earlier one. If the shapes differ, the fit starts cold.
     pub fn warm_start(mut self, earlier: &Model) -> Self {
         self.start = match &earlier.fit {
-            Fit::Penalised(fit) => Some(Arc::new(fit.weights.own.clone())),
+            Fit::Penalised(fit) => Some(Arc::new(fit.weights.specific.clone())),
             Fit::Hierarchical(_) => None,
         };
         self
@@ -121,7 +121,7 @@ impl MultiTask {
             .placer
             .time(Phase::Validate, || choose(&job, table, &given(lambdas[0])))?;
         let recipe = &selection.choice.recipe;
-        let last = LastFit {
+        let last = FinalFit {
             indexed: IndexedTable::new(table, recipe)?,
             limits: self.control.limits(&job, recipe.method().stoppings().last),
             job: &job,
@@ -147,7 +147,7 @@ impl MultiTask {
 }
 
 /// The fit to all the rows, with the settings that were chosen.
-struct LastFit<'a> {
+struct FinalFit<'a> {
     job: &'a Job,
     indexed: IndexedTable<'a>,
     selection: &'a Selection,
@@ -155,7 +155,7 @@ struct LastFit<'a> {
     started: Instant,
 }
 
-impl LastFit<'_> {
+impl FinalFit<'_> {
     fn model(
         &self,
         engine: &Engine,
@@ -176,12 +176,13 @@ impl LastFit<'_> {
                 indexed.table.weight(row) > 0.0 && !indexed.targets[[row, target]].is_nan(),
             );
         }
+        let exposure = indexed.table.exposure.as_ref();
         Model {
             features,
             task_index: indexed.task_index.clone(),
             fitted: rows.len(),
             rows,
-            exposure: indexed.table.exposure.as_ref().map(|own| own.0.clone()),
+            exposure: exposure.map(|(name, _)| name.clone()),
             fit,
             report,
         }
@@ -212,8 +213,12 @@ impl LastFit<'_> {
             let recipe =
                 recipe.with(|recipe| recipe.lambda = lambda.map_or(recipe.lambda, Amount::Given));
             let (run, finished) = path.conclude(&recipe, self.limits, &self.job.placer)?;
-            let Weights { own, shared } = &finished.weights;
-            if !own.iter().chain(shared).all(|weight| weight.is_finite()) {
+            let Weights { specific, shared } = &finished.weights;
+            if !specific
+                .iter()
+                .chain(shared)
+                .all(|weight| weight.is_finite())
+            {
                 return Err(Error::Numerical(
                     "the weights overflowed; check the features' scale".into(),
                 ));
@@ -265,11 +270,11 @@ impl LastFit<'_> {
                     .time(Phase::Solve, || path.solve(&params, &self.limits))?;
                 Ok((run, path.finish()?))
             };
-            let ((own, fit), used) =
+            let ((target_run, fit), used) =
                 self.job
                     .placer
                     .run(Purpose::Result, method.workload(&sample, &params), fit)?;
-            run.join(own);
+            run.join(target_run);
             fits.push(fit);
             engine = used;
         }

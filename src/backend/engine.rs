@@ -1,8 +1,27 @@
 //! The choice of backend and precision, as a value.
 
-use super::DeviceKind;
 use crate::error::Result;
 use crate::memory::admit_bytes;
+
+crate::data::choice! {
+    /// The backend that did the work.
+    DeviceKind as "kind" {
+        /// faer and rayon.
+        Cpu = "cpu",
+        /// WGSL shaders.
+        Gpu = "gpu",
+    }
+}
+
+crate::data::choice! {
+    /// The arithmetic of a solve, which need not be that of its input or output.
+    Precision as "precision" {
+        /// Single precision, on either backend.
+        F32 = "f32",
+        /// Double precision, on the CPU.
+        F64 = "f64",
+    }
+}
 
 #[derive(Clone)]
 pub(crate) enum Engine {
@@ -34,7 +53,7 @@ macro_rules! on_engine {
 }
 pub(crate) use on_engine;
 
-/// A smaller job finds out whether the card has room by allocating, which costs it little.
+/// A job of more bytes checks first that the card has room. A smaller one can fail cheaply later.
 #[cfg(feature = "gpu")]
 const WORTH_RESERVING: f64 = 8e9;
 /// Past this share of a memory that the host uses too, a GPU's submissions begin to fail.
@@ -42,12 +61,12 @@ const WORTH_RESERVING: f64 = 8e9;
 const UNIFIED_SHARE: f64 = 2.0 / 3.0;
 
 impl Engine {
-    /// Whether one's arrays can be used on the other.
+    /// Whether arrays made on one engine can be used on the other.
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             #[cfg(feature = "gpu")]
-            (Self::Gpu(own), Self::Gpu(other)) => {
-                std::sync::Arc::ptr_eq(&own.context, &other.context)
+            (Self::Gpu(link), Self::Gpu(other)) => {
+                std::sync::Arc::ptr_eq(&link.context, &other.context)
             }
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
@@ -78,7 +97,7 @@ impl Engine {
         }
     }
 
-    /// The least singular value, over the largest, that a Gram matrix resolves well.
+    /// The least ratio of a singular value to the largest that a Gram matrix resolves well.
     pub fn resolution(&self) -> f64 {
         if matches!(self, Self::Cpu64) {
             1e-6

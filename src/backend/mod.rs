@@ -5,6 +5,7 @@
 //! A failure on the device is therefore reported by the next read.
 
 mod conjugate;
+mod consensus;
 mod contraction;
 pub(crate) mod cpu;
 pub(crate) mod definite;
@@ -27,6 +28,7 @@ mod prediction;
 mod product;
 mod ragged;
 mod row_cells;
+mod rows;
 mod sparse;
 mod spectral;
 mod stopwatch;
@@ -35,9 +37,11 @@ mod systems;
 mod taps;
 
 pub(crate) use conjugate::LinearSystem;
+pub(crate) use consensus::Consensus;
 pub(crate) use contraction::{BlockProduct, Contraction};
 pub(crate) use dense::{Dense, ascending_order, inverse_order, mode_product_of, unfolded};
 pub(crate) use eigen::{Eigen, Group, Refinement};
+pub use engine::{DeviceKind, Precision};
 pub(crate) use engine::{Engine, on_engine};
 pub(crate) use entrywise::{CellPull, Entrywise, Slot};
 pub(crate) use hats::Hats;
@@ -45,17 +49,17 @@ pub(crate) use inverse::Inverse;
 pub(crate) use laplacian::{Bend, Laplacian};
 pub(crate) use largest::largest_eigenvalue;
 pub(crate) use layout::{Layout, ModeView, Multiplier, Side};
-pub use placement::{DeviceKind, Precision};
 pub(crate) use placement::{Placer, Policy, Purpose};
 pub(crate) use prediction::{Workload, spectral_dispatches};
 pub(crate) use product::{Matrices, Product, Scaling};
 pub(crate) use ragged::{Ragged, Segment};
 pub(crate) use row_cells::{RowCells, RowSums, STACK_PADDING};
+pub(crate) use rows::Ball;
 pub(crate) use sparse::Sparse;
 pub(crate) use spectral::{Spectra, SpectralMap, roots};
 pub(crate) use stopwatch::Phase;
 pub use stopwatch::Timings;
-pub(crate) use svd::{Normalised, thin_svd};
+pub(crate) use svd::{Normalised, WideSvd, thin_svd};
 pub(crate) use systems::{Inversion, Minors, Outputs, System, Systems};
 pub(crate) use taps::{Direction, Taps};
 
@@ -66,46 +70,13 @@ use self::patches::{Diffusion, PatchArrays, PatchSweep};
 use crate::data::{Floats, Real, Sealed, convert, zeroed};
 use crate::error::Result;
 
-/// The thin SVDs of a batch of `n x m` matrices with `n <= m`, values descending.
-pub(crate) struct WideSvd<A> {
-    /// `[count, n, n]`, a left vector in each row.
-    pub left: A,
-    /// `[count, n]`.
-    pub values: A,
-    /// `[count, n, m]`, a right vector in each row.
-    pub right: A,
-}
-
-/// The arrays of the fused step in which all blocks agree on one estimate.
-pub(crate) struct Consensus<'a, A> {
-    /// Each block's `Z` on entry, and `2 W - Z` on return.
-    pub states: &'a mut [A],
-    /// Each block's step size.
-    pub steps: &'a [f64],
-    /// The factor on each multiplier `Z - W`, when the steps are about to change.
-    pub rescale: f64,
-    pub estimate: &'a mut A,
-    /// Cell means, NaN where nothing was observed.
-    pub means: &'a A,
-    /// Observations in each cell, where any cell has several.
-    pub counts: Option<&'a A>,
-    pub pull: CellPull,
-}
-
-/// The norm that bounds each row in [`Backend::project_rows`].
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Ball {
-    L1(f64),
-    UnitL2,
-}
-
 pub(crate) trait Backend: Sized + Send + 'static {
     type Real: Real;
     type Array: Send + Sync + 'static;
     type Indices: Send + Sync + 'static;
-    /// What [`Backend::decompose`] keeps between calls.
+    /// The state that [`Backend::decompose`] keeps between calls.
     type Sweeps: Send;
-    /// How a batch of [`Systems`] is shared out.
+    /// The division of a batch of [`Systems`] among threads or workgroups.
     type SystemsPlan: Send;
     /// A [`Laplacian`], ready to be applied.
     type Stencil: Send;
@@ -140,16 +111,16 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// Copies `[before, size, after]` to `[size, before, after]`. Folding is the same pass on the
     /// swapped view.
     fn unfold(&self, view: ModeView, source: &Self::Array, out: &mut Self::Array);
-    /// Updates `own` from up to three arrays that are at least as long.
+    /// Updates `array` from up to three inputs that are at least as long.
     fn entrywise(
         &self,
         op: Entrywise,
-        own: &mut Self::Array,
+        array: &mut Self::Array,
         inputs: &[&Self::Array],
         sums: Option<Slot<Self>>,
     );
 
-    /// For each row of `[count, len]`, the power of two just under its largest size, or 0 for zeros.
+    /// For each row of `[count, len]`, rounds the largest absolute value down to a power of two, or gives 0.
     /// It is infinite if an entry is not finite, and otherwise has a normal reciprocal.
     fn magnitudes(&self, shape: [usize; 2], source: &Self::Array) -> Self::Array;
 
@@ -259,14 +230,14 @@ pub(crate) trait Backend: Sized + Send + 'static {
         inputs: [&Self::Array; 3],
         steps: &mut Self::Array,
     );
-    /// Fills an array with normal numbers of deviation `size`. Entry `i` depends only on `key[0] + 2 i`
+    /// Fills an array with normal numbers of standard deviation `size`. Entry `i` depends only on `key[0] + 2 i`
     /// and `key[1]`.
     fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Self::Array);
 
-    /// With `H p` in the spare array, moves the solution along the direction `p` to its least, and the
-    /// residual with it. It stays if the size is down to the share `floor` of the first.
+    /// The line search of conjugate gradients. With `H p` in the spare array, updates the solution and the
+    /// residual along the direction `p`. Does nothing once `sizes[0] <= floor * sizes[1]`.
     fn advance_solution(&self, system: &mut LinearSystem<Self>, floor: f64);
-    /// Finds the new size and the next direction. The preconditioned residual is the `diagonal` times the
+    /// Updates `sizes` and the search direction. The preconditioned residual is the `diagonal` times the
     /// residual, or without one is in the spare array.
     fn turn_direction(
         &self,
@@ -305,8 +276,8 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// As [`Laplacian::interpolate`]. It may read.
     fn interpolate(&self, laplacian: &Laplacian, values: Self::Array) -> Result<Self::Array>;
 
-    /// The estimate after some steps, of which the first has the `start` as both its last and its earlier
-    /// estimate. `observed` is from [`patches::pack_flags`].
+    /// Takes `steps` steps of diffusion, with `start` as both of the previous estimates.
+    /// `observed` is from [`patches::pack_flags`].
     fn diffuse(
         &self,
         diffusion: &Diffusion,
@@ -363,8 +334,8 @@ pub(crate) trait Backend: Sized + Send + 'static {
         array
     }
 
-    fn fill(&self, own: &mut Self::Array, value: f64) {
-        self.entrywise(Entrywise::Fill(value), own, &[], None);
+    fn fill(&self, array: &mut Self::Array, value: f64) {
+        self.entrywise(Entrywise::Fill(value), array, &[], None);
     }
 
     fn copy(&self, source: &Self::Array, out: &mut Self::Array) {
@@ -377,8 +348,8 @@ pub(crate) trait Backend: Sized + Send + 'static {
         out
     }
 
-    /// `own = keep * own + sum of factor * term`.
-    fn combine(&self, own: &mut Self::Array, keep: f64, terms: &[(f64, &Self::Array)]) {
+    /// `array = keep * array + sum of factor * term`.
+    fn combine(&self, array: &mut Self::Array, keep: f64, terms: &[(f64, &Self::Array)]) {
         for start in (0..terms.len().max(1)).step_by(3) {
             let terms = &terms[start..terms.len().min(start + 3)];
             let mut factors = [if start == 0 { keep } else { 1.0 }, 0.0, 0.0, 0.0];
@@ -386,7 +357,7 @@ pub(crate) trait Backend: Sized + Send + 'static {
                 *factor = term.0;
             }
             let inputs: Vec<_> = terms.iter().map(|term| term.1).collect();
-            self.entrywise(Entrywise::Combine(factors), own, &inputs, None);
+            self.entrywise(Entrywise::Combine(factors), array, &inputs, None);
         }
     }
 

@@ -1,7 +1,9 @@
 //! Sums of products of indexed blocks, with runs of sums shared among the threads.
 
+use super::Cpu;
+use super::pieces::GRAIN;
 use super::ragged::dot;
-use super::{Cpu, CpuReal, GRAIN, vectorised};
+use super::simd::{CpuReal, vectorised};
 use crate::backend::{BlockProduct, Contraction};
 
 struct Operands<'a, T> {
@@ -110,7 +112,7 @@ impl<T: CpuReal> Operands<'_, T> {
     }
 }
 
-/// In fours, since blocks are too short for the compiler's unrolled loops.
+/// Works four entries at a time, since blocks are too short for the compiler's unrolled loops.
 #[inline(always)]
 fn add_multiple<T: CpuReal>(out: &mut [T], factor: T, source: &[T]) {
     let (out, source) = (out.as_chunks_mut::<4>(), source.as_chunks::<4>());

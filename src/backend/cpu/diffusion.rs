@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{CpuReal, GRAIN};
+use super::pieces::GRAIN;
+use super::simd::CpuReal;
 use crate::backend::patches::{Diffusion, is_set};
 
 /// The places in a stretch.
@@ -14,7 +15,7 @@ struct Step<'a, T> {
     diffusion: &'a Diffusion,
     observed: &'a [u32],
     last: &'a [T],
-    /// On the sum of a place's details, by the number of its observed channels.
+    /// The factor on the sum of a place's details, indexed by the number of its observed channels.
     gains: Vec<T>,
 }
 

@@ -2,12 +2,13 @@
 
 use rayon::prelude::*;
 
-use super::{CpuReal, GRAIN};
+use super::pieces::GRAIN;
+use super::simd::CpuReal;
 
 pub(super) fn run<T: CpuReal>([count, len]: [usize; 2], source: &[T]) -> Vec<T> {
     let least = T::min_positive_value().wide();
     let magnitude = |row: &[T]| {
-        // The bits of sizes order as the sizes do, with NaN above them all.
+        // Absolute values sort as their bits do, with NaN above them all.
         let bits = row.iter().map(|entry| entry.wide().abs().to_bits()).max();
         T::of(match f64::from_bits(bits.unwrap_or(0)) {
             0.0 => 0.0,

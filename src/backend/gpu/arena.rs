@@ -12,7 +12,8 @@ use std::sync::{Arc, Mutex, Weak};
 use range_alloc::RangeAllocator;
 use wgpu::BufferUsages;
 
-use super::{Gpu, locked};
+use super::Gpu;
+use super::lock::locked;
 
 /// The bytes of a buffer that arrays share.
 const BLOCK_SIZE: u64 = 128 << 20;
@@ -31,7 +32,7 @@ struct Block {
 
 /// A run of bytes that one binding can hold.
 pub(crate) struct Region {
-    /// No other region ever has the same.
+    /// A number that is unique to this region.
     pub(super) id: u64,
     pub(super) buffer: wgpu::Buffer,
     pub(super) offset: u64,
@@ -118,7 +119,7 @@ fn is_idle(slab: &Slab) -> bool {
 }
 
 impl Gpu {
-    /// Its contents are undefined.
+    /// The region's contents are undefined.
     pub(super) fn allocate(&self, size: u64) -> Slab {
         let mut pool = self.pool.borrow_mut();
         if let Some(slab) = pool

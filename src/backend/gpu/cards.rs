@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::context::{Context, claim_drivers, mark_useful};
-use super::{cache, check_not_forked, locked};
+use super::lock::locked;
+use super::probe::cause_of;
+use super::{cache, check_not_forked};
 use crate::backend::prediction::CardSpeed;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// One GPU, or a software imitation of one.
 pub(crate) struct Card {
@@ -22,7 +24,7 @@ impl Card {
         self.adapter().get_info().device_type == wgpu::DeviceType::Cpu
     }
 
-    /// Through the first interface that opens.
+    /// Opens the card through the first interface that works.
     pub async fn open(&self) -> Result<Context> {
         let mut opened = Context::open(self.adapter(), self.adapter().limits()).await;
         for adapter in &self.adapters[1..] {
@@ -94,14 +96,7 @@ fn by_card<A>(adapters: Vec<A>, identify: impl Fn(&A) -> (wgpu::Backend, [u32; 2
 
 type Choice = std::result::Result<Option<Arc<Context>>, String>;
 
-pub(super) fn cause_of(error: Error) -> String {
-    match error {
-        Error::Gpu(cause) | Error::NoGpu(cause) => cause,
-        other => other.to_string(),
-    }
-}
-
-/// The first of these that opens and agrees with the CPU. If none does, why the first did not.
+/// Returns the first context that opens and agrees with the CPU, or else the first failure.
 pub(super) fn first_sound(opened: impl Iterator<Item = Result<Context>>) -> Choice {
     let mut refusal = None;
     for context in opened {
@@ -122,7 +117,7 @@ pub(super) fn first_sound(opened: impl Iterator<Item = Result<Context>>) -> Choi
 
 static SHARED: Mutex<Option<Choice>> = Mutex::new(None);
 
-/// The best sound hardware, opened once for the process and again if it is lost.
+/// Returns the best card that passes the check. It is opened once for the process, and again if it is lost.
 pub(crate) fn shared_hardware() -> Choice {
     if check_not_forked().is_err() {
         return Ok(None);

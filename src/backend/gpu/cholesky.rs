@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::kernel::{Call, Kernel, kernel, scalars};
-use super::{Array, Gpu, THREADS};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
+use super::{Array, Gpu};
 use crate::backend::{Backend, Matrices, Product, Scaling, System};
 
 static CHOLESKY: Kernel = kernel!("cholesky");
@@ -93,8 +93,9 @@ impl Class {
 
 impl Plan {
     pub fn new(gpu: &Gpu, list: &[System]) -> Self {
-        let member =
-            |(number, own): (usize, &System)| [own.first_entry, own.order, own.order, number];
+        let member = |(number, system): (usize, &System)| {
+            [system.first_entry, system.order, system.order, number]
+        };
         let (mut small, large): (Vec<_>, Vec<_>) =
             (list.iter().enumerate().map(member)).partition(|member| member[1] <= TILE);
         small.sort_by_key(|member| class_of(member[1]));

@@ -1,8 +1,8 @@
 //! A sweep of `patches`: one dispatch for the groups, and one to average them. It reads nothing back.
 
-use super::kernel::{Call, Kernel, kernel, scalars};
+use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::recorder::UNTILED;
-use super::{Array, Gpu, THREADS, transfer};
+use super::{Array, Gpu, transfer};
 use crate::backend::patches::{
     LEAST_RIDGE, MOST_CANDIDATES, MOST_PATCH_CELLS, MOST_WINDOW_FRAMES, NEIGHBOURS, PatchArrays,
     PatchSweep, REFITS, WEIGHT_POWER,
@@ -70,7 +70,7 @@ pub(super) fn sweep(
         ..
     } = *sweep;
 
-    // Their number changes a little from sweep to sweep. Rounded up, it finds the last sweep's region.
+    // The count of references varies between sweeps. Rounding it up lets a sweep reuse the last one's region.
     let listed =
         transfer::upload_into_larger(gpu, &references, references.len().next_power_of_two());
     if !was_guided {

@@ -10,14 +10,14 @@ use ndarray::{ArrayD, Axis};
 use crate::common::{Common, Usage, warn};
 use crate::files::atomic::check_outputs;
 use crate::files::extras::Extras;
-use crate::files::frame_format::Size;
+use crate::files::frame_format::{FrameRange, Size};
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
-use crate::files::video::{FrameRange, VideoReader};
+use crate::files::video::VideoReader;
 use crate::files::{atomic, picture};
 use crate::summary;
 
-/// The note that restores a video's rate.
+/// The key of the note in which a compressed file stores a video's frame rate.
 pub const RATE_NOTE: &str = "frame-rate";
 /// A video is compressed whole, at about 70 bytes of memory for each value.
 const LARGEST_VIDEO: usize = 1 << 28;

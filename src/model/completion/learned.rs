@@ -1,12 +1,9 @@
 //! What the methods that learn a covariance share: the tensor as standardised variables, and their path.
 
-use std::collections::BTreeMap;
-
-use super::units::Sensitivity;
+use super::moment::{Moment, restored, standardised};
 use super::{Completing, CompletionPath, Estimate, Gaussians};
 use crate::data::{Floats, Indexer, Moments};
 use crate::error::Result;
-use crate::model::Scale;
 use crate::solver::{Limits, Run};
 
 /// Where each cell lies in a matrix of `[variables, samples]`.
@@ -24,7 +21,7 @@ impl Arrangement {
     pub fn new(shape: &[usize], along: &[(usize, usize)], first: usize, samples: usize) -> Self {
         let (mut steps, mut variables) = (vec![0; shape.len()], 1);
         for mode in (0..shape.len()).rev() {
-            steps[mode] = match along.iter().find(|own| own.0 == mode) {
+            steps[mode] = match along.iter().find(|(other, _)| *other == mode) {
                 Some(&(_, step)) => step,
                 None => {
                     variables *= shape[mode];
@@ -57,47 +54,12 @@ impl Arrangement {
     }
 }
 
-/// A variable's mean and deviation, in the solver's units. A constant one has a deviation of 0.
-pub(crate) type Moment = [f64; 2];
-
-pub(super) fn standardised(value: f64, [mean, deviation]: Moment) -> f64 {
-    (value - mean)
-        / if deviation > 0.0 {
-            deviation
-        } else {
-            f64::INFINITY
-        }
-}
-
-fn restored(value: f64, [mean, deviation]: Moment) -> f64 {
-    mean + value * deviation
-}
-
-/// Reads places of an array that is held in parts. `locate` gives a place's part and its place there.
-pub(super) fn read_in_parts(
-    places: &[usize],
-    locate: impl Fn(usize) -> (usize, usize),
-    mut read: impl FnMut(usize, &[usize]) -> Result<Vec<f64>>,
-) -> Result<Vec<f64>> {
-    let mut parts = BTreeMap::<usize, (Vec<usize>, Vec<usize>)>::new();
-    for (number, &place) in places.iter().enumerate() {
-        let (part, within) = locate(place);
-        parts.entry(part).or_default().extend([(number, within)]);
-    }
-    let mut values = vec![0.0; places.len()];
-    for (part, (numbers, within)) in parts {
-        let read = numbers.into_iter().zip(read(part, &within)?);
-        read.for_each(|(number, value)| values[number] = value);
-    }
-    Ok(values)
-}
-
 /// A model of standardised variables. Its arrays are `[variables, samples]`.
 pub(super) trait Learner: Send {
-    /// Returns the negative log-likelihood of an observation too.
+    /// Returns the run, and the negative log-likelihood per observation.
     fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)>;
     fn means(&mut self) -> Result<Vec<f64>>;
-    /// Reads only these of the means.
+    /// Reads the means at these places only.
     fn means_at(&mut self, places: &[usize]) -> Result<Vec<f64>>;
     fn variances(&mut self) -> Result<Vec<f64>>;
     fn gaussians(&self, _moments: &[Moment]) -> Option<Result<Gaussians>> {
@@ -123,18 +85,18 @@ pub(super) fn open(
     arrangement.each_place(|place| values[place] = cells.next().unwrap_or(f64::NAN));
     drop(cells);
     let standardise = |values: &mut [f64]| {
-        let mut own = Moments::default();
+        let mut moments = Moments::default();
         values
             .iter()
             .filter(|value| !value.is_nan())
-            .for_each(|&value| own.add(value));
-        // Fewer observations cannot show that a variable is constant.
+            .for_each(|&value| moments.add(value));
+        // Fewer than two observations cannot show that a variable is constant.
         let moment = [
-            own.mean(),
-            if own.count() < 2.0 {
+            moments.mean(),
+            if moments.count() < 2.0 {
                 1.0
             } else {
-                own.deviation()
+                moments.deviation()
             },
         ];
         values
@@ -217,13 +179,5 @@ impl CompletionPath for LearnedPath {
             penalty: self.objective,
             ranks: Vec::new(),
         })
-    }
-}
-
-/// Lambda is a ridge on standardised variables, so it has no unit.
-pub(super) fn sensitivity(natural: f64) -> Sensitivity {
-    Sensitivity {
-        lambda: Scale { unit: 1.0, natural },
-        slope: 1.0,
     }
 }

@@ -1,23 +1,20 @@
 //! Some rows of a table as a design matrix with its targets: the numbers that a solver needs.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2, ArrayView1};
 
 use super::Weighting;
-use super::outputs::Outputs;
 use super::resident::Resident;
-use super::row_space::RowSpace;
 use super::span::Spanned;
-use crate::backend::{Backend, Segment};
+use crate::backend::Segment;
 use crate::data::Loss;
-use crate::error::Result;
 
 /// Weights on the encoded features.
 #[derive(Clone, Debug)]
 pub(crate) struct Weights {
     /// A row for each task.
-    pub own: Array2<f64>,
+    pub specific: Array2<f64>,
     pub shared: Array1<f64>,
 }
 
@@ -26,26 +23,27 @@ pub(crate) struct Design {
     /// A row that several tasks share is held once.
     pub rows: Array2<f64>,
     pub segments: Vec<Segment>,
-    /// Over `spread`, after `centre`. A blank one is 0, with weight 0.
+    /// `(target - centre) / spread`. A blank target is 0, with weight 0.
     pub targets: Vec<f64>,
     /// Each output's share of the objective.
     pub weights: Vec<f64>,
     /// A fixed part of each prediction, for losses that cannot take it off the targets.
     pub offsets: Option<Vec<f64>>,
     pub shape: Vec<usize>,
-    /// The rows of each task that count.
+    /// The number of rows of each task that have a positive weight.
     pub counts: Vec<usize>,
     pub loss: Loss,
     /// The value of the last feature, if it is constant.
     pub constant: Option<f64>,
     pub centre: f64,
     pub spread: f64,
-    resident: Resident,
+    /// Caches what every model on these rows can reuse on a backend.
+    pub(super) resident: Resident,
     spanned: OnceLock<Option<Box<Spanned>>>,
 }
 
 impl Design {
-    /// `outputs` are each one's target and row weight.
+    /// `outputs` holds the target and the row weight of each output.
     pub fn new(
         rows: Array2<f64>,
         segments: Vec<Segment>,
@@ -66,13 +64,13 @@ impl Design {
             .unzip();
         let (mut counts, mut rest) = (vec![0; shape.iter().product()], &mut weights[..]);
         for segment in &segments {
-            let own = rest
+            let task_weights = rest
                 .split_off_mut(..segment.len)
                 .expect("the outputs follow the segments");
-            let total: f64 = own.iter().sum();
-            counts[segment.task] = own.iter().filter(|&&weight| weight > 0.0).count();
+            let total: f64 = task_weights.iter().sum();
+            counts[segment.task] = task_weights.iter().filter(|&&weight| weight > 0.0).count();
             if weighting == Weighting::Tasks && total > 0.0 {
-                own.iter_mut().for_each(|weight| *weight /= total);
+                task_weights.iter_mut().for_each(|weight| *weight /= total);
             }
         }
         let total = match weighting {
@@ -126,7 +124,7 @@ impl Design {
         }
     }
 
-    /// Gives counts the logarithms of their exposures, and takes the mean rate out of the intercept.
+    /// Sets the log exposures of counts as offsets, and moves the log mean rate into `centre`.
     pub(super) fn expose(&mut self, mut offsets: Vec<f64>) {
         if self.constant.is_some() {
             let exposure: f64 = offsets
@@ -140,7 +138,7 @@ impl Design {
         self.offsets = Some(offsets);
     }
 
-    /// At least half a count among all the outputs.
+    /// The weighted mean target, with a floor of half a count over all the outputs.
     pub(super) fn mean_count(&self) -> f64 {
         let total: f64 = self
             .targets
@@ -151,7 +149,7 @@ impl Design {
         (total / self.weights.iter().sum::<f64>()).max(0.5 / self.targets.len() as f64)
     }
 
-    /// The same outputs, from other features.
+    /// A copy of the design with other features.
     pub(super) fn with_rows(&self, rows: Array2<f64>) -> Self {
         Self {
             rows,
@@ -167,7 +165,7 @@ impl Design {
         }
     }
 
-    /// `None` unless features outnumber rows.
+    /// The design on a basis of its rows. It is `None` unless features outnumber rows.
     pub(super) fn spanned(&self) -> Option<&Spanned> {
         self.spanned
             .get_or_init(|| Spanned::of(self).map(Box::new))
@@ -200,18 +198,9 @@ impl Design {
         })
     }
 
-    /// These two stay on the backend, since every model on these rows can use them.
-    pub(super) fn outputs_on<B: Backend>(&self, backend: &B) -> Result<Arc<Outputs<B>>> {
-        self.resident.get(|| Ok(Outputs::new(backend, self)))
-    }
-
-    pub(super) fn row_space<B: Backend>(&self, backend: &B) -> Result<Arc<RowSpace<B>>> {
-        self.resident.get(|| RowSpace::of(backend, self))
-    }
-
     /// Each output's prediction, in the solver's units.
-    pub(super) fn predictions(&self, weights: &Weights) -> Vec<f64> {
-        let total = &weights.own + &weights.shared;
+    fn predictions(&self, weights: &Weights) -> Vec<f64> {
+        let total = &weights.specific + &weights.shared;
         let mut predictions: Vec<f64> = match self.shares_rows() {
             true => total.dot(&self.rows.t()).iter().copied().collect(),
             false => self
@@ -244,14 +233,22 @@ impl Design {
             .sum()
     }
 
+    /// The loss's derivative at each output's prediction.
+    pub(super) fn slopes(&self, weights: &Weights) -> Vec<f64> {
+        let outputs = self.predictions(weights).into_iter().zip(&self.targets);
+        outputs
+            .map(|(prediction, &target)| self.loss.value_and_slope(target, prediction).1)
+            .collect()
+    }
+
     /// `sum over a task's outputs of weight * slope * x`, for each task.
     pub(super) fn gradient(&self, slopes: &[f64]) -> Array2<f64> {
         if self.shares_rows() {
             let rows = self.rows.nrows();
-            let pulls = Array2::from_shape_fn((self.tasks(), rows), |(task, row)| {
+            let weighted = Array2::from_shape_fn((self.tasks(), rows), |(task, row)| {
                 self.weights[task * rows + row] * slopes[task * rows + row]
             });
-            return pulls.dot(&self.rows);
+            return weighted.dot(&self.rows);
         }
         let mut gradient = Array2::zeros((self.tasks(), self.width()));
         for ((task, row), (slope, weight)) in self.outputs().zip(slopes.iter().zip(&self.weights)) {
@@ -260,9 +257,9 @@ impl Design {
         gradient
     }
 
-    pub(super) fn weights_from(&self, own: Vec<f64>, shared: Vec<f64>) -> Weights {
+    pub(super) fn weights_from(&self, specific: Vec<f64>, shared: Vec<f64>) -> Weights {
         Weights {
-            own: Array2::from_shape_vec((self.tasks(), self.width()), own)
+            specific: Array2::from_shape_vec((self.tasks(), self.width()), specific)
                 .expect("the shape is the array's"),
             shared: Array1::from(shared),
         }
@@ -273,19 +270,19 @@ impl Design {
         let mut shared = weights.shared.clone();
         shared[self.width() - 1] -= self.constant.map_or(0.0, |constant| self.centre / constant);
         Weights {
-            own: &weights.own / self.spread,
+            specific: &weights.specific / self.spread,
             shared: shared / self.spread,
         }
     }
 
-    /// From the solver's units to the target's.
-    pub(super) fn restore(&self, Weights { own, shared }: Weights) -> Weights {
+    /// Converts weights from the solver's units to the target's.
+    pub(super) fn restore(&self, Weights { specific, shared }: Weights) -> Weights {
         let mut shared = shared * self.spread;
         if let Some(constant) = self.constant {
             shared[self.width() - 1] += self.centre / constant;
         }
         Weights {
-            own: own * self.spread,
+            specific: specific * self.spread,
             shared,
         }
     }

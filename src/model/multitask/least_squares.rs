@@ -1,11 +1,11 @@
 //! The data step of every convex multi-task model, batched over the tasks:
 //!
 //! ```text
-//! minimise  sum C (target - X (own + shared))^2 + step / 2 |own - centre|^2 + 1/2 sum ridge shared^2
+//! minimise  sum C (target - X (specific + shared))^2 + step / 2 |specific - centre|^2 + 1/2 sum ridge shared^2
 //! ```
 //!
 //! In the rows `F` of [`RowSpace`], with curvatures `e` and projected targets `y`,
-//! `own = centre + F' (y - F (centre + shared)) / (e + step)`. Eliminating that leaves the Schur
+//! `specific = centre + F' (y - F (centre + shared)) / (e + step)`. Eliminating that leaves the Schur
 //! complement `diag(ridge) + F' diag(step / (e + step)) F` for the shared part.
 
 use std::ops::Range;
@@ -16,13 +16,13 @@ use super::row_space::RowSpace;
 use crate::backend::{Backend, Entrywise, Inverse, Matrices, Product, Ragged, Scaling};
 use crate::error::Result;
 
-/// The ridges on the shared part: on its features, and on its last one.
+/// The ridges on the shared part: one for every feature but the last, and one for the last.
 pub(super) type SharedRidges = [f64; 2];
 
 pub(super) struct LeastSquares<B: Backend> {
     space: Arc<RowSpace<B>>,
     ragged: Ragged<B>,
-    /// For each output of `ragged`.
+    /// These three have an entry for each output of `ragged`.
     curvatures: B::Array,
     targets: B::Array,
     residuals: B::Array,
@@ -30,20 +30,20 @@ pub(super) struct LeastSquares<B: Backend> {
     work: B::Array,
     shape: Matrices,
     ones: B::Array,
-    /// Zero outside the columns that are shared.
+    /// The shared weights, which are zero outside the shared columns.
     pub shared: B::Array,
     schur: Option<Schur<B>>,
 }
 
 struct Schur<B: Backend> {
     columns: Range<usize>,
-    /// For each row of `F`.
+    /// These three have an entry for each row of `F`.
     curvatures: B::Array,
     uses: B::Array,
     gains: B::Array,
     damped_rows: B::Array,
     rows: Matrices,
-    /// The ridge on each shared column, and the part of the identity that each of the two covers.
+    /// The ridge on each shared column, and a 0/1 mask of the columns for each of the [`SharedRidges`].
     ridges: B::Array,
     masks: [B::Array; 2],
     identity: B::Array,
@@ -100,7 +100,7 @@ impl<B: Backend> LeastSquares<B> {
     }
 
     /// Sets the targets, from `2 X' C target` for each task.
-    pub fn aim(&mut self, backend: &B, moments: &B::Array) {
+    pub fn set_targets(&mut self, backend: &B, moments: &B::Array) {
         self.ragged
             .predict(backend, &self.space.rows, moments, &mut self.targets);
         backend.entrywise(
@@ -111,10 +111,10 @@ impl<B: Backend> LeastSquares<B> {
         );
     }
 
-    /// `own + shared` for each task.
-    pub fn total(&mut self, backend: &B, own: &B::Array) -> &B::Array {
+    /// `specific + shared` for each task.
+    pub fn total(&mut self, backend: &B, specific: &B::Array) -> &B::Array {
         let [_, tasks, width] = self.shape.shape;
-        backend.copy(own, &mut self.work);
+        backend.copy(specific, &mut self.work);
         if self.schur.is_some() {
             backend.product(
                 &Product::packed(Matrices::one(tasks, 1), Matrices::one(1, width)).keeping(1.0),
@@ -139,7 +139,7 @@ impl<B: Backend> LeastSquares<B> {
         );
     }
 
-    /// Turns `centre` into the own weights. The shared part moves by a Newton step from where it
+    /// Turns `centre` into the specific weights. The shared part moves by a Newton step from where it
     /// was, so that an inexact inverse is corrected by the next call.
     pub fn solve(&mut self, backend: &B, step: f64, ridges: SharedRidges, centre: &mut B::Array) {
         self.damped_residuals(backend, step, centre);
@@ -165,13 +165,13 @@ impl<B: Backend> LeastSquares<B> {
                 &[&schur.ridges],
                 None,
             );
-            let pull = Product::new(
+            let summing = Product::new(
                 Matrices::one(1, tasks),
                 self.shape.columns(schur.columns.clone()),
                 dense,
             );
             backend.product(
-                &pull.times(step).keeping(-1.0),
+                &summing.times(step).keeping(-1.0),
                 &self.ones,
                 &self.work,
                 &mut schur.gradient,

@@ -2,7 +2,7 @@
 //!
 //! `minimise 1/T sum_t 1/m_t sum_i loss(y, <w_t, x>) + lambda Omega(W)`
 //!
-//! A task's weights are held as `w_t = shared + own_t`. The penalty is on the own parts, and the
+//! A task's weights are held as `w_t = shared + specific_t`. The penalty is on the specific parts, and the
 //! shared part is absent, free or under a ridge, by model. That covers the models that are written
 //! with the mean of the `w_t`, since the best shared part is that mean.
 //!
@@ -12,6 +12,7 @@
 
 pub(crate) mod adapt;
 mod check;
+mod choices;
 mod convex;
 mod cost;
 mod design;
@@ -29,17 +30,18 @@ mod resident;
 mod row_space;
 mod scales;
 mod span;
+mod spanned_path;
 
-pub(crate) use cost::{Cost, SearchSize};
+pub use choices::{Kernel, Weighting};
+pub(crate) use cost::Cost;
 pub(crate) use design::{Design, Weights};
 pub(crate) use features::FeatureMap;
 pub(crate) use held_out_errors::HeldOutErrors;
 pub(crate) use indexed_table::{IndexedTable, Prepared};
-pub use kernel::Kernel;
 pub(crate) use kernel::KernelMap;
 pub(crate) use method::{
-    CONVEX, Fitter, Fitting, PenalisedMethod, Solution, TaskMethod, TaskPath, TaskRecipe,
-    TaskSurvey,
+    CONVEX, Fitter, Fitting, PenalisedMethod, SearchSize, Solution, TaskMethod, TaskPath,
+    TaskRecipe, TaskSurvey,
 };
-pub use methods::{MultiTaskParams, Regularizer, Weighting};
+pub use methods::{MultiTaskParams, Regularizer};
 pub(crate) use questions::Questions;

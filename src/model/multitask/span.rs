@@ -4,14 +4,12 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::{Design, MultiTaskParams, Questions, Solution, TaskPath, TaskRecipe, Weights};
+use super::{Design, Weights};
 use crate::backend::host;
-use crate::error::Result;
-use crate::solver::{Limits, Run};
 
-/// A direction with a smaller share of the largest squared length is rounding.
+/// An eigenvalue below this share of the largest is treated as rounding error.
 const NEGLIGIBLE: f64 = 1e-11;
-/// Fewer features are quick as they are.
+/// With no more features than this, a change of basis does not pay.
 const FEW_FEATURES: usize = 64;
 
 /// Orthonormal rows that span a matrix's, and along which its columns are orthogonal.
@@ -36,7 +34,7 @@ pub(super) fn row_span(matrix: ArrayView2<f64>) -> Array2<f64> {
 /// A design on a basis of its rows. A constant feature stays as it is.
 pub(super) struct Spanned {
     pub design: Design,
-    basis: Array2<f64>,
+    pub basis: Array2<f64>,
 }
 
 impl Spanned {
@@ -59,48 +57,14 @@ impl Spanned {
         })
     }
 
-    pub fn inward(&self, own: &Array2<f64>) -> Array2<f64> {
-        own.dot(&self.basis.t())
+    pub fn inward(&self, specific: &Array2<f64>) -> Array2<f64> {
+        specific.dot(&self.basis.t())
     }
 
-    fn outward(&self, Weights { own, shared }: Weights) -> Weights {
+    pub fn outward(&self, Weights { specific, shared }: Weights) -> Weights {
         Weights {
-            own: own.dot(&self.basis),
+            specific: specific.dot(&self.basis),
             shared: shared.dot(&self.basis),
         }
-    }
-}
-
-pub(super) struct SpannedPath<'a> {
-    pub spanned: &'a Spanned,
-    pub path: Box<dyn TaskPath + 'a>,
-    /// On the basis, once they have been asked.
-    pub questions: Option<Questions>,
-}
-
-impl TaskPath for SpannedPath<'_> {
-    fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run> {
-        self.path.solve(recipe, limits)
-    }
-
-    fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams {
-        self.path.params(recipe)
-    }
-
-    fn weights(&mut self) -> Result<Weights> {
-        Ok(self.spanned.outward(self.path.weights()?))
-    }
-
-    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
-        let inward = || questions.along(&self.spanned.basis);
-        self.path.answer(self.questions.get_or_insert_with(inward))
-    }
-
-    fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {
-        let solution = self.path.finish(recipe)?;
-        Ok(Solution {
-            weights: self.spanned.outward(solution.weights),
-            ..solution
-        })
     }
 }

@@ -2,18 +2,22 @@
 
 mod across_lanes;
 mod blocked;
+mod work;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
+use self::work::Work;
+use super::Cpu;
 use super::entrywise::halve;
-use super::{Cpu, CpuReal, GRAIN, vectorised};
+use super::pieces::GRAIN;
+use super::simd::{CpuReal, vectorised};
 use crate::backend::{Inversion, Minors, Outputs, System, Systems};
 
 /// A band has this many systems, so that those of like order can fill the vector lanes.
 const FEWEST_IN_A_BAND: usize = 64;
-/// A larger order, or past the second order more right sides, make blocked products the faster.
+/// Blocked products are faster above this order, or above `MANY_SIDES` in both order and right sides.
 const LARGEST_ACROSS_LANES: usize = 128;
 const MANY_SIDES: usize = 16;
 
@@ -62,17 +66,6 @@ fn cut<'a, T>(
     bands.iter().map(piece).collect()
 }
 
-/// One band's arrays. An output that is not wanted is empty.
-struct Work<'a, T> {
-    matrices: &'a [T],
-    sides: &'a mut [T],
-    columns: usize,
-    shakes: &'a [T],
-    inverses: &'a mut [T],
-    inversion: Inversion,
-    log_determinants: &'a mut [T],
-}
-
 pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outputs: Outputs<[T]>) {
     let bands = &systems.plan;
     let (sides, columns) = outputs.sides.unwrap_or((&mut [], 0));
@@ -101,7 +94,9 @@ pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outpu
             } else {
                 LARGEST_ACROSS_LANES
             };
-            let small = band.sorted.partition_point(|own| own.1.order <= largest);
+            let small = band
+                .sorted
+                .partition_point(|(_, system)| system.order <= largest);
             across_lanes::solve(&band.sorted[..small], &mut work);
             for &(number, system) in &band.sorted[small..] {
                 blocked::solve(number, system, &mut work);
@@ -111,7 +106,10 @@ pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outpu
 
 /// The band's systems that have any rows, each with its number in the band.
 fn occupied(band: &Band) -> impl Iterator<Item = (usize, System)> {
-    band.sorted.iter().copied().filter(|own| own.1.order > 0)
+    band.sorted
+        .iter()
+        .copied()
+        .filter(|(_, system)| system.order > 0)
 }
 
 pub(super) fn multiply<T: CpuReal>(
@@ -192,6 +190,6 @@ pub(super) fn add_minors<T: CpuReal>(
     for partial in partials {
         out.iter_mut()
             .zip(partial)
-            .for_each(|(out, own)| *out += own);
+            .for_each(|(out, entry)| *out += entry);
     }
 }

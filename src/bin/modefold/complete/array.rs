@@ -7,14 +7,15 @@ use serde_json::Value;
 
 use super::cells::Input;
 use super::long_integers::{self, EXACT, LongIntegers};
-use super::output::{self, Number, Output, float_element};
+use super::number::Number;
+use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
-use super::{Arguments, cells, factors, hints, mask, scored_report};
+use super::score::scored_report;
+use super::{Arguments, cells, factors, hints, mask};
 use crate::common::{Common, warn};
 use crate::files::cells::Queries;
 use crate::files::extras::Extras;
 use crate::files::grid::Repeats;
-use crate::files::kind::Kind;
 use crate::files::levels::Levels;
 use crate::files::npy;
 use crate::files::table::Table;
@@ -67,9 +68,8 @@ pub fn run<T: Number>(
             Input::default(),
         );
     }
-    [&arguments.output]
-        .into_iter()
-        .chain(&arguments.outliers)
+    arguments
+        .tensor_paths()
         .try_for_each(|path| output::check(path, shape))?;
 
     let completed = {
@@ -99,14 +99,8 @@ pub fn run<T: Number>(
             values.iter().map(|&value| value.into()),
         ),
     };
-    let is_shown =
-        |path: &std::path::PathBuf| matches!(Kind::of(path), Ok(Kind::Image | Kind::Video));
     let mut shown = Vec::new();
-    if [&arguments.output]
-        .into_iter()
-        .chain(&arguments.outliers)
-        .any(is_shown)
-    {
+    if arguments.tensor_paths().any(output::is_picture) {
         Zip::from(&values)
             .and(&observed())
             .for_each(|&value, &seen| shown.extend(seen.then_some(value.into())));
@@ -129,7 +123,7 @@ pub fn run<T: Number>(
     Ok(report)
 }
 
-/// If an observation is an integer that f64 cannot hold, makes `values` distances from an origin.
+/// Subtracts an origin from `values` if an observation is an integer too large for f64.
 fn shift_long_integers<T: Number>(
     arguments: &Arguments,
     values: &mut ArrayD<T>,
@@ -160,7 +154,7 @@ fn shift_long_integers<T: Number>(
     Ok(Some(LongIntegers::new(origin, given)))
 }
 
-/// The cells of an array that `--at` lists: a column of indices for each mode, then perhaps values.
+/// Reads the cells that `--at` lists: a column of indices for each mode, then optional values.
 pub fn numbered_queries(table: &Table, shape: &[usize]) -> Result<Queries> {
     let columns: Vec<usize> = table.columns().collect();
     ensure!(

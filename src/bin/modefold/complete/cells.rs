@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::long_integers::{self, LongIntegers};
 use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
-use super::{Arguments, factors, mask, scored_report};
+use super::score::scored_report;
+use super::{Arguments, factors, mask};
 use crate::common::{Common, Usage, draw, warn};
 use crate::files::cells::{CellColumns, CellTable, Queries};
 use crate::files::csv_writer::{Added, write_with_columns};
@@ -19,17 +20,17 @@ use crate::files::table::Table;
 use crate::saved::SavedCells;
 use crate::summary;
 
-/// What a report says of the input, beyond the fit.
+/// The scores and warnings about the input, which are added to the fit's report.
 #[derive(Default)]
 pub struct Input {
     scorer: Scorer,
-    doubts: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Input {
     fn report(&self, fitted: &Report<CompletionParams>) -> Result<Value> {
         let mut report = scored_report(fitted, &self.scorer)?;
-        report["warnings"] = [&self.doubts[..], &fitted.warnings].concat().into();
+        report["warnings"] = [&self.warnings[..], &fitted.warnings].concat().into();
         Ok(report)
     }
 }
@@ -42,7 +43,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     }
     let every = arguments.every.as_deref().map(str::parse).transpose();
     let every = every.map_err(|error| Usage(format!("--every: {error}")))?;
-    // The rows of `--never` name cells as those of `--at` do, and the two do not go together.
+    // A `--never` table is read like an `--at` table. The two flags exclude each other.
     let never_rows = arguments
         .never
         .as_ref()
@@ -85,7 +86,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     }
     let mut input = Input {
         scorer: Scorer::default(),
-        doubts: std::mem::take(&mut read.doubts),
+        warnings: std::mem::take(&mut read.warnings),
     };
     let is_table = Kind::of(&arguments.output)? == Kind::Table;
     let (mut repeats, merged) = every
@@ -98,7 +99,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         repeats.clear();
     }
     if merged > 0 {
-        input.doubts.push(format!(
+        input.warnings.push(format!(
             "{merged} readings share a slot with a different one, and each slot has their mean"
         ));
     }
@@ -124,9 +125,8 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         drop((read, given));
         return predict(arguments, common, params, &seen, (&at, &queries), input);
     }
-    [&arguments.output]
-        .into_iter()
-        .chain(&arguments.outliers)
+    arguments
+        .tensor_paths()
         .try_for_each(|path| output::check(path, &shape))?;
 
     let completed = {
@@ -160,16 +160,15 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         }
         LongIntegers::new(origin, cells)
     });
-    let is_wide = is_table || common.precision == Some(Precision::F64);
-    let (levels, extras) = (
-        Levels::of(Element::F64, given.iter().copied()),
-        Extras::default(),
-    );
+    let wants_f64 = is_table || common.precision == Some(Precision::F64);
+    let is_drawn = arguments.tensor_paths().any(output::is_picture);
+    let drawn = given.iter().copied().take_while(|_| is_drawn);
+    let (levels, extras) = (Levels::of(Element::F64, drawn), Extras::default());
     let output = Output {
         grid: read.grid(),
         long_integers: long_integers.as_ref(),
         ..Output::new(
-            float_element(is_wide, given.iter().copied()),
+            float_element(wants_f64, given.iter().copied()),
             levels,
             &extras,
         )
@@ -216,7 +215,7 @@ pub fn predict(
     if let Some((model, path)) = model.as_ref().zip(arguments.save.as_ref()) {
         model.save(path)?;
     }
-    // Calibrated intervals come from further fits of a saved model's settings.
+    // Calibrated intervals need further fits, which reuse the saved model's settings.
     let predicted = match &model {
         Some(model) => arguments
             .interval
@@ -235,7 +234,7 @@ pub fn predict(
     factors::write(arguments, fitted)?;
     let bounds = predicted
         .iter()
-        .flat_map(|own| own.lower().into_iter().chain(own.upper()));
+        .flat_map(|result| result.lower().into_iter().chain(result.upper()));
     let bounds: Vec<Vec<f64>> = bounds.map(|bound| bound.to_vec()).collect();
     queries
         .values

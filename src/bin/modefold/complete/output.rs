@@ -8,37 +8,15 @@ use ndarray::{Array3, ArrayD, ArrayViewD, Axis, Ix3};
 
 use super::Arguments;
 use super::long_integers::LongIntegers;
+use super::number::Number;
 use crate::common::Usage;
 use crate::files::extras::Extras;
 use crate::files::frame_format::{Format, FrameRate, Size};
-use crate::files::grid::{Entry, Grid, Repeats};
+use crate::files::grid::{Grid, Repeats};
 use crate::files::kind::Kind;
 use crate::files::levels::Levels;
 use crate::files::video::VideoWriter;
 use crate::files::{npy, picture};
-
-/// An element of an array that the command completes.
-pub trait Number: modefold::Real + Into<f64> + Default + Entry {
-    const MISSING: Self;
-
-    fn nearest(value: f64) -> Self;
-}
-
-impl Number for f32 {
-    const MISSING: Self = Self::NAN;
-
-    fn nearest(value: f64) -> Self {
-        value as Self
-    }
-}
-
-impl Number for f64 {
-    const MISSING: Self = Self::NAN;
-
-    fn nearest(value: f64) -> Self {
-        value
-    }
-}
 
 /// Refuses, before any solving, a format that cannot hold the shape.
 pub fn check(path: &Path, shape: &[usize]) -> Result<()> {
@@ -55,7 +33,12 @@ pub fn check(path: &Path, shape: &[usize]) -> Result<()> {
     )))
 }
 
-/// A grey or colour frame as bytes of red, green and blue.
+/// Whether `path` names an image or a video, the only formats that use [`Levels`].
+pub fn is_picture(path: &Path) -> bool {
+    matches!(Kind::of(path), Ok(Kind::Image | Kind::Video))
+}
+
+/// Converts a grey or colour frame to 8-bit RGB.
 pub fn rgb<T: Number>(frame: ArrayViewD<T>, levels: Levels) -> Result<Array3<u8>> {
     let frame = if frame.ndim() == 2 {
         frame.insert_axis(Axis(2))
@@ -70,9 +53,9 @@ pub fn rgb<T: Number>(frame: ArrayViewD<T>, levels: Levels) -> Result<Array3<u8>
     ))
 }
 
-/// The type of a `.npy` file of results: f32, unless f64 is `wanted` or a `given` value needs it.
+/// Chooses the type of a `.npy` result: f32, unless f64 is wanted or a `given` value needs it.
 pub fn float_element(is_wanted: bool, given: impl IntoIterator<Item = f64>) -> Element {
-    // A short decimal, such as 0.1, is in neither type exactly, and has the same digits in both.
+    // A short decimal such as 0.1 is exact in neither type, but prints the same in both.
     let keeps_digits =
         |value: f64| value.abs() < 1e7 && (value as f32).to_string().parse() == Ok(value);
     let needs_more =
@@ -87,7 +70,7 @@ pub fn float_element(is_wanted: bool, given: impl IntoIterator<Item = f64>) -> E
 /// How to write a tensor, whatever the format.
 #[derive(Clone, Copy)]
 pub struct Output<'a> {
-    /// Of a `.npy` file.
+    /// The element type, if the file is a `.npy`.
     pub element: Element,
     pub levels: Levels,
     pub rate: FrameRate,
@@ -108,8 +91,8 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// The completed tensor, with its bounds and outliers if there are any. Returns a warning if the
-    /// tensor's file lacks some of the input's extras.
+    /// Writes the completed tensor, and its bounds and outliers if it has any. Returns a warning
+    /// if the output lacks some of the input's extras.
     pub fn write_result<T: Number>(
         &self,
         arguments: &Arguments,
@@ -162,13 +145,11 @@ impl<'a> Output<'a> {
 
     /// A warning if `path` is a picture or a video that cannot hold the `given` values.
     pub fn loss(&self, path: &Path, given: impl IntoIterator<Item = f64>) -> Option<String> {
-        match Kind::of(path).ok()? {
-            Kind::Image | Kind::Video => {
-                self.levels
-                    .loss(given, picture::bits(path, self.levels), path)
-            }
-            _ => None,
+        if !is_picture(path) {
+            return None;
         }
+        self.levels
+            .loss(given, picture::bits(path, self.levels), path)
     }
 
     fn write_array<T: Number>(&self, path: &Path, tensor: ArrayViewD<T>) -> Result<()> {
@@ -213,25 +194,22 @@ impl<'a> Output<'a> {
         Ok(Extras::default())
     }
 
-    /// Pictures cannot hold a sign, so they get the size of each outlier.
+    /// Pictures cannot hold a sign, so they get the absolute value of each outlier.
     fn write_outliers<T: Number>(
         &self,
         path: &Path,
         outliers: ArrayViewD<T>,
         observed: impl FnOnce() -> ArrayD<bool>,
     ) -> Result<Extras> {
-        let own = Self {
+        let output = Self {
             levels: self.levels.for_differences(),
             long_integers: None,
             ..*self
         };
-        match Kind::of(path)? {
-            Kind::Image | Kind::Video => own.write(
-                path,
-                outliers.mapv(|outlier| outlier.into().abs()).view(),
-                observed,
-            ),
-            _ => own.write(path, outliers, observed),
+        if is_picture(path) {
+            let magnitudes = outliers.mapv(|outlier| outlier.into().abs());
+            return output.write(path, magnitudes.view(), observed);
         }
+        output.write(path, outliers, observed)
     }
 }

@@ -1,6 +1,7 @@
 //! `modefold show`.
 
 mod estimates;
+mod features;
 mod likeness;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use anyhow::{Result, ensure};
 use modefold::{Loss, Model};
 use serde_json::{Value, json};
 
+use self::features::{list, strongest};
 use self::likeness::Likeness;
 use crate::common::Common;
 use crate::files::atomic::check_outputs;
@@ -17,7 +19,7 @@ use crate::page::BarChart;
 use crate::saved::{Saved, load};
 use crate::summary::{self, number};
 
-/// How much of each list the text and the page give. JSON and CSV have everything.
+/// The text and the page cut their lists to these lengths. JSON and CSV have everything.
 const FEATURES_SHOWN: usize = 15;
 const DIRECTIONS_SHOWN: usize = 3;
 const TASKS_SHOWN: usize = 5;
@@ -32,44 +34,6 @@ pub struct Arguments {
     /// Write a self-contained page of pictures
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
-}
-
-/// The `count` largest in size, with their names. Zeros are left out.
-fn strongest(names: &[String], values: &[f64], count: usize) -> Vec<(String, f64)> {
-    let mut pairs: Vec<(String, f64)> = names
-        .iter()
-        .cloned()
-        .zip(values.iter().copied())
-        .filter(|pair| pair.1 != 0.0)
-        .collect();
-    pairs.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-    pairs.truncate(count);
-    pairs
-}
-
-fn list(names: &[String], values: &[f64], count: usize) -> String {
-    let pairs = strongest(names, values, count).into_iter();
-    pairs
-        .map(|(name, value)| format!("{name} {}", number(value)))
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-/// How far the tasks differ in each scaled feature.
-fn spreads(model: &Model) -> Vec<f64> {
-    let directions = model.directions().unwrap_or_default();
-    let spread = |at: usize| {
-        directions
-            .iter()
-            .map(|own| (own.strength * own.loadings[at]).powi(2))
-            .sum::<f64>()
-    };
-    let spreads: Vec<f64> = (0..model.features().len()).map(spread).collect();
-    let least = 1e-12 * spreads.iter().sum::<f64>();
-    spreads
-        .into_iter()
-        .map(|square| if square > least { square.sqrt() } else { 0.0 })
-        .collect()
 }
 
 fn explain(model: &Model) -> Result<String> {
@@ -217,7 +181,7 @@ fn write_weights(model: &Model, path: &Path) -> Result<()> {
     })
 }
 
-/// With several targets, what each has its own of is listed by target.
+/// Adds a mixed or clustered model's estimates. Several targets get a list of noises and clusters.
 fn add_estimates(model: &Model, report: &mut Value) {
     let shared = model.shared();
     if shared.is_empty() {

@@ -1,16 +1,16 @@
-//! From a belief about a row's linear prediction to one about its target, on the host.
-//! `mixed/link.rs` is the twin that fits use.
+//! Turns the posterior of a row's linear predictor into a forecast of its target, on the host.
+//! `mixed/link.rs` does the same on the backend, during a fit.
 
 use std::f64::consts::PI;
 
 use ndarray::{Array1, Array2};
 
-use super::Belief;
+use super::{Hierarchy, Place, Reading, WeightPosterior};
 use crate::data::Loss;
 
-/// The doubt about an unseen level that counts in a mean count. Beyond it the mean is all tail.
-const MOST_DOUBT: f64 = 4.0;
-/// Dividing a logit by `sqrt(1 + this * variance)` about averages the probability over its doubt.
+/// The cap on a log rate's variance in a forecast. Above it, the lognormal's tail dominates the mean.
+const MOST_LOG_VARIANCE: f64 = 4.0;
+/// Dividing a logit by `sqrt(1 + this * variance)` approximates the posterior mean probability.
 pub(super) const MODERATION: f64 = PI / 8.0;
 
 /// Classes by contrasts: Helmert's, scaled so that any two logits differ by a unit vector. A prior
@@ -27,16 +27,37 @@ pub(crate) fn contrasts(classes: usize) -> Array2<f64> {
     })
 }
 
-/// What is expected of one target, or of one class.
+/// The predictive mean and variance of one target, or of one class.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Forecast {
     /// The mean of a number or a count, or a probability's logit.
     pub score: f64,
-    /// Of a new number or count, or of the logit.
+    /// The variance of a new number or count, or of the logit.
     pub variance: f64,
 }
 
-impl Belief {
+impl Hierarchy {
+    /// Each row gets one forecast, or under the multinomial loss one for each class.
+    pub fn forecasts(
+        &self,
+        loss: Loss,
+        reading: &Reading,
+        places: &Array2<Place>,
+    ) -> Array2<Forecast> {
+        let per_row = if loss == Loss::Multinomial {
+            self.contrasts() + 1
+        } else {
+            1
+        };
+        let mut all = vec![Forecast::default(); places.nrows() * per_row];
+        self.for_each_posterior(reading, places, (&mut all, per_row), |posterior, out| {
+            posterior.forecasts(loss, self.spreads.dispersion, out)
+        });
+        Array2::from_shape_vec((places.nrows(), per_row), all).expect("the shape is the array's")
+    }
+}
+
+impl WeightPosterior {
     /// One forecast, or under the multinomial loss one for each class.
     pub fn forecasts(&self, loss: Loss, dispersion: f64, out: &mut [Forecast]) {
         let (mean, variance) = (self.mean[0], self.covariance[[0, 0]].max(0.0));
@@ -45,9 +66,12 @@ impl Belief {
             .recip();
         out[0] = match loss {
             Loss::Poisson => {
-                let score = (mean + self.unseen.min(MOST_DOUBT) / 2.0).min(300.0).exp()
+                let score = (mean + self.unseen.min(MOST_LOG_VARIANCE) / 2.0)
+                    .min(300.0)
+                    .exp()
                     * (1.0 + self.random / 2.0);
-                let variance = score * (dispersion + score * variance.min(MOST_DOUBT).exp_m1());
+                let variance =
+                    score * (dispersion + score * variance.min(MOST_LOG_VARIANCE).exp_m1());
                 Forecast { score, variance }
             }
             Loss::Logistic => Forecast {

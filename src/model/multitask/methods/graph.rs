@@ -24,7 +24,7 @@ use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
 
 /// The most tasks in a graph, whose Laplacian is decomposed as a dense matrix.
 const LARGEST_GRAPH: usize = 8000;
-/// At its natural size, the edges curve about as much as the ridge.
+/// At its natural size, the edge term has about the curvature of the ridge.
 const GAMMA: Scaled<MultiTaskParams> = Scaled {
     name: "gamma",
     given: |params| params.gamma,
@@ -181,7 +181,7 @@ impl ConvexModel for Neighbours {
 
     fn terms(&self, recipe: &TaskRecipe, sizes: &Sizes, lambda: f64) -> Terms {
         Terms {
-            own_ridge: sizes.ridge(lambda),
+            specific_ridge: sizes.ridge(lambda),
             direct: self.gamma(recipe, sizes),
             ..sizes.terms(lambda)
         }
@@ -197,7 +197,7 @@ struct Laplacian<B: Backend> {
     eigen: Eigen<B>,
     weights: Matrices,
     gains: B::Array,
-    waves: B::Array,
+    filtered: B::Array,
 }
 
 impl<B: Backend> Laplacian<B> {
@@ -226,15 +226,15 @@ impl<B: Backend> Laplacian<B> {
             eigen,
             weights: Matrices::one(tasks, features),
             gains: backend.zeros(tasks),
-            waves: backend.zeros(tasks * features),
+            filtered: backend.zeros(tasks * features),
         }
     }
 }
 
 impl<B: Backend> DirectPenalty<B> for Laplacian<B> {
-    fn value(&self, own: &Array2<f64>) -> f64 {
+    fn value(&self, specific: &Array2<f64>) -> f64 {
         let term = |&(source, target, weight): &Edge| {
-            weight * (&own.row(source) - &own.row(target)).pow2().sum()
+            weight * (&specific.row(source) - &specific.row(target)).pow2().sum()
         };
         self.edges.iter().map(term).sum()
     }
@@ -261,12 +261,12 @@ impl<B: Backend> DirectPenalty<B> for Laplacian<B> {
             &Scaling::new(self.weights, 0, [0, 1, 0]),
             &self.gains,
             out,
-            &mut self.waves,
+            &mut self.filtered,
         );
         backend.product(
             &Product::packed(basis.transposed(), self.weights),
             &self.eigen.basis,
-            &self.waves,
+            &self.filtered,
             out,
         );
     }

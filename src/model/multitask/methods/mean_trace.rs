@@ -11,7 +11,7 @@ use crate::model::multitask::{
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 
-/// At its natural size, its term curves about as much as the trace norm.
+/// At its natural size, its term has about the curvature of the trace norm.
 const GAMMA: Scaled<MultiTaskParams> = Scaled {
     name: "gamma",
     given: |params| params.gamma,
@@ -99,7 +99,7 @@ impl ConvexModel for MeanTraceTasks {
     fn terms(&self, recipe: &TaskRecipe, sizes: &Sizes, lambda: f64) -> Terms {
         let gamma = recipe.amount(&GAMMA).in_solver_units(gamma_scale(sizes));
         Terms {
-            own_ridge: sizes.ridge(lambda) * gamma,
+            specific_ridge: sizes.ridge(lambda) * gamma,
             ..sizes.terms(lambda)
         }
     }

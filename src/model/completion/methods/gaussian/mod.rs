@@ -2,21 +2,24 @@
 //! EM. A fill is the mean given the slice's own observations, so slices may come in any order.
 //! Dempster, Laird and Rubin 1977; Ghahramani and Jordan 1994.
 //!
-//! Lambda is the number of imagined slices whose variables are independent.
+//! Lambda is the number of pseudo-observations: slices whose variables are independent.
 
 mod factors;
+mod form;
 mod mixture;
 mod model;
 mod rows;
 
 use self::factors::FactorModel;
+pub(crate) use self::form::Form;
 use self::mixture::Mixtures;
-pub(crate) use self::model::{Form, Gaussians};
+pub(crate) use self::model::Gaussians;
 use self::rows::{Chunks, RowModel};
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result};
-use crate::model::completion::learned::{self, Arrangement, Learner, Moment};
+use crate::model::completion::learned::{self, Arrangement, Learner};
+use crate::model::completion::moment::Moment;
 use crate::model::completion::structure::MOST_VARIABLES;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
@@ -150,8 +153,9 @@ impl CompletionMethod for GaussianCompletion {
         &[Preprocessing::Transform, Preprocessing::Offset]
     }
 
+    /// Lambda is a ridge on standardised variables, so it has no unit.
     fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
-        learned::sensitivity(USUAL_LAMBDA)
+        Sensitivity::unitless(USUAL_LAMBDA)
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {

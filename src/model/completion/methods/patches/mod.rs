@@ -4,14 +4,14 @@
 //!
 //! Lambda multiplies the noise that the refits assume, which follows from the start's held-out error.
 
-mod doubts;
 mod fit;
 mod geometry;
 mod grain;
+mod outliers;
 mod references;
 mod start;
 
-use self::geometry::Geometry;
+use self::geometry::{Geometry, USUAL_SWEEPS};
 use crate::backend::patches::{NEIGHBOURS, REFITS};
 use crate::backend::{Engine, on_engine};
 use crate::data::Observations;
@@ -20,22 +20,21 @@ use crate::model::completion::structure::FEW_CHANNELS;
 use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    MU, Preprocessing, Structure, TensorSurvey, admit_dense,
+    Preprocessing, Structure, TensorSurvey, admit_dense,
 };
-use crate::model::{Amount, Climb, Ladder, Parameter, Scale};
+use crate::model::{Amount, Climb, Ladder, Parameter};
 use crate::solver::Stopping;
 
 /// For one, two and three ordered modes. Of the last, the first suits motion and the second stillness.
 const PATCHES: [&[&[usize]]; 3] = [&[&[16], &[32]], &[&[8, 8]], &[&[2, 6, 6], &[4, 5, 5]]];
 const LONGEST_PATCH: usize = 64;
-const USUAL_SWEEPS: f64 = 14.0;
 const FEWEST_TRIAL_SWEEPS: usize = 8;
 const MOST_SWEEPS: usize = 200;
 /// Few gaps are small ones, and settle in this many sweeps.
 const SWEEPS_FOR_FEW_GAPS: f64 = 10.0;
 const MOST_CHANNELS: usize = 128;
 
-/// Up to three, with that along which motion is followed first.
+/// Chooses up to three ordered modes. The mode along which motion is followed comes first.
 fn ordered_modes(given: &CompletionParams, data: &Structure) -> Vec<usize> {
     if let Some(modes) = &given.ordered_modes {
         return modes.clone();
@@ -71,12 +70,6 @@ fn patches(recipe: &CompletionRecipe, _: &TensorSurvey) -> Option<Ladder<Complet
     Ladder::of(recipe, Climb::Every, *usual, |recipe, patch| {
         recipe.params.patch = Some(patch.to_vec())
     })
-}
-
-/// `None` unless the fit is robust. It has no unit.
-fn mu(recipe: &CompletionRecipe) -> Option<f64> {
-    let (Amount::Given(mu) | Amount::Relative(mu)) = recipe.amount(&MU);
-    recipe.params.robust.then_some(mu)
 }
 
 pub(super) struct PatchCompletion;
@@ -133,7 +126,7 @@ impl CompletionMethod for PatchCompletion {
         } else {
             USUAL_SWEEPS
         };
-        // A sweep grows with their number, so over this range a fit costs its square.
+        // The work of a sweep grows with the number of sweeps, so a fit's cost grows with its square.
         params
             .sweeps
             .get_or_insert((sweeps * data.effort.sqrt()) as usize);
@@ -152,17 +145,11 @@ impl CompletionMethod for PatchCompletion {
 
     /// Lambda has no unit.
     fn sensitivity(&self, _: &CompletionRecipe, _: &Extent) -> Sensitivity {
-        Sensitivity {
-            lambda: Scale {
-                unit: 1.0,
-                natural: 1.0,
-            },
-            slope: 1.0,
-        }
+        Sensitivity::unitless(1.0)
     }
 
     fn resolve(&self, recipe: &CompletionRecipe, _: &Extent, params: &mut CompletionParams) {
-        params.mu = mu(recipe);
+        params.mu = outliers::mu(recipe);
     }
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
@@ -208,7 +195,7 @@ impl CompletionMethod for PatchCompletion {
         Stopping::new(1e-6, MOST_SWEEPS + 1)
     }
 
-    /// The last third of the sweeps gains a few percent, which decides nothing.
+    /// Trials skip the last third of the sweeps, which gains only a few percent.
     fn trial_stopping(&self, recipe: &CompletionRecipe, _: usize) -> Stopping {
         let sweeps = recipe.params.sweeps.expect("the recipe was started");
         Stopping::new(1e-6, (2 * sweeps / 3).max(FEWEST_TRIAL_SWEEPS))

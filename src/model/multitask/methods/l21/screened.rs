@@ -5,7 +5,7 @@
 
 use ndarray::{Array1, Array2, Axis};
 
-use super::open_whole;
+use super::whole::open_whole;
 use crate::backend::Engine;
 use crate::error::Result;
 use crate::model::Amount;
@@ -15,9 +15,9 @@ use crate::model::multitask::{
 };
 use crate::solver::{Limits, Run, Status};
 
-/// Fewer features are quick as they are.
+/// With no more features than this, screening does not pay.
 const FEW_FEATURES: usize = 200;
-/// The features that may join at once, if the model has fewer.
+/// The active set may grow by this many features at once, or double if it is larger.
 const FIRST_GUESS: usize = 32;
 
 pub(super) fn suits(design: &Design) -> bool {
@@ -27,20 +27,20 @@ pub(super) fn suits(design: &Design) -> bool {
 pub(super) struct ScreenedPath<'a> {
     engine: Engine,
     design: &'a Design,
-    /// It is never solved, and gives lambda its natural size.
+    /// The unscreened problem is never solved. It only gives lambda its natural size.
     whole: Box<dyn TaskPath + 'a>,
     /// The last solution, on all the features.
     weights: Weights,
     objective: f64,
     duality_gap: Option<f64>,
     /// The norm of the loss's gradient in each feature.
-    pulls: Vec<f64>,
+    gradient_norms: Vec<f64>,
 }
 
 impl<'a> ScreenedPath<'a> {
     pub fn new(engine: &Engine, input: Fitting<'a, '_>) -> Result<Self> {
         let design = input.design;
-        let own = input
+        let specific = input
             .start
             .cloned()
             .unwrap_or_else(|| Array2::zeros((design.tasks(), design.width())));
@@ -49,36 +49,30 @@ impl<'a> ScreenedPath<'a> {
             engine: engine.clone(),
             design,
             weights: design.restore(Weights {
-                own: own / design.spread,
+                specific: specific / design.spread,
                 shared: Array1::zeros(design.width()),
             }),
             objective: 0.0,
             duality_gap: None,
-            pulls: Vec::new(),
+            gradient_norms: Vec::new(),
         };
-        path.measure_pulls();
+        path.measure_gradient();
         Ok(path)
     }
 
-    fn measure_pulls(&mut self) {
+    fn measure_gradient(&mut self) {
         let design = self.design;
-        let predictions = design
-            .predictions(&design.standardise(&self.weights))
-            .into_iter()
-            .zip(&design.targets);
-        let slopes: Vec<f64> = predictions
-            .map(|(prediction, &target)| design.loss.value_and_slope(target, prediction).1)
-            .collect();
-        self.pulls = column_norms(&(design.gradient(&slopes) * design.spread));
+        let slopes = design.slopes(&design.standardise(&self.weights));
+        self.gradient_norms = column_norms(&(design.gradient(&slopes) * design.spread));
     }
 
-    /// Adds the features that pull hardest, beyond `threshold`. Returns whether there were any.
-    fn enlist(&self, active: &mut Vec<usize>, threshold: f64) -> bool {
+    /// Adds the features with the largest gradient norms above `threshold`. Returns whether there were any.
+    fn activate(&self, active: &mut Vec<usize>, threshold: f64) -> bool {
         let is_new = |feature: &usize| {
-            self.pulls[*feature] > threshold && active.binary_search(feature).is_err()
+            self.gradient_norms[*feature] > threshold && active.binary_search(feature).is_err()
         };
-        let mut joining: Vec<usize> = (0..self.pulls.len()).filter(is_new).collect();
-        joining.sort_by(|&a, &b| self.pulls[b].total_cmp(&self.pulls[a]));
+        let mut joining: Vec<usize> = (0..self.gradient_norms.len()).filter(is_new).collect();
+        joining.sort_by(|&a, &b| self.gradient_norms[b].total_cmp(&self.gradient_norms[a]));
         joining.truncate(active.len().max(FIRST_GUESS));
         active.extend(&joining);
         active.sort_unstable();
@@ -89,7 +83,7 @@ impl<'a> ScreenedPath<'a> {
         let design = self
             .design
             .with_rows(self.design.rows.select(Axis(1), active));
-        let start = self.weights.own.select(Axis(1), active);
+        let start = self.weights.specific.select(Axis(1), active);
         let mut path = open_whole(
             &self.engine,
             Fitting {
@@ -102,12 +96,12 @@ impl<'a> ScreenedPath<'a> {
         (self.objective, self.duality_gap) = (solution.objective, solution.duality_gap);
         for (at, &feature) in active.iter().enumerate() {
             self.weights
-                .own
+                .specific
                 .column_mut(feature)
-                .assign(&solution.weights.own.column(at));
+                .assign(&solution.weights.specific.column(at));
             self.weights.shared[feature] = solution.weights.shared[at];
         }
-        self.measure_pulls();
+        self.measure_gradient();
         Ok(run)
     }
 }
@@ -116,18 +110,21 @@ impl TaskPath for ScreenedPath<'_> {
     fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run> {
         let lambda = self.params(recipe).lambda.unwrap_or_default();
         let recipe = recipe.with(|recipe| recipe.lambda = Amount::Given(lambda));
-        let (norms, last) = (column_norms(&self.weights.own), self.design.width() - 1);
+        let (norms, last) = (
+            column_norms(&self.weights.specific),
+            self.design.width() - 1,
+        );
         let mut active: Vec<usize> = (0..last)
             .filter(|&feature| norms[feature] > 0.0)
             .chain([last])
             .collect();
-        let earlier = self.pulls.iter().copied().fold(lambda, f64::max);
-        self.enlist(&mut active, 2.0 * lambda - earlier);
+        let earlier = self.gradient_norms.iter().copied().fold(lambda, f64::max);
+        self.activate(&mut active, 2.0 * lambda - earlier);
         let mut run = Run::new();
         loop {
             run.extend(self.solve_on(&active, &recipe, limits)?);
             if run.status == Status::Interrupted
-                || !self.enlist(&mut active, lambda * (1.0 + limits.stopping.tolerance))
+                || !self.activate(&mut active, lambda * (1.0 + limits.stopping.tolerance))
             {
                 return Ok(run);
             }

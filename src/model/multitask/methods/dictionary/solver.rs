@@ -1,5 +1,4 @@
-//! `dictionary`: `own_t = D' g_t`, with `|g_t|_1 <= alpha` and atoms, the rows of `D`, of
-//! norm at most 1. Maurer, Pontil and Romera-Paredes 2013.
+//! Alternating minimisation over the codes and the atoms.
 //!
 //! A sweep takes a few accelerated projected gradient steps on all codes at once, then on the atoms.
 
@@ -12,118 +11,28 @@ use crate::backend::{
     on_engine,
 };
 use crate::data::Floats;
-use crate::error::{Error, Result, require, require_positive};
-use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
+use crate::error::Result;
 use crate::model::multitask::least_squares::LeastSquares;
-use crate::model::multitask::method::{
-    ALTERNATING, Stoppings, falling_lambda, require_bounded_curvature,
-};
 use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions, Solution,
-    TaskMethod, TaskPath, TaskRecipe, TaskSurvey, Weights,
+    Design, Fitting, MultiTaskParams, Questions, Solution, TaskPath, TaskRecipe, Weights,
 };
 use crate::model::tucker::hooi;
-use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
+use crate::model::{Scale, Scaled};
 use crate::solver::{Limits, Run, accelerate};
 
 /// Its natural size is the typical norm of a task's weights.
-const ALPHA: Scaled<MultiTaskParams> = Scaled {
+pub(super) const ALPHA: Scaled<MultiTaskParams> = Scaled {
     name: "alpha",
     given: |params| params.alpha,
     neutral: 1.0,
 };
-const ATOMS: [usize; 10] = [2, 3, 4, 6, 8, 10, 12, 16, 24, 32];
 const CODE_STEPS: usize = 12;
 const ATOM_STEPS: usize = 6;
 
-fn sizes(recipe: &TaskRecipe, _: &TaskSurvey) -> Option<Ladder<MultiTaskParams>> {
-    let climb = Climb::Outwards {
-        first: 0,
-        patience: 2,
-    };
-    let atoms = ATOMS.map(|atoms| atoms as f64);
-    Ladder::extending(recipe, climb, atoms, 1.0..=512.0, |recipe, atoms| {
-        recipe.params.atoms = Some(atoms as usize)
-    })
-}
-
-pub(super) struct DictionaryTasks;
-
-impl TaskMethod for DictionaryTasks {
-    fn parameters(&self) -> &'static [Parameter<MultiTaskParams>] {
-        const {
-            &[
-                Parameter::scaled(&ALPHA, &[]),
-                Parameter::new("atoms", &[sizes]),
-            ]
-        }
-    }
-
-    fn check_ranges(&self, given: &MultiTaskParams) -> Result<()> {
-        require_positive("alpha", given.alpha)?;
-        let atoms = given.atoms.map(|atoms| atoms as f64);
-        require("atoms", atoms, "from 1 to 512", |atoms| {
-            (1.0..=512.0).contains(&atoms)
-        })
-    }
-
-    fn admits(&self, given: &MultiTaskParams) -> Result<()> {
-        require_bounded_curvature(given, "dictionary")?;
-        let allowed = "left out for dictionary, which alpha regularises";
-        given.lambda.map_or(Ok(()), |lambda| {
-            Err(Error::argument("lambda", lambda, allowed))
-        })
-    }
-
-    /// It has no lambda: the codes' radius rises instead.
-    fn walk(&self, given: &MultiTaskParams) -> Option<Walk<MultiTaskParams>> {
-        given.alpha.is_none().then_some(Walk {
-            vary: |recipe, multiple| recipe.set_multiple(&ALPHA, multiple),
-            first: 0.5,
-            density: 8.0,
-            ..falling_lambda(0.3, 1.8)
-        })
-    }
-
-    fn stoppings(&self) -> Stoppings {
-        ALTERNATING
-    }
-
-    fn fitter(&self) -> Fitter<'_> {
-        Fitter::Penalised(self)
-    }
-}
-
-impl PenalisedMethod for DictionaryTasks {
-    fn dispatches(&self) -> f64 {
-        220.0
-    }
-
-    fn open<'a>(
-        &self,
-        engine: &Engine,
-        _: &IndexedTable,
-        input: Fitting<'a, '_>,
-    ) -> Result<Box<dyn TaskPath + 'a>> {
-        open(engine, input, None)
-    }
-
-    /// A new task is a Lasso on the atoms.
-    fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted> {
-        let atoms = learned
-            .atoms
-            .ok_or_else(|| Error::Format("the model has no atoms".into()))?;
-        let recipe = TaskRecipe::new(learned.params, learned.params.model);
-        new.fit(new.rows(), &recipe, |input| {
-            open(new.engine, input, Some(atoms))
-        })
-    }
-}
-
 /// With `frozen` atoms, only the codes are fitted.
-fn open<'a>(
+pub(super) fn open<'a>(
     engine: &Engine,
     input: Fitting<'a, '_>,
     frozen: Option<&Array2<f64>>,
@@ -141,14 +50,15 @@ struct CodedPath<'a, B: Backend> {
     atoms: (Matrices, B::Array),
     frozen: bool,
     /// Each task's largest curvature, and its reciprocal.
-    curvatures: [B::Array; 2],
+    curvatures: B::Array,
+    reciprocals: B::Array,
     alpha_scale: Scale,
 }
 
-/// The mean loss as a function of the own weights, with a shared intercept beside them.
+/// The mean loss as a function of the specific weights, with a shared intercept beside them.
 struct Smooth<B: Backend> {
     outputs: Arc<Outputs<B>>,
-    own: B::Array,
+    specific: B::Array,
     gradient: B::Array,
     slopes: B::Array,
     ones: B::Array,
@@ -158,7 +68,7 @@ struct Smooth<B: Backend> {
 }
 
 impl<B: Backend> Smooth<B> {
-    /// Sets the slopes, the gradient and the sum from `codes` and `atoms`.
+    /// Sets the slopes, the gradient and the total loss from `codes` and `atoms`.
     fn evaluate(
         &mut self,
         backend: &B,
@@ -171,9 +81,9 @@ impl<B: Backend> Smooth<B> {
             &Product::packed(codes.0, atoms.0),
             codes.1,
             atoms.1,
-            &mut self.own,
+            &mut self.specific,
         );
-        outputs.predict(backend, &self.own, &mut self.slopes);
+        outputs.predict(backend, &self.specific, &mut self.slopes);
         if design.constant.is_some() {
             let spread =
                 Product::packed(Matrices::one(1, 1), Matrices::one(1, design.targets.len()))
@@ -199,20 +109,20 @@ impl<B: Backend> Smooth<B> {
 
 /// Atoms start as the tasks' rough weights, projected on their leading subspace: first the strongest,
 /// then each time the one that those before explain least.
-fn first_atoms(pull: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
-    let rank = count.min(pull.ncols()).min(pull.nrows());
+fn first_atoms(descent: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
+    let rank = count.min(descent.ncols()).min(descent.nrows());
     let (values, size) = (
-        Floats::F64(pull.iter().copied().collect()),
+        Floats::F64(descent.iter().copied().collect()),
         hooi::Size::Ranks(vec![rank; 2]),
     );
-    let leading = hooi::hosvd(&Engine::Cpu64, values, pull.shape(), &size)?
+    let leading = hooi::hosvd(&Engine::Cpu64, values, descent.shape(), &size)?
         .factors
         .remove(1);
-    let rough = pull.dot(&leading).dot(&leading.t());
+    let rough = descent.dot(&leading).dot(&leading.t());
     let norms = rough.map_axis(Axis(1), |row| row.dot(&row).sqrt());
     let (mut atoms, mut unexplained) = (
-        Array2::zeros((count, pull.ncols())),
-        Array1::<f64>::ones(pull.nrows()),
+        Array2::zeros((count, descent.ncols())),
+        Array1::<f64>::ones(descent.nrows()),
     );
     for mut atom in atoms.rows_mut() {
         let merit = |task: usize| norms[task].sqrt() * unexplained[task];
@@ -238,8 +148,8 @@ impl<'a, B: Backend> CodedPath<'a, B> {
         let atoms = match frozen {
             Some(atoms) => atoms.clone(),
             None => {
-                let pull = design.weights_from(backend.read_wide(&scales.pull)?, Vec::new());
-                first_atoms(&pull.own, recipe.params.atoms.unwrap_or(1))?
+                let descent = design.weights_from(backend.read_wide(&scales.descent)?, Vec::new());
+                first_atoms(&descent.specific, recipe.params.atoms.unwrap_or(1))?
             }
         };
 
@@ -262,7 +172,7 @@ impl<'a, B: Backend> CodedPath<'a, B> {
         Ok(Self {
             loss: Smooth {
                 outputs,
-                own: zeros(tasks * width),
+                specific: zeros(tasks * width),
                 gradient: zeros(tasks * width),
                 slopes: zeros(len),
                 ones: backend.filled(len, 1.0),
@@ -278,7 +188,8 @@ impl<'a, B: Backend> CodedPath<'a, B> {
                 backend.upload_wide(atoms.iter().copied().collect()),
             ),
             frozen: frozen.is_some(),
-            curvatures: [curvatures, reciprocals].map(|values| backend.upload_wide(values)),
+            curvatures: backend.upload_wide(curvatures),
+            reciprocals: backend.upload_wide(reciprocals),
             alpha_scale: Scale {
                 unit: design.spread,
                 natural: 2.0 * scales.norm / design.tasks_with_rows().sqrt(),
@@ -320,7 +231,7 @@ impl<'a, B: Backend> CodedPath<'a, B> {
     }
 
     fn step_codes(&mut self, alpha: f64) {
-        let reciprocals = (&self.curvatures[1], self.design.tasks());
+        let reciprocals = (&self.reciprocals, self.design.tasks());
         let steps = self.over_curvature(reciprocals, self.atoms.0.transposed(), [&self.atoms.1; 2]);
         let Self {
             backend,
@@ -360,7 +271,7 @@ impl<'a, B: Backend> CodedPath<'a, B> {
         let mut weighted = self.backend.zeros(self.codes.0.len());
         self.backend.scale(
             &Scaling::new(self.codes.0, 0, [0, 1, 0]),
-            &self.curvatures[0],
+            &self.curvatures,
             &self.codes.1,
             &mut weighted,
         );
@@ -388,12 +299,12 @@ impl<'a, B: Backend> CodedPath<'a, B> {
     }
 
     fn solver_weights(&self) -> Result<Weights> {
-        let [own, intercept] = self
+        let [specific, intercept] = self
             .backend
-            .read_all([&self.loss.own, &self.loss.intercept])?;
+            .read_all([&self.loss.specific, &self.loss.intercept])?;
         let mut shared = vec![0.0; self.design.width()];
         shared[self.design.width() - 1] = intercept[0] / self.design.constant.unwrap_or(1.0);
-        Ok(self.design.weights_from(own, shared))
+        Ok(self.design.weights_from(specific, shared))
     }
 }
 
@@ -449,7 +360,7 @@ impl<B: Backend> TaskPath for CodedPath<'_, B> {
     fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
         let (backend, tasks, width) = (&self.backend, self.design.tasks(), self.design.width());
         let (mut whole, last) = (
-            backend.duplicate(&self.loss.own, tasks * width),
+            backend.duplicate(&self.loss.specific, tasks * width),
             Matrices::one(tasks, width).columns(width - 1..width),
         );
         let sharing = Scaling::new(last, 0, [0; 3]).reading(Matrices::one(tasks, 1).broadcast());

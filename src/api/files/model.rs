@@ -4,14 +4,16 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, WITH_HIERARCHIES, damaged};
 use super::hierarchy;
 use crate::api::model::{AdaptedTask, Fit, Hierarchies, Penalised};
 use crate::api::{Model, Report};
 use crate::data::{Encoder, Loss, TaskIndex};
 use crate::error::Result;
-use crate::model::multitask::HeldOutErrors;
-use crate::model::multitask::{FeatureMap, Fitter, KernelMap, MultiTaskParams, Weights};
+use crate::io::container::{Container, WITH_HIERARCHIES, damaged};
+use crate::io::write_model;
+use crate::model::multitask::{
+    FeatureMap, Fitter, HeldOutErrors, KernelMap, MultiTaskParams, Weights,
+};
 
 const FORMAT: &str = "multitask";
 
@@ -50,7 +52,7 @@ impl Model {
         match &self.fit {
             Fit::Hierarchical(fit) => header.hierarchy = Some(hierarchy::put(&mut container, fit)),
             Fit::Penalised(fit) => {
-                container.put("own", &fit.weights.own);
+                container.put("own", &fit.weights.specific);
                 container.put("shared", &fit.weights.shared);
                 fit.atoms
                     .iter()
@@ -97,10 +99,12 @@ impl Model {
                 intercept: !params.raw,
             },
             fit: match header.hierarchy {
-                Some(own) => Fit::Hierarchical(Box::new(hierarchy::take(&mut container, own)?)),
+                Some(stored) => {
+                    Fit::Hierarchical(Box::new(hierarchy::take(&mut container, stored)?))
+                }
                 None => Fit::Penalised(Box::new(Penalised {
                     weights: Weights {
-                        own: container.take("own")?,
+                        specific: container.take("own")?,
                         shared: container.take("shared")?,
                     },
                     atoms: container.take_optional("atoms")?,
@@ -160,12 +164,12 @@ impl Model {
             kernel.landmarks.dim() == (kernel.projection.ncols(), self.features.encoder.width())
                 && !kernel.projection.is_empty()
         };
-        let is_whole = |own: &AdaptedTask| {
-            own.task < self.rows.len()
-                && own.start.len() == width
-                && own.rows.iter().all(|row| row.0.len() == width)
+        let is_valid = |adapted: &AdaptedTask| {
+            adapted.task < self.rows.len()
+                && adapted.start.len() == width
+                && adapted.rows.iter().all(|row| row.0.len() == width)
         };
-        (fit.weights.own.dim(), fit.weights.shared.len()) == ((self.rows.len(), width), width)
+        (fit.weights.specific.dim(), fit.weights.shared.len()) == ((self.rows.len(), width), width)
             && width > 0
             && (index.grid.is_none() || index.shape().iter().product::<usize>() == self.fitted)
             && kernel.iter().all(kernel_fits)
@@ -178,9 +182,10 @@ impl Model {
                 .iter()
                 .all(|tucker| tucker.shape() == [index.shape(), vec![width]].concat())
             && fit.errors.iter().all(|all| {
-                all.len() == index.targets.len() && all.iter().all(|own| !own.quantiles.is_empty())
+                all.len() == index.targets.len()
+                    && all.iter().all(|errors| !errors.quantiles.is_empty())
             })
-            && fit.adapted.iter().all(is_whole)
+            && fit.adapted.iter().all(is_valid)
     }
 
     fn holds_hierarchies(&self, fit: &Hierarchies) -> bool {
@@ -188,18 +193,18 @@ impl Model {
         let labels: Vec<usize> = self.label_columns().map(|column| column.1.len()).collect();
         let contrasts = targets
             .iter()
-            .map(|own| own.1.as_ref().map_or(1, |labels| labels.len() - 1));
+            .map(|target| target.1.as_ref().map_or(1, |labels| labels.len() - 1));
         self.features.kernel.is_none()
             && fit.fits.len() == targets.len()
             && fit
                 .fits
                 .iter()
                 .zip(contrasts)
-                .all(|(own, contrasts)| own.is_consistent([width, contrasts], &labels))
+                .all(|(hierarchy, contrasts)| hierarchy.is_consistent([width, contrasts], &labels))
             && fit
                 .adapted
                 .iter()
-                .all(|own| own.is_consistent(width, &labels, targets.len()))
+                .all(|adapted| adapted.is_consistent(width, &labels, targets.len()))
     }
 
     /// Writes the model, whole or not at all.
@@ -207,7 +212,7 @@ impl Model {
     /// # Errors
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        super::atomic::write_model(path.as_ref(), &self.to_bytes())
+        write_model(path.as_ref(), &self.to_bytes())
     }
 
     /// Reads a model that any release has saved.

@@ -1,7 +1,7 @@
-//! The observations that a robust fit sets aside.
+//! Finds the outliers, which a robust fit leaves out.
 //!
-//! Each is predicted from the others, first by the start and then by the early sweeps, and is judged
-//! against the errors around it: where things move, every error is large.
+//! Each observation is predicted from the others, first by the start and then by the early sweeps. Its
+//! error is compared with the errors around it, because every error is large where the scene moves.
 
 use rand::RngExt;
 
@@ -10,29 +10,38 @@ use super::start::Start;
 use crate::backend::Backend;
 use crate::data::{Real, generator, quantile};
 use crate::error::Result;
+use crate::model::Amount;
+use crate::model::completion::{CompletionRecipe, MU};
 
-/// The observations are left out in turn, in this many parts.
-const PARTS: usize = 3;
-/// The observations in a neighbourhood, and the share of its errors that are under the typical one.
+/// The observations are left out in turn, in this many folds.
+const FOLDS: usize = 3;
+/// The observations in a neighbourhood, and the quantile of its errors that counts as typical.
 const NEIGHBOURHOOD: f64 = 40.0;
 const TYPICAL: f64 = 0.65;
 /// No neighbourhood's typical error is under this share of the mean, even where all is flat.
 const LEAST_TYPICAL: f64 = 0.2;
-/// An error of this many typical ones is doubted, times mu: the start's, and a sweep's.
-const DOUBT: [f64; 2] = [1.6, 2.65];
+/// An outlier's error exceeds the typical one by mu times this: after the start, and after a sweep.
+const START_THRESHOLD: f64 = 1.6;
+const SWEEP_THRESHOLD: f64 = 2.65;
 
-pub(super) struct Doubts<T> {
-    /// In order.
+/// The factor on the thresholds, which has no unit. It is `None` unless the fit is robust.
+pub(super) fn mu(recipe: &CompletionRecipe) -> Option<f64> {
+    let (Amount::Given(mu) | Amount::Relative(mu)) = recipe.amount(&MU);
+    recipe.params.robust.then_some(mu)
+}
+
+pub(super) struct Outliers<T> {
+    /// The outliers' cells, in ascending order.
     pub cells: Vec<usize>,
     given: Vec<T>,
-    /// Of each observation, when it was last left out.
+    /// Each observation's absolute error when it was last left out.
     errors: Vec<f32>,
-    parts: Vec<Vec<usize>>,
+    folds: Vec<Vec<usize>>,
     neighbourhoods: Vec<Vec<usize>>,
     mu: f64,
 }
 
-impl<T: Real> Doubts<T> {
+impl<T: Real> Outliers<T> {
     /// Outliers spoil a first prediction, so it is made again without them.
     pub fn new<B: Backend<Real = T>>(
         start: &Start<B>,
@@ -40,58 +49,63 @@ impl<T: Real> Doubts<T> {
         means: &[T],
         mu: f64,
     ) -> Result<Self> {
-        let (mut parts, mut random) = (vec![Vec::new(); PARTS], generator(0, 16));
+        let (mut folds, mut random) = (vec![Vec::new(); FOLDS], generator(0, 16));
         let seen: Vec<usize> = (0..means.len())
             .filter(|&cell| !means[cell].wide().is_nan())
             .collect();
         seen.iter()
-            .for_each(|&cell| parts[random.random_range(0..PARTS)].push(cell));
-        let mut own = Self {
+            .for_each(|&cell| folds[random.random_range(0..FOLDS)].push(cell));
+        let mut outliers = Self {
             cells: Vec::new(),
             given: means.to_vec(),
             errors: vec![0.0; means.len()],
-            parts,
+            folds,
             neighbourhoods: neighbourhoods(geometry, &seen),
             mu,
         };
         for _ in 0..2 {
-            for turn in 0..PARTS {
-                let left_out: Vec<usize> = own.left_out(turn).collect();
-                own.measure(&left_out, start.predict(&left_out)?);
+            for turn in 0..FOLDS {
+                outliers.measure(turn, |cells| start.predict(cells))?;
             }
-            own.judge(DOUBT[0]);
+            outliers.classify(START_THRESHOLD);
         }
-        Ok(own)
+        Ok(outliers)
     }
 
-    /// The doubted observations, and the part whose turn it is.
+    /// The cells of this turn's fold, and the outliers.
     pub fn left_out(&self, turn: usize) -> impl Iterator<Item = usize> {
-        self.parts[turn % PARTS].iter().chain(&self.cells).copied()
+        self.folds[turn % FOLDS].iter().chain(&self.cells).copied()
     }
 
-    /// Judges again by an estimate that was made without those, and puts the trusted back in it.
+    /// Reclassifies by an estimate made without this turn's cells, and writes the inliers back into it.
     pub fn review<B: Backend<Real = T>>(
         &mut self,
         backend: &B,
         turn: usize,
         estimate: &mut B::Array,
     ) -> Result<()> {
-        let mut left_out: Vec<usize> = self.left_out(turn).collect();
-        self.measure(&left_out, backend.read_at(estimate, &left_out)?);
-        self.judge(DOUBT[1]);
+        let mut left_out = self.measure(turn, |cells| backend.read_at(estimate, cells))?;
+        self.classify(SWEEP_THRESHOLD);
         left_out.retain(|cell| self.cells.binary_search(cell).is_err());
         let given: Vec<T> = left_out.iter().map(|&cell| self.given[cell]).collect();
         backend.write_at(estimate, &left_out, &given);
         Ok(())
     }
 
-    fn measure(&mut self, cells: &[usize], estimates: Vec<T>) {
-        for (&cell, estimate) in cells.iter().zip(estimates) {
+    /// Records the errors of `predict` on the cells that this turn leaves out, and returns those cells.
+    fn measure(
+        &mut self,
+        turn: usize,
+        predict: impl FnOnce(&[usize]) -> Result<Vec<T>>,
+    ) -> Result<Vec<usize>> {
+        let cells: Vec<usize> = self.left_out(turn).collect();
+        for (&cell, estimate) in cells.iter().zip(predict(&cells)?) {
             self.errors[cell] = (self.given[cell].wide() - estimate.wide()).abs() as f32;
         }
+        Ok(cells)
     }
 
-    fn judge(&mut self, multiple: f64) {
+    fn classify(&mut self, multiple: f64) {
         let error = |cell: &usize| f64::from(self.errors[*cell]);
         let all = || self.neighbourhoods.iter().flatten();
         let least = LEAST_TYPICAL * all().map(error).sum::<f64>() / all().count() as f64;

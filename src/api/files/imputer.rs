@@ -3,10 +3,10 @@
 use ndarray::{Array1, Array2};
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, damaged};
 use crate::api::{Imputer, Report};
 use crate::data::Standardiser;
 use crate::error::Result;
+use crate::io::container::{Container, damaged};
 use crate::model::completion::{CompletionParams, Form, Gaussians};
 
 const FORMAT: &str = "imputer";
@@ -90,7 +90,7 @@ impl Imputer {
         let agrees = |(scaling, gaussians): &(Standardiser, Option<Gaussians>)| {
             matches!(scaling.shape[..], [_, width] if width > 0 && scaling.shape == parts[0].0.shape
                 && scaling.is_consistent()
-                && gaussians.as_ref().is_none_or(|own| own.is_consistent(width)))
+                && gaussians.as_ref().is_none_or(|fit| fit.is_consistent(width)))
         };
         let [low, high] = report.params.range();
         if !(parts.len() == report.params.parts().len() && parts.iter().all(agrees) && low <= high)

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2};
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, WITH_CP, damaged};
 use super::factored::Header as Completion;
 use crate::api::CpModel;
 use crate::error::Result;
+use crate::io::container::{Container, WITH_CP, damaged};
+use crate::io::write_model;
 use crate::model::Decomposition;
 use crate::model::cp::{Cp, CpFit};
 
@@ -44,7 +45,7 @@ impl CpModel {
             draws: fit.draws,
             noise: fit.noise,
         };
-        super::atomic::write_model(path.as_ref(), &container.encode(FORMAT, &header))
+        write_model(path.as_ref(), &container.encode(FORMAT, &header))
     }
 
     /// Reads a model that any release has saved.
@@ -66,8 +67,8 @@ impl CpModel {
         let factors: Vec<Array2<f64>> = factors.collect::<Result<_>>()?;
         let (components, model) = (weights.len(), Cp { weights, factors });
         completion.check(&model.shape())?;
-        let is_whole = components > 0 && components.is_multiple_of(draws.max(1)) && noise >= 0.0;
-        if !is_whole
+        let is_valid = components > 0 && components.is_multiple_of(draws.max(1)) && noise >= 0.0;
+        if !is_valid
             || model
                 .factors
                 .iter()
