@@ -99,3 +99,10 @@ pub(crate) fn require_non_negative(name: &'static str, value: Option<f64>) -> Re
 pub(crate) fn require_probability(name: &'static str, value: Option<f64>) -> Result<()> {
     require(name, value, "above 0 and below 1", |p| p > 0.0 && p < 1.0)
 }
+
+#[cfg(test)]
+#[track_caller]
+pub(crate) fn assert_fails<T>(result: Result<T>, expected: &str) {
+    let message = result.err().expect("an error").to_string();
+    assert!(message.contains(expected), "{message}");
+}

@@ -37,6 +37,7 @@ mod python;
 mod select;
 mod solver;
 pub mod table;
+mod text;
 
 pub use ndarray;
 #[cfg(feature = "unstable-wgpu")]
@@ -64,7 +65,7 @@ pub mod internal {
     pub use crate::api::device::compiled_shaders;
     pub use crate::data::is_named;
     pub use crate::io::Draft;
-    pub use crate::table::text::{composed, folded, quoted};
+    pub use crate::text::strings::{composed, folded, quoted};
 }
 
 #[cfg(doctest)]

@@ -11,11 +11,8 @@ use std::sync::LazyLock;
 
 use modefold::table::{Cells, Column, DecimalMark, Wide, parse_number};
 
-mod common {
-    #[derive(Debug, thiserror::Error)]
-    #[error("{0}")]
-    pub struct Usage(pub String);
-}
+#[path = "../../src/bin/modefold/usage.rs"]
+mod usage;
 
 fn numbers(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);

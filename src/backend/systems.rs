@@ -67,7 +67,7 @@ pub(crate) struct Outputs<'a, A: ?Sized> {
     pub sides: Option<(&'a mut A, usize)>,
     /// For one column of sides, an `e` that adds `R' e` to the solution, with `R` as in
     /// [`Inversion::Root`]. If `e` is standard normal, that has the inverse as its covariance.
-    pub shakes: Option<&'a A>,
+    pub noise: Option<&'a A>,
     pub inverses: Option<(&'a mut A, Inversion)>,
     /// NaN for a matrix with a pivot that is lost in rounding. That pivot is raised, so the other
     /// outputs are those of a nearby definite matrix.
@@ -78,7 +78,7 @@ impl<'a, A: ?Sized> Outputs<'a, A> {
     pub fn solutions(sides: &'a mut A, columns: usize) -> Self {
         Self {
             sides: Some((sides, columns)),
-            shakes: None,
+            noise: None,
             inverses: None,
             log_determinants: None,
         }
@@ -87,7 +87,7 @@ impl<'a, A: ?Sized> Outputs<'a, A> {
     pub fn inverses(out: &'a mut A, inversion: Inversion) -> Self {
         Self {
             sides: None,
-            shakes: None,
+            noise: None,
             inverses: Some((out, inversion)),
             log_determinants: None,
         }

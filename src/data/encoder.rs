@@ -11,7 +11,7 @@ use super::summary::ROUNDING;
 use super::tasks::Tasks;
 use super::zeroed;
 use crate::error::{Error, Result};
-use crate::table::labels::Factor;
+use crate::text::labels::Factor;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Encoder {

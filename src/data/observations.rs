@@ -200,7 +200,7 @@ impl<'a> Observations<'a> {
     #[must_use]
     pub fn with_labels(mut self, modes: Vec<(String, Vec<String>)>) -> Self {
         for ((axis, &size), (_, labels)) in self.axes.iter_mut().zip(&self.shape).zip(&modes) {
-            let read = || axis::rising(crate::table::labels::coordinates(labels)?, size);
+            let read = || axis::rising(crate::text::labels::coordinates(labels)?, size);
             axis.coordinates = axis.coordinates.take().or_else(read);
         }
         self.labels = modes;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::tasks::{Target, Tasks};
 use super::{Indexer, Loss, spell};
 use crate::error::{Error, Result};
-use crate::table::labels::Meaning;
+use crate::text::labels::Meaning;
 
 /// The most combinations in a tensor of tasks.
 const LARGEST_GRID: f64 = 2e7;

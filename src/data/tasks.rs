@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 use super::Real;
 use super::summary::{SMALLEST, TOO_SMALL};
 use crate::error::{Error, Result};
-use crate::table::labels::{Factor, spell_number};
+use crate::text::labels::{Factor, spell_number};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Target {

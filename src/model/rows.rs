@@ -37,17 +37,17 @@ impl<B: Backend> RowSolver<B> {
         backend.scale(&scaling, &self.one, &self.one, curvatures);
     }
 
-    /// Replaces each row's negative gradient by its Newton step. `shakes` are as in [`Outputs`].
+    /// Replaces each row's negative gradient by its Newton step. `noise` are as in [`Outputs`].
     pub fn step(
         &self,
         backend: &B,
         curvatures: &mut B::Array,
         pulls: &mut B::Array,
-        shakes: Option<&B::Array>,
+        noise: Option<&B::Array>,
     ) {
         self.damp(backend, curvatures);
         let outputs = Outputs {
-            shakes,
+            noise,
             ..Outputs::solutions(pulls, 1)
         };
         backend.solve(&self.systems, curvatures, outputs);

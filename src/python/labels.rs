@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use crate::table::labels;
+use crate::text::labels;
 
 #[pyfunction]
 pub fn spell_number(value: f64) -> String {

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use ndarray::{Array2, ArrayView2};
 
 use super::Column;
-use super::labels::Levels;
 use super::time_grid::{self, Clock, Every};
 use crate::error::{Error, Result};
+use crate::text::labels::Levels;
 
 /// The cell that each row of a table names, in a tensor that has a mode for each column of labels.
 ///

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::labels::{Levels, Spellings};
-use super::number::{DecimalMark, parse_number};
-use super::text::{folded, quoted};
 use crate::error::{Error, Result};
+use crate::text::labels::{Levels, Spellings};
+use crate::text::number::{DecimalMark, parse_number};
+use crate::text::strings::{folded, quoted};
 
 /// A word among numbers gets a warning if at most one row in this many has a word.
 const RARE: usize = 10;

@@ -25,24 +25,13 @@
 
 mod cells;
 mod column;
-mod dates;
-pub(crate) mod labels;
-mod number;
 mod offsets;
-pub(crate) mod text;
 mod time_grid;
 mod wide;
 
+pub use crate::text::number::{DecimalMark, parse_number};
 pub use cells::Cells;
 pub use column::Column;
-pub use number::{DecimalMark, parse_number};
 pub use time_grid::Every;
 pub(crate) use wide::Arranged;
 pub use wide::{AddedRow, Wide};
-
-#[cfg(test)]
-#[track_caller]
-fn assert_fails<T>(result: crate::Result<T>, expected: &str) {
-    let message = result.err().expect("an error").to_string();
-    assert!(message.contains(expected), "{message}");
-}

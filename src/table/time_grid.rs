@@ -7,11 +7,11 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 
 use super::Column;
-use super::dates::{self, Reading};
-use super::labels::Levels;
 use super::offsets::{LARGEST_SHIFT, Offsets, Stamp, onto_one_clock};
-use super::text::quoted;
 use crate::error::{Error, Result};
+use crate::text::dates::{self, Reading};
+use crate::text::labels::Levels;
+use crate::text::strings::quoted;
 
 const DAY_SECONDS: i64 = 86_400;
 /// A century. A longer span is a mistyped year.
@@ -265,7 +265,7 @@ fn iso_offset(seconds: i64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::assert_fails;
+    use crate::error::assert_fails;
 
     fn folded(stamps: &str) -> Result<TimeGrid> {
         fold(

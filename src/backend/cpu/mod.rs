@@ -165,7 +165,7 @@ impl<T: CpuReal> Backend for Cpu<T> {
             sides: outputs
                 .sides
                 .map(|(sides, columns)| (&mut sides[..], columns)),
-            shakes: outputs.shakes.map(|shakes| &shakes[..]),
+            noise: outputs.noise.map(|noise| &noise[..]),
             inverses: outputs
                 .inverses
                 .map(|(out, inversion)| (&mut out[..], inversion)),

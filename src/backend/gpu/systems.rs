@@ -92,8 +92,8 @@ pub(super) fn solve(gpu: &Gpu, systems: &Systems<Gpu>, matrices: &Array, outputs
                     (sides, Some(columns)),
                     halfway,
                 );
-                if let Some(shakes) = outputs.shakes {
-                    gpu.combine(halfway, 1.0, &[(1.0, shakes)]);
+                if let Some(noise) = outputs.noise {
+                    gpu.combine(halfway, 1.0, &[(1.0, noise)]);
                 }
                 multiply(gpu, systems, (roots, true), (halfway, Some(columns)), sides);
             });

@@ -12,11 +12,7 @@ use serde_json::Value;
 
 use crate::files::table::Table;
 use crate::progress::Progress;
-
-/// An error for flags that conflict. The command exits with status 2, as it does for clap's errors.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Usage(pub String);
+use crate::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum DeviceChoice {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use modefold::Compression;
 use ndarray::{ArrayD, Axis};
 
-use crate::common::{Common, Usage, warn};
+use crate::common::{Common, warn};
 use crate::files::atomic::check_outputs;
 use crate::files::extras::Extras;
 use crate::files::frame_format::{FrameRange, Size};
@@ -16,6 +16,7 @@ use crate::files::npy::{self, Values};
 use crate::files::video::VideoReader;
 use crate::files::{atomic, picture};
 use crate::summary;
+use crate::usage::Usage;
 
 /// The key of the note in which a compressed file stores a video's frame rate.
 pub const RATE_NOTE: &str = "frame-rate";

@@ -8,10 +8,11 @@ use modefold::{
 };
 use serde_json::{Value, json};
 
-use crate::common::{Common, Solver, Usage, draw, listed, one_of, parse_fraction};
+use crate::common::{Common, Solver, draw, listed, one_of, parse_fraction};
 use crate::examples::{Columns, Missing, Named};
 use crate::files::atomic::check_outputs;
 use crate::files::table::Table;
+use crate::usage::Usage;
 use crate::{show, summary};
 
 #[derive(clap::Args)]

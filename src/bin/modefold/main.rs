@@ -18,6 +18,7 @@ mod saved;
 mod show;
 mod signals;
 mod summary;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -83,7 +84,7 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     };
     common::tell(format_args!("error: {error:#}"));
-    let misused = error.is::<common::Usage>()
+    let misused = error.is::<usage::Usage>()
         || matches!(
             error.downcast_ref(),
             Some(modefold::Error::InvalidArgument { .. })

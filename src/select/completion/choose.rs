@@ -136,10 +136,12 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
     } else if first.is_whole {
         is_auto && add_folds(&mut standings, &mut splitter)?
     } else if wants_size || can_grow {
+        // More data would not help a leader that is at the noise, but its error must still be measured.
+        let largest = SAMPLE_CELLS * SAMPLE_GROWTH * SAMPLE_GROWTH;
         let cells = match (wants_size, is_at_noise) {
-            (true, _) => SAMPLE_CELLS * SAMPLE_GROWTH * SAMPLE_GROWTH,
+            (true, _) => largest,
             (false, true) => SAMPLE_CELLS,
-            (false, false) => most_cells.min(SAMPLE_CELLS * SAMPLE_GROWTH),
+            (false, false) => largest.min(most_cells),
         };
         rerun(
             &mut standings,

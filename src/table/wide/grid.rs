@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Span, SpanRelativeTo, Unit};
 use super::times::{DAY, EPOCH, Times};
 use crate::data::quantile;
 use crate::error::{Error, Result};
-use crate::table::text::quoted;
+use crate::text::strings::quoted;
 
 const YEAR: f64 = 365.2425 * DAY;
 /// Times are regular if a share `MOSTLY` of the gaps are within `SLACK` of a whole count of steps.

@@ -2,7 +2,7 @@
 
 use super::input::{Field, Wide};
 use super::reading::Reading;
-use crate::table::text::quoted;
+use crate::text::strings::quoted;
 
 /// A table gets at most this many indicators.
 const MOST_INDICATORS: usize = 200;

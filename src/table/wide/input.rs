@@ -1,7 +1,7 @@
 //! A wide table as its user describes it, and the rows that may be added to it.
 
 use crate::table::Column;
-use crate::table::labels::spell_number;
+use crate::text::labels::spell_number;
 
 /// A table with a column for each variable: the input of
 /// [`Completion::fit_table`](crate::Completion::fit_table). Columns are added from left to right.

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::input::{Field, Wide};
 use super::times::Times;
 use crate::error::{Error, Result};
-use crate::table::labels::Levels;
-use crate::table::text::{folded, quoted};
+use crate::text::labels::Levels;
+use crate::text::strings::{folded, quoted};
 
 /// A first column of numbers is time if it has one of these names, and rises or falls throughout.
 const TIME_NAMES: [&str; 12] = [

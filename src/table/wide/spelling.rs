@@ -5,9 +5,9 @@ use jiff::civil::DateTime;
 
 use super::input::Field;
 use super::times::{EPOCH, moments};
-use crate::table::dates::Moment;
-use crate::table::labels::spell_number;
 use crate::table::{Column, DecimalMark};
+use crate::text::dates::Moment;
+use crate::text::labels::spell_number;
 
 const DATES: [&str; 25] = [
     "%Y-%m-%d",

@@ -11,8 +11,8 @@ use super::reading::Labelled;
 use super::times::Times;
 use crate::data::{Indexer, Listed, Observations, Role, Variable, is_sparse};
 use crate::error::{Error, Result};
-use crate::table::labels::coordinates;
-use crate::table::text::quoted;
+use crate::text::labels::coordinates;
+use crate::text::strings::quoted;
 
 /// A wide table as a tensor. Its rows are the table's, followed by the added ones.
 pub(crate) struct Arranged {

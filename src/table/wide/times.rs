@@ -6,9 +6,9 @@ use jiff::civil::{DateTime, date};
 
 use super::input::Field;
 use crate::error::{Error, Result};
-use crate::table::dates::{self, Moment, Reading};
-use crate::table::text::quoted;
 use crate::table::{Column, parse_number};
+use crate::text::dates::{self, Moment, Reading};
+use crate::text::strings::quoted;
 
 pub(super) const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 pub(super) const DAY: f64 = 86_400.0;

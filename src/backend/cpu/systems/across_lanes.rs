@@ -54,7 +54,7 @@ impl<T: CpuReal> WithSimd for Batch<'_, '_, T> {
                 }
             }
             for column in 0..work.columns {
-                group.substitute(systems, work.sides, work.shakes, [column, work.columns]);
+                group.substitute(systems, work.sides, work.noise, [column, work.columns]);
             }
             if !work.inverses.is_empty() {
                 group.invert(work.inversion);
@@ -183,7 +183,7 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
         &mut self,
         systems: &[(usize, System)],
         sides: &mut [T],
-        shakes: &[T],
+        noise: &[T],
         [column, columns]: [usize; 2],
     ) {
         let (n, simd) = (self.n, self.simd);
@@ -203,7 +203,7 @@ impl<T: CpuReal, S: Simd> Group<T, S> {
         }
         for (lane, (_, system)) in systems.iter().enumerate() {
             let side = scalars::<T, _>(&mut self.side);
-            let system_shakes = shakes.iter().skip(system.first_row).take(system.order);
+            let system_shakes = noise.iter().skip(system.first_row).take(system.order);
             system_shakes
                 .enumerate()
                 .for_each(|(row, &shake)| side[row * Self::LANES + lane] += shake);

@@ -54,13 +54,7 @@ pub(super) fn solve<T: CpuReal>(number: usize, system: System, work: &mut Work<T
     if work.columns > 0 {
         let sides = &mut work.sides[system.first_row * work.columns..][..n * work.columns];
         // `L e` on the right side becomes `R' e` in the solution.
-        for (column, &shake) in work
-            .shakes
-            .iter()
-            .skip(system.first_row)
-            .take(n)
-            .enumerate()
-        {
+        for (column, &shake) in work.noise.iter().skip(system.first_row).take(n).enumerate() {
             (column..n).for_each(|row| sides[row] += lower[(row, column)] * shake);
         }
         let sides = MatMut::from_row_major_slice_mut(sides, n, work.columns);

@@ -70,7 +70,7 @@ pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outpu
     let bands = &systems.plan;
     let (sides, columns) = outputs.sides.unwrap_or((&mut [], 0));
     let (inverses, inversion) = outputs.inverses.unwrap_or((&mut [], Inversion::Root));
-    let shakes = outputs.shakes.unwrap_or_default();
+    let noise = outputs.noise.unwrap_or_default();
     let log_determinants = outputs.log_determinants.unwrap_or_default();
     (
         bands,
@@ -84,7 +84,7 @@ pub(crate) fn solve<T: CpuReal>(systems: &Systems<Cpu<T>>, matrices: &[T], outpu
                 matrices: &matrices[band.entries.clone()],
                 sides,
                 columns,
-                shakes: shakes.get(band.rows.clone()).unwrap_or_default(),
+                noise: noise.get(band.rows.clone()).unwrap_or_default(),
                 inverses,
                 inversion,
                 log_determinants,

@@ -7,7 +7,7 @@ pub(super) struct Work<'a, T> {
     pub matrices: &'a [T],
     pub sides: &'a mut [T],
     pub columns: usize,
-    pub shakes: &'a [T],
+    pub noise: &'a [T],
     pub inverses: &'a mut [T],
     pub inversion: Inversion,
     pub log_determinants: &'a mut [T],

@@ -10,7 +10,7 @@ use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
 use super::score::scored_report;
 use super::{Arguments, factors, mask};
-use crate::common::{Common, Usage, draw, warn};
+use crate::common::{Common, draw, warn};
 use crate::files::cells::{CellColumns, CellTable, Queries};
 use crate::files::csv_writer::{Added, write_with_columns};
 use crate::files::extras::Extras;
@@ -19,6 +19,7 @@ use crate::files::levels::Levels;
 use crate::files::table::Table;
 use crate::saved::SavedCells;
 use crate::summary;
+use crate::usage::Usage;
 
 /// The scores and warnings about the input, which are added to the fit's report.
 #[derive(Default)]

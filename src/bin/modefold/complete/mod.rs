@@ -19,7 +19,7 @@ use anyhow::{Result, bail};
 
 pub use self::arguments::Arguments;
 pub use self::array::numbered_queries;
-use crate::common::{Common, Usage};
+use crate::common::Common;
 use crate::files::atomic::check_outputs;
 use crate::files::extras::Extras;
 use crate::files::kind::Kind;
@@ -27,6 +27,7 @@ use crate::files::npy::{self, Values};
 use crate::files::picture;
 use crate::files::table::Table;
 use crate::summary;
+use crate::usage::Usage;
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let kind = Kind::of(&arguments.input)?;

@@ -9,7 +9,6 @@ use ndarray::{Array3, ArrayD, ArrayViewD, Axis, Ix3};
 use super::Arguments;
 use super::long_integers::LongIntegers;
 use super::number::Number;
-use crate::common::Usage;
 use crate::files::extras::Extras;
 use crate::files::frame_format::{Format, FrameRate, Size};
 use crate::files::grid::{Grid, Repeats};
@@ -17,6 +16,7 @@ use crate::files::kind::Kind;
 use crate::files::levels::Levels;
 use crate::files::video::VideoWriter;
 use crate::files::{npy, picture};
+use crate::usage::Usage;
 
 /// Refuses, before any solving, a format that cannot hold the shape.
 pub fn check(path: &Path, shape: &[usize]) -> Result<()> {

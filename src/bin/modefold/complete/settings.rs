@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 use modefold::{Center, CompletionParams, Penalty, Transform};
 
-use crate::common::{Usage, listed, one_of};
+use crate::common::{listed, one_of};
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model (what is left out is chosen by validation)")]

@@ -11,12 +11,13 @@ use super::output::{self, Output, rgb};
 use super::pictures::{self, Shown};
 use super::score::scored_report;
 use super::{Arguments, mask};
-use crate::common::{Common, Usage, warn};
+use crate::common::{Common, warn};
 use crate::files::extras::Extras;
 use crate::files::frame_format::Format;
 use crate::files::kind::Kind;
 use crate::files::levels::{Levels, lost_depth};
 use crate::files::video::{VideoReader, VideoWriter};
+use crate::usage::Usage;
 
 const MODES: [&str; 4] = ["frame", "height", "width", "colour"];
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use modefold::internal::Draft;
 
 use super::kind::is_workbook;
-use crate::common::Usage;
+use crate::usage::Usage;
 
 /// Writes `path` through `fill`. If that fails, an earlier file of the name is left as it was.
 pub fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::backend::Engine;
 use crate::data::{Encoder, Loss, TaskIndex, Tasks};
 use crate::error::{Error, Result};
 use crate::model::multitask::IndexedTable;
-use crate::table::labels::Factor;
+use crate::text::labels::Factor;
 
 /// A category with more levels groups the rows, as a task column does, and has no indicators.
 pub(crate) const MANY_LEVELS: usize = 100;

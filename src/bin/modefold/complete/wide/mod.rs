@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use self::sheet::Sheet;
 use super::score::scored_report;
 use super::{Arguments, factors};
-use crate::common::{Common, Usage, draw};
+use crate::common::{Common, draw};
 use crate::files::kind::Kind;
 use crate::files::table::Table;
+use crate::usage::Usage;
 
 /// The page's intervals have this level unless `--interval` gives one.
 const PAGE_LEVEL: f64 = 0.9;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::dates::{self, Reading};
 use super::number::{DecimalMark, parse_number};
-use super::text::composed;
+use super::strings::composed;
 use crate::error::Result;
 
 /// A canonical key, which is equal for two spellings of one label.
@@ -76,7 +76,7 @@ pub(crate) fn spell_moment(stamp: &str) -> &str {
 
 /// A dictionary-encoded column: its distinct texts in order of appearance, so each is parsed once.
 #[derive(Clone, Debug)]
-pub(super) struct Spellings {
+pub(crate) struct Spellings {
     pub texts: Vec<String>,
     /// Each row's index in `texts`.
     pub rows: Vec<u32>,
@@ -186,7 +186,7 @@ impl Spellings {
 }
 
 /// A column's labels in order, and the index among them of each of its [`Spellings`].
-pub(super) struct Levels {
+pub(crate) struct Levels {
     pub labels: Vec<String>,
     pub of_texts: Vec<u32>,
 }
@@ -249,7 +249,7 @@ impl Factor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::assert_fails;
+    use crate::error::assert_fails;
 
     fn ordered(labels: &str) -> Result<Levels> {
         Spellings::of(labels.split('|'))

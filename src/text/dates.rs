@@ -182,7 +182,7 @@ fn parse_date(text: &str) -> [Option<Date>; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::assert_fails;
+    use crate::error::assert_fails;
 
     fn ranks(labels: &[&str]) -> Result<Vec<i128>> {
         match read_all(labels, |at| format!("label {at}"))? {
