@@ -12,7 +12,7 @@ from harness import Array, Harness, Report, main, psnr
 CARS = "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy --device cpu"
 MOVING = "--penalty patches --ordered-modes 0,1,2 --patch 2,6,6 --lambda 1"
 JOBS = [
-    ("video/cars.npy", "video/keep10.npy", 36.2),
+    ("video/cars.npy", "video/keep10.npy", 38.3),
     ("video/hall.npy", "video/keep10.npy", 36.0),
     ("pictures/house.png", "pictures/house_keep30.png", 34.5),
     ("pictures/cameraman.png", "pictures/cameraman_keep30.png", 26.1),

@@ -128,9 +128,9 @@ pub const SCALE_SWEEPS: usize = 8;
 // Multi-task models.
 
 /// A round's multiplications. Paths on five folds cost more than a completion's trials.
-pub const TASK_BUDGET: f64 = 1.5e11;
-/// For a large table, those for each of its numbers: about 20 fits of a mixed model.
-pub const TASK_BUDGET_PER_NUMBER: f64 = 1e5;
+pub const TASK_BUDGET: f64 = 7.5e10;
+/// For a large table, those for each of its numbers: so that the budget grows as a fit does.
+pub const TASK_BUDGET_PER_NUMBER: f64 = 5e4;
 /// A search's cost is predicted only to about this factor, so it is cut short no sooner.
 pub const COST_UNCERTAINTY: f64 = 2.0;
 /// Models often differ by under 1%, which takes this many held-out rows to see.

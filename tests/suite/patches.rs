@@ -170,8 +170,12 @@ fn a_scratch_in_a_large_picture_takes_a_short_race() {
     let mut seen = truth.clone();
     (0..800).for_each(|row| seen.slice_mut(s![row, row..row + 7]).fill(f64::NAN));
     let filled = Completion::new().fit(seen.view()).unwrap();
+    let tried = filled.report().validation.iter();
+    let costly = [Penalty::Gradient, Penalty::Truncated, Penalty::Cp];
     assert!(
-        filled.report().notes[0].contains("cut short"),
+        !tried
+            .map(|trial| trial.params.penalty)
+            .any(|penalty| costly.contains(&penalty)),
         "{:?}",
         filled.report()
     );

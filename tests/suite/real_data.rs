@@ -20,7 +20,7 @@ fn auto_restores_a_clip() {
     let Some(_) = data() else { return };
     let report =
         Folder::new().run("complete $DATA/video/cars.npy --mask $DATA/video/keep10.npy -o out.npy");
-    assert!(number(&report["score"]["psnr"]) >= 36.2, "{report}");
+    assert!(number(&report["score"]["psnr"]) >= 38.3, "{report}");
 }
 
 #[test]

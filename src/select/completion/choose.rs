@@ -8,7 +8,7 @@ use super::plan::Plan;
 use super::portfolio::Portfolio;
 use super::preprocessing::Preprocessor;
 use super::sample::{Aim, Sample};
-use super::standings::Standings;
+use super::standings::{Record, Standings};
 use super::study::Study;
 use super::target::Target;
 use super::tuning::{self, Tuner};
@@ -75,9 +75,11 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
         let cells = if needs_whole { f64::INFINITY } else { cells };
         Sample::of(target, &gaps, effort * cells, aim, job.seed)
     };
-    // A larger sample than this would hold out more cells than there are to fill.
+    // A larger sample than this would hold out more cells than there are to fill. That saves much only
+    // on a large tensor.
     let most_cells = (target.cells_to_fill() / HELD_OUT_SHARE).max(SAMPLE_CELLS / 2.0);
-    let can_grow = most_cells > SAMPLE_CELLS;
+    let is_large = target.seen.cell_count() as f64 > SAMPLE_GROWTH * SAMPLE_CELLS;
+    let can_grow = most_cells > SAMPLE_CELLS || !is_large;
     let mut first = match can_grow {
         true => sample(SAMPLE_CELLS, Aim::Ranking)?,
         false => sample(most_cells, Aim::Measuring)?,
@@ -133,15 +135,13 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
     job.placer.foresee(standings.final_workloads());
     let is_updated = if job.watch.stopped() {
         false
-    } else if first.is_whole {
-        is_auto && add_folds(&mut standings, &mut splitter)?
-    } else if wants_size || can_grow {
+    } else if !first.is_whole && (wants_size || can_grow) {
         // More data would not help a leader that is at the noise, but its error must still be measured.
         let largest = SAMPLE_CELLS * SAMPLE_GROWTH * SAMPLE_GROWTH;
         let cells = match (wants_size, is_at_noise) {
             (true, _) => largest,
             (false, true) => SAMPLE_CELLS,
-            (false, false) => largest.min(most_cells),
+            (false, false) => largest.min(most_cells.max(SAMPLE_GROWTH * SAMPLE_CELLS)),
         };
         rerun(
             &mut standings,
@@ -150,7 +150,7 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
             is_at_noise,
         )?
     } else {
-        false
+        is_auto && add_folds(&mut standings, &mut splitter)?
     };
     if is_updated {
         candidates.extend(standings.candidates(2));
@@ -176,24 +176,23 @@ fn foresee(evaluator: &Evaluator, starters: &[CompletionRecipe]) {
     job.placer.foresee(workloads.collect());
 }
 
-/// Scores the finalists on further folds, until there are enough errors or that has cost as much as
-/// fitting them all. Returns whether there was any such fold.
+/// Scores the finalists on further folds, until there are enough errors or the next would bring the cost
+/// past that of fitting them all twice. Returns whether there was any such fold.
 fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool> {
-    let (study, effort) = (standings.study, standings.study.job.effort.factor());
+    let study = standings.study;
     let fits: f64 = standings.records.iter().map(|record| record.fit_cost).sum();
-    let mut left = effort * fits.max(BASE_BUDGET / 2.0);
-    let mut is_updated = false;
-    while left > 0.0
-        && standings.effective_errors() < effort * ENOUGH_ERRORS
+    let (mut left, mut is_updated) = (study.effort * BASE_BUDGET.max(2.0 * fits), false);
+    while standings.effective_errors() < study.effort * ENOUGH_ERRORS
         && !study.job.watch.stopped()
         && let Some(fold) = splitter.next_fold()
     {
         let mut evaluator = Evaluator::new(study, vec![fold], standings.is_robust);
-        for record in &standings.records {
-            evaluator.score(record.recipe())?;
+        let recipes = || standings.records.iter().map(Record::recipe);
+        if recipes().map(|recipe| evaluator.price(recipe)).sum::<f64>() > left {
+            break;
         }
-        // The next fold will cost as much, so the loop ends if that is more than is left.
-        left -= evaluator.spent * if is_updated { 1.0 } else { 2.0 };
+        recipes().try_for_each(|recipe| evaluator.score(recipe).map(drop))?;
+        left -= evaluator.spent;
         is_updated |= standings.append(evaluator.standings);
     }
     Ok(is_updated)

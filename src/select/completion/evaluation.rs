@@ -68,7 +68,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// What a trial on all folds is likely to cost. Most end a little before their limit of iterations.
-    fn price(&self, recipe: &CompletionRecipe) -> f64 {
+    pub fn price(&self, recipe: &CompletionRecipe) -> f64 {
         let (method, fold) = (recipe.method(), &self.folds[0]);
         let cost = method.cost(recipe, fold.kept.shape(), fold.count);
         let limit = method.trial_stopping(recipe, fold.kept.cell_count());

@@ -11,11 +11,13 @@ use crate::model::completion::{
     CompletionParams, CompletionRecipe, Penalty, Preprocessing, TensorSurvey, outlier_weights,
 };
 use crate::model::{Amount, Family};
-use crate::select::constants::{FIRST_LAMBDA, LAMBDA_RATIO, LEAST_GAIN, NEARLY_EXACT};
+use crate::select::constants::{
+    BASE_BUDGET, FIRST_LAMBDA, LAMBDA_RATIO, LEAST_GAIN, MINOR_SHARE, NEARLY_EXACT, TUNING_GAIN,
+};
 use crate::select::halving::{Contest, Step};
 use crate::select::search::Search;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Setting {
     /// Those that change the fit most, such as ranks and lags.
     Structure,
@@ -128,13 +130,23 @@ impl<'a, 'b> Tuner<'a, 'b> {
     }
 
     fn tune(&mut self, candidate: usize, setting: Setting) -> Result<()> {
-        let Some(best) = self
-            .best(candidate)
-            .filter(|best| best.criterion() > best.floor() || matches!(setting, Setting::Lambda))
-        else {
+        // A fit that is all but exact has only its ridge's bias left to lose.
+        let can_gain =
+            |best: &&Record| best.criterion() > best.floor() || setting == Setting::Lambda;
+        let Some(best) = self.best(candidate).filter(can_gain) else {
             return Ok(());
         };
         let (recipe, criterion) = (best.recipe().clone(), best.criterion());
+        // A method's usual lambda is far from the best only on noisy data, where it gains little on the
+        // baselines. Otherwise lambda is not worth costly trials.
+        let baseline = self
+            .evaluator
+            .standings
+            .best(|params| is_baseline(params.penalty));
+        let keeps_lambda = !recipe.lambda.is_zero()
+            && baseline
+                .is_some_and(|baseline| (1.0 + MINOR_SHARE) * criterion < baseline.criterion())
+            && self.evaluator.price(&recipe) > self.evaluator.standings.study.effort * BASE_BUDGET;
         let (evaluator, given, survey) = (&mut *self.evaluator, self.given, &self.survey);
         let helps = |step| {
             recipe
@@ -144,6 +156,7 @@ impl<'a, 'b> Tuner<'a, 'b> {
         };
         let variants = match (setting, &self.preprocessor) {
             (Setting::Structure, _) => return climb(evaluator, given, &recipe, survey, true),
+            (Setting::Lambda, Some(_)) if keeps_lambda => Vec::new(),
             (Setting::Lambda, _) => return seek_lambda(evaluator, &recipe, LAMBDA_RATIO),
             (Setting::FineLambda, None) => {
                 return seek_lambda(evaluator, &recipe, LAMBDA_RATIO.sqrt());
@@ -255,7 +268,9 @@ fn climb(
     let start = standings
         .record_of(recipe)
         .expect("it is the method's best");
-    let (rival, floor) = (rival.max(start.criterion()), start.floor());
+    // A method that is close to its rival may go on for its own gain, since it may join the blend.
+    let rival = start.criterion().clamp(rival, (1.0 + TUNING_GAIN) * rival);
+    let floor = start.floor();
     let mut search = Search::new(recipe, |rung: &CompletionRecipe| evaluator.score(rung));
     (search.rival, search.floor) = (rival, floor);
     search.best()?;

@@ -24,7 +24,8 @@ use crate::select::search::Search;
 pub(super) struct Entrant {
     pub starter: TaskRecipe,
     given: MultiTaskParams,
-    is_required: bool,
+    /// The rounds' budgets that each step may spend uncounted, in place of a share of the round.
+    grant: Option<f64>,
     is_probed: bool,
     /// The recipe that each path began from, and its best point.
     paths: Vec<(TaskRecipe, Outcome)>,
@@ -33,11 +34,11 @@ pub(super) struct Entrant {
 }
 
 impl Entrant {
-    pub fn new(starter: TaskRecipe, given: MultiTaskParams, is_required: bool) -> Self {
+    pub fn new(starter: TaskRecipe, given: MultiTaskParams, grant: Option<f64>) -> Self {
         Self {
             starter,
             given,
-            is_required,
+            grant,
             is_probed: false,
             paths: Vec::new(),
             refusal: None,
@@ -49,9 +50,14 @@ impl Entrant {
         outcomes.min_by(|a, b| a.trial.criterion.total_cmp(&b.trial.criterion))
     }
 
+    fn is_required(&self) -> bool {
+        self.grant == Some(f64::INFINITY)
+    }
+
     fn has_ladders(&self) -> bool {
-        let mut open = self.given.open(self.starter.method().parameters());
-        open.next().is_some() || self.given.kernel.is_some()
+        let method = self.starter.method();
+        let is_open = self.given.open(method.parameters()).next().is_some();
+        (is_open && !method.is_settled(&self.starter.params)) || self.given.kernel.is_some()
     }
 
     /// Whether a new path may begin. The first always does, and is the whole of a probe.
@@ -119,11 +125,11 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Tunes a model outside the race, with this share of a round's budget for each step.
-    pub fn add_tuned(&mut self, entrant: Entrant, share: f64) -> Result<Option<Outcome>> {
+    /// Tunes a model outside the race, on its grant.
+    pub fn add_tuned(&mut self, entrant: Entrant) -> Result<Option<Outcome>> {
         let candidate = self.entrants.len();
         self.entrants.push(entrant);
-        while let Step::Taken(_) = self.step(candidate, share)? {}
+        while let Step::Taken(_) = self.step(candidate, 0.0)? {}
         Ok(self.entrants[candidate].best().cloned())
     }
 
@@ -185,7 +191,7 @@ impl<'a> Evaluator<'a> {
                 return Ok(None);
             }
         };
-        if let Some(objection) = objection(indexed, &starter).filter(|_| !entrant.is_required) {
+        if let Some(objection) = objection(indexed, &starter).filter(|_| !entrant.is_required()) {
             return Ok(Some(objection));
         }
         let cost = IndexedTable::new(indexed.table, &starter)?.cost(method, &starter);
@@ -226,19 +232,13 @@ impl<'a> Evaluator<'a> {
 
 impl Contest for Evaluator<'_> {
     fn step(&mut self, candidate: usize, share: f64) -> Result<Step> {
-        let (before, is_required) = (
-            self.budget.spent.get(),
-            self.entrants[candidate].is_required,
-        );
+        let (before, entrant) = (self.budget.spent.get(), &self.entrants[candidate]);
+        let (grant, is_required) = (entrant.grant, entrant.is_required());
         if self.job.watch.stopped() && self.entrants.iter().any(|entrant| entrant.best().is_some())
         {
             return Ok(Step::Last(0.0));
         }
-        let allowance = if is_required {
-            f64::INFINITY
-        } else {
-            share * self.budget.per_round
-        };
+        let allowance = grant.unwrap_or(share) * self.budget.per_round;
         self.budget.limit.set(before + COST_UNCERTAINTY * allowance);
         let refusal = match self.advance(candidate, allowance) {
             Err(Error::TooLarge { .. }) if !is_required => Some("too large for the memory"),
@@ -249,7 +249,10 @@ impl Contest for Evaluator<'_> {
         entrant.refusal = refusal.filter(|_| entrant.paths.is_empty());
         let has_more = refusal.is_none() && !entrant.is_probed && entrant.has_ladders();
         entrant.is_probed = true;
-        let spent = (self.budget.spent.get() - before) / self.budget.per_round;
+        let spent = match grant {
+            Some(_) => 0.0,
+            None => (self.budget.spent.get() - before) / self.budget.per_round,
+        };
         Ok(if has_more {
             Step::Taken(spent)
         } else {

@@ -10,7 +10,7 @@ mod scores;
 
 use self::evaluation::{Entrant, Evaluator};
 use self::scores::Outcome;
-use super::constants::{COST_UNCERTAINTY, WORTHWHILE_GAIN};
+use super::constants::WORTHWHILE_GAIN;
 use super::{Choice, Job, halving};
 use crate::data::Tasks;
 use crate::error::Result;
@@ -64,9 +64,13 @@ pub(crate) fn choose(job: &Job, table: &Tasks, given: &MultiTaskParams) -> Resul
         } else if model == given.model && given.lambda.is_none() {
             Some(leader.clone())
         } else {
-            // A report promises its baselines, so each may pass the whole budget.
-            let entrant = Entrant::new(starter, MultiTaskParams::default(), is_named_penalty);
-            evaluator.add_tuned(entrant, COST_UNCERTAINTY)?
+            // A report promises its baselines, so each may spend the budgets of several rounds.
+            let grant = if is_named_penalty { f64::INFINITY } else { 4.0 };
+            evaluator.add_tuned(Entrant::new(
+                starter,
+                MultiTaskParams::default(),
+                Some(grant),
+            ))?
         };
         let Some(outcome) = outcome else { continue };
         choice

@@ -10,6 +10,8 @@ use crate::select::constants::TASKS_TO_CLUSTER;
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
     Usual,
+    /// It is the likeliest to win, so it may spend the budgets of two rounds.
+    Favoured,
     /// Only the intercepts vary, which costs little however wide the table is.
     Intercepts,
     /// The task columns after the first are indicators.
@@ -30,14 +32,14 @@ fn usual_models(table: &Tasks, given: &MultiTaskParams) -> Vec<(Regularizer, For
     let can_flatten = table.tasks.len() > 1 && !given.flat;
     let rows = [
         (has_slopes, Mixed, Form::Intercepts),
-        (true, Mixed, Form::Usual),
+        (true, Mixed, Form::Favoured),
+        (true, Graph, Form::Required),
+        (true, Orthogonal, Form::Required),
         (has_many_tasks, Clustered, Form::Usual),
         (true, Mean, Form::Usual),
-        (true, Graph, Form::Required),
         (true, L21, Form::Usual),
         (true, MeanTrace, Form::Usual),
         (modes > 1 && !given.flat, Latent, Form::Usual),
-        (true, Orthogonal, Form::Required),
         (can_flatten, Mean, Form::Flat),
         (can_flatten, L21, Form::Flat),
         (can_flatten, MeanTrace, Form::Flat),
@@ -55,7 +57,7 @@ pub(super) fn entrants(table: &Tasks, given: &MultiTaskParams) -> Result<Vec<Ent
         return Ok(vec![Entrant::new(
             TaskRecipe::new(given, given.model),
             given.clone(),
-            true,
+            Some(f64::INFINITY),
         )]);
     }
     let suits = |&(model, _): &(Regularizer, Form)| {
@@ -78,11 +80,12 @@ pub(super) fn entrants(table: &Tasks, given: &MultiTaskParams) -> Result<Vec<Ent
         return Err(Error::argument("model", given.model, allowed));
     }
     let entrant = |(at, (model, form))| {
-        Entrant::new(
-            starter(table, given, model, form),
-            given.clone(),
-            at == 0 || form == Form::Required,
-        )
+        let grant = match (at, form) {
+            (0, _) | (_, Form::Required) => Some(f64::INFINITY),
+            (_, Form::Favoured) => Some(2.0),
+            _ => None,
+        };
+        Entrant::new(starter(table, given, model, form), given.clone(), grant)
     };
     Ok(models.into_iter().enumerate().map(entrant).collect())
 }
