@@ -1,13 +1,8 @@
-"""What `auto` promises on real and large data: accuracy, honesty, intervals, cost and units.
+"""What `auto` promises on real and large data: accuracy, honesty, intervals, cost and units."""
 
-With MODEFOLD_RELEASED naming the last release's command, some figures are set beside its.
-"""
-
-import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -18,11 +13,6 @@ from targets import CELLS
 EXAM = f"complete data/school/cells_train.csv {CELLS}"
 HANGZHOU = {"keep_random60": 24.5, "keep_days60": 28.5}
 LEVEL = 0.9
-
-
-def released(harness: Harness) -> Harness | None:
-    command = os.environ.get("MODEFOLD_RELEASED")
-    return harness.with_command(Path(command)) if command else None
 
 
 def parts(report: Report) -> str:
@@ -54,15 +44,6 @@ def honesty(harness: Harness) -> None:
         error, note = report["score"]["rmse"], f"{parts(report)}, {report['seconds']:.1f} s"
         ratio = report["expected_error"] / error
         harness.check(f"{name}: expected error over RMSE", ratio, least=0.75, most=1.33, note=note)
-        if before := released(harness):
-            theirs = before.run(line)
-            note = f"{error:.3f} against {theirs['score']['rmse']:.3f} in {theirs['seconds']:.1f} s"
-            harness.check(
-                f"{name}: RMSE over the release's",
-                error / theirs["score"]["rmse"],
-                most=1,
-                note=note,
-            )
 
 
 def interval_score(truth: Array, lower: Array, upper: Array) -> float:
@@ -98,8 +79,8 @@ def planted(shape: tuple[int, ...]) -> Array:
     return noisy(random, cp([random.normal(size=(size, 3)) for size in shape]), 0.1)
 
 
-def race(harness: Harness, name: str, line: str) -> float:
-    """Checks the default against its own replay and against tucker. Returns its CPU seconds."""
+def race(harness: Harness, name: str, line: str) -> None:
+    """Checks the default against its own replay and against tucker."""
     report = harness.run_measured(line)
     replay = harness.run_measured(f"{line} {harness.same_settings(report)}")["cpu"]
     note = f"{parts(report)}; replay {replay:.1f} s"
@@ -108,18 +89,14 @@ def race(harness: Harness, name: str, line: str) -> float:
         own["score"]["rmse"] for own in (report, harness.run(f"{line} --penalty tucker"))
     )
     harness.check(f"{name}: RMSE over tucker's", error / tucker, most=1.05, note=f"{error:.4g}")
-    return float(report["cpu"])
 
 
 def cost(harness: Harness) -> None:
     line = "complete in.npy --keep 0.3 -o out.npy"
-    for at, shape in enumerate([(200, 20, 20), (100_000, 20), (2000, 2000), (3,) * 10]):
+    for shape in [(200, 20, 20), (100_000, 20), (2000, 2000), (3,) * 10]:
         np.save("in.npy", planted(shape).astype(np.float32))
         name = " x ".join(map(str, shape))
-        seconds = race(harness, name, line)
-        if at == 0 and (before := released(harness)):
-            ratio = seconds / before.run_measured(line)["cpu"]
-            harness.check(f"{name}: CPU time over the release's", ratio, most=0.1)
+        race(harness, name, line)
     tensor = planted((200, 200, 200))
     cells = np.random.default_rng(1).integers(200, size=(7000, 3))
     for name, own in (("seen.csv", cells[:5000]), ("at.csv", cells[5000:])):

@@ -234,17 +234,15 @@ def main() -> None:
             f"{card['name']}, {card['driver']}, {card['interface']}, beside {found['threads']} "
             f"CPU threads, on {datetime.date.today()}.",
             "",
-            "| Job | Measured | Aim | Met |",
-            "|---|---|---|---|",
+            "| Job | Measured |",
+            "|---|---|",
         ]
         print("\n".join(lines), flush=True)
         rows = []
         for row in measure(bench):
             rows.append(row)
-            lines.append(
-                f"| {row.job} | {row.measured} | {row.aim} | {'Yes' if row.is_met else 'No'} |"
-            )
-            print(lines[-1], flush=True)
+            lines.append(f"| {row.job} | {row.measured} |")
+            print(lines[-1], f"aim: {row.aim};", "met" if row.is_met else "MISSED", flush=True)
         os.chdir(ROOT)
     for page in pages:
         before, _, rest = (page.read_text() if page.exists() else "").partition(START)

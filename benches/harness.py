@@ -1,7 +1,6 @@
 """What the benchmark scripts share: running the command, making data, and judging figures."""
 
 import argparse
-import copy
 import json
 import os
 import shlex
@@ -29,11 +28,6 @@ class Harness:
         self.command = command
         self.misses: list[str] = []
         Path("data").symlink_to(data)
-
-    def with_command(self, command: Path) -> "Harness":
-        other = copy.copy(self)
-        other.command = command
-        return other
 
     def run(self, line: str) -> Report:
         """The command's JSON report."""

@@ -170,8 +170,15 @@ def simple_fills(data: Data, gappy: Array) -> Iterator[tuple[str, Array]]:
         yield "profile", profile + interpolated(gappy - profile, 0, 0.0)
 
 
-def job(harness: Harness, name: str, data: Data, hidden: Array) -> float:
-    """Checks the error, and returns the expected error over it."""
+@dataclass
+class Measured:
+    # The error over the best simple fill's, and the expected error over the true one.
+    ratio: float
+    honesty: float
+    note: str
+
+
+def measure(harness: Harness, data: Data, hidden: Array) -> Measured:
     truth = data.values
     gappy = np.where(hidden, np.nan, truth)
     np.save("in.npy", gappy)
@@ -191,21 +198,27 @@ def job(harness: Harness, name: str, data: Data, hidden: Array) -> float:
         f"{best:<14} expected {honesty:.2f}, {report['seconds']:.1f} s, "
         f"{' + '.join(part['penalty'] for part in parts)}"
     )
-    ratio = error(filled, unit) / least
-    harness.check(f"{name}: error over the best simple fill's", ratio, most=1.1, note=note)
-    return float(honesty)
+    return Measured(error(filled, unit) / least, float(honesty), note)
 
 
-def jobs(harness: Harness) -> None:
-    seed, honest = int(os.environ.get("MODEFOLD_SEED", "0")), []
+def all_jobs() -> Iterator[tuple[str, Data, Array]]:
+    seed = int(os.environ.get("MODEFOLD_SEED", "0"))
     for row, kind in enumerate(KINDS):
         for column, gaps in enumerate(GAPS):
             random = np.random.default_rng([seed, row, column])
             data = kind(random)
             while not (hidden := gaps(random, data.values.shape)).any():
                 pass
-            honesty = job(harness, f"{kind.__name__}, {gaps.__name__}", data, hidden)
-            honest.append(0.7 <= honesty <= 1.4)
+            yield f"{kind.__name__}, {gaps.__name__}", data, hidden
+
+
+def jobs(harness: Harness) -> None:
+    honest = []
+    for name, data, hidden in all_jobs():
+        found = measure(harness, data, hidden)
+        title = f"{name}: error over the best simple fill's"
+        harness.check(title, found.ratio, most=1.1, note=found.note)
+        honest.append(0.7 <= found.honesty <= 1.4)
     share = float(np.mean(honest))
     harness.check("share of expected errors within 0.7 to 1.4 of the truth", share, least=0.9)
 
