@@ -40,10 +40,13 @@ fn few_files_name_any_one_method() {
         };
         let naming: Vec<_> = sources
             .iter()
-            .filter(|(text, path)| !path.ends_with("methods/mod.rs") && names_it(text))
+            .filter(|(_, path)| {
+                !path.ends_with("methods/mod.rs") && !path.ends_with("portfolio.rs")
+            })
+            .filter(|(text, _)| names_it(text))
             .map(|(_, path)| path)
             .collect();
-        // The family's own list is the third.
+        // The family's list of methods and its portfolio name them all.
         assert!(naming.len() <= 2, "{name} is in {naming:?}");
     }
 }
