@@ -136,7 +136,7 @@ impl<'a> Case<'a> {
         let complete = |seen: &Observations| {
             time_solve(|| {
                 let exact = Completion::new()
-                    .penalty(Penalty::Trace)
+                    .penalty(Penalty::PLAIN)
                     .lambda(0.0)
                     .device(device);
                 let completed = exact.fit_observations::<f32>(seen)?;

@@ -225,13 +225,16 @@ fn completions() -> Vec<(&'static str, Trial)> {
         (
             "cp",
             fill(
-                Completion::new().penalty(Penalty::Cp).rank(20).draws(2),
+                Completion::new()
+                    .penalty(Penalty::COMPONENTS)
+                    .rank(20)
+                    .draws(2),
                 small,
             ),
         ),
         (
             "non-negative cp",
-            fill(of(Penalty::Cp).rank(1).nonnegative(true), small),
+            fill(of(Penalty::COMPONENTS).rank(1).nonnegative(true), small),
         ),
     ]
 }

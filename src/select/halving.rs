@@ -85,7 +85,9 @@ fn probe(contest: &mut impl Contest, candidates: usize) -> Result<Vec<Entry>> {
             tuning_steps: 0,
             is_finished: false,
         };
-        let share = share_of(left, candidate + 1 == candidates);
+        // After two hopeless probes in a row, later candidates are so unlikely that only cheap ones run.
+        let interest = if misses >= 2 { 0.125 } else { 1.0 };
+        let share = interest * share_of(left, candidate + 1 == candidates);
         let spent = entry.step(contest, share)?.unwrap_or(0.0);
         if contest.is_unbeatable(candidate) {
             return Ok(vec![entry]);
@@ -96,10 +98,6 @@ fn probe(contest: &mut impl Contest, candidates: usize) -> Result<Vec<Entry>> {
         }
         left -= spent;
         entries.push(entry);
-        // Later candidates are less likely still.
-        if misses == 2 {
-            break;
-        }
     }
     Ok(entries)
 }
@@ -235,10 +233,11 @@ mod tests {
     }
 
     #[test]
-    fn two_hopeless_probes_in_a_row_end_the_probes() {
+    fn after_two_hopeless_probes_in_a_row_only_cheap_ones_run() {
         let errors: [&[f64]; 6] = [&[1.0], &[9.0], &[1.1], &[9.0], &[9.0], &[0.5]];
-        let done = race(&errors.map(|errors| (0.01, errors))).race();
-        assert_eq!(done.all_steps(), [1, 1, 1, 1, 1, 0]);
+        let mut candidates = errors.map(|errors| (0.08, errors)).to_vec();
+        candidates.push((0.01, &[2.0]));
+        assert_eq!(race(&candidates).race().all_steps(), [1, 1, 1, 1, 1, 0, 1]);
     }
 
     #[test]

@@ -128,7 +128,8 @@ impl<P: Family, F: FnMut(&Recipe<P>) -> Result<Trial<P>>> Search<P, F> {
             if Some(height) == reached {
                 continue;
             }
-            misses = if criterion < before { 0 } else { misses + 1 };
+            let gains = criterion < (1.0 - LEAST_GAIN) * before;
+            misses = if gains { 0 } else { misses + 1 };
             // The lowest rungs gain too unevenly to show a trend.
             let forecast = criterion * (criterion / before).min(1.0).powi(TREND_RUNGS);
             if misses == 2 || (height >= 2 && forecast > self.rival) || criterion < self.floor {

@@ -19,7 +19,7 @@ impl Completion {
     /// As for [`Completion::fit`], and if another penalty is named. The model has no intervals.
     pub fn fit_factored(&self, seen: &Observations) -> Result<Factored> {
         let (fitted, standardiser, report) =
-            self.decompose(seen, Penalty::Tucker, "a factored model")?;
+            self.decompose(seen, Penalty::FACTORED, "a factored model")?;
         let Decomposition::Tucker(model) = Arc::unwrap_or_clone(fitted) else {
             unreachable!("the method has a core")
         };
@@ -48,7 +48,8 @@ impl Completion {
     /// # Errors
     /// As for [`Completion::fit`], and if another penalty is named.
     pub fn fit_cp(&self, seen: &Observations) -> Result<CpModel> {
-        let (fitted, standardiser, report) = self.decompose(seen, Penalty::Cp, "a CP model")?;
+        let (fitted, standardiser, report) =
+            self.decompose(seen, Penalty::COMPONENTS, "a CP model")?;
         Ok(CpModel {
             fitted,
             standardiser,
@@ -91,16 +92,20 @@ impl Completion {
         }
         if params.penalty.method().is_none() {
             params.penalty = if params.ranks.is_some() {
-                Penalty::Tucker
+                Penalty::FACTORED
             } else {
-                Penalty::Cp
+                Penalty::COMPONENTS
             };
         }
         params.blend.clear();
         match params.penalty {
-            Penalty::Cp => params.draws = Some(0),
-            other if self.factors && other != Penalty::Tucker => {
-                let allowed = format!("{} or {} to have factors", Penalty::Cp, Penalty::Tucker);
+            Penalty::COMPONENTS => params.draws = Some(0),
+            other if self.factors && other != Penalty::FACTORED => {
+                let allowed = format!(
+                    "{} or {} to have factors",
+                    Penalty::COMPONENTS,
+                    Penalty::FACTORED
+                );
                 return Err(Error::argument("penalty", other, allowed));
             }
             _ => {}

@@ -12,7 +12,9 @@ static TILES: Kernel = kernel!("patches_diffuse_tiles", "flags", "diffusion");
 const BOX_CELLS: usize = 2048;
 /// The steps of one pass, and so the width of the margin.
 const STEPS_AT_ONCE: usize = 4;
-/// The least share of a box that is its tile. With less, the margins' work outweighs the passes saved.
+/// The least share of a box that is its tile. With less, the margins' work outweighs the passes saved. So
+/// video takes one step a pass: along three modes a tile is a sixth of its box, and leaving out the weakest
+/// mode loses up to 4 dB.
 const LEAST_YIELD: f64 = 0.4;
 
 fn describe(diffusion: &Diffusion) -> [(&'static str, Scalar); 9] {

@@ -87,7 +87,7 @@ impl CompletionParams {
 
     /// Whether the engine has the memory for `trace`, the simplest dense method.
     pub(crate) fn fits_densely(&self, engine: &Engine, shape: &[usize]) -> bool {
-        let plain = CompletionRecipe::new(self, Penalty::Trace);
+        let plain = CompletionRecipe::new(self, Penalty::PLAIN);
         plain.method().admit(engine, &plain, shape).is_ok()
     }
 

@@ -136,7 +136,7 @@ impl NewTasks<'_> {
         };
         self.fit(
             rows,
-            &TaskRecipe::new(&params, Regularizer::Ridge),
+            &TaskRecipe::new(&params, Regularizer::APART),
             |input| convex::open(self.engine, input, Box::new(NearMean::APART)),
         )
     }

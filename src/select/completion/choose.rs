@@ -231,10 +231,10 @@ pub(crate) fn for_whole_tensor(
     given: &CompletionParams,
     shape: &[usize],
 ) -> Option<CompletionParams> {
-    if given.penalty.method().is_some() || given.admits(Penalty::Trace).is_err() {
+    if given.penalty.method().is_some() || given.admits(Penalty::PLAIN).is_err() {
         return None;
     }
-    let mut recipe = CompletionRecipe::new(given, Penalty::Trace);
+    let mut recipe = CompletionRecipe::new(given, Penalty::PLAIN);
     recipe.set_multiple(&MU, 1.0);
     let extent = Extent {
         shape,

@@ -95,7 +95,7 @@ impl Offsets {
         preprocessor: Option<&Preprocessor>,
         starter: &CompletionRecipe,
     ) -> Result<Self> {
-        let plain = starter.with(|recipe| recipe.params.penalty = Penalty::None);
+        let plain = starter.with(|recipe| recipe.params.penalty = Penalty::OFFSET_ALONE);
         let is_free = preprocessor.is_some() && given.center.is_none() && given.period.is_none();
         let mut offsets = Vec::new();
         if is_free || given.center == Some(Center::Effects) {
@@ -146,7 +146,7 @@ impl Offsets {
                 .map(|best| best.recipe().params.clone()),
             choices: choices.filter(|_| is_free).collect(),
         };
-        if starter.params.penalty != Penalty::None {
+        if starter.params.penalty != Penalty::OFFSET_ALONE {
             standings.records.clear();
         }
         Ok(found)
@@ -156,7 +156,7 @@ impl Offsets {
     pub fn start(&self, starter: &CompletionRecipe) -> CompletionRecipe {
         starter.with(|CompletionRecipe { params, .. }| {
             let Some(best) = &self.best else { return };
-            if params.penalty != Penalty::None || params.center == Some(Center::Effects) {
+            if params.penalty != Penalty::OFFSET_ALONE || params.center == Some(Center::Effects) {
                 params.transforms = best.transforms.clone();
             }
             if params.center == Some(Center::Effects) {

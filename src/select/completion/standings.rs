@@ -51,7 +51,7 @@ impl Record {
 pub(super) fn baseline_name(params: &CompletionParams) -> Option<&'static str> {
     is_baseline(params.penalty).then_some(match params.center {
         _ if params.period.is_some() => "profile",
-        _ if params.penalty == Penalty::Smooth => "smooth",
+        _ if params.penalty != Penalty::OFFSET_ALONE => "smooth",
         Some(Center::Effects) => "effects",
         _ => "mean",
     })
@@ -219,7 +219,7 @@ impl<'a> Standings<'a> {
         let everyone: Vec<usize> = (0..self.records.len()).collect();
         let mut members = self.stack(&everyone).select(price);
         // Offsets cost next to nothing, and let a column or a kind of gap fall back on its mean.
-        let is_offset = |params: &CompletionParams| params.penalty == Penalty::None;
+        let is_offset = |params: &CompletionParams| params.penalty == Penalty::OFFSET_ALONE;
         members.extend(self.best_by(|params| baseline_name(params).filter(|_| is_offset(params))));
         members.sort_unstable();
         members.dedup();

@@ -37,9 +37,9 @@ fn schedule(recipe: &CompletionRecipe) -> (Vec<Setting>, VecDeque<Setting>) {
     let probe = match recipe.params.penalty {
         // Every other method is judged against a baseline's best.
         penalty if is_baseline(penalty) => vec![Offset, Lambda, Others],
-        // The first rank says nothing of what the method can do.
-        _ if recipe.method().depends_on_size() => vec![Structure],
-        _ => vec![],
+        _ if !recipe.method().depends_on_size() || recipe.lambda.is_zero() => vec![],
+        // A factored model's first rank says nothing of what it can do, and its ridge hides an exact fit.
+        _ => vec![Structure, Lambda],
     };
     // An exact fit follows the noise, which hides what other settings do.
     let first = match recipe.lambda.is_zero() {
@@ -203,8 +203,13 @@ impl Contest for Tuner<'_, '_> {
             let setting = pending.pop_front().expect("it has that many");
             self.evaluator.allow(share);
             self.tune(candidate, setting)?;
-            pending.extend(self.evaluator.has_refused.then_some(setting));
-            if self.evaluator.spent > before {
+            let has_run = self.evaluator.spent > before;
+            match (self.evaluator.has_refused, has_run) {
+                (true, true) => pending.push_front(setting),
+                (true, false) => pending.push_back(setting),
+                (false, _) => {}
+            }
+            if has_run {
                 break;
             }
         }

@@ -57,7 +57,7 @@ pub(crate) fn choose(job: &Job, table: &Tasks, given: &MultiTaskParams) -> Resul
     let mut choice = Choice::unvalidated(first);
     // From the simplest: all tasks as one, then the leader, then each task apart.
     let mut finalists = vec![leader.clone()];
-    for model in [Regularizer::Ridge, Regularizer::Pooled] {
+    for model in [Regularizer::APART, Regularizer::AS_ONE] {
         let starter = portfolio::baseline(model, given, &leader.trial.recipe);
         let outcome = if starter.params.admits(model).is_err() || job.watch.stopped() {
             None
@@ -77,7 +77,7 @@ pub(crate) fn choose(job: &Job, table: &Tasks, given: &MultiTaskParams) -> Resul
             .baselines
             .insert(model.to_string(), outcome.trial.error);
         if !is_named && given.lambda.is_none() && given.admits(model).is_ok() {
-            finalists.insert(usize::from(model == Regularizer::Ridge), outcome);
+            finalists.insert(usize::from(model == Regularizer::APART), outcome);
         }
     }
     let winner = simplest_winner(&finalists).unwrap_or(leader);
@@ -117,7 +117,7 @@ fn simplest_winner(outcomes: &[Outcome]) -> Option<&Outcome> {
         let (gain, standard_error) = simpler.scores.gain_of(&later.scores);
         let worthwhile = WORTHWHILE_GAIN * simpler.scores.mean_loss();
         let is_nested =
-            [later.trial.params.model, Regularizer::Pooled].contains(&simpler.trial.params.model);
+            [later.trial.params.model, Regularizer::AS_ONE].contains(&simpler.trial.params.model);
         let margin = match is_nested {
             true => standard_error.min(worthwhile),
             false => standard_error.max(worthwhile),

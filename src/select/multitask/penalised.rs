@@ -34,7 +34,7 @@ pub(super) fn objection(indexed: &IndexedTable, recipe: &TaskRecipe) -> Option<&
         .product();
     if matches!(
         recipe.params.model,
-        Regularizer::Ridge | Regularizer::Pooled
+        Regularizer::APART | Regularizer::AS_ONE
     ) {
         None
     } else if indicated.any(|column| column.levels.len() > MANY_LEVELS) {

@@ -41,7 +41,7 @@ fn is_least_squares(params: &CompletionParams) -> bool {
 impl CompletionParams {
     /// Whether the fit's components are to be read, so that their number matters beyond the error.
     pub(crate) fn counts_components(&self) -> bool {
-        self.penalty == Penalty::Cp && is_least_squares(self)
+        self.penalty == Penalty::COMPONENTS && is_least_squares(self)
     }
 }
 

@@ -59,6 +59,15 @@ choice! {
 }
 
 impl Penalty {
+    /// The simplest that holds the whole tensor. It serves where nothing can be validated.
+    pub(crate) const PLAIN: Self = Self::Trace;
+    /// The penalty of a [`Factored`](crate::Factored) model.
+    pub(crate) const FACTORED: Self = Self::Tucker;
+    /// The penalty of a [`CpModel`](crate::CpModel), which gives factors unless another is named.
+    pub(crate) const COMPONENTS: Self = Self::Cp;
+    /// The penalty that adds nothing to its offset.
+    pub(crate) const OFFSET_ALONE: Self = Self::None;
+
     /// `None` leaves the choice to validation.
     pub(crate) fn method(self) -> Option<&'static dyn CompletionMethod> {
         Some(match self {

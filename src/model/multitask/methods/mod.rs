@@ -64,6 +64,11 @@ choice! {
 }
 
 impl Regularizer {
+    /// The baseline under which tasks share nothing.
+    pub(crate) const APART: Self = Self::Ridge;
+    /// The baseline under which they share everything.
+    pub(crate) const AS_ONE: Self = Self::Pooled;
+
     /// `None` leaves the choice to validation.
     pub(crate) fn method(self) -> Option<&'static dyn TaskMethod> {
         Some(match self {
