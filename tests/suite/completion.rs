@@ -112,6 +112,15 @@ fn auto_finds_the_ordered_modes_wherever_they_are() {
 }
 
 #[test]
+fn a_radius_too_small_for_an_exact_fit_gets_a_lambda() {
+    let mut random = Random::new(3);
+    let truth = random.low_rank(&[12, 10, 8], 2);
+    let builder = Completion::new().penalty(Penalty::Envelope).alpha(1.0);
+    let done = builder.fit(random.thin(&truth, 0.5).view()).unwrap();
+    assert!(done.report().params.lambda.unwrap() > 0.0);
+}
+
+#[test]
 fn auto_denoises_and_its_settings_repeat_the_fit() {
     let mut random = Random::new(3);
     let truth = random.low_rank(&[18, 19, 20], 2);

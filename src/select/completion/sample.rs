@@ -112,7 +112,7 @@ fn choose_indices(
 /// The shape with its longest modes cut to one length, so that it has at most this many `cells`.
 fn capped(shape: &[usize], cells: usize) -> Vec<usize> {
     let cut = |cap: usize| shape.iter().map(move |&size| size.min(cap));
-    let caps: Vec<usize> = (2..=shape.iter().copied().fold(2, usize::max)).collect();
+    let caps: Vec<usize> = (2..=cut(cells).fold(2, usize::max)).collect();
     let fitting = caps.partition_point(|&cap| cut(cap).product::<usize>() <= cells);
     cut(caps[fitting.max(1) - 1]).collect()
 }

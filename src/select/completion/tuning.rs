@@ -116,6 +116,10 @@ impl<'a, 'b> Tuner<'a, 'b> {
         self.evaluator.score(&starter)?;
         if self.evaluator.has_refused {
             self.too_costly.push(starter.params.penalty);
+        } else if self.best(candidate).is_none() && starter.lambda == Amount::Relative(0.0) {
+            // Settings that no exact fit can meet, such as a small radius, may suit a penalised one.
+            let penalised = starter.with(|recipe| recipe.set_lambda_multiple(FIRST_LAMBDA));
+            self.evaluator.score(&penalised)?;
         }
         if !is_optional {
             // Its cost is not counted, so it may take a whole round.
