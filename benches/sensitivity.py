@@ -39,6 +39,8 @@ def build(constants: list[str]) -> Path:
             file.write_text(use.sub(lambda m: scaled(m[1]) if m[1] else m[0], file.read_text()))
     with (copy / "src/select/mod.rs").open("a") as module:
         module.write(FACTOR)
+    library = copy / "src/lib.rs"
+    library.write_text("#![allow(unused_parens)]\n" + library.read_text())
     subprocess.run(["cargo", "build", "--release", "-q"], cwd=copy, check=True)
     return copy / os.environ.get("CARGO_TARGET_DIR", "target") / "release/modefold"
 

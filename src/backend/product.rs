@@ -157,6 +157,7 @@ impl Product {
         Self { factor, ..self }
     }
 
+    /// The result is `factor * A B + keep * out`.
     pub fn keeping(self, keep: f64) -> Self {
         Self { keep, ..self }
     }

@@ -243,7 +243,7 @@ impl Completion {
     fn plan(&self, job: &Job, target: Target) -> Result<Plan> {
         let (Target { seen, summary, .. }, mut given) = (target, self.settled()?);
         let bounded = given.bounds.is_some() || given.at_least.or(given.at_most).is_some();
-        given.close_bounds();
+        given.split_open_bounds();
         given.check(seen)?;
         let never = seen.never.iter().flatten().filter(|&&never| never).count();
         let is_whole = summary.count + never == seen.cell_count() && !seen.has_repeats();

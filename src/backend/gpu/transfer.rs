@@ -19,7 +19,8 @@ use crate::error::Result;
 const PIECE: usize = 4 << 20;
 /// Words that one thread copies.
 const COPY_GRAIN: usize = 1 << 17;
-/// What comes before the arrays in a read: the status and the ticket.
+/// What comes before the arrays in a read: the status and the ticket, which show that every submission ran
+/// (see `tally.rs`).
 const HEADER_BYTES: u64 = STATUS_BYTES + 4;
 
 pub(super) fn upload(gpu: &Gpu, words: &[u32]) -> Array {
@@ -73,7 +74,7 @@ fn send(gpu: &Gpu, array: &Array, words: &[u32]) {
 }
 
 fn wait(gpu: &Gpu, submission_index: Option<wgpu::SubmissionIndex>) {
-    let _kernels = gpu.link.context.pause_host_clock();
+    let _host_clock_paused = gpu.link.context.pause_host_clock();
     let poll = || {
         gpu.link.context.device.poll(wgpu::PollType::Wait {
             submission_index,

@@ -16,9 +16,9 @@ impl CompletionParams {
         ]
     }
 
-    /// Moves bounds with an open end to the keys that JSON can hold. No report has such bounds, so
-    /// the user gave them, and they replace those that `auto` chose.
-    pub(crate) fn close_bounds(&mut self) {
+    /// JSON has no infinity, so half-open `bounds` move to `at_least` and `at_most`. Only a user gives such
+    /// bounds, so they switch off those that `auto` chose.
+    pub(crate) fn split_open_bounds(&mut self) {
         let is_open = |&mut [low, high]: &mut [f64; 2]| {
             low < high && (low.is_infinite() || high.is_infinite())
         };

@@ -15,7 +15,8 @@ impl Resident {
         let known = held()
             .iter()
             .find_map(|value| value.clone().downcast().ok());
-        // The lock is not held while making, since a waiting thread of the pool takes up other work.
+        // `make` may use rayon, whose waiting threads run other jobs that may come here. Holding the lock
+        // would deadlock.
         known.map_or_else(
             || {
                 make()

@@ -128,12 +128,8 @@ impl<'a> Evaluator<'a> {
             Ok(())
         };
         match job.placer.run(Purpose::Trial, workload, follow) {
-            // One candidate's failure need not end a race that has others.
-            Err(Error::TooLarge { .. } | Error::Numerical(_))
-                if !self.standings.records.is_empty() =>
-            {
-                Ok(())
-            }
+            // One trial's failure need not end a race. If all fail, the final fit reports the cause.
+            Err(Error::TooLarge { .. } | Error::Numerical(_)) => Ok(()),
             outcome => outcome.map(drop),
         }
     }

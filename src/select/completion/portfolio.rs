@@ -82,12 +82,14 @@ impl Portfolio {
             ordered: (given.ordered_modes.as_ref().unwrap_or(&structure.ordered)).clone(),
             ..structure.clone()
         });
-        methods.retain(|&penalty| {
-            contenders.contains(&penalty) && serves(job, target, given, penalty)
-        });
+        let serves = |&penalty: &Penalty| serves(job, target, given, penalty);
+        methods.retain(|penalty| contenders.contains(penalty) && serves(penalty));
         // A method was named, or a setting calls for one that is not usual on such data.
         if methods.is_empty() {
             methods = contenders;
+        }
+        if methods.iter().any(serves) {
+            methods.retain(serves);
         }
 
         let (mut starters, mut refusals) = (Vec::new(), Vec::new());

@@ -13,7 +13,8 @@ pub(super) struct Preprocessor {
     scalings: Vec<Option<usize>>,
     transforms: Vec<Vec<Option<Transform>>>,
     natural_bounds: bool,
-    column_mode: Option<usize>,
+    /// The mode whose slices are bounded apart, unless another is scaled by.
+    bounds_by: Option<usize>,
     caps_ranks: bool,
 }
 
@@ -45,7 +46,7 @@ impl Preprocessor {
             scalings,
             transforms,
             natural_bounds: given.natural_bounds || !bounded || is_type_range,
-            column_mode: columns.mode,
+            bounds_by: given.bounds_by.or(columns.mode),
             caps_ranks: given.ranks.is_none(),
         }
     }
@@ -59,7 +60,7 @@ impl Preprocessor {
     fn scale(&self, params: &mut CompletionParams, mode: Option<usize>) {
         params.scale_by = mode;
         params.bounds_by = self
-            .column_mode
+            .bounds_by
             .filter(|_| self.natural_bounds && mode.is_none());
     }
 

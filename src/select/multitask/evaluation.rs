@@ -271,7 +271,7 @@ impl Contest for Evaluator<'_> {
             .iter()
             .map(error)
             .fold(f64::INFINITY, f64::min);
-        // A Poisson loss leaves out a constant and may be negative, so this is 1 + a relative difference.
-        1.0 + ((error(&self.entrants[candidate]) - least) / least.abs()).max(0.0)
+        // `max` makes a tie of 0 / 0, and of two failures.
+        (error(&self.entrants[candidate]) / least).max(1.0)
     }
 }

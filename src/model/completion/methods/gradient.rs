@@ -66,7 +66,7 @@ impl CompletionMethod for GradientCompletion {
             });
     }
 
-    /// Differences ignore a constant.
+    /// Differences ignore a constant, so `Uncentred` would change nothing.
     fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
         &[
             Preprocessing::Transform,

@@ -75,6 +75,7 @@ impl<'a> Splitter<'a> {
         let fixed_count = last_given
             .map(|&last| last as usize + 1)
             .or(study.job.folds);
+        // Ten times enough errors leaves room for those that are correlated. More would only cost time.
         let most_hidden = most_hidden.min(ENOUGH_ERRORS / HELD_OUT_SHARE);
         let usual_share = HELD_OUT_SHARE.min(most_hidden / count as f64);
         let share = fixed_count.map_or(usual_share, |folds| 1.0 / folds as f64);
@@ -210,7 +211,7 @@ impl<'a> Splitter<'a> {
             if hidden.is_none() {
                 kept.cells.push(cell);
                 kept.values.push(value);
-                // Steps of the golden ratio keep in time with no mode.
+                // This keeps about `ENOUGH_ERRORS` cells. Golden-ratio steps cannot alias with a mode's size.
                 phase = (phase + std::f64::consts::GOLDEN_RATIO).fract();
                 training.extend((phase < chance).then(|| labelled((GapKind::Scattered, 0))));
             }

@@ -36,6 +36,7 @@ pub(super) struct Dynamics<B: Backend> {
     /// `[series, shared lags, rank]`, and the same with the longest of those lags first.
     loadings: B::Array,
     reversed_loadings: B::Array,
+    /// The scalar 1. Scaling by it is a strided copy.
     one: B::Array,
     /// `R`, with `R' R` the inverse of `C`; that inverse; and the log determinant of `C`.
     pub whitener: B::Array,
@@ -232,8 +233,8 @@ impl<B: Backend> Dynamics<B> {
         );
         let [mut gram, mut root, mut next] =
             [k * k, k * k, directions.len()].map(|len| backend.zeros(len));
-        let mut raising = backend.filled(k * k, 1.0);
-        backend.add_to_diagonals(&mut raising, [1, k], 100.0 * epsilon::<B::Real>());
+        let mut diagonal_jitter = backend.filled(k * k, 1.0);
+        backend.add_to_diagonals(&mut diagonal_jitter, [1, k], 100.0 * epsilon::<B::Real>());
         // The second pass corrects the rounding error of the first.
         for _ in 0..2 {
             backend.product(
@@ -242,7 +243,7 @@ impl<B: Backend> Dynamics<B> {
                 &pca.directions,
                 &mut gram,
             );
-            backend.entrywise(Entrywise::Multiply, &mut gram, &[&raising], None);
+            backend.entrywise(Entrywise::Multiply, &mut gram, &[&diagonal_jitter], None);
             backend.solve(
                 &pca.system,
                 &gram,
@@ -418,7 +419,8 @@ impl<B: Backend> Dynamics<B> {
         self.taps.values = backend.permute(sums.past_now, &[p, lags], &[1, 0]);
     }
 
-    /// The M step, from the sum of the moments of some `parts`. `gains` are as for [`Self::moments`].
+    /// The M step, from the sum of the moments of the `parts`: the series' mean, and a draw's departure from
+    /// it. `gains` are as for [`Self::moments`].
     pub fn learn(
         &mut self,
         backend: &B,

@@ -37,7 +37,7 @@ fn settings(recipe: &CompletionRecipe) -> (&[f64], f64) {
         .expect("the recipe was started")
 }
 
-fn ordered_modes(recipe: &CompletionRecipe) -> usize {
+fn ordered_mode_count(recipe: &CompletionRecipe) -> usize {
     settings(recipe)
         .0
         .iter()
@@ -66,7 +66,7 @@ fn stiffnesses(
 ) -> Option<Ladder<CompletionParams>> {
     let powers = STIFFNESS_POWERS
         .into_iter()
-        .filter(|_| survey.first_round && ordered_modes(recipe) > 1);
+        .filter(|_| survey.first_round && ordered_mode_count(recipe) > 1);
     Ladder::of(
         recipe,
         Climb::Outwards {
@@ -132,7 +132,7 @@ impl CompletionMethod for SmoothCompletion {
         params.tension.get_or_insert(TENSIONS[FIRST_TENSION]);
     }
 
-    /// The Laplacian ignores a constant.
+    /// The Laplacian ignores a constant, so `Uncentred` would change nothing.
     fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
         &[
             Preprocessing::Transform,
@@ -149,7 +149,7 @@ impl CompletionMethod for SmoothCompletion {
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         let (cells, width) = (
             shape.iter().product::<usize>() as f64,
-            1.0 + 2.0 * ordered_modes(recipe) as f64,
+            1.0 + 2.0 * ordered_mode_count(recipe) as f64,
         );
         let near_gaps = cells.min(width * (cells - observations as f64).max(0.0));
         let rows = if recipe.is_exact() { near_gaps } else { cells };
@@ -167,7 +167,7 @@ impl CompletionMethod for SmoothCompletion {
                 "the penalty smooth takes fewer than 2^32 cells",
             ));
         }
-        admit_dense(engine, shape, 4 * ordered_modes(recipe) + 16, 0.0)
+        admit_dense(engine, shape, 4 * ordered_mode_count(recipe) + 16, 0.0)
     }
 
     fn stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {

@@ -63,6 +63,7 @@ impl TaskMethod for DictionaryTasks {
             vary: |recipe, multiple| recipe.set_multiple(&ALPHA, multiple),
             first: 0.5,
             density: 8.0,
+            // It ends by the same rule as a path of lambdas.
             ..falling_lambda(0.3, 1.8)
         })
     }
