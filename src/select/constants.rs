@@ -2,17 +2,17 @@
 
 // Scheduling. `benches/sensitivity.py` halves and doubles each constant from here to "Folds".
 
-/// The multiplications that a round may always spend: under half a second, which nobody waits for.
-pub const BASE_BUDGET: f64 = 5e9;
+/// The multiplications that a round may always spend: about half a second, which nobody waits for.
+pub const BASE_BUDGET: f64 = 7.5e9;
 /// A round may also spend this many of the leader's trials, which is about one search of its settings.
-pub const TRIALS_PER_ROUND: f64 = 8.0;
+pub const TRIALS_PER_ROUND: f64 = 6.0;
 /// Tuning seldom wins back more than this share of the leader's error. An exact fit of noisy data has
 /// 0.4 to win from lambda alone.
 pub const TUNING_GAIN: f64 = 0.8;
 /// A smaller share of the error does not pay for another trial, or for another part in a blend.
 pub const LEAST_GAIN: f64 = 0.002;
 /// The share of the error that a fit must gain for each factor e in its cost.
-pub const COST_PENALTY: f64 = 0.003;
+pub const COST_PENALTY: f64 = 0.002;
 /// The cells of the first sample. It is small enough for a trial in a tenth of a second.
 pub const SAMPLE_CELLS: f64 = 220_000.0;
 /// The finalists get this many times the data of the race, so that the luck of its winner washes out.

@@ -71,7 +71,7 @@ pub(super) fn run(contest: &mut impl Contest, candidates: usize) -> Result<()> {
         entries.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
         entries.truncate(places);
         tune(contest, &mut entries)?;
-        if entries.len() <= 1 {
+        if places <= 1 {
             return Ok(());
         }
     }

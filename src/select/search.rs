@@ -181,7 +181,9 @@ mod tests {
 
     #[test]
     fn an_upward_climb_ends_when_it_cannot_reach_the_rival() {
-        let (climb, slow) = (Climb::Upwards { first: 0 }, |theta: f64| 2.0 - theta / 1e3);
+        let (climb, slow) = (Climb::Upwards { first: 0 }, |theta: f64| {
+            2.0 - theta / 100.0
+        });
         assert_eq!(tried(climb, 1.0, slow), [1.0, 2.0, 4.0]);
         assert!(tried(climb, 2.0, slow).contains(&8.0));
     }
