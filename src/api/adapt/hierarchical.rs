@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ndarray::{Array1, Array2, aview1};
+use ndarray::{Array1, aview1};
 
 use super::{Adapting, Output};
 use crate::api::model::{AdaptedRows, Fit, Hierarchies};
@@ -14,11 +14,7 @@ use crate::solver::Run;
 impl AdaptedRows {
     fn like(reading: &Reading, targets: usize) -> Self {
         Self {
-            reading: Reading {
-                rows: Array2::zeros((0, reading.rows.ncols())),
-                codes: vec![Vec::new(); reading.codes.len()],
-                offsets: Vec::new(),
-            },
+            reading: reading.select(&[]),
             targets: vec![Vec::new(); targets],
             weights: Vec::new(),
         }

@@ -11,15 +11,19 @@ use super::penalised::{Designs, PenalisedValidator, objection};
 use super::scores::Outcome;
 use crate::error::{Error, Result};
 use crate::model::Family;
-use crate::model::multitask::hierarchy::Grouped;
+use crate::model::multitask::hierarchy::{Grouped, HierarchicalMethod};
 use crate::model::multitask::{
-    Fitter, IndexedTable, MultiTaskParams, TaskRecipe, TaskSurvey, kernel,
+    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, TaskRecipe, kernel,
 };
 use crate::select::Job;
 use crate::select::choice::Trial;
 use crate::select::constants::{COST_UNCERTAINTY, TASK_BUDGET, TASK_BUDGET_PER_NUMBER};
 use crate::select::halving::{Contest, Step};
 use crate::select::search::Search;
+
+/// Why a model was not tried, if it was not.
+type Refusal = Option<&'static str>;
+const TOO_COSTLY: Refusal = Some("too costly for this effort");
 
 pub(super) struct Entrant {
     pub starter: TaskRecipe,
@@ -29,15 +33,14 @@ pub(super) struct Entrant {
     is_probed: bool,
     /// The recipe that each path began from, and its best point.
     paths: Vec<(TaskRecipe, Outcome)>,
-    /// Why it was not tried.
-    refusal: Option<&'static str>,
+    refusal: Refusal,
 }
 
 impl Entrant {
-    pub fn new(starter: TaskRecipe, given: MultiTaskParams, grant: Option<f64>) -> Self {
+    pub fn new(starter: TaskRecipe, given: &MultiTaskParams, grant: Option<f64>) -> Self {
         Self {
             starter,
-            given,
+            given: given.clone(),
             grant,
             is_probed: false,
             paths: Vec::new(),
@@ -45,7 +48,7 @@ impl Entrant {
         }
     }
 
-    pub fn best(&self) -> Option<&Outcome> {
+    fn best(&self) -> Option<&Outcome> {
         let outcomes = self.paths.iter().map(|(_, outcome)| outcome);
         outcomes.min_by(|a, b| a.trial.criterion.total_cmp(&b.trial.criterion))
     }
@@ -61,43 +64,41 @@ impl Entrant {
     }
 
     /// Whether a new path may begin. The first always does, and is the whole of a probe.
-    fn may_go_on(&self, job: &Job, budget: &Budget) -> bool {
-        self.paths.is_empty() || (self.is_probed && !budget.is_exhausted() && !job.watch.stopped())
+    fn may_go_on(&self, budget: &Budget) -> bool {
+        self.paths.is_empty() || (self.is_probed && !budget.must_stop())
     }
 
     /// Climbs the method's ladders from `recipe`. Paths that were followed before cost nothing.
     fn search(
         &mut self,
-        job: &Job,
         budget: &Budget,
         validator: &impl Validator,
-        survey: &TaskSurvey,
         recipe: &TaskRecipe,
     ) -> Result<Trial<MultiTaskParams>> {
         let open: Vec<_> = self.given.open(recipe.method().parameters()).collect();
         let mut search = Search::new(recipe, |rung: &TaskRecipe| {
-            if self.paths.iter().all(|(start, _)| start != rung) && self.may_go_on(job, budget) {
-                self.paths
-                    .push((rung.clone(), best_on_path(job, budget, validator, rung)?));
+            if self.paths.iter().all(|(start, _)| start != rung) && self.may_go_on(budget) {
+                let best = best_on_path(budget, validator, rung)?;
+                self.paths.push((rung.clone(), best));
             }
             let path = self.paths.iter().find(|(start, _)| start == rung);
             Ok(path.map_or_else(|| Trial::not_run(rung), |(_, best)| best.trial.clone()))
         });
-        open.into_iter()
-            .try_for_each(|parameter| search.tune(parameter, survey))?;
+        for parameter in open {
+            search.tune(parameter, &validator.survey())?;
+        }
         search.best()
     }
 }
 
 pub(super) struct Evaluator<'a> {
-    job: &'a Job,
-    /// As the first candidate reads the table.
+    /// The table as the first candidate reads it.
     indexed: &'a IndexedTable<'a>,
     folds: &'a [Fold],
-    budget: Budget,
+    budget: Budget<'a>,
     /// The last encoding of the folds, which the next penalised model may share.
     designs: Option<Designs<'a>>,
-    pub entrants: Vec<Entrant>,
+    entrants: Vec<Entrant>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -111,18 +112,23 @@ impl<'a> Evaluator<'a> {
         let columns = table.features.ncols() + table.categories.len() + table.tasks.len();
         let numbers = (table.rows() * (columns + table.targets.len())) as f64;
         let budget = Budget {
+            job,
             per_round: job.effort.factor() * TASK_BUDGET.max(TASK_BUDGET_PER_NUMBER * numbers),
             spent: Cell::new(0.0),
-            limit: Cell::new(f64::INFINITY),
+            limit: f64::INFINITY,
         };
         Self {
-            job,
             indexed,
             folds,
             budget,
             designs: None,
             entrants,
         }
+    }
+
+    /// The best outcome of each model that has one.
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.entrants.iter().filter_map(Entrant::best)
     }
 
     /// Tunes a model outside the race, on its grant.
@@ -135,95 +141,77 @@ impl<'a> Evaluator<'a> {
 
     /// One note for each reason that a model was not tried.
     pub fn notes(&self) -> Vec<String> {
-        let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
-        for (at, entrant) in self.entrants.iter().enumerate() {
+        let (mut notes, first) = (BTreeMap::new(), &self.entrants[0].starter.params);
+        for entrant in &self.entrants {
             let (Some(reason), params) = (entrant.refusal, &entrant.starter.params) else {
                 continue;
             };
-            let simpler = self.entrants[..at]
-                .last()
-                .map(|before| &before.starter.params);
-            let adds_slopes = simpler.is_some_and(|simpler| {
-                simpler.varying != params.varying && simpler.model == params.model
-            });
+            let note = notes.entry(reason).and_modify(|note| *note += ", ");
+            let note = note.or_insert(format!("not tried, as {reason}: "));
             let flat = if params.flat { "flat " } else { "" };
-            let slopes = if adds_slopes {
-                " with every feature varying"
-            } else {
-                ""
-            };
-            by_reason
-                .entry(reason)
-                .or_default()
-                .push(format!("{flat}{}{slopes}", params.model));
+            *note += &format!("{flat}{}", params.model);
+            if params.model == first.model && params.varying != first.varying {
+                *note += " with every feature varying";
+            }
         }
-        let note =
-            |(reason, names): (_, Vec<_>)| format!("not tried, as {reason}: {}", names.join(", "));
-        by_reason.into_iter().map(note).collect()
+        notes.into_values().collect()
     }
 
-    /// Returns why not, if the model cannot run or a whole search would pass the `allowance`.
-    fn advance(&mut self, candidate: usize, allowance: f64) -> Result<Option<&'static str>> {
-        let Self {
-            job,
-            indexed,
-            folds,
-            budget,
-            designs,
-            entrants,
-        } = self;
-        let entrant = &mut entrants[candidate];
-        let (starter, is_new) = (entrant.starter.clone(), !entrant.is_probed);
-        let too_costly = Ok(Some("too costly for this effort"));
-        let method = match starter.method().fitter() {
-            Fitter::Penalised(method) => method,
-            Fitter::Hierarchical(method) => {
-                let grouped = Grouped::new(indexed, starter.params.loss)?;
-                let Some(validator) =
-                    HierarchyValidator::new(job, &grouped, method, folds, &starter.params)?
-                else {
-                    return Ok(Some("a target has too few values"));
-                };
-                if is_new && validator.price(&starter.params) > allowance {
-                    return too_costly;
-                }
-                entrant.search(job, budget, &validator, &validator.survey(), &starter)?;
-                return Ok(None);
-            }
+    /// Takes a hierarchy's next step, unless a whole search would cost over `most`.
+    fn step_hierarchy(
+        &mut self,
+        candidate: usize,
+        method: &dyn HierarchicalMethod,
+        most: f64,
+    ) -> Result<Refusal> {
+        let (entrant, seed) = (&mut self.entrants[candidate], self.budget.job.seed);
+        let starter = entrant.starter.clone();
+        let grouped = Grouped::new(self.indexed, starter.params.loss)?;
+        match HierarchyValidator::new(&grouped, method, self.folds, &starter.params, seed)? {
+            None => return Ok(Some("a target has too few values")),
+            Some(validator) if validator.price(&starter.params) > most => return Ok(TOO_COSTLY),
+            Some(validator) => entrant.search(&self.budget, &validator, &starter)?,
         };
-        if let Some(objection) = objection(indexed, &starter).filter(|_| !entrant.is_required()) {
-            return Ok(Some(objection));
+        Ok(None)
+    }
+
+    /// Takes a penalised model's next step, unless a whole search would cost over `most`.
+    fn step_penalised(
+        &mut self,
+        candidate: usize,
+        method: &dyn PenalisedMethod,
+        most: f64,
+    ) -> Result<Refusal> {
+        let (entrant, budget) = (&mut self.entrants[candidate], &self.budget);
+        let (starter, table) = (entrant.starter.clone(), self.indexed.table);
+        if let Some(reason) = objection(self.indexed, &starter).filter(|_| !entrant.is_required()) {
+            return Ok(Some(reason));
         }
-        let cost = IndexedTable::new(indexed.table, &starter)?.cost(method, &starter);
-        let is_encoded = designs
-            .as_ref()
-            .is_some_and(|designs| designs.suit(&starter));
-        let set_up = folds.len() as f64 * cost.set_up;
-        if is_new
-            && folds.len() as f64 * cost.search + if is_encoded { 0.0 } else { set_up } > allowance
-        {
-            return too_costly;
+        let cost = IndexedTable::new(table, &starter)?.cost(method, &starter);
+        let [set_up, price] = [cost.set_up, cost.search].map(|each| self.folds.len() as f64 * each);
+        let known = self.designs.as_ref();
+        let is_encoded = known.is_some_and(|known| known.recipe.encodes_like(&starter));
+        if price + if is_encoded { 0.0 } else { set_up } > most {
+            return Ok(TOO_COSTLY);
         }
         // A kernel's setting changes the designs, so it is the outer loop.
         let kernel_ladder = kernel::ladder(&starter).filter(|_| entrant.given.kernel.is_some());
         let mut search = Search::new(&starter, |rung: &TaskRecipe| {
-            if !entrant.may_go_on(job, budget) {
+            if !entrant.may_go_on(budget) {
                 return Ok(Trial::not_run(rung));
             }
-            let designs = match designs.take().filter(|designs| designs.suit(rung)) {
-                Some(known) => designs.insert(known),
-                None => {
-                    budget.spend(job, set_up);
-                    designs.insert(Designs::new(job, indexed.table, folds, rung)?)
-                }
+            let suits = |known: &Designs| known.recipe.encodes_like(rung);
+            let known = self.designs.take().filter(suits);
+            let encode = || {
+                budget.spend(set_up);
+                Designs::new(budget.job, table, self.folds, rung)
             };
             let validator = PenalisedValidator {
-                job,
-                designs,
+                designs: self.designs.insert(known.map_or_else(encode, Ok)?),
                 method,
                 cost,
             };
-            entrant.search(job, budget, &validator, &designs.survey(), rung)
+            entrant.search(budget, &validator, rung)
         });
         search.climb(kernel_ladder)?;
         search.best().map(|_| None)
@@ -232,46 +220,42 @@ impl<'a> Evaluator<'a> {
 
 impl Contest for Evaluator<'_> {
     fn step(&mut self, candidate: usize, share: f64) -> Result<Step> {
-        let (before, entrant) = (self.budget.spent.get(), &self.entrants[candidate]);
-        let (grant, is_required) = (entrant.grant, entrant.is_required());
-        if self.job.watch.stopped() && self.entrants.iter().any(|entrant| entrant.best().is_some())
-        {
+        if self.budget.job.watch.stopped() && self.outcomes().next().is_some() {
             return Ok(Step::Last(0.0));
         }
-        let allowance = grant.unwrap_or(share) * self.budget.per_round;
-        self.budget.limit.set(before + COST_UNCERTAINTY * allowance);
-        let refusal = match self.advance(candidate, allowance) {
+        let (before, entrant) = (self.budget.spent.get(), &self.entrants[candidate]);
+        let (is_probed, is_required) = (entrant.is_probed, entrant.is_required());
+        let allowance = entrant.grant.unwrap_or(share) * self.budget.per_round;
+        self.budget.limit = before + COST_UNCERTAINTY * allowance;
+        // Only a probe is refused for its price. A later search is cut short instead.
+        let most = if is_probed { f64::INFINITY } else { allowance };
+        let result = match entrant.starter.method().fitter() {
+            Fitter::Hierarchical(method) => self.step_hierarchy(candidate, method, most),
+            Fitter::Penalised(method) => self.step_penalised(candidate, method, most),
+        };
+        let refusal = match result {
             Err(Error::TooLarge { .. }) if !is_required => Some("too large for the memory"),
             Err(Error::Numerical(_)) if !is_required => Some("its arithmetic broke down"),
             other => other?,
         };
         let entrant = &mut self.entrants[candidate];
         entrant.refusal = refusal.filter(|_| entrant.paths.is_empty());
-        let has_more = refusal.is_none() && !entrant.is_probed && entrant.has_ladders();
         entrant.is_probed = true;
-        let spent = match grant {
+        let spent = match entrant.grant {
             Some(_) => 0.0,
             None => (self.budget.spent.get() - before) / self.budget.per_round,
         };
-        Ok(if has_more {
-            Step::Taken(spent)
-        } else {
-            Step::Last(spent)
-        })
+        match refusal.is_none() && !is_probed && entrant.has_ladders() {
+            true => Ok(Step::Taken(spent)),
+            false => Ok(Step::Last(spent)),
+        }
     }
 
     fn error_ratio(&self, candidate: usize) -> f64 {
-        let error = |entrant: &Entrant| {
-            entrant
-                .best()
-                .map_or(f64::INFINITY, |best| best.trial.error)
-        };
-        let least = self
-            .entrants
-            .iter()
-            .map(error)
-            .fold(f64::INFINITY, f64::min);
+        let errors = self.outcomes().map(|outcome| outcome.trial.error);
+        let best = self.entrants[candidate].best();
+        let error = best.map_or(f64::INFINITY, |best| best.trial.error);
         // `max` makes a tie of 0 / 0, and of two failures.
-        (error(&self.entrants[candidate]) / least).max(1.0)
+        (error / errors.fold(f64::INFINITY, f64::min)).max(1.0)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use ndarray::Array2;
 use rand::seq::SliceRandom;
 
 use crate::data::{Tasks, generator, number_folds};
@@ -14,6 +15,15 @@ use crate::select::constants::{ENOUGH_ROWS, FOLDS, SPARSE_SHARE};
 pub(super) struct Fold {
     pub kept: Vec<usize>,
     pub held_out: Vec<usize>,
+}
+
+impl Fold {
+    /// Each position in `held_out` and its row, with each target that the row has a value for.
+    pub fn outputs(&self, targets: &Array2<f64>) -> impl Iterator<Item = [usize; 3]> {
+        let of_row = |(at, &row)| (0..targets.ncols()).map(move |target| [at, row, target]);
+        let all = self.held_out.iter().enumerate().flat_map(of_row);
+        all.filter(|&[_, row, target]| !targets[[row, target]].is_nan())
+    }
 }
 
 /// Takes folds until enough rows are held out, unless their number was given. Those that hold out
@@ -46,7 +56,7 @@ pub(super) fn split(
 /// rows and whole tasks, so half of its tasks are held out whole.
 fn by_row(job: &Job, indexed: &IndexedTable) -> Vec<u32> {
     let (rows, count) = (indexed.table.rows(), job.folds.unwrap_or(FOLDS));
-    let (mut order, mut random): (Vec<usize>, _) = ((0..rows).collect(), generator(job.seed, 2));
+    let (mut order, mut random) = (Vec::from_iter(0..rows), generator(job.seed, 2));
     let task_of = |row: usize| indexed.tasks[[row, 0]];
     order.shuffle(&mut random);
     order.sort_by_key(|&row| task_of(row));
@@ -55,13 +65,12 @@ fn by_row(job: &Job, indexed: &IndexedTable) -> Vec<u32> {
         folds[row] = (at % count) as u32;
     }
     let mut tasks: Vec<&[usize]> = order.chunk_by(|&a, &b| task_of(a) == task_of(b)).collect();
-    let filled =
-        (tasks.len() * indexed.tasks.ncols()) as f64 / indexed.task_index.members.len() as f64;
-    if filled <= 1.0 - SPARSE_SHARE {
+    let filled = (tasks.len() * indexed.tasks.ncols()) as f64;
+    if filled / indexed.task_index.members.len() as f64 <= 1.0 - SPARSE_SHARE {
         tasks.shuffle(&mut random);
         for (at, task) in tasks[..tasks.len() / 2].iter().enumerate() {
-            task.iter()
-                .for_each(|&row| folds[row] = (at % count) as u32);
+            let fold = (at % count) as u32;
+            task.iter().for_each(|&row| folds[row] = fold);
         }
     }
     folds
@@ -73,15 +82,9 @@ fn by_design(job: &Job, table: &Tasks) -> Option<Vec<u32>> {
     let columns = table.features.ncols() + table.categories.len();
     let (mut designs, mut design_of) = (HashMap::<Vec<u64>, usize>::new(), Vec::new());
     for (row, features) in table.features.rows().into_iter().enumerate() {
-        let codes = table
-            .categories
-            .iter()
-            .map(|column| column.code(row).into());
-        let design = features
-            .iter()
-            .map(|value| value.to_bits())
-            .chain(codes)
-            .collect();
+        let mut design: Vec<u64> = features.iter().map(|value| value.to_bits()).collect();
+        let categories = table.categories.iter();
+        design.extend(categories.map(|column| u64::from(column.code(row))));
         let next = designs.len();
         design_of.push(*designs.entry(design).or_insert(next));
         // With many more designs than features, none can be learned by heart.
@@ -89,23 +92,18 @@ fn by_design(job: &Job, table: &Tasks) -> Option<Vec<u32>> {
             return None;
         }
     }
-    let values = |column: usize| {
-        designs
-            .keys()
-            .map(|design| design[column])
-            .collect::<HashSet<_>>()
+    let levels = |column: usize| {
+        let values: HashSet<u64> = designs.keys().map(|design| design[column]).collect();
+        values.len() as f64
     };
-    let possible: f64 = (0..columns)
-        .map(|column| values(column).len() as f64)
-        .product();
+    let possible: f64 = (0..columns).map(levels).product();
     let is_survey = designs.len() >= 2 * FOLDS
         && table.rows() >= FOLDS * designs.len()
         && (designs.len() as f64) < SPARSE_SHARE * possible;
     // Each fold keeps enough designs to determine the shared weights, if any can.
     let spare = designs.len().saturating_sub(columns + 1).max(1);
-    let count = job
-        .folds
-        .unwrap_or(designs.len().div_ceil(spare).clamp(FOLDS, 4 * FOLDS));
+    let needed = designs.len().div_ceil(spare).clamp(FOLDS, 4 * FOLDS);
+    let count = job.folds.unwrap_or(needed);
     let mut folds: Vec<u32> = (0..designs.len()).map(|at| (at % count) as u32).collect();
     folds.shuffle(&mut generator(job.seed, 2));
     is_survey.then(|| design_of.into_iter().map(|design| folds[design]).collect())

@@ -1,89 +1,94 @@
 //! Fits a hierarchy to each fold in parallel. Its settings are chosen by the held-out density, which
 //! judges its intervals as well as its means.
 
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::folds::Fold;
 use super::path::Validator;
-use super::scores::{Outcome, Scored, Scores};
+use super::scores::{self, Outcome, Score};
 use crate::backend::{Engine, Workload};
 use crate::data::Loss;
 use crate::error::Result;
-use crate::model::Walk;
 use crate::model::multitask::hierarchy::{Forecast, Grouped, HierarchicalMethod, Reading, Sample};
 use crate::model::multitask::{MultiTaskParams, TaskRecipe, TaskSurvey};
-use crate::select::Job;
 use crate::select::choice::Trial;
-use crate::solver::{Limits, Stage};
-
-struct SampledFold<'a> {
-    /// For each target.
-    samples: Vec<Sample>,
-    /// As rows of the table, and as the model reads them.
-    held_out: &'a [usize],
-    reading: Reading,
-}
+use crate::solver::Limits;
 
 pub(super) struct HierarchyValidator<'a> {
-    job: &'a Job,
     grouped: &'a Grouped<'a>,
     method: &'a dyn HierarchicalMethod,
-    folds: Vec<SampledFold<'a>>,
+    folds: &'a [Fold],
+    /// The kept rows, by fold and then by target.
+    samples: Vec<Sample>,
+    /// The held-out rows, by fold.
+    readings: Vec<Reading>,
+    seed: u64,
 }
 
 impl<'a> HierarchyValidator<'a> {
     /// `None` if some fold has no value of some target to fit.
     pub fn new(
-        job: &'a Job,
         grouped: &'a Grouped<'a>,
         method: &'a dyn HierarchicalMethod,
         folds: &'a [Fold],
         params: &MultiTaskParams,
+        seed: u64,
     ) -> Result<Option<Self>> {
-        let (groupings, whole) = (method.terms(grouped, params)?, &grouped.reading);
+        let groupings = &method.terms(grouped, params)?;
         let position = |row: &usize| grouped.rows.partition_point(|other| other < row);
-        let fold = |fold: &'a Fold| {
-            let kept: Vec<usize> = fold.kept.iter().map(position).collect();
-            let held_out: Vec<usize> = fold.held_out.iter().map(position).collect();
-            let sample = |target| grouped.sample(target, &kept, &groupings).ok();
-            let select = |codes: &Vec<_>| held_out.iter().map(|&row| codes[row]).collect();
-            Some(SampledFold {
-                samples: (0..grouped.targets.ncols())
-                    .map(sample)
-                    .collect::<Option<_>>()?,
-                held_out: &fold.held_out,
-                reading: Reading {
-                    rows: whole.rows.select(Axis(0), &held_out),
-                    codes: whole.codes.iter().map(select).collect(),
-                    offsets: held_out.iter().map(|&row| whole.offsets[row]).collect(),
-                },
-            })
-        };
-        let folds: Option<Vec<_>> = folds.par_iter().map(fold).collect();
-        Ok(folds.map(|folds| Self {
-            job,
+        let positions = |rows: &[usize]| rows.iter().map(position).collect::<Vec<_>>();
+        let samples = folds.par_iter().flat_map_iter(|fold| {
+            let (kept, targets) = (positions(&fold.kept), 0..grouped.targets.ncols());
+            targets.map(move |target| grouped.sample(target, &kept, groupings).ok())
+        });
+        let reading = |fold: &Fold| grouped.reading.select(&positions(&fold.held_out));
+        Ok(samples.collect::<Option<_>>().map(|samples| Self {
             grouped,
             method,
             folds,
+            samples,
+            readings: folds.par_iter().map(reading).collect(),
+            seed,
         }))
-    }
-
-    fn samples(&self) -> impl Iterator<Item = &Sample> {
-        self.folds.iter().flat_map(|fold| &fold.samples)
     }
 
     /// What a search is likely to cost.
     pub fn price(&self, params: &MultiTaskParams) -> f64 {
-        let cost = |sample| {
-            self.method
-                .cost(sample, params, self.method.iterations(sample))
-        };
-        self.samples().map(cost).sum()
+        let method = self.method;
+        let cost = |sample| method.cost(sample, params, method.iterations(sample));
+        self.samples.iter().map(cost).sum()
     }
 
-    pub fn survey(&self) -> TaskSurvey {
-        let terms = &self.folds[0].samples[0].terms;
+    /// Each held-out value's score, and the criterion. `forecasts` are in the order of the samples.
+    fn score(&self, forecasts: &[Array2<Forecast>]) -> (Vec<Score>, f64) {
+        let (targets, loss) = (self.grouped.targets, self.grouped.loss);
+        let (mut scores, mut variances) = (Vec::new(), Vec::new());
+        for (fold, forecasts) in self.folds.iter().zip(forecasts.chunks(targets.ncols())) {
+            for [at, row, target] in fold.outputs(targets) {
+                let (forecast, value) = (forecasts[target].row(at), targets[[row, target]]);
+                scores.push(Score {
+                    target,
+                    weight: self.grouped.table.weight(row),
+                    loss: Forecast::loss(forecast, loss, value),
+                    residual: value - forecast[0].score,
+                });
+                variances.push(forecast[0].variance);
+            }
+        }
+        // A Gaussian's negative log density is exponentiated, so that it scales like an error.
+        let gaussian = |at: usize| (variances[at].ln() + scores[at].loss / variances[at]) / 2.0;
+        let criterion = match loss {
+            Loss::Squared => scores::mean(&scores, gaussian).exp().min(f64::INFINITY),
+            _ => scores::error(&scores, loss),
+        };
+        (scores, criterion)
+    }
+}
+
+impl Validator for HierarchyValidator<'_> {
+    fn survey(&self) -> TaskSurvey {
+        let terms = &self.samples[0].terms;
         let tasks = terms.first().map_or(1, |term| term.1.count);
         let features = terms.iter().map(|term| term.0.features.len()).max();
         TaskSurvey {
@@ -93,91 +98,39 @@ impl<'a> HierarchyValidator<'a> {
         }
     }
 
-    /// Each held-out value's score, and its negative log density. `forecasts` are by fold and target.
-    fn score(&self, forecasts: &[Array2<Forecast>]) -> (Scores, Vec<f64>) {
-        let Grouped { table, targets, .. } = self.grouped;
-        let (mut scores, mut log_losses) = (Vec::new(), Vec::new());
-        for (fold, forecasts) in self.folds.iter().zip(forecasts.chunks(targets.ncols())) {
-            for (at, &row) in fold.held_out.iter().enumerate() {
-                let values = targets.row(row).into_iter().enumerate();
-                for (target, &value) in values.filter(|(_, value)| !value.is_nan()) {
-                    let loss = Forecast::loss(forecasts[target].row(at), self.grouped.loss, value);
-                    let Forecast { score, variance } = forecasts[target][[at, 0]];
-                    let (weight, residual) = (table.weight(row), value - score);
-                    scores.push(Scored {
-                        target,
-                        weight,
-                        loss,
-                        residual,
-                    });
-                    log_losses.push(match self.grouped.loss {
-                        Loss::Squared => (variance.ln() + loss / variance) / 2.0,
-                        _ => loss,
-                    });
-                }
-            }
-        }
-        (Scores(scores.into()), log_losses)
-    }
-}
-
-impl Validator for HierarchyValidator<'_> {
     fn workload(&self, recipe: &TaskRecipe) -> Workload {
-        let each = self
-            .samples()
-            .map(|sample| self.method.workload(sample, &recipe.params));
-        each.fold(Workload::default(), Workload::and)
+        let add = |sum: Workload, sample| sum.and(self.method.workload(sample, &recipe.params));
+        self.samples.iter().fold(Workload::default(), add)
     }
 
-    fn walk(&self, recipe: &TaskRecipe) -> Option<Walk<MultiTaskParams>> {
-        let has_slopes = self.samples().any(Sample::has_slopes);
-        recipe.method().walk(&recipe.params).filter(|_| has_slopes)
+    fn has_path(&self) -> bool {
+        self.samples.iter().any(Sample::has_slopes)
     }
 
     fn open(
         &self,
         engine: &Engine,
         recipe: &TaskRecipe,
+        limits: Limits,
     ) -> Result<impl FnMut(TaskRecipe) -> Result<(Outcome, f64)>> {
-        let (method, job, loss) = (self.method, self.job, self.grouped.loss);
-        let fits = self
-            .folds
-            .iter()
-            .flat_map(|fold| fold.samples.iter().map(|sample| (sample, &fold.reading)));
-        let fits: Vec<_> = fits.collect();
-        let open = fits
-            .par_iter()
-            .map(|(sample, _)| method.open(engine, sample, &recipe.params, job.seed));
-        let mut paths = open.collect::<Result<Vec<_>>>()?;
-        let limits = Limits {
-            stopping: recipe.method().stoppings().trial,
-            stage: Stage::Validating,
-            watch: &job.watch,
-        };
+        let (method, loss) = (self.method, self.grouped.loss);
+        let open = |sample| method.open(engine, sample, &recipe.params, self.seed);
+        let mut paths: Vec<_> = self.samples.par_iter().map(open).collect::<Result<_>>()?;
         Ok(move |recipe: TaskRecipe| {
             let params = method.params(&recipe);
-            let solve = paths
-                .par_iter_mut()
-                .zip(&fits)
-                .map(|(path, (sample, reading))| {
-                    let iterations = path.solve(&params, &limits)?.history.len();
-                    let fit = path.finish()?;
-                    let places = fit.places(&reading.codes, reading.offsets.len());
-                    let work = method.cost(sample, &params, iterations as f64);
-                    Ok((work, fit.forecasts(loss, reading, &places)))
-                });
-            let (work, forecasts): (Vec<f64>, Vec<_>) = solve.collect::<Result<_>>()?;
-            let (scores, log_losses) = self.score(&forecasts);
-            // A Gaussian's is exponentiated, so that it scales like an error and is positive.
-            let log_loss = scores.mean(|at| log_losses[at]).min(f64::INFINITY);
-            let criterion = if loss == Loss::Squared {
-                log_loss.exp()
-            } else {
-                log_loss
-            };
+            let fits = paths.par_iter_mut().enumerate().map(|(at, path)| {
+                let iterations = path.solve(&params, &limits)?.history.len();
+                let work = method.cost(&self.samples[at], &params, iterations as f64);
+                let reading = &self.readings[at / self.grouped.targets.ncols()];
+                let fit = path.finish()?;
+                let places = fit.places(&reading.codes, reading.offsets.len());
+                Ok((work, fit.forecasts(loss, reading, &places)))
+            });
+            let (work, forecasts): (Vec<f64>, Vec<_>) = fits.collect::<Result<_>>()?;
+            let (scores, criterion) = self.score(&forecasts);
             let trial = Trial {
                 criterion: criterion * (1.0 + method.handicap(&params)),
-                error: scores.error(loss),
+                error: scores::error(&scores, loss),
                 device: engine.kind(),
                 recipe,
                 params,

@@ -9,8 +9,6 @@ mod portfolio;
 mod scores;
 
 use self::evaluation::{Entrant, Evaluator};
-use self::scores::Outcome;
-use super::constants::WORTHWHILE_GAIN;
 use super::{Choice, Job, halving};
 use crate::data::Tasks;
 use crate::error::Result;
@@ -27,37 +25,28 @@ pub(crate) struct Selection {
 
 pub(crate) fn choose(job: &Job, table: &Tasks, given: &MultiTaskParams) -> Result<Selection> {
     let entrants = portfolio::entrants(table, given)?;
-    let (first, is_named) = (entrants[0].starter.clone(), given.model.method().is_some());
-    let unvalidated = Selection {
-        choice: Choice::unvalidated(first.clone()),
-        errors: None,
-    };
+    let (first, count) = (entrants[0].starter.clone(), entrants.len());
+    let (mut choice, errors) = (Choice::unvalidated(first.clone()), None);
     if !is_open(given, &first) {
-        return Ok(unvalidated);
+        return Ok(Selection { choice, errors });
     }
     let indexed = IndexedTable::new(table, &first)?;
+    let is_named = given.model.method().is_some();
     let is_named_penalty = is_named && !first.is_hierarchy();
     let folds = folds::split(job, &indexed, is_named_penalty)?;
     if folds.is_empty() {
-        return Ok(unvalidated);
+        return Ok(Selection { choice, errors });
     }
-    let count = entrants.len();
     let mut evaluator = Evaluator::new(job, &indexed, &folds, entrants);
     halving::run(&mut evaluator, count)?;
-    let outcomes: Vec<Outcome> = evaluator
-        .entrants
-        .iter()
-        .filter_map(Entrant::best)
-        .cloned()
-        .collect();
-    let Some(leader) = simplest_winner(&outcomes) else {
-        return Ok(unvalidated);
+    let outcomes: Vec<_> = evaluator.outcomes().cloned().collect();
+    let Some(leader) = outcomes.iter().reduce(scores::winner) else {
+        return Ok(Selection { choice, errors });
     };
 
-    let mut choice = Choice::unvalidated(first);
     // From the simplest: all tasks as one, then the leader, then each task apart.
     let mut finalists = vec![leader.clone()];
-    for model in [Regularizer::APART, Regularizer::AS_ONE] {
+    for (model, place) in [(Regularizer::APART, 1), (Regularizer::AS_ONE, 0)] {
         let starter = portfolio::baseline(model, given, &leader.trial.recipe);
         let outcome = if starter.params.admits(model).is_err() || job.watch.stopped() {
             None
@@ -66,39 +55,32 @@ pub(crate) fn choose(job: &Job, table: &Tasks, given: &MultiTaskParams) -> Resul
         } else {
             // A report promises its baselines, so each may spend the budgets of several rounds.
             let grant = if is_named_penalty { f64::INFINITY } else { 4.0 };
-            evaluator.add_tuned(Entrant::new(
-                starter,
-                MultiTaskParams::default(),
-                Some(grant),
-            ))?
+            let entrant = Entrant::new(starter, &MultiTaskParams::default(), Some(grant));
+            evaluator.add_tuned(entrant)?
         };
         let Some(outcome) = outcome else { continue };
-        choice
-            .baselines
-            .insert(model.to_string(), outcome.trial.error);
+        let error = outcome.trial.error;
+        choice.baselines.insert(model.to_string(), error);
         if !is_named && given.lambda.is_none() && given.admits(model).is_ok() {
-            finalists.insert(usize::from(model == Regularizer::APART), outcome);
+            finalists.insert(place, outcome);
         }
     }
-    let winner = simplest_winner(&finalists).unwrap_or(leader);
-    let others = outcomes
-        .iter()
-        .filter(|other| other.trial.recipe != winner.trial.recipe);
-    let ranked = [winner].into_iter().chain(others);
-    choice.candidates = ranked.map(|outcome| outcome.trial.candidate(1)).collect();
-    choice.candidates[1..].sort_by(|a, b| a.error.total_cmp(&b.error));
-    choice
-        .candidates
-        .retain(|candidate| candidate.error.is_finite());
+    let winner = finalists.iter().reduce(scores::winner).unwrap_or(leader);
+    let mut ranked: Vec<_> = outcomes.iter().map(|outcome| &outcome.trial).collect();
+    ranked.retain(|trial| trial.recipe != winner.trial.recipe);
+    ranked.sort_by(|a, b| a.error.total_cmp(&b.error));
+    ranked.insert(0, &winner.trial);
+    ranked.retain(|trial| trial.error.is_finite());
+    choice.candidates = ranked.iter().map(|trial| trial.candidate(1)).collect();
     choice.recipe = winner.trial.recipe.clone();
     choice.expected_error = Some(winner.trial.error).filter(|error| error.is_finite());
     choice.notes = evaluator.notes();
-    let errors =
-        (0..table.targets.len()).map(|target| HeldOutErrors::of(winner.scores.residuals(target)));
-    Ok(Selection {
-        choice,
-        errors: errors.collect(),
-    })
+    let errors_of = |target| {
+        let scores = winner.scores.iter().filter(|score| score.target == target);
+        HeldOutErrors::of(scores.map(|score| score.residual))
+    };
+    let errors = (0..table.targets.len()).map(errors_of).collect();
+    Ok(Selection { choice, errors })
 }
 
 /// Whether a setting is needed that was not given.
@@ -107,27 +89,5 @@ fn is_open(given: &MultiTaskParams, first: &TaskRecipe) -> bool {
         (given.open(method.parameters()).next().is_some() && !method.is_settled(given))
             || method.walk(given).is_some()
             || kernel::ladder(first).is_some()
-    })
-}
-
-/// The `outcomes` run from the simplest. To win, a later one must gain a standard error, and enough to
-/// be worthwhile. One that contains the simpler model risks little, so it need only do one of those.
-fn simplest_winner(outcomes: &[Outcome]) -> Option<&Outcome> {
-    outcomes.iter().reduce(|simpler, later| {
-        let (gain, standard_error) = simpler.scores.gain_of(&later.scores);
-        let worthwhile = WORTHWHILE_GAIN * simpler.scores.mean_loss();
-        let is_nested =
-            [later.trial.params.model, Regularizer::AS_ONE].contains(&simpler.trial.params.model);
-        let margin = match is_nested {
-            true => standard_error.min(worthwhile),
-            false => standard_error.max(worthwhile),
-        };
-        let only_later_is_sound =
-            simpler.trial.error.is_infinite() && later.trial.error.is_finite();
-        if gain > margin || only_later_is_sound {
-            later
-        } else {
-            simpler
-        }
     })
 }

@@ -5,62 +5,73 @@ use std::cell::Cell;
 use super::scores::Outcome;
 use crate::backend::{Engine, Purpose, Workload};
 use crate::error::Result;
-use crate::model::multitask::{MultiTaskParams, TaskRecipe};
-use crate::model::{Step, Walk};
+use crate::model::Step;
+use crate::model::multitask::{TaskRecipe, TaskSurvey};
 use crate::select::Job;
 use crate::select::constants::CLEAR_RISE;
+use crate::solver::{Limits, Stage};
 
-/// In multiplications, so that a seed gives one answer on every machine.
-pub(super) struct Budget {
+/// It counts multiplications, so that a seed gives one answer on every machine.
+pub(super) struct Budget<'a> {
+    pub job: &'a Job,
     pub per_round: f64,
     pub spent: Cell<f64>,
     /// A path is cut short when this much has been spent.
-    pub limit: Cell<f64>,
+    pub limit: f64,
 }
 
-impl Budget {
-    pub fn spend(&self, job: &Job, work: f64) {
+impl Budget<'_> {
+    pub fn spend(&self, work: f64) {
         self.spent.set(self.spent.get() + work);
-        job.watch.advance(self.spent.get() / self.per_round);
+        self.job.watch.advance(self.spent.get() / self.per_round);
     }
 
-    pub fn is_exhausted(&self) -> bool {
-        self.spent.get() > self.limit.get()
+    pub fn must_stop(&self) -> bool {
+        self.spent.get() > self.limit || self.job.watch.stopped()
     }
 }
 
 /// The folds, set up for one kind of model.
 pub(super) trait Validator {
-    /// Of a path on all folds.
+    fn survey(&self) -> TaskSurvey;
+    /// The workload of a path on all folds.
     fn workload(&self, recipe: &TaskRecipe) -> Workload;
-    /// `None` if the recipe leaves nothing to vary.
-    fn walk(&self, recipe: &TaskRecipe) -> Option<Walk<MultiTaskParams>>;
+    /// Whether the strength of the regularisation changes the fit.
+    fn has_path(&self) -> bool {
+        true
+    }
     /// A function that fits and scores every fold, each time from the last fit. It also returns its cost.
     fn open(
         &self,
         engine: &Engine,
         recipe: &TaskRecipe,
+        limits: Limits,
     ) -> Result<impl FnMut(TaskRecipe) -> Result<(Outcome, f64)>>;
 }
 
 pub(super) fn best_on_path(
-    job: &Job,
     budget: &Budget,
     validator: &impl Validator,
     recipe: &TaskRecipe,
 ) -> Result<Outcome> {
+    let (job, method) = (budget.job, recipe.method());
     job.watch.begin_candidate(0.0);
     let follow = |engine: &Engine| {
-        let mut fit = validator.open(engine, recipe)?;
-        let mut solve = |recipe| fit(recipe).inspect(|&(_, work)| budget.spend(job, work));
-        let Some(walk) = validator.walk(recipe) else {
+        let limits = Limits {
+            stopping: method.stoppings().trial,
+            stage: Stage::Validating,
+            watch: &job.watch,
+        };
+        let mut fit = validator.open(engine, recipe, limits)?;
+        let mut solve = |recipe| fit(recipe).inspect(|&(_, work)| budget.spend(work));
+        let Some(walk) = method.walk(&recipe.params).filter(|_| validator.has_path()) else {
             return Ok(solve(recipe.clone())?.0);
         };
         let mut at = |multiple| solve(recipe.with(|recipe| (walk.vary)(recipe, multiple)));
         let (mut best, mut misses) = (at(walk.first)?.0, 0);
         let (mut previous, [shortest, longest]) = (best.trial.criterion, walk.decades);
         for decades in (1..).map(|step| f64::from(step) / walk.density.abs()) {
-            if decades > longest || job.watch.stopped() || budget.is_exhausted() {
+            if decades > longest || budget.must_stop() {
                 break;
             }
             let (outcome, _) = at(walk.first * 10f64.powf(decades.copysign(walk.density)))?;
@@ -68,10 +79,8 @@ pub(super) fn best_on_path(
             if criterion < best.trial.criterion {
                 best = outcome;
             }
-            let (rise, change) = (
-                criterion / best.trial.criterion - 1.0,
-                (1.0 - previous / criterion).abs(),
-            );
+            let rise = criterion / best.trial.criterion - 1.0;
+            let change = (1.0 - previous / criterion).abs();
             let missed = rise > walk.setback || (walk.is_level)(Step { decades, change });
             (previous, misses) = (criterion, if missed { misses + 1 } else { 0 });
             if misses >= walk.patience && (decades >= shortest || rise > CLEAR_RISE) {
@@ -80,8 +89,6 @@ pub(super) fn best_on_path(
         }
         Ok(best)
     };
-    Ok(job
-        .placer
-        .run(Purpose::Trial, validator.workload(recipe), follow)?
-        .0)
+    let workload = validator.workload(recipe);
+    Ok(job.placer.run(Purpose::Trial, workload, follow)?.0)
 }

@@ -44,32 +44,23 @@ fn usual_models(table: &Tasks, given: &MultiTaskParams) -> Vec<(Regularizer, For
         (can_flatten, L21, Form::Flat),
         (can_flatten, MeanTrace, Form::Flat),
     ];
-    rows.into_iter()
-        .filter(|row| row.0)
-        .map(|(_, model, form)| (model, form))
-        .collect()
+    let holding = rows.into_iter().filter(|row| row.0);
+    holding.map(|(_, model, form)| (model, form)).collect()
 }
 
 /// There is at least one, and the first runs at any cost.
 pub(super) fn entrants(table: &Tasks, given: &MultiTaskParams) -> Result<Vec<Entrant>> {
     use Regularizer::*;
     if given.model.method().is_some() {
-        return Ok(vec![Entrant::new(
-            TaskRecipe::new(given, given.model),
-            given.clone(),
-            Some(f64::INFINITY),
-        )]);
+        let starter = TaskRecipe::new(given, given.model);
+        return Ok(vec![Entrant::new(starter, given, Some(f64::INFINITY))]);
     }
     let suits = |&(model, _): &(Regularizer, Form)| {
-        let takes_table = model
-            .method()
-            .is_some_and(|method| method.check_table(table).is_ok());
-        takes_table && given.admits(model).is_ok()
+        let checked = model.method().map(|method| method.check_table(table));
+        matches!(checked, Some(Ok(()))) && given.admits(model).is_ok()
     };
-    let mut models: Vec<_> = usual_models(table, given)
-        .into_iter()
-        .filter(suits)
-        .collect();
+    let mut models = usual_models(table, given);
+    models.retain(suits);
     // A setting may call for a model that is not usual.
     if models.is_empty() {
         let reserve = [Envelope, Tucker, Dictionary, Clustered].map(|model| (model, Form::Usual));
@@ -85,7 +76,7 @@ pub(super) fn entrants(table: &Tasks, given: &MultiTaskParams) -> Result<Vec<Ent
             (_, Form::Favoured) => Some(2.0),
             _ => None,
         };
-        Entrant::new(starter(table, given, model, form), given.clone(), grant)
+        Entrant::new(starter(table, given, model, form), given, grant)
     };
     Ok(models.into_iter().enumerate().map(entrant).collect())
 }
@@ -100,9 +91,9 @@ fn starter(table: &Tasks, given: &MultiTaskParams, model: Regularizer, form: For
     params.flat |= form == Form::Flat;
     if form == Form::Intercepts {
         params.combined = params.combined.or((table.tasks.len() > 1).then_some(true));
-        params.overdispersed = params
-            .overdispersed
-            .or((params.loss == Loss::Poisson).then_some(true));
+        if params.loss == Loss::Poisson {
+            params.overdispersed.get_or_insert(true);
+        }
         (params.varying, params.diagonal) = (Some(Vec::new()), None);
     }
     recipe

@@ -1,18 +1,20 @@
 //! A trial's losses on the held-out rows.
 
 use crate::data::Loss;
-use crate::model::multitask::MultiTaskParams;
+use crate::model::multitask::{MultiTaskParams, Regularizer};
 use crate::select::choice::Trial;
+use crate::select::constants::WORTHWHILE_GAIN;
 
 #[derive(Clone)]
 pub(super) struct Outcome {
     pub trial: Trial<MultiTaskParams>,
-    pub scores: Scores,
+    /// They are in the same order for every candidate.
+    pub scores: Vec<Score>,
 }
 
-/// One held-out row and target.
+/// The score of one target in one held-out row.
 #[derive(Clone, Copy)]
-pub(super) struct Scored {
+pub(super) struct Score {
     pub target: usize,
     pub weight: f64,
     pub loss: f64,
@@ -20,51 +22,39 @@ pub(super) struct Scored {
     pub residual: f64,
 }
 
-/// In the same order for every candidate.
-#[derive(Clone)]
-pub(super) struct Scores(pub std::sync::Arc<[Scored]>);
+/// The weighted mean of a value for each position in `scores`.
+pub(super) fn mean(scores: &[Score], value: impl Fn(usize) -> f64) -> f64 {
+    let terms = (0..scores.len()).map(|at| scores[at].weight * value(at));
+    terms.sum::<f64>() / total_weight(scores)
+}
 
-impl Scores {
-    /// The weighted mean of a value for each position.
-    pub fn mean(&self, value: impl Fn(usize) -> f64) -> f64 {
-        let terms = self
-            .0
-            .iter()
-            .enumerate()
-            .map(|(at, row)| row.weight * value(at));
-        terms.sum::<f64>() / self.total_weight()
-    }
+fn total_weight(scores: &[Score]) -> f64 {
+    scores.iter().map(|score| score.weight).sum()
+}
 
-    fn total_weight(&self) -> f64 {
-        self.0.iter().map(|row| row.weight).sum()
+/// The mean loss, in the loss's metric. NaN counts as infinite.
+pub(super) fn error(scores: &[Score], loss: Loss) -> f64 {
+    let mean = mean(scores, |at| scores[at].loss).min(f64::INFINITY);
+    match loss {
+        Loss::Squared => mean.sqrt(),
+        _ => mean,
     }
+}
 
-    pub fn mean_loss(&self) -> f64 {
-        self.mean(|at| self.0[at].loss)
-    }
-
-    /// In the loss's metric. NaN counts as infinite.
-    pub fn error(&self, loss: Loss) -> f64 {
-        let mean = self.mean_loss().min(f64::INFINITY);
-        if loss == Loss::Squared {
-            mean.sqrt()
-        } else {
-            mean
-        }
-    }
-
-    /// How far the other's mean loss is below this one's, and that gain's standard error.
-    pub fn gain_of(&self, other: &Self) -> (f64, f64) {
-        let difference = |at: usize| self.0[at].loss - other.0[at].loss;
-        let gain = self.mean(difference);
-        let variance = self.mean(|at| self.0[at].weight * (difference(at) - gain).powi(2));
-        (gain, (variance / self.total_weight()).sqrt())
-    }
-
-    pub fn residuals(&self, target: usize) -> impl Iterator<Item = f64> {
-        self.0
-            .iter()
-            .filter(move |row| row.target == target)
-            .map(|row| row.residual)
-    }
+/// The later model must gain a standard error on the simpler one, and enough to be worthwhile. One that
+/// contains the simpler model risks little, so it need only do one of those.
+pub(super) fn winner<'a>(simpler: &'a Outcome, later: &'a Outcome) -> &'a Outcome {
+    let (scores, model) = (&simpler.scores, simpler.trial.params.model);
+    let difference = |at: usize| scores[at].loss - later.scores[at].loss;
+    let gain = mean(scores, difference);
+    let square = |at: usize| scores[at].weight * (difference(at) - gain).powi(2);
+    let standard_error = (mean(scores, square) / total_weight(scores)).sqrt();
+    let worthwhile = WORTHWHILE_GAIN * mean(scores, |at| scores[at].loss);
+    let margin = match model == later.trial.params.model || model == Regularizer::AS_ONE {
+        true => standard_error.min(worthwhile),
+        false => standard_error.max(worthwhile),
+    };
+    let only_later_is_sound = simpler.trial.error.is_infinite() && later.trial.error.is_finite();
+    let later_wins = gain > margin || only_later_is_sound;
+    if later_wins { later } else { simpler }
 }

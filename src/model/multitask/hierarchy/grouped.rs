@@ -1,6 +1,6 @@
 //! A table as a hierarchy reads it: encoded features, and columns of labels that group its rows.
 
-use ndarray::{Array2, s};
+use ndarray::{Array2, Axis, s};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Engine;
@@ -54,6 +54,16 @@ impl Reading {
             codes: columns.map(codes).collect::<Result<_>>()?,
             offsets: rows.iter().map(|&row| table.offset(row)).collect(),
         })
+    }
+
+    /// A copy of some of its rows.
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let select = |codes: &Vec<_>| rows.iter().map(|&row| codes[row]).collect();
+        Self {
+            rows: self.rows.select(Axis(0), rows),
+            codes: self.codes.iter().map(select).collect(),
+            offsets: rows.iter().map(|&row| self.offsets[row]).collect(),
+        }
     }
 }
 
