@@ -42,6 +42,12 @@ impl Indexer {
         cell / self.strides[mode] % self.shape[mode]
     }
 
+    /// The cell's slice of `mode`. Without a mode, the whole tensor is slice 0.
+    #[inline]
+    pub fn slice(&self, cell: usize, mode: Option<usize>) -> usize {
+        mode.map_or(0, |mode| self.index(cell, mode))
+    }
+
     pub fn indices(&self, cell: usize) -> impl Iterator<Item = usize> {
         (0..self.shape.len()).map(move |mode| self.index(cell, mode))
     }

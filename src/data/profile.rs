@@ -68,7 +68,7 @@ impl Profile {
 
 /// The variance within the groups over that between them, by the method of moments.
 fn ridge(groups: &[Moments]) -> f64 {
-    let whole = Moments::total(groups.to_vec());
+    let whole = Moments::total(groups);
     let (count, squares) = (
         whole.count(),
         whole.count() * whole.root_mean_square().powi(2),

@@ -58,7 +58,7 @@ pub(super) fn rules(seen: &Observations, preparation: &Preparation) -> Vec<Rule>
     let indexer = Indexer::new(seen.shape());
     let mut spans = vec![(0, f64::MAX, f64::MIN); mode.map_or(1, |mode| seen.shape()[mode])];
     seen.visit(0..seen.cell_count(), |cell, value| {
-        let span = &mut spans[mode.map_or(0, |mode| indexer.index(cell, mode))];
+        let span = &mut spans[indexer.slice(cell, mode)];
         *span = (span.0 + 1, span.1.min(value), span.2.max(value));
     });
     let whole = spans.iter().fold((0, f64::MAX, f64::MIN), |all, span| {

@@ -162,7 +162,7 @@ impl Standardiser {
         }
 
         let moments = |standardiser: &Self| {
-            Moments::total(seen.fold(Moments::default, |moments, cell, value| {
+            Moments::total(&seen.fold(Moments::default, |moments, cell, value| {
                 moments.add(standardiser.forward(&indexer, cell, value))
             }))
         };
@@ -196,7 +196,7 @@ impl Standardiser {
         let indexer = Indexer::new(seen.shape());
         let value = |cell, value| transformed(self.slice(&indexer, cell).0.transform, value);
         let slices = slice_moments(seen, &[mode], value).remove(0);
-        let whole = Moments::total(slices.clone());
+        let whole = Moments::total(&slices);
         let scale = |(index, slice): (usize, &Moments)| {
             let slice = if slice.count() == 0.0 { &whole } else { slice };
             // A table's constant column gets a tiny scale, so that its fills stay constant.

@@ -21,20 +21,20 @@ pub(crate) struct Moments {
     origin: f64,
     sum: f64,
     squares: f64,
+    least: f64,
 }
 
 impl Moments {
     #[inline]
     pub fn add(&mut self, value: f64) {
         if self.count == 0.0 {
-            self.origin = value;
+            (self.origin, self.least) = (value, value);
         }
         let step = value - self.origin;
-        (self.count, self.sum, self.squares) = (
-            self.count + 1.0,
-            self.sum + step,
-            self.squares + step * step,
-        );
+        self.count += 1.0;
+        self.sum += step;
+        self.squares += step * step;
+        self.least = self.least.min(value);
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -45,17 +45,22 @@ impl Moments {
             self.count += other.count;
             self.sum += other.sum + other.count * shift;
             self.squares += other.squares + shift * (2.0 * other.sum + other.count * shift);
+            self.least = self.least.min(other.least);
         }
     }
 
-    pub fn total(parts: Vec<Self>) -> Self {
+    pub fn total(parts: &[Self]) -> Self {
         let mut total = Self::default();
-        parts.into_iter().for_each(|part| total.merge(part));
+        parts.iter().for_each(|&part| total.merge(part));
         total
     }
 
     pub fn count(&self) -> f64 {
         self.count
+    }
+
+    pub fn least(&self) -> f64 {
+        self.least
     }
 
     pub fn mean(&self) -> f64 {
@@ -132,7 +137,7 @@ impl Summary {
         seen.check_shape()?;
         let modes: Vec<usize> = (0..seen.shape().len()).collect();
         let slices = slice_moments(seen, &modes, |_, value| value);
-        let whole = Moments::total(slices[0].clone());
+        let whole = Moments::total(&slices[0]);
         if whole.count == 0.0 {
             return Err(Error::data(
                 "nothing is observed: every entry is NaN or masked",
@@ -152,6 +157,19 @@ impl Summary {
             count: whole.count as usize,
             slices,
         })
+    }
+
+    /// The moments of each slice of `mode`, or without one, of the whole tensor as a single slice.
+    pub fn by_slice(&self, mode: Option<usize>) -> Vec<Moments> {
+        let whole = || vec![Moments::total(&self.slices[0])];
+        mode.map_or_else(whole, |mode| self.slices[mode].clone())
+    }
+
+    /// The deviations of the slices of `mode` that vary and have at least `fewest` observations.
+    pub fn spreads(&self, mode: usize, fewest: f64) -> Vec<f64> {
+        let is_measured = |slice: &&Moments| slice.count >= fewest && slice.deviation() > 0.0;
+        let measured = self.slices[mode].iter().filter(is_measured);
+        measured.map(Moments::deviation).collect()
     }
 
     pub fn warnings(&self, seen: &Observations, scaled: bool) -> Vec<String> {
@@ -195,7 +213,7 @@ impl Summary {
                 ));
             }
         }
-        let whole = Moments::total(self.slices[0].clone());
+        let whole = Moments::total(&self.slices[0]);
         if whole.root_mean_square() * whole.count.sqrt() > NETCDF_FILL / 2.0 {
             let is_fill = |value: f64| value as f32 == NETCDF_FILL as f32;
             let counts = seen.fold(
@@ -224,13 +242,7 @@ impl Summary {
 
     /// The 90th percentile of the slices' spreads over the 10th, which ignores a few outlying slices.
     fn spread_ratio(&self, mode: usize) -> f64 {
-        let measured = self.slices[mode]
-            .iter()
-            .filter(|slice| slice.count >= FEWEST_FOR_SPREAD);
-        let mut spreads: Vec<f64> = measured
-            .map(Moments::deviation)
-            .filter(|&spread| spread > 0.0)
-            .collect();
+        let mut spreads = self.spreads(mode, FEWEST_FOR_SPREAD);
         spreads.sort_by(f64::total_cmp);
         let edge = spreads.len() / 10;
         spreads

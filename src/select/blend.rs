@@ -141,13 +141,8 @@ fn least_on_simplex(gram: &Array2<f64>) -> Array1<f64> {
     weights[first] = 1.0;
     for _ in 0..50 * gram.nrows() {
         let to = least_by(&|at| slopes[at]);
-        let from = least_by(&|at| {
-            if weights[at] > 0.0 {
-                -slopes[at]
-            } else {
-                f64::MAX
-            }
-        });
+        let is_used = |at: usize| weights[at] > 0.0;
+        let from = least_by(&|at| if is_used(at) { -slopes[at] } else { f64::MAX });
         let curvature = gram[[to, to]] + gram[[from, from]] - 2.0 * gram[[to, from]];
         if slopes[from] - slopes[to] <= 1e-7 * gram[[first, first]] || curvature <= 0.0 {
             break;

@@ -9,6 +9,9 @@ mod chance;
 
 use std::ops::Range;
 
+use ndarray::Array2;
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
 use rayon::prelude::*;
 
 use self::chance::{cells_in_empty_fibres, count_states, each_run, missing_rate, shortest_run};
@@ -134,7 +137,7 @@ impl GapMap {
     }
 
     /// Maps the cells of a dense tensor in parallel, in pieces that depend on the shape alone.
-    pub fn map_pieces<A: Send>(&self, map: impl Fn(Range<usize>) -> A + Sync + Send) -> Vec<A> {
+    fn map_pieces<A: Send>(&self, map: impl Fn(Range<usize>) -> A + Sync + Send) -> Vec<A> {
         let cells = self.states.len();
         let piece = PIECE.max(cells.div_ceil(64));
         let range = |number: usize| number * piece..cells.min((number + 1) * piece);
@@ -151,6 +154,51 @@ impl GapMap {
         states
             .filter(|(_, state)| **state >= FIRST_PATTERN)
             .map(|(cell, _)| cell)
+    }
+
+    /// Counts the `listed` cells, or else a dense tensor's missing ones, as `[slices of mode, kinds]`.
+    pub fn count(&self, mode: Option<usize>, listed: Option<&[usize]>) -> Array2<f64> {
+        let slices = mode.map_or(1, |mode| self.indexer.shape[mode]);
+        let zeros = || Array2::<f64>::zeros((slices, KINDS));
+        let tally = |cells: &mut dyn Iterator<Item = usize>| {
+            let mut counts = zeros();
+            for cell in cells {
+                counts[[self.indexer.slice(cell, mode), self.kind(cell) as usize]] += 1.0;
+            }
+            counts
+        };
+        let pieces = match listed {
+            Some(cells) => vec![tally(&mut cells.iter().copied())],
+            None => self.map_pieces(|cells| tally(&mut self.missing(cells))),
+        };
+        pieces.iter().fold(zeros(), |sum, piece| sum + piece)
+    }
+
+    /// Draws a missing cell from each of this many equal `shares` of a dense tensor's, in order.
+    pub fn draw_missing(&self, shares: usize, random: &mut ChaCha8Rng) -> Vec<usize> {
+        let pieces = self.map_pieces(|cells| (cells.start, self.missing(cells).count()));
+        let count: usize = pieces.iter().map(|piece| piece.1).sum();
+        let rank = |share: usize| (share * count + random.random_range(0..count.max(1))) / shares;
+        let ranks: Vec<usize> = (0..shares).map(rank).collect();
+        let find = |cells: Range<usize>| {
+            let earlier = pieces.iter().take_while(|piece| piece.0 < cells.start);
+            let before: usize = earlier.map(|piece| piece.1).sum();
+            let missing: Vec<usize> = self.missing(cells).collect();
+            let cell = |rank: &usize| missing.get(rank.checked_sub(before)?).copied();
+            ranks.iter().filter_map(cell).collect::<Vec<_>>()
+        };
+        self.map_pieces(find).concat()
+    }
+
+    /// The indices of `mode` that a cell's gap covers. It is empty unless the gap runs along that mode.
+    pub fn extent(&self, cell: usize, mode: usize) -> Range<usize> {
+        let (index, stride) = (self.indexer.index(cell, mode), self.indexer.strides[mode]);
+        let pattern = self.pattern(cell).filter(|pattern| pattern.joins(mode));
+        let is_in_gap = |other: &usize| {
+            pattern.is_some() && self.pattern(cell - index * stride + other * stride) == pattern
+        };
+        let (before, after) = ((0..index).rev(), index..self.indexer.shape[mode]);
+        index - before.take_while(is_in_gap).count()..index + after.take_while(is_in_gap).count()
     }
 
     /// The first mode along which the cell's slice is empty.
@@ -357,7 +405,6 @@ impl GapMap {
 #[cfg(test)]
 mod tests {
     use ndarray::{Array3, s};
-    use rand::RngExt;
 
     use super::*;
 

@@ -51,14 +51,10 @@ pub(super) fn choose(mut evaluator: Evaluator, starter: &CompletionRecipe) -> Re
         soundness: record.soundness.clone(),
         ..record.trial.candidate(1)
     };
-    let (candidates, notes) = (tried.iter().map(candidate), vec![reason(&tried, chosen)]);
-    evaluator.standings.records = vec![tried[chosen].clone()];
-    Ok(Plan::blending(
-        &evaluator.standings,
-        false,
-        candidates.collect(),
-        notes,
-    ))
+    let candidates = tried.iter().map(candidate).collect();
+    let (mut standings, notes) = (evaluator.standings, vec![reason(&tried, chosen)]);
+    standings.records = vec![tried.swap_remove(chosen)];
+    Ok(Plan::blending(&standings, false, candidates, notes))
 }
 
 fn reason(tried: &[Record], at: usize) -> String {
@@ -67,14 +63,11 @@ fn reason(tried: &[Record], at: usize) -> String {
     let mut clauses = Vec::new();
     if let Some(before) = tried[..at].last() {
         let (gain, rank) = (percent(before, chosen), rank(before));
-        clauses.push(format!(
-            "its held-out error is {gain:.1}% below that of rank {rank}"
-        ));
+        let clause = format!("its held-out error is {gain:.1}% below that of rank {rank}");
+        clauses.push(clause);
     }
-    let consistency = chosen
-        .soundness
-        .as_ref()
-        .and_then(|found| found.core_consistency);
+    let soundness = chosen.soundness.as_ref();
+    let consistency = soundness.and_then(|found| found.core_consistency);
     if let Some(consistency) = consistency.filter(|&consistency| consistency > 0.0) {
         clauses.push(format!("its core consistency is {consistency:.0}%"));
     }
@@ -91,9 +84,8 @@ fn reason(tried: &[Record], at: usize) -> String {
     let best = later.min_by(|a, b| a.criterion().total_cmp(&b.criterion()));
     if let Some(best) = best.filter(|best| percent(chosen, best) > 100.0 * UNSOUND_GAIN) {
         let (rank, gain) = (rank(best), percent(chosen, best));
-        clauses.push(format!(
-            "if only the fill matters, rank {rank} predicts {gain:.0}% better"
-        ));
+        let clause = format!("if only the fill matters, rank {rank} predicts {gain:.0}% better");
+        clauses.push(clause);
     }
     format!("rank {} was chosen: {}", rank(chosen), clauses.join("; "))
 }

@@ -3,9 +3,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::profile::{DataProfile, Likeness};
+use ndarray::{Array1, Array2, Axis, aview1};
+
+use super::profile::DataProfile;
 use super::target::Target;
-use crate::data::{GapKind, GapMap, Indexer, KINDS, Moments, Observations, Transform};
+use crate::data::{GapKind, GapMap, KINDS, Moments, Observations, Transform};
 use crate::select::constants::{
     ERRORS_PER_GAP, GAP_SHARE_IN_CHOOSING, GAP_SHARE_IN_EXPECTING, MOST_LISTED_COLUMNS,
     POOLED_ERRORS, SAMPLE_CELLS, USUAL_GAPS,
@@ -28,9 +30,6 @@ pub struct ExpectedErrors {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub baselines: BTreeMap<String, BTreeMap<String, f64>>,
 }
-
-/// A number for each column and kind of gap.
-type Table = Vec<[f64; KINDS]>;
 
 /// Turns a log-normal column's errors into errors of its logarithm.
 #[derive(Clone, Copy)]
@@ -58,74 +57,52 @@ pub(crate) struct GapCounts {
     pub units: Vec<f64>,
     /// For each column that spans magnitudes.
     relative: Vec<Option<RelativeScale>>,
-    /// The cells to be filled.
-    counts: Table,
+    /// The cells to be filled, as `[columns, kinds]`.
+    counts: Array2<f64>,
     /// For a sparse tensor, the mode of the empty slice of each counted cell that is in one.
     pub empty_modes: Vec<usize>,
 }
 
 impl GapCounts {
     pub fn of(target: Target, gaps: &GapMap, profile: &DataProfile) -> Self {
-        let (columns, indexer) = (&profile.columns, Indexer::new(target.seen.shape()));
-        let tally = |cells: &mut dyn Iterator<Item = usize>| {
-            let mut counts = vec![[0.0; KINDS]; columns.moments.len()];
-            for cell in cells {
-                let column = columns.mode.map_or(0, |mode| indexer.index(cell, mode));
-                counts[column][gaps.kind(cell) as usize] += 1.0;
-            }
-            counts
-        };
+        let columns = &profile.columns;
         // A sparse tensor's cells are too many to count, so some stand for all, by Fibonacci hashing.
         let hashed = |at: usize| at.wrapping_mul(0x9e37_79b9_7f4a_7c15_u64 as usize);
         let spread = (1..SAMPLE_CELLS as usize / 2).map(|at| hashed(at) % target.seen.cell_count());
-        let listed: Option<Vec<usize>> = match target.wanted {
-            Some(wanted) => Some(wanted.to_vec()),
-            None => gaps.is_sparse().then(|| spread.collect()),
-        };
-        let mut counts = tally(&mut listed.iter().flatten().copied());
-        if listed.is_none() {
-            for piece in gaps.map_pieces(|cells| tally(&mut gaps.missing(cells))) {
-                let pairs = counts
-                    .as_flattened_mut()
-                    .iter_mut()
-                    .zip(piece.as_flattened());
-                pairs.for_each(|(count, more)| *count += more);
-            }
-        }
-        let has_separate_units = columns.likeness == Likeness::SeparateUnits;
-        for (counts, moments) in counts.iter_mut().zip(&columns.moments) {
-            // No other column can say how wrong an empty one will be.
-            if has_separate_units && moments.count() == 0.0 {
-                *counts = [0.0; KINDS];
-            }
+        let spread = (gaps.is_sparse() && target.wanted.is_none()).then(|| Vec::from_iter(spread));
+        let listed = target.wanted.or(spread.as_deref());
+        let mut counts = gaps.count(columns.mode, listed);
+        let has_separate_units = columns.unit_mode().is_some();
+        let observed: Array1<f64> = columns.moments.iter().map(Moments::count).collect();
+        // No other column can say how wrong an empty one will be.
+        for column in (0..observed.len()).filter(|&at| has_separate_units && observed[at] == 0.0) {
+            counts.row_mut(column).fill(0.0);
         }
         // With nothing to fill, what matters is a new observation of any cell.
-        if target.denoise || total(&counts) == 0.0 {
-            for (counts, moments) in counts.iter_mut().zip(&columns.moments) {
-                counts[GapKind::Scattered as usize] += moments.count();
-            }
+        if target.denoise || counts.sum() == 0.0 {
+            let mut scattered = counts.column_mut(GapKind::Scattered as usize);
+            scattered += &observed;
         }
         let relative = |(column, moments): (usize, &Moments)| {
             let is_logged = *profile.transforms.last()?.get(column)? == Some(Transform::Log);
             let is_wide = has_separate_units && is_logged && moments.deviation() > moments.mean();
             is_wide.then(|| RelativeScale::of(moments))
         };
-        let in_sparse = listed.iter().flatten().filter(|_| gaps.is_sparse());
+        let sparse = listed.filter(|_| gaps.is_sparse()).unwrap_or_default();
+        let empty_modes = sparse.iter().filter_map(|&cell| gaps.empty_mode(cell));
         Self {
             column_mode: columns.mode,
             units: columns.units(),
             relative: columns.moments.iter().enumerate().map(relative).collect(),
             counts,
-            empty_modes: in_sparse
-                .filter_map(|&cell| gaps.empty_mode(cell))
-                .collect(),
+            empty_modes: empty_modes.collect(),
         }
     }
 
     /// Each kind's share of the cells to be filled.
     pub fn shares(&self) -> [f64; KINDS] {
-        let all = total(&self.counts);
-        std::array::from_fn(|kind| total_of_kind(&self.counts, kind) / all)
+        let all = self.counts.sum();
+        std::array::from_fn(|kind| self.counts.column(kind).sum() / all)
     }
 
     /// An error in its column's unit.
@@ -138,15 +115,13 @@ impl GapCounts {
     /// The weight of one held-out cell of each kind. Over the `cells`, they sum to 1.
     pub(in crate::select) fn kind_weights(&self, cells: &[HeldOut]) -> [f64; KINDS] {
         let (mut held, mut shares) = ([0.0; KINDS], self.shares());
-        cells
-            .iter()
-            .for_each(|cell| held[cell.kind as usize] += 1.0);
+        for cell in cells {
+            held[cell.kind as usize] += 1.0;
+        }
         // Scattered cells stand in where no real gap could be copied.
         shares[GapKind::Scattered as usize] += 1e-9;
-        let all: f64 = (0..KINDS)
-            .filter(|&kind| held[kind] > 0.0)
-            .map(|kind| shares[kind])
-            .sum();
+        let present = (0..KINDS).filter(|&kind| held[kind] > 0.0);
+        let all: f64 = present.map(|kind| shares[kind]).sum();
         std::array::from_fn(|kind| shares[kind] / all / f64::max(held[kind], 1.0))
     }
 
@@ -158,12 +133,8 @@ impl GapCounts {
             *size += 1;
             by_kind[cell.kind as usize] += f64::from(*size <= ERRORS_PER_GAP);
         }
-        let kinds = self
-            .shares()
-            .into_iter()
-            .zip(by_kind)
-            .filter(|kind| kind.1 > 0.0);
-        let variance: f64 = kinds.map(|(share, errors)| share * share / errors).sum();
+        let (shares, present) = (self.shares(), (0..KINDS).filter(|&at| by_kind[at] > 0.0));
+        let variance: f64 = present.map(|at| shares[at].powi(2) / by_kind[at]).sum();
         (1.0 / variance).min(by_kind.iter().sum())
     }
 
@@ -175,11 +146,8 @@ impl GapCounts {
             (Some(scale), Some(error)) => scale.unit / (cells[at].value + error).max(scale.floor),
             _ => 1.0,
         };
-        let errors = reference
-            .iter()
-            .enumerate()
-            .map(|(at, error)| error * factor(at));
-        let capped = self.cap_gaps(cells, &errors.collect::<Vec<_>>(), GAP_SHARE_IN_CHOOSING);
+        let errors = Vec::from_iter((0..reference.len()).map(|at| reference[at] * factor(at)));
+        let capped = self.cap_gaps(cells, &errors, GAP_SHARE_IN_CHOOSING);
         let by_kind = self.kind_weights(cells);
         let weight = |at: usize| by_kind[cells[at].kind as usize] * capped[at] * factor(at).powi(2);
         (0..cells.len()).map(weight).collect()
@@ -198,37 +166,31 @@ impl GapCounts {
         // Capping lowers the sum, so the cap is a fixed point. A few steps come close.
         let lowered = |cap: f64, _| share * losses.iter().map(|loss| loss.min(cap)).sum::<f64>();
         let cap = (0..4).fold(f64::INFINITY, lowered).max(f64::MIN_POSITIVE);
-        cells
-            .iter()
-            .map(|cell| (cap / losses[cell.gap - first]).min(1.0))
-            .collect()
+        let factor = |cell: &HeldOut| (cap / losses[cell.gap - first]).min(1.0);
+        cells.iter().map(factor).collect()
     }
 
-    /// The sum of the squared errors to expect. A column with few held-out cells borrows from the others.
-    fn squares(&self, cells: &[HeldOut], errors: &[f64]) -> Table {
-        let mut held = vec![[0.0; KINDS]; self.counts.len()];
+    /// The sum of the squared errors to expect, as `[columns, kinds]`. A column with few held-out cells
+    /// borrows from the others, and a kind with none takes the mean of all.
+    fn squares(&self, cells: &[HeldOut], errors: &[f64]) -> Array2<f64> {
+        let mut held = Array2::<f64>::zeros(self.counts.dim());
         let mut sums = held.clone();
         let capped = self.cap_gaps(cells, errors, GAP_SHARE_IN_EXPECTING);
         for ((cell, &error), factor) in cells.iter().zip(errors).zip(capped) {
-            held[cell.column][cell.kind as usize] += 1.0;
-            sums[cell.column][cell.kind as usize] += factor * self.scaled(cell, error).powi(2);
+            held[[cell.column, cell.kind as usize]] += 1.0;
+            sums[[cell.column, cell.kind as usize]] += factor * self.scaled(cell, error).powi(2);
         }
-        let pooled: [f64; KINDS] = std::array::from_fn(|kind| match total_of_kind(&held, kind) {
-            0.0 => total(&sums) / total(&held),
-            count => total_of_kind(&sums, kind) / count,
+        let pooled = Array1::from_shape_fn(KINDS, |kind| match held.column(kind).sum() {
+            0.0 => sums.sum() / held.sum(),
+            count => sums.column(kind).sum() / count,
         });
-        let squares = |column: usize, kind: usize| {
-            let sum = sums[column][kind] + POOLED_ERRORS * pooled[kind];
-            let mean = sum / (held[column][kind] + POOLED_ERRORS);
-            self.counts[column][kind] * self.units[column].powi(2) * mean
-        };
-        let column = |column| std::array::from_fn(|kind| squares(column, kind));
-        (0..self.counts.len()).map(column).collect()
+        let means = (sums + POOLED_ERRORS * pooled) / (held + POOLED_ERRORS);
+        &self.counts * aview1(&self.units).pow2().insert_axis(Axis(1)) * means
     }
 
     /// The root mean square error to expect, in the data's units.
     pub(in crate::select) fn expected(&self, cells: &[HeldOut], errors: &[f64]) -> f64 {
-        (total(&self.squares(cells, errors)) / total(&self.counts)).sqrt()
+        (self.squares(cells, errors).sum() / self.counts.sum()).sqrt()
     }
 
     pub(in crate::select) fn break_down(
@@ -237,37 +199,24 @@ impl GapCounts {
         cells: &[HeldOut],
         errors: &[f64],
     ) -> ExpectedErrors {
-        let (squares, counts) = (self.squares(cells, errors), &self.counts);
-        let entry = |name: String, squares: f64, count: f64| {
-            (count > 0.0).then(|| (name, (squares / count).sqrt()))
+        let squares = self.squares(cells, errors);
+        // Sums over one axis, and names each entry of the other that has gaps.
+        let summed = |axis, name: &dyn Fn(usize) -> String| {
+            let (squares, counts) = (squares.sum_axis(axis), self.counts.sum_axis(axis));
+            let entry = |at: usize| (name(at), (squares[at] / counts[at]).sqrt());
+            BTreeMap::from_iter((0..counts.len()).filter(|&at| counts[at] > 0.0).map(entry))
         };
-        let gap = |&kind: &GapKind| {
-            let [squares, count] =
-                [&squares, counts].map(|table| total_of_kind(table, kind as usize));
-            entry(kind.to_string(), squares, count)
-        };
-        let column_mode = self
-            .column_mode
-            .filter(|_| counts.len() <= MOST_LISTED_COLUMNS);
-        let column = |index: usize| {
-            let labels = seen.labels.get(column_mode?);
-            let label = labels.and_then(|(_, labels)| labels.get(index).cloned());
-            let [squares, count] = [&squares, counts].map(|table| table[index].iter().sum::<f64>());
-            entry(label.unwrap_or(index.to_string()), squares, count)
-        };
+        let is_listed = self.units.len() <= MOST_LISTED_COLUMNS;
+        let column_mode = self.column_mode.filter(|_| is_listed);
+        let columns = column_mode.map(|mode| {
+            let label = |index: usize| seen.labels.get(mode)?.1.get(index).cloned();
+            summed(Axis(1), &|index| label(index).unwrap_or(index.to_string()))
+        });
         ExpectedErrors {
-            gaps: GapKind::ALL.iter().filter_map(gap).collect(),
+            gaps: summed(Axis(0), &|kind| GapKind::ALL[kind].to_string()),
             column_mode,
-            columns: (0..counts.len()).filter_map(column).collect(),
+            columns: columns.unwrap_or_default(),
             baselines: BTreeMap::new(),
         }
     }
-}
-
-fn total(table: &Table) -> f64 {
-    table.iter().flatten().sum()
-}
-
-fn total_of_kind(table: &Table, kind: usize) -> f64 {
-    table.iter().map(|column| column[kind]).sum()
 }

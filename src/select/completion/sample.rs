@@ -4,6 +4,7 @@
 //! a few of its neighbours.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
@@ -52,11 +53,8 @@ impl<'a> Sample<'a> {
         // A slightly smaller tensor would save too little.
         if !gaps.is_sparse() && seen.cell_count() as f64 > 1.2 * cells {
             let indices = choose_indices(seen, gaps, cells as usize, aim, seed);
-            let part = of(
-                &seen.sampled(&indices),
-                Cow::Owned(gaps.sampled(&indices)),
-                false,
-            );
+            let gaps = Cow::Owned(gaps.sampled(&indices));
+            let part = of(&seen.sampled(&indices), gaps, false);
             if part.seen.cells.len() as f64 >= ENOUGH_ERRORS / 4.0 {
                 return Ok(part);
             }
@@ -71,6 +69,12 @@ impl<'a> Sample<'a> {
             false => self.frame.cell_count() as f64,
         }
     }
+
+    /// Gives a cell's slice of `mode`, as the whole tensor numbers it, or 0 without a mode.
+    pub fn slice_in_whole(&self, mode: Option<usize>) -> impl Fn(usize) -> usize {
+        let (indexer, axes) = (Indexer::new(self.frame.shape()), &self.frame.axes);
+        move |cell| mode.map_or(0, |mode| axes[mode].place(indexer.index(cell, mode)))
+    }
 }
 
 fn choose_indices(
@@ -81,22 +85,25 @@ fn choose_indices(
     seed: u64,
 ) -> Vec<Vec<usize>> {
     let (indexer, mut random) = (Indexer::new(seen.shape()), generator(seed, 2));
-    let (shape, sizes) = (&indexer.shape, capped(seen.shape(), cells));
-    let cut_modes = (0..shape.len())
-        .filter(|&mode| sizes[mode] < shape[mode])
-        .count();
+    let (shape, cap) = (seen.shape(), longest_side(seen.shape(), cells));
+    let cut_modes = shape.iter().filter(|&&size| size > cap).count();
     let mut stretches = SAMPLE_BOXES.powf(1.0 / cut_modes as f64).round() as usize;
-    let mut anchors = anchors(gaps, &mut random);
+    let mut anchors = gaps.draw_missing(ANCHORS, &mut random);
+    anchors.shuffle(&mut random);
     if aim == Aim::Ranking
         && cut_modes > 1
-        && let Some(middle) = hardest(seen, &anchors, &sizes, &mut random)
+        && let Some(middle) = hardest(seen, &anchors, cap, &mut random)
     {
         anchors.insert(0, middle);
         stretches = 1;
     }
     anchors.extend((0..ANCHORS).map(|_| random.random_range(0..seen.cell_count())));
-    let along = |(mode, &wanted): (usize, &usize)| {
-        let around = |&anchor| stretch(&indexer, gaps, anchor, mode, wanted / stretches..=wanted);
+    let along = |mode: usize| {
+        let wanted = shape[mode].min(cap);
+        let around = |&anchor: &usize| {
+            let (index, gap) = (indexer.index(anchor, mode), gaps.extent(anchor, mode));
+            stretch(index, gap, [wanted / stretches, wanted], shape[mode])
+        };
         let (mut taken, mut left) = (vec![false; shape[mode]], wanted);
         for index in anchors.iter().flat_map(around).chain(0..shape[mode]) {
             left -= usize::from(!std::mem::replace(&mut taken[index], true));
@@ -106,133 +113,70 @@ fn choose_indices(
         }
         (0..shape[mode]).filter(|&index| taken[index]).collect()
     };
-    sizes.iter().enumerate().map(along).collect()
+    (0..shape.len()).map(along).collect()
 }
 
-/// The shape with its longest modes cut to one length, so that it has at most this many `cells`.
-fn capped(shape: &[usize], cells: usize) -> Vec<usize> {
-    let cut = |cap: usize| shape.iter().map(move |&size| size.min(cap));
-    let caps: Vec<usize> = (2..=cut(cells).fold(2, usize::max)).collect();
-    let fitting = caps.partition_point(|&cap| cut(cap).product::<usize>() <= cells);
-    cut(caps[fitting.max(1) - 1]).collect()
-}
-
-/// Missing cells from all over the tensor, in a random order: one from each equal share of them.
-fn anchors(gaps: &GapMap, random: &mut ChaCha8Rng) -> Vec<usize> {
-    let pieces = gaps.map_pieces(|cells| (cells.start, gaps.missing(cells).count()));
-    let count: usize = pieces.iter().map(|piece| piece.1).sum();
-    let rank = |share: usize| (share * count + random.random_range(0..count.max(1))) / ANCHORS;
-    let ranks: Vec<usize> = (0..ANCHORS).map(rank).collect();
-    let find = |cells: std::ops::Range<usize>| {
-        let earlier = pieces.iter().take_while(|piece| piece.0 < cells.start);
-        let before: usize = earlier.map(|piece| piece.1).sum();
-        let mut ranks = ranks.iter().skip_while(|&&rank| rank < before).peekable();
-        let mut found = Vec::new();
-        for (rank, cell) in (before..).zip(gaps.missing(cells)) {
-            while ranks.next_if(|&&next| next == rank).is_some() {
-                found.push(cell);
-            }
-        }
-        found
-    };
-    let mut anchors = gaps.map_pieces(find).concat();
-    anchors.shuffle(random);
-    anchors
+/// The length to which the longest modes must be cut, to leave at most this many `cells`.
+fn longest_side(shape: &[usize], cells: usize) -> usize {
+    let fits = |&cap: &usize| shape.iter().map(|&size| size.min(cap)).product::<usize>() <= cells;
+    (2..=cells).take_while(fits).last().unwrap_or(2)
 }
 
 /// How hard a cell is to fill: the mean squared step between the observations near it, along the mode
 /// where that is least. Each mode is measured on 40 random lines within 4 indices of the cell.
 fn hardness(seen: &Observations, indexer: &Indexer, cell: usize, random: &mut ChaCha8Rng) -> f64 {
+    let Indexer { shape, strides } = indexer;
     let near = |(index, &size): (usize, &usize)| index.saturating_sub(4)..size.min(index + 5);
-    let near: Vec<_> = indexer
-        .indices(cell)
-        .zip(&indexer.shape)
-        .map(near)
-        .collect();
+    let near: Vec<_> = indexer.indices(cell).zip(shape).map(near).collect();
     let along = |mode: usize| {
-        let (mut count, mut squares) = (0.0, 0.0);
+        let mut squares = Vec::new();
         for _ in 0..40 {
             let others = (0..near.len()).filter(|&other| other != mode);
-            let offset =
-                |other: usize| random.random_range(near[other].clone()) * indexer.strides[other];
-            let (first, mut last): (usize, _) = (others.map(offset).sum(), None);
-            for cell in near[mode]
-                .clone()
-                .map(|index| first + index * indexer.strides[mode])
-            {
-                seen.visit(cell..cell + 1, |_, value| {
-                    if let Some(last) = last.replace(value) {
-                        count += 1.0;
-                        squares += f64::powi(value - last, 2);
-                    }
-                });
+            let offset = |other: usize| random.random_range(near[other].clone()) * strides[other];
+            let (first, mut line): (usize, _) = (others.map(offset).sum(), Vec::new());
+            for index in near[mode].clone() {
+                let cell = first + index * strides[mode];
+                seen.visit(cell..cell + 1, |_, value| line.push(value));
             }
+            squares.extend(line.array_windows().map(|[a, b]| (b - a).powi(2)));
         }
-        squares / count
+        squares.iter().sum::<f64>() / squares.len() as f64
     };
     let long_modes = (0..near.len()).filter(|&mode| near[mode].len() > 4);
     long_modes.map(along).fold(f64::NAN, f64::min).max(0.0)
 }
 
-/// The anchor at the middle of the box of these `sizes` that holds the most hardness.
+/// The anchor at the middle of the box that holds the most hardness. No side is longer than `cap`.
 fn hardest(
     seen: &Observations,
     anchors: &[usize],
-    sizes: &[usize],
+    cap: usize,
     random: &mut ChaCha8Rng,
 ) -> Option<usize> {
     let indexer = Indexer::new(seen.shape());
-    let hardness = anchors
-        .iter()
-        .map(|&cell| (cell, hardness(seen, &indexer, cell, random)));
-    let hardness: Vec<(usize, f64)> = hardness.collect();
+    let measure = |&cell: &usize| hardness(seen, &indexer, cell, random);
+    let hardness: Vec<f64> = anchors.iter().map(measure).collect();
     let is_within = |middle: usize, cell: usize| {
-        let distance = |mode| {
-            indexer
-                .index(cell, mode)
-                .abs_diff(indexer.index(middle, mode))
-        };
-        let mut cut_modes = (0..sizes.len()).filter(|&mode| sizes[mode] < indexer.shape[mode]);
-        cut_modes.all(|mode| 2 * distance(mode) <= sizes[mode])
+        let pairs = indexer.indices(cell).zip(indexer.indices(middle));
+        let mut modes = pairs.zip(&indexer.shape);
+        modes.all(|((a, b), &size)| size <= cap || 2 * a.abs_diff(b) <= cap)
     };
     let in_box = |&middle: &usize| {
-        let within = hardness
-            .iter()
-            .filter(|&&(cell, _)| is_within(middle, cell));
-        (middle, within.map(|(_, hardness)| hardness).sum::<f64>())
+        let within = (0..anchors.len()).filter(|&at| is_within(middle, anchors[at]));
+        (middle, within.map(|at| hardness[at]).sum::<f64>())
     };
-    let best = anchors
-        .iter()
-        .map(in_box)
-        .max_by(|a, b| a.1.total_cmp(&b.1));
-    best.map(|(middle, _)| middle)
+    let boxes = anchors.iter().map(in_box);
+    Some(boxes.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
 }
 
-/// The indices of a mode around an anchor. Within `lengths`, they leave room for copies of its gap.
-fn stretch(
-    indexer: &Indexer,
-    gaps: &GapMap,
-    anchor: usize,
-    mode: usize,
-    lengths: std::ops::RangeInclusive<usize>,
-) -> std::ops::Range<usize> {
-    let (size, stride) = (indexer.shape[mode], indexer.strides[mode]);
-    let index = indexer.index(anchor, mode);
-    let pattern = gaps.pattern(anchor).filter(|pattern| pattern.joins(mode));
-    let is_in_gap = |other: &usize| {
-        pattern.is_some() && gaps.pattern(anchor - index * stride + other * stride) == pattern
-    };
-    let start = index - (0..index).rev().take_while(is_in_gap).count();
-    let end = index + (index..size).take_while(is_in_gap).count();
-    let room = ((end - start) as f64 / MOST_HELD_OUT_SHARE).max(1.0 / HELD_OUT_SHARE);
-    let length = (room as usize).clamp(*lengths.start(), *lengths.end());
+/// The indices around `index` in a mode of this `size`. Between the least and greatest of `lengths`, they
+/// leave room for copies of its `gap`.
+fn stretch(index: usize, gap: Range<usize>, lengths: [usize; 2], size: usize) -> Range<usize> {
+    let room = (gap.len() as f64 / MOST_HELD_OUT_SHARE).max(1.0 / HELD_OUT_SHARE);
+    let length = (room as usize).clamp(lengths[0], lengths[1]);
     // A gap that would fill the stretch is taken by its edge.
-    let edge = if start > 0 { start } else { end };
-    let middle = if 2 * (end - start) > length {
-        edge
-    } else {
-        index
-    };
+    let edge = if gap.start > 0 { gap.start } else { gap.end };
+    let middle = if 2 * gap.len() > length { edge } else { index };
     let first = middle.saturating_sub(length / 2).min(size - length);
     first..first + length
 }

@@ -15,67 +15,40 @@ pub(crate) struct Filling {
     pub whole: Option<Vec<f64>>,
 }
 
-/// For some cells, their kinds of gap and some sizes that are not negative.
-#[derive(Default)]
-pub(super) struct Features {
-    pub cells: Vec<usize>,
-    pub kinds: Vec<GapKind>,
-    /// `[feature][cell]`.
-    pub sizes: Vec<Vec<f32>>,
-}
-
-impl Features {
-    pub fn of(
-        seen: &Observations,
-        summary: &Summary,
-        scale: &ScoreScale,
-        cells: Vec<usize>,
-        kinds: Vec<GapKind>,
-        filling: &Filling,
-    ) -> Self {
-        let distances_to = |other: &dyn Fn(usize) -> f64| -> Vec<f32> {
-            let distance = |at: usize| scale.distance(cells[at], filling.values[at], other(at));
-            (0..cells.len())
-                .map(|at| distance(at).abs() as f32)
-                .collect()
-        };
-        let rescaled = |spreads: &[f32]| {
-            distances_to(&|at| {
-                filling.values[at] + spreads.get(at).map_or(0.0, |&spread| spread.into())
-            })
-        };
-        let scarcity = |&cell: &usize| {
-            let slices = scale.indexer.indices(cell).zip(&summary.slices);
-            slices
-                .map(|(index, slices)| 1.0 / (1.0 + slices[index].count() as f32))
-                .sum()
-        };
-        let mut sizes = vec![
-            distances_to(&|at| scale.column(cells[at]).least),
-            distances_to(&|at| scale.column(cells[at]).mean),
-            rescaled(&filling.disagreement),
-            rescaled(&filling.deviations),
-            cells.iter().map(scarcity).collect(),
-        ];
-        if let Some(whole) = &filling.whole {
-            sizes.extend(surroundings(seen, scale, whole, &cells));
-        }
-        Self {
-            cells,
-            kinds,
-            sizes,
-        }
+/// Sizes that are not negative, as `[feature][cell]`. The last are an indicator for each kind of gap.
+pub(super) fn measure(
+    seen: &Observations,
+    summary: &Summary,
+    scale: &ScoreScale,
+    cells: &[usize],
+    kind_at: impl Fn(usize) -> GapKind,
+    filling: &Filling,
+) -> Vec<Vec<f32>> {
+    let feature = |size: &dyn Fn(usize) -> f32| (0..cells.len()).map(size).collect();
+    let fills = &filling.values;
+    let distance = |at: usize, to: f64| scale.distance(cells[at], fills[at], to).abs() as f32;
+    let rescaled = |spreads: &[f32], at: usize| {
+        let spread = spreads.get(at).copied().unwrap_or(0.0);
+        distance(at, fills[at] + f64::from(spread))
+    };
+    let scarcity = |at: usize| {
+        let slices = scale.indexer.indices(cells[at]).zip(&summary.slices);
+        let counts = slices.map(|(index, slices)| slices[index].count() as f32);
+        counts.map(|count| 1.0 / (1.0 + count)).sum()
+    };
+    let mut features = vec![
+        feature(&|at| distance(at, scale.column(cells[at]).least)),
+        feature(&|at| distance(at, scale.column(cells[at]).mean)),
+        feature(&|at| rescaled(&filling.disagreement, at)),
+        feature(&|at| rescaled(&filling.deviations, at)),
+        feature(&scarcity),
+    ];
+    if let Some(whole) = &filling.whole {
+        features.extend(surroundings(seen, scale, whole, cells));
     }
-
-    pub fn append(&mut self, other: Self) {
-        self.cells.extend(other.cells);
-        self.kinds.extend(other.kinds);
-        self.sizes.resize(other.sizes.len(), Vec::new());
-        self.sizes
-            .iter_mut()
-            .zip(other.sizes)
-            .for_each(|(sizes, more)| sizes.extend(more));
-    }
+    let indicator = |&kind: &GapKind| feature(&|at| f32::from(kind_at(at) == kind));
+    features.extend(GapKind::ALL.iter().map(indicator));
+    features
 }
 
 /// Along each ordered mode: the fill's slope around each cell and at it, and the distance to an observation.
@@ -85,28 +58,24 @@ fn surroundings(
     whole: &[f64],
     cells: &[usize],
 ) -> Vec<Vec<f32>> {
-    let values: Vec<f32> = (0..whole.len())
-        .map(|cell| scale.forward(cell, whole[cell]) as f32)
-        .collect();
+    let score = |cell| scale.forward(cell, whole[cell]) as f32;
+    let values: Vec<f32> = (0..whole.len()).map(score).collect();
     let modes = scale.ordered_modes.iter().take(MOST_MODES);
     let modes: Vec<Fibres> = modes.map(|&mode| Fibres::of(seen.shape(), mode)).collect();
+    let mut observed = vec![false; whole.len()];
+    seen.visit(0..whole.len(), |cell, _| observed[cell] = true);
     let at_cells = |all: &[f32]| cells.iter().map(|&cell| all[cell]).collect::<Vec<f32>>();
-    let blur = |all: Vec<f32>, &mode| {
-        stencil(mode, &all, |left, centre, right| {
-            (left + 2.0 * centre + right) / 4.0
-        })
-    };
+    let slope = |left: f32, centre: f32, right: f32| (centre - left).abs() + (right - centre).abs();
+    let mean = |left: f32, centre: f32, right: f32| (left + 2.0 * centre + right) / 4.0;
+    let blur = |all: Vec<f32>, &mode| stencil(mode, &all, mean);
     let (mut sizes, mut nearest) = (Vec::new(), vec![f32::MAX; cells.len()]);
     for &mode in &modes {
-        let slopes = stencil(mode, &values, |left, centre, right| {
-            (centre - left).abs() + (right - centre).abs()
-        });
+        let slopes = stencil(mode, &values, slope);
         let blurred_twice = modes.iter().chain(&modes).fold(slopes.clone(), blur);
-        let distances = at_cells(&distances(seen, mode));
-        nearest
-            .iter_mut()
-            .zip(&distances)
-            .for_each(|(least, &next)| *least = least.min(next));
+        let distances = at_cells(&distances(&observed, mode));
+        for (least, &distance) in nearest.iter_mut().zip(&distances) {
+            *least = least.min(distance);
+        }
         sizes.extend([at_cells(&blurred_twice), at_cells(&slopes), distances]);
     }
     sizes.extend((modes.len() > 1).then_some(nearest));
@@ -128,9 +97,8 @@ fn stencil(mode: Fibres, values: &[f32], rule: impl Fn(f32, f32, f32) -> f32) ->
 }
 
 /// The steps along the mode from each cell to another that is observed, or else the mode's size.
-fn distances(seen: &Observations, mode: Fibres) -> Vec<f32> {
-    let (mut observed, far) = (vec![false; seen.cell_count()], mode.size as f32);
-    seen.visit(0..observed.len(), |cell, _| observed[cell] = true);
+fn distances(observed: &[bool], mode: Fibres) -> Vec<f32> {
+    let far = mode.size as f32;
     let mut distances = vec![far; observed.len()];
     for first in mode.firsts() {
         let mut sweep = |distance: f32, cell: usize| {

@@ -7,7 +7,6 @@ mod features;
 mod scale_model;
 mod score_scale;
 
-use self::features::Features;
 pub(crate) use self::features::Filling;
 use self::scale_model::ScaleModel;
 use self::score_scale::ScoreScale;
@@ -41,37 +40,31 @@ impl<'a> Calibration<'a> {
         level: f64,
         fill: impl Fn(&Observations, &Summary, &[usize]) -> Result<Filling>,
     ) -> Result<Option<Self>> {
-        let (effort, gaps) = (
-            job.effort.factor(),
-            GapMap::of(target.seen, target.summary)?,
-        );
+        let (effort, seen) = (job.effort.factor(), target.seen);
+        let gaps = GapMap::of(seen, target.summary)?;
         let sample = |cells| Sample::of(target, &gaps, cells, Aim::Ranking, job.seed);
         let study = Study::new(job, target, &gaps, &sample(SAMPLE_CELLS)?);
         let (whole, counts) = (sample(f64::INFINITY)?, &study.counts);
-        let scale = ScoreScale::new(target.seen, &study.profile, params);
+        let scale = ScoreScale::new(target, &study.profile, params);
         let affordable = effort * SAMPLE_GROWTH * SAMPLE_CELLS / whole.size(gaps.is_sparse());
         let enough = (effort * ENOUGH_ERRORS / 2.0).max(ERRORS_IN_A_TAIL / (1.0 - level));
 
         let mut splitter = Splitter::new(&study, &whole, f64::INFINITY, 2);
-        let (mut features, mut held_out, mut fills) = (Features::default(), Vec::new(), Vec::new());
-        for _ in 0..(affordable as usize).max(2) {
-            let Some(fold) = splitter.next_fold() else {
-                break;
-            };
+        let (mut features, mut held_out, mut fills) = (Vec::new(), Vec::new(), Vec::new());
+        for fold in std::iter::from_fn(|| splitter.next_fold()).take((affordable as usize).max(2)) {
             job.watch.begin_candidate(0.0);
-            let (cells, kinds): (Vec<_>, _) = fold
-                .held_out
-                .iter()
-                .map(|seen| (seen.cell, seen.kind))
-                .unzip();
+            let cells: Vec<usize> = fold.held_out.iter().map(|seen| seen.cell).collect();
             let summary = Summary::of(&fold.kept)?;
             let filling = fill(&fold.kept, &summary, &cells)?;
             if job.watch.was_interrupted() {
                 return Ok(None);
             }
-            features.append(Features::of(
-                &fold.kept, &summary, &scale, cells, kinds, &filling,
-            ));
+            let kind_at = |at: usize| fold.held_out[at].kind;
+            let more = features::measure(&fold.kept, &summary, &scale, &cells, kind_at, &filling);
+            features.resize(more.len(), Vec::new());
+            for (sizes, more) in features.iter_mut().zip(more) {
+                sizes.extend(more);
+            }
             held_out.extend(fold.held_out);
             fills.extend(filling.values);
             if counts.independent_errors(&held_out) >= enough {
@@ -79,9 +72,8 @@ impl<'a> Calibration<'a> {
             }
         }
         if held_out.is_empty() {
-            return Err(Error::data(
-                "there are too few observations to calibrate an interval",
-            ));
+            let reason = "there are too few observations to calibrate an interval";
+            return Err(Error::data(reason));
         }
 
         let pairs = || held_out.iter().zip(&fills);
@@ -93,27 +85,20 @@ impl<'a> Calibration<'a> {
         let group = |at: usize| held_out[at].gap % FOLDS;
         let fit_without = |left_out: Option<usize>| {
             let rows: Vec<usize> = varied().filter(|&at| Some(group(at)) != left_out).collect();
-            ScaleModel::fit(target.seen.shape(), &features, &residuals, &held_out, &rows)
+            ScaleModel::fit(seen.shape(), &features, &residuals, &held_out, &rows)
         };
         // Each score's scale comes from a model that has not seen its gap.
-        let scales: Vec<_> = (0..FOLDS)
-            .map(|group| fit_without(Some(group)).scales(&features))
-            .collect();
+        let models: Vec<_> = (0..FOLDS).map(|group| fit_without(Some(group))).collect();
         let weights = counts.kind_weights(&held_out);
         let score = |at: usize| {
-            (
-                residuals[at] / scales[group(at)][at],
-                weights[held_out[at].kind as usize],
-            )
+            let scale = models[group(at)].scale(held_out[at].cell, &features, at);
+            (residuals[at] / scale, weights[held_out[at].kind as usize])
         };
+        let independent = counts.independent_errors(&held_out);
         Ok(Some(Self {
-            quantiles: quantiles(
-                varied().map(score).collect(),
-                level,
-                counts.independent_errors(&held_out),
-            ),
+            quantiles: quantiles(varied().map(score).collect(), level, independent),
             expected_error: counts.expected(&held_out, &errors),
-            expected_errors: counts.break_down(target.seen, &held_out, &errors),
+            expected_errors: counts.break_down(seen, &held_out, &errors),
             model: fit_without(None),
             target,
             gaps,
@@ -124,14 +109,13 @@ impl<'a> Calibration<'a> {
     /// The lower and the upper bound of a new observation of each cell.
     pub fn bounds(&self, cells: &[usize], filling: &Filling) -> [Vec<f64>; 2] {
         let Target { seen, summary, .. } = self.target;
-        let kinds = cells.iter().map(|&cell| self.gaps.kind(cell)).collect();
-        let features = Features::of(seen, summary, &self.scale, cells.to_vec(), kinds, filling);
-        let scales = self.model.scales(&features);
+        let kind_at = |at: usize| self.gaps.kind(cells[at]);
+        let features = features::measure(seen, summary, &self.scale, cells, kind_at, filling);
+        let scale_at = |at: usize| self.model.scale(cells[at], &features, at);
+        let scales: Vec<f64> = (0..cells.len()).map(scale_at).collect();
+        let (scale, fills) = (&self.scale, &filling.values);
         self.quantiles.map(|quantile| {
-            let bound = |at: usize| {
-                self.scale
-                    .moved(cells[at], filling.values[at], quantile * scales[at])
-            };
+            let bound = |at: usize| scale.moved(cells[at], fills[at], quantile * scales[at]);
             (0..cells.len()).map(bound).collect()
         })
     }
@@ -148,9 +132,8 @@ fn quantiles(mut scores: Vec<(f64, f64)>, level: f64, errors: f64) -> [f64; 2] {
             left -= weight;
             left <= 0.0
         });
-        reached
-            .or(scores.last())
-            .map_or(0.0, |&(score, _)| key(score).max(0.0))
+        let reached = reached.or(scores.last());
+        reached.map_or(0.0, |&(score, _)| key(score).max(0.0))
     };
     // Too few errors cannot place each bound apart.
     if errors < 10.0 * ERRORS_IN_A_TAIL {
@@ -158,8 +141,6 @@ fn quantiles(mut scores: Vec<(f64, f64)>, level: f64, errors: f64) -> [f64; 2] {
         return [-size, size];
     }
     let share = (1.0 + level) / 2.0;
-    [
-        -quantile(|score| -score, share),
-        quantile(|score| score, share),
-    ]
+    let below = quantile(|score| -score, share);
+    [-below, quantile(|score| score, share)]
 }

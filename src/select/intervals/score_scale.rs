@@ -1,8 +1,8 @@
 //! The scale on which errors are scored: without skew, and in each column's deviations.
 
-use crate::data::{Indexer, Moments, Observations, Standardiser, Transform};
+use crate::data::{Indexer, Standardiser, Transform};
 use crate::model::completion::CompletionParams;
-use crate::select::completion::DataProfile;
+use crate::select::completion::{DataProfile, Target};
 
 /// One column's transform, softened so that it is defined for any fill.
 pub(super) struct ColumnScale {
@@ -15,9 +15,8 @@ pub(super) struct ColumnScale {
 impl ColumnScale {
     /// Below this, the logarithm gives way to a straight line.
     fn knee(&self) -> f64 {
-        self.least
-            .max(1e-6 * self.mean)
-            .max(f64::MIN_POSITIVE.sqrt())
+        let tiny = f64::max(1e-6 * self.mean, f64::MIN_POSITIVE.sqrt());
+        self.least.max(tiny)
     }
 
     fn forward(&self, value: f64) -> f64 {
@@ -52,17 +51,9 @@ pub(super) struct ScoreScale {
 }
 
 impl ScoreScale {
-    pub fn new(seen: &Observations, profile: &DataProfile, params: &CompletionParams) -> Self {
-        let (indexer, mode) = (Indexer::new(seen.shape()), profile.columns.unit_mode());
-        let mut moments = profile.columns.moments.clone();
-        if mode.is_none() {
-            moments = vec![Moments::total(moments)];
-        }
-        let mut least: Vec<f64> = moments.iter().map(Moments::mean).collect();
-        seen.visit(0..seen.cell_count(), |cell, value| {
-            let column = mode.map_or(0, |mode| indexer.index(cell, mode));
-            least[column] = least[column].min(value);
-        });
+    pub fn new(target: Target, profile: &DataProfile, params: &CompletionParams) -> Self {
+        let (seen, mode) = (target.seen, profile.columns.unit_mode());
+        let moments = target.summary.by_slice(mode);
         // The fit's transforms serve if they are by these columns. Otherwise the mildest that suit the data do.
         let transforms = match params.transforms.len() {
             1 => Some(&params.transforms),
@@ -73,7 +64,7 @@ impl ScoreScale {
             let found = transforms.and_then(|set| *set.get(if set.len() == 1 { 0 } else { at })?);
             let mut column = ColumnScale {
                 transform: params.transform.or(found),
-                least: least[at],
+                least: moments[at].least(),
                 mean: moments[at].mean(),
                 unit: 1.0,
             };
@@ -83,7 +74,7 @@ impl ScoreScale {
             column
         };
         Self {
-            indexer,
+            indexer: Indexer::new(seen.shape()),
             ordered_modes: profile.structure.ordered.clone(),
             column_mode: mode,
             columns: (0..moments.len()).map(column).collect(),
@@ -94,9 +85,7 @@ impl ScoreScale {
 
     #[inline]
     pub fn column(&self, cell: usize) -> &ColumnScale {
-        &self.columns[self
-            .column_mode
-            .map_or(0, |mode| self.indexer.index(cell, mode))]
+        &self.columns[self.indexer.slice(cell, self.column_mode)]
     }
 
     #[inline]
@@ -111,17 +100,13 @@ impl ScoreScale {
 
     /// A value moved by `step` on this scale, as far as the bounds allow.
     pub fn moved(&self, cell: usize, value: f64, step: f64) -> f64 {
-        let [low, high] = self.standardiser.range(&self.indexer, cell);
         let moved = self.column(cell).inverse(self.forward(cell, value) + step);
-        let moved = moved
-            .max(low)
-            .min(high)
-            .max(self.range[0])
-            .min(self.range[1]);
-        if step < 0.0 {
-            moved.min(value)
-        } else {
-            moved.max(value)
+        let [low, high] = self.standardiser.range(&self.indexer, cell);
+        let [least, most] = self.range;
+        let moved = moved.max(low).min(high).max(least).min(most);
+        match step < 0.0 {
+            true => moved.min(value),
+            false => moved.max(value),
         }
     }
 }

@@ -1,48 +1,80 @@
 //! Moves a real gap along one mode, to where it hides observations.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::marks::Marks;
-use crate::data::{GapKind, Indexer, Pattern};
-use crate::select::completion::profile::DataProfile;
+use crate::data::{GapKind, Indexer, KINDS, Pattern};
 use crate::select::completion::sample::Sample;
-use crate::select::constants::PLACEMENT_TRIES;
+use crate::select::completion::study::Study;
+use crate::select::constants::{MOST_HELD_OUT_SHARE, PLACEMENT_TRIES};
 
 pub(super) struct Copier<'a> {
+    study: &'a Study<'a>,
     indexer: Indexer,
     /// The cell of each observation, rising.
     cells: &'a [usize],
-    profile: &'a DataProfile<'a>,
+    /// The real gaps of each kind, and how many have been copied. They are taken in a cycle.
+    gaps: [Vec<(Pattern, Vec<usize>)>; KINDS],
+    copied: [usize; KINDS],
     /// Of the observations, and of those of any one slice, that a fold may hide.
     most_share: f64,
     /// For each index of each mode: its observations, and those that this fold's copies hide.
-    observed: Vec<Vec<usize>>,
+    observed: OnceCell<Vec<Vec<usize>>>,
     hidden: Vec<Vec<usize>>,
     /// The observations of each slice, for the modes that whole slices have been taken from.
     slices: HashMap<usize, Vec<Vec<usize>>>,
+    /// Whether any copy has hidden an observation.
+    pub has_hidden: bool,
+    pub random: ChaCha8Rng,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(sample: &'a Sample, profile: &'a DataProfile, most_share: f64) -> Self {
-        let (indexer, cells) = (Indexer::new(sample.frame.shape()), &sample.seen.cells);
+    /// A fold should hide this `share` of the observations.
+    pub fn new(study: &'a Study, sample: &'a Sample, share: f64, mut random: ChaCha8Rng) -> Self {
+        let mut gaps: [Vec<_>; KINDS] = Default::default();
+        for (pattern, cells) in sample.gaps.gaps() {
+            gaps[pattern.kind as usize].push((pattern, cells));
+        }
+        gaps.iter_mut().for_each(|gaps| gaps.shuffle(&mut random));
         Self {
-            observed: indexer.count_by_slice(cells.iter().copied()),
+            study,
+            indexer: Indexer::new(sample.frame.shape()),
+            cells: &sample.seen.cells,
+            gaps,
+            copied: [0; KINDS],
+            most_share: MOST_HELD_OUT_SHARE.max(share),
+            observed: OnceCell::new(),
             hidden: Vec::new(),
-            indexer,
-            cells,
-            profile,
-            most_share,
             slices: HashMap::new(),
+            has_hidden: false,
+            random,
         }
     }
 
-    pub fn begin_fold(&mut self) {
+    /// Hides one fold's quota of observations for each kind of gap that is not scattered.
+    pub fn hide(&mut self, quotas: [f64; KINDS], marks: &mut Marks) {
         self.hidden = self.indexer.count_by_slice([]);
+        // The largest kinds go first, while there is room.
+        for &kind in GapKind::ALL[1..].iter().rev() {
+            let (mut hidden, mut failures) = (0, 0);
+            while (hidden as f64) < quotas[kind as usize] && failures < 4 * PLACEMENT_TRIES {
+                // A sparse tensor has no gaps to copy, so it loses slices of the modes that have empty ones.
+                let observations = match self.study.counts.empty_modes.choose(&mut self.random) {
+                    Some(&mode) => self.slice(mode, marks),
+                    None => self.copy(kind as usize, marks),
+                };
+                let more = marks.hide(kind, observations.unwrap_or_default());
+                hidden += more;
+                failures = if more == 0 { failures + 1 } else { 0 };
+            }
+            self.has_hidden |= hidden > 0;
+        }
     }
 
     /// The observations that the fold may still hide.
@@ -51,12 +83,7 @@ impl<'a> Copier<'a> {
     }
 
     /// The observations of a random slice of a sparse tensor, if there is room for them.
-    pub fn slice(
-        &mut self,
-        mode: usize,
-        marks: &Marks,
-        random: &mut ChaCha8Rng,
-    ) -> Option<Vec<usize>> {
+    fn slice(&mut self, mode: usize, marks: &Marks) -> Option<Vec<usize>> {
         let room = self.room(marks);
         let slices = self.slices.entry(mode).or_insert_with(|| {
             let mut slices = vec![Vec::new(); self.indexer.shape[mode]];
@@ -66,20 +93,15 @@ impl<'a> Copier<'a> {
             slices.retain(|slice| !slice.is_empty());
             slices
         });
-        slices
-            .choose(random)
-            .filter(|slice| slice.len() as f64 <= room)
-            .cloned()
+        let slice = slices.choose(&mut self.random)?;
+        (slice.len() as f64 <= room).then(|| slice.clone())
     }
 
-    /// The observations under a copy of the gap that has these `cells`.
-    pub fn place(
-        &mut self,
-        pattern: Pattern,
-        cells: &[usize],
-        marks: &Marks,
-        random: &mut ChaCha8Rng,
-    ) -> Option<Vec<usize>> {
+    /// The observations under a copy of the next gap of this kind.
+    fn copy(&mut self, kind: usize, marks: &Marks) -> Option<Vec<usize>> {
+        let (gaps, profile) = (&self.gaps[kind], &self.study.profile);
+        self.copied[kind] += 1;
+        let (pattern, cells) = &gaps[self.copied[kind].checked_rem(gaps.len())?];
         let Indexer { shape, strides } = &self.indexer;
         let bounds = |mode: usize| {
             let indices = cells.iter().map(|&cell| self.indexer.index(cell, mode));
@@ -87,15 +109,16 @@ impl<'a> Copier<'a> {
         };
         let bounds: Vec<Range<usize>> = (0..shape.len()).map(bounds).collect::<Option<_>>()?;
         // A gap stays in its column, if the columns have separate units.
-        let is_free =
-            |&mode: &usize| !pattern.spans(mode) && Some(mode) != self.profile.columns.unit_mode();
+        let unit_mode = profile.columns.unit_mode();
+        let is_free = |&mode: &usize| !pattern.spans(mode) && Some(mode) != unit_mode;
         let free: Vec<usize> = (0..shape.len()).filter(is_free).collect();
-        let along = *free
-            .choose_weighted(random, |&mode| shape[mode] - bounds[mode].len())
-            .ok()?;
+        let places = |&mode: &usize| shape[mode] - bounds[mode].len();
+        let along = *free.choose_weighted(&mut self.random, places).ok()?;
+        let count = || self.indexer.count_by_slice(self.cells.iter().copied());
+        let observed = self.observed.get_or_init(count);
         let is_slice_spent = |mode: usize| {
             let index = bounds[mode].start;
-            let most = self.most_share * self.observed[mode][index] as f64;
+            let most = self.most_share * observed[mode][index] as f64;
             mode != along && bounds[mode].len() == 1 && self.hidden[mode][index] as f64 >= most
         };
         if (0..shape.len()).any(is_slice_spent) {
@@ -109,45 +132,25 @@ impl<'a> Copier<'a> {
             return None;
         }
         let joined = (0..shape.len()).filter(|&mode| pattern.joins(mode));
-        let long = joined
-            .max_by_key(|&mode| bounds[mode].len())
-            .unwrap_or(along);
-        let mut kept = bounds.clone();
-        for (mode, most) in [
-            (long, (share_that_fits * bounds[long].len() as f64) as usize),
-            (along, (shape[along] - bounds[along].len()) / 2),
-        ] {
-            // A gap at the far end keeps that end.
-            let (Range { start, end }, length) =
-                (kept[mode].clone(), kept[mode].len().min(most.max(1)));
-            let first = if end == shape[mode] {
-                end - length
-            } else {
-                start
-            };
-            kept[mode] = first..first + length;
-        }
+        let long = joined.max_by_key(|&mode| bounds[mode].len());
+        let (long, mut kept) = (long.unwrap_or(along), bounds.clone());
+        let most = (share_that_fits * bounds[long].len() as f64) as usize;
+        kept[long] = shortened(&kept[long], most, shape[long]);
+        kept[along] = shortened(&kept[along], places(&along) / 2, shape[along]);
         let is_kept = |cell, mode: usize| kept[mode].contains(&self.indexer.index(cell, mode));
-        let cells = cells
-            .iter()
-            .filter(|&&cell| is_kept(cell, long) && is_kept(cell, along));
-        let offsets: Vec<usize> = cells
-            .map(|cell| cell - kept[along].start * strides[along])
-            .collect();
+        let is_copied = |&&cell: &&usize| is_kept(cell, long) && is_kept(cell, along);
+        let offset = |cell: &usize| cell - kept[along].start * strides[along];
+        let offsets: Vec<usize> = cells.iter().filter(is_copied).map(offset).collect();
 
         let (length, last) = (kept[along].len(), shape[along] - kept[along].len());
-        let is_run = pattern.joins(along) && self.profile.structure.ordered.contains(&along);
-        let starts: Vec<usize> = match (is_run && pattern.kind == GapKind::Borders, &bounds[along])
-        {
+        let is_run = pattern.joins(along) && profile.structure.ordered.contains(&along);
+        let (real, margin) = (&bounds[along], usize::from(is_run && last > 2));
+        let anywhere = |_| self.random.random_range(margin..=last - margin);
+        let starts: Vec<usize> = match is_run && pattern.kind == GapKind::Borders {
             // Next to the real gap, or else at the other end, nothing is observed on one side.
-            (true, real) if real.start == 0 => vec![real.end.min(last), last],
-            (true, real) => vec![real.start.saturating_sub(length), 0],
-            (false, _) => {
-                let margin = usize::from(is_run && last > 2);
-                (0..PLACEMENT_TRIES)
-                    .map(|_| random.random_range(margin..=last - margin))
-                    .collect()
-            }
+            true if real.start == 0 => vec![real.end.min(last), last],
+            true => vec![real.start.saturating_sub(length), 0],
+            false => (0..PLACEMENT_TRIES).map(anywhere).collect(),
         };
         let origins = starts.into_iter().map(|start| start * strides[along]);
         let under = self.best_place(&offsets, origins, density.min(1.0), marks);
@@ -157,10 +160,9 @@ impl<'a> Copier<'a> {
             return None;
         }
         for &at in &under {
-            let indices = self.indexer.indices(self.cells[at]);
-            indices
-                .zip(&mut self.hidden)
-                .for_each(|(index, hidden)| hidden[index] += 1);
+            for (mode, index) in self.indexer.indices(self.cells[at]).enumerate() {
+                self.hidden[mode][index] += 1;
+            }
         }
         Some(under)
     }
@@ -179,14 +181,11 @@ impl<'a> Copier<'a> {
         };
         let (mut most, mut best) = (0.0, Vec::new());
         for origin in origins {
-            let under: Vec<usize> = offsets
-                .iter()
-                .flat_map(|offset| observations_of(origin + offset))
-                .collect();
+            let cells = offsets.iter().map(|offset| origin + offset);
+            let under: Vec<usize> = cells.flat_map(observations_of).collect();
             let visible = under.iter().filter(|&&at| marks.hidden[at].is_none());
-            let worth: f64 = visible
-                .map(|&at| if marks.was_hidden[at] { 0.25 } else { 1.0 })
-                .sum();
+            let worth_of = |&at: &usize| if marks.was_hidden[at] { 0.25 } else { 1.0 };
+            let worth: f64 = visible.map(worth_of).sum();
             if worth > most {
                 (most, best) = (worth, under);
             }
@@ -195,5 +194,14 @@ impl<'a> Copier<'a> {
             }
         }
         best
+    }
+}
+
+/// Cuts a gap to a length of at least 1 and at most `most`. One at the far end of its mode keeps that end.
+fn shortened(gap: &Range<usize>, most: usize, size: usize) -> Range<usize> {
+    let length = gap.len().min(most.max(1));
+    match gap.end == size {
+        true => size - length..size,
+        false => gap.start..gap.start + length,
     }
 }

@@ -4,18 +4,13 @@ mod copies;
 mod marks;
 mod scattered;
 
-use rand::rngs::ChaCha8Rng;
-use rand::seq::{IndexedRandom, SliceRandom};
-
 use self::copies::Copier;
 use self::marks::Marks;
 use self::scattered::Scatter;
 use super::sample::Sample;
 use super::study::Study;
-use crate::data::{GapKind, Indexer, KINDS, Listed, Observations, Pattern, generator};
-use crate::select::constants::{
-    ENOUGH_ERRORS, FRESH_SHARE, HELD_OUT_SHARE, MINOR_SHARE, MOST_HELD_OUT_SHARE, PLACEMENT_TRIES,
-};
+use crate::data::{GapKind, KINDS, Listed, Observations, generator};
+use crate::select::constants::{ENOUGH_ERRORS, FRESH_SHARE, HELD_OUT_SHARE, MINOR_SHARE};
 use crate::select::held_out::HeldOut;
 
 pub(in crate::select) struct Fold {
@@ -37,13 +32,9 @@ pub(in crate::select) struct Splitter<'a> {
     made: usize,
     /// The observations that each kind of gap should hide in a fold.
     quotas: [f64; KINDS],
-    /// The real gaps of each kind, and how many have been copied. They are taken in a cycle.
-    gaps: [Vec<(Pattern, Vec<usize>)>; KINDS],
-    copied: [usize; KINDS],
     copier: Copier<'a>,
     scatter: Scatter,
     marks: Marks,
-    random: ChaCha8Rng,
 }
 
 impl<'a> Splitter<'a> {
@@ -51,45 +42,26 @@ impl<'a> Splitter<'a> {
     /// as their gaps.
     pub fn for_choosing(study: &'a Study, sample: &'a Sample, stream: u64) -> Self {
         let enough = study.job.effort.factor().max(1.0) * ENOUGH_ERRORS;
-        Self::new(
-            study,
-            sample,
-            enough.max(study.target.cells_to_fill() / 2.0),
-            stream,
-        )
+        let most_hidden = enough.max(study.target.cells_to_fill() / 2.0);
+        Self::new(study, sample, most_hidden, stream)
     }
 
     /// Each `stream` of random numbers gives other folds.
     pub fn new(study: &'a Study, sample: &'a Sample, most_hidden: f64, stream: u64) -> Self {
-        let (mut random, count) = (
-            generator(study.job.seed, 16 + stream),
-            sample.seen.cells.len(),
-        );
-        let given = study
-            .target
-            .seen
-            .folds
-            .as_deref()
-            .filter(|_| sample.is_whole);
-        let last_given = given.and_then(|folds| folds.iter().max());
-        let fixed_count = last_given
-            .map(|&last| last as usize + 1)
-            .or(study.job.folds);
+        let (count, target) = (sample.seen.cells.len(), study.target);
+        let given = target.seen.folds.as_deref().filter(|_| sample.is_whole);
+        let given_count = given.and_then(|folds| Some(*folds.iter().max()? as usize + 1));
+        let fixed_count = given_count.or(study.job.folds);
         // Ten times enough errors leaves room for those that are correlated. More would only cost time.
         let most_hidden = most_hidden.min(ENOUGH_ERRORS / HELD_OUT_SHARE);
         let usual_share = HELD_OUT_SHARE.min(most_hidden / count as f64);
         let share = fixed_count.map_or(usual_share, |folds| 1.0 / folds as f64);
-
-        let mut gaps: [Vec<_>; KINDS] = Default::default();
-        for (pattern, cells) in sample.gaps.gaps() {
-            gaps[pattern.kind as usize].push((pattern, cells));
-        }
-        gaps.iter_mut().for_each(|gaps| gaps.shuffle(&mut random));
         // A rare kind of gap gets up to ten times its share, so that it can be judged.
         let boosted = |share: f64| share.max(f64::min(10.0 * share, 2.0 * MINOR_SHARE));
         let portions = study.counts.shares().map(boosted);
         let hidden_per_portion = share * count as f64 / portions.iter().sum::<f64>();
-        let is_helper = sample.frame.helpers();
+        let random = generator(study.job.seed, 16 + stream);
+        let mut copier = Copier::new(study, sample, share, random);
         Self {
             study,
             sample,
@@ -97,23 +69,9 @@ impl<'a> Splitter<'a> {
             fixed_count,
             made: 0,
             quotas: portions.map(|portion| portion * hidden_per_portion),
-            gaps,
-            copied: [0; KINDS],
-            copier: Copier::new(sample, &study.profile, MOST_HELD_OUT_SHARE.max(share)),
-            scatter: Scatter::new(study.target, sample, fixed_count.is_some(), &mut random),
-            marks: Marks {
-                hidden: Vec::new(),
-                hidden_count: 0,
-                was_hidden: vec![false; count],
-                is_spared: sample
-                    .seen
-                    .cells
-                    .iter()
-                    .map(|&cell| is_helper(cell))
-                    .collect(),
-                gap_count: 0,
-            },
-            random,
+            scatter: Scatter::new(target, sample, fixed_count.is_some(), &mut copier.random),
+            copier,
+            marks: Marks::new(sample),
         }
     }
 
@@ -134,16 +92,11 @@ impl<'a> Splitter<'a> {
     pub fn next_fold(&mut self) -> Option<Fold> {
         let count = self.sample.seen.cells.len();
         while self.made < self.fixed_count.unwrap_or((1.0 / HELD_OUT_SHARE) as usize) {
-            (self.marks.hidden, self.marks.hidden_count) = (vec![None; count], 0);
             self.hide();
             self.made += 1;
-            let (marks, mut fresh) = (&mut self.marks, 0.0);
-            for at in (0..count).filter(|&at| marks.hidden[at].is_some()) {
-                fresh += f64::from(!std::mem::replace(&mut marks.was_hidden[at], true));
-            }
-            let is_fresh = fresh >= FRESH_SHARE * marks.hidden_count as f64;
-            if (1..count).contains(&marks.hidden_count) && (self.fixed_count.is_some() || is_fresh)
-            {
+            let (hidden, fresh) = (self.marks.hidden_count, self.marks.fresh_count);
+            let is_fresh = fresh as f64 >= FRESH_SHARE * hidden as f64;
+            if (1..count).contains(&hidden) && (self.fixed_count.is_some() || is_fresh) {
                 return Some(self.fold());
             }
         }
@@ -151,59 +104,34 @@ impl<'a> Splitter<'a> {
     }
 
     fn hide(&mut self) {
+        self.marks.begin_fold();
         if let Some(given) = self.given {
             for at in (0..given.len()).filter(|&at| given[at] as usize == self.made) {
                 self.marks.hide(GapKind::Scattered, [at]);
             }
             return;
         }
-        self.copier.begin_fold();
-        // The largest kinds go first, while there is room.
-        for &kind in GapKind::ALL[1..].iter().rev() {
-            let (mut hidden, mut failures) = (0, 0);
-            while (hidden as f64) < self.quotas[kind as usize] && failures < 4 * PLACEMENT_TRIES {
-                let observations = self.copy(kind).unwrap_or_default();
-                let more = self.marks.hide(kind, observations);
-                hidden += more;
-                failures = if more == 0 { failures + 1 } else { 0 };
-            }
-        }
+        self.copier.hide(self.quotas, &mut self.marks);
         // If no real gap has ever been copied, scattered cells stand in for all kinds.
-        let quota = match self.marks.gap_count == self.scatter.gap_count {
-            true => self.quotas.iter().sum(),
-            false => self.quotas[GapKind::Scattered as usize],
+        let quota = match self.copier.has_hidden {
+            true => self.quotas[GapKind::Scattered as usize],
+            false => self.quotas.iter().sum(),
         };
-        self.scatter
-            .hide(&self.sample.seen, quota, self.made, &mut self.marks);
-    }
-
-    /// The observations under a copy of the next gap of this kind.
-    fn copy(&mut self, kind: GapKind) -> Option<Vec<usize>> {
-        if self.sample.gaps.is_sparse() {
-            let mode = *self.study.counts.empty_modes.choose(&mut self.random)?;
-            return self.copier.slice(mode, &self.marks, &mut self.random);
-        }
-        let (gaps, copied) = (&self.gaps[kind as usize], &mut self.copied[kind as usize]);
-        *copied += 1;
-        let (pattern, cells) = &gaps[copied.checked_rem(gaps.len())?];
-        self.copier
-            .place(*pattern, cells, &self.marks, &mut self.random)
+        let seen = &self.sample.seen;
+        self.scatter.hide(seen, quota, self.made, &mut self.marks);
     }
 
     fn fold(&self) -> Fold {
         let Sample { frame, seen, .. } = self.sample;
-        let (indexer, column_mode) = (Indexer::new(frame.shape()), self.study.counts.column_mode);
-        let column =
-            |cell| column_mode.map(|mode| frame.axes[mode].place(indexer.index(cell, mode)));
+        let column_of = self.sample.slice_in_whole(self.study.counts.column_mode);
         let (mut kept, mut held_out, mut training) = (Listed::default(), Vec::new(), Vec::new());
         let (chance, mut phase) = (ENOUGH_ERRORS / seen.cells.len() as f64, 0.0_f64);
-        for ((&cell, &value), &hidden) in
-            seen.cells.iter().zip(&seen.values).zip(&self.marks.hidden)
-        {
+        for (at, hidden) in self.marks.hidden.iter().enumerate() {
+            let (cell, value) = (seen.cells[at], seen.values[at]);
             let labelled = |(kind, gap)| HeldOut {
                 cell,
                 value,
-                column: column(cell).unwrap_or(0),
+                column: column_of(cell),
                 kind,
                 gap,
             };

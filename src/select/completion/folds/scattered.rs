@@ -1,5 +1,6 @@
 //! Hides single observations, more of them in the slices that really have more scattered gaps.
 
+use ndarray::{Array1, aview1};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
@@ -16,29 +17,24 @@ pub(super) struct Scatter {
     odds: Vec<f32>,
     /// Whether repeated observations of a cell are hidden together.
     by_cell: bool,
-    /// The gaps that it has made.
-    pub gap_count: usize,
 }
 
 impl Scatter {
     /// Cells that the target asks for are taken to be drawn as the observations were.
     pub fn new(target: Target, sample: &Sample, evenly: bool, random: &mut ChaCha8Rng) -> Self {
         let count = sample.seen.cells.len();
-        let mut places: Vec<f32> = (0..count)
-            .map(|at| (at as f32 + 0.5) / count as f32)
-            .collect();
+        let mut places = Vec::from_iter((0..count).map(|at| (at as f32 + 0.5) / count as f32));
         places.shuffle(random);
         let evenly = evenly || target.wanted.is_some() || sample.gaps.is_sparse();
         Self {
             places,
             odds: if evenly { Vec::new() } else { odds(sample) },
             by_cell: target.wanted.is_none(),
-            gap_count: 0,
         }
     }
 
-    pub fn hide(&mut self, seen: &Listed, quota: f64, fold: usize, marks: &mut Marks) {
-        let (share, before, mut first) = (quota / seen.cells.len() as f64, marks.gap_count, 0);
+    pub fn hide(&self, seen: &Listed, quota: f64, fold: usize, marks: &mut Marks) {
+        let (share, mut first) = (quota / seen.cells.len() as f64, 0);
         for group in seen.cells.chunk_by(|a, b| self.by_cell && a == b) {
             let weighted = |&odds: &f32| MOST_HELD_OUT_SHARE.min(share * f64::from(odds));
             let arc = self.odds.get(first).map_or(share, weighted);
@@ -47,7 +43,6 @@ impl Scatter {
             }
             first += group.len();
         }
-        self.gap_count += marks.gap_count - before;
     }
 }
 
@@ -55,55 +50,32 @@ impl Scatter {
 fn odds(sample: &Sample) -> Vec<f32> {
     let (indexer, cells) = (Indexer::new(sample.frame.shape()), &sample.seen.cells);
     let distinct = cells.chunk_by(|a, b| a == b).map(|repeats| repeats[0]);
-    let is_scattered = |&cell: &usize| {
-        sample
-            .gaps
-            .pattern(cell)
-            .is_some_and(|pattern| pattern.kind == GapKind::Scattered)
-    };
+    let missing = sample.gaps.missing(0..sample.frame.cell_count());
+    let scattered = missing.filter(|&cell| sample.gaps.kind(cell) == GapKind::Scattered);
     let observed = indexer.count_by_slice(distinct);
-    let missing = indexer.count_by_slice((0..sample.frame.cell_count()).filter(is_scattered));
-    let by_slice = observed.iter().zip(&missing);
-    let by_slice: Vec<_> = by_slice
-        .map(|(observed, missing)| shrunken_odds(observed, missing))
-        .collect();
-    let product = |&cell: &usize| -> f64 {
-        indexer
-            .indices(cell)
-            .zip(&by_slice)
-            .map(|(index, odds)| odds[index])
-            .product()
-    };
-    let odds: Vec<f64> = cells.iter().map(product).collect();
+    let mut odds = vec![1.0; cells.len()];
+    for (mode, missing) in indexer.count_by_slice(scattered).iter().enumerate() {
+        let by_slice = shrunken_odds(&observed[mode], missing);
+        for (odds, &cell) in odds.iter_mut().zip(cells) {
+            *odds *= by_slice[indexer.index(cell, mode)];
+        }
+    }
     let mean = odds.iter().sum::<f64>() / odds.len() as f64;
-    odds.iter()
-        .filter(|_| mean > 0.0)
-        .map(|odds| (odds / mean) as f32)
-        .collect()
+    let scaled = odds.iter().map(|odds| (odds / mean) as f32);
+    scaled.filter(|_| mean > 0.0).collect()
 }
 
 /// Each slice's odds under a beta prior that is fitted by moments, so that chance differences vanish.
-fn shrunken_odds(observed: &[usize], missing: &[usize]) -> Vec<f64> {
-    let slices = || {
-        observed
-            .iter()
-            .zip(missing)
-            .map(|(&seen, &gaps)| (seen as f64, gaps as f64))
-    };
-    let cells: f64 = slices().map(|(seen, gaps)| seen + gaps).sum();
-    let rate = missing.iter().sum::<usize>() as f64 / cells;
-    let excess = |(seen, gaps): (f64, f64)| {
-        (gaps - (seen + gaps) * rate).powi(2) / (seen + gaps) - rate * (1.0 - rate)
-    };
-    let excess_variance: f64 = slices()
-        .filter(|&slice| slice != (0.0, 0.0))
-        .map(excess)
-        .sum();
+fn shrunken_odds(observed: &[usize], missing: &[usize]) -> Array1<f64> {
+    let [observed, missing] = [observed, missing].map(|all| aview1(all).mapv(|count| count as f64));
+    let cells = &observed + &missing;
+    let rate = missing.sum() / cells.sum();
+    let excesses = (&missing - &cells * rate).pow2() / &cells - rate * (1.0 - rate);
+    // A slice with no cell of either sort gives 0 / 0.
+    let excess_variance: f64 = excesses.iter().filter(|excess| !excess.is_nan()).sum();
     if excess_variance <= 0.0 {
-        return vec![1.0; observed.len()];
+        return Array1::ones(cells.len());
     }
-    let prior = (rate * (1.0 - rate) * cells / excess_variance - 1.0).max(0.1);
-    slices()
-        .map(|(seen, gaps)| (gaps / rate + prior) / (seen / (1.0 - rate) + prior))
-        .collect()
+    let prior = (rate * (1.0 - rate) * cells.sum() / excess_variance - 1.0).max(0.1);
+    (missing / rate + prior) / (observed / (1.0 - rate) + prior)
 }

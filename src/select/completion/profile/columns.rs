@@ -37,8 +37,9 @@ impl Columns {
         is_continuous: impl Fn(usize) -> bool,
     ) -> Option<Self> {
         let modes = &summary.slices;
+        let spreads = |mode| summary.spreads(mode, FEWEST_OBSERVATIONS);
         let are_variables = |mode: usize| {
-            let spreads = [&[0.0], &spreads(&modes[mode])[..], &[0.0]].concat();
+            let spreads = [vec![0.0], spreads(mode), vec![0.0]].concat();
             let stands_out = |near: &[f64]| near[1] > SEPARATE_UNITS * near[0].max(near[2]);
             modes[mode].len() < FEW_SLICES
                 || spreads.windows(3).any(stands_out)
@@ -54,18 +55,15 @@ impl Columns {
         }
         // One slice in other units also makes the slices that cross it seem to differ.
         let mode = most_varied(summary, |_| true)?;
-        (are_far_apart(&spreads(&modes[mode])) && are_variables(mode))
+        (are_far_apart(&spreads(mode)) && are_variables(mode))
             .then(|| Self::of_table(summary, mode))
     }
 
     /// The slices of the mode, of those that are not `ordered`, along which they differ most.
     pub fn in_one_unit(summary: &Summary, ordered: &[usize]) -> Self {
-        let modes = &summary.slices;
-        let mode = most_varied(summary, |mode| {
-            !ordered.contains(&mode) && modes[mode].len() > 1
-        });
-        let whole = || vec![Moments::total(modes[0].clone())];
-        let moments = mode.map_or_else(whole, |mode| modes[mode].clone());
+        let is_allowed = |mode| !ordered.contains(&mode) && summary.slices[mode].len() > 1;
+        let mode = most_varied(summary, is_allowed);
+        let moments = summary.by_slice(mode);
         let likeness = match scaling_gain(&moments) > MINOR_SHARE {
             true => Likeness::Different,
             false => Likeness::Alike,
@@ -87,7 +85,7 @@ impl Columns {
     pub fn units(&self) -> Vec<f64> {
         match self.unit_mode() {
             Some(_) => self.moments.iter().map(Moments::deviation).collect(),
-            None => vec![Moments::total(self.moments.clone()).deviation(); self.moments.len()],
+            None => vec![Moments::total(&self.moments).deviation(); self.moments.len()],
         }
     }
 }
@@ -105,17 +103,6 @@ fn usual_count(slices: &[Moments]) -> f64 {
     quantile(counts.filter(|&count| count > 0.0).collect(), 0.5)
 }
 
-/// Of the slices that vary and are well measured.
-fn spreads(slices: &[Moments]) -> Vec<f64> {
-    let measured = slices
-        .iter()
-        .filter(|slice| slice.count() >= FEWEST_OBSERVATIONS);
-    measured
-        .map(Moments::deviation)
-        .filter(|&spread| spread > 0.0)
-        .collect()
-}
-
 fn are_far_apart(spreads: &[f64]) -> bool {
     // Among many slices a faint one is no surprise, so the lowest tenth stands for the least.
     let [least, low, usual, most] =
@@ -129,10 +116,8 @@ fn are_far_apart(spreads: &[f64]) -> bool {
 /// The log-likelihood that a mean and a deviation for each slice gain, less AIC's charge for those two,
 /// for each observation.
 fn scaling_gain(slices: &[Moments]) -> f64 {
-    let whole = Moments::total(slices.to_vec());
-    let varied = slices
-        .iter()
-        .filter(|slice| slice.count() >= 3.0 && slice.deviation() > 0.0);
+    let whole = Moments::total(slices);
+    let varies = |slice: &&Moments| slice.count() >= 3.0 && slice.deviation() > 0.0;
     let gain = |slice: &Moments| slice.count() * (whole.deviation() / slice.deviation()).ln() - 2.0;
-    varied.map(gain).sum::<f64>() / whole.count()
+    slices.iter().filter(varies).map(gain).sum::<f64>() / whole.count()
 }

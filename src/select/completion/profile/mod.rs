@@ -14,7 +14,7 @@ use self::fibres::SortedFibres;
 use self::order::Contrast;
 use super::sample::Sample;
 use super::target::Target;
-use crate::data::{Axis, Indexer, Listed, Moments, Transform};
+use crate::data::{Axis, Listed, Transform};
 use crate::model::completion::Structure;
 use crate::select::constants::{SAMPLE_CELLS, UNEVEN_STEP};
 
@@ -32,7 +32,7 @@ impl<'a> DataProfile<'a> {
         let (shape, axes) = (sample.frame.shape(), &target.seen.axes);
         let is_continuous = |mode| {
             let fibres = SortedFibres::new(shape, &standardised(target, sample, Some(mode)), mode);
-            Contrast::of(&fibres).is_strongly_ordered()
+            Contrast::of(&fibres).is_strongly_ordered
         };
         let separate = match target.seen.column_mode() {
             Some(mode) => Some(Columns::of_table(target.summary, mode)),
@@ -53,7 +53,7 @@ impl<'a> DataProfile<'a> {
         let (contrasts, periods): (Vec<_>, Vec<_>) =
             (0..shape.len()).into_par_iter().map(examine).unzip();
         let is_ordered = |&mode: &usize| {
-            let seems_so = contrasts[mode].is_ordered() && Some(mode) != unit_mode;
+            let seems_so = contrasts[mode].is_ordered && Some(mode) != unit_mode;
             axes[mode].is_ordered().unwrap_or(seems_so)
         };
         let ordered: Vec<usize> = (0..shape.len()).filter(is_ordered).collect();
@@ -61,7 +61,7 @@ impl<'a> DataProfile<'a> {
         Self {
             structure: Structure {
                 ordered,
-                roughness: contrasts.iter().map(Contrast::roughness).collect(),
+                roughness: contrasts.iter().map(|mode| mode.roughness).collect(),
                 ..Structure::unknown(target.seen, target.summary, effort)
             },
             periods: periods.concat(),
@@ -74,26 +74,19 @@ impl<'a> DataProfile<'a> {
 /// A quarter of the steps may be uneven, since weekends that are left out recur too.
 fn has_even_steps(axis: &Axis, size: usize) -> bool {
     let steps = axis.steps(size);
-    4 * steps
-        .iter()
-        .filter(|&step| (step - 1.0).abs() > UNEVEN_STEP)
-        .count()
-        <= steps.len()
+    let is_uneven = |step: &&f64| (*step - 1.0).abs() > UNEVEN_STEP;
+    4 * steps.iter().filter(is_uneven).count() <= steps.len()
 }
 
 /// The sample's first observations, in deviations from the mean of their slice of `mode`, or of all.
 fn standardised(target: Target, sample: &Sample, mode: Option<usize>) -> Listed {
-    let (slices, indexer) = (&target.summary.slices, Indexer::new(sample.frame.shape()));
-    let whole = Moments::total(slices[0].clone());
+    let (slices, slice_of) = (target.summary.by_slice(mode), sample.slice_in_whole(mode));
+    let scales = Vec::from_iter(slices.iter().map(|slice| (slice.mean(), slice.deviation())));
     let entry = |(&cell, value): (&usize, &f64)| {
-        let place = |mode: usize| sample.frame.axes[mode].place(indexer.index(cell, mode));
-        let moments = mode.map_or(whole, |mode| slices[mode][place(mode)]);
-        let score = (value - moments.mean()) / moments.deviation();
+        let (mean, deviation) = scales[slice_of(cell)];
+        let score = (value - mean) / deviation;
         (cell, if score.is_finite() { score } else { 0.0 })
     };
-    let observations = sample.seen.cells.iter().zip(&sample.seen.values);
-    observations
-        .take(2 * SAMPLE_CELLS as usize)
-        .map(entry)
-        .collect()
+    let pairs = sample.seen.cells.iter().zip(&sample.seen.values);
+    pairs.take(2 * SAMPLE_CELLS as usize).map(entry).collect()
 }

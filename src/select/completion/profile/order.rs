@@ -14,24 +14,19 @@ struct Pair {
     far: f64,
 }
 
-/// Sums over the pairs with the shortest steps.
-#[derive(Default)]
+/// What the pairs with the shortest steps show.
 pub(super) struct Contrast {
-    count: usize,
-    near: f64,
-    far: f64,
-    squared_differences: f64,
-    /// Whether the contrast holds across the indices, and is not the luck of a few slices.
-    holds_throughout: bool,
+    pub is_ordered: bool,
+    pub is_strongly_ordered: bool,
+    /// The mean distance between neighbours, or NaN.
+    pub roughness: f64,
 }
 
 impl Contrast {
     pub fn of(fibres: &SortedFibres) -> Self {
         let mut pairs = Vec::new();
-        for fibre in fibres
-            .iter()
-            .filter(|fibre| fibre.len() > 2 && fibres.size >= FEWEST_GAPS)
-        {
+        let is_long = |fibre: &&[_]| fibre.len() > 2 && fibres.size >= FEWEST_GAPS;
+        for fibre in fibres.iter().filter(is_long) {
             for (at, [entry, next]) in fibre.array_windows().enumerate() {
                 // A hash varies the distance, so that no period can match it.
                 let distance = 2 + (pairs.len().wrapping_mul(0x9e37_79b9) >> 8) % (fibre.len() - 2);
@@ -46,37 +41,22 @@ impl Contrast {
         pairs.sort_by_key(|pair| pair.step);
         let adjacent = pairs.partition_point(|pair| pair.step == 1);
         pairs.truncate(adjacent.max(pairs.len().min(ENOUGH_ERRORS as usize) / 2));
-        let total = |term: fn(&Pair) -> f64| pairs.iter().map(term).sum();
+        let total = |term: fn(&Pair) -> f64| pairs.iter().map(term).sum::<f64>();
+        let (near, far) = (total(|pair| pair.near), total(|pair| pair.far));
+        let standard_error = total(|pair| (pair.far - pair.near).powi(2)).sqrt();
+        let is_within =
+            |ratio: f64| near < ratio * far && far - near > SIGNIFICANT_Z * standard_error;
         Self {
-            count: pairs.len(),
-            near: total(|pair| pair.near),
-            far: total(|pair| pair.far),
-            squared_differences: total(|pair| (pair.far - pair.near).powi(2)),
-            holds_throughout: holds_throughout(&pairs, fibres.size),
+            is_ordered: is_within(STRONGLY_ALIKE)
+                || (is_within(ALIKE) && holds_throughout(&pairs, fibres.size)),
+            is_strongly_ordered: is_within(STRONGLY_ALIKE),
+            roughness: near / pairs.len() as f64,
         }
-    }
-
-    pub fn is_ordered(&self) -> bool {
-        let ratio = if self.holds_throughout {
-            ALIKE
-        } else {
-            STRONGLY_ALIKE
-        };
-        self.near < ratio * self.far
-            && self.far - self.near > SIGNIFICANT_Z * self.squared_differences.sqrt()
-    }
-
-    pub fn is_strongly_ordered(&self) -> bool {
-        self.is_ordered() && self.near < STRONGLY_ALIKE * self.far
-    }
-
-    /// The mean distance between neighbours, or NaN.
-    pub fn roughness(&self) -> f64 {
-        self.near / self.count as f64
     }
 }
 
-/// A t-test of `(far - near) / (far + near)`, with one sample for each index.
+/// Whether the contrast holds across the indices, and is not the luck of a few slices. It is a t-test of
+/// `(far - near) / (far + near)`, with one sample for each index.
 fn holds_throughout(pairs: &[Pair], size: usize) -> bool {
     let mut sums = vec![(0.0, 0.0); size];
     for pair in pairs {

@@ -58,20 +58,14 @@ fn shown_periods(fibres: &SortedFibres) -> Vec<usize> {
 
 /// The mean distance between values at each lag up to `longest`, or NaN where few pairs are observed.
 fn distances_by_lag(fibres: &SortedFibres, longest: usize) -> Vec<f64> {
-    let length = fibres
-        .size
-        .min((MOST_DIFFERENCES / longest).max(2 * longest));
+    let affordable = (MOST_DIFFERENCES / longest).max(2 * longest);
+    let length = fibres.size.min(affordable);
     let every = (fibres.iter().count() * length * longest).div_ceil(MOST_DIFFERENCES);
     let (mut counts, mut sums) = (vec![0.0; longest + 1], vec![0.0; longest + 1]);
     for fibre in fibres.iter().step_by(every.max(1)) {
-        let (start, mut line) = (
-            fibre[0].index.min(fibres.size - length),
-            vec![f32::NAN; length],
-        );
-        for entry in fibre
-            .iter()
-            .take_while(|entry| entry.index < start + length)
-        {
+        let start = fibre[0].index.min(fibres.size - length);
+        let mut line = vec![f32::NAN; length];
+        for entry in &fibre[..fibre.partition_point(|entry| entry.index < start + length)] {
             line[entry.index - start] = entry.value as f32;
         }
         for lag in 1..=longest {
@@ -85,12 +79,9 @@ fn distances_by_lag(fibres: &SortedFibres, longest: usize) -> Vec<f64> {
         }
     }
     // Every lag is a chance of a false dip, so each needs more pairs than a slice needs observations.
-    let mean = |(&count, sum)| {
-        if count >= 3.0 * FEWEST_OBSERVATIONS {
-            sum / count
-        } else {
-            f64::NAN
-        }
+    let mean = |(&count, sum)| match count >= 3.0 * FEWEST_OBSERVATIONS {
+        true => sum / count,
+        false => f64::NAN,
     };
     counts.iter().zip(sums).map(mean).collect()
 }

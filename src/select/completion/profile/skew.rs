@@ -1,6 +1,6 @@
 //! The transforms that make skewed values more nearly symmetric.
 
-use ndarray::Array1;
+use ndarray::{ArrayRef1, aview1};
 
 use super::columns::Columns;
 use crate::data::{Indexer, Transform};
@@ -9,26 +9,23 @@ use crate::select::constants::{LESS_SKEWED, MOST_COLUMNS, SAMPLE_CELLS, SKEWED};
 
 /// Each column's mildest transform, and then each one's strongest.
 pub(super) fn transforms(target: Target, columns: &Columns) -> Vec<Vec<Option<Transform>>> {
-    let mode = columns
-        .unit_mode()
-        .filter(|_| columns.moments.len() <= MOST_COLUMNS);
-    let (count, seen) = (mode.map_or(1, |_| columns.moments.len()), target.seen);
-    let (mut values, mut least) = (vec![Vec::new(); count], vec![f64::INFINITY; count]);
-    let (indexer, mut visited) = (Indexer::new(seen.shape()), vec![0; count]);
+    let is_narrow = columns.moments.len() <= MOST_COLUMNS;
+    let (seen, mode) = (target.seen, columns.unit_mode().filter(|_| is_narrow));
+    let (slices, indexer) = (target.summary.by_slice(mode), Indexer::new(seen.shape()));
+    if slices.iter().all(|slice| slice.least() < 0.0) {
+        return Vec::new();
+    }
+    let (mut values, mut visited) = (vec![Vec::new(); slices.len()], vec![0; slices.len()]);
     let every = target.summary.count.div_ceil(SAMPLE_CELLS as usize);
     seen.visit(0..seen.cell_count(), |cell, value| {
-        let column = mode.map_or(0, |mode| indexer.index(cell, mode));
-        least[column] = least[column].min(value);
+        let column = indexer.slice(cell, mode);
         if visited[column] == values[column].len() * every {
             values[column].push(value);
         }
         visited[column] += 1;
     });
-    let helpful = values
-        .into_iter()
-        .zip(least)
-        .map(|(values, least)| helpful(values.into(), least));
-    let helpful: Vec<Vec<Transform>> = helpful.collect();
+    let of_column = |column: usize| helpful(&aview1(&values[column]), slices[column].least());
+    let helpful: Vec<Vec<Transform>> = (0..slices.len()).map(of_column).collect();
     let mut sets: Vec<Vec<Option<Transform>>> = vec![
         helpful.iter().map(|steps| steps.first().copied()).collect(),
         helpful.iter().map(|steps| steps.last().copied()).collect(),
@@ -39,16 +36,15 @@ pub(super) fn transforms(target: Target, columns: &Columns) -> Vec<Vec<Option<Tr
 }
 
 /// The root, and then the logarithm, for as long as each helps.
-fn helpful(values: Array1<f64>, least: f64) -> Vec<Transform> {
-    let raw = skew(&values);
+fn helpful(values: &ArrayRef1<f64>, least: f64) -> Vec<Transform> {
+    let raw = skew(values);
     if !(least >= 0.0 && raw > SKEWED) {
         return Vec::new();
     }
     let root = skew(&values.sqrt());
-    let log = if least > 0.0 {
-        skew(&values.ln()).abs()
-    } else {
-        f64::INFINITY
+    let log = match least > 0.0 {
+        true => skew(&values.ln()).abs(),
+        false => f64::INFINITY,
     };
     match root.abs().min(log) < LESS_SKEWED * raw {
         true if log < LESS_SKEWED * root => vec![Transform::Sqrt, Transform::Log],
@@ -57,7 +53,7 @@ fn helpful(values: Array1<f64>, least: f64) -> Vec<Transform> {
     }
 }
 
-fn skew(values: &Array1<f64>) -> f64 {
+fn skew(values: &ArrayRef1<f64>) -> f64 {
     let skew = |mean: f64| ((values - mean) / values.std(0.0)).powi(3).mean();
     values.mean().and_then(skew).unwrap_or(0.0)
 }
