@@ -65,6 +65,7 @@ pub mod internal {
     pub use crate::api::device::compiled_shaders;
     pub use crate::data::is_named;
     pub use crate::io::Draft;
+    pub use crate::text::dates::may_be_moment;
     pub use crate::text::strings::{composed, folded, quoted};
 }
 

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use ndarray::{Array2, ArrayView2};
 
 use super::Column;
-use super::time_grid::{self, Clock, Every};
+use super::every::Every;
+use super::slots::{self, Clock};
 use crate::error::{Error, Result};
 use crate::text::labels::Levels;
 
@@ -45,7 +46,8 @@ impl Cells {
     /// start, each goes to the nearest slot. If a series mixes time zones, the commonest is used.
     ///
     /// # Errors
-    /// As for [`Cells::new`], and if a timestamp cannot be read, or they span a century.
+    /// As for [`Cells::new`], and if a timestamp cannot be read, they span a century, or the step
+    /// does not divide a day. A [`Wide`](crate::table::Wide) table takes any step.
     pub fn in_time(index: &[Column], time: &Column, every: Every) -> Result<Self> {
         Self::of(index, Some((time, every)))
     }
@@ -74,7 +76,7 @@ impl Cells {
                     (levels.labels.len(), levels.of_texts[text] as usize)
                 }))
             };
-            let grid = time_grid::fold(column, every, series)?;
+            let grid = slots::fold(column, every, series)?;
             modes.extend([("day", column, grid.days), ("slot", column, grid.slots)]);
             folded = Some(TimeColumn {
                 name: column.name.clone(),

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{Error, Result};
+use crate::text::dates::{self, Moment, Reading, as_date};
 use crate::text::labels::{Levels, Spellings};
 use crate::text::number::{DecimalMark, parse_number};
 use crate::text::strings::{folded, quoted};
@@ -125,6 +126,21 @@ impl<'a> Column<'a> {
     pub(super) fn levels(&self) -> Result<Levels> {
         self.spellings
             .in_meaningful_order(self.mark, |at| self.place(at))
+    }
+
+    /// The moment of each of the column's texts.
+    pub(super) fn moments(&self) -> Result<Vec<Moment>> {
+        self.check_filled()?;
+        let texts = self.spellings.texts.iter().map(|text| as_date(text));
+        match dates::read_all(&texts.collect::<Vec<_>>(), |at| self.place(at))? {
+            Reading::Moments(moments) => Ok(moments),
+            Reading::NotADate(at) => Err(self.not_a_timestamp(at)),
+        }
+    }
+
+    pub(super) fn not_a_timestamp(&self, at: usize) -> Error {
+        let fault = "is not a timestamp; write it like 2024-01-31 09:15";
+        Error::data(format!("{} {fault}", self.describe(at)))
     }
 
     /// Names the first row that has the text with index `at`.

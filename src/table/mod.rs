@@ -25,13 +25,15 @@
 
 mod cells;
 mod column;
+mod every;
+mod grid;
 mod offsets;
-mod time_grid;
+mod slots;
 mod wide;
 
 pub use crate::text::number::{DecimalMark, parse_number};
 pub use cells::Cells;
 pub use column::Column;
-pub use time_grid::Every;
+pub use every::Every;
 pub(crate) use wide::Arranged;
 pub use wide::{AddedRow, Wide};

@@ -1,8 +1,12 @@
 //! Dates and times in their usual spellings.
 
-use jiff::civil::{Date, Time};
+use std::borrow::Cow;
+
+use jiff::civil::{Date, DateTime, Time, date};
 
 use crate::error::{Error, Result};
+
+pub const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 
 /// A parsed date, time or both. At least one of `date` and `time` is present.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,6 +70,29 @@ pub fn read_all(labels: &[impl AsRef<str>], place: impl Fn(usize) -> String) -> 
     ))
 }
 
+/// Rewrites `2024-03`, `2024Q1` and `20240301` as full dates. Only a time column is read so.
+pub fn as_date(text: &str) -> Cow<'_, str> {
+    let Some((year, rest)) = text.split_at_checked(4) else {
+        return text.into();
+    };
+    let is_year = year
+        .parse()
+        .is_ok_and(|year: u16| (1600..2300).contains(&year));
+    match rest.trim_start_matches([' ', '-', '/']).as_bytes() {
+        _ if !is_year => text.into(),
+        [b'Q' | b'q', quarter @ b'1'..=b'4'] => {
+            format!("{year}-{}-1", 3 * (quarter - b'1') + 1).into()
+        }
+        [b'0'..=b'9', ..] if rest.len() <= 3 && rest.starts_with(['-', '/']) => {
+            format!("{text}-1").into()
+        }
+        digits if rest.len() == 4 && digits.iter().all(u8::is_ascii_digit) => {
+            format!("{year}-{}-{}", &rest[..2], &rest[2..]).into()
+        }
+        _ => text.into(),
+    }
+}
+
 /// Parses one label, unless the order of its day and month is ambiguous.
 pub fn read_one(label: &str) -> Option<Moment> {
     match parse(label)? {
@@ -75,7 +102,7 @@ pub fn read_one(label: &str) -> Option<Moment> {
 }
 
 /// Whether the label is a date or a time in either order of day and month.
-pub fn may_be_one(label: &str) -> bool {
+pub fn may_be_moment(label: &str) -> bool {
     parse(label).is_some_and(|both| both != [None, None])
 }
 

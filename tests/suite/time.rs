@@ -124,3 +124,30 @@ fn a_model_saved_with_time_predicts_from_timestamps() {
         &["line 2", "2023-06-01 to 2023-06-03"],
     );
 }
+
+#[test]
+fn a_monthly_step_fills_one_value_as_it_does_two() {
+    let folder = Folder::new();
+    let row = |(shop, month): (usize, usize)| {
+        let sales = 100 * shop + month;
+        format!("{shop},2024-{month:02},{sales},{}\n", 2 * sales)
+    };
+    let cells = (1..=2).flat_map(|shop| (1..=12).map(move |month| (shop, month)));
+    let given = cells
+        .clone()
+        .filter(|&cell| cell != (1, 5) && cell != (2, 8));
+    let given: String = given.map(row).collect();
+    folder.write("in.csv", format!("shop,month,sales,cost\n{given}"));
+    let job = "complete in.csv --index shop --time month --every 1mo --penalty smooth --lambda 0";
+    for values in ["sales", "sales,cost"] {
+        folder.run(&format!("{job} --value {values} -o out.csv"));
+        let written = folder.text("out.csv");
+        assert_eq!(written.lines().count(), 25);
+        for ((shop, month), line) in cells.clone().zip(written.lines().skip(1)) {
+            let fields: Vec<&str> = line.split(',').collect();
+            assert_eq!(fields[..2], [shop.to_string(), format!("2024-{month:02}")]);
+            let sales = (100 * shop + month) as f64;
+            assert_close(fields[2].parse().unwrap(), sales, 0.1, line);
+        }
+    }
+}

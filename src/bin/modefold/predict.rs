@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use jiff::civil::Time;
 use modefold::Model;
+use modefold::internal::may_be_moment;
 use modefold::table::{Cells, Every};
 use ndarray::{Array2, ArrayView1, aview1, s};
 use serde_json::{Value, json};
@@ -228,11 +229,13 @@ fn fold_timestamps(
                     .iter()
                     .any(|(name, _)| table.column(name).ok() == Some(column))
             };
-            let mut timed = table
-                .columns()
-                .filter(|&column| !is_mode(column))
-                .flat_map(fold);
-            let only = timed.next().filter(|_| timed.next().is_none());
+            let free = table.columns().filter(|&column| !is_mode(column));
+            let mut timed: Vec<_> = free.flat_map(fold).collect();
+            if timed.len() > 1 {
+                // Beside a full timestamp, `2024-01` or `20240131` is likelier a label.
+                timed.retain(|&(column, _)| may_be_moment(table.cell(0, column)));
+            }
+            let only = timed.pop().filter(|_| timed.is_empty());
             only.context("the model needs one column of timestamps; name it with --time")?
         }
     };

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::grid::{Grid, Length};
 use super::input::{AddedRow, Wide};
 use super::reading::Reading;
 use super::spelling::Spelling;
@@ -10,6 +9,8 @@ use super::times::Times;
 use crate::data::{Indexer, Role};
 use crate::error::{Error, Result};
 use crate::memory::admit_bytes;
+use crate::table::every::Every;
+use crate::table::grid::TimeMode;
 
 /// Each series' time starts at 0 if the longest series spans less than this share of the grid. Such
 /// series hardly overlap, like patients' stays in a hospital.
@@ -75,14 +76,10 @@ impl Wide<'_> {
         keys: &mut Keys,
         added: &mut Vec<AddedRow>,
     ) -> Result<(Role, Option<Vec<f64>>)> {
-        let every = self
-            .every
-            .as_deref()
-            .map(|text| Length::parse("every", text))
-            .transpose()?;
-        let grid = Grid::of(times, every)?;
+        let every: Option<Every> = self.every.as_deref().map(str::parse).transpose()?;
+        let grid = TimeMode::of(&times.values, times.are_moments, every)?;
         let mut spans = BTreeMap::<usize, [usize; 2]>::new();
-        for (&label, &step) in keys.of_rows.iter().zip(&grid.of_rows) {
+        for (&label, &step) in keys.of_rows.iter().zip(&grid.indices) {
             let span = spans.entry(label).or_insert([step; 2]);
             *span = [span[0].min(step), span[1].max(step)];
         }
@@ -96,7 +93,7 @@ impl Wide<'_> {
         let steps: Vec<usize> = keys
             .of_rows
             .iter()
-            .zip(&grid.of_rows)
+            .zip(&grid.indices)
             .map(|(label, step)| step - origin(label))
             .collect();
         let size = if are_apart { longest } else { grid.times.len() };
@@ -136,14 +133,14 @@ impl Wide<'_> {
                     steps.reverse();
                 }
                 for step in steps {
-                    let time = match every.is_some_and(Length::is_in_days) {
+                    let time = match every.is_some_and(Every::is_in_days) {
                         true => {
                             times.values[after]
                                 + grid.step
-                                    * ((grid.of_rows[early] + step) as f64
-                                        - grid.of_rows[after] as f64)
+                                    * ((grid.indices[early] + step) as f64
+                                        - grid.indices[after] as f64)
                         }
-                        false => grid.times[grid.of_rows[early] + step],
+                        false => grid.times[grid.indices[early] + step],
                     };
                     let cells = spellings
                         .iter()
@@ -178,7 +175,7 @@ impl Wide<'_> {
 /// Clears `is_wanted` in gaps longer than `limit`. A gap runs between observations, or to an end.
 pub(super) fn leave_long_gaps(
     keys: &Keys,
-    limit: Length,
+    limit: Every,
     are_moments: bool,
     is_wanted: &mut [bool],
 ) -> Result<()> {
@@ -189,15 +186,12 @@ pub(super) fn leave_long_gaps(
             "named, for gaps to have a length",
         ));
     };
-    let most_steps = match limit {
-        Length::Plain(steps) => steps,
-        Length::Span(_) if are_moments => limit.size() / step,
-        Length::Span(_) => {
-            return Err(Error::argument(
-                "max-gap",
-                "a duration",
-                "a number of steps, without timestamps",
-            ));
+    let most_steps = match limit.span {
+        None => limit.size,
+        Some(_) if are_moments => limit.size / step,
+        Some(_) => {
+            let allowed = "a number of steps, without timestamps";
+            return Err(Error::argument("max-gap", "a duration", allowed));
         }
     };
     let width = is_wanted.len() / times.len();

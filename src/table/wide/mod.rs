@@ -1,6 +1,5 @@
 //! A table with a column for each variable, as a tensor.
 
-mod grid;
 mod indicators;
 mod input;
 mod keys;

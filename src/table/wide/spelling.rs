@@ -4,9 +4,8 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
 use super::input::Field;
-use super::times::{EPOCH, moments};
 use crate::table::{Column, DecimalMark};
-use crate::text::dates::Moment;
+use crate::text::dates::{EPOCH, Moment};
 use crate::text::labels::spell_number;
 
 const DATES: [&str; 25] = [
@@ -81,7 +80,7 @@ impl<'a> Spelling<'a> {
             return Self::Numbers(column.map_or(DecimalMark::Point, |column| column.mark));
         }
         field.with_labels(|labels| {
-            let moments = moments(labels).unwrap_or_default();
+            let moments = labels.moments().unwrap_or_default();
             let plain = match moments.first() {
                 Some(first) if first.date.is_none() => ISO_TIME,
                 _ if is_split => ISO_DATE,

@@ -4,13 +4,14 @@
 
 use rayon::prelude::*;
 
-use super::grid::{Grid, Length};
 use super::input::{AddedRow, Wide};
 use super::keys::{Keys, leave_long_gaps};
 use super::reading::Labelled;
 use super::times::Times;
 use crate::data::{Indexer, Listed, Observations, Role, Variable, is_sparse};
 use crate::error::{Error, Result};
+use crate::table::every::Every;
+use crate::table::grid::TimeMode;
 use crate::text::labels::coordinates;
 use crate::text::strings::quoted;
 
@@ -57,7 +58,7 @@ impl Wide<'_> {
             if let Some(times) =
                 coordinates(labels).and_then(|_| Times::of(&self.fields[..=*field], *field).ok())
             {
-                let step = Grid::of(&times, None)?.step;
+                let step = TimeMode::of(&times.values, times.are_moments, None)?.step;
                 (keys.along, are_moments) = (
                     Some((keys.shape.len() - 1, times.values, step)),
                     times.are_moments,
@@ -107,12 +108,8 @@ impl Wide<'_> {
         let given: Vec<f64> = (0..firsts.len()).flat_map(given).collect();
         let mut is_wanted: Vec<bool> = given.iter().map(|value| value.is_nan()).collect();
         if let Some(limit) = &self.max_gap {
-            leave_long_gaps(
-                &keys,
-                Length::parse("max-gap", limit)?,
-                are_moments,
-                &mut is_wanted,
-            )?;
+            let limit = Every::parse("max-gap", limit)?;
+            leave_long_gaps(&keys, limit, are_moments, &mut is_wanted)?;
         }
 
         let mut seen = observations(&keys, &firsts, &columns, filled)?;

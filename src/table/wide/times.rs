@@ -1,17 +1,12 @@
 //! The time of each of a wide table's rows.
 
-use std::borrow::Cow;
-
-use jiff::civil::{DateTime, date};
-
 use super::input::Field;
 use crate::error::{Error, Result};
+use crate::table::every::DAY;
 use crate::table::{Column, parse_number};
-use crate::text::dates::{self, Moment, Reading};
+use crate::text::dates::{self, EPOCH, Moment, as_date};
 use crate::text::strings::quoted;
 
-pub(super) const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
-pub(super) const DAY: f64 = 86_400.0;
 /// This many of a column's texts are sampled to decide whether it has timestamps.
 const SAMPLE_SIZE: usize = 50;
 
@@ -22,47 +17,6 @@ pub(super) struct Times {
     /// Seconds since 1970 if `are_moments`, and otherwise as they were given.
     pub values: Vec<f64>,
     pub are_moments: bool,
-}
-
-/// Rewrites `2024-03`, `2024Q1` and `20240301` as full dates. Only a time column is read so.
-fn as_date(text: &str) -> Cow<'_, str> {
-    let Some((year, rest)) = text.split_at_checked(4) else {
-        return text.into();
-    };
-    let is_year = year
-        .parse()
-        .is_ok_and(|year: u16| (1600..2300).contains(&year));
-    match rest.trim_start_matches([' ', '-', '/']).as_bytes() {
-        _ if !is_year => text.into(),
-        [b'Q' | b'q', quarter @ b'1'..=b'4'] => {
-            format!("{year}-{}-1", 3 * (quarter - b'1') + 1).into()
-        }
-        [b'0'..=b'9', ..] if rest.len() <= 3 && rest.starts_with(['-', '/']) => {
-            format!("{text}-1").into()
-        }
-        digits if rest.len() == 4 && digits.iter().all(u8::is_ascii_digit) => {
-            format!("{year}-{}-{}", &rest[..2], &rest[2..]).into()
-        }
-        _ => text.into(),
-    }
-}
-
-/// The moment of each of a column's texts.
-pub(super) fn moments(column: &Column) -> Result<Vec<Moment>> {
-    column.check_filled()?;
-    let texts: Vec<_> = column
-        .spellings
-        .texts
-        .iter()
-        .map(|text| as_date(text))
-        .collect();
-    match dates::read_all(&texts, |at| column.place(at))? {
-        Reading::Moments(moments) => Ok(moments),
-        Reading::NotADate(at) => Err(Error::data(format!(
-            "{} is not a timestamp; write it like 2024-01-31 09:15",
-            column.describe(at)
-        ))),
-    }
 }
 
 fn seconds(moment: &Moment) -> f64 {
@@ -86,7 +40,7 @@ fn pass_midnights(times: &mut [f64]) {
 impl Times {
     /// Whether the column holds timestamps. A column of text may have a minority of bad ones.
     pub fn are_in(field: &Field) -> bool {
-        let is_moment = |text: &str| dates::may_be_one(&as_date(text));
+        let is_moment = |text: &str| dates::may_be_moment(&as_date(text));
         match field {
             Field::Moments(..) => true,
             Field::Numbers(_, values) => values
@@ -134,7 +88,7 @@ impl Times {
                 {
                     return Ok(by_row(column, numbers));
                 }
-                let moments = moments(column)?;
+                let moments = column.moments()?;
                 times.are_moments = true;
                 let mut values = by_row(column, moments.iter().map(seconds).collect());
                 if moments.iter().all(|moment| moment.date.is_none()) {
@@ -152,7 +106,7 @@ impl Times {
         let are_days = times.are_moments && times.values.iter().all(|value| value % DAY == 0.0);
         if let Some(next @ Field::Text(clock)) = fields.get(at + 1).filter(|_| are_days)
             && Self::are_in(next)
-            && let Ok(moments) = moments(clock)
+            && let Ok(moments) = clock.moments()
             && moments.iter().all(|moment| moment.date.is_none())
         {
             let times_of_day = by_row(clock, moments.iter().map(seconds).collect());

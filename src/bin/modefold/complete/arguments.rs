@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use modefold::table::Every;
 use modefold::{Completion, CompletionParams, Effort};
 
 use super::settings::Model;
@@ -62,8 +63,8 @@ pub struct Arguments {
     /// The column of time [default: the first, if it has timestamps]
     #[arg(long, value_name = "COL", help_heading = "Tables")]
     pub time: Option<String>,
-    /// The step of time, such as 15min; absent times are added. A table of cells is folded into the
-    /// modes day and slot
+    /// The step of time, such as 15min or 1mo; absent times are added. With one --value, a step that
+    /// divides a day makes the modes day and slot
     #[arg(long, value_name = "INTERVAL", help_heading = "Tables")]
     pub every: Option<String>,
     /// Leave missing each gap that is longer than so many steps, or than a duration such as 6h
@@ -146,7 +147,8 @@ impl Arguments {
     pub fn is_wide(&self, table: &Table) -> Result<bool> {
         let has_cells = match (&self.time, &self.every) {
             (None, None) => !self.index.is_empty(),
-            (time, every) => time.is_some() && every.is_some(),
+            (Some(_), Some(every)) => every.parse::<Every>()?.divides_day(),
+            _ => false,
         };
         Ok(!has_cells || self.values(table)?.len() != 1)
     }

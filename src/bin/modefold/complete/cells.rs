@@ -42,8 +42,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
             "--max-gap and --categorical need a wide table; leave out --value".into()
         ));
     }
-    let every = arguments.every.as_deref().map(str::parse).transpose();
-    let every = every.map_err(|error| Usage(format!("--every: {error}")))?;
+    let every = arguments.every.as_deref().map(str::parse).transpose()?;
     // A `--never` table is read like an `--at` table. The two flags exclude each other.
     let never_rows = arguments
         .never

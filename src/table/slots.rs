@@ -1,52 +1,25 @@
-//! Folds a column of timestamps into two modes: days, and slots within a day.
+//! Reshapes a grid whose step divides a day into two modes: days, and slots within a day.
 
 use std::collections::HashMap;
-use std::str::FromStr;
 
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 
-use super::Column;
+use super::column::Column;
+use super::every::{DAY, Every};
+use super::grid::Grid;
 use super::offsets::{LARGEST_SHIFT, Offsets, Stamp, onto_one_clock};
 use crate::error::{Error, Result};
-use crate::text::dates::{self, Reading};
 use crate::text::labels::Levels;
 use crate::text::strings::quoted;
 
-const DAY_SECONDS: i64 = 86_400;
+const DAY_SECONDS: i64 = DAY as i64;
 /// A century. A longer span is a mistyped year.
 const MAX_DAYS: i64 = 36_600;
 /// Timestamps count as jitter if at most this share are far from a boundary or share a slot.
 const STRAY: f64 = 0.1;
 
-/// The length of a slot, which divides a day. It is parsed from text such as `15min`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Every {
-    seconds: i64,
-}
-
-impl FromStr for Every {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let span: Option<jiff::Span> = text.trim().to_lowercase().parse().ok();
-        let length = span.and_then(|span| {
-            span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
-                .ok()
-        });
-        let wrong = |fault: &str| Err(Error::data(format!("{text:?} {fault}")));
-        let Some(length) = length else {
-            return wrong("is not an interval such as 30s, 15min, 1h or 1d");
-        };
-        let seconds = length.as_secs();
-        if seconds <= 0 || length.subsec_nanos() != 0 || DAY_SECONDS % seconds != 0 {
-            return wrong("does not divide a day into equal slots of whole seconds");
-        }
-        Ok(Self { seconds })
-    }
-}
-
-pub(super) struct TimeGrid {
+pub(super) struct Folded {
     /// Every day from the first to the last, as `2024-01-31`.
     pub days: Levels,
     /// Every slot from the earliest time of day to the latest, as `09:15:00`.
@@ -119,20 +92,15 @@ impl Clock {
 
 /// Assigns each timestamp to its slot in local time, since daily patterns follow local time.
 /// `series` gives each row's series, such as its sensor.
-pub(super) fn fold(
-    column: &Column,
-    every: Every,
-    series: impl Fn(usize) -> u64,
-) -> Result<TimeGrid> {
-    let (texts, every) = (&column.spellings.texts, every.seconds);
+pub(super) fn fold(column: &Column, step: Every, series: impl Fn(usize) -> u64) -> Result<Folded> {
+    if !step.divides_day() {
+        let allowed = "a duration that divides a day into slots of whole seconds";
+        return Err(Error::argument("every", step, allowed));
+    }
+    let (texts, moments) = (&column.spellings.texts, column.moments()?);
     let wrong = |at: usize, fault: &str| Error::data(format!("{} {fault}", column.describe(at)));
-    let not_a_timestamp = |at| wrong(at, "is not a timestamp; write it like 2024-01-31 09:15");
-    let moments = match dates::read_all(texts, |at| column.place(at))? {
-        Reading::Moments(moments) => moments,
-        Reading::NotADate(at) => return Err(not_a_timestamp(at)),
-    };
     let on_the_clock = |at: usize| {
-        let date = moments[at].date.ok_or_else(|| not_a_timestamp(at))?;
+        let date = moments[at].date.ok_or_else(|| column.not_a_timestamp(at))?;
         Ok(date.to_datetime(moments[at].time.unwrap_or(Time::MIN)))
     };
     let clocks = (0..texts.len())
@@ -185,32 +153,40 @@ pub(super) fn fold(
         onto_one_clock(&mut seconds, &mut given);
     }
 
-    let start_of = |at: usize, lead: i64| (seconds[at] + lead).div_euclid(every) * every;
-    let stamps_at = |lead: i64| {
-        let stamp = |&(series, at): &(u64, usize)| (series, start_of(at, lead), given[at]);
+    let every = step.size as i64;
+    let start_of = |at: usize, to_nearest: bool| {
+        let grid = Grid {
+            origin: 0.0,
+            every: step,
+            to_nearest,
+        };
+        grid.index(seconds[at] as f64) * every
+    };
+    let stamps_at = |to_nearest: bool| {
+        let stamp = |&(series, at): &(u64, usize)| (series, start_of(at, to_nearest), given[at]);
         let mut stamps: Vec<Stamp> = readings.iter().map(stamp).collect();
         stamps.sort_unstable();
         stamps.dedup();
         stamps
     };
     // Timestamps that jitter around the boundaries, one per slot, go to the nearest boundary.
-    let (mut lead, mut stamps) = (0, stamps_at(0));
+    let (mut is_jitter, mut stamps) = (false, stamps_at(false));
     let few = (STRAY * readings.len() as f64) as usize;
     let is_far =
         |reading: &&(u64, usize)| (seconds[reading.1] + every / 4).rem_euclid(every) > every / 2;
     if stamps.len() < readings.len() && readings.iter().filter(is_far).count() <= few {
-        let nearest = stamps_at(every / 2);
+        let nearest = stamps_at(true);
         if nearest.len() > stamps.len() && nearest.len() + few >= readings.len() {
-            (lead, stamps) = (every / 2, nearest);
+            (is_jitter, stamps) = (true, nearest);
         }
     }
 
-    let starts = (0..texts.len()).map(|at| start_of(at, lead));
-    let (days, slots): (Vec<i64>, Vec<i64>) = starts
-        .map(|start| {
+    let (days, slots): (Vec<i64>, Vec<i64>) = (0..texts.len())
+        .map(|at| start_of(at, is_jitter))
+        .map(|at| {
             (
-                start.div_euclid(DAY_SECONDS),
-                start.rem_euclid(DAY_SECONDS) / every,
+                at.div_euclid(DAY_SECONDS),
+                at.rem_euclid(DAY_SECONDS) / every,
             )
         })
         .unzip();
@@ -220,9 +196,9 @@ pub(super) fn fold(
         .iter()
         .filter(|reading| written[reading.1] != given[reading.1]);
     let foreign = foreign
-        .map(|&(series, at)| ((series, start_of(at, lead), given[at]), written[at]))
+        .map(|&(series, at)| ((series, start_of(at, is_jitter), given[at]), written[at]))
         .collect();
-    Ok(TimeGrid {
+    Ok(Folded {
         clock: Clock {
             midnight,
             foreign,
@@ -267,7 +243,7 @@ mod tests {
     use super::*;
     use crate::error::assert_fails;
 
-    fn folded(stamps: &str) -> Result<TimeGrid> {
+    fn folded(stamps: &str) -> Result<Folded> {
         fold(
             &Column::new("time", stamps.lines()),
             "15min".parse()?,
@@ -278,11 +254,13 @@ mod tests {
     #[test]
     fn intervals() {
         let seconds = ["30s", "15min", "15 Minutes", "1H", "1d"]
-            .map(|text| text.parse::<Every>().unwrap().seconds);
+            .map(|text| text.parse::<Every>().unwrap().size as i64);
         assert_eq!(seconds, [30, 900, 900, 3600, 86_400]);
-        assert_fails("7min".parse::<Every>(), "does not divide a day");
-        assert_fails("0s".parse::<Every>(), "does not divide a day");
-        assert_fails("15".parse::<Every>(), "such as");
+        assert_fails("soon".parse::<Every>(), "such as");
+        let column = Column::new("time", ["2024-03-01"]);
+        for step in ["7min", "0s", "0.5s", "15", "1mo"] {
+            assert_fails(fold(&column, step.parse().unwrap(), |_| 0), "divides a day");
+        }
     }
 
     #[test]
