@@ -63,6 +63,7 @@ pub use crate::solver::{Iteration, Stage, Status};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::api::device::compiled_shaders;
+    pub use crate::api::long_integers::LongIntegers;
     pub use crate::data::is_named;
     pub use crate::io::Draft;
     pub use crate::text::dates::may_be_moment;

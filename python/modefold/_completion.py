@@ -19,7 +19,6 @@ from ._bounds import Bounds, bound_params, open_bounds
 from ._factors import Components, Native
 from ._frames import Name, Sheet
 from ._job import Progress, Solver, warn
-from ._long_integers import LongIntegers
 from ._tensors import Tensor, numbered, with_labels_of
 
 if TYPE_CHECKING:
@@ -205,16 +204,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     def _solve_labelled(self, data: Any, tensor: Tensor) -> _Solved:
         """As `_solve`, with each result labelled as `data` is."""
         params = self._given_params(tensor.modes)
-        long = LongIntegers.of(data, tensor, params, self.bounds)
-        arrays, report, native = self._solve(
-            long.distances if long else tensor, params, self.interval
-        )
-        if long:
-            # Outliers are differences already.
-            arrays = [
-                array if at == 1 or array is None else long.restored(array)
-                for at, array in enumerate(arrays)
-            ]
+        arrays, report, native = self._solve(tensor.with_integers(data), params, self.interval)
         return (
             [None if array is None else with_labels_of(data, array) for array in arrays],
             report,

@@ -28,6 +28,8 @@ class Tensor:
     # For each mode of a labelled array: its labels if they are few, and their positions.
     labels: Sequence[Sequence[str]] = ()
     coordinates: Sequence[Sequence[float] | None] = ()
+    # The bits of the exact values, if they are 64-bit integers.
+    integers: NDArray[np.uint64] | None = None
 
     @classmethod
     def of(cls, data: Any, mask: Any, precision: str | None, never: Any = None) -> "Tensor":
@@ -70,6 +72,13 @@ class Tensor:
             labels=[[], *self.labels[1:]],
             coordinates=[times, *self.coordinates[1:]],
         )
+
+    def with_integers(self, data: Any) -> "Tensor":
+        """Adds the exact values of `data`, if it has integers that float64 may round."""
+        if self.element not in ("int64", "uint64"):
+            return self
+        exact = np.require(np.asarray(data), self.element, "A")
+        return replace(self.with_nans(), integers=exact.view(np.uint64))
 
     def with_nans(self) -> "Tensor":
         """A copy that needs no mask."""

@@ -113,6 +113,11 @@ def test_long_integers_keep_every_digit(origin):
     filled = modefold.complete(np.ma.masked_array(truth, MASKED.mask))
     np.testing.assert_array_equal(filled, truth, strict=True)
 
+    kept = modefold.complete(truth, ~MASKED.mask, never=MASKED.mask & (TRUTH == 1))
+    assert kept.dtype == truth.dtype
+    assert kept.mask.sum() == 1
+    np.testing.assert_array_equal(kept.data[~MASKED.mask], truth[~MASKED.mask])
+
 
 def test_messages_name_keywords():
     uneven = RANDOM.normal(size=(20, 6)) * 10.0 ** np.arange(6) + np.where(np.eye(20, 6), np.nan, 0)

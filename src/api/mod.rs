@@ -14,6 +14,8 @@ mod device_array;
 mod factored;
 mod files;
 mod imputer;
+#[cfg(any(feature = "cli", feature = "python"))]
+pub(crate) mod long_integers;
 mod model;
 mod multitask;
 pub mod ops;

@@ -1,6 +1,6 @@
 //! Tensor completion.
 
-use ndarray::ArrayViewD;
+use ndarray::{ArrayD, ArrayViewD, Zip};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 
@@ -9,6 +9,7 @@ use super::errors::to_python;
 use super::factors::{self, Components};
 use super::job::Job;
 use super::json;
+use crate::api::long_integers::LongIntegers;
 use crate::{Completion, CompletionParams, Element, Observations, Real};
 
 /// The attributes of `modefold._tensors.Tensor` that a solve needs.
@@ -23,6 +24,25 @@ pub struct Tensor<'py> {
     /// The labels of the leading modes. A mode may have none.
     labels: Vec<Vec<String>>,
     coordinates: Vec<Option<Vec<f64>>>,
+    /// The bits of the exact values, if they are 64-bit integers. There is then no mask.
+    integers: Option<PyReadonlyArrayDyn<'py, u64>>,
+}
+
+impl Tensor<'_> {
+    /// The exact value of each observation, if one of them is a long integer.
+    fn long_integers(&self, element: Element) -> PyResult<Option<ArrayD<Option<i128>>>> {
+        let (Floats::F64(values), Some(bits)) = (&self.values, &self.integers) else {
+            return Ok(None);
+        };
+        let exact = |value: &f64, &bits: &u64| match element {
+            _ if value.is_nan() => None,
+            Element::I64 => Some(i128::from(bits as i64)),
+            _ => Some(i128::from(bits)),
+        };
+        let (values, bits) = (view(values)?, view(bits)?);
+        let is_long = values.iter().any(|&value| LongIntegers::is_long(value));
+        Ok(is_long.then(|| Zip::from(&values).and(&bits).map_collect(exact)))
+    }
 }
 
 /// The settings that are not among a report's `params`, or that JSON cannot hold.
@@ -77,22 +97,56 @@ pub fn complete<'py>(
     extras: Extras,
 ) -> PyResult<Solution<'py>> {
     let element: Element = tensor.element.parse().map_err(to_python)?;
-    let completion = builder(json::read(params)?, extras, element.integer_range())?;
-    with_floats!(tensor.values, |values| solve(
-        py,
-        job,
-        completion,
-        view(values)?,
-        &tensor
-    ))
+    let mut params: CompletionParams = json::read(params)?;
+    let Some(given) = tensor.long_integers(element)? else {
+        let completion = builder(params, extras, element.integer_range())?;
+        return with_floats!(tensor.values, |values| {
+            solve(py, job, completion, view(values)?, &tensor, |array| {
+                give(py, array)
+            })
+        });
+    };
+    params.bounds = extras.open_bounds.or(params.bounds);
+    let long = LongIntegers::new(given, &params, extras.factors);
+    let offset = |given: Option<i128>| given.map_or(f64::NAN, |given| long.offset(given));
+    let (offsets, completion) = (long.given.mapv(offset), builder(params, extras, None)?);
+    solve(py, job, completion, offsets.view(), &tensor, |array| {
+        give_integers(py, long.restore(array.view()), element)
+    })
 }
 
+/// Clips to the range of `element`. The array is masked if a cell stays missing.
+fn give_integers(
+    py: Python,
+    integers: ArrayD<Option<i128>>,
+    element: Element,
+) -> PyResult<Bound<PyAny>> {
+    let clip = |value: Option<i128>, low: i64, high: u64| {
+        value.unwrap_or(0).clamp(low.into(), high.into())
+    };
+    let array = match element {
+        Element::I64 => give(
+            py,
+            integers.mapv(|value| clip(value, i64::MIN, i64::MAX as u64) as i64),
+        ),
+        _ => give(py, integers.mapv(|value| clip(value, 0, u64::MAX) as u64)),
+    }?;
+    if integers.iter().all(Option::is_some) {
+        return Ok(array);
+    }
+    let mask = give(py, integers.map(Option::is_none))?;
+    py.import("numpy.ma")?
+        .call_method1("masked_array", (array, mask))
+}
+
+/// `restore` converts the result and its bounds to the data's units. Outliers are differences already.
 fn solve<'py, T: Real + numpy::Element>(
     py: Python<'py>,
     job: &Job,
     completion: Completion,
     values: ArrayViewD<T>,
     tensor: &Tensor,
+    restore: impl Fn(ArrayD<T>) -> PyResult<Bound<'py, PyAny>>,
 ) -> PyResult<Solution<'py>> {
     let (mask, never) = (
         tensor.mask.as_ref().map(view).transpose()?,
@@ -126,14 +180,15 @@ fn solve<'py, T: Real + numpy::Element>(
     })?;
     let report = json::write(completed.report())?;
     let components = factors::of(py, completed.report())?;
-    let others = [completed.outliers(), completed.lower(), completed.upper()]
-        .map(|view| view.map(|view| view.to_owned()));
-    let arrays = [Some(completed.into_array())].into_iter().chain(others);
-    Ok((
-        arrays
-            .map(|array| array.map(|array| give(py, array)).transpose())
-            .collect::<PyResult<_>>()?,
-        report,
-        components,
-    ))
+    let outliers = completed.outliers().map(|view| give(py, view.to_owned()));
+    let [lower, upper] = [completed.lower(), completed.upper()]
+        .map(|bound| bound.map(|view| restore(view.to_owned())));
+    let arrays = [
+        Some(restore(completed.into_array())),
+        outliers,
+        lower,
+        upper,
+    ];
+    let arrays: PyResult<_> = arrays.into_iter().map(Option::transpose).collect();
+    Ok((arrays?, report, components))
 }

@@ -214,9 +214,9 @@ impl Arguments {
             .map(PathBuf::as_path)
     }
 
-    /// Whether adding a constant to the data would change what the flags mean.
-    pub fn depends_on_origin(&self) -> bool {
-        self.at.is_some() || self.factors.is_some() || self.model.depends_on_origin()
+    /// Whether the job gives factors or a model's predictions.
+    pub fn wants_model(&self) -> bool {
+        self.at.is_some() || self.factors.is_some()
     }
 
     /// The paths for an interval's lower and upper bounds. A table of cells needs none.

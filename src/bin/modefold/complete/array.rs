@@ -1,12 +1,12 @@
 //! Completing an array or an image that is in memory.
 
 use anyhow::{Result, ensure};
+use modefold::internal::LongIntegers;
 use modefold::{Element, Observations, Precision, Scorer};
 use ndarray::{Array2, ArrayD, IxDyn, Zip};
 use serde_json::Value;
 
 use super::cells::Input;
-use super::long_integers::{self, EXACT, LongIntegers};
 use super::number::Number;
 use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
@@ -44,7 +44,26 @@ pub fn run<T: Number>(
             )
         })
         .transpose()?;
-    let long_integers = shift_long_integers(arguments, &mut values, element, kept.as_ref())?;
+    let is_observed =
+        |at: &IxDyn, value: T| !value.into().is_nan() && kept.as_ref().is_none_or(|kept| kept[at]);
+    let is_long = matches!(element, Element::I64 | Element::U64)
+        && values
+            .indexed_iter()
+            .any(|(at, &value)| LongIntegers::is_long(value.into()) && is_observed(&at, value));
+    let params = arguments.params(&[], element.integer_range().filter(|_| !is_long))?;
+    let mut long_integers = None;
+    if is_long {
+        let exact = npy::read_integers(&arguments.input)?;
+        let given = ArrayD::from_shape_fn(exact.raw_dim(), |at| {
+            is_observed(&at, values[&at]).then(|| exact[&at])
+        });
+        let long = long_integers.insert(LongIntegers::new(given, &params, arguments.wants_model()));
+        values.zip_mut_with(&exact, |value, &exact| {
+            if !(*value).into().is_nan() {
+                *value = T::nearest(long.offset(exact));
+            }
+        });
+    }
     let mut seen = match &kept {
         Some(kept) => Observations::from_masked(values.view(), kept.view())?,
         None => Observations::from_array(values.view()),
@@ -52,10 +71,6 @@ pub fn run<T: Number>(
     if let Some(never) = mask::read(&arguments.never, shape)? {
         seen = seen.with_never(never.view())?;
     }
-    let params = arguments.params(
-        &[],
-        element.integer_range().filter(|_| long_integers.is_none()),
-    )?;
     if let Some(path) = &arguments.at {
         let table = common.table(path)?;
         let queries = numbered_queries(&table, shape)?;
@@ -121,37 +136,6 @@ pub fn run<T: Number>(
         pictures::write_page(arguments, &report, completed.report(), &shown, &[])?;
     }
     Ok(report)
-}
-
-/// Subtracts an origin from `values` if an observation is an integer too large for f64.
-fn shift_long_integers<T: Number>(
-    arguments: &Arguments,
-    values: &mut ArrayD<T>,
-    element: Element,
-    kept: Option<&ArrayD<bool>>,
-) -> Result<Option<LongIntegers>> {
-    if !matches!(element, Element::I64 | Element::U64) {
-        return Ok(None);
-    }
-    let is_observed =
-        |at: &IxDyn, value: T| !value.into().is_nan() && kept.is_none_or(|kept| kept[at]);
-    if !values
-        .indexed_iter()
-        .any(|(at, &value)| value.into().abs() >= EXACT && is_observed(&at, value))
-    {
-        return Ok(None);
-    }
-    let exact = npy::read_integers(&arguments.input)?;
-    let given = ArrayD::from_shape_fn(exact.raw_dim(), |at| {
-        is_observed(&at, values[&at]).then(|| exact[&at])
-    });
-    let origin = long_integers::origin(arguments, given.iter().flatten().copied());
-    values.zip_mut_with(&exact, |value, exact| {
-        if !(*value).into().is_nan() {
-            *value = T::nearest((exact - origin) as f64);
-        }
-    });
-    Ok(Some(LongIntegers::new(origin, given)))
 }
 
 /// Reads the cells that `--at` lists: a column of indices for each mode, then optional values.

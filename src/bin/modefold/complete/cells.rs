@@ -1,11 +1,11 @@
 //! Completing a table of cells.
 
 use anyhow::{Result, bail};
+use modefold::internal::LongIntegers;
 use modefold::{CompletionParams, Element, Observations, Penalty, Precision, Report, Scorer};
-use ndarray::{ArrayD, aview1};
+use ndarray::{Array1, ArrayD, aview1};
 use serde_json::Value;
 
-use super::long_integers::{self, LongIntegers};
 use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
 use super::score::scored_report;
@@ -61,7 +61,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     };
     let mut read = CellTable::read(&table, at.as_ref(), &columns)?;
     let folds = arguments.solver.fold_column(&table)?;
-    let exact = long_integers::in_column(&table, table.column(columns.value)?, &read.values);
+    let exact = exact_integers(&table, table.column(columns.value)?, &read.values);
     drop(table);
 
     let mut given = read.values.clone();
@@ -73,17 +73,21 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
             .filter(|(_, kept)| !kept)
             .for_each(|(value, _)| *value = f64::NAN);
     }
-    let origin = exact.as_ref().map_or(0, |exact| {
-        let observed = exact.iter().zip(&given).filter(|row| !row.1.is_nan());
-        long_integers::origin(arguments, observed.map(|row| *row.0))
+    let modes = read.cells.modes();
+    let names: Vec<&str> = modes.iter().map(|(name, _)| name.as_str()).collect();
+    let params = arguments.params(&names, None)?;
+    let mut long_integers = exact.map(|exact| {
+        let rows = exact.iter().zip(&given);
+        let observed = rows.map(|(&exact, given)| (!given.is_nan()).then_some(exact));
+        let observed = Array1::from_iter(observed).into_dyn();
+        let long = LongIntegers::new(observed, &params, arguments.wants_model());
+        for values in [&mut given, &mut read.values] {
+            let present = values.iter_mut().zip(&exact).filter(|row| !row.0.is_nan());
+            present.for_each(|(value, &exact)| *value = long.offset(exact));
+        }
+        long
     });
-    for values in [&mut given, &mut read.values] {
-        let present = values
-            .iter_mut()
-            .zip(exact.iter().flatten())
-            .filter(|row| !row.0.is_nan());
-        present.for_each(|(value, exact)| *value = (exact - origin) as f64);
-    }
+    let origin = long_integers.as_ref().map_or(0, |long| long.origin);
     let mut input = Input {
         scorer: Scorer::default(),
         warnings: std::mem::take(&mut read.warnings),
@@ -104,7 +108,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         ));
     }
     given.iter().for_each(|&value| input.scorer.observe(value));
-    let (shape, modes) = (read.cells.shape(), read.cells.modes());
+    let shape = read.cells.shape();
     let seen = match folds {
         Some((_, folds)) => {
             Observations::from_cells_in_folds(&shape, read.indices(), aview1(&given), &folds)?
@@ -119,8 +123,6 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     if let Some(never) = never {
         seen = seen.with_never(never.view())?;
     }
-    let names: Vec<&str> = modes.iter().map(|(name, _)| name.as_str()).collect();
-    let params = arguments.params(&names, None)?;
     if let Some((at, queries)) = at.zip(read.queries.take()) {
         drop((read, given));
         return predict(arguments, common, params, &seen, (&at, &queries), input);
@@ -148,18 +150,14 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         }
     }
     let mut report = input.report(completed.report())?;
-    let long_integers = exact.map(|exact| {
-        let mut cells = ArrayD::from_elem(shape.clone(), None);
-        for (row, index) in read
-            .indices()
-            .outer_iter()
-            .enumerate()
-            .filter(|row| !given[row.0].is_nan())
-        {
-            cells[&index.to_vec()[..]] = Some(exact[row]);
+    if let Some(long) = &mut long_integers {
+        // The exact values were by row, and the result is by cell.
+        let by_row = std::mem::replace(&mut long.given, ArrayD::from_elem(shape.clone(), None));
+        for (index, exact) in read.indices().outer_iter().zip(by_row) {
+            let cell = &mut long.given[&index.to_vec()[..]];
+            *cell = exact.or(*cell);
         }
-        LongIntegers::new(origin, cells)
-    });
+    }
     let wants_f64 = is_table || common.precision == Some(Precision::F64);
     let is_drawn = arguments.tensor_paths().any(output::is_picture);
     let drawn = given.iter().copied().take_while(|_| is_drawn);
@@ -185,6 +183,17 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         pictures::write_page(arguments, &report, completed.report(), &shown, &names)?;
     }
     Ok(report)
+}
+
+/// Parses a column exactly if it is all 64-bit integers, and one is long. A gap becomes 0.
+fn exact_integers(table: &Table, column: usize, values: &[f64]) -> Option<Vec<i128>> {
+    let fits = |integer: &i128| (i64::MIN.into()..=u64::MAX.into()).contains(integer);
+    let digits = |(row, value): (usize, &f64)| match value.is_nan() {
+        true => Some(0),
+        false => table.cell(row, column).parse().ok().filter(fits),
+    };
+    values.iter().find(|&&value| LongIntegers::is_long(value))?;
+    values.iter().enumerate().map(digits).collect()
 }
 
 /// Writes the rows of `--at` with their predictions.

@@ -5,7 +5,6 @@ mod array;
 mod cells;
 pub mod factors;
 mod hints;
-mod long_integers;
 mod mask;
 mod number;
 pub mod output;

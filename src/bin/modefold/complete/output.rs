@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use modefold::internal::LongIntegers;
 use modefold::{Completed, Element};
 use ndarray::{Array3, ArrayD, ArrayViewD, Axis, Ix3};
 
 use super::Arguments;
-use super::long_integers::LongIntegers;
 use super::number::Number;
 use crate::files::extras::Extras;
 use crate::files::frame_format::{Format, FrameRate, Size};

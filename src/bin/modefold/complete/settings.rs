@@ -170,14 +170,6 @@ impl Model {
         Ok(params)
     }
 
-    pub fn depends_on_origin(&self) -> bool {
-        self.center == Some(Center::None)
-            || self.nonnegative
-            || self.draws == Some(0)
-            || self.transform.is_some()
-            || !self.bounds.is_empty()
-    }
-
     fn set_bounds(&self, params: &mut CompletionParams) -> Result<()> {
         let numbers = |text: &str| {
             let ends = text.split(',').map(|end| end.trim().parse::<f64>());
