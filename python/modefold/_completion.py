@@ -1,8 +1,6 @@
 """Tensor completion."""
 
-import copy
 import json
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -181,22 +179,30 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         by_mode = {name: numbered(getattr(self, name), modes) for name in _MODE_SETTINGS}
         return bound_params(self._params(plain | by_mode), self.bounds)
 
-    def _extras(self, interval: float | None) -> dict[str, object]:
+    def _extras(self, interval: float | None, growth: float = 1.0) -> dict[str, object]:
         return {
             "denoise": bool(self.denoise),
             "factors": bool(self.factors),
             "effort": self.effort,
             "interval": interval,
             "open_bounds": open_bounds(self.bounds),
+            "growth": growth,
         }
 
     def _solve(
-        self, tensor: Tensor, params: dict[str, Any], interval: float | None = None
+        self,
+        tensor: Tensor,
+        params: dict[str, Any],
+        interval: float | None = None,
+        growth: float = 1.0,
     ) -> _Solved:
-        """The completed tensor, any outliers and any two bounds; the report; and any factors."""
+        """The completed tensor, any outliers and any two bounds; the report; and any factors.
+
+        `tensor` has `growth` times as many slices as the one that `params` were chosen on.
+        """
         with self._job(self.folds) as job:
             arrays, report, native = _native.complete(
-                job, tensor, json.dumps(params), self._extras(interval)
+                job, tensor, json.dumps(params), self._extras(interval, growth)
             )
         warn(json.loads(report)["warnings"])
         return arrays, report, native
@@ -308,12 +314,9 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
                 f"the slices have the shape {new.values.shape[1:]}, "
                 f"and the fitted ones {old.values.shape[1:]}"
             )
-        both, params = old.followed_by(new), copy.deepcopy(self.report_["params"])
-        for method in [params, *(part["params"] for part in params.get("blend", []))]:
-            if "alpha" in method:
-                # The radius is a norm of the whole tensor, so it grows with it.
-                method["alpha"] *= math.sqrt(len(both.values) / len(old.values))
-        [filled, *_], *_ = self._solve(both, params)
+        both = old.followed_by(new)
+        growth = len(both.values) / len(old.values)
+        [filled, *_], *_ = self._solve(both, self.report_["params"], growth=growth)
         return with_labels_of(X, filled[len(old.values) :].astype(new.values.dtype))
 
     def _check_columns(self, X: Any, tensor: Tensor, reset: bool) -> None:

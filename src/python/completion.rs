@@ -54,6 +54,7 @@ pub struct Extras {
     effort: Option<String>,
     interval: Option<f64>,
     open_bounds: Option<[f64; 2]>,
+    growth: f64,
 }
 
 /// `range` is that of the data's type, if it is an integer one.
@@ -72,6 +73,7 @@ pub fn builder(
         .map_err(to_python)?;
     let mut completion = Completion::new()
         .params(params)
+        .grown(extras.growth)
         .denoise(extras.denoise)
         .factors(extras.factors)
         .effort(effort.unwrap_or_default());

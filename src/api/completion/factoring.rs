@@ -58,6 +58,13 @@ impl Completion {
         })
     }
 
+    /// Whether the settings ask for the model of [`Completion::fit_cp`], and not that of
+    /// [`Completion::fit_factored`].
+    pub fn asks_for_cp(&self) -> bool {
+        self.settled()
+            .is_ok_and(|params| params.penalty == Penalty::COMPONENTS)
+    }
+
     fn decompose(
         &self,
         seen: &Observations,

@@ -83,6 +83,17 @@ impl Completion {
         self
     }
 
+    /// Adapts settings that were chosen on one tensor to another with `growth` times as many slices.
+    /// The radius `alpha` is a norm of the whole tensor, so it is multiplied by `sqrt(growth)`.
+    pub fn grown(mut self, growth: f64) -> Self {
+        let scale = |alpha: &mut Option<f64>| *alpha = alpha.map(|alpha| alpha * growth.sqrt());
+        scale(&mut self.params.alpha);
+        for part in &mut self.params.blend {
+            scale(&mut part.params.alpha);
+        }
+        self
+    }
+
     /// Fills in the NaN entries of an array.
     ///
     /// # Errors

@@ -52,8 +52,8 @@ macro_rules! either {
 }
 
 impl SavedCells {
-    pub fn fit(completion: &Completion, seen: &Observations, is_cp: bool) -> Result<Self> {
-        Ok(match is_cp {
+    pub fn fit(completion: &Completion, seen: &Observations) -> Result<Self> {
+        Ok(match completion.asks_for_cp() {
             true => Self::Cp(Box::new(completion.fit_cp(seen)?)),
             false => Self::Tucker(Box::new(completion.fit_factored(seen)?)),
         })

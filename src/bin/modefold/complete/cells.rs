@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use modefold::internal::LongIntegers;
-use modefold::{CompletionParams, Element, Observations, Penalty, Precision, Report, Scorer};
+use modefold::{CompletionParams, Element, Observations, Precision, Report, Scorer};
 use ndarray::{Array1, ArrayD, aview1};
 use serde_json::Value;
 
@@ -210,16 +210,12 @@ pub fn predict(
             "with --at, the output is a table: name a .csv file".into()
         ));
     }
-    let has_components =
-        params.nonnegative == Some(true) || (arguments.factors.is_some() && params.ranks.is_none());
-    let is_cp =
-        params.penalty == Penalty::Cp || (params.penalty == Penalty::default() && has_components);
     let (completion, progress) = arguments.completion(common, params)?;
     let indices = queries.indices.view();
     let model = arguments
         .save
         .as_ref()
-        .map(|_| SavedCells::fit(&completion, seen, is_cp))
+        .map(|_| SavedCells::fit(&completion, seen))
         .transpose()?;
     if let Some((model, path)) = model.as_ref().zip(arguments.save.as_ref()) {
         model.save(path)?;
