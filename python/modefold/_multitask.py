@@ -2,7 +2,6 @@
 
 import copy
 import json
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,7 +25,6 @@ _SETTINGS = (
     *("kernel", "bandwidth", "degree", "flat", "raw"),
     *("weighting", "combined", "overdispersed", "nu", "diagonal", "clusters"),
 )
-_SELECTORS = "sklearn.feature_selection"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -222,15 +220,6 @@ class MultiTask(Solver, ABC):
     @property
     def coef_(self) -> Floats:
         """The weights in the data's units, as `tasks_` by `features_`."""
-        # scikit-learn's selectors would take its columns for those of X, and ask for it first.
-        is_selector = sys._getframe(1).f_globals.get("__name__", "").startswith(_SELECTORS)
-        if is_selector and self.features_ != self._column_order:
-            raise AttributeError(
-                "the columns of coef_ are not those of X; use feature_importances_"
-            )
-        return self._linear_weights()
-
-    def _linear_weights(self) -> Floats:
         weights, _ = self._weights()
         if weights.shape[1] != len(self.features_):
             raise AttributeError("a model with a non-linear kernel has no coef_")
@@ -238,12 +227,14 @@ class MultiTask(Solver, ABC):
 
     @property
     def feature_importances_(self) -> Floats:
-        """For each column of `X`, its absolute weights summed over tasks, as selectors want.
+        """For each column of `X`, its absolute weights summed over tasks.
+
+        Give a selector ``importance_getter="feature_importances_"``, or it will read `coef_`.
 
         A categorical column takes its largest indicator's sum. A column that is not a feature, such
         as a task column, takes the largest sum of all, so that a selector keeps it.
         """
-        model, sums = self._fitted(), np.abs(self._linear_weights()).sum(axis=0)
+        model, sums = self._fitted(), np.abs(self.coef_).sum(axis=0)
         if self._column_order is None:
             raise AttributeError("a loaded model does not know the order of its columns")
         numeric = len(model.numeric_columns())

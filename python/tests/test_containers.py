@@ -102,7 +102,8 @@ def test_a_selector_picks_the_columns_of_x():
         {"site": ROWS["site"], "kind": ["p", "q"] * 30, "z": ROWS["z"], "x": ROWS["x"]}
     )
     model = modefold.MultiTaskRegressor(task="site", model="pooled")
-    selector = SelectFromModel(model).fit(X, 2 * ROWS["x"])
+    selector = SelectFromModel(model, importance_getter="feature_importances_")
+    selector.fit(X, 2 * ROWS["x"])
     assert list(selector.get_feature_names_out()) == ["site", "x"]
     assert selector.estimator_.coef_.shape == (3, 4)
 
