@@ -20,7 +20,8 @@ pub struct Draft {
     path: PathBuf,
     /// Removing the folder stops another program, such as ffmpeg, from creating the file again.
     folder: TempDir,
-    destination: PathBuf,
+    /// The canonical path of the file that it will become.
+    pub destination: PathBuf,
 }
 
 impl Drop for Draft {
@@ -33,7 +34,7 @@ impl Drop for Draft {
 
 impl Draft {
     /// The canonical path of the file that a draft of `path` would become, with links resolved.
-    pub fn destination(path: &Path) -> Result<PathBuf> {
+    fn destination(path: &Path) -> Result<PathBuf> {
         // A rename would replace a symbolic link, not the file that it names.
         path.canonicalize().or_else(|_| {
             let path = std::path::absolute(path)?;

@@ -41,15 +41,14 @@ pub fn check_outputs<'a>(
                 cannot_write(path)
             )));
         }
-        let destination = Draft::destination(path).with_context(|| cannot_write(path))?;
-        if taken.contains(&destination) {
+        let draft = Draft::new(path).with_context(|| cannot_write(path))?;
+        if taken.contains(&draft.destination) {
             bail!(Usage(format!(
                 "{} is also an input or another output; name a new file",
                 path.display()
             )));
         }
-        Draft::new(path).with_context(|| cannot_write(path))?;
-        taken.push(destination);
+        taken.push(draft.destination.clone());
     }
     Ok(())
 }
