@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Completion;
+use super::builder::Completion;
 use crate::api::{CpModel, Factored, Report};
 use crate::data::{Observations, Standardiser};
 use crate::error::{Error, Result};

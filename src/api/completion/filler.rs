@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Completion;
+use super::builder::Completion;
 use crate::api::Report;
 use crate::api::completed::Misfit;
 use crate::backend::{Phase, Purpose};

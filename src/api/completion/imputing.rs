@@ -5,7 +5,8 @@ use std::time::Instant;
 use ndarray::{ArrayView2, Zip, s};
 use rand::RngExt;
 
-use super::{Completion, Filler};
+use super::builder::Completion;
+use super::filler::Filler;
 use crate::api::imputer::{Imputer, Spread};
 use crate::backend::Phase;
 use crate::data::{Center, Observations, Role, Summary, Variable, generator};

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::Completion;
+use super::builder::Completion;
 use crate::api::Report;
 use crate::data::Indexer;
 use crate::error::Result;

@@ -6,12 +6,13 @@ use modefold::{Element, Observations, Precision, Scorer};
 use ndarray::{Array2, ArrayD, IxDyn, Zip};
 use serde_json::Value;
 
+use super::arguments::Arguments;
 use super::cells::Input;
 use super::number::Number;
 use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
 use super::score::scored_report;
-use super::{Arguments, cells, factors, hints, mask};
+use super::{cells, factors, hints, mask};
 use crate::common::{Common, warn};
 use crate::files::cells::Queries;
 use crate::files::extras::Extras;

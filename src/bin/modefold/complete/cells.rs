@@ -6,10 +6,11 @@ use modefold::{CompletionParams, Element, Observations, Precision, Report, Score
 use ndarray::{Array1, ArrayD, aview1};
 use serde_json::Value;
 
+use super::arguments::Arguments;
 use super::output::{self, Output, float_element};
 use super::pictures::{self, Shown};
 use super::score::scored_report;
-use super::{Arguments, factors, mask};
+use super::{factors, mask};
 use crate::common::{Common, draw, warn};
 use crate::files::cells::{CellColumns, CellTable, Queries};
 use crate::files::csv_writer::{Added, write_with_columns};

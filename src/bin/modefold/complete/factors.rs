@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use modefold::{CompletionParams, Factors, Report};
 use ndarray::Dimension;
 
-use super::Arguments;
+use super::arguments::Arguments;
 use crate::files::atomic::check_outputs;
 use crate::files::csv_writer::{self, unused_name};
 use crate::page::{Chart, Mark, Page, Series};

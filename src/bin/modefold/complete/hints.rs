@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayD, Axis};
 
-use super::Arguments;
+use super::arguments::Arguments;
 use super::number::Number;
 use crate::files::kind::Kind;
 

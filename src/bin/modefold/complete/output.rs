@@ -7,7 +7,7 @@ use modefold::internal::LongIntegers;
 use modefold::{Completed, Element};
 use ndarray::{Array3, ArrayD, ArrayViewD, Axis, Ix3};
 
-use super::Arguments;
+use super::arguments::Arguments;
 use super::number::Number;
 use crate::files::extras::Extras;
 use crate::files::frame_format::{Format, FrameRate, Size};

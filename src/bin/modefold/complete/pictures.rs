@@ -5,8 +5,9 @@ use modefold::{Completed, CompletionParams, Device, Report, ops};
 use ndarray::{ArrayD, ArrayViewD, Axis, Zip};
 use serde_json::Value;
 
+use super::arguments::Arguments;
+use super::factors;
 use super::number::Number;
-use super::{Arguments, factors};
 use crate::page::{Chart, Mark, Picture, Series};
 use crate::summary;
 

@@ -7,10 +7,11 @@ use modefold::{Element, Frame, Scorer, Windows};
 use ndarray::{ArrayD, ArrayViewD, Axis};
 use serde_json::Value;
 
+use super::arguments::Arguments;
+use super::mask;
 use super::output::{self, Output, rgb};
 use super::pictures::{self, Shown};
 use super::score::scored_report;
-use super::{Arguments, mask};
 use crate::common::{Common, warn};
 use crate::files::extras::Extras;
 use crate::files::frame_format::Format;

@@ -9,8 +9,9 @@ use modefold::table::Wide;
 use serde_json::{Value, json};
 
 use self::sheet::Sheet;
+use super::arguments::Arguments;
+use super::factors;
 use super::score::scored_report;
-use super::{Arguments, factors};
 use crate::common::{Common, draw};
 use crate::files::kind::Kind;
 use crate::files::table::Table;
