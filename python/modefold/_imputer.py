@@ -92,6 +92,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
         params = bound_params(self._params(plain), self._numbered_bounds())
         extras: dict[str, object] = {
             "denoise": False,
+            "growth": 1.0,
             "factors": False,
             "effort": self.effort,
             "interval": None,

@@ -24,8 +24,9 @@ impl LongIntegers {
     /// The origin is the median. It is 0 if a shift would change what `params` mean, or if factors or
     /// a model are wanted, which must be in the data's units.
     pub fn new(given: ArrayD<Option<i128>>, params: &CompletionParams, wants_model: bool) -> Self {
+        // `auto` marks its choices with natural bounds, and it made them on the offsets.
         let depends_on_origin = wants_model
-            || params.center == Some(Center::None)
+            || (params.center == Some(Center::None) && !params.natural_bounds)
             || params.nonnegative == Some(true)
             || params.draws == Some(0)
             || params.transform.is_some()

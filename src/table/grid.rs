@@ -140,22 +140,15 @@ impl TimeMode {
         };
         let steps =
             |distance: f64, longest: usize| ((distance / step).round() as usize).clamp(1, longest);
-        while distances
-            .iter()
-            .map(|&distance| steps(distance, longest))
-            .sum::<usize>()
-            > MAX_STEPS_PER_TIME * distinct.len()
-        {
+        let total = |longest| distances.iter().map(move |&gap| steps(gap, longest));
+        while total(longest).sum::<usize>() > MAX_STEPS_PER_TIME * distinct.len() {
             longest /= 2;
         }
         let (mut indices, mut times) = (vec![0], vec![distinct[0]]);
         for (&distance, &time) in distances.iter().zip(&distinct[1..]) {
             let steps = steps(distance, longest);
-            times.extend(
-                (0..steps)
-                    .rev()
-                    .map(|back| time - distance * back as f64 / steps as f64),
-            );
+            let before = |back: usize| time - distance * back as f64 / steps as f64;
+            times.extend((0..steps).rev().map(before));
             indices.push(times.len() - 1);
         }
         Self {

@@ -183,12 +183,8 @@ pub(super) fn fold(column: &Column, step: Every, series: impl Fn(usize) -> u64) 
 
     let (days, slots): (Vec<i64>, Vec<i64>) = (0..texts.len())
         .map(|at| start_of(at, is_jitter))
-        .map(|at| {
-            (
-                at.div_euclid(DAY_SECONDS),
-                at.rem_euclid(DAY_SECONDS) / every,
-            )
-        })
+        .map(|at| (at.div_euclid(DAY_SECONDS), at.rem_euclid(DAY_SECONDS)))
+        .map(|(day, second)| (day, second / every))
         .unzip();
     let after = |seconds: i64| midnight.saturating_add(SignedDuration::from_secs(seconds));
     let have_offsets = moments.iter().all(|moment| moment.offset.is_some());

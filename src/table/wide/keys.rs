@@ -28,11 +28,12 @@ pub(super) struct Keys {
 impl Keys {
     pub fn push(
         &mut self,
-        mode: (String, Vec<String>),
+        name: &str,
+        labels: Vec<String>,
         size: usize,
         of_rows: &[usize],
     ) -> Result<()> {
-        self.modes.push(mode);
+        self.modes.push((name.into(), labels));
         self.shape.push(size);
         Indexer::checked(&self.shape)?;
         self.of_rows
@@ -44,10 +45,8 @@ impl Keys {
 
     /// The rows of each series, in the order of time.
     pub fn series(&self) -> Vec<Vec<usize>> {
-        let (indexer, mut series) = (
-            Indexer::new(&self.shape),
-            BTreeMap::<usize, Vec<usize>>::new(),
-        );
+        let indexer = Indexer::new(&self.shape);
+        let mut series = BTreeMap::<usize, Vec<usize>>::new();
         let mode = self
             .along
             .as_ref()
@@ -97,26 +96,16 @@ impl Wide<'_> {
             .map(|(label, step)| step - origin(label))
             .collect();
         let size = if are_apart { longest } else { grid.times.len() };
-        keys.push(
-            (self.name(times.fields[0]).into(), Vec::new()),
-            size,
-            &steps,
-        )?;
-        keys.along = Some((keys.shape.len() - 1, times.values.clone(), grid.step));
+        let name = self.name(times.fields[0]);
+        keys.push(name, Vec::new(), size, &steps)?;
+        // `Keys::series` then runs along the last mode, which is time.
+        keys.along = None;
+        let mut row_times = times.values.clone();
 
         if every.is_some() {
-            let spelling = |&field: &usize| {
-                (
-                    field,
-                    Spelling::of(
-                        &self.fields[field],
-                        times.are_moments,
-                        times.fields.len() > 1,
-                    ),
-                )
-            };
-            let (spellings, mut later): (Vec<_>, _) =
-                (times.fields.iter().map(spelling).collect(), Vec::new());
+            let is_split = times.fields.len() > 1;
+            let spelling = |at: usize| Spelling::of(&self.fields[at], times.are_moments, is_split);
+            let spellings: Vec<_> = times.fields.iter().map(|&at| (at, spelling(at))).collect();
             let absent = spans
                 .values()
                 .map(|[first, last]| (last - first) as f64)
@@ -133,14 +122,11 @@ impl Wide<'_> {
                     steps.reverse();
                 }
                 for step in steps {
+                    let index = grid.indices[early] + step;
+                    let elapsed = grid.step * (index as f64 - grid.indices[after] as f64);
                     let time = match every.is_some_and(Every::is_in_days) {
-                        true => {
-                            times.values[after]
-                                + grid.step
-                                    * ((grid.indices[early] + step) as f64
-                                        - grid.indices[after] as f64)
-                        }
-                        false => grid.times[grid.indices[early] + step],
+                        true => times.values[after] + elapsed,
+                        false => grid.times[index],
                     };
                     let cells = spellings
                         .iter()
@@ -151,14 +137,12 @@ impl Wide<'_> {
                             .chain(reading.index.iter().map(|column| (column.field, None)))
                             .collect(),
                     });
-                    later.push((keys.of_rows[early] + step, time));
+                    keys.of_rows.push(keys.of_rows[early] + step);
+                    row_times.push(time);
                 }
             }
-            keys.of_rows.extend(later.iter().map(|&(key, _)| key));
-            keys.along
-                .iter_mut()
-                .for_each(|along| along.1.extend(later.iter().map(|&(_, time)| time)));
         }
+        keys.along = Some((keys.shape.len() - 1, row_times, grid.step));
         let periods = if times.are_moments && !are_apart {
             grid.calendar_periods()
         } else {
@@ -180,11 +164,8 @@ pub(super) fn leave_long_gaps(
     is_wanted: &mut [bool],
 ) -> Result<()> {
     let Some((_, times, step)) = &keys.along else {
-        return Err(Error::argument(
-            "time",
-            "left out",
-            "named, for gaps to have a length",
-        ));
+        let allowed = "named, for gaps to have a length";
+        return Err(Error::argument("time", "left out", allowed));
     };
     let most_steps = match limit.span {
         None => limit.size,
@@ -197,12 +178,9 @@ pub(super) fn leave_long_gaps(
     let width = is_wanted.len() / times.len();
     for rows in keys.series() {
         for column in 0..width {
-            let (missing, mut start): (Vec<bool>, _) = (
-                rows.iter()
-                    .map(|row| is_wanted[row * width + column])
-                    .collect(),
-                0,
-            );
+            let is_missing = |row: &usize| is_wanted[row * width + column];
+            let missing: Vec<bool> = rows.iter().map(is_missing).collect();
+            let mut start = 0;
             for run in missing.chunk_by(|a, b| a == b) {
                 let (first, end) = (start, start + run.len());
                 let before = first

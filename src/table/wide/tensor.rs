@@ -6,7 +6,6 @@ use rayon::prelude::*;
 
 use super::input::{AddedRow, Wide};
 use super::keys::{Keys, leave_long_gaps};
-use super::reading::Labelled;
 use super::times::Times;
 use crate::data::{Indexer, Listed, Observations, Role, Variable, is_sparse};
 use crate::error::{Error, Result};
@@ -43,47 +42,36 @@ impl Wide<'_> {
             of_rows: vec![0; rows],
             along: None,
         };
-        for Labelled {
-            field,
-            labels,
-            of_rows,
-        } in &reading.index
-        {
+        for column in &reading.index {
+            let (field, labels) = (column.field, &column.labels);
             keys.push(
-                (self.name(*field).into(), labels.clone()),
+                self.name(field),
+                labels.clone(),
                 labels.len(),
-                of_rows,
+                &column.of_rows,
             )?;
             // Without a column of time, the last index of numbers or dates is time.
-            if let Some(times) =
-                coordinates(labels).and_then(|_| Times::of(&self.fields[..=*field], *field).ok())
+            if coordinates(labels).is_some()
+                && let Ok(times) = Times::of(&self.fields[..=field], field)
             {
-                let step = TimeMode::of(&times.values, times.are_moments, None)?.step;
-                (keys.along, are_moments) = (
-                    Some((keys.shape.len() - 1, times.values, step)),
-                    times.are_moments,
-                );
+                are_moments = times.are_moments;
+                let step = TimeMode::of(&times.values, are_moments, None)?.step;
+                keys.along = Some((keys.shape.len() - 1, times.values, step));
             }
         }
         let mut time_axis = None;
-        are_moments = reading
-            .times
-            .as_ref()
-            .map_or(are_moments, |times| times.are_moments);
         match &reading.times {
-            Some(times) => time_axis = Some(self.add_time(&reading, times, &mut keys, &mut added)?),
-            None if self.every.is_some() => {
-                return Err(Error::argument(
-                    "time",
-                    "left out",
-                    "named, for a step to apply",
-                ));
+            Some(times) => {
+                are_moments = times.are_moments;
+                time_axis = Some(self.add_time(&reading, times, &mut keys, &mut added)?);
             }
-            None if reading.index.is_empty() => keys.push(
-                ("rows".into(), Vec::new()),
-                rows,
-                &(0..rows).collect::<Vec<_>>(),
-            )?,
+            None if self.every.is_some() => {
+                let allowed = "named, for a step to apply";
+                return Err(Error::argument("time", "left out", allowed));
+            }
+            None if reading.index.is_empty() => {
+                keys.push("rows", Vec::new(), rows, &Vec::from_iter(0..rows))?;
+            }
             None => {}
         }
 

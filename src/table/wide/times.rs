@@ -47,15 +47,9 @@ impl Times {
                 .iter()
                 .all(|value| (1e7..1e8).contains(value) && is_moment(&value.to_string())),
             Field::Text(column) => {
-                let some = || {
-                    column
-                        .spellings
-                        .texts
-                        .iter()
-                        .filter(|text| !text.is_empty())
-                        .take(SAMPLE_SIZE)
-                };
-                2 * some().filter(|text| is_moment(text)).count() > some().count()
+                let texts = column.spellings.texts.iter();
+                let sample = texts.filter(|text| !text.is_empty()).take(SAMPLE_SIZE);
+                2 * sample.clone().filter(|text| is_moment(text)).count() > sample.count()
             }
         }
     }
@@ -64,12 +58,8 @@ impl Times {
     pub fn of(fields: &[Field], at: usize) -> Result<Self> {
         let (field, are_moments) = (&fields[at], Self::are_in(&fields[at]));
         let by_row = |column: &Column, of_texts: Vec<f64>| -> Vec<f64> {
-            column
-                .spellings
-                .rows
-                .iter()
-                .map(|&at| of_texts[at as usize])
-                .collect()
+            let rows = column.spellings.rows.iter();
+            rows.map(|&at| of_texts[at as usize]).collect()
         };
         let mut times = Self {
             fields: vec![at],
@@ -79,11 +69,8 @@ impl Times {
         times.values = match field {
             Field::Moments(_, values) => values.clone(),
             _ => field.with_labels(|column| {
-                let numbers = column
-                    .spellings
-                    .texts
-                    .iter()
-                    .map(|text| column.mark.parse(text).or(parse_number(text)));
+                let texts = column.spellings.texts.iter();
+                let numbers = texts.map(|text| column.mark.parse(text).or(parse_number(text)));
                 if let Some(numbers) = numbers.collect::<Option<Vec<_>>>().filter(|_| !are_moments)
                 {
                     return Ok(by_row(column, numbers));
@@ -110,11 +97,9 @@ impl Times {
             && moments.iter().all(|moment| moment.date.is_none())
         {
             let times_of_day = by_row(clock, moments.iter().map(seconds).collect());
-            times
-                .values
-                .iter_mut()
-                .zip(times_of_day)
-                .for_each(|(day, time)| *day += time);
+            for (day, time) in times.values.iter_mut().zip(times_of_day) {
+                *day += time;
+            }
             times.fields.push(at + 1);
         }
         Ok(times)

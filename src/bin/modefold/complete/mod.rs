@@ -66,25 +66,17 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             let (values, element, extras) = picture::read(&arguments.input)?;
             array::run(arguments, common, values, element, &extras)?
         }
-        Kind::Npy => match npy::read(&arguments.input)? {
-            (Values::F32(values), element)
-                if common.precision == Some(modefold::Precision::F64) =>
-            {
-                array::run(
-                    arguments,
-                    common,
-                    values.mapv(f64::from),
-                    element,
-                    &Extras::default(),
-                )?
+        Kind::Npy => {
+            let (values, element) = npy::read(&arguments.input)?;
+            let extras = &Extras::default();
+            match values {
+                Values::F32(values) if common.precision == Some(modefold::Precision::F64) => {
+                    array::run(arguments, common, values.mapv(f64::from), element, extras)?
+                }
+                Values::F32(values) => array::run(arguments, common, values, element, extras)?,
+                Values::F64(values) => array::run(arguments, common, values, element, extras)?,
             }
-            (Values::F32(values), element) => {
-                array::run(arguments, common, values, element, &Extras::default())?
-            }
-            (Values::F64(values), element) => {
-                array::run(arguments, common, values, element, &Extras::default())?
-            }
-        },
+        }
     };
     common.print(&report, &summary::text(&report))
 }

@@ -106,6 +106,7 @@ impl Model {
                 ))),
             },
         };
+        let one = |text: &Option<String>| text.as_ref().map(mode).transpose();
         let list = |texts: &Option<Vec<String>>| {
             texts
                 .as_ref()
@@ -138,7 +139,7 @@ impl Model {
             };
             params.period = Some([mode(&along)?, length.trim().parse().map_err(whole)?]);
         }
-        let scale_by = self.scale_by.as_ref().map(mode).transpose()?;
+        let scale_by = one(&self.scale_by)?;
         if scale_by.is_some_and(|given| params.scale_by != Some(given)) {
             (params.scale_by, params.bounds_by) = (scale_by, None);
             (params.transforms, params.slice_weights) = Default::default();
@@ -154,18 +155,8 @@ impl Model {
         params.lags = self.lags.clone().or(params.lags);
         params.patch = self.patch.clone().or(params.patch);
         params.sweeps = self.sweeps.or(params.sweeps);
-        params.time_mode = self
-            .time_mode
-            .as_ref()
-            .map(mode)
-            .transpose()?
-            .or(params.time_mode);
-        params.subject_mode = self
-            .subject_mode
-            .as_ref()
-            .map(mode)
-            .transpose()?
-            .or(params.subject_mode);
+        params.time_mode = one(&self.time_mode)?.or(params.time_mode);
+        params.subject_mode = one(&self.subject_mode)?.or(params.subject_mode);
         self.set_bounds(&mut params)?;
         Ok(params)
     }

@@ -29,7 +29,7 @@ fn check_flags(arguments: &Arguments) -> Result<()> {
     ];
     if let Some((flag, _)) = flags.iter().find(|flag| flag.1) {
         bail!(Usage(format!(
-            "{flag} needs a table of cells, with --index COLS and one --value COL"
+            "{flag} needs a table of cells, with --index COLS and one --value COL; any --every must divide a day"
         )));
     }
     for path in arguments.tensor_paths() {

@@ -7,7 +7,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::sheet::Sheet;
-use crate::complete::{Arguments, pictures};
+use crate::complete::arguments::Arguments;
+use crate::complete::pictures;
 use crate::page::{Clock, GapMap, Point, Timeline};
 use crate::summary::{self, number};
 
