@@ -43,12 +43,14 @@ fn months(span: Span) -> f64 {
 impl Every {
     /// `name` is the setting that an error names.
     pub(super) fn parse(name: &'static str, text: &str) -> Result<Self> {
-        let span: Option<Span> = text.trim().to_lowercase().parse().ok();
+        let number = text.trim().parse::<f64>().ok();
+        let span = text.trim().to_lowercase().parse::<Span>();
+        let span = span.ok().filter(|_| number.is_none());
         let seconds = |span: Span| {
             let unit = (Unit::Second, SpanRelativeTo::days_are_24_hours());
             Some(months(span) * YEAR / 12.0 + span.years(0).months(0).total(unit).ok()?)
         };
-        let size = span.map_or_else(|| text.trim().parse().ok(), seconds);
+        let size = span.map_or(number, seconds);
         let size = size.filter(|&size| size >= 0.0).ok_or_else(|| {
             let allowed = "a number, or a duration such as 15min, 6h, 1d or 1mo";
             Error::argument(name, quoted(text), allowed)
