@@ -102,7 +102,8 @@ def test_a_selector_picks_the_columns_of_x():
         {"site": ROWS["site"], "kind": ["p", "q"] * 30, "z": ROWS["z"], "x": ROWS["x"]}
     )
     model = modefold.MultiTaskRegressor(task="site", model="pooled")
-    selector = SelectFromModel(model).fit(X, 2 * ROWS["x"])
+    selector = SelectFromModel(model, importance_getter="feature_importances_")
+    selector.fit(X, 2 * ROWS["x"])
     assert list(selector.get_feature_names_out()) == ["site", "x"]
     assert selector.estimator_.coef_.shape == (3, 4)
 
@@ -112,6 +113,11 @@ def test_long_integers_keep_every_digit(origin):
     truth = TRUTH.astype(origin.dtype) + origin
     filled = modefold.complete(np.ma.masked_array(truth, MASKED.mask))
     np.testing.assert_array_equal(filled, truth, strict=True)
+
+    kept = modefold.complete(truth, ~MASKED.mask, never=MASKED.mask & (TRUTH == 1))
+    assert kept.dtype == truth.dtype
+    assert kept.mask.sum() == 1
+    np.testing.assert_array_equal(kept.data[~MASKED.mask], truth[~MASKED.mask])
 
 
 def test_messages_name_keywords():

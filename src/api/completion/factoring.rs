@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Completion;
+use super::builder::Completion;
 use crate::api::{CpModel, Factored, Report};
 use crate::data::{Observations, Standardiser};
 use crate::error::{Error, Result};
@@ -56,6 +56,13 @@ impl Completion {
             labels: seen.labels.clone(),
             report,
         })
+    }
+
+    /// Whether the settings ask for the model of [`Completion::fit_cp`], and not that of
+    /// [`Completion::fit_factored`].
+    pub fn asks_for_cp(&self) -> bool {
+        self.settled()
+            .is_ok_and(|params| params.penalty == Penalty::COMPONENTS)
     }
 
     fn decompose(

@@ -4,13 +4,13 @@
 
 use rayon::prelude::*;
 
-use super::grid::{Grid, Length};
 use super::input::{AddedRow, Wide};
 use super::keys::{Keys, leave_long_gaps};
-use super::reading::Labelled;
 use super::times::Times;
 use crate::data::{Indexer, Listed, Observations, Role, Variable, is_sparse};
 use crate::error::{Error, Result};
+use crate::table::every::Every;
+use crate::table::grid::TimeMode;
 use crate::text::labels::coordinates;
 use crate::text::strings::quoted;
 
@@ -42,47 +42,36 @@ impl Wide<'_> {
             of_rows: vec![0; rows],
             along: None,
         };
-        for Labelled {
-            field,
-            labels,
-            of_rows,
-        } in &reading.index
-        {
+        for column in &reading.index {
+            let (field, labels) = (column.field, &column.labels);
             keys.push(
-                (self.name(*field).into(), labels.clone()),
+                self.name(field),
+                labels.clone(),
                 labels.len(),
-                of_rows,
+                &column.of_rows,
             )?;
             // Without a column of time, the last index of numbers or dates is time.
-            if let Some(times) =
-                coordinates(labels).and_then(|_| Times::of(&self.fields[..=*field], *field).ok())
+            if coordinates(labels).is_some()
+                && let Ok(times) = Times::of(&self.fields[..=field], field)
             {
-                let step = Grid::of(&times, None)?.step;
-                (keys.along, are_moments) = (
-                    Some((keys.shape.len() - 1, times.values, step)),
-                    times.are_moments,
-                );
+                are_moments = times.are_moments;
+                let step = TimeMode::of(&times.values, are_moments, None)?.step;
+                keys.along = Some((keys.shape.len() - 1, times.values, step));
             }
         }
         let mut time_axis = None;
-        are_moments = reading
-            .times
-            .as_ref()
-            .map_or(are_moments, |times| times.are_moments);
         match &reading.times {
-            Some(times) => time_axis = Some(self.add_time(&reading, times, &mut keys, &mut added)?),
-            None if self.every.is_some() => {
-                return Err(Error::argument(
-                    "time",
-                    "left out",
-                    "named, for a step to apply",
-                ));
+            Some(times) => {
+                are_moments = times.are_moments;
+                time_axis = Some(self.add_time(&reading, times, &mut keys, &mut added)?);
             }
-            None if reading.index.is_empty() => keys.push(
-                ("rows".into(), Vec::new()),
-                rows,
-                &(0..rows).collect::<Vec<_>>(),
-            )?,
+            None if self.every.is_some() => {
+                let allowed = "named, for a step to apply";
+                return Err(Error::argument("time", "left out", allowed));
+            }
+            None if reading.index.is_empty() => {
+                keys.push("rows", Vec::new(), rows, &Vec::from_iter(0..rows))?;
+            }
             None => {}
         }
 
@@ -107,12 +96,8 @@ impl Wide<'_> {
         let given: Vec<f64> = (0..firsts.len()).flat_map(given).collect();
         let mut is_wanted: Vec<bool> = given.iter().map(|value| value.is_nan()).collect();
         if let Some(limit) = &self.max_gap {
-            leave_long_gaps(
-                &keys,
-                Length::parse("max-gap", limit)?,
-                are_moments,
-                &mut is_wanted,
-            )?;
+            let limit = Every::parse("max-gap", limit)?;
+            leave_long_gaps(&keys, limit, are_moments, &mut is_wanted)?;
         }
 
         let mut seen = observations(&keys, &firsts, &columns, filled)?;

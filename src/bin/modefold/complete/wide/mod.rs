@@ -9,8 +9,9 @@ use modefold::table::Wide;
 use serde_json::{Value, json};
 
 use self::sheet::Sheet;
+use super::arguments::Arguments;
+use super::factors;
 use super::score::scored_report;
-use super::{Arguments, factors};
 use crate::common::{Common, draw};
 use crate::files::kind::Kind;
 use crate::files::table::Table;
@@ -28,7 +29,7 @@ fn check_flags(arguments: &Arguments) -> Result<()> {
     ];
     if let Some((flag, _)) = flags.iter().find(|flag| flag.1) {
         bail!(Usage(format!(
-            "{flag} needs a table of cells, with --index COLS and one --value COL"
+            "{flag} needs a table of cells, with --index COLS and one --value COL; any --every must divide a day"
         )));
     }
     for path in arguments.tensor_paths() {
