@@ -21,7 +21,7 @@ use crate::backend::{
     Backend, Matrices, ModeView, Outputs, Placer, Precision, Product, Purpose, Systems, Workload,
     on_engine,
 };
-use crate::data::{Observations, Sealed, Tasks, convert, generator, spell};
+use crate::data::{Observations, Sealed, Tasks, convert, format_shape, generator};
 use crate::error::Result;
 use crate::model::completion::Penalty;
 use crate::model::multitask::Regularizer;
@@ -117,14 +117,14 @@ impl<'a> Case<'a> {
     /// Its size, in words.
     pub fn size(&self) -> String {
         match &self.0 {
-            &Work::Matmul(n) => spell(&[n; 2]),
-            &Work::Unfold(side, mode) => format!("{}, mode {mode}", spell(&[side; 3])),
+            &Work::Matmul(n) => format_shape(&[n; 2]),
+            &Work::Unfold(side, mode) => format!("{}, mode {mode}", format_shape(&[side; 3])),
             &(Work::Svd(count, n) | Work::Cholesky(count, n)) => {
-                format!("{count} of {}", spell(&[n; 2]))
+                format!("{count} of {}", format_shape(&[n; 2]))
             }
-            &Work::Cube(side) => spell(&[side; 3]),
-            Work::Given(seen) => spell(seen.shape()),
-            Work::Multilinear(shape) => spell(shape),
+            &Work::Cube(side) => format_shape(&[side; 3]),
+            Work::Given(seen) => format_shape(seen.shape()),
+            Work::Multilinear(shape) => format_shape(shape),
         }
     }
 

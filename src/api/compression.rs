@@ -7,7 +7,7 @@ use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
 use super::{Device, DeviceInfo, ops};
 use crate::backend::{Engine, Phase, Placer, Precision, Purpose, Timings, Workload};
-use crate::data::{Element, NETCDF_FILL, Real, is_named, spell};
+use crate::data::{Element, NETCDF_FILL, Real, format_shape, is_named};
 use crate::error::{Error, Result, require};
 use crate::io::packed::{self, Header};
 use crate::model::compression::{Encoded, Quantised, Source, within_average, within_everywhere};
@@ -180,7 +180,7 @@ impl Compression {
         };
         let encode = |engine: &Engine| {
             engine.admit(
-                || format!("an array of {}", spell(shape)),
+                || format!("an array of {}", format_shape(shape)),
                 8.0 * cells,
                 8.0 * cells,
             )?;

@@ -13,7 +13,7 @@ use crate::backend::cpu::{Cpu, CpuReal};
 #[cfg(feature = "gpu")]
 use crate::backend::gpu::{Gpu, Receipt};
 use crate::backend::{Backend, Engine, Placer, on_engine};
-use crate::data::{Floats, Real, convert, spell};
+use crate::data::{Floats, Real, convert, format_shape};
 use crate::error::{Error, Result};
 
 /// An array on a device, in C order. Each function of [`ops`](crate::ops) is a method here, and a
@@ -49,7 +49,7 @@ impl<T> std::fmt::Debug for DeviceArray<T> {
         write!(
             formatter,
             "DeviceArray({}, on {device})",
-            spell(&self.shape)
+            format_shape(&self.shape)
         )
     }
 }
@@ -148,7 +148,11 @@ impl<T: Real> DeviceArray<T> {
         check_filled("array", array.shape(), 1)?;
         let placer = Placer::new(&device.0, Some(precision_of::<T>()), precision_of::<T>())?;
         let (engine, len) = (placer.largest(), size(array.shape()));
-        engine.admit(|| format!("an array of {}", spell(array.shape())), len, len)?;
+        engine.admit(
+            || format!("an array of {}", format_shape(array.shape())),
+            len,
+            len,
+        )?;
         Self::send(&engine, &array)
     }
 
@@ -200,8 +204,8 @@ impl<T: Real> DeviceArray<T> {
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
         check_filled("shape", shape, 1)?;
         if size(shape) != size(&self.shape) {
-            let allowed = format!("of as many entries as {}", spell(&self.shape));
-            return Err(Error::argument("shape", spell(shape), allowed));
+            let allowed = format!("of as many entries as {}", format_shape(&self.shape));
+            return Err(Error::argument("shape", format_shape(shape), allowed));
         }
         Ok(Self {
             shape: shape.to_vec(),

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView, Dimension, Zip};
 
-use crate::data::{Real, spell};
+use crate::data::{Real, format_shape};
 use crate::error::{Error, Result};
 
 /// Errors against known values. Every entry, or row and target, counts once, whatever its weight.
@@ -86,7 +86,7 @@ impl Scorer {
     ) -> Result<()> {
         if truth.shape() != observed.shape() || truth.shape() != estimate.shape() {
             let shapes = [truth.shape(), observed.shape(), estimate.shape()]
-                .map(spell)
+                .map(format_shape)
                 .join(", ");
             return Err(Error::data(format!(
                 "the truth, the mask and the estimate differ in shape: {shapes}"

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use ndarray::{ArrayD, ArrayViewD, Axis};
 
 use super::{Completed, Completion, Report};
-use crate::data::{Observations, Real, spell};
+use crate::data::{Observations, Real, format_shape};
 use crate::error::{Error, Result};
 use crate::model::completion::CompletionParams;
 use crate::solver::Status;
@@ -129,10 +129,13 @@ impl<T: Real> Windows<T> {
             .into_iter()
             .find(|&shape| shape != self.frame_shape)
         {
-            let allowed = format!("of shape {}, as must its mask", spell(&self.frame_shape));
+            let allowed = format!(
+                "of shape {}, as must its mask",
+                format_shape(&self.frame_shape)
+            );
             return Err(Error::argument(
                 "frame",
-                format!("of shape {}", spell(shape)),
+                format!("of shape {}", format_shape(shape)),
                 allowed,
             ));
         }

@@ -21,7 +21,7 @@ pub(crate) enum Role {
 pub(crate) struct Variable {
     pub name: String,
     /// Whether it is only a predictor of the other variables, and so is neither filled nor held out.
-    pub is_helper: bool,
+    pub is_auxiliary: bool,
 }
 
 #[derive(Clone, Default)]

@@ -3,7 +3,7 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use super::spell;
+use super::format_shape;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ impl Indexer {
         if cells.is_none() || shape.iter().any(|&size| size > u32::MAX as usize) {
             return Err(Error::data(format!(
                 "the shape {} is past the limits of 2^64 cells and 2^32 indices a mode",
-                spell(shape)
+                format_shape(shape)
             )));
         }
         Ok(Self::new(shape))
@@ -65,7 +65,7 @@ impl Indexer {
             {
                 return Err(Error::data(format!(
                     "row {row} has the index {index}, which is outside the shape {}",
-                    spell(&self.shape)
+                    format_shape(&self.shape)
                 )));
             }
             Ok(index

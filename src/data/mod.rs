@@ -62,7 +62,7 @@ pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
 }
 
 /// Formats a shape as `32 x 112 x 160`.
-pub(crate) fn spell(shape: &[usize]) -> String {
+pub(crate) fn format_shape(shape: &[usize]) -> String {
     shape
         .iter()
         .map(usize::to_string)

@@ -7,7 +7,7 @@ use ndarray::{ArrayView, ArrayView1, ArrayView2, ArrayViewD, Dimension};
 use rayon::prelude::*;
 
 use super::axis::{self, Axis, Role};
-use super::{AnyView, Indexer, Real, number_folds, spell};
+use super::{AnyView, Indexer, Real, format_shape, number_folds};
 use crate::error::{Error, Result};
 
 /// The most modes of a tensor.
@@ -93,8 +93,8 @@ fn broadcast<'a>(
         Some(spread) => Ok(in_c_order(spread).into_owned().into()),
         None => Err(Error::data(format!(
             "{name}'s shape, {}, does not broadcast to the data's, {}",
-            spell(flags.shape()),
-            spell(shape)
+            format_shape(flags.shape()),
+            format_shape(shape)
         ))),
     }
 }
@@ -219,7 +219,7 @@ impl<'a> Observations<'a> {
         if rising.is_none() {
             return Err(Error::data(format!(
                 "the coordinates of mode {mode} must rise or fall throughout, with one for each index of {}",
-                spell(&self.shape)
+                format_shape(&self.shape)
             )));
         }
         self.axes[mode].coordinates = rising;
@@ -233,7 +233,7 @@ impl<'a> Observations<'a> {
     /// If `never` does not broadcast to the tensor's shape, or the tensor is too large to hold.
     pub fn with_never<D: Dimension>(mut self, never: ArrayView<bool, D>) -> Result<Self> {
         let cells = self.shape.iter().map(|&size| size as f64).product();
-        crate::memory::admit_bytes(|| format!("a mask of {}", spell(&self.shape)), cells)?;
+        crate::memory::admit_bytes(|| format!("a mask of {}", format_shape(&self.shape)), cells)?;
         let mut never = broadcast("never", never.into_dyn(), &self.shape)?.into_owned();
         self.visit(0..never.len(), |cell, _| never[cell] = false);
         self.never = Some(never);
@@ -295,12 +295,12 @@ impl<'a> Observations<'a> {
     }
 
     /// Tells whether a cell is in a column that is only a predictor of the others.
-    pub(crate) fn helpers(&self) -> impl Fn(usize) -> bool {
+    pub(crate) fn auxiliary_cells(&self) -> impl Fn(usize) -> bool {
         let (indexer, mode) = (Indexer::new(&self.shape), self.column_mode());
         move |cell| {
             let variable =
                 mode.and_then(|mode| self.axes[mode].variable(indexer.index(cell, mode)));
-            variable.is_some_and(|variable| variable.is_helper)
+            variable.is_some_and(|variable| variable.is_auxiliary)
         }
     }
 

@@ -6,7 +6,7 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::tasks::{Target, Tasks};
-use super::{Indexer, Loss, spell};
+use super::{Indexer, Loss, format_shape};
 use crate::error::{Error, Result};
 use crate::text::labels::Meaning;
 
@@ -42,7 +42,7 @@ impl TaskIndex {
             if sizes.iter().map(|&size| size as f64).product::<f64>() > LARGEST_GRID {
                 return Err(Error::data(format!(
                     "a tensor of {} tasks is past the limit of {LARGEST_GRID:e}",
-                    spell(&sizes[..columns])
+                    format_shape(&sizes[..columns])
                 )));
             }
             // The targets form a mode only if there are several, or there is no task column.

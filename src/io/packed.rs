@@ -6,7 +6,7 @@ use lzma_rust2::{XzOptions, XzReader, XzWriter};
 use ndarray::{Array2, ArrayD};
 use serde::{Deserialize, Serialize};
 
-use crate::data::spell;
+use crate::data::format_shape;
 use crate::error::{Error, Result};
 use crate::memory::admit_bytes;
 use crate::model::compression::{Amendments, Encoded, Quantised};
@@ -186,7 +186,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(Header, Encoded)> {
         .map(|(&rank, &size)| rank as f64 * (size as f64 + 1.0))
         .sum::<f64>();
     admit_bytes(
-        || format!("an array of {}", spell(shape)),
+        || format!("an array of {}", format_shape(shape)),
         24.0 * (cells + factor_entries) + 9.0 * cells * amended.planes.min(1) as f64,
     )?;
 

@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::errors::to_python;
-use crate::data::spell;
+use crate::data::format_shape;
 use crate::memory::admit_bytes;
 
 /// The `numpy` crate panics on an array with more axes than this.
@@ -44,7 +44,7 @@ pub fn view<'a, T: numpy::Element, D: Dimension>(
 ) -> PyResult<ArrayView<'a, T, D>> {
     check_axes(array.ndim())?;
     // A memory map or a broadcast view can be far larger than memory, and a failed copy would abort.
-    let what = || format!("an array of {}", spell(array.shape()));
+    let what = || format!("an array of {}", format_shape(array.shape()));
     admit_bytes(what, array.len() as f64 * size_of::<T>() as f64).map_err(to_python)?;
     Ok(array.as_array())
 }

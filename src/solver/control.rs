@@ -63,7 +63,7 @@ pub(crate) struct Watch {
 struct Progress {
     candidates: usize,
     validated: f64,
-    reprieved_until: Option<Instant>,
+    grace_ends: Option<Instant>,
 }
 
 impl Watch {
@@ -78,7 +78,7 @@ impl Watch {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether the observer has asked to stop, even if a reprieve is still running.
+    /// Whether the observer has asked to stop, even if a grace period is still running.
     pub fn was_interrupted(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
     }
@@ -87,15 +87,15 @@ impl Watch {
         self.was_interrupted()
             && self
                 .progress()
-                .reprieved_until
+                .grace_ends
                 .is_none_or(|end| Instant::now() > end)
     }
 
     /// Lets an interrupted job go on for a moment, to make a result of what it has learned.
-    pub fn reprieve(&self, moment: Duration) {
+    pub fn grant_grace_period(&self, period: Duration) {
         self.progress()
-            .reprieved_until
-            .get_or_insert(Instant::now() + moment);
+            .grace_ends
+            .get_or_insert(Instant::now() + period);
     }
 
     /// Counts a candidate, which begins with this share of validation done.

@@ -104,7 +104,7 @@ impl Filler<'_> {
             .as_ref()
             .filter(|_| is_final && !watch.was_interrupted());
         if is_final && watch.was_interrupted() {
-            watch.reprieve(GRACE_PERIOD);
+            watch.grant_grace_period(GRACE_PERIOD);
         }
         let stopped_too_early = |filled: &Filled<T>, recipe: &CompletionRecipe| {
             let usual = recipe
@@ -116,7 +116,7 @@ impl Filler<'_> {
         };
         let mut blend = self.part::<T>(seen, summary, &parts[0].1, cells)?;
         if let Some(quick) = quick.filter(|_| stopped_too_early(&blend, &parts[0].1)) {
-            watch.reprieve(GRACE_PERIOD);
+            watch.grant_grace_period(GRACE_PERIOD);
             return self.part(seen, summary, quick, cells);
         }
 

@@ -23,7 +23,7 @@ const ENOUGH: usize = 2000;
 fn as_rows(values: ArrayView2<'_, f64>) -> Observations<'_> {
     let variable = |at: usize| Variable {
         name: at.to_string(),
-        is_helper: false,
+        is_auxiliary: false,
     };
     let mut seen = Observations::from_array(values);
     seen.axes[0].role = Role::Rows;

@@ -15,7 +15,7 @@ pub use self::table::FilledTable;
 use super::control::{Control, control_setters, setters};
 use super::{Completed, DeviceArray, DeviceCompleted, Predicted, Report};
 use crate::backend::{Engine, Phase, Precision};
-use crate::data::{Indexer, Observations, Real, Summary, spell};
+use crate::data::{Indexer, Observations, Real, Summary, format_shape};
 use crate::error::{Error, Result, require_probability};
 use crate::model::completion::{CompletionParams, admit_dense};
 use crate::select::completion::{self as select, Plan, Target};
@@ -221,8 +221,8 @@ impl Completion {
         {
             return Err(Error::argument(
                 "warm start",
-                format!("of shape {}", spell(start.shape())),
-                format!("of the data's, {}", spell(seen.shape())),
+                format!("of shape {}", format_shape(start.shape())),
+                format!("of the data's, {}", format_shape(seen.shape())),
             ));
         }
         Ok((job, summary))

@@ -38,7 +38,7 @@ fn put_term(container: &mut Container, stem: &str, term: &Term) -> TermHeader {
     container.put(&format!("{stem}.means"), &term.effects.means);
     container.put(&format!("{stem}.covariances"), &term.effects.covariances);
     container.put(&format!("{stem}.memberships"), &term.effects.memberships);
-    container.put(&format!("{stem}.links"), &term.links);
+    container.put(&format!("{stem}.links"), &term.loadings);
     for (parent, blocks) in &term.parents {
         container.put(&format!("{stem}.parent_{parent}"), blocks);
     }
@@ -62,7 +62,7 @@ fn take_term(container: &mut Container, stem: &str, header: TermHeader) -> Resul
         levels: header.levels,
         explained: header.explained,
         prior: container.take(&format!("{stem}.prior"))?,
-        links: container.take(&format!("{stem}.links"))?,
+        loadings: container.take(&format!("{stem}.links"))?,
         effects: Effects {
             means: container.take(&format!("{stem}.means"))?,
             covariances: container.take(&format!("{stem}.covariances"))?,
@@ -79,7 +79,7 @@ pub(super) fn put(container: &mut Container, model: &Hierarchies) -> Header {
     let target = |(at, fit): (usize, &Hierarchy)| {
         let name = |part: &str| format!("target_{at}.{part}");
         container.put(&name("shared"), &fit.shared);
-        container.put(&name("links"), &fit.links);
+        container.put(&name("links"), &fit.loadings);
         fit.span
             .iter()
             .for_each(|span| container.put(&name("span"), span));
@@ -132,7 +132,7 @@ pub(super) fn take(
                 .map(term)
                 .collect::<Result<_>>()?,
             shared: container.take(&name("shared"))?,
-            links: container.take(&name("links"))?,
+            loadings: container.take(&name("links"))?,
             span: container.take_optional(&name("span"))?,
             clusters: match shares {
                 Some(shares) => Some(Clusters {

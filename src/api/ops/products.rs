@@ -6,7 +6,7 @@ use super::{as_batch, check_filled, run, size};
 use crate::api::device_array::Stream;
 use crate::api::{Device, DeviceArray};
 use crate::backend::{Backend, Matrices, ModeView, Product, mode_product_of, on_engine, unfolded};
-use crate::data::{Real, spell};
+use crate::data::{Real, format_shape};
 use crate::error::{Error, Result};
 
 fn mode_view(shape: &[usize], mode: usize) -> Result<ModeView> {
@@ -22,7 +22,7 @@ fn mode_view(shape: &[usize], mode: usize) -> Result<ModeView> {
 }
 
 fn misshapen(name: &'static str, shape: &[usize], allowed: String) -> Error {
-    Error::argument(name, format!("of shape {}", spell(shape)), allowed)
+    Error::argument(name, format!("of shape {}", format_shape(shape)), allowed)
 }
 
 /// Plans the product of arrays of these shapes, and returns the result's shape too.
@@ -33,7 +33,7 @@ fn plan_matmul(a: &[usize], b: &[usize]) -> Result<(Product, Vec<usize>)> {
         return Err(misshapen(
             "b",
             b,
-            format!("one that can multiply {}", spell(a)),
+            format!("one that can multiply {}", format_shape(a)),
         ));
     }
     let left = if b_count == 1 {
@@ -52,7 +52,7 @@ fn plan_fold(matrix: &[usize], mode: usize, shape: &[usize]) -> Result<ModeView>
         return Err(misshapen(
             "matrix",
             matrix,
-            format!("a mode-{mode} unfolding of {}", spell(shape)),
+            format!("a mode-{mode} unfolding of {}", format_shape(shape)),
         ));
     }
     Ok(ModeView::of(shape, mode).swapped())

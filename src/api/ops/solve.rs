@@ -6,13 +6,13 @@ use super::{as_batch, check_finite, run, size};
 use crate::api::device_array::Stream;
 use crate::api::{Device, DeviceArray};
 use crate::backend::{Backend, Matrices, Outputs, Scaling, Systems, definite, on_engine};
-use crate::data::{Real, spell};
+use crate::data::{Real, format_shape};
 use crate::error::{Error, Result};
 
 /// The count and order of the matrices, and the columns of each right side.
 fn plan(a: &[usize], b: &[usize]) -> Result<[usize; 3]> {
     let [count, order, cols] = as_batch("a", a)?;
-    let shape = |shape: &[usize]| format!("of shape {}", spell(shape));
+    let shape = |shape: &[usize]| format!("of shape {}", format_shape(shape));
     if cols != order {
         return Err(Error::argument(
             "a",

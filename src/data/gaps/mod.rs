@@ -12,7 +12,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use self::chance::{cells_in_empty_fibres, count_states, each_run, missing_rate, shortest_run};
-use super::{Fibres, Indexer, Moments, Observations, Summary, choice, spell};
+use super::{Fibres, Indexer, Moments, Observations, Summary, choice, format_shape};
 use crate::error::Result;
 use crate::memory::admit_bytes;
 
@@ -89,7 +89,7 @@ pub(crate) struct GapMap {
 impl GapMap {
     pub fn of(seen: &Observations, summary: &Summary) -> Result<Self> {
         let (shape, cells) = (seen.shape(), seen.cell_count());
-        let what = || format!("validating a tensor of {}", spell(shape));
+        let what = || format!("validating a tensor of {}", format_shape(shape));
         admit_bytes(what, (size_of::<usize>() * summary.count) as f64)?;
         let used = |slices: &Vec<Moments>| slices.iter().map(|slice| slice.count() > 0.0).collect();
         let mut map = Self {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::units::{Extent, Sensitivity};
 use super::{CompletionParams, Gaussians, Penalty, Structure};
 use crate::backend::{Engine, Purpose, Workload};
-use crate::data::{Center, Floats, Observations, Standardiser, spell};
+use crate::data::{Center, Floats, Observations, Standardiser, format_shape};
 use crate::error::Result;
 use crate::model::{Amount, Decomposition, Family, Parameter, Recipe};
 use crate::solver::{Limits, Run, Stopping};
@@ -294,7 +294,12 @@ pub(crate) fn admit_dense(
     others: f64,
 ) -> Result<()> {
     let cells: f64 = shape.iter().map(|&size| size as f64).product();
-    let what = || format!("a dense tensor of {} ({cells:.3e} cells)", spell(shape));
+    let what = || {
+        format!(
+            "a dense tensor of {} ({cells:.3e} cells)",
+            format_shape(shape)
+        )
+    };
     // The result may be of doubles, and a blend holds it while its later parts run.
     let others = others + 8.0 * cells / engine.bytes(1.0);
     engine.admit(what, cells * arrays as f64 + others, 2.0 * cells + others)

@@ -6,7 +6,7 @@ use ndarray::Array2;
 
 use super::adapt::{Adapted, Learned, NewTasks};
 use super::hierarchy::HierarchicalMethod;
-use super::{Design, IndexedTable, MultiTaskParams, Questions, Regularizer, Weights};
+use super::{Design, HeldOutRows, IndexedTable, MultiTaskParams, Regularizer, Weights};
 use crate::backend::{Engine, Phase, Placer};
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
@@ -198,8 +198,8 @@ pub(crate) trait TaskPath: Send {
     fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams;
     fn weights(&mut self) -> Result<Weights>;
     /// Predicts the held-out rows, without offsets. Every call on a path must pass the same rows.
-    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
-        Ok(questions.answer(&self.weights()?))
+    fn predict(&mut self, held_out: &HeldOutRows) -> Result<Vec<f64>> {
+        Ok(held_out.predict(&self.weights()?))
     }
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution>;
 }

@@ -18,6 +18,7 @@ mod cost;
 mod design;
 mod features;
 mod held_out_errors;
+mod held_out_rows;
 pub(crate) mod hierarchy;
 mod indexed_table;
 pub(crate) mod kernel;
@@ -25,7 +26,6 @@ mod least_squares;
 mod method;
 mod methods;
 mod outputs;
-mod questions;
 mod resident;
 mod row_space;
 mod scales;
@@ -37,6 +37,7 @@ pub(crate) use cost::Cost;
 pub(crate) use design::{Design, Weights};
 pub(crate) use features::FeatureMap;
 pub(crate) use held_out_errors::HeldOutErrors;
+pub(crate) use held_out_rows::HeldOutRows;
 pub(crate) use indexed_table::{IndexedTable, Prepared};
 pub(crate) use kernel::KernelMap;
 pub(crate) use method::{
@@ -44,4 +45,3 @@ pub(crate) use method::{
     TaskRecipe, TaskSurvey,
 };
 pub use methods::{MultiTaskParams, Regularizer};
-pub(crate) use questions::Questions;

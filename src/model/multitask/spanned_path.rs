@@ -2,7 +2,7 @@
 
 use super::span::Spanned;
 use super::{
-    Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions, Solution, TaskPath,
+    Fitting, HeldOutRows, IndexedTable, MultiTaskParams, PenalisedMethod, Solution, TaskPath,
     TaskRecipe, Weights,
 };
 use crate::backend::Engine;
@@ -30,7 +30,7 @@ impl<'a> Fitting<'a, '_> {
             return Ok(Box::new(SpannedPath {
                 spanned,
                 path: input.open(method, engine, table)?,
-                questions: None,
+                held_out: None,
             }));
         }
         let (design, tasks, width) = (self.design, self.design.tasks(), self.design.width());
@@ -46,7 +46,7 @@ struct SpannedPath<'a> {
     spanned: &'a Spanned,
     path: Box<dyn TaskPath + 'a>,
     /// The held-out rows on the basis, which are cached by the first prediction.
-    questions: Option<Questions>,
+    held_out: Option<HeldOutRows>,
 }
 
 impl TaskPath for SpannedPath<'_> {
@@ -62,9 +62,9 @@ impl TaskPath for SpannedPath<'_> {
         Ok(self.spanned.outward(self.path.weights()?))
     }
 
-    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
-        let inward = || questions.along(&self.spanned.basis);
-        self.path.answer(self.questions.get_or_insert_with(inward))
+    fn predict(&mut self, held_out: &HeldOutRows) -> Result<Vec<f64>> {
+        let inward = || held_out.along(&self.spanned.basis);
+        self.path.predict(self.held_out.get_or_insert_with(inward))
     }
 
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {

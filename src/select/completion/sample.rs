@@ -10,7 +10,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
 use super::target::Target;
-use crate::data::{GapMap, Indexer, Listed, Observations, generator, spell};
+use crate::data::{GapMap, Indexer, Listed, Observations, format_shape, generator};
 use crate::error::Result;
 use crate::memory::admit_bytes;
 use crate::select::constants::{
@@ -39,7 +39,7 @@ impl<'a> Sample<'a> {
     /// Of about this many `cells`, or more if few are observed.
     pub fn of(target: Target, gaps: &'a GapMap, cells: f64, aim: Aim, seed: u64) -> Result<Self> {
         let (seen, count) = (target.seen, target.summary.count as f64);
-        let what = || format!("validating a tensor of {}", spell(seen.shape()));
+        let what = || format!("validating a tensor of {}", format_shape(seen.shape()));
         admit_bytes(what, BYTES_PER_OBSERVATION * cells.min(count))?;
         let wanted_observations = cells.min(SAMPLE_CELLS) / 10.0;
         let cells = cells.max(wanted_observations * seen.cell_count() as f64 / count);

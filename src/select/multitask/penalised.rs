@@ -13,8 +13,8 @@ use crate::model::Walk;
 use crate::model::multitask::hierarchy::MANY_LEVELS;
 use crate::model::multitask::kernel::{BANDWIDTH, TRIAL_LANDMARKS};
 use crate::model::multitask::{
-    Cost, Design, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions, Regularizer,
-    TaskRecipe, TaskSurvey,
+    Cost, Design, Fitting, HeldOutRows, IndexedTable, MultiTaskParams, PenalisedMethod,
+    Regularizer, TaskRecipe, TaskSurvey,
 };
 use crate::select::Job;
 use crate::select::choice::Trial;
@@ -51,7 +51,7 @@ pub(super) fn objection(indexed: &IndexedTable, recipe: &TaskRecipe) -> Option<&
 struct EncodedFold<'a> {
     design: Design,
     held_out: &'a [usize],
-    questions: Questions,
+    held_out_rows: HeldOutRows,
 }
 
 /// The folds, as one recipe encodes the table.
@@ -77,13 +77,13 @@ impl<'a> Designs<'a> {
                 let features = prepared
                     .features
                     .apply(engine, table, held_out, &mut Vec::new())?;
-                let question =
+                let pick =
                     |[at, target]: [usize; 2]| [at, indexed.tasks[[held_out[at], target]] as usize];
-                let asked = known_targets(&indexed.targets, held_out).map(question);
+                let picks = known_targets(&indexed.targets, held_out).map(pick);
                 Ok(EncodedFold {
                     design: prepared.design,
                     held_out,
-                    questions: Questions::new(features, asked.collect()),
+                    held_out_rows: HeldOutRows::new(features, picks.collect()),
                 })
             };
             Ok(job.placer.run(Purpose::Trial, workload, prepare)?.0)
@@ -121,11 +121,11 @@ impl<'a> Designs<'a> {
         }
     }
 
-    fn score(&self, fold: &EncodedFold, answers: Vec<f64>) -> Vec<Scored> {
+    fn score(&self, fold: &EncodedFold, predictions: Vec<f64>) -> Vec<Scored> {
         let (IndexedTable { table, targets, .. }, loss) = (&self.indexed, fold.design.loss);
-        let score = |([at, target], answer): ([usize; 2], f64)| {
+        let score = |([at, target], predicted): ([usize; 2], f64)| {
             let row = fold.held_out[at];
-            let (value, prediction) = (targets[[row, target]], answer + table.offset(row));
+            let (value, prediction) = (targets[[row, target]], predicted + table.offset(row));
             Scored {
                 target,
                 weight: table.weight(row),
@@ -137,7 +137,7 @@ impl<'a> Designs<'a> {
             }
         };
         known_targets(targets, fold.held_out)
-            .zip(answers)
+            .zip(predictions)
             .map(score)
             .collect()
     }
@@ -196,7 +196,10 @@ impl Validator for PenalisedValidator<'_> {
                         watch.poll(Stage::Validating);
                     }
                     let work = self.cost.trial + iterations as f64 * self.cost.iteration;
-                    Ok((work, designs.score(fold, path.answer(&fold.questions)?)))
+                    Ok((
+                        work,
+                        designs.score(fold, path.predict(&fold.held_out_rows)?),
+                    ))
                 });
             let (work, scored): (Vec<f64>, Vec<_>) = fits.collect::<Result<_>>()?;
             let scores = Scores(scored.concat().into());

@@ -181,7 +181,7 @@ fn observations(
     if has_columns {
         let variable = |(at, column): (usize, &(&str, _))| Variable {
             name: column.0.into(),
-            is_helper: at >= filled,
+            is_auxiliary: at >= filled,
         };
         let axis = &mut seen.axes[shape.len() - 1];
         (axis.role, axis.coordinates) = (

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::backend::{Backend, Engine, on_engine};
-use crate::data::{Center, Floats, Observations, spell};
+use crate::data::{Center, Floats, Observations, format_shape};
 use crate::error::{Error, Result};
 use crate::model::completion::method::USUAL;
 use crate::model::completion::units::Sensitivity;
@@ -237,7 +237,7 @@ impl CompletionMethod for CpCompletion {
         let loadings = shape.iter().map(|&size| size as f64).sum::<f64>() * (rank + order) as f64;
         let numbers = (input.standardiser.count * (order + 1).pow(2)) as f64
             + loadings * (16 + 3 * kept_draws(draws, loadings)) as f64;
-        let what = || format!("a CP model of {} with rank {rank}", spell(shape));
+        let what = || format!("a CP model of {} with rank {rank}", format_shape(shape));
         engine.admit(what, numbers, numbers)?;
         let (cells, nonnegative) = (
             Cells::of(input.seen, input.standardiser),

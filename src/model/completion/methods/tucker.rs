@@ -9,7 +9,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use crate::backend::{Backend, Engine, on_engine};
-use crate::data::{Floats, Indexer, Loss, Observations, spell};
+use crate::data::{Floats, Indexer, Loss, Observations, format_shape};
 use crate::error::Result;
 use crate::model::completion::method::USUAL;
 use crate::model::completion::units::Sensitivity;
@@ -141,8 +141,8 @@ fn open(engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> 
         || {
             format!(
                 "a Tucker model of {} with ranks {}",
-                spell(shape),
-                spell(ranks)
+                format_shape(shape),
+                format_shape(ranks)
             )
         },
         numbers,

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::model::multitask::least_squares::LeastSquares;
 use crate::model::multitask::scales::{FREE_RIDGE, Scales};
 use crate::model::multitask::{
-    Design, Fitting, MultiTaskParams, Questions, Solution, TaskPath, TaskRecipe, Weights,
+    Design, Fitting, HeldOutRows, MultiTaskParams, Solution, TaskPath, TaskRecipe, Weights,
 };
 use crate::solver::{Admm, Block, Blocks, Coupling, Limits, Problem, Run, Schedule, Term};
 
@@ -274,10 +274,10 @@ impl<B: Backend> TaskPath for ConvexPath<'_, B> {
         Ok(self.design.restore(self.read_weights(&specific)?))
     }
 
-    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
+    fn predict(&mut self, held_out: &HeldOutRows) -> Result<Vec<f64>> {
         let specific = self.specific_weights()?;
         let whole = self.splitting.least_squares.total(&self.backend, &specific);
-        questions.answer_on(&self.backend, self.design, whole)
+        held_out.predict_on(&self.backend, self.design, whole)
     }
 
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Hierarchy {
     /// Features by contrasts.
     pub shared: Array2<f64>,
-    /// The covariance factor `L`, with `Cov(shared) = L L'`. Each [`Term::links`] holds further rows of
+    /// The covariance factor `L`, with `Cov(shared) = L L'`. Each [`Term::loadings`] holds further rows of
     /// the same factor, which gives the covariance between effects and shared weights.
-    pub links: Array2<f64>,
+    pub loadings: Array2<f64>,
     /// Orthonormal rows that span the training rows, where shared weights outside them have a prior.
     pub span: Option<Array2<f64>>,
     pub terms: Vec<Term>,
@@ -26,7 +26,7 @@ pub(crate) struct Spreads {
     pub latent_noise: f64,
     /// The prior variance of each shared weight, if they are shrunk.
     pub shared_prior: Option<f64>,
-    /// The number of leading columns of `links` that belong to random effects, not free shared weights.
+    /// The number of leading columns of `loadings` that belong to random effects, not free shared weights.
     pub random_sources: usize,
     /// The mean deviance of the training rows.
     pub deviance: f64,
@@ -50,12 +50,12 @@ pub(crate) struct Term {
     pub explained: f64,
     pub effects: Effects,
     /// Each trained level's rows of the covariance factor: levels by effects by columns.
-    pub links: Array3<f64>,
+    pub loadings: Array3<f64>,
     /// For each term that this one is nested in, each trained level's covariance with its parent.
     pub parents: Vec<(usize, Array3<f64>)>,
 }
 
-/// The posterior of each level of a term. Its covariances omit the part `links links'`.
+/// The posterior of each level of a term. Its covariances omit the part `loadings loadings'`.
 #[derive(Clone, Debug)]
 pub(crate) struct Effects {
     pub means: Array2<f64>,
@@ -80,7 +80,7 @@ impl Hierarchy {
 
     /// Whether the parts agree, as those from a file may not. `labels` are the sizes of the columns.
     pub fn is_consistent(&self, [width, contrasts]: [usize; 2], labels: &[usize]) -> bool {
-        let link_cols = self.links.ncols();
+        let factor_cols = self.loadings.ncols();
         let size = |term: &Term| term.grouping.features.len() * contrasts;
         let count = self
             .clusters
@@ -106,7 +106,7 @@ impl Hierarchy {
                 && term.effects.means.ncols() == size
                 && term.effects.covariances.dim() == (levels, size, size)
                 && term.effects.memberships.dim() == (levels, count)
-                && term.links.dim() == (trained, size, link_cols)
+                && term.loadings.dim() == (trained, size, factor_cols)
                 && term.parents.iter().all(fits)
         };
         let mixes = |clusters: &Clusters| {
@@ -115,8 +115,8 @@ impl Hierarchy {
                 && clusters.covariances.dim() == (count, size(term), size(term)))
         };
         self.shared.dim() == (width, contrasts)
-            && self.links.nrows() == width * contrasts
-            && self.spreads.random_sources <= link_cols
+            && self.loadings.nrows() == width * contrasts
+            && self.spreads.random_sources <= factor_cols
             && self.spreads.dispersion > 0.0
             && self.span.iter().all(|span| span.ncols() == width)
             && self.terms.iter().all(is_sound)
@@ -126,7 +126,7 @@ impl Hierarchy {
 
 impl Term {
     pub fn trained(&self) -> usize {
-        self.links.dim().0
+        self.loadings.dim().0
     }
 }
 

@@ -122,13 +122,13 @@ impl Sample {
         self.terms.iter().any(|term| term.0.features.len() > 1)
     }
 
-    /// A term without links or parents, in the solver's units.
+    /// A term without loadings or parents, in the solver's units.
     pub(super) fn term(
         &self,
         at: usize,
         prior: Array2<f64>,
         effects: Effects,
-        link_cols: usize,
+        factor_cols: usize,
     ) -> Term {
         let ((grouping, levels), contrasts) = (&self.terms[at], self.contrasts);
         let rows = self.rows.select(Axis(1), &grouping.features);
@@ -140,7 +140,7 @@ impl Sample {
             explained: alike
                 .map(|((row, col), entry)| entry * products[[row / contrasts, col / contrasts]])
                 .sum(),
-            links: ndarray::Array3::zeros((levels.count, prior.nrows(), link_cols)),
+            loadings: ndarray::Array3::zeros((levels.count, prior.nrows(), factor_cols)),
             grouping: grouping.clone(),
             levels: levels.codes.clone(),
             parents: Vec::new(),
@@ -154,12 +154,12 @@ impl Sample {
         let (spread, square) = (self.spread, self.spread * self.spread);
         fit.shared *= spread;
         fit.shared[[0, 0]] += self.centre;
-        fit.links *= spread;
+        fit.loadings *= spread;
         for term in &mut fit.terms {
             term.prior *= square;
             term.explained *= square;
             term.effects.rescale(spread);
-            term.links *= spread;
+            term.loadings *= spread;
             term.parents
                 .iter_mut()
                 .for_each(|parent| parent.1 *= square);
@@ -182,7 +182,7 @@ impl Sample {
         match fit
             .shared
             .iter()
-            .chain(&fit.links)
+            .chain(&fit.loadings)
             .chain(effects)
             .all(|value| value.is_finite())
         {

@@ -27,8 +27,8 @@ pub(crate) struct WeightPosterior {
     /// The variance of a typical contrast that comes from known levels, and from unseen ones.
     pub random: f64,
     pub unseen: f64,
-    /// Its loadings on the columns of [`Hierarchy::links`], with a row for each contrast.
-    links: Array2<f64>,
+    /// Its loadings on the columns of [`Hierarchy::loadings`], with a row for each contrast.
+    loadings: Array2<f64>,
 }
 
 /// Adds `left' block right` for each pair of contrasts, where the sides are a row's features in two terms.
@@ -100,12 +100,12 @@ impl Hierarchy {
 
     /// The part of each row's posterior that is the same in every task.
     pub fn shared_posteriors(&self, rows: ArrayView2<f64>) -> Vec<WeightPosterior> {
-        let (contrasts, link_cols) = (self.contrasts(), self.links.ncols());
+        let (contrasts, factor_cols) = (self.contrasts(), self.loadings.ncols());
         let by_feature = self
-            .links
-            .to_shape((rows.ncols(), contrasts * link_cols))
+            .loadings
+            .to_shape((rows.ncols(), contrasts * factor_cols))
             .expect("the shapes agree");
-        let (means, links) = (rows.dot(&self.shared), rows.dot(&by_feature));
+        let (means, loadings) = (rows.dot(&self.shared), rows.dot(&by_feature));
         let outside = self
             .span
             .as_ref()
@@ -122,7 +122,7 @@ impl Hierarchy {
                     .map_or(0.0, |variances| variances[row].max(0.0)),
             random: 0.0,
             unseen: 0.0,
-            links: Array2::from_shape_vec((contrasts, link_cols), links.row(row).to_vec())
+            loadings: Array2::from_shape_vec((contrasts, factor_cols), loadings.row(row).to_vec())
                 .expect("the shapes agree"),
         };
         (0..rows.nrows()).map(posterior).collect()
@@ -136,7 +136,7 @@ impl Hierarchy {
         places: ArrayView1<Place>,
     ) -> WeightPosterior {
         let contrasts = self.contrasts();
-        let (mut mean, mut links) = (shared.mean.clone(), shared.links.clone());
+        let (mut mean, mut loadings) = (shared.mean.clone(), shared.loadings.clone());
         let (mut known, mut unseen) = (
             shared.covariance.clone(),
             Array2::zeros((contrasts, contrasts)),
@@ -161,9 +161,9 @@ impl Hierarchy {
                 let value = row[features[at / contrasts]];
                 mean[at % contrasts] += value * effect;
                 if value != 0.0 && level < term.trained() {
-                    links
+                    loadings
                         .row_mut(at % contrasts)
-                        .scaled_add(value, &term.links.slice(s![level, at, ..]));
+                        .scaled_add(value, &term.loadings.slice(s![level, at, ..]));
                 }
             }
             for (parent, blocks) in &term.parents {
@@ -182,16 +182,17 @@ impl Hierarchy {
                 }
             }
         }
-        let random = links
+        let random = loadings
             .slice(s![.., ..self.spreads.random_sources])
             .fold(0.0, |sum, link| sum + link * link);
-        let linked = Array2::from_shape_fn(known.dim(), |(a, b)| links.row(a).dot(&links.row(b)));
+        let factored =
+            Array2::from_shape_fn(known.dim(), |(a, b)| loadings.row(a).dot(&loadings.row(b)));
         WeightPosterior {
             random: (known.diag().sum() + random).max(0.0) / contrasts as f64,
             unseen: unseen.diag().sum() / contrasts as f64,
-            covariance: known + unseen + linked,
+            covariance: known + unseen + factored,
             mean,
-            links,
+            loadings,
         }
     }
 

@@ -89,7 +89,7 @@ impl<'a> Splitter<'a> {
         let boosted = |share: f64| share.max(f64::min(10.0 * share, 2.0 * MINOR_SHARE));
         let portions = study.counts.shares().map(boosted);
         let hidden_per_portion = share * count as f64 / portions.iter().sum::<f64>();
-        let is_helper = sample.frame.helpers();
+        let is_auxiliary = sample.frame.auxiliary_cells();
         Self {
             study,
             sample,
@@ -109,7 +109,7 @@ impl<'a> Splitter<'a> {
                     .seen
                     .cells
                     .iter()
-                    .map(|&cell| is_helper(cell))
+                    .map(|&cell| is_auxiliary(cell))
                     .collect(),
                 gap_count: 0,
             },

@@ -98,18 +98,18 @@ impl<B: Backend> ClusteredFit<'_, B> {
             Spectrum::of(&covariance).map(|value| value.max(0.0).sqrt()),
         );
         // A known task's covariance is that of its whole weights.
-        term.links -= &root;
-        let (mut shared, mut links) = (
+        term.loadings -= &root;
+        let (mut shared, mut loadings) = (
             Array2::zeros((sample.rows.ncols(), 1)),
             Array2::zeros((sample.rows.ncols(), size)),
         );
         for (at, &feature) in term.grouping.features.iter().enumerate() {
             shared[[feature, 0]] = centre[at];
-            links.slice_mut(s![feature, ..]).assign(&root.row(at));
+            loadings.slice_mut(s![feature, ..]).assign(&root.row(at));
         }
         Ok(Hierarchy {
             shared,
-            links,
+            loadings,
             span: None,
             terms: vec![term],
             clusters: Some(Clusters {

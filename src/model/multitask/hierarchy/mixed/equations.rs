@@ -1,9 +1,9 @@
 //! Henderson's equations for all the effects at given variances, and their posterior.
 //!
 //! With `F` the blocks between sparse and dense unknowns, `Y = H^-1 F` eliminates the sparse ones and
-//! leaves `S`, which is factored. With `R' R = S^-1`, the covariance factor ("links") is `R'` for the dense
-//! unknowns and `-Y R'` for the sparse ones. Shared weights come last, so the earlier columns give
-//! the covariance conditional on the shared weights.
+//! leaves `S`, which is factored. With `R' R = S^-1`, the covariance factor has the rows (loadings) `R'` for
+//! the dense unknowns and `-Y R'` for the sparse ones. Shared weights come last, so the earlier
+//! columns give the covariance conditional on the shared weights.
 
 use super::link::Link;
 use super::sparse::SparseTier;
@@ -26,7 +26,7 @@ pub(super) struct Sparse<B: Backend> {
     /// `F`, `Y` and `-Y R'`.
     border: B::Array,
     eliminated: B::Array,
-    pub links: B::Array,
+    pub loadings: B::Array,
     /// The step limits of conjugate gradients, in the solves for `Y` and for a Newton direction.
     allowances: [Allowance<B>; 2],
 }
@@ -55,13 +55,13 @@ impl<B: Backend> Equations<B> {
         let (width, order) = (columns.ncols(), columns.ncols() * sample.contrasts);
         let sparse = (!sparse.is_empty()).then(|| {
             let tier = SparseTier::new(backend, sample, sparse);
-            let [border, eliminated, links] = [(); 3].map(|()| backend.zeros(tier.len * order));
+            let [border, eliminated, loadings] = [(); 3].map(|()| backend.zeros(tier.len * order));
             Sparse {
                 effects: backend.zeros(tier.len),
                 tier,
                 border,
                 eliminated,
-                links,
+                loadings,
                 allowances: [(); 2].map(|()| Allowance::new(backend)),
             }
         });
@@ -140,12 +140,12 @@ impl<B: Backend> Equations<B> {
         if let Some(Sparse {
             tier,
             eliminated,
-            links,
+            loadings,
             ..
         }) = &mut self.sparse
         {
             let product = Product::packed(Matrices::one(tier.len, self.order), square.transposed());
-            backend.product(&product.times(-1.0), eliminated, &self.root, links);
+            backend.product(&product.times(-1.0), eliminated, &self.root, loadings);
         }
         Ok(())
     }
@@ -263,7 +263,7 @@ impl<B: Backend> Equations<B> {
                 Matrices::one(part.tier.len, self.order),
                 Matrices::one(self.order, 1),
             );
-            backend.product(&product.keeping(1.0), &part.links, &halfway, moves);
+            backend.product(&product.keeping(1.0), &part.loadings, &halfway, moves);
         }
         Ok((slope, moves))
     }
@@ -322,15 +322,15 @@ impl<B: Backend> Equations<B> {
         Ok((distance, is_rough))
     }
 
-    /// Sets each row's prediction variance, from the first `link_cols` links and from the row's levels.
-    pub fn measure_variances(&mut self, backend: &B, dispersion: f64, link_cols: usize) {
+    /// Sets each row's prediction variance, from the first `factor_cols` loadings and from the row's levels.
+    pub fn measure_variances(&mut self, backend: &B, dispersion: f64, factor_cols: usize) {
         let (rows, contrasts, order) = (self.link.rows, self.link.contrasts, self.order);
         let mut variances = backend.zeros(rows);
         let mut add = |left: &B::Array, right: &B::Array, len: usize| {
             let product = BlockProduct::new(1, len, 1).adding(dispersion / contrasts as f64);
             backend.contract(&self.link.selves, &product, [left, right], &mut variances);
         };
-        if link_cols > 0 {
+        if factor_cols > 0 {
             let transposed = backend.permute(
                 backend.duplicate(&self.root, order * order),
                 &[order, order],
@@ -339,7 +339,7 @@ impl<B: Backend> Equations<B> {
             let moved = self.predict(
                 backend,
                 &transposed,
-                self.sparse.as_ref().map(|part| &part.links),
+                self.sparse.as_ref().map(|part| &part.loadings),
                 order,
             );
             let (mut counted, layout) = (
@@ -347,7 +347,7 @@ impl<B: Backend> Equations<B> {
                 Matrices::one(rows * contrasts, order),
             );
             backend.scale(
-                &Scaling::new(layout.columns(0..link_cols), 0, [0; 3]),
+                &Scaling::new(layout.columns(0..factor_cols), 0, [0; 3]),
                 &backend.filled(1, 1.0),
                 &moved,
                 &mut counted,

@@ -244,7 +244,7 @@ impl<'a, B: Backend> MixedFit<'a, B> {
 
     /// Brings the effects near their optimum. Returns the length of the last Newton step.
     fn settle(&mut self, limits: &Limits) -> Result<f64> {
-        let (penalties, link_cols, mut distance) =
+        let (penalties, factor_cols, mut distance) =
             (self.penalties(), self.integrated(), f64::INFINITY);
         let (backend, equations) = (&self.backend, &mut self.equations);
         let mut radius = FIRST_RADIUS;
@@ -262,7 +262,7 @@ impl<'a, B: Backend> MixedFit<'a, B> {
                 ));
             }
             if !equations.link.is_quadratic() {
-                equations.measure_variances(backend, self.variances.dispersion, link_cols);
+                equations.measure_variances(backend, self.variances.dispersion, factor_cols);
             }
             equations.link.refresh(backend);
             if (distance < SETTLED && !is_rough) || limits.watch.poll(limits.stage) {

@@ -16,7 +16,7 @@ struct Dense {
     sums: Vec<f64>,
     effects: Array1<f64>,
     /// The covariance factor, divided by the noise's standard deviation.
-    links: Array2<f64>,
+    loadings: Array2<f64>,
     /// The arrays that were read with it.
     others: std::vec::IntoIter<Vec<f64>>,
 }
@@ -44,14 +44,14 @@ impl<B: Backend> MixedFit<'_, B> {
         Ok(Dense {
             sums,
             effects: effects.into(),
-            links: shaped((equations.order, equations.order), root).reversed_axes(),
+            loadings: shaped((equations.order, equations.order), root).reversed_axes(),
             others,
         })
     }
 
     /// Returns the scatter for each prior, and Pearson's sum of squares.
     pub(super) fn scatters(&self) -> Result<(Vec<Scatter>, f64)> {
-        let (backend, sample, link_cols) = (&self.backend, self.sample, self.integrated());
+        let (backend, sample, factor_cols) = (&self.backend, self.sample, self.integrated());
         let mut sums = Vec::new();
         if let Some(sparse) = &self.equations.sparse {
             for (at, term) in sparse.tier.terms.iter().enumerate() {
@@ -75,12 +75,12 @@ impl<B: Backend> MixedFit<'_, B> {
                     &sparse.tier.covariances(backend, at),
                     &mut covariances,
                 );
-                if link_cols > 0 {
-                    let links = term.part(self.equations.order).columns(0..link_cols);
+                if factor_cols > 0 {
+                    let loadings = term.part(self.equations.order).columns(0..factor_cols);
                     backend.product(
-                        &Product::gram(links, square).keeping(1.0),
-                        &sparse.links,
-                        &sparse.links,
+                        &Product::gram(loadings, square).keeping(1.0),
+                        &sparse.loadings,
+                        &sparse.loadings,
                         &mut covariances,
                     );
                 }
@@ -90,7 +90,7 @@ impl<B: Backend> MixedFit<'_, B> {
         let Dense {
             sums: squares,
             effects,
-            links,
+            loadings,
             others: mut sums,
         } = self.read_with(&sums)?;
         let (dispersion, mut scatters) = (self.variances.dispersion, Vec::new());
@@ -126,8 +126,8 @@ impl<B: Backend> MixedFit<'_, B> {
                 effects.slice(s![first..first + levels * size]).to_vec(),
             );
             let mut covariances = Array2::zeros((size, size));
-            for block in links
-                .slice(s![first..first + levels * size, ..link_cols])
+            for block in loadings
+                .slice(s![first..first + levels * size, ..factor_cols])
                 .axis_chunks_iter(Axis(0), size)
             {
                 covariances.scaled_add(dispersion, &block.dot(&block.t()));
@@ -148,15 +148,15 @@ impl<B: Backend> MixedFit<'_, B> {
         ))
     }
 
-    /// `means` and `links` are the term's rows of the unknowns, the links over the noise's deviation.
+    /// `means` and `loadings` are the term's rows. The latter are divided by the noise's deviation.
     fn term(
         &self,
         at: usize,
         means: &[f64],
         covariances: Option<Vec<f64>>,
-        links: Vec<f64>,
+        loadings: Vec<f64>,
     ) -> Term {
-        let (levels, size, link_cols) = (
+        let (levels, size, factor_cols) = (
             self.sample.terms[at].1.count,
             self.sample.size(at),
             self.equations.order,
@@ -170,7 +170,7 @@ impl<B: Backend> MixedFit<'_, B> {
             memberships: Array2::zeros((levels, 0)),
         };
         Term {
-            links: shaped((levels, size, link_cols), links) * dispersion.sqrt(),
+            loadings: shaped((levels, size, factor_cols), loadings) * dispersion.sqrt(),
             ..self
                 .sample
                 .term(at, self.variances.priors[at].covariance.clone(), effects, 0)
@@ -181,18 +181,23 @@ impl<B: Backend> MixedFit<'_, B> {
         let (Some(sparse), backend) = (&self.equations.sparse, &self.backend) else {
             return Ok(Vec::new());
         };
-        let ([effects, links], link_cols) = (
-            backend.read_all([&sparse.effects, &sparse.links])?,
+        let ([effects, loadings], factor_cols) = (
+            backend.read_all([&sparse.effects, &sparse.loadings])?,
             self.equations.order,
         );
         let mut terms = Vec::new();
         for (at, (term, &number)) in sparse.tier.terms.iter().zip(&self.tiers.sparse).enumerate() {
             let (first, len) = (term.first, term.factor.levels * term.factor.size);
             let covariances = backend.read_wide(&sparse.tier.covariances(backend, at))?;
-            let links = links[first * link_cols..][..len * link_cols].to_vec();
+            let loadings = loadings[first * factor_cols..][..len * factor_cols].to_vec();
             terms.push((
                 number,
-                self.term(number, &effects[first..][..len], Some(covariances), links),
+                self.term(
+                    number,
+                    &effects[first..][..len],
+                    Some(covariances),
+                    loadings,
+                ),
             ));
         }
         // Pairs and levels are both numbered as they first appear, so a nested term's agree.
@@ -226,36 +231,36 @@ impl<B: Backend> MixedFit<'_, B> {
         let Dense {
             sums,
             effects,
-            links,
+            loadings,
             ..
         } = self.read_with(&[])?;
-        let (mut terms, contrasts, link_cols) =
+        let (mut terms, contrasts, factor_cols) =
             (self.sparse_terms()?, sample.contrasts, self.equations.order);
         for &(term, first) in &self.tiers.dense {
             let unknowns = first * contrasts
                 ..first * contrasts + sample.terms[term].1.count * sample.size(term);
-            let links = links
+            let loadings = loadings
                 .slice(s![unknowns.clone(), ..])
                 .iter()
                 .copied()
                 .collect();
             terms.push((
                 term,
-                self.term(term, &effects.slice(s![unknowns]).to_vec(), None, links),
+                self.term(term, &effects.slice(s![unknowns]).to_vec(), None, loadings),
             ));
         }
         terms.sort_by_key(|&(term, _)| term);
         let (first, rank) = (self.first_shared(), basis.nrows());
         let shared = shaped((rank, contrasts), effects.slice(s![first..]).to_vec());
-        let links = shaped(
-            (rank, contrasts * link_cols),
-            links.slice(s![first.., ..]).iter().copied().collect(),
+        let loadings = shaped(
+            (rank, contrasts * factor_cols),
+            loadings.slice(s![first.., ..]).iter().copied().collect(),
         );
-        let links = basis
+        let loadings = basis
             .t()
-            .dot(&links)
+            .dot(&loadings)
             .iter()
-            .map(|link| link * dispersion.sqrt())
+            .map(|loading| loading * dispersion.sqrt())
             .collect();
         let shared_prior = self
             .variances
@@ -265,7 +270,7 @@ impl<B: Backend> MixedFit<'_, B> {
         let count = sample.targets.iter().sum::<f64>().max(0.5) / sample.len() as f64;
         Ok(Hierarchy {
             shared: basis.t().dot(&shared),
-            links: shaped((basis.ncols() * contrasts, link_cols), links),
+            loadings: shaped((basis.ncols() * contrasts, factor_cols), loadings),
             span: self.basis.is_shrunk.then(|| {
                 // The first levels of categories have no weights, so they are outside no span.
                 let unweighted: Vec<usize> = (0..basis.ncols())

@@ -34,7 +34,7 @@ impl Tiers {
             0,
             sample.shared.len().clamp(1, sample.len() + 1),
         );
-        // Adapted levels have no links, so none may be dense.
+        // Adapted levels have no loadings, so none may be dense.
         while sparse.len() > 1 && !sample.shared.is_empty() {
             let width = ((first + columns(sparse[0]) + shared) * sample.contrasts) as f64;
             if (sample.len() as f64).max(width) * width * width > DENSE_WORK {

@@ -16,7 +16,7 @@ use crate::model::multitask::least_squares::LeastSquares;
 use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Fitting, MultiTaskParams, Questions, Solution, TaskPath, TaskRecipe, Weights,
+    Design, Fitting, HeldOutRows, MultiTaskParams, Solution, TaskPath, TaskRecipe, Weights,
 };
 use crate::model::tucker::hooi;
 use crate::model::{Scale, Scaled};
@@ -357,7 +357,7 @@ impl<B: Backend> TaskPath for CodedPath<'_, B> {
         Ok(self.design.restore(self.solver_weights()?))
     }
 
-    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
+    fn predict(&mut self, held_out: &HeldOutRows) -> Result<Vec<f64>> {
         let (backend, tasks, width) = (&self.backend, self.design.tasks(), self.design.width());
         let (mut whole, last) = (
             backend.duplicate(&self.loss.specific, tasks * width),
@@ -371,7 +371,7 @@ impl<B: Backend> TaskPath for CodedPath<'_, B> {
             &self.loss.ones,
             &mut whole,
         );
-        questions.answer_on(backend, self.design, &whole)
+        held_out.predict_on(backend, self.design, &whole)
     }
 
     fn finish(&mut self, _: &TaskRecipe) -> Result<Solution> {

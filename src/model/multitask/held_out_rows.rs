@@ -7,10 +7,10 @@ use super::{Design, Weights};
 use crate::backend::{Backend, Ragged, Segment};
 use crate::error::Result;
 
-pub(crate) struct Questions {
+pub(crate) struct HeldOutRows {
     rows: Array2<f64>,
     /// The row and the task of each prediction.
-    asked: Vec<[usize; 2]>,
+    picks: Vec<[usize; 2]>,
     resident: Resident,
 }
 
@@ -19,30 +19,30 @@ struct Sent<B: Backend> {
     ragged: Ragged<B>,
 }
 
-impl Questions {
-    pub fn new(rows: Array2<f64>, asked: Vec<[usize; 2]>) -> Self {
+impl HeldOutRows {
+    pub fn new(rows: Array2<f64>, picks: Vec<[usize; 2]>) -> Self {
         Self {
             rows,
-            asked,
+            picks,
             resident: Resident::default(),
         }
     }
 
     /// A copy with the features multiplied by `basis'`.
     pub(super) fn along(&self, basis: &Array2<f64>) -> Self {
-        Self::new(self.rows.dot(&basis.t()), self.asked.clone())
+        Self::new(self.rows.dot(&basis.t()), self.picks.clone())
     }
 
     /// Predicts from weights on the host.
-    pub(super) fn answer(&self, Weights { specific, shared }: &Weights) -> Vec<f64> {
+    pub(super) fn predict(&self, Weights { specific, shared }: &Weights) -> Vec<f64> {
         let common = self.rows.dot(shared);
-        let answer =
+        let predict =
             |&[row, task]: &[usize; 2]| common[row] + self.rows.row(row).dot(&specific.row(task));
-        self.asked.iter().map(answer).collect()
+        self.picks.iter().map(predict).collect()
     }
 
     /// Predicts from each task's `shared + specific` on the backend, given in the solver's units.
-    pub(super) fn answer_on<B: Backend>(
+    pub(super) fn predict_on<B: Backend>(
         &self,
         backend: &B,
         design: &Design,
@@ -50,17 +50,17 @@ impl Questions {
     ) -> Result<Vec<f64>> {
         let sent = self.resident.get(|| {
             let segment = |&[row, task]: &[usize; 2]| Segment { task, row, len: 1 };
-            let segments: Vec<Segment> = self.asked.iter().map(segment).collect();
+            let segments: Vec<Segment> = self.picks.iter().map(segment).collect();
             Ok(Sent::<B> {
                 rows: backend.upload_view(self.rows.view()),
                 ragged: Ragged::new(backend, &segments, self.rows.ncols()),
             })
         })?;
-        let mut out = backend.zeros(self.asked.len());
+        let mut out = backend.zeros(self.picks.len());
         sent.ragged.predict(backend, &sent.rows, weights, &mut out);
-        let answers = backend.read_wide(&out)?.into_iter();
-        Ok(answers
-            .map(|answer| design.centre + design.spread * answer)
+        let predictions = backend.read_wide(&out)?.into_iter();
+        Ok(predictions
+            .map(|value| design.centre + design.spread * value)
             .collect())
     }
 }
