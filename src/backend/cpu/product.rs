@@ -95,6 +95,10 @@ pub(super) fn run<T: CpuReal>(product: &Product, a: &[T], b: &[T], out: &mut [T]
     let [count, rows, cols, depth] = product.extents();
     let out = &mut out[product.out.offset..];
     let row_stride = product.out.strides[1];
+    let multiply = |index: usize, out: MatMut<T>, accum: Accum| {
+        let (a, b) = (view(&product.a, index, a), view(&product.b, index, b));
+        tiled(product, out, accum, a, b);
+    };
     if product.is_summed() || count == 1 {
         let mut out = view_mut(out, rows, cols, row_stride);
         let accum = prepare(out.rb_mut(), product.keep);
@@ -103,13 +107,7 @@ pub(super) fn run<T: CpuReal>(product: &Product, a: &[T], b: &[T], out: &mut [T]
         } else {
             for index in 0..count {
                 let accum = if index == 0 { accum } else { Accum::Add };
-                tiled(
-                    product,
-                    out.rb_mut(),
-                    accum,
-                    view(&product.a, index, a),
-                    view(&product.b, index, b),
-                );
+                multiply(index, out.rb_mut(), accum);
             }
         }
         return mirror(product, out);
@@ -122,13 +120,7 @@ pub(super) fn run<T: CpuReal>(product: &Product, a: &[T], b: &[T], out: &mut [T]
     items.with_min_len(least.max(1)).for_each(|(index, out)| {
         let mut out = view_mut(out, rows, cols, row_stride);
         let accum = prepare(out.rb_mut(), product.keep);
-        tiled(
-            product,
-            out.rb_mut(),
-            accum,
-            view(&product.a, index, a),
-            view(&product.b, index, b),
-        );
+        multiply(index, out.rb_mut(), accum);
         mirror(product, out);
     });
 }

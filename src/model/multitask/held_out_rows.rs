@@ -14,11 +14,6 @@ pub(crate) struct HeldOutRows {
     resident: Resident,
 }
 
-struct Sent<B: Backend> {
-    rows: B::Array,
-    ragged: Ragged<B>,
-}
-
 impl HeldOutRows {
     pub fn new(rows: Array2<f64>, picks: Vec<[usize; 2]>) -> Self {
         Self {
@@ -48,19 +43,39 @@ impl HeldOutRows {
         design: &Design,
         weights: &B::Array,
     ) -> Result<Vec<f64>> {
-        let sent = self.resident.get(|| {
-            let segment = |&[row, task]: &[usize; 2]| Segment { task, row, len: 1 };
-            let segments: Vec<Segment> = self.picks.iter().map(segment).collect();
-            Ok(Sent::<B> {
-                rows: backend.upload_view(self.rows.view()),
-                ragged: Ragged::new(backend, &segments, self.rows.ncols()),
-            })
+        let picks = self.resident.get(|| {
+            let rows = backend.upload_view(self.rows.view());
+            Ok(Picks::new(backend, rows, self.rows.ncols(), &self.picks))
         })?;
-        let mut out = backend.zeros(self.picks.len());
-        sent.ragged.predict(backend, &sent.rows, weights, &mut out);
-        let predictions = backend.read_wide(&out)?.into_iter();
+        let predictions = picks.predict(backend, weights)?.into_iter();
         Ok(predictions
             .map(|value| design.centre + design.spread * value)
             .collect())
+    }
+}
+
+/// Rows on a backend, each paired with the tasks whose weights are to predict it.
+pub(super) struct Picks<B: Backend> {
+    rows: B::Array,
+    ragged: Ragged<B>,
+    count: usize,
+}
+
+impl<B: Backend> Picks<B> {
+    /// Each of the `pairs` is a row and a task.
+    pub fn new(backend: &B, rows: B::Array, width: usize, pairs: &[[usize; 2]]) -> Self {
+        let segment = |&[row, task]: &[usize; 2]| Segment { task, row, len: 1 };
+        let segments: Vec<Segment> = pairs.iter().map(segment).collect();
+        Self {
+            rows,
+            ragged: Ragged::new(backend, &segments, width),
+            count: pairs.len(),
+        }
+    }
+
+    pub fn predict(&self, backend: &B, weights: &B::Array) -> Result<Vec<f64>> {
+        let mut out = backend.zeros(self.count);
+        self.ragged.predict(backend, &self.rows, weights, &mut out);
+        backend.read_wide(&out)
     }
 }

@@ -8,8 +8,9 @@
 use ndarray::{Array2, ArrayView2, Axis, concatenate};
 use rand::seq::SliceRandom;
 
+use super::held_out_rows::Picks;
 use super::{Kernel, MultiTaskParams, TaskRecipe};
-use crate::backend::{Backend, Eigen, Entrywise, Matrices, Product, Ragged, Refinement, Segment};
+use crate::backend::{Backend, Eigen, Entrywise, Matrices, Product, Refinement};
 use crate::data::{epsilon, generator};
 use crate::error::{Result, require};
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -234,15 +235,10 @@ impl KernelMap {
         let [projection, sent] =
             [self.projection.view(), weights].map(|matrix| backend.upload_view(matrix));
         let score = |(band, picks): (ArrayView2<f64>, ArrayView2<usize>)| {
-            let segment = |((row, _), &task)| Segment { task, row, len: 1 };
-            let segments: Vec<Segment> = picks.indexed_iter().map(segment).collect();
-            let (features, mut out) = (
-                self.features(backend, &projection, band, 0),
-                backend.zeros(picks.len()),
-            );
-            Ragged::new(backend, &segments, weights.ncols())
-                .predict(backend, &features, &sent, &mut out);
-            backend.read_wide(&out)
+            let pair = |((row, _), &task)| [row, task];
+            let pairs: Vec<[usize; 2]> = picks.indexed_iter().map(pair).collect();
+            let features = self.features(backend, &projection, band, 0);
+            Picks::new(backend, features, weights.ncols(), &pairs).predict(backend, &sent)
         };
         let bands = rows
             .axis_chunks_iter(Axis(0), BAND)
