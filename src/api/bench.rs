@@ -15,7 +15,6 @@ use ndarray::{Array1, Array2, Array3, Axis};
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::check::distance;
 use super::{Completion, Device, MultiTask, Report};
 use crate::backend::{
     Backend, Matrices, ModeView, Outputs, Placer, Precision, Product, Purpose, Systems, Workload,
@@ -183,6 +182,14 @@ fn sample<T: Sealed>(values: &[T]) -> Vec<f64> {
         .collect()
 }
 
+pub(super) fn distance(found: &[f64], expected: &[f64]) -> f64 {
+    let gap: f64 = std::iter::zip(found, expected)
+        .map(|(a, b)| (a - b).powi(2))
+        .sum();
+    let size: f64 = expected.iter().map(|entry| entry * entry).sum();
+    (gap / size.max(f64::MIN_POSITIVE)).sqrt()
+}
+
 /// Random numbers, uniform on -1 to 1.
 pub(super) fn noise(len: usize, stream: u64) -> Vec<f32> {
     let mut values = vec![0.0; len];
@@ -226,10 +233,8 @@ fn tasks([first, second, features]: [usize; 3]) -> Tasks {
     const ROWS: usize = 10;
     let factors = [(first, 0), (second, 1), (features, 2)]
         .map(|(size, stream)| noise_matrix(size, 5, stream));
-    let (x, errors) = (
-        noise_matrix(first * second * ROWS, features, 3),
-        noise(first * second * ROWS, 4),
-    );
+    let x = noise_matrix(first * second * ROWS, features, 3);
+    let errors = noise(first * second * ROWS, 4);
     let (along, labels) = (x.dot(&factors[2]), |row: usize| {
         [row / ROWS / second, row / ROWS % second]
     });

@@ -1,10 +1,8 @@
 //! Compares every kernel on a GPU with the CPU.
 
-use std::iter::zip;
-
 use ndarray::{Array1, Array2, Array3, ArrayView, Axis, Dimension};
 
-use super::bench::noise;
+use super::bench::{distance, noise};
 use super::{Completion, Compression, Device, MultiTask, ops};
 use crate::data::{Loss, Tasks};
 use crate::error::Result;
@@ -56,12 +54,6 @@ impl Device {
             .map(compare)
             .collect()
     }
-}
-
-pub(super) fn distance(found: &[f64], expected: &[f64]) -> f64 {
-    let gap: f64 = zip(found, expected).map(|(a, b)| (a - b).powi(2)).sum();
-    let size: f64 = expected.iter().map(|entry| entry * entry).sum();
-    (gap / size.max(f64::MIN_POSITIVE)).sqrt()
 }
 
 fn random(shape: [usize; 3]) -> Array3<f32> {
@@ -175,10 +167,8 @@ fn completions() -> Vec<(&'static str, Trial)> {
         })
     };
     let fill = |builder, shape| fill_where(builder, shape, 0.6);
-    let (of, small) = (
-        |penalty| Completion::new().penalty(penalty).lambda(0.1),
-        [8, 9, 10],
-    );
+    let of = |penalty| Completion::new().penalty(penalty).lambda(0.1);
+    let small = [8, 9, 10];
     let patches = of(Penalty::Patches)
         .ordered_modes(&[0, 1])
         .patch(&[3, 3])

@@ -168,10 +168,8 @@ impl Compression {
         let pack = |encoded: &Encoded| packed::encode(header.clone(), encoded);
 
         // A GPU's f32 cannot serve a fine bound.
-        let (placer, cells) = (
-            Placer::new(&self.device.0, None, Precision::F64)?,
-            source.cells() as f64,
-        );
+        let placer = Placer::new(&self.device.0, None, Precision::F64)?;
+        let cells = source.cells() as f64;
         let workload = if allowed < 1e-4 * source.size {
             Workload::default()
         } else {

@@ -12,7 +12,7 @@ use super::ops::{check_filled, precision_of, size};
 use crate::backend::cpu::{Cpu, CpuReal};
 #[cfg(feature = "gpu")]
 use crate::backend::gpu::{Gpu, Receipt};
-use crate::backend::{Backend, Engine, Placer, on_engine};
+use crate::backend::{Backend, Engine, Placer, Storage, on_engine};
 use crate::data::{Floats, Real, convert, format_shape};
 use crate::error::{Error, Result};
 
@@ -232,10 +232,8 @@ impl DeviceArray<f32> {
                 "the buffer's GPU",
             ));
         };
-        let (link, found) = (
-            gpu::Link::new(context.clone()),
-            format!("of {} bytes", buffer.size()),
-        );
+        let link = gpu::Link::new(context.clone());
+        let found = format!("of {} bytes", buffer.size());
         let len = size(shape).min(u32::MAX.into()) as usize;
         let entries = gpu::Array::wrap(context, buffer, len)
             .map_err(|allowed| Error::argument("buffer", found, allowed))?;

@@ -1,8 +1,8 @@
 //! The arrays of conjugate gradients, for the two passes that make a step. `solver/linear.rs` takes the steps.
 
-use super::Backend;
+use super::Storage;
 
-pub(crate) struct LinearSystem<B: Backend> {
+pub(crate) struct LinearSystem<B: Storage> {
     pub solution: B::Array,
     /// The caller leaves the right side here to start.
     pub residual: B::Array,
@@ -13,7 +13,7 @@ pub(crate) struct LinearSystem<B: Backend> {
     pub sizes: B::Array,
 }
 
-impl<B: Backend> LinearSystem<B> {
+impl<B: Storage> LinearSystem<B> {
     pub fn new(backend: &B, len: usize) -> Self {
         Self {
             solution: backend.zeros(len),

@@ -1,10 +1,10 @@
 //! Sums of products of small blocks that are picked by index: the algebra of grouped rows, and of
 //! block-sparse matrices.
 
-use super::Backend;
+use super::Storage;
 
 /// Which blocks of two arrays are multiplied, and into which sum.
-pub(crate) struct Contraction<B: Backend> {
+pub(crate) struct Contraction<B: Storage> {
     /// Where each sum's terms begin, and where the last one's end.
     pub starts: B::Indices,
     /// The left and the right block of each term.
@@ -15,7 +15,7 @@ pub(crate) struct Contraction<B: Backend> {
     pub longest: usize,
 }
 
-impl<B: Backend> Contraction<B> {
+impl<B: Storage> Contraction<B> {
     /// Each term is its sum, its left block and its right block. A sum keeps its terms in order.
     pub fn new(backend: &B, sums: usize, terms: impl Iterator<Item = [u32; 3]> + Clone) -> Self {
         let mut starts = vec![0_u32; sums + 1];

@@ -1,6 +1,6 @@
 //! The workspace in which symmetric matrices of several sizes are decomposed together.
 
-use super::{Backend, Matrices, Product, Scaling};
+use super::{Group, Matrices, Product, Scaling, Storage};
 
 /// How far an iterative decomposition goes.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,31 +12,7 @@ pub(crate) enum Refinement {
     Track,
 }
 
-/// `count` matrices of order `n`, and their place in the workspace.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Group {
-    pub count: usize,
-    pub n: usize,
-    pub offset: usize,
-    pub stride: usize,
-    pub value_offset: usize,
-}
-
-impl Group {
-    pub fn matrices(&self) -> Matrices {
-        Matrices {
-            offset: self.offset,
-            shape: [self.count, self.n, self.n],
-            strides: [self.stride, self.n, 1],
-        }
-    }
-
-    pub fn value_range(&self) -> std::ops::Range<usize> {
-        self.value_offset..self.value_offset + self.count * self.n
-    }
-}
-
-pub(crate) struct Eigen<B: Backend> {
+pub(crate) struct Eigen<B: Storage> {
     pub groups: Vec<Group>,
     pub matrices: B::Array,
     /// An eigenvector in each row, in the order of `values`.
@@ -48,7 +24,7 @@ pub(crate) struct Eigen<B: Backend> {
     pub sweeps: B::Sweeps,
 }
 
-impl<B: Backend> Eigen<B> {
+impl<B: Storage> Eigen<B> {
     /// A workspace for groups of the given count and order.
     pub fn new(backend: &B, sizes: &[(usize, usize)]) -> Self {
         // Where the workspace spans slabs, strides that are powers of two keep each matrix in one.
@@ -94,19 +70,17 @@ impl<B: Backend> Eigen<B> {
             .map_or(0, |group| group.value_range().end)
     }
 
-    /// Leaves `diag(gains) V` in `scratch`, for the first `rank` eigenvectors of a group.
-    pub fn weigh_basis(&mut self, backend: &B, group: usize, rank: usize, gains: &B::Array) {
+    /// The scaling of `basis` by gains that gives `diag(gains) V`, for the first `rank` eigenvectors of a group.
+    pub fn weighting(&self, group: usize, rank: usize) -> Scaling {
         let group = self.groups[group];
-        let rows = group.matrices().first_rows(rank);
-        backend.scale(
-            &Scaling::new(rows, group.value_offset, [group.n, 1, 0]),
-            gains,
-            &self.basis,
-            &mut self.scratch,
-        );
+        Scaling::new(
+            group.matrices().first_rows(rank),
+            group.value_offset,
+            [group.n, 1, 0],
+        )
     }
 
-    /// The product `V' diag(gains) V` of `basis` and `scratch`, after [`Self::weigh_basis`].
+    /// The product `V' diag(gains) V` of `basis` and `scratch`, once that holds the [`Self::weighting`].
     pub fn recomposition(&self, group: usize, rank: usize, out: Matrices) -> Product {
         let rows = self.groups[group].matrices().first_rows(rank);
         Product::new(rows.transposed(), rows, out).symmetric()

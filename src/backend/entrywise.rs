@@ -1,12 +1,12 @@
 //! The passes that treat each entry alone. `x` is the array updated; `a`, `b`, `c` are inputs.
 
-use super::Backend;
+use super::Storage;
 use crate::data::Loss;
 
 pub(super) const LEAST_DIVISOR: f64 = 1e-30;
 
 /// Where a pass leaves its two sums: entries `2 * index` and `2 * index + 1` of an array.
-pub(crate) struct Slot<'a, B: Backend> {
+pub(crate) struct Slot<'a, B: Storage> {
     pub array: &'a mut B::Array,
     pub index: usize,
 }

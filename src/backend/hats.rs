@@ -3,10 +3,10 @@
 //! A hat of level `k` is 1 at its centre and falls in a straight line to 0 at a distance of `2^k`. Those
 //! of level 0 are the cells. Hats are numbered level by level, and a vector has an entry for each.
 
-use super::Backend;
+use super::Storage;
 use super::sparse::NOTHING;
 
-pub(crate) struct Hats<B: Backend> {
+pub(crate) struct Hats<B: Storage> {
     /// The first hat of each level, and then the number of all.
     pub starts: Vec<usize>,
     /// `[hats, 2]`: the nearest hat of the next level on each side, or [`NOTHING`]. A hat on the same
@@ -22,14 +22,14 @@ pub(crate) struct Hats<B: Backend> {
 
 /// The cells are put in line, by series and then by time, so that those under a hat are consecutive.
 #[cfg(feature = "gpu")]
-pub(crate) struct Positions<B: Backend> {
+pub(crate) struct Positions<B: Storage> {
     pub starts: B::Indices,
     /// Each hat's position in that line, and the cell at each position.
     pub centres: B::Indices,
     pub in_line: B::Indices,
 }
 
-impl<B: Backend> Hats<B> {
+impl<B: Storage> Hats<B> {
     /// `in_line` lists the cells by series and then by time.
     #[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
     pub fn new(
@@ -71,7 +71,7 @@ impl<B: Backend> Hats<B> {
 }
 
 #[cfg(feature = "gpu")]
-impl<B: Backend> Positions<B> {
+impl<B: Storage> Positions<B> {
     fn new(
         backend: &B,
         starts: &[usize],

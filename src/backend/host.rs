@@ -3,7 +3,9 @@
 use ndarray::{Array2, ArrayView2};
 
 use super::cpu::Cpu;
-use super::{Backend, Eigen, Engine, Matrices, Normalised, Product, Refinement, on_engine};
+use super::{
+    Backend, Eigen, Engine, Matrices, Normalised, Product, Refinement, Storage, on_engine,
+};
 use crate::data::Floats;
 use crate::error::Result;
 

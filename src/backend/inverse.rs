@@ -70,7 +70,8 @@ impl<B: Backend> Inverse<B> {
             &[&eigen.values],
             None,
         );
-        eigen.weigh_basis(backend, 0, n, gains);
+        let weighting = eigen.weighting(0, n);
+        backend.scale(&weighting, gains, &eigen.basis, &mut eigen.scratch);
         backend.product(
             &eigen.recomposition(0, n, self.shape),
             &eigen.basis,

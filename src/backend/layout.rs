@@ -1,6 +1,6 @@
 //! How a tensor is seen as matrices, without copying it.
 
-use super::{Backend, Matrices, Product, Scaling};
+use super::{Matrices, Scaling, Storage};
 
 /// A tensor in C order, seen from one mode.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -143,50 +143,13 @@ impl Layout {
         self.shape[if self.side == Side::Left { 1 } else { 2 }] = order;
         self
     }
-
-    /// Multiplies the decomposed side by a small matrix: a mode product.
-    pub fn multiply<B: Backend>(
-        &self,
-        backend: &B,
-        multiplier: Multiplier<B>,
-        source: &B::Array,
-        out: &mut B::Array,
-    ) {
-        let Multiplier {
-            matrix,
-            holder,
-            factor,
-            keep,
-        } = multiplier;
-        let (product, a, b) = match self.side {
-            Side::Left => (Product::packed(matrix, self.matrices()), holder, source),
-            Side::Right => (
-                Product::packed(self.matrices(), matrix.transposed()),
-                source,
-                holder,
-            ),
-        };
-        backend.product(&product.times(factor).keeping(keep), a, b, out);
-    }
 }
 
-/// The small operand of a mode product: `out = keep * out + factor * matrix x source`.
-pub(crate) struct Multiplier<'a, B: Backend> {
-    pub matrix: Matrices,
-    pub holder: &'a B::Array,
-    pub factor: f64,
-    pub keep: f64,
-}
-
-impl<'a, B: Backend> Multiplier<'a, B> {
-    pub fn new(matrix: Matrices, holder: &'a B::Array) -> Self {
-        Self {
-            matrix,
-            holder,
-            factor: 1.0,
-            keep: 0.0,
-        }
-    }
+/// `V' diag(gains) V`, ready to multiply an array.
+pub(crate) struct SpectralMap<'a, B: Storage> {
+    pub layout: Layout,
+    /// Applied in order: the whole matrix, or its two thin factors when few directions survive.
+    pub factors: Vec<(Matrices, &'a B::Array)>,
 }
 
 /// The unfoldings that put the modes of `shape` into `order`. Each moves one mode to the front,

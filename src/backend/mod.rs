@@ -1,7 +1,7 @@
 //! The seam between solvers and hardware.
 //!
 //! A solver is written once, over [`Backend`]. One method is one pass over large arrays. No pass
-//! returns a number: sums land in an array on the device, and only [`Backend::read`] waits.
+//! returns a number: sums land in an array on the device, and only [`Storage::read`] waits.
 //! A failure on the device is therefore reported by the next read.
 
 mod conjugate;
@@ -22,6 +22,7 @@ mod inverse;
 mod laplacian;
 mod largest;
 mod layout;
+mod mode_product;
 pub(crate) mod patches;
 mod placement;
 mod prediction;
@@ -32,6 +33,7 @@ mod rows;
 mod sparse;
 mod spectral;
 mod stopwatch;
+mod storage;
 mod svd;
 mod systems;
 mod taps;
@@ -40,7 +42,7 @@ pub(crate) use conjugate::LinearSystem;
 pub(crate) use consensus::Consensus;
 pub(crate) use contraction::{BlockProduct, Contraction};
 pub(crate) use dense::{Dense, ascending_order, inverse_order, mode_product_of, unfolded};
-pub(crate) use eigen::{Eigen, Group, Refinement};
+pub(crate) use eigen::{Eigen, Refinement};
 pub use engine::{DeviceKind, Precision};
 pub(crate) use engine::{Engine, on_engine};
 pub(crate) use entrywise::{CellPull, Entrywise, Slot};
@@ -48,7 +50,8 @@ pub(crate) use hats::Hats;
 pub(crate) use inverse::Inverse;
 pub(crate) use laplacian::{Bend, Laplacian};
 pub(crate) use largest::largest_eigenvalue;
-pub(crate) use layout::{Layout, ModeView, Multiplier, Side};
+pub(crate) use layout::{Layout, ModeView, Side, SpectralMap};
+pub(crate) use mode_product::Multiplier;
 pub(crate) use placement::{Placer, Policy, Purpose};
 pub(crate) use prediction::{Workload, spectral_dispatches};
 pub(crate) use product::{Matrices, Product, Scaling};
@@ -56,48 +59,30 @@ pub(crate) use ragged::{Ragged, Segment};
 pub(crate) use row_cells::{RowCells, RowSums, STACK_PADDING};
 pub(crate) use rows::Ball;
 pub(crate) use sparse::Sparse;
-pub(crate) use spectral::{Spectra, SpectralMap, roots};
+pub(crate) use spectral::{Spectra, roots};
 pub(crate) use stopwatch::Phase;
 pub use stopwatch::Timings;
-pub(crate) use svd::{Normalised, WideSvd, thin_svd};
-pub(crate) use systems::{Inversion, Minors, Outputs, System, Systems};
+pub(crate) use storage::{Group, Storage, System};
+pub(crate) use svd::{Normalised, thin_svd};
+pub(crate) use systems::{Inversion, Minors, Outputs, Systems};
 pub(crate) use taps::{Direction, Taps};
 
-use ndarray::{ArrayView2, ArrayViewMut2, Zip};
-use rayon::prelude::*;
-
 use self::patches::{Diffusion, PatchArrays, PatchSweep};
-use crate::data::{Floats, Real, Sealed, convert, zeroed};
 use crate::error::Result;
 
-pub(crate) trait Backend: Sized + Send + 'static {
-    type Real: Real;
-    type Array: Send + Sync + 'static;
-    type Indices: Send + Sync + 'static;
-    /// The state that [`Backend::decompose`] keeps between calls.
-    type Sweeps: Send;
-    /// The division of a batch of [`Systems`] among threads or workgroups.
-    type SystemsPlan: Send;
+/// The thin SVDs of a batch of `n x m` matrices with `n <= m`, values descending.
+pub(crate) struct WideSvd<A> {
+    /// `[count, n, n]`, a left vector in each row.
+    pub left: A,
+    /// `[count, n]`.
+    pub values: A,
+    /// `[count, n, m]`, a right vector in each row.
+    pub right: A,
+}
+
+pub(crate) trait Backend: Storage {
     /// A [`Laplacian`], ready to be applied.
     type Stencil: Send;
-
-    /// Whether a read stalls the device, so that a solver should make one an iteration.
-    const READS_WAIT: bool;
-
-    /// The most elements that are contiguous on the device: a power of two.
-    fn slab_len(&self) -> usize;
-    fn zeros(&self, len: usize) -> Self::Array;
-    fn upload(&self, values: Vec<Self::Real>) -> Self::Array;
-    fn upload_indices(&self, indices: Vec<u32>) -> Self::Indices;
-    /// Overwrites the start of a small array.
-    fn write(&self, array: &mut Self::Array, values: &[f64]);
-    /// Waits for all earlier passes and copies the arrays back, in one transfer.
-    fn read(&self, arrays: &[&Self::Array]) -> Result<Vec<Vec<Self::Real>>>;
-    /// Reads only these entries.
-    fn read_at(&self, array: &Self::Array, places: &[usize]) -> Result<Vec<Self::Real>>;
-    fn write_at(&self, array: &mut Self::Array, places: &[usize], values: &[Self::Real]);
-    /// Reads an array that is needed no longer.
-    fn download(&self, array: Self::Array) -> Result<Vec<Self::Real>>;
 
     fn product(&self, product: &Product, a: &Self::Array, b: &Self::Array, out: &mut Self::Array);
     /// Multiplies by gains that are broadcast along some axes.
@@ -124,7 +109,6 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// It is infinite if an entry is not finite, and otherwise has a normal reciprocal.
     fn magnitudes(&self, shape: [usize; 2], source: &Self::Array) -> Self::Array;
 
-    fn plan_sweeps(&self, groups: &[Group]) -> Self::Sweeps;
     /// Eigendecomposes every matrix of every group, and leaves the matrices undefined.
     fn decompose(&self, eigen: &mut Eigen<Self>, refinement: Refinement);
     /// Inverts a batch of `n x n` matrices in place, if the backend has a shortcut that is safe
@@ -135,7 +119,6 @@ pub(crate) trait Backend: Sized + Send + 'static {
     /// Decomposes `[count, n, m]` with `n <= m`, whose matrices are scaled to about 1.
     fn svd(&self, batch: Self::Array, shape: [usize; 3]) -> Result<WideSvd<Self::Array>>;
 
-    fn plan_systems(&self, list: &[System]) -> Self::SystemsPlan;
     /// Factors each matrix by Cholesky, from its lower triangle.
     fn solve(&self, systems: &Systems<Self>, matrices: &Self::Array, outputs: Outputs<Self::Array>);
     /// Multiplies each system's rows of `vectors` by its symmetric matrix.
@@ -294,40 +277,6 @@ pub(crate) trait Backend: Sized + Send + 'static {
         arrays: &mut PatchArrays<Self::Array>,
     );
 
-    fn send(&self, values: Floats) -> Self::Array {
-        self.upload(values.into_vec())
-    }
-
-    fn fetch(&self, array: Self::Array) -> Result<Floats> {
-        self.download(array).map(Floats::from_vec)
-    }
-
-    fn upload_wide(&self, values: Vec<f64>) -> Self::Array {
-        self.upload(convert(values))
-    }
-
-    /// Converts a large matrix on all threads.
-    fn upload_view(&self, matrix: ArrayView2<f64>) -> Self::Array {
-        let mut values = zeroed(matrix.len());
-        let out =
-            ArrayViewMut2::from_shape(matrix.dim(), &mut values).expect("the shape is the array's");
-        Zip::from(out)
-            .and(matrix)
-            .into_par_iter()
-            .with_min_len(1 << 16)
-            .for_each(|(out, &value)| *out = Sealed::of(value));
-        self.upload(values)
-    }
-
-    fn read_wide(&self, array: &Self::Array) -> Result<Vec<f64>> {
-        Ok(convert(self.read(&[array])?.remove(0)))
-    }
-
-    fn read_all<const N: usize>(&self, arrays: [&Self::Array; N]) -> Result<[Vec<f64>; N]> {
-        let mut read = self.read(&arrays)?.into_iter();
-        Ok(arrays.map(|_| convert(read.next().expect("each array was read"))))
-    }
-
     fn filled(&self, len: usize, value: f64) -> Self::Array {
         let mut array = self.zeros(len);
         self.fill(&mut array, value);
@@ -379,12 +328,45 @@ pub(crate) trait Backend: Sized + Send + 'static {
         }
     }
 
+    /// [`Backend::predict`], as one matrix product where the rows are shared.
+    fn predict_outputs(
+        &self,
+        ragged: &Ragged<Self>,
+        rows: &Self::Array,
+        weights: &Self::Array,
+        out: &mut Self::Array,
+    ) {
+        let Some((tasks, len)) = ragged.shared else {
+            return self.predict(ragged, rows, weights, out);
+        };
+        let [left, right] = [tasks, len].map(|count| Matrices::one(count, ragged.width));
+        self.product(
+            &Product::packed(left, right.transposed()),
+            weights,
+            rows,
+            out,
+        );
+    }
+
+    /// The adjoint of [`Backend::predict_outputs`], added to `out`.
+    fn gather_outputs(
+        &self,
+        ragged: &Ragged<Self>,
+        rows: &Self::Array,
+        coefficients: &Self::Array,
+        out: &mut Self::Array,
+    ) {
+        let Some((tasks, len)) = ragged.shared else {
+            return self.gather(ragged, rows, coefficients, 1, out);
+        };
+        let product = Product::packed(Matrices::one(tasks, len), Matrices::one(len, ragged.width));
+        self.product(&product.keeping(1.0), coefficients, rows, out);
+    }
+
     /// Adds `value` times the identity to each of `count` matrices of order `n`.
     fn add_to_diagonals(&self, matrices: &mut Self::Array, [count, n]: [usize; 2], value: f64) {
-        let (diagonals, one) = (
-            Matrices::batch(count, n, n).diagonals(),
-            self.filled(1, 1.0),
-        );
+        let diagonals = Matrices::batch(count, n, n).diagonals();
+        let one = self.filled(1, 1.0);
         let scaling = Scaling::new(diagonals, 0, [0; 3]).reading(diagonals.broadcast());
         self.scale(&scaling.adding(value), &one, &one, matrices);
     }

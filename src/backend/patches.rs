@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use super::Backend;
+use super::Storage;
 use crate::data::Real;
 
 /// The number of patches in a group. Their sample covariance models the group.
@@ -104,7 +104,7 @@ pub(crate) struct PatchArrays<A> {
 }
 
 impl<A> PatchArrays<A> {
-    pub fn new<B: Backend<Array = A>>(backend: &B, sweep: &PatchSweep, estimate: A) -> Self {
+    pub fn new<B: Storage<Array = A>>(backend: &B, sweep: &PatchSweep, estimate: A) -> Self {
         let cells = || backend.zeros(sweep.places() * sweep.channels);
         Self {
             estimate,

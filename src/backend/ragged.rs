@@ -1,6 +1,6 @@
 //! Rows that belong to tasks, in runs of unequal length.
 
-use super::{Backend, Matrices, Product};
+use super::Storage;
 
 /// One task's run of rows. Tasks that share their rows have the same `row`.
 #[derive(Clone, Copy, Debug)]
@@ -11,7 +11,7 @@ pub(crate) struct Segment {
 }
 
 /// Segments in ascending order of task. Their outputs follow one another in the same order.
-pub(crate) struct Ragged<B: Backend> {
+pub(crate) struct Ragged<B: Storage> {
     /// Task, first row, first output and length of each segment.
     pub table: B::Indices,
     pub width: usize,
@@ -20,10 +20,10 @@ pub(crate) struct Ragged<B: Backend> {
     #[cfg(feature = "gpu")]
     pub longest: usize,
     /// The count and length of the segments, when they are tasks `0..count` on the same rows.
-    shared: Option<(usize, usize)>,
+    pub(super) shared: Option<(usize, usize)>,
 }
 
-impl<B: Backend> Ragged<B> {
+impl<B: Storage> Ragged<B> {
     pub fn new(backend: &B, segments: &[Segment], width: usize) -> Self {
         let mut table = Vec::with_capacity(4 * segments.len());
         let mut outputs = 0;
@@ -51,38 +51,6 @@ impl<B: Backend> Ragged<B> {
                 .max()
                 .unwrap_or(0),
             shared,
-        }
-    }
-
-    /// [`Backend::predict`], as one matrix product where the rows are shared.
-    pub fn predict(&self, backend: &B, rows: &B::Array, weights: &B::Array, out: &mut B::Array) {
-        match self.shared {
-            Some((tasks, len)) => {
-                let product = Product::packed(
-                    Matrices::one(tasks, self.width),
-                    Matrices::one(len, self.width).transposed(),
-                );
-                backend.product(&product, weights, rows, out);
-            }
-            None => backend.predict(self, rows, weights, out),
-        }
-    }
-
-    /// The adjoint of [`Self::predict`], added to `out`.
-    pub fn gather(
-        &self,
-        backend: &B,
-        rows: &B::Array,
-        coefficients: &B::Array,
-        out: &mut B::Array,
-    ) {
-        match self.shared {
-            Some((tasks, len)) => {
-                let product =
-                    Product::packed(Matrices::one(tasks, len), Matrices::one(len, self.width));
-                backend.product(&product.keeping(1.0), coefficients, rows, out);
-            }
-            None => backend.gather(self, rows, coefficients, 1, out),
         }
     }
 }

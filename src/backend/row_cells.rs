@@ -3,13 +3,13 @@
 //! The factors are stacked in one array of `[rows, width]`, which has [`STACK_PADDING`] more entries.
 //! A row holds `rank` loadings, and perhaps an additive effect after them.
 
-use super::Backend;
+use super::Storage;
 
 /// Lets the CPU load whole vectors from the last row.
 pub(crate) const STACK_PADDING: usize = 8;
 
 /// The observations of a range of consecutive rows.
-pub(crate) struct RowCells<B: Backend> {
+pub(crate) struct RowCells<B: Storage> {
     pub first_row: usize,
     pub rows: usize,
     pub count: usize,
@@ -26,7 +26,7 @@ pub(crate) struct RowCells<B: Backend> {
 
 /// Short runs of one row's observations, each summed by a workgroup.
 #[cfg(feature = "gpu")]
-pub(crate) struct Pieces<B: Backend> {
+pub(crate) struct Pieces<B: Storage> {
     /// Where each begins, and where the last ends.
     pub starts: B::Indices,
     /// Each row's first piece, and their number.
@@ -35,7 +35,7 @@ pub(crate) struct Pieces<B: Backend> {
 }
 
 #[cfg(feature = "gpu")]
-impl<B: Backend> Pieces<B> {
+impl<B: Storage> Pieces<B> {
     const LEN: usize = 256;
 
     fn new(backend: &B, rows: &[u32]) -> Self {
@@ -55,7 +55,7 @@ impl<B: Backend> Pieces<B> {
     }
 }
 
-impl<B: Backend> RowCells<B> {
+impl<B: Storage> RowCells<B> {
     pub fn new(
         backend: &B,
         first_row: usize,

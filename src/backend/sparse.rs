@@ -1,13 +1,13 @@
 //! A sparse matrix with equally many entries in every row.
 
-use super::Backend;
+use super::Storage;
 
 /// The rows that a CPU thread takes at a time. A GPU's band fills a binding.
 const CPU_BAND: usize = 1 << 13;
 
 pub(super) const NOTHING: u32 = u32::MAX;
 
-pub(crate) struct Sparse<B: Backend> {
+pub(crate) struct Sparse<B: Storage> {
     /// The rows of every band but the last.
     pub band_rows: usize,
     pub bands: Vec<Band<B>>,
@@ -15,14 +15,14 @@ pub(crate) struct Sparse<B: Backend> {
 
 /// Some consecutive rows, as `[width, rows]`, so that neighbouring rows are neighbours in memory.
 /// A shorter row is padded with weights of zero.
-pub(crate) struct Band<B: Backend> {
+pub(crate) struct Band<B: Storage> {
     pub rows: usize,
     pub columns: B::Indices,
     /// Absent if the matrix picks one entry for each row, or [`NOTHING`].
     pub weights: Option<B::Array>,
 }
 
-impl<B: Backend> Sparse<B> {
+impl<B: Storage> Sparse<B> {
     /// `row` writes the columns and weights of the row that it is given, over a padding.
     pub fn new(
         backend: &B,
@@ -79,9 +79,5 @@ impl<B: Backend> Sparse<B> {
         } else {
             CPU_BAND
         }
-    }
-
-    pub fn apply(&self, backend: &B, source: &B::Array, out: &mut B::Array) {
-        backend.sparse_product(self, 0.0, source, out);
     }
 }

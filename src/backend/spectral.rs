@@ -5,6 +5,7 @@
 
 use super::{
     Backend, Eigen, Entrywise, Group, Layout, Matrices, Multiplier, Product, Refinement, Scaling,
+    SpectralMap,
 };
 use crate::data::epsilon;
 use crate::error::{Error, Result};
@@ -19,13 +20,6 @@ pub(crate) struct Spectra<B: Backend> {
     pub layouts: Vec<Layout>,
     pub eigen: Eigen<B>,
     gains: B::Array,
-}
-
-/// `V' diag(gains) V`, ready to multiply an array.
-pub(crate) struct SpectralMap<'a, B: Backend> {
-    pub layout: Layout,
-    /// Applied in order: the whole matrix, or its two thin factors when few directions survive.
-    pub factors: Vec<(Matrices, &'a B::Array)>,
 }
 
 impl<B: Backend> SpectralMap<'_, B> {
@@ -177,7 +171,8 @@ impl<B: Backend> Spectra<B> {
     pub fn map(&mut self, backend: &B, at: usize, rank: usize) -> SpectralMap<'_, B> {
         let (layout, group, rank) = (self.layouts[at], self.eigen.groups[at], rank.max(1));
         let eigen = &mut self.eigen;
-        eigen.weigh_basis(backend, at, rank, &self.gains);
+        let weighting = eigen.weighting(at, rank);
+        backend.scale(&weighting, &self.gains, &eigen.basis, &mut eigen.scratch);
         let factors = if THIN_RATIO * rank <= group.n {
             let rows = group.matrices().first_rows(rank);
             vec![(rows, &eigen.scratch), (rows.transposed(), &eigen.basis)]

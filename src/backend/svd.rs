@@ -3,16 +3,6 @@
 use super::{Backend, Entrywise, Matrices, Scaling};
 use crate::error::Result;
 
-/// The thin SVDs of a batch of `n x m` matrices with `n <= m`, values descending.
-pub(crate) struct WideSvd<A> {
-    /// `[count, n, n]`, a left vector in each row.
-    pub left: A,
-    /// `[count, n]`.
-    pub values: A,
-    /// `[count, n, m]`, a right vector in each row.
-    pub right: A,
-}
-
 /// Rows divided by their magnitudes, so that squares neither overflow nor underflow.
 pub(crate) struct Normalised<B: Backend> {
     pub rows: B::Array,
@@ -61,10 +51,8 @@ pub(crate) fn thin_svd<B: Backend>(
         let svd = backend.svd(transposed(batch.rows, rows, cols), [count, cols, rows])?;
         (transposed(svd.right, k, rows), svd.values, svd.left)
     };
-    let (restoring, mut values) = (
-        Scaling::by_row(Matrices::one(count, k), 0),
-        backend.zeros(count * k),
-    );
+    let restoring = Scaling::by_row(Matrices::one(count, k), 0);
+    let mut values = backend.zeros(count * k);
     backend.scale(&restoring, &batch.magnitudes, &relative, &mut values);
     Ok([u, values, vt])
 }

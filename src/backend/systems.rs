@@ -1,16 +1,8 @@
 //! Many small positive definite systems, of any orders, packed one after another.
 
-use super::Backend;
+use super::{Storage, System};
 
-/// Where one system lies. Its matrix is `[order, order]`, and it has `order` rows of any vector.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct System {
-    pub order: usize,
-    pub first_entry: usize,
-    pub first_row: usize,
-}
-
-pub(crate) struct Systems<B: Backend> {
+pub(crate) struct Systems<B: Storage> {
     pub list: Vec<System>,
     /// The totals over all the matrices.
     pub entries: usize,
@@ -18,7 +10,7 @@ pub(crate) struct Systems<B: Backend> {
     pub plan: B::SystemsPlan,
 }
 
-impl<B: Backend> Systems<B> {
+impl<B: Storage> Systems<B> {
     /// An order may be 0.
     pub fn new(backend: &B, orders: impl IntoIterator<Item = usize>) -> Self {
         let (mut entries, mut rows) = (0, 0);
@@ -61,7 +53,7 @@ pub(crate) enum Inversion {
     Root,
 }
 
-/// The outputs that [`Backend::solve`] is to compute.
+/// The outputs that `Backend::solve` is to compute.
 pub(crate) struct Outputs<'a, A: ?Sized> {
     /// `[rows, columns]` with its number of columns: the right sides, and then the solutions.
     pub sides: Option<(&'a mut A, usize)>,
@@ -109,7 +101,7 @@ impl<'a, A: ?Sized> Outputs<'a, A> {
 }
 
 /// Systems whose matrices are principal submatrices of one symmetric matrix.
-pub(crate) struct Minors<B: Backend> {
+pub(crate) struct Minors<B: Storage> {
     pub systems: Systems<B>,
     /// Each row's index in that matrix. They rise within a system. To take minors from a stack of
     /// matrices, count the rows through the whole stack.
@@ -118,7 +110,7 @@ pub(crate) struct Minors<B: Backend> {
     pub whole: usize,
 }
 
-impl<B: Backend> Minors<B> {
+impl<B: Storage> Minors<B> {
     pub fn new(backend: &B, whole: usize, orders: Vec<usize>, members: Vec<u32>) -> Self {
         Self {
             systems: Systems::new(backend, orders),

@@ -1,10 +1,10 @@
 //! A filter in time, with taps of its own for each series.
 
-use super::Backend;
+use super::Storage;
 
 /// It takes `x[i, t]` to `x[i, t] - sum over l of taps[l, i] x[i, t - lags[l]]`, and leaves the times
 /// before the longest lag as they are. Arrays are `[series, times]`.
-pub(crate) struct Taps<B: Backend> {
+pub(crate) struct Taps<B: Storage> {
     /// The lags, in ascending order.
     pub lags: B::Indices,
     /// The longest lag.
@@ -15,7 +15,7 @@ pub(crate) struct Taps<B: Backend> {
     pub values: B::Array,
 }
 
-impl<B: Backend> Taps<B> {
+impl<B: Storage> Taps<B> {
     /// The taps start at zero.
     pub fn new(backend: &B, lags: &[usize], [series, times]: [usize; 2]) -> Self {
         Self {

@@ -2,45 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Indexer, Observations, Preparation, choice};
+use super::preparation::{Preparation, Transform, transformed};
+use super::{Indexer, Observations};
 
 /// A slice with fewer observations takes the bounds of the whole tensor.
 const FEWEST_FOR_BOUNDS: usize = 10;
 /// An error on the log scale grows without limit, so such fills stop at this multiple of the
 /// largest observation.
 const LOG_CEILING: f64 = 3.0;
-
-choice! {
-    /// A change of scale that is made before fitting and undone after.
-    Transform as "transform" {
-        /// The natural logarithm, for positive data.
-        Log = "log",
-        /// `log(1 + y)`, for data above -1.
-        Log1p = "log1p",
-        /// The square root, for data that is not negative.
-        Sqrt = "sqrt",
-    }
-}
-
-#[inline]
-pub(super) fn transformed(transform: Option<Transform>, value: f64) -> f64 {
-    match transform {
-        None => value,
-        Some(Transform::Log) => value.ln(),
-        Some(Transform::Log1p) => value.ln_1p(),
-        Some(Transform::Sqrt) => value.sqrt(),
-    }
-}
-
-#[inline]
-pub(super) fn untransformed(transform: Option<Transform>, value: f64) -> f64 {
-    match transform {
-        None => value,
-        Some(Transform::Log) => value.exp(),
-        Some(Transform::Log1p) => value.exp_m1(),
-        Some(Transform::Sqrt) => value.max(0.0).powi(2),
-    }
-}
 
 /// The transform and the bounds of one slice, or of the whole tensor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -3,16 +3,14 @@
 //! A value is transformed and scaled by its slice, which gives the *fitting scale* of the
 //! objective. Subtracting the offset and dividing by the spread then gives the solver's units.
 
-use std::collections::BTreeMap;
-
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::preparation::{Center, Preparation, Transform, transformed, untransformed};
 use super::profile::Profile;
-use super::slice_scale::{self, Rule, Transform, transformed, untransformed};
-use super::summary::{Moments, ROUNDING, first_where, slice_moments};
-use super::{Indexer, Observations, Real, choice, effects};
-use crate::error::{Error, Result};
+use super::slice_scale::{self, Rule};
+use super::summary::{Moments, ROUNDING, slice_moments};
+use super::{Indexer, Observations, Real, effects};
 
 /// Cells that one thread converts at a time.
 const PIECE: usize = 1 << 16;
@@ -20,89 +18,6 @@ const PIECE: usize = 1 << 16;
 const OUT_OF_DOMAIN: f64 = -4.0;
 /// The residuals of new values are clamped to this size.
 const LARGEST_RESIDUAL: f64 = 1e3;
-
-choice! {
-    /// The offset that is subtracted before fitting.
-    Center as "center" {
-        /// Zero.
-        None = "none",
-        /// The observed mean.
-        Mean = "mean",
-        /// The mean, plus a shrunken effect for each index of each mode.
-        Effects = "effects",
-    }
-}
-
-/// What a [`Standardiser`] is to do.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Preparation {
-    pub transform: Option<Transform>,
-    pub scale_by: Option<usize>,
-    pub transforms: Vec<Option<Transform>>,
-    pub slice_weights: Vec<f64>,
-    pub natural_bounds: bool,
-    pub bounds_by: Option<usize>,
-    pub column_bounds: BTreeMap<String, [Option<f64>; 2]>,
-    pub period: Option<[usize; 2]>,
-    pub center: Center,
-    pub shrinkage: f64,
-}
-
-impl Preparation {
-    /// The cost, in multiplications, of standardising this many observations by their mean.
-    pub fn least_cost(observations: usize) -> f64 {
-        500.0 * observations as f64
-    }
-
-    /// Effects take several passes over the observations.
-    pub fn cost(&self, observations: usize) -> f64 {
-        Self::least_cost(observations)
-            * if self.center == Center::Effects {
-                4.0
-            } else {
-                1.0
-            }
-    }
-
-    /// The mode whose slices are scaled or bounded separately.
-    pub fn apart(&self, seen: &Observations) -> Option<usize> {
-        let bounded = seen
-            .column_mode()
-            .filter(|_| !self.column_bounds.is_empty());
-        self.scale_by.or(self.bounds_by).or(bounded)
-    }
-
-    pub fn check(&self, seen: &Observations) -> Result<()> {
-        for (name, ends) in &self.column_bounds {
-            let is_there = self.apart(seen).is_some_and(|mode| {
-                let mut variables =
-                    (0..seen.shape()[mode]).filter_map(|at| seen.axes[mode].variable(at));
-                variables.any(|variable| variable.name == *name)
-            });
-            let [low, high] = [ends[0].unwrap_or(f64::MIN), ends[1].unwrap_or(f64::MAX)];
-            if !is_there {
-                return Err(Error::data(format!(
-                    "the bounds of {name:?} need a table with such a column of numbers, scaled by its columns"
-                )));
-            }
-            if !(low <= high && low.is_finite() && high.is_finite()) {
-                return Err(Error::argument(
-                    "bounds",
-                    format!("{name}={low},{high}"),
-                    "two numbers, the lower first",
-                ));
-            }
-        }
-        let Some(transform) = self.transform else {
-            return Ok(());
-        };
-        first_where(
-            seen,
-            |value| !transformed(self.transform, value).is_finite(),
-            &format!("the {transform} transform is undefined there"),
-        )
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Standardiser {

@@ -256,10 +256,8 @@ impl TaskIndex {
                     let column = target.classes();
                     // Labels also match by numeric value, so `+1` and `1` are one class.
                     let value = |label: &str| label.parse::<f64>().ok();
-                    let (by_label, values) = (
-                        column.places_in(classes),
-                        classes.iter().map(|class| value(class)).collect::<Vec<_>>(),
-                    );
+                    let by_label = column.places_in(classes);
+                    let values = classes.iter().map(|class| value(class)).collect::<Vec<_>>();
                     let place_of = |row: usize| {
                         by_label(row).or_else(|| {
                             let number = value(column.label(row))?;

@@ -40,13 +40,11 @@ fn few_files_name_any_one_method() {
         };
         let naming: Vec<_> = sources
             .iter()
-            .filter(|(_, path)| {
-                !path.ends_with("methods/mod.rs") && !path.ends_with("portfolio.rs")
-            })
+            .filter(|(_, path)| !path.ends_with("params.rs") && !path.ends_with("portfolio.rs"))
             .filter(|(text, _)| names_it(text))
             .map(|(_, path)| path)
             .collect();
-        // The family's list of methods and its portfolio name them all.
+        // The family's settings and its portfolio name them all.
         assert!(naming.len() <= 2, "{name} is in {naming:?}");
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ndarray::{Array1, Array2, aview1};
 
-use super::{Adapting, Output};
+use super::adapting::{Adapting, Output};
 use crate::api::model::{AdaptedRows, Fit, Hierarchies};
 use crate::backend::{Engine, Purpose, Workload};
 use crate::error::Result;
@@ -56,10 +56,8 @@ impl Adapting<'_> {
         for (name, levels) in index.columns.iter_mut().chain(&mut fit.categories) {
             table.labelled(name)?.extend(levels);
         }
-        let (rows, columns) = (
-            (0..table.rows()).collect::<Vec<_>>(),
-            index.columns.iter().chain(&fit.categories),
-        );
+        let rows = (0..table.rows()).collect::<Vec<_>>();
+        let columns = index.columns.iter().chain(&fit.categories);
         let reading = Reading::of(
             table,
             &rows,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ndarray::{Array1, Array2, Axis, aview1};
 
-use super::Adapting;
+use super::adapting::Adapting;
 use crate::api::Model;
 use crate::api::model::{AdaptedTask, Fit, Penalised};
 use crate::backend::{Engine, Purpose, Workload};
@@ -200,10 +200,8 @@ impl Model {
 
     /// Each task's unit, and its position in that unit. A unit is one task, or a new slice fitted jointly.
     fn places(&self, before: &Model, slice_mode: Option<usize>) -> Vec<(usize, usize)> {
-        let (old, parts) = (
-            before.rows.len(),
-            slice_mode.map_or(1, |mode| self.fitted / self.task_index.shape()[mode]),
-        );
+        let old = before.rows.len();
+        let parts = slice_mode.map_or(1, |mode| self.fitted / self.task_index.shape()[mode]);
         (0..self.rows.len())
             .map(|task| {
                 if task < old {

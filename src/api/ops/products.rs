@@ -5,7 +5,9 @@ use ndarray::{Array, Array2, ArrayD, ArrayView, ArrayView2, Dimension};
 use super::{as_batch, check_filled, run, size};
 use crate::api::device_array::Stream;
 use crate::api::{Device, DeviceArray};
-use crate::backend::{Backend, Matrices, ModeView, Product, mode_product_of, on_engine, unfolded};
+use crate::backend::{
+    Backend, Matrices, ModeView, Product, Storage, mode_product_of, on_engine, unfolded,
+};
 use crate::data::{Real, format_shape};
 use crate::error::{Error, Result};
 
@@ -85,10 +87,8 @@ pub fn matmul<T: Real, D: Dimension, E: Dimension>(
     b: ArrayView<T, E>,
 ) -> Result<Array<T, D>> {
     let (product, shape) = plan_matmul(a.shape(), b.shape())?;
-    let (work, elements) = (
-        size(&shape) * product.a.shape[2] as f64,
-        size(&shape) + (a.len() + b.len()) as f64,
-    );
+    let work = size(&shape) * product.a.shape[2] as f64;
+    let elements = size(&shape) + (a.len() + b.len()) as f64;
     run::<T, _>(device, work, elements, |engine| {
         DeviceArray::send(engine, &a)?
             .matmul(&DeviceArray::send(engine, &b)?)?

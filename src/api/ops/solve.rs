@@ -5,7 +5,7 @@ use ndarray::{Array, ArrayView, Dimension};
 use super::{as_batch, check_finite, run, size};
 use crate::api::device_array::Stream;
 use crate::api::{Device, DeviceArray};
-use crate::backend::{Backend, Matrices, Outputs, Scaling, Systems, definite, on_engine};
+use crate::backend::{Backend, Matrices, Outputs, Scaling, Storage, Systems, definite, on_engine};
 use crate::data::{Real, format_shape};
 use crate::error::{Error, Result};
 
@@ -86,10 +86,8 @@ impl<T: Real> DeviceArray<T> {
         let engine = self.engine_for(&[b], size(self.shape()) + 2.0 * size(b.shape()))?;
         let sides = Matrices::one(count, order * columns);
         on_engine!(engine, |backend| {
-            let (mut out, mut logs) = (
-                backend.duplicate(backend.borrow(b), sides.len()),
-                backend.zeros(count),
-            );
+            let mut out = backend.duplicate(backend.borrow(b), sides.len());
+            let mut logs = backend.zeros(count);
             let outputs = Outputs::solutions(&mut out, columns).with_log_determinants(&mut logs);
             backend.solve(
                 &Systems::uniform(&backend, count, order),

@@ -9,6 +9,7 @@ mod contraction;
 mod diffusion;
 mod eigen;
 mod entrywise;
+mod handle;
 mod hats;
 mod laplacian;
 mod magnitudes;
@@ -29,38 +30,28 @@ pub(super) mod systems;
 mod taps;
 mod unfold;
 
-use std::marker::PhantomData;
-
+pub(crate) use handle::Cpu;
 pub(crate) use simd::CpuReal;
 
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
     Hats, Laplacian, LinearSystem, Minors, ModeView, Outputs, Product, Ragged, Refinement,
-    RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, System, Systems, Taps, WideSvd,
+    RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, Storage, System, Systems, Taps, WideSvd,
     host_clock,
 };
 use crate::error::Result;
-
-pub(crate) struct Cpu<T>(PhantomData<T>);
-
-impl<T> Cpu<T> {
-    pub fn new() -> Self {
-        Self(PhantomData)
-    }
-}
 
 fn store<T: CpuReal>(slot: Slot<Cpu<T>>, sums: [f64; 2]) {
     slot.array[2 * slot.index..][..2].copy_from_slice(&sums.map(T::of));
 }
 
-impl<T: CpuReal> Backend for Cpu<T> {
+impl<T: CpuReal> Storage for Cpu<T> {
     type Real = T;
     type Array = Vec<T>;
     type Indices = Vec<u32>;
     type Sweeps = ();
     type SystemsPlan = Vec<systems::Band>;
-    type Stencil = laplacian::Stencil<T>;
 
     const READS_WAIT: bool = false;
 
@@ -104,6 +95,16 @@ impl<T: CpuReal> Backend for Cpu<T> {
         Ok(array)
     }
 
+    fn plan_sweeps(&self, _: &[Group]) {}
+
+    fn plan_systems(&self, list: &[System]) -> Self::SystemsPlan {
+        systems::plan(list)
+    }
+}
+
+impl<T: CpuReal> Backend for Cpu<T> {
+    type Stencil = laplacian::Stencil<T>;
+
     fn product(&self, product: &Product, a: &Vec<T>, b: &Vec<T>, out: &mut Vec<T>) {
         let _kernel = host_clock::pause();
         product::run(product, a, b, out);
@@ -138,8 +139,6 @@ impl<T: CpuReal> Backend for Cpu<T> {
         magnitudes::run(shape, source)
     }
 
-    fn plan_sweeps(&self, _: &[Group]) {}
-
     fn decompose(&self, eigen: &mut Eigen<Self>, _: Refinement) {
         let _kernel = host_clock::pause();
         eigen::decompose(eigen);
@@ -153,10 +152,6 @@ impl<T: CpuReal> Backend for Cpu<T> {
     fn svd(&self, batch: Vec<T>, shape: [usize; 3]) -> Result<WideSvd<Vec<T>>> {
         let _kernel = host_clock::pause();
         svd::run(batch, shape)
-    }
-
-    fn plan_systems(&self, list: &[System]) -> Self::SystemsPlan {
-        systems::plan(list)
     }
 
     fn solve(&self, systems: &Systems<Self>, matrices: &Vec<T>, outputs: Outputs<Vec<T>>) {

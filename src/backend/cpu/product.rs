@@ -51,10 +51,8 @@ fn multiply<T: CpuReal>(
     factor: f64,
     symmetric: bool,
 ) {
-    let (full, sides) = (
-        BlockStructure::Rectangular,
-        [a.nrows(), b.ncols(), a.ncols()],
-    );
+    let full = BlockStructure::Rectangular;
+    let sides = [a.nrows(), b.ncols(), a.ncols()];
     let copies_little =
         (a.col_stride() == 1 || sides[1] >= 32) && (b.col_stride() == 1 || sides[0] >= 64);
     if out.col_stride() == 1

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::Cpu;
 use super::simd::CpuReal;
-use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, WideSvd};
+use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Storage, WideSvd};
 use crate::data::{convert, epsilon};
 use crate::error::{Error, Result};
 

@@ -12,13 +12,12 @@ use std::sync::{Arc, Mutex, Weak};
 use range_alloc::RangeAllocator;
 use wgpu::BufferUsages;
 
-use super::Gpu;
 use super::lock::locked;
 
 /// The bytes of a buffer that arrays share.
-const BLOCK_SIZE: u64 = 128 << 20;
+pub(super) const BLOCK_SIZE: u64 = 128 << 20;
 /// No new block is made for a larger array, which could leave much of it unused.
-const LARGEST_SHARED: u64 = BLOCK_SIZE / 8;
+pub(super) const LARGEST_SHARED: u64 = BLOCK_SIZE / 8;
 /// The largest alignment that an adapter may ask of a binding.
 const ALIGNMENT: u64 = 256;
 pub(super) const ARRAY_USAGE: BufferUsages = BufferUsages::STORAGE
@@ -95,12 +94,12 @@ pub(super) struct Arena {
 }
 
 impl Arena {
-    fn find(&self, size: u64) -> Option<Region> {
+    pub fn find(&self, size: u64) -> Option<Region> {
         let mut blocks = self.blocks.iter().filter_map(Weak::upgrade);
         blocks.find_map(|block| Region::within(block, size))
     }
 
-    fn add(&mut self, buffer: wgpu::Buffer, size: u64) -> Region {
+    pub fn add(&mut self, buffer: wgpu::Buffer, size: u64) -> Region {
         let free = Mutex::new(RangeAllocator::new(0..buffer.size()));
         let block = Arc::new(Block { buffer, free });
         self.first.get_or_insert_with(|| block.clone());
@@ -118,48 +117,29 @@ fn is_idle(slab: &Slab) -> bool {
     Arc::strong_count(slab) == 1
 }
 
-impl Gpu {
-    /// The region's contents are undefined.
-    pub(super) fn allocate(&self, size: u64) -> Slab {
-        let mut pool = self.pool.borrow_mut();
-        if let Some(slab) = pool
-            .0
-            .get(&size)
-            .into_iter()
-            .flatten()
-            .find(|slab| is_idle(slab))
-        {
-            return slab.clone();
-        }
-        let mut arena = locked(&self.link.context.arena);
-        let region = arena.find(size).or_else(|| {
-            // Bind groups hold their buffers, so they must go for memory to be freed.
-            self.recorder.borrow_mut().forget_bind_groups();
-            for slabs in pool.0.values_mut() {
-                slabs.retain(|slab| !is_idle(slab));
-            }
-            arena.find(size)
-        });
-        let slab = Arc::new(region.unwrap_or_else(|| {
-            let is_shared = size <= LARGEST_SHARED;
-            let buffer = self.buffer(
-                "arrays",
-                if is_shared { BLOCK_SIZE } else { size },
-                ARRAY_USAGE,
-            );
-            if is_shared && self.check().is_ok() {
-                arena.add(buffer, size)
-            } else {
-                Region::whole(buffer)
-            }
-        }));
-        pool.0.entry(size).or_default().push(slab.clone());
-        slab
+impl Pool {
+    pub fn find_idle(&self, size: u64) -> Option<&Slab> {
+        self.0.get(&size)?.iter().find(|slab| is_idle(slab))
     }
 
-    pub(super) fn allocate_zeroed(&self, size: u64) -> Slab {
-        let slab = self.allocate(size);
-        self.recorder.borrow_mut().clear(&slab, 0);
-        slab
+    pub fn release_idle(&mut self) {
+        for slabs in self.0.values_mut() {
+            slabs.retain(|slab| !is_idle(slab));
+        }
+    }
+
+    pub fn keep(&mut self, size: u64, slab: Slab) {
+        self.0.entry(size).or_default().push(slab);
     }
 }
+
+/// The scratch arrays that kernels share.
+#[derive(Clone, Copy)]
+pub(super) enum Scratch {
+    Tensor,
+    Thin,
+    SplitProducts,
+    PartialSums,
+    Sizes,
+}
+pub(super) const SCRATCH_KINDS: usize = 5;

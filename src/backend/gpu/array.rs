@@ -1,7 +1,7 @@
 //! Arrays on the device, cut into slabs that each fit one binding.
 
 use super::Gpu;
-use super::arena::Slab;
+use super::arena::{Scratch, Slab};
 
 /// 32-bit words. Entry `i` is in slab `i / slab_len`, and each slab is padded to whole `vec4`s.
 pub(crate) struct Array {
@@ -49,29 +49,17 @@ impl Array {
     }
 }
 
-/// The scratch arrays that kernels share.
-#[derive(Clone, Copy)]
-pub(super) enum Scratch {
-    Tensor,
-    Thin,
-    SplitProducts,
-    PartialSums,
-    Sizes,
-}
-pub(super) const SCRATCH_KINDS: usize = 5;
-
 impl Gpu {
     /// Lends a scratch array of at least `len` entries. It is kept, so that only a solver's first
     /// iteration allocates.
     pub(super) fn with_scratch(&self, kind: Scratch, len: usize, work: impl FnOnce(&mut Array)) {
         let kept = self.scratch.borrow_mut()[kind as usize]
             .take()
-            .filter(|array| array.len >= len);
-        let mut array = kept.unwrap_or_else(|| Array::zeros(self, len));
-        let capacity = std::mem::replace(&mut array.len, len);
+            .filter(|&(_, capacity)| capacity >= len);
+        let (slabs, capacity) = kept.unwrap_or_else(|| (Array::zeros(self, len).slabs, len));
+        let mut array = Array { slabs, len };
         work(&mut array);
-        array.len = capacity;
-        self.scratch.borrow_mut()[kind as usize] = Some(array);
+        self.scratch.borrow_mut()[kind as usize] = Some((array.slabs, capacity));
     }
 }
 
@@ -84,10 +72,8 @@ impl Array {
         len: usize,
     ) -> Result<Self, String> {
         use wgpu::BufferUsages;
-        let (bytes, limit) = (
-            4 * len.next_multiple_of(4) as u64,
-            4 * context.slab_len as u64,
-        );
+        let bytes = 4 * len.next_multiple_of(4) as u64;
+        let limit = 4 * context.slab_len as u64;
         if !(bytes..=limit).contains(&buffer.size()) {
             return Err(format!("of {bytes} to {limit} bytes"));
         }

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::Context;
-use super::lock::locked;
+use super::error_scope::guarded;
 use crate::backend::prediction::CardSpeed;
 
 /// A speed is measured again after a week, in case the card was busy or has been replaced.
@@ -58,8 +57,8 @@ pub(super) struct CardCache {
 }
 
 impl CardCache {
-    pub fn open(folder: &Path, context: &Context) -> Self {
-        let info = &context.info;
+    pub fn open(folder: &Path, device: &wgpu::Device) -> Self {
+        let info = device.adapter_info();
         let setting = [
             &info.name,
             &info.driver,
@@ -77,18 +76,28 @@ impl CardCache {
             .split_first_chunk()
             .filter(|(checksum, data)| u32::from_le_bytes(**checksum) == crc32fast::hash(data))
             .map(|(_, data)| data);
-        let is_offered = context
-            .device
-            .features()
-            .contains(wgpu::Features::PIPELINE_CACHE);
+        let is_offered = device.features().contains(wgpu::Features::PIPELINE_CACHE);
         Self {
             pipelines: is_offered
-                .then(|| create_pipeline_cache(context, data))
+                .then(|| create_pipeline_cache(device, data))
                 .flatten(),
             saved_count: 0.into(),
             saved_bytes: data.map_or(0, <[u8]>::len).into(),
             stem,
         }
+    }
+
+    /// Writes the pipelines, of which this process has compiled `count`, if the file lacks any.
+    pub fn save_pipelines(&self, device: &wgpu::Device, count: usize) -> Option<()> {
+        if self.saved_count.swap(count, Relaxed) == count {
+            return None;
+        }
+        let data = guarded(device, || self.pipelines.as_ref()?.get_data()).0?;
+        if self.saved_bytes.swap(data.len(), Relaxed) == data.len() {
+            return None;
+        }
+        let checksum = crc32fast::hash(&data).to_le_bytes();
+        store(&self.stem.with_extension("pipelines"), &[&checksum, &data])
     }
 
     pub fn speed(&self) -> Option<CardSpeed> {
@@ -106,7 +115,10 @@ impl CardCache {
 
 /// On an H100, a first fit that compiled its shaders took 3.1 s, and one that found them cached 0.3 s.
 #[allow(unsafe_code)]
-fn create_pipeline_cache(context: &Context, data: Option<&[u8]>) -> Option<wgpu::PipelineCache> {
+fn create_pipeline_cache(
+    device: &wgpu::Device,
+    data: Option<&[u8]>,
+) -> Option<wgpu::PipelineCache> {
     let descriptor = wgpu::PipelineCacheDescriptor {
         label: Some("modefold"),
         data,
@@ -114,23 +126,8 @@ fn create_pipeline_cache(context: &Context, data: Option<&[u8]>) -> Option<wgpu:
     };
     // SAFETY: the data must be what `get_data` gave on this model of card. It is from the user's own cache
     // folder, in a file named for the card and its driver, and it matches the checksum that was saved with it.
-    let (cache, failure) =
-        context.guarded(|| unsafe { context.device.create_pipeline_cache(&descriptor) });
+    let (cache, failure) = guarded(device, || unsafe {
+        device.create_pipeline_cache(&descriptor)
+    });
     failure.is_none().then_some(cache)
-}
-
-impl Context {
-    /// Writes the compiled pipelines, if there are any that the file lacks.
-    pub fn save_pipelines(&self) -> Option<()> {
-        let (cache, count) = (self.cache.as_ref()?, locked(&self.pipelines).len());
-        if cache.saved_count.swap(count, Relaxed) == count || self.lost().is_some() {
-            return None;
-        }
-        let data = self.guarded(|| cache.pipelines.as_ref()?.get_data()).0?;
-        if cache.saved_bytes.swap(data.len(), Relaxed) == data.len() {
-            return None;
-        }
-        let checksum = crc32fast::hash(&data).to_le_bytes();
-        store(&cache.stem.with_extension("pipelines"), &[&checksum, &data])
-    }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::{Array, Gpu};
-use crate::backend::{Backend, Matrices, Product, Scaling, System};
+use crate::backend::{Backend, Matrices, Product, Scaling, Storage, System};
 
 static CHOLESKY: Kernel = kernel!("cholesky");
 

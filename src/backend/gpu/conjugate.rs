@@ -1,6 +1,6 @@
 //! The two halves of a step of conjugate gradients, each an inner product and one pass that uses it.
 
-use super::array::Scratch;
+use super::arena::Scratch;
 use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::{Array, Gpu};
 use crate::backend::LinearSystem;

@@ -1,6 +1,6 @@
 //! The data step of completion, fused with every block's reflection.
 
-use super::array::Scratch;
+use super::arena::Scratch;
 use super::entrywise::for_each_slab;
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::{Array, Gpu};

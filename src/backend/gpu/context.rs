@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::arena::Arena;
 use super::cache::CardCache;
-use super::kernel::{Pipeline, PipelineKey, all_writable};
+use super::error_scope::guarded;
+use super::kernel::{Call, Pipeline, PipelineKey, all_writable, compile};
 use super::lock::locked;
 use crate::backend::host_clock;
 use crate::backend::prediction::CardSpeed;
@@ -91,7 +92,7 @@ impl Context {
         })?;
         let mut context = Self::borrow(device, queue);
         let folder = super::cache::folder().filter(|_| !context.is_software());
-        context.cache = folder.map(|folder| CardCache::open(&folder, &context));
+        context.cache = folder.map(|folder| CardCache::open(&folder, &context.device));
         context.opening_seconds = started.elapsed().as_secs_f64();
         let lost = context.lost.clone();
         context
@@ -139,6 +140,35 @@ impl Context {
         }
     }
 
+    pub(super) fn pipeline(&self, call: &Call) -> std::result::Result<Arc<Pipeline>, String> {
+        let key = (
+            call.kernel.name,
+            call.constants
+                .iter()
+                .map(|(_, value)| value.bits())
+                .collect(),
+        );
+        let mut pipelines = locked(&self.pipelines);
+        if let Some(pipeline) = pipelines.get(&key) {
+            return Ok(pipeline.clone());
+        }
+        let cache = self
+            .cache
+            .as_ref()
+            .and_then(|cache| cache.pipelines.as_ref());
+        match guarded(&self.device, || compile(&self.device, cache, call)) {
+            (pipeline, None) => Ok(pipelines.entry(key).or_insert(Arc::new(pipeline)).clone()),
+            (_, Some(failure)) => Err(failure),
+        }
+    }
+
+    /// Writes the compiled pipelines, if there are any that the cache lacks.
+    pub fn save_pipelines(&self) -> Option<()> {
+        let cache = self.cache.as_ref().filter(|_| self.lost().is_none())?;
+        let count = locked(&self.pipelines).len();
+        cache.save_pipelines(&self.device, count)
+    }
+
     /// Each pipeline compiled so far, as its shader with its constants, and the WGSL that the driver got.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn sources(&self) -> Vec<(String, String)> {
@@ -168,23 +198,6 @@ impl Context {
         self.info.device_type == wgpu::DeviceType::DiscreteGpu
     }
 
-    /// Runs `work` with wgpu's errors caught, so that none reaches a handler that panics.
-    pub(super) fn guarded<R>(&self, work: impl FnOnce() -> R) -> (R, Option<String>) {
-        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
-        let scopes =
-            [Internal, Validation, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
-        let result = work();
-        let mut failure = None;
-        for scope in scopes.into_iter().rev() {
-            let error = pollster::block_on(scope.pop());
-            failure = failure.or(error.map(|error| match error {
-                wgpu::Error::OutOfMemory { .. } => "the job does not fit in its memory".into(),
-                other => other.to_string(),
-            }));
-        }
-        (result, failure)
-    }
-
     /// Whether the card has room. wgpu does not report memory, so this reserves it, untouched,
     /// and lets it go.
     pub fn has_room(&self, bytes: f64) -> bool {
@@ -197,7 +210,8 @@ impl Context {
         };
         let mut held = Vec::new();
         (0..(bytes / size as f64) as usize).all(|_| {
-            let (buffer, failure) = self.guarded(|| self.device.create_buffer(&descriptor));
+            let (buffer, failure) =
+                guarded(&self.device, || self.device.create_buffer(&descriptor));
             held.push(buffer);
             failure.is_none()
         })

@@ -1,7 +1,7 @@
 //! Sums of products of indexed blocks.
 
 use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
 use crate::backend::{BlockProduct, Contraction};
 

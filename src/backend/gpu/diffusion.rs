@@ -2,8 +2,8 @@
 
 use super::kernel::{Call, Kernel, Scalar, THREADS, kernel, scalars};
 use super::{Array, Gpu};
-use crate::backend::Backend;
 use crate::backend::patches::Diffusion;
+use crate::backend::{Backend, Storage};
 
 static STEP: Kernel = kernel!("patches_diffuse", "flags", "diffusion");
 static TILES: Kernel = kernel!("patches_diffuse_tiles", "flags", "diffusion");

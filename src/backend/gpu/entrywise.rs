@@ -1,7 +1,6 @@
 //! Entrywise passes, and the second stage of their sums.
 
-use super::arena::Slab;
-use super::array::Scratch;
+use super::arena::{Scratch, Slab};
 use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::{Array, Gpu};
 use crate::backend::entrywise::LEAST_DIVISOR;

@@ -8,11 +8,11 @@
 //! When tracking, the device measures each matrix's off-diagonal after a sweep, and skips the rest once
 //! that is small. The next read tells how many sweeps were needed, and the next call records as many.
 
-use super::array::Scratch;
+use super::arena::Scratch;
 use super::kernel::{Call, Kernel, MOST_TRIPS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
-use crate::backend::{Backend, Eigen, Group, Product, Refinement};
+use crate::backend::{Backend, Eigen, Group, Product, Refinement, Storage};
 
 static PIVOT: Kernel = kernel!("jacobi_pivot", "round_robin", "pivots", "rotation");
 static MEASURE: Kernel = kernel!("jacobi_measure");
@@ -23,7 +23,7 @@ const PIVOT_ORDER: usize = 32;
 /// Tracking stops at this size of a row's off-diagonal, relative to the diagonal. Every call takes a
 /// sweep, so the error vanishes as the caller converges.
 const TRACKING_TOLERANCE: f64 = 2e-3;
-pub(super) const MOST_TRACKING_SWEEPS: usize = 10;
+const MOST_TRACKING_SWEEPS: usize = 10;
 /// Rounding drifts the basis from orthogonal by about 4e-7 a call.
 const CALLS_BETWEEN_REPAIRS: usize = 8;
 
@@ -144,15 +144,11 @@ impl Bank {
         (sweeps, refinement): (usize, Refinement),
         cold: bool,
     ) {
-        let (matrices, basis) = (
-            &eigen.matrices.slabs[self.slab],
-            &eigen.basis.slabs[self.slab],
-        );
+        let matrices = &eigen.matrices.slabs[self.slab];
+        let basis = &eigen.basis.slabs[self.slab];
         let (rotations, moved) = (self.rotations.whole(gpu), self.moved.whole(gpu));
-        let (wanted, tracks) = (
-            self.wanted.whole(gpu),
-            refinement == Refinement::Track && self.rounds > 0,
-        );
+        let wanted = self.wanted.whole(gpu);
+        let tracks = refinement == Refinement::Track && self.rounds > 0;
         for round in 0..(sweeps * self.rounds).max(1) {
             let sweep = if tracks { round / self.rounds } else { 0 };
             // A matrix that is one pivot takes all its sweeps in the first round.
@@ -224,7 +220,11 @@ pub(super) fn decompose(gpu: &Gpu, eigen: &mut Eigen<Gpu>, refinement: Refinemen
     let sweeps = match refinement {
         Refinement::Exact => 6 + largest.ilog2() as usize,
         Refinement::Track if calls == 0 => MOST_TRACKING_SWEEPS,
-        Refinement::Track => gpu.tracking_sweeps.get().min(MOST_TRACKING_SWEEPS),
+        Refinement::Track => gpu
+            .tracking_sweeps
+            .get()
+            .unwrap_or(usize::MAX)
+            .min(MOST_TRACKING_SWEEPS),
     };
     for bank in &mut eigen.sweeps.banks {
         gpu.fill(&mut bank.wanted, 0.0);

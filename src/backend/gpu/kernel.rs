@@ -4,11 +4,8 @@
 //! generated from the call, so the two sides cannot fall out of step.
 
 use std::fmt::Write;
-use std::sync::Arc;
 
-use super::Context;
 use super::arena::Slab;
-use super::lock::locked;
 
 /// The most loop trips that one thread may make in a dispatch.
 pub(super) const MOST_TRIPS: usize = 16_384;
@@ -101,26 +98,6 @@ pub(super) struct Pipeline {
     pub source: String,
 }
 
-impl Context {
-    pub(super) fn pipeline(&self, call: &Call) -> Result<Arc<Pipeline>, String> {
-        let key = (
-            call.kernel.name,
-            call.constants
-                .iter()
-                .map(|(_, value)| value.bits())
-                .collect(),
-        );
-        let mut pipelines = locked(&self.pipelines);
-        if let Some(pipeline) = pipelines.get(&key) {
-            return Ok(pipeline.clone());
-        }
-        match self.guarded(|| compile(self, call)) {
-            (pipeline, None) => Ok(pipelines.entry(key).or_insert(Arc::new(pipeline)).clone()),
-            (_, Some(failure)) => Err(failure),
-        }
-    }
-}
-
 fn source(call: &Call) -> String {
     let mut text =
         String::from("struct Params {\n    workgroups: u32,\n    first_workgroup: u32,\n");
@@ -162,8 +139,12 @@ fn create_module(device: &wgpu::Device, name: &str, source: &str) -> wgpu::Shade
     unsafe { device.create_shader_module_trusted(descriptor, checks) }
 }
 
-fn compile(context: &Context, call: &Call) -> Pipeline {
-    let (device, label) = (&context.device, Some(call.kernel.name));
+pub(super) fn compile(
+    device: &wgpu::Device,
+    cache: Option<&wgpu::PipelineCache>,
+    call: &Call,
+) -> Pipeline {
+    let label = Some(call.kernel.name);
     let entry = |binding: usize| {
         let ty = match binding {
             0 => wgpu::BufferBindingType::Uniform,
@@ -204,10 +185,7 @@ fn compile(context: &Context, call: &Call) -> Pipeline {
             constants: &[],
             zero_initialize_workgroup_memory: false,
         },
-        cache: context
-            .cache
-            .as_ref()
-            .and_then(|cache| cache.pipelines.as_ref()),
+        cache,
     });
     Pipeline {
         layout,

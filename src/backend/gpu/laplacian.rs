@@ -1,10 +1,10 @@
 //! Passes over a whole grid. A thread finds its neighbours from the shape, so there is no table of cells.
 
 use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
 use crate::backend::laplacian::Bend;
-use crate::backend::{Backend, Laplacian};
+use crate::backend::{Laplacian, Storage};
 use crate::error::Result;
 
 static LAPLACIAN: Kernel = kernel!("laplacian", "lines");

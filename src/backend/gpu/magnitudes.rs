@@ -3,7 +3,7 @@
 use super::kernel::{Call, Kernel, kernel, scalars};
 use super::slabs::Nest;
 use super::{Array, Gpu};
-use crate::backend::Backend;
+use crate::backend::Storage;
 
 static MAGNITUDES: Kernel = kernel!("magnitudes");
 

@@ -15,6 +15,7 @@ mod context;
 mod contraction;
 mod diffusion;
 mod entrywise;
+mod error_scope;
 mod hats;
 mod jacobi;
 mod kernel;
@@ -36,6 +37,7 @@ mod shrink;
 mod slabs;
 mod sparse;
 mod speed;
+mod stream;
 mod svd;
 mod systems;
 mod tally;
@@ -45,60 +47,27 @@ mod tests;
 mod transfer;
 mod unfold;
 
-use std::cell::{Cell, RefCell};
-use std::sync::atomic::Ordering::Relaxed;
-
 pub(crate) use array::Array;
 pub(crate) use cards::{cards, expected_speed, shared_hardware};
 pub(crate) use context::{Context, check_not_forked, lost_to_fork};
 pub(crate) use link::{Link, Traffic};
+pub(crate) use stream::Gpu;
 pub(crate) use tally::Receipt;
 
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
     Hats, Laplacian, LinearSystem, Minors, ModeView, Outputs, Product, Ragged, Refinement,
-    RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, System, Systems, Taps, WideSvd,
+    RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, Storage, System, Systems, Taps, WideSvd,
 };
 use crate::error::Result;
 
-/// One solver's stream of work on a device.
-pub(crate) struct Gpu {
-    link: Link,
-    recorder: RefCell<recorder::Recorder>,
-    pool: RefCell<arena::Pool>,
-    scratch: RefCell<[Option<Array>; array::SCRATCH_KINDS]>,
-    status: RefCell<Option<arena::Slab>>,
-    /// The sum that the status should hold.
-    tickets: Cell<u32>,
-    /// The device's count of drops when this stream began.
-    earlier_drops: u32,
-    /// The number of sweeps that a tracking decomposition needed, as of the last read.
-    tracking_sweeps: Cell<usize>,
-}
-
-impl Gpu {
-    pub fn new(link: Link) -> Self {
-        Self {
-            earlier_drops: link.context.drops.load(Relaxed),
-            link,
-            recorder: RefCell::default(),
-            pool: RefCell::default(),
-            scratch: RefCell::default(),
-            status: RefCell::default(),
-            tickets: Cell::new(0),
-            tracking_sweeps: Cell::new(jacobi::MOST_TRACKING_SWEEPS),
-        }
-    }
-}
-
-impl Backend for Gpu {
+impl Storage for Gpu {
     type Real = f32;
     type Array = Array;
     type Indices = Array;
     type Sweeps = jacobi::Sweeps;
     type SystemsPlan = systems::Plan;
-    type Stencil = laplacian::Stencil;
 
     const READS_WAIT: bool = true;
 
@@ -142,6 +111,18 @@ impl Backend for Gpu {
         Ok(self.read(&[&array])?.remove(0))
     }
 
+    fn plan_sweeps(&self, groups: &[Group]) -> jacobi::Sweeps {
+        jacobi::Sweeps::plan(self, groups)
+    }
+
+    fn plan_systems(&self, list: &[System]) -> systems::Plan {
+        systems::Plan::new(self, list)
+    }
+}
+
+impl Backend for Gpu {
+    type Stencil = laplacian::Stencil;
+
     fn product(&self, product: &Product, a: &Array, b: &Array, out: &mut Array) {
         product::run(self, product, a, b, out);
     }
@@ -168,20 +149,12 @@ impl Backend for Gpu {
         magnitudes::run(self, shape, source)
     }
 
-    fn plan_sweeps(&self, groups: &[Group]) -> jacobi::Sweeps {
-        jacobi::Sweeps::plan(self, groups)
-    }
-
     fn decompose(&self, eigen: &mut Eigen<Self>, refinement: Refinement) {
         jacobi::decompose(self, eigen, refinement);
     }
 
     fn svd(&self, batch: Array, shape: [usize; 3]) -> Result<WideSvd<Array>> {
         Ok(svd::run(self, batch, shape))
-    }
-
-    fn plan_systems(&self, list: &[System]) -> systems::Plan {
-        systems::Plan::new(self, list)
     }
 
     fn solve(&self, systems: &Systems<Self>, matrices: &Array, outputs: Outputs<Array>) {

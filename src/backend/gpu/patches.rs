@@ -1,7 +1,7 @@
 //! A sweep of `patches`: one dispatch for the groups, and one to average them. It reads nothing back.
 
 use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu, transfer};
 use crate::backend::patches::{
     LEAST_RIDGE, MOST_CANDIDATES, MOST_PATCH_CELLS, MOST_WINDOW_FRAMES, NEIGHBOURS, PatchArrays,

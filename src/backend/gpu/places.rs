@@ -3,7 +3,7 @@
 use super::arena::Slab;
 use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::{Array, Gpu};
-use crate::backend::Backend;
+use crate::backend::Storage;
 use crate::error::Result;
 
 static PLACES: Kernel = kernel!("places");

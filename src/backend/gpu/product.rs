@@ -1,10 +1,9 @@
 //! Chooses among the three matrix product kernels, and splits long sums across workgroups.
 
-use super::arena::Slab;
-use super::array::Scratch;
+use super::arena::{Scratch, Slab};
 use super::kernel::{Call, Kernel, Scalar, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
 use super::slabs::Nest;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
 use crate::backend::Product;
 

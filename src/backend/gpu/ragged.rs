@@ -1,7 +1,7 @@
 //! Products between each task's rows and its weights.
 
 use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
 use crate::backend::Ragged;
 

@@ -1,8 +1,8 @@
 //! The normal equations of a CP factor's rows: residuals, sums over short pieces, and their totals.
 
-use super::array::Scratch;
+use super::arena::Scratch;
 use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
 use crate::backend::{RowCells, RowSums};
 

@@ -1,7 +1,7 @@
 //! Passes that treat each short row alone.
 
 use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
 use crate::backend::Ball;
 

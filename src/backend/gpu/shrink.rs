@@ -1,6 +1,6 @@
 //! A spectral prox followed by its relaxation.
 
-use super::array::Scratch;
+use super::arena::Scratch;
 use super::{Array, Gpu};
 use crate::backend::{Backend, Entrywise, Slot, SpectralMap};
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::{Array, Gpu};
 use crate::backend::prediction::{CardSpeed, SHARE_OF_PEAK};
-use crate::backend::{Backend, Matrices, Product};
+use crate::backend::{Backend, Matrices, Product, Storage};
 use crate::error::Result;
 
 /// Products grow through these orders, until one takes long enough to time.

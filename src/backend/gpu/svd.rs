@@ -6,9 +6,9 @@
 //! nearly orthogonal, goes three decades deeper. The rows end as `diag(s) V'`.
 
 use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
-use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Scaling, WideSvd};
+use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Scaling, Storage, WideSvd};
 
 static JITTER: Kernel = kernel!("svd_jitter", "scramble");
 static SMALL: Kernel = kernel!("svd_small", "round_robin", "rotation", "scramble");
@@ -52,11 +52,9 @@ fn in_passes(gpu: &Gpu, mut rows: Array, [count, n, m]: [usize; 3]) -> WideSvd<A
     let (wide, square) = (Matrices::batch(count, n, m), Matrices::batch(count, n, n));
     let mut eigen = Eigen::new(gpu, &[(count, n)]);
     let basis = eigen.groups[0].matrices();
-    let (mut rotated, mut left, mut next_left) = (
-        gpu.zeros(wide.len()),
-        gpu.zeros(square.len()),
-        gpu.zeros(square.len()),
-    );
+    let mut rotated = gpu.zeros(wide.len());
+    let mut left = gpu.zeros(square.len());
+    let mut next_left = gpu.zeros(square.len());
     for pass in 0..PASSES {
         gpu.product(
             &Product::gram(wide, basis),

@@ -1,10 +1,12 @@
 //! Passes over a batch of small systems. Solutions and inverses are products of the inverse factors.
 
-use super::array::Scratch;
+use super::arena::Scratch;
 use super::kernel::{Call, Kernel, MOST_TRIPS, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu, cholesky};
-use crate::backend::{Backend, Inversion, Matrices, Minors, Outputs, Product, System, Systems};
+use crate::backend::{
+    Backend, Inversion, Matrices, Minors, Outputs, Product, Storage, System, Systems,
+};
 
 static PRODUCT: Kernel = kernel!("systems_product", "systems");
 static TAKE: Kernel = kernel!("minors_take", "systems");

@@ -9,15 +9,7 @@ use std::sync::atomic::Ordering;
 
 use super::Gpu;
 use super::arena::Slab;
-use super::kernel::{Call, Kernel, kernel, scalars};
 use crate::error::Result;
-
-static TALLY: Kernel = kernel!("tally");
-
-/// The sum of the tickets, the sweeps that Jacobi asks for, and padding.
-pub(super) const STATUS_BYTES: u64 = 16;
-/// Odd, so that tickets do not repeat, and large, so that old sums are unlike new ones.
-const TICKET_STEP: u32 = 0x9e37_79b9;
 
 /// The expected sum of a stream's tickets, which the next stream to read its results checks.
 #[derive(Clone)]
@@ -27,34 +19,6 @@ pub(crate) struct Receipt {
 }
 
 impl Gpu {
-    pub(super) fn status(&self) -> Slab {
-        let create = || self.allocate_zeroed(STATUS_BYTES);
-        self.status.borrow_mut().get_or_insert_with(create).clone()
-    }
-
-    pub(super) fn next_ticket(&self) -> u32 {
-        let issued = self.link.context.tickets.fetch_add(1, Ordering::Relaxed);
-        issued.wrapping_add(1).wrapping_mul(TICKET_STEP)
-    }
-
-    /// Adds a dispatch that counts this submission, and checks any `earlier` stream's.
-    pub(super) fn tally(&self, earlier: Option<&Receipt>) {
-        let ticket = self.next_ticket();
-        self.tickets.update(|sum| sum.wrapping_add(ticket));
-        let expected = earlier.map_or(0, |receipt| receipt.tickets as usize);
-        self.enqueue(
-            &Call {
-                kernel: &TALLY,
-                constants: &scalars![carries = earlier.is_some()],
-                params: &scalars![ticket = ticket as usize, expected],
-                reads: &[earlier.map_or(&self.placeholder(0), |receipt| &receipt.status)],
-                writes: &[&self.status()],
-                workgroups: 1,
-            },
-            0..1,
-        );
-    }
-
     /// Checks the status that came back with a read, followed by the read's own `ticket`.
     pub(super) fn verify_tickets(&self, status: &[u32], ticket: u32) {
         // An upload leaves with the queue's next submission, which may be another stream's.
@@ -65,13 +29,13 @@ impl Gpu {
         if drops.load(Ordering::Relaxed) != self.earlier_drops {
             self.fail("it dropped some work without reporting an error".into());
         } else if status[1] > 0 {
-            self.tracking_sweeps.set(status[1] as usize);
+            self.tracking_sweeps.set(Some(status[1] as usize));
         }
     }
 
     /// Makes this stream's next read fail if the stream that made the receipt dropped any work.
     pub fn adopt(&self, receipt: &Receipt) {
-        self.tally(Some(receipt));
+        self.tally(Some((&receipt.status, receipt.tickets)));
         self.submit_if_long();
     }
 

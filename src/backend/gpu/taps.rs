@@ -1,7 +1,7 @@
 //! A filter in time.
 
 use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
-use super::recorder::UNTILED;
+use super::stream::UNTILED;
 use super::{Array, Gpu};
 use crate::backend::{Direction, Taps};
 

@@ -10,8 +10,7 @@ use wgpu::BufferUsages;
 
 use super::arena::Slab;
 use super::lock::locked;
-use super::recorder::TICKET_AT;
-use super::tally::STATUS_BYTES;
+use super::stream::{STATUS_BYTES, TICKET_AT};
 use super::{Array, Gpu};
 use crate::error::Result;
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{OBSERVED, PIECE, UNCLASSIFIED};
+use super::state::{OBSERVED, PIECE, UNCLASSIFIED};
 use crate::data::Fibres;
 
 /// A count is significant if it exceeds its expectation by this many standard errors.

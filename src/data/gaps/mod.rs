@@ -6,12 +6,14 @@
 //! are too long for chance are taken, and what remains is scattered.
 
 mod chance;
+mod state;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
 use self::chance::{cells_in_empty_fibres, count_states, each_run, missing_rate, shortest_run};
+use self::state::{FIRST_PATTERN, NEVER, OBSERVED, PIECE, UNCLASSIFIED};
 use super::{Fibres, Indexer, Moments, Observations, Summary, choice, format_shape};
 use crate::error::Result;
 use crate::memory::admit_bytes;
@@ -33,14 +35,6 @@ choice! {
 }
 
 pub(crate) const KINDS: usize = GapKind::ALL.len();
-
-/// The states of a cell. A cell in pattern `k` has the state `FIRST_PATTERN + k`.
-const OBSERVED: u8 = 0;
-const NEVER: u8 = 1;
-const UNCLASSIFIED: u8 = 2;
-const FIRST_PATTERN: u8 = 3;
-/// The cells that one thread takes at a time.
-const PIECE: usize = 1 << 18;
 
 /// A tensor is sparse if it has more cells than both of these: in all, and for each observation.
 const ALWAYS_DENSE: usize = 100_000;
@@ -204,11 +198,9 @@ impl GapMap {
             let Some(pattern) = self.pattern(first).filter(is_new) else {
                 continue;
             };
-            let (state, mut cells, mut done) = (
-                std::mem::replace(&mut left[first], OBSERVED),
-                vec![first],
-                0,
-            );
+            let state = std::mem::replace(&mut left[first], OBSERVED);
+            let mut cells = vec![first];
+            let mut done = 0;
             while let Some(&cell) = cells.get(done) {
                 for mode in
                     (0..shape.len()).filter(|&mode| pattern.spans(mode) || pattern.joins(mode))
@@ -248,11 +240,9 @@ impl GapMap {
     }
 
     fn take_slices(&mut self, states: &mut [u8], mode: usize) {
-        let (size, stride, observed) = (
-            self.indexer.shape[mode],
-            self.indexer.strides[mode],
-            self.used[mode].clone(),
-        );
+        let size = self.indexer.shape[mode];
+        let stride = self.indexer.strides[mode];
+        let observed = self.used[mode].clone();
         let (Some(first), Some(last), true) = (
             observed.iter().position(|&observed| observed),
             observed.iter().rposition(|&observed| observed),

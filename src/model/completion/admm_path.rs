@@ -2,7 +2,7 @@
 
 use super::cells::ObservedCells;
 use super::places::permuted_places;
-use super::{Completing, CompletionPath, Estimate, Units};
+use super::{Completing, CompletionMethod, CompletionPath, Estimate, Units};
 use crate::backend::{Backend, inverse_order};
 use crate::data::{Indexer, convert};
 use crate::error::Result;
@@ -67,6 +67,7 @@ struct AdmmPath<B: Backend, S> {
 /// earlier result, that estimate is the zero-filled observations.
 pub(super) fn open<B: Backend, S: Splitting<B>>(
     backend: B,
+    method: &dyn CompletionMethod,
     input: &Completing,
     plan: Plan,
     split: impl FnOnce(&B, ObservedCells<B>, B::Array) -> Result<S>,
@@ -78,7 +79,7 @@ pub(super) fn open<B: Backend, S: Splitting<B>>(
         means: send(means),
         counts: counts.map(send),
         lambda: 0.0,
-        mu: Units::new(input.recipe, input.extent())
+        mu: Units::of(method, input.recipe, input.extent())
             .mu()
             .unwrap_or(f64::INFINITY),
     };

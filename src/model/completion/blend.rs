@@ -1,34 +1,7 @@
 //! A weighted mean of several completions, whose weights may differ by kind of gap and by slice.
 
-use serde::{Deserialize, Serialize};
-
-use super::CompletionParams;
-use crate::data::{GapKind, Indexer, KINDS, Observations};
-use crate::error::{Error, Result, require_non_negative};
-
-/// One completion in a blend.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Part {
-    /// Its share of a fill, in the kinds of gap and the slices that have no weights of their own.
-    pub weight: f64,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) except: Vec<Exception>,
-    /// Its settings.
-    pub params: CompletionParams,
-}
-
-/// A part's weight in one kind of gap, and perhaps only in one slice. Later ones override earlier.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Exception {
-    pub gap: GapKind,
-    /// A mode and an index.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub slice: Option<[usize; 2]>,
-    pub weight: f64,
-}
+use super::{CompletionParams, Part};
+use crate::data::{GapKind, Indexer, KINDS};
 
 impl Part {
     pub(crate) fn alone(params: CompletionParams) -> Self {
@@ -85,28 +58,6 @@ impl CompletionParams {
             Some(heaviest) if heaviest.params == unblended => parts,
             _ => vec![Part::alone(unblended)],
         }
-    }
-
-    pub(super) fn check_blend(&self, seen: &Observations) -> Result<()> {
-        for part in &self.blend {
-            let mut weights = part
-                .except
-                .iter()
-                .map(|exception| exception.weight)
-                .chain([part.weight]);
-            weights.try_for_each(|weight| require_non_negative("a part's weight", Some(weight)))?;
-            let params = &part.params;
-            if params.penalty.method().is_none() || params.robust || !params.blend.is_empty() {
-                let allowed = "of named penalties, none robust and none itself a blend";
-                return Err(Error::argument(
-                    "blend",
-                    format!("of {}", params.penalty),
-                    allowed,
-                ));
-            }
-            params.check(seen)?;
-        }
-        Ok(())
     }
 }
 

@@ -1,51 +1,14 @@
 //! Checks which settings go together, and the ranges of the settings that methods share.
 
+use super::params::check_mode_weights;
 use super::{CompletionMethod, CompletionParams, CompletionRecipe, Penalty};
 use crate::backend::Engine;
-use crate::data::{Center, Observations, Preparation};
+use crate::data::{Center, Observations};
 use crate::error::{Error, Result, require_non_negative, require_positive};
 use crate::memory::admit_bytes;
 use crate::model::Family;
 
 impl CompletionParams {
-    pub(crate) fn range(&self) -> [f64; 2] {
-        let [low, high] = self.bounds.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
-        [
-            self.at_least.map_or(low, |limit| limit.max(low)),
-            self.at_most.map_or(high, |limit| limit.min(high)),
-        ]
-    }
-
-    /// JSON has no infinity, so half-open `bounds` move to `at_least` and `at_most`. Only a user gives such
-    /// bounds, so they switch off those that `auto` chose.
-    pub(crate) fn split_open_bounds(&mut self) {
-        let is_open = |&mut [low, high]: &mut [f64; 2]| {
-            low < high && (low.is_infinite() || high.is_infinite())
-        };
-        if let Some(ends) = self.bounds.take_if(is_open) {
-            [self.at_least, self.at_most] = ends.map(|end| end.is_finite().then_some(end));
-            (self.natural_bounds, self.bounds_by) = (false, None);
-            for part in &mut self.blend {
-                (part.params.natural_bounds, part.params.bounds_by) = (false, None);
-            }
-        }
-    }
-
-    pub(crate) fn preparation(&self) -> Preparation {
-        Preparation {
-            transform: self.transform,
-            scale_by: self.scale_by,
-            transforms: self.transforms.clone(),
-            slice_weights: self.slice_weights.clone(),
-            natural_bounds: self.natural_bounds,
-            bounds_by: self.bounds_by,
-            column_bounds: self.column_bounds.clone(),
-            period: self.period,
-            center: self.center.unwrap_or(Center::Mean),
-            shrinkage: self.shrinkage.unwrap_or(1.0),
-        }
-    }
-
     /// Whether the penalty can honour every setting given.
     pub(crate) fn admits(&self, penalty: Penalty) -> Result<()> {
         let Some(method) = penalty.method() else {
@@ -181,22 +144,26 @@ impl CompletionParams {
         self.preparation().check(seen)?;
         self.check_blend(seen)
     }
-}
 
-pub(super) fn check_mode_weights(
-    name: &'static str,
-    weights: Option<&[f64]>,
-    order: usize,
-) -> Result<()> {
-    let Some(weights) = weights else {
-        return Ok(());
-    };
-    let valid = weights
-        .iter()
-        .all(|weight| weight.is_finite() && *weight >= 0.0);
-    if weights.len() != order || !valid || weights.iter().sum::<f64>() == 0.0 {
-        let allowed = format!("{order} numbers, none negative and not all 0");
-        return Err(Error::argument(name, format!("{weights:?}"), allowed));
+    fn check_blend(&self, seen: &Observations) -> Result<()> {
+        for part in &self.blend {
+            let mut weights = part
+                .except
+                .iter()
+                .map(|exception| exception.weight)
+                .chain([part.weight]);
+            weights.try_for_each(|weight| require_non_negative("a part's weight", Some(weight)))?;
+            let params = &part.params;
+            if params.penalty.method().is_none() || params.robust || !params.blend.is_empty() {
+                let allowed = "of named penalties, none robust and none itself a blend";
+                return Err(Error::argument(
+                    "blend",
+                    format!("of {}", params.penalty),
+                    allowed,
+                ));
+            }
+            params.check(seen)?;
+        }
+        Ok(())
     }
-    Ok(())
 }

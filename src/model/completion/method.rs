@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::units::{Extent, Sensitivity};
-use super::{CompletionParams, Gaussians, Penalty, Structure};
-use crate::backend::{Engine, Purpose, Workload};
+use super::cost::{self, Cost};
+use super::extent::{Extent, Sensitivity};
+use super::{CompletionParams, Gaussians, Structure};
+use crate::backend::Engine;
 use crate::data::{Center, Floats, Observations, Standardiser, format_shape};
 use crate::error::Result;
-use crate::model::{Amount, Decomposition, Family, Parameter, Recipe};
+use crate::model::{Decomposition, Family, Parameter, Recipe};
 use crate::solver::{Limits, Run, Stopping};
 
 pub(super) const USUAL: Stopping = Stopping::new(3e-3, 1000);
@@ -18,7 +19,7 @@ const SMALL_TRIAL: usize = 100_000;
 
 pub(crate) type CompletionRecipe = Recipe<CompletionParams>;
 
-pub(crate) trait CompletionMethod {
+pub(crate) trait CompletionMethod: Sync {
     /// The settings that it takes, beyond those of every method.
     fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
         &[]
@@ -72,7 +73,7 @@ pub(crate) trait CompletionMethod {
 
     /// What a fit takes, for the budget of `auto` and for placing it. The default is for ADMM on the unfoldings.
     fn cost(&self, _recipe: &CompletionRecipe, shape: &[usize], _observations: usize) -> Cost {
-        super::unfoldings::cost(shape)
+        cost::of_unfoldings(shape)
     }
 
     /// Refuses, from its shape alone, a fit that the engine cannot hold.
@@ -143,24 +144,6 @@ pub(crate) enum Preprocessing {
     Scaling,
 }
 
-/// In multiplications of a large matrix product. Slower work, such as a pass over memory or an
-/// eigendecomposition, counts as the product that would take as long.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Cost {
-    pub set_up: f64,
-    pub iteration: f64,
-    /// On a GPU, in an iteration.
-    pub dispatches: f64,
-    /// Of a usual fit.
-    pub iterations: f64,
-}
-
-impl Cost {
-    pub fn of_fit(&self) -> f64 {
-        self.set_up + self.iterations * self.iteration
-    }
-}
-
 /// What a ladder may know of one round of validation.
 pub(crate) struct TensorSurvey {
     /// Of the whole tensor.
@@ -196,12 +179,6 @@ impl Completing<'_> {
     pub fn extent(&self) -> Extent<'_> {
         Extent::of(self.standardiser)
     }
-
-    pub fn open(&self, engine: &Engine) -> Result<Box<dyn CompletionPath>> {
-        let method = self.recipe.method();
-        method.admit(engine, self.recipe, self.seen.shape())?;
-        method.open(engine, self)
-    }
 }
 
 /// A fit that stays on its backend between lambdas. Everything is in the solver's units.
@@ -232,47 +209,6 @@ pub(crate) struct Estimate {
 }
 
 impl CompletionRecipe {
-    /// The given settings under a named penalty, before [`CompletionMethod::start`].
-    pub fn new(given: &CompletionParams, penalty: Penalty) -> Self {
-        let center = given
-            .center
-            .or(penalty.method().map(|method| method.usual_center(given)));
-        let params = CompletionParams {
-            penalty,
-            center,
-            blend: Vec::new(),
-            ..given.clone()
-        };
-        Self::of(params, Amount::or(given.lambda, 0.0))
-    }
-
-    pub fn method(&self) -> &'static dyn CompletionMethod {
-        self.params
-            .penalty
-            .method()
-            .expect("a recipe names its penalty")
-    }
-
-    pub fn workload(&self, shape: &[usize], observations: usize, purpose: Purpose) -> Workload {
-        let (method, count) = (self.method(), observations as f64);
-        let cost = method.cost(self, shape, observations);
-        // A dense tensor goes up and comes back. Listed cells go up with their indices, once for each mode.
-        let transferred = match method.is_dense() {
-            true => 2.0 * shape.iter().map(|&size| size as f64).product::<f64>(),
-            false => count * (shape.len() as f64).powi(2),
-        };
-        let cells = shape
-            .iter()
-            .fold(1, |cells: usize, &size| cells.saturating_mul(size));
-        let iterations = match purpose {
-            Purpose::Trial => cost
-                .iterations
-                .min(method.trial_stopping(self, cells).max_iterations as f64),
-            Purpose::Result => cost.iterations,
-        };
-        Workload::iterating(iterations, cost.iteration, cost.dispatches).transferring(transferred)
-    }
-
     pub fn is_exact(&self) -> bool {
         self.lambda.is_zero() && !self.params.robust
     }

@@ -10,26 +10,31 @@ mod blend;
 mod cells;
 mod check;
 mod cosine;
+mod cost;
+mod extent;
 mod guess;
 mod ladders;
 mod learned;
 mod method;
 pub(super) mod methods;
 mod moment;
+mod params;
 mod places;
 mod slices;
 mod structure;
 mod unfoldings;
 mod units;
 
-pub use blend::Part;
-pub(crate) use blend::{Exception, PartWeights};
+pub(crate) use blend::PartWeights;
+pub(crate) use cost::Cost;
+pub(crate) use extent::Extent;
 pub(crate) use ladders::{outlier_weights, shrinkages};
 pub(crate) use method::{
-    Completing, CompletionMethod, CompletionPath, CompletionRecipe, Cost, Estimate, Preprocessing,
+    Completing, CompletionMethod, CompletionPath, CompletionRecipe, Estimate, Preprocessing,
     TensorSurvey, admit_dense,
 };
 pub(crate) use methods::gaussian::{Form, Gaussians};
-pub use methods::{CompletionParams, Penalty};
+pub(crate) use params::Exception;
+pub use params::{CompletionParams, Part, Penalty};
 pub(crate) use structure::Structure;
-pub(crate) use units::{Extent, MU, Units};
+pub(crate) use units::{MU, Units};

@@ -1,10 +1,11 @@
 //! What the penalties on a tensor's slices share: which two modes a slice has, and their costs.
 
 use super::admm_path::Arrangement;
-use super::units::Sensitivity;
+use super::cost::prox_cost;
+use super::extent::Sensitivity;
 use super::{
-    CompletionParams, CompletionRecipe, Cost, Extent, Structure, TensorSurvey, admit_dense,
-    unfoldings,
+    CompletionMethod, CompletionParams, CompletionRecipe, Cost, Extent, Structure, TensorSurvey,
+    admit_dense,
 };
 use crate::backend::{Engine, Layout, spectral_dispatches};
 use crate::error::Result;
@@ -13,10 +14,12 @@ use crate::model::{Climb, Ladder, Parameter};
 /// A slice with a shorter side has no room for low rank.
 const SHORTEST_SIDE: usize = 4;
 
-pub(super) const SLICE_MODES: Parameter<CompletionParams> =
-    Parameter::structural("slice-modes", &[other_pairs]);
+/// The setting `slice-modes` of the method `M`.
+pub(super) const fn slice_modes<M: CompletionMethod + Default>() -> Parameter<CompletionParams> {
+    Parameter::structural("slice-modes", const { &[other_pairs::<M>] })
+}
 
-fn other_pairs(
+fn other_pairs<M: CompletionMethod + Default>(
     recipe: &CompletionRecipe,
     survey: &TensorSurvey,
 ) -> Option<Ladder<CompletionParams>> {
@@ -27,11 +30,9 @@ fn other_pairs(
     let mut ladder = Ladder::of(recipe, Climb::Every, pairs, |recipe, pair| {
         recipe.params.slice_modes = Some(pair);
     })?;
-    ladder.rungs.retain(|rung| {
-        rung.method()
-            .admit(&survey.cpu, rung, &survey.shape)
-            .is_ok()
-    });
+    ladder
+        .rungs
+        .retain(|rung| M::default().admit(&survey.cpu, rung, &survey.shape).is_ok());
     Some(ladder)
 }
 
@@ -111,7 +112,7 @@ pub(super) fn cost(
     let transforms: f64 = transformed
         .map(|mode| cells * (0.6 * shape[mode] as f64 + 15.0))
         .sum();
-    let proxes = cells / (sides[0] * sides[1]) * unfoldings::prox_cost(sides);
+    let proxes = cells / (sides[0] * sides[1]) * prox_cost(sides);
     let iteration = blocks as f64 * (proxes + 20.0 * cells) + transforms;
     let waves: f64 = ordered
         .iter()

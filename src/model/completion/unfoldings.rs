@@ -1,11 +1,11 @@
-//! What the penalties on a tensor's unfoldings share: a block for each, and their costs.
+//! What the penalties on a tensor's unfoldings share: a block for each.
 
 use super::admm_path::{self, Arrangement, Plan, Splitting};
 use super::cells::ObservedCells;
-use super::{Completing, CompletionParams, CompletionPath, Cost, Extent, admit_dense, guess};
-use crate::backend::{
-    Backend, Engine, Layout, ModeView, inverse_order, on_engine, spectral_dispatches,
+use super::{
+    Completing, CompletionMethod, CompletionParams, CompletionPath, Extent, admit_dense, guess,
 };
+use crate::backend::{Backend, Engine, Layout, ModeView, inverse_order, on_engine};
 use crate::error::Result;
 use crate::model::Parameter;
 use crate::penalty::SpectralPenalty;
@@ -33,30 +33,6 @@ pub(super) fn noise_slopes(extent: &Extent, weights: Vec<f64>) -> impl Iterator<
         extent.noise_slope(weight, [size as f64, extent.cells() / size as f64])
     };
     weights.into_iter().zip(extent.shape).map(slope)
-}
-
-/// The cost of a spectral prox on a matrix with these sides, with its passes over memory.
-pub(super) fn prox_cost([rows, cols]: [f64; 2]) -> f64 {
-    let side = rows.min(cols);
-    rows * cols * (0.6 * side + 20.0) + side * side * (3.0 * side + 700.0) + 2e4
-}
-
-pub(super) fn cost(shape: &[usize]) -> Cost {
-    let cells: f64 = shape.iter().map(|&size| size as f64).product();
-    let prox = |&size: &usize| prox_cost([size as f64, cells / size as f64]);
-    let unfolded = if shape.len() == 2 { &shape[..1] } else { shape };
-    let iteration = unfolded.iter().map(prox).sum();
-    let largest = unfolded
-        .iter()
-        .map(|&size| f64::min(size as f64, cells / size as f64))
-        .fold(0.0, f64::max);
-    Cost {
-        set_up: iteration + 100.0 * cells,
-        iteration,
-        // The unfoldings share the dispatches of their decompositions.
-        dispatches: spectral_dispatches(largest) + 8.0 * unfolded.len() as f64,
-        iterations: 60.0,
-    }
 }
 
 /// Checks the memory for [`Unfoldings::open_agreeing`].
@@ -159,6 +135,7 @@ impl Unfoldings {
     pub fn open_agreeing(
         &self,
         engine: &Engine,
+        method: &dyn CompletionMethod,
         input: &Completing,
         mut plan: Plan,
         course: Course,
@@ -177,12 +154,18 @@ impl Unfoldings {
             .map(|unfolding| unfolding.layout)
             .collect();
         on_engine!(engine, |backend| {
-            admm_path::open(backend, input, plan, |backend, cells, mut estimate| {
-                if guessed {
-                    guess::fill(backend, layouts, &cells, share, &mut estimate)?;
-                }
-                Ok(Agreeing { cells, estimate })
-            })
+            admm_path::open(
+                backend,
+                method,
+                input,
+                plan,
+                |backend, cells, mut estimate| {
+                    if guessed {
+                        guess::fill(backend, layouts, &cells, share, &mut estimate)?;
+                    }
+                    Ok(Agreeing { cells, estimate })
+                },
+            )
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The array to compress: its measurements, and the cells that are set aside.
 
 use super::{Amendments, MOST_KEPT};
-use crate::backend::{Backend, Engine, on_engine};
+use crate::backend::{Engine, Storage, on_engine};
 use crate::data::{Element, Floats, convert};
 use crate::error::{Error, Result};
 use crate::model::tucker::{Tucker, hooi};

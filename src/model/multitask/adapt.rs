@@ -7,10 +7,11 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::convex::{self, quadratic::NearMean};
-use super::{Design, Fitting, MultiTaskParams, Regularizer, TaskPath, TaskRecipe, Weighting};
+use super::{Design, MultiTaskParams, Regularizer, TaskPath, TaskProblem, TaskRecipe, Weighting};
 use crate::backend::{Engine, Matrices, ModeView, Segment, host};
 use crate::data::{Floats, Loss};
 use crate::error::Result;
+use crate::model::Amount;
 use crate::model::tucker::Tucker;
 use crate::solver::{Limits, Run};
 
@@ -130,15 +131,14 @@ impl NewTasks<'_> {
 
     fn under_unit_ridge(&self, rows: Array2<f64>) -> Result<Adapted> {
         let params = MultiTaskParams {
+            model: Regularizer::APART,
             loss: self.loss,
             lambda: Some(1.0),
             ..Default::default()
         };
-        self.fit(
-            rows,
-            &TaskRecipe::new(&params, Regularizer::APART),
-            |input| convex::open(self.engine, input, Box::new(NearMean::APART)),
-        )
+        self.fit(rows, &TaskRecipe::of(params, Amount::Given(1.0)), |input| {
+            convex::open(self.engine, input, Box::new(NearMean::APART))
+        })
     }
 
     /// Fits weights on `rows`, which has one for each example, by the path that `open` gives.
@@ -146,16 +146,17 @@ impl NewTasks<'_> {
         &self,
         rows: Array2<f64>,
         recipe: &TaskRecipe,
-        open: impl for<'d> FnOnce(Fitting<'d, '_>) -> Result<Box<dyn TaskPath + 'd>>,
+        open: impl for<'d> FnOnce(TaskProblem<'d, '_>) -> Result<Box<dyn TaskPath + 'd>>,
     ) -> Result<Adapted> {
         if rows.iter().all(|&entry| entry == 0.0) {
             return Ok((Array2::zeros((self.units, rows.ncols())), Run::new()));
         }
         let design = self.design(rows);
-        let mut path = open(Fitting {
+        let mut path = open(TaskProblem {
             design: &design,
             recipe,
             start: None,
+            shares_all: false,
         })?;
         let run = path.solve(recipe, self.limits)?;
         Ok((path.weights()?.specific, run))

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1};
 
 use super::Weighting;
 use super::resident::Resident;
-use super::span::Spanned;
+use super::span;
 use crate::backend::Segment;
 use crate::data::Loss;
 
@@ -167,9 +167,12 @@ impl Design {
 
     /// The design on a basis of its rows. It is `None` unless features outnumber rows.
     pub(super) fn spanned(&self) -> Option<&Spanned> {
-        self.spanned
-            .get_or_init(|| Spanned::of(self).map(Box::new))
-            .as_deref()
+        let project = || {
+            let basis = span::basis(&self.rows, usize::from(self.constant.is_some()))?;
+            let design = self.with_rows(self.rows.dot(&basis.t()));
+            Some(Box::new(Spanned { design, basis }))
+        };
+        self.spanned.get_or_init(project).as_deref()
     }
 
     pub fn tasks(&self) -> usize {
@@ -284,6 +287,25 @@ impl Design {
         Weights {
             specific: specific * self.spread,
             shared,
+        }
+    }
+}
+
+/// A design on a basis of its rows.
+pub(super) struct Spanned {
+    pub design: Design,
+    pub basis: Array2<f64>,
+}
+
+impl Spanned {
+    pub fn inward(&self, specific: &Array2<f64>) -> Array2<f64> {
+        specific.dot(&self.basis.t())
+    }
+
+    pub fn outward(&self, Weights { specific, shared }: Weights) -> Weights {
+        Weights {
+            specific: specific.dot(&self.basis),
+            shared: shared.dot(&self.basis),
         }
     }
 }

@@ -44,10 +44,8 @@ impl FeatureMap {
             let score = |(row, target)| features.row(row).dot(&weights.row(picks[[row, target]]));
             return Ok(Array2::from_shape_fn(picks.dim(), score));
         };
-        let (encoded, rank) = (
-            self.encoder.encode(table, rows, 0, warnings)?,
-            kernel.projection.nrows(),
-        );
+        let encoded = self.encoder.encode(table, rows, 0, warnings)?;
+        let rank = kernel.projection.nrows();
         let slopes = weights.slice(s![.., ..rank]);
         let mut scores = on_engine!(engine, |backend| kernel.predict(
             &backend,

@@ -75,7 +75,7 @@ impl<B: Backend> Picks<B> {
 
     pub fn predict(&self, backend: &B, weights: &B::Array) -> Result<Vec<f64>> {
         let mut out = backend.zeros(self.count);
-        self.ragged.predict(backend, &self.rows, weights, &mut out);
+        backend.predict_outputs(&self.ragged, &self.rows, weights, &mut out);
         backend.read_wide(&out)
     }
 }

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::{Design, FeatureMap, Kernel, KernelMap, TaskRecipe, Weighting};
+use super::{Design, FeatureMap, Kernel, KernelMap, MultiTaskParams, TaskRecipe, Weighting};
 use crate::backend::{Engine, Segment, on_engine};
 use crate::data::{Encoder, Loss, TaskIndex, Tasks};
 use crate::error::{Error, Result};
@@ -23,25 +23,21 @@ pub(crate) struct Prepared {
 }
 
 impl<'a> IndexedTable<'a> {
-    pub fn new(table: &'a Tasks, recipe: &TaskRecipe) -> Result<Self> {
-        let columns = if recipe.params.flat {
+    /// `is_tensor` makes a task of every combination of labels.
+    pub(super) fn of(table: &'a Tasks, params: &MultiTaskParams, is_tensor: bool) -> Result<Self> {
+        let columns = if params.flat {
             table.tasks.len().min(1)
         } else {
             table.tasks.len()
         };
-        let task_index = TaskIndex::new(
-            table,
-            columns,
-            recipe.params.loss,
-            recipe.method().is_tensor(),
-        )?;
+        let task_index = TaskIndex::new(table, columns, params.loss, is_tensor)?;
         let tasks = task_index
             .locate(table)?
             .mapv(|task| task.expect("the index came from this table"));
         Ok(Self {
             table,
             tasks,
-            targets: task_index.read_targets(table, recipe.params.loss)?,
+            targets: task_index.read_targets(table, params.loss)?,
             task_index,
         })
     }

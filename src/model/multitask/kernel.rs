@@ -170,10 +170,8 @@ impl KernelMap {
 
     fn against_landmarks<B: Backend>(&self, backend: &B, rows: ArrayView2<f64>) -> B::Array {
         let (count, width) = (self.landmarks.nrows(), rows.ncols() + 2);
-        let (left, right) = (
-            backend.upload_wide(self.widened(rows, 0)),
-            backend.upload_wide(self.widened(self.landmarks.view(), 1)),
-        );
+        let left = backend.upload_wide(self.widened(rows, 0));
+        let right = backend.upload_wide(self.widened(self.landmarks.view(), 1));
         let mut values = backend.zeros(rows.nrows() * count);
         backend.product(
             &Product::packed(
@@ -205,10 +203,8 @@ impl KernelMap {
         spare: usize,
     ) -> B::Array {
         let ((rank, count), len) = (self.projection.dim(), rows.nrows());
-        let (mut out, target) = (
-            backend.zeros(len * (rank + spare)),
-            Matrices::one(len, rank + spare).columns(0..rank),
-        );
+        let mut out = backend.zeros(len * (rank + spare));
+        let target = Matrices::one(len, rank + spare).columns(0..rank);
         let product = Product::new(
             Matrices::one(len, count),
             Matrices::one(rank, count).transposed(),

@@ -101,8 +101,7 @@ impl<B: Backend> LeastSquares<B> {
 
     /// Sets the targets, from `2 X' C target` for each task.
     pub fn set_targets(&mut self, backend: &B, moments: &B::Array) {
-        self.ragged
-            .predict(backend, &self.space.rows, moments, &mut self.targets);
+        backend.predict_outputs(&self.ragged, &self.space.rows, moments, &mut self.targets);
         backend.entrywise(
             Entrywise::Divide { shift: 0.0 },
             &mut self.targets,
@@ -128,8 +127,8 @@ impl<B: Backend> LeastSquares<B> {
 
     fn damped_residuals(&mut self, backend: &B, step: f64, centre: &B::Array) {
         self.total(backend, centre);
-        self.ragged
-            .predict(backend, &self.space.rows, &self.work, &mut self.residuals);
+        let rows = &self.space.rows;
+        backend.predict_outputs(&self.ragged, rows, &self.work, &mut self.residuals);
         backend.combine(&mut self.residuals, -1.0, &[(1.0, &self.targets)]);
         backend.entrywise(
             Entrywise::Divide { shift: step },
@@ -146,13 +145,15 @@ impl<B: Backend> LeastSquares<B> {
         if let Some(schur) = &mut self.schur {
             schur.factor(backend, &self.space.rows, step, ridges);
             backend.fill(&mut self.work, 0.0);
-            self.ragged
-                .gather(backend, &self.space.rows, &self.residuals, &mut self.work);
-            let [_, tasks, width] = self.shape.shape;
-            let (shared, dense) = (
-                Matrices::one(1, width).columns(schur.columns.clone()),
-                Matrices::one(1, schur.columns.len()),
+            backend.gather_outputs(
+                &self.ragged,
+                &self.space.rows,
+                &self.residuals,
+                &mut self.work,
             );
+            let [_, tasks, width] = self.shape.shape;
+            let shared = Matrices::one(1, width).columns(schur.columns.clone());
+            let dense = Matrices::one(1, schur.columns.len());
             backend.product(
                 &Product::new(shared, schur.inverse.shape(), dense),
                 &self.shared,
@@ -184,8 +185,7 @@ impl<B: Backend> LeastSquares<B> {
             );
             self.damped_residuals(backend, step, centre);
         }
-        self.ragged
-            .gather(backend, &self.space.rows, &self.residuals, centre);
+        backend.gather_outputs(&self.ragged, &self.space.rows, &self.residuals, centre);
     }
 }
 

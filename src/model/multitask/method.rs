@@ -1,18 +1,14 @@
 //! What the file of a multi-task method provides.
 
-use std::ops::Range;
-
-use ndarray::Array2;
-
 use super::adapt::{Adapted, Learned, NewTasks};
 use super::hierarchy::HierarchicalMethod;
-use super::{Design, HeldOutRows, IndexedTable, MultiTaskParams, Regularizer, Weights};
-use crate::backend::{Engine, Phase, Placer};
+use super::params::falling_lambda;
+use super::{IndexedTable, MultiTaskParams, TaskPath, TaskProblem, TaskRecipe};
+use crate::backend::Engine;
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
-use crate::model::tucker::Tucker;
-use crate::model::{Amount, Family, Parameter, Recipe, Walk};
-use crate::solver::{Limits, Run, Status, Stopping};
+use crate::model::{Amount, Parameter, Walk};
+use crate::solver::Stopping;
 
 /// The default stopping rules of the final fit, and of a trial on a fold.
 #[derive(Clone, Copy)]
@@ -37,12 +33,6 @@ pub(super) const BY_LIKELIHOOD: Stoppings = Stoppings {
     trial: Stopping::new(1e-2, 30),
 };
 
-/// The duality gap, over the objective, beyond which a fit has not converged.
-const WIDEST_GAP: f64 = 0.1;
-
-/// A relative lambda is a share of the least one at which the specific weights are about zero.
-pub(crate) type TaskRecipe = Recipe<MultiTaskParams>;
-
 pub(crate) trait TaskMethod {
     /// The settings that it takes, beyond those of every method.
     fn parameters(&self) -> &'static [Parameter<MultiTaskParams>] {
@@ -66,6 +56,14 @@ pub(crate) trait TaskMethod {
 
     /// Sets the initial values of the settings that were left out.
     fn start(&self, _recipe: &mut TaskRecipe) {}
+
+    /// The recipe of `params`, which name this method, after [`Self::start`].
+    fn recipe(&self, params: MultiTaskParams) -> TaskRecipe {
+        let lambda = Amount::or(params.lambda, 0.05);
+        let mut recipe = TaskRecipe::of(params, lambda);
+        self.start(&mut recipe);
+        recipe
+    }
 
     /// Whether the given settings need no cross-validation, even if some tunable ones are left out.
     fn is_settled(&self, _given: &MultiTaskParams) -> bool {
@@ -150,129 +148,11 @@ pub(crate) trait PenalisedMethod: Sync {
         &self,
         engine: &Engine,
         table: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>>;
 
     /// Fits new tasks under what a model of this method has learned.
     fn adapt(&self, learned: &Learned, new: &NewTasks) -> Result<Adapted>;
-}
-
-/// The sizes of the data, from which a method chooses its candidate settings.
-pub(crate) struct TaskSurvey {
-    /// The tasks' shape, then the features.
-    pub shape: Vec<usize>,
-    /// For each of those modes in the order of the table's columns, its place in `shape`.
-    pub places: Vec<usize>,
-    /// Rows times targets.
-    pub outputs: usize,
-}
-
-impl Family for MultiTaskParams {
-    type Survey = TaskSurvey;
-}
-
-/// One fit to be made.
-pub(crate) struct Fitting<'a, 'b> {
-    pub design: &'a Design,
-    pub recipe: &'b TaskRecipe,
-    /// An earlier fit's specific weights, of the right shape.
-    pub start: Option<&'b Array2<f64>>,
-}
-
-impl Fitting<'_, '_> {
-    /// The columns of the shared part.
-    pub fn shared_columns(&self) -> Range<usize> {
-        let (design, width) = (self.design, self.design.width());
-        match self.recipe.method().shares_all(&self.recipe.params) {
-            true => 0..width,
-            false => width - usize::from(design.constant.is_some())..width,
-        }
-    }
-}
-
-/// A fit that stays on its backend while the strength of its penalty changes.
-pub(crate) trait TaskPath: Send {
-    /// Continues from the last solution. Only the recipe's amounts may have changed.
-    fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run>;
-    /// The recipe in the data's units.
-    fn params(&self, recipe: &TaskRecipe) -> MultiTaskParams;
-    fn weights(&mut self) -> Result<Weights>;
-    /// Predicts the held-out rows, without offsets. Every call on a path must pass the same rows.
-    fn predict(&mut self, held_out: &HeldOutRows) -> Result<Vec<f64>> {
-        Ok(held_out.predict(&self.weights()?))
-    }
-    fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution>;
-}
-
-impl dyn TaskPath + '_ {
-    /// Solves and finishes. Where features differ greatly in size, small residuals can leave a wide
-    /// duality gap, so the fit goes on until that closes too. Without a penalty there is no such gap.
-    pub fn conclude(
-        &mut self,
-        recipe: &TaskRecipe,
-        mut limits: Limits,
-        placer: &Placer,
-    ) -> Result<(Run, Solution)> {
-        let solve = |path: &mut Self, limits: &Limits| {
-            placer.time(Phase::Solve, || path.solve(recipe, limits))
-        };
-        let (mut run, most) = (solve(self, &limits)?, limits.stopping.max_iterations);
-        loop {
-            let solution = self.finish(recipe)?;
-            let is_open = solution
-                .duality_gap
-                .is_some_and(|gap| gap > WIDEST_GAP * solution.objective);
-            if run.status != Status::Converged || !is_open || recipe.lambda.is_zero() {
-                return Ok((run, solution));
-            }
-            limits.stopping.tighten(0.1);
-            limits.stopping.max_iterations = most.saturating_sub(run.history.len());
-            match limits.stopping {
-                Stopping {
-                    max_iterations: 0, ..
-                } => run.status = Status::MaxIterations,
-                Stopping {
-                    tolerance: ..f64::EPSILON,
-                    ..
-                } => run.status = Status::Stalled,
-                _ => run.extend(solve(self, &limits)?),
-            }
-        }
-    }
-}
-
-pub(crate) struct Solution {
-    pub weights: Weights,
-    pub objective: f64,
-    pub duality_gap: Option<f64>,
-    pub ranks: Vec<usize>,
-    /// What a new task can reuse, beyond the weights.
-    pub atoms: Option<Array2<f64>>,
-    pub tucker: Option<Tucker<f64>>,
-}
-
-impl TaskRecipe {
-    /// The given settings under a named model, with a first value for each that is left out.
-    pub fn new(given: &MultiTaskParams, model: Regularizer) -> Self {
-        let params = MultiTaskParams {
-            model,
-            ..given.clone()
-        };
-        let mut recipe = Self::of(params, Amount::or(given.lambda, 0.05));
-        recipe.method().start(&mut recipe);
-        recipe
-    }
-
-    pub fn method(&self) -> &'static dyn TaskMethod {
-        self.params
-            .model
-            .method()
-            .expect("a recipe names its model")
-    }
-
-    pub fn is_hierarchy(&self) -> bool {
-        matches!(self.method().fitter(), Fitter::Hierarchical(_))
-    }
 }
 
 /// Refuses a loss of unbounded curvature, for a method whose step size needs that bound.
@@ -285,17 +165,4 @@ pub(super) fn require_bounded_curvature(given: &MultiTaskParams, name: &str) -> 
         ));
     }
     Ok(())
-}
-
-/// A path on which lambda falls by five steps a decade, for a number of decades between these two.
-pub(super) fn falling_lambda(least_decades: f64, most_decades: f64) -> Walk<MultiTaskParams> {
-    Walk {
-        vary: Recipe::set_lambda_multiple,
-        first: 1.0,
-        density: -5.0,
-        decades: [least_decades, most_decades],
-        setback: 0.003,
-        patience: 3,
-        is_level: |step| step.decades > 4.0 && step.change < 2e-5,
-    }
 }

@@ -26,6 +26,8 @@ mod least_squares;
 mod method;
 mod methods;
 mod outputs;
+mod params;
+mod path;
 mod resident;
 mod row_space;
 mod scales;
@@ -40,8 +42,8 @@ pub(crate) use held_out_errors::HeldOutErrors;
 pub(crate) use held_out_rows::HeldOutRows;
 pub(crate) use indexed_table::{IndexedTable, Prepared};
 pub(crate) use kernel::KernelMap;
-pub(crate) use method::{
-    CONVEX, Fitter, Fitting, PenalisedMethod, SearchSize, Solution, TaskMethod, TaskPath,
-    TaskRecipe, TaskSurvey,
-};
-pub use methods::{MultiTaskParams, Regularizer};
+pub(crate) use method::{CONVEX, Fitter, PenalisedMethod, SearchSize, TaskMethod};
+pub use params::{MultiTaskParams, Regularizer};
+pub(crate) use params::{TaskRecipe, TaskSurvey};
+pub(crate) use path::{Solution, TaskPath, TaskProblem};
+pub(crate) use spanned_path::Fitting;

@@ -35,7 +35,7 @@ impl<B: Backend> Outputs<B> {
     }
 
     pub fn predict(&self, backend: &B, weights: &B::Array, out: &mut B::Array) {
-        self.ragged.predict(backend, &self.rows, weights, out);
+        backend.predict_outputs(&self.ragged, &self.rows, weights, out);
         self.offsets
             .iter()
             .for_each(|offsets| backend.combine(out, 1.0, &[(1.0, offsets)]));
@@ -56,6 +56,6 @@ impl<B: Backend> Outputs<B> {
         backend.combine(scratch, 0.0, &terms);
         backend.entrywise(Entrywise::Multiply, scratch, &[&self.weights], None);
         backend.fill(moments, 0.0);
-        self.ragged.gather(backend, &self.rows, scratch, moments);
+        backend.gather_outputs(&self.ragged, &self.rows, scratch, moments);
     }
 }

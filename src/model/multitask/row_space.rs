@@ -40,10 +40,8 @@ impl Design {
 impl<B: Backend> RowSpace<B> {
     fn of(backend: &B, design: &Design) -> Result<Self> {
         let (width, mut rest) = (design.width(), &design.weights[..]);
-        let (mut blocks, mut at_row) = (
-            Vec::<WeightedRows>::new(),
-            HashMap::<usize, Vec<usize>>::new(),
-        );
+        let mut blocks = Vec::<WeightedRows>::new();
+        let mut at_row = HashMap::<usize, Vec<usize>>::new();
         let mut block_of = |segment: &Segment| {
             let weights = rest
                 .split_off(..segment.len)
@@ -98,10 +96,8 @@ impl<B: Backend> RowSpace<B> {
                 );
                 let batch = Normalised::of(backend, &batch, [count, height * width]);
                 let [_, sizes, vectors] = thin_svd(backend, batch, [height, width])?;
-                let (stacked, line) = (
-                    Matrices::one(count * rank, width),
-                    Matrices::one(1, count * rank),
-                );
+                let stacked = Matrices::one(count * rank, width);
+                let line = Matrices::one(1, count * rank);
                 backend.scale(
                     &Scaling::by_row(stacked.at(first * width), 0).reading(stacked),
                     &sizes,
@@ -182,10 +178,8 @@ fn weighted<'a, B: Backend>(
         })
     };
     let (picked, gains): (Vec<u32>, Vec<f64>) = blocks.clone().flat_map(padded).unzip();
-    let (shape, mut batch) = (
-        [picked.len(), 1, width],
-        backend.zeros(picked.len() * width),
-    );
+    let shape = [picked.len(), 1, width];
+    let mut batch = backend.zeros(picked.len() * width);
     let gains = backend.upload_wide(gains);
     if len.max(picked.len() * width) <= backend.slab_len() {
         backend.khatri_rao(

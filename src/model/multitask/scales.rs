@@ -102,10 +102,8 @@ pub(super) fn feature_norms<B: Backend>(
     shape: &[usize],
 ) -> Result<Vec<f64>> {
     let (len, width): (usize, _) = (shape.iter().product(), shape[shape.len() - 1]);
-    let (mut scaled, mut squares) = (
-        Normalised::of(backend, tensor, [1, len]),
-        backend.zeros(width),
-    );
+    let mut scaled = Normalised::of(backend, tensor, [1, len]);
+    let mut squares = backend.zeros(width);
     backend.entrywise(Entrywise::Power(2), &mut scaled.rows, &[], None);
     let summing = Product::packed(
         Matrices::one(1, len / width),

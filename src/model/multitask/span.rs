@@ -1,10 +1,9 @@
-//! Fits on the span of the rows, where features outnumber them.
+//! The span of the rows, on which a model is fitted where features outnumber them.
 //!
 //! Under a penalty that no rotation of the features changes, the best weights lie in that span.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::{Design, Weights};
 use crate::backend::host;
 
 /// An eigenvalue below this share of the largest is treated as rounding error.
@@ -31,40 +30,20 @@ pub(super) fn row_span(matrix: ArrayView2<f64>) -> Array2<f64> {
     }
 }
 
-/// A design on a basis of its rows. A constant feature stays as it is.
-pub(super) struct Spanned {
-    pub design: Design,
-    pub basis: Array2<f64>,
-}
-
-impl Spanned {
-    pub fn of(design: &Design) -> Option<Self> {
-        let (width, constants) = (design.width(), usize::from(design.constant.is_some()));
-        if width <= FEW_FEATURES.max(design.rows.nrows() + constants) {
-            return None;
-        }
-        let span = row_span(design.rows.slice(s![.., ..width - constants]));
-        let mut basis = Array2::zeros((span.nrows().max(1) + constants, width));
-        basis
-            .slice_mut(s![..span.nrows(), ..span.ncols()])
-            .assign(&span);
-        basis
-            .slice_mut(s![span.nrows().max(1).., span.ncols()..])
-            .fill(1.0);
-        Some(Self {
-            design: design.with_rows(design.rows.dot(&basis.t())),
-            basis,
-        })
+/// A basis of the rows that keeps the last `constants` features as they are. It is `None` unless
+/// features outnumber rows.
+pub(super) fn basis(rows: &Array2<f64>, constants: usize) -> Option<Array2<f64>> {
+    let width = rows.ncols();
+    if width <= FEW_FEATURES.max(rows.nrows() + constants) {
+        return None;
     }
-
-    pub fn inward(&self, specific: &Array2<f64>) -> Array2<f64> {
-        specific.dot(&self.basis.t())
-    }
-
-    pub fn outward(&self, Weights { specific, shared }: Weights) -> Weights {
-        Weights {
-            specific: specific.dot(&self.basis),
-            shared: shared.dot(&self.basis),
-        }
-    }
+    let span = row_span(rows.slice(s![.., ..width - constants]));
+    let mut basis = Array2::zeros((span.nrows().max(1) + constants, width));
+    basis
+        .slice_mut(s![..span.nrows(), ..span.ncols()])
+        .assign(&span);
+    basis
+        .slice_mut(s![span.nrows().max(1).., span.ncols()..])
+        .fill(1.0);
+    Some(basis)
 }

@@ -1,13 +1,23 @@
 //! Opens a penalised fit, on the span of the rows where its method allows that.
 
-use super::span::Spanned;
+use ndarray::Array2;
+
+use super::design::Spanned;
 use super::{
-    Fitting, HeldOutRows, IndexedTable, MultiTaskParams, PenalisedMethod, Solution, TaskPath,
-    TaskRecipe, Weights,
+    Design, HeldOutRows, IndexedTable, MultiTaskParams, PenalisedMethod, Solution, TaskPath,
+    TaskProblem, TaskRecipe, Weights,
 };
 use crate::backend::Engine;
 use crate::error::Result;
 use crate::solver::{Limits, Run};
+
+/// One fit to be made.
+pub(crate) struct Fitting<'a, 'b> {
+    pub design: &'a Design,
+    pub recipe: &'b TaskRecipe,
+    /// An earlier fit's specific weights, of the right shape.
+    pub start: Option<&'b Array2<f64>>,
+}
 
 impl<'a> Fitting<'a, '_> {
     pub fn open(
@@ -38,7 +48,13 @@ impl<'a> Fitting<'a, '_> {
             + (tasks * width) as f64 * (3.0 * design.shape.len() as f64 + 10.0);
         let what = || format!("a model of {tasks} tasks and {width} features");
         engine.admit(what, numbers, numbers)?;
-        method.open(engine, table, self)
+        let problem = TaskProblem {
+            design,
+            recipe: self.recipe,
+            start: self.start,
+            shares_all: self.recipe.method().shares_all(&self.recipe.params),
+        };
+        method.open(engine, table, problem)
     }
 }
 

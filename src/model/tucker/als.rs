@@ -49,11 +49,9 @@ impl<B: Backend> Als<B> {
             .collect();
         let shared = shared.then(|| {
             let width = sizes[sizes.len() - 1];
-            let (mut inverse, mut weighted, tall) = (
-                Inverse::new(backend, 1, width),
-                backend.zeros(scratch.len * width),
-                scratch.tall(width),
-            );
+            let mut inverse = Inverse::new(backend, 1, width);
+            let mut weighted = backend.zeros(scratch.len * width);
+            let tall = scratch.tall(width);
             for (chunk, features) in chunks[0]
                 .iter()
                 .filter_map(|chunk| Some((chunk, chunk.features.as_ref()?)))
@@ -194,17 +192,15 @@ impl<B: Backend> Als<B> {
     fn update_rows(&mut self, backend: &B, mode: usize, lambda: f64) {
         let (size, rank) = (self.scratch.sizes[mode], self.scratch.ranks[mode]);
         let unfolding = self.core.unfolding(backend, mode);
-        let (mut curvatures, mut gradient) = (
-            backend.zeros(size * rank * rank),
-            backend.zeros(size * rank),
-        );
+        let mut curvatures = backend.zeros(size * rank * rank);
+        let mut gradient = backend.zeros(size * rank);
         backend.add_to_diagonals(&mut curvatures, [size, rank], lambda);
         backend.combine(&mut gradient, 0.0, &[(lambda, &self.factors[mode])]);
         for at in 0..self.chunks[mode].len() {
             self.slopes(backend, mode, at, mode, &unfolding);
             let (chunk, scratch) = (&self.chunks[mode][at], &mut self.scratch);
-            chunk.runs.gather(
-                backend,
+            backend.gather_outputs(
+                &chunk.runs,
                 &scratch.partners,
                 &scratch.predictions,
                 &mut gradient,

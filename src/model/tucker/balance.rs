@@ -21,10 +21,8 @@ pub(super) fn grams<B: Backend>(
     ranks: &[usize],
 ) -> Vec<B::Array> {
     let gram = |((factor, &size), &rank): ((&B::Array, &usize), &usize)| {
-        let (columns, mut gram) = (
-            Matrices::one(size, rank).transposed(),
-            backend.zeros(rank * rank),
-        );
+        let columns = Matrices::one(size, rank).transposed();
+        let mut gram = backend.zeros(rank * rank);
         backend.product(
             &Product::gram(columns, Matrices::one(rank, rank)),
             factor,
@@ -61,10 +59,8 @@ pub(super) fn balance<B: Backend>(
         else {
             continue;
         };
-        let (square, previous) = (
-            Matrices::one(rank, rank),
-            backend.duplicate(factor, size * rank),
-        );
+        let square = Matrices::one(rank, rank);
+        let previous = backend.duplicate(factor, size * rank);
         backend.product(
             &Product::packed(Matrices::one(size, rank), square),
             &previous,

@@ -246,7 +246,7 @@ impl<B: Backend> ChunkScratch<B> {
         match &self.slabs[mode] {
             Some(slabs) => {
                 backend.product(&product, far, unfolding, met);
-                slabs.predict(backend, met, near, &mut self.partners);
+                backend.predict_outputs(slabs, met, near, &mut self.partners);
             }
             None => backend.product(&product, far, unfolding, &mut self.partners),
         }
@@ -259,11 +259,11 @@ impl<B: Backend> ChunkScratch<B> {
         }
         match (chunk.indices.get(mode), &self.singles) {
             (None, Some(singles)) => {
-                singles.predict(backend, &self.partners, &self.spare, &mut self.predictions)
+                backend.predict_outputs(singles, &self.partners, &self.spare, &mut self.predictions)
             }
-            _ => chunk
-                .runs
-                .predict(backend, &self.partners, factor, &mut self.predictions),
+            _ => {
+                backend.predict_outputs(&chunk.runs, &self.partners, factor, &mut self.predictions)
+            }
         }
     }
 

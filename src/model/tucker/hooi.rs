@@ -3,7 +3,8 @@
 
 use super::Tucker;
 use crate::backend::{
-    Backend, Dense, Engine, Matrices, ModeView, Normalised, ascending_order, on_engine, unfolded,
+    Backend, Dense, Engine, Matrices, ModeView, Normalised, Storage, ascending_order, on_engine,
+    unfolded,
 };
 use crate::data::Floats;
 use crate::error::Result;

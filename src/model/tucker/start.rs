@@ -73,11 +73,9 @@ pub(crate) fn factor(
             return gram.dot(vectors);
         }
         let vectors = vectors.as_standard_layout();
-        let (rows, mut out, mut sum) = (
-            vectors.as_slice().expect("the layout is standard"),
-            vec![0.0; size * width],
-            vec![0.0; width],
-        );
+        let rows = vectors.as_slice().expect("the layout is standard");
+        let mut out = vec![0.0; size * width];
+        let mut sum = vec![0.0; width];
         for column in &columns {
             sum.fill(0.0);
             for &(_, index, value) in *column {

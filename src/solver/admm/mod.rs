@@ -121,6 +121,14 @@ impl<B: Backend> Admm<B> {
         }
     }
 
+    /// The rank of each spectral block's last prox.
+    pub fn ranks(&self) -> Vec<usize> {
+        self.blocks
+            .iter()
+            .filter_map(|block| Some(block.shrinkage()?.rank))
+            .collect()
+    }
+
     pub fn run(
         &mut self,
         backend: &B,

@@ -49,14 +49,6 @@ impl<B: Backend> Admm<B> {
         Ok(())
     }
 
-    /// The rank of each spectral block's last prox.
-    pub fn ranks(&self) -> Vec<usize> {
-        self.blocks
-            .iter()
-            .filter_map(|block| Some(block.shrinkage()?.rank))
-            .collect()
-    }
-
     /// The prox of a block's state: its anchor, with the zeros and the rank of the optimum.
     pub fn settle(
         &mut self,
@@ -87,10 +79,8 @@ impl<B: Backend> Admm<B> {
         problem: &mut impl Problem<B>,
         term: Term,
     ) -> Result<Vec<f64>> {
-        let (place, mut slopes) = (
-            term.place(self.penalties),
-            self.settle(backend, problem, term)?,
-        );
+        let place = term.place(self.penalties);
+        let mut slopes = self.settle(backend, problem, term)?;
         let gain = 1.0 / self.blocks[place].threshold;
         backend.combine(&mut slopes, -gain, &[(gain, &self.states[place])]);
         backend.read_wide(&slopes)

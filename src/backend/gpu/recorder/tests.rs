@@ -9,7 +9,7 @@ use crate::backend::gpu::cache::{CardCache, speed_of_chosen};
 use crate::backend::gpu::product::NVIDIA;
 use crate::backend::gpu::tests::{distance, exact, gappy, open};
 use crate::backend::gpu::{Context, Gpu, Link, cards};
-use crate::backend::{Backend, Policy, Purpose};
+use crate::backend::{Backend, Policy, Purpose, Storage};
 use crate::model::completion::CompletionRecipe;
 use crate::{Completion, Device, Penalty, ops};
 
@@ -169,7 +169,7 @@ fn the_cache_keeps_a_speed_and_pipelines_and_passes_over_damage() {
     let folder = tempfile::tempdir().unwrap();
     let cached = || {
         let mut context = open_in_full()?;
-        context.cache = Some(CardCache::open(folder.path(), &context));
+        context.cache = Some(CardCache::open(folder.path(), &context.device));
         Some(context)
     };
     let Some(first) = cached() else { return };

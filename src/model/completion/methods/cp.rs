@@ -8,8 +8,8 @@ use std::sync::Arc;
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::{Center, Floats, Observations, format_shape};
 use crate::error::{Error, Result};
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::method::USUAL;
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
     Estimate, Extent, Penalty, Preprocessing, Structure, TensorSurvey,

@@ -6,8 +6,8 @@
 use crate::backend::Engine;
 use crate::data::{Indexer, Observations};
 use crate::error::{Error, Result, require_positive};
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::unfoldings::{self, Course, MODE_WEIGHTS, Unfoldings, mode_weights};
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent,
     TensorSurvey,
@@ -112,6 +112,7 @@ impl CompletionMethod for EnvelopeCompletion {
                 unfolding.threshold * alpha,
             )
         });
-        unfoldings.open_agreeing(engine, input, plan, Course::Convex { slope: 1.0 / alpha })
+        let course = Course::Convex { slope: 1.0 / alpha };
+        unfoldings.open_agreeing(engine, self, input, plan, course)
     }
 }

@@ -19,9 +19,9 @@ use crate::model::Parameter;
 use crate::model::completion::admm_path::{self, Plan, Splitting};
 use crate::model::completion::cells::ObservedCells;
 use crate::model::completion::cosine::{self, Cosine};
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::method::{USUAL, tight_if_small};
-use crate::model::completion::slices::{self, SLICE_MODES};
-use crate::model::completion::units::Sensitivity;
+use crate::model::completion::slices::{self, slice_modes};
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     Preprocessing, Structure,
@@ -44,11 +44,12 @@ fn ordered_modes(recipe: &CompletionRecipe) -> &[usize] {
         .expect("the recipe was started")
 }
 
+#[derive(Default)]
 pub(super) struct GradientCompletion;
 
 impl CompletionMethod for GradientCompletion {
     fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
-        const { &[SLICE_MODES, Parameter::new("ordered-modes", &[])] }
+        const { &[slice_modes::<Self>(), Parameter::new("ordered-modes", &[])] }
     }
 
     fn is_open(&self, given: &CompletionParams, order: usize) -> bool {
@@ -113,7 +114,7 @@ impl CompletionMethod for GradientCompletion {
             mode_blocks: None,
         };
         on_engine!(engine, |backend| {
-            admm_path::open(backend, input, plan, |backend, cells, start| {
+            admm_path::open(backend, self, input, plan, |backend, cells, start| {
                 let mut problem = Differenced::new(backend, &shape, &ordered, cells, start);
                 if input.start.is_none() {
                     problem.interpolate(backend, input.seen.cell_count());

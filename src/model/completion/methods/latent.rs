@@ -5,8 +5,8 @@ use crate::backend::{Backend, Engine, on_engine};
 use crate::error::Result;
 use crate::model::completion::admm_path::{self, Splitting};
 use crate::model::completion::cells::ObservedCells;
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::unfoldings::{self, Unfoldings};
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionPath, CompletionRecipe, Extent, admit_dense,
 };
@@ -38,7 +38,7 @@ impl CompletionMethod for LatentCompletion {
         let plan = Unfoldings::new(shape, &weights(shape))
             .plan(|unfolding| (Box::new(TraceNorm), unfolding.threshold));
         on_engine!(engine, |backend| {
-            admm_path::open(backend, input, plan, |backend, cells, start| {
+            admm_path::open(backend, self, input, plan, |backend, cells, start| {
                 let coupling = Coupling::summing(backend, start, len, shape.len());
                 Ok(Summing { cells, coupling })
             })

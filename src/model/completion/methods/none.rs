@@ -4,7 +4,7 @@ use crate::backend::Engine;
 use crate::data::Floats;
 use crate::error::Result;
 use crate::model::Parameter;
-use crate::model::completion::units::Sensitivity;
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
     Estimate, Extent, Preprocessing, Structure,

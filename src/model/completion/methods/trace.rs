@@ -4,9 +4,9 @@
 use crate::backend::Engine;
 use crate::error::Result;
 use crate::model::Parameter;
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::method::{TIGHT_TOLERANCE, USUAL, tight_if_small};
 use crate::model::completion::unfoldings::{self, Course, MODE_WEIGHTS, Unfoldings, mode_weights};
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Extent,
 };
@@ -44,6 +44,6 @@ impl CompletionMethod for TraceCompletion {
         let shape = input.seen.shape();
         let unfoldings = Unfoldings::alike(shape, &mode_weights(&input.recipe.params, shape.len()));
         let plan = unfoldings.plan(|unfolding| (Box::new(TraceNorm), unfolding.threshold));
-        unfoldings.open_agreeing(engine, input, plan, Course::Convex { slope: 1.0 })
+        unfoldings.open_agreeing(engine, self, input, plan, Course::Convex { slope: 1.0 })
     }
 }

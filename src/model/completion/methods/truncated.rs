@@ -6,9 +6,10 @@
 use crate::backend::Engine;
 use crate::data::Observations;
 use crate::error::{Result, require};
+use crate::model::completion::cost;
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::method::USUAL;
 use crate::model::completion::unfoldings::{self, Course, MODE_WEIGHTS, Unfoldings, mode_weights};
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     Structure, TensorSurvey,
@@ -53,7 +54,7 @@ impl CompletionMethod for TruncatedCompletion {
     fn cost(&self, _: &CompletionRecipe, shape: &[usize], _: usize) -> Cost {
         Cost {
             iterations: 100.0,
-            ..unfoldings::cost(shape)
+            ..cost::of_unfoldings(shape)
         }
     }
 
@@ -91,6 +92,7 @@ impl CompletionMethod for TruncatedCompletion {
                 THRESHOLD * input.extent().cells().sqrt(),
             )
         });
-        unfoldings.open_agreeing(engine, input, plan, Course::Plain(Schedule::Falling(DECAY)))
+        let course = Course::Plain(Schedule::Falling(DECAY));
+        unfoldings.open_agreeing(engine, self, input, plan, course)
     }
 }

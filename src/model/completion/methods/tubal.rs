@@ -9,9 +9,9 @@ use crate::model::Parameter;
 use crate::model::completion::admm_path::{self, Plan, Splitting};
 use crate::model::completion::cells::ObservedCells;
 use crate::model::completion::cosine::Cosine;
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::method::{TIGHT_TOLERANCE, USUAL, tight_if_small};
-use crate::model::completion::slices::{self, SLICE_MODES};
-use crate::model::completion::units::Sensitivity;
+use crate::model::completion::slices::{self, slice_modes};
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     Structure,
@@ -28,12 +28,13 @@ const EXACT: Stopping = Stopping {
 /// The one block holds all slices.
 const SLICES: Term = Term::Penalty(0);
 
+#[derive(Default)]
 pub(super) struct TubalCompletion;
 
 impl CompletionMethod for TubalCompletion {
     /// Ordered modes are accepted and not used, so that naming them keeps it in `auto`.
     fn parameters(&self) -> &'static [Parameter<CompletionParams>] {
-        const { &[SLICE_MODES, Parameter::new("ordered-modes", &[])] }
+        const { &[slice_modes::<Self>(), Parameter::new("ordered-modes", &[])] }
     }
 
     fn is_open(&self, given: &CompletionParams, order: usize) -> bool {
@@ -79,7 +80,7 @@ impl CompletionMethod for TubalCompletion {
             mode_blocks: None,
         };
         on_engine!(engine, |backend| {
-            admm_path::open(backend, input, plan, |backend, cells, start| {
+            admm_path::open(backend, self, input, plan, |backend, cells, start| {
                 Ok(Transformed::new(backend, &shape, cells, start))
             })
         })

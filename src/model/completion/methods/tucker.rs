@@ -11,8 +11,8 @@ use rayon::prelude::*;
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::{Floats, Indexer, Loss, Observations, format_shape};
 use crate::error::Result;
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::method::USUAL;
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
     Estimate, Extent, Structure, TensorSurvey,

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::model::multitask::least_squares::LeastSquares;
 use crate::model::multitask::scales::{FREE_RIDGE, Scales};
 use crate::model::multitask::{
-    Design, Fitting, HeldOutRows, MultiTaskParams, Solution, TaskPath, TaskRecipe, Weights,
+    Design, HeldOutRows, MultiTaskParams, Solution, TaskPath, TaskProblem, TaskRecipe, Weights,
 };
 use crate::solver::{Admm, Block, Blocks, Coupling, Limits, Problem, Run, Schedule, Term};
 
@@ -21,7 +21,7 @@ const LEAST_LAMBDA: f64 = 1e-12;
 /// Opens a model without a [`DirectPenalty`].
 pub(in crate::model::multitask) fn open<'a>(
     engine: &Engine,
-    input: Fitting<'a, '_>,
+    input: TaskProblem<'a, '_>,
     model: Box<dyn ConvexModel>,
 ) -> Result<Box<dyn TaskPath + 'a>> {
     on_engine!(engine, |backend| open_with(backend, input, model, None))
@@ -29,7 +29,7 @@ pub(in crate::model::multitask) fn open<'a>(
 
 pub(in crate::model::multitask) fn open_with<'a, B: Backend>(
     backend: B,
-    input: Fitting<'a, '_>,
+    input: TaskProblem<'a, '_>,
     model: Box<dyn ConvexModel>,
     direct: Option<Box<dyn DirectPenalty<B>>>,
 ) -> Result<Box<dyn TaskPath + 'a>> {
@@ -282,10 +282,8 @@ impl<B: Backend> TaskPath for ConvexPath<'_, B> {
 
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {
         let specific = self.specific_weights()?;
-        let (weights, square) = (
-            self.read_weights(&specific)?,
-            self.design.spread * self.design.spread,
-        );
+        let weights = self.read_weights(&specific)?;
+        let square = self.design.spread * self.design.spread;
         let ranks = self.admm.as_ref().map_or(Vec::new(), Admm::ranks);
         let bound = self
             .form

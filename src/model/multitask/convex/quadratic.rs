@@ -5,7 +5,7 @@
 //! With the shared part at its best, that is `1 / (1 - beta) |shared|^2 + 1 / beta 1/T sum |specific_t|^2`.
 
 use super::objective::{ConvexModel, Form, LEAST_NATURAL_LAMBDA, Sizes, Terms};
-use crate::model::multitask::method::falling_lambda;
+use crate::model::multitask::params::falling_lambda;
 use crate::model::multitask::scales::RIGID;
 use crate::model::multitask::{MultiTaskParams, TaskRecipe};
 use crate::model::{Amount, Scale, Walk};

@@ -30,10 +30,8 @@ pub(super) fn placed(of_rows: &[Option<u32>]) -> impl Iterator<Item = (u32, u32)
 impl<B: Backend> Factor<B> {
     pub fn new(backend: &B, sample: &Sample, term: usize) -> Self {
         let ((grouping, levels), size) = (&sample.terms[term], sample.size(term));
-        let (rows, placed) = (
-            sample.rows.select(Axis(1), &grouping.features),
-            placed(&levels.of_rows),
-        );
+        let rows = sample.rows.select(Axis(1), &grouping.features);
+        let placed = placed(&levels.of_rows);
         Self {
             levels: levels.count,
             width: grouping.features.len(),

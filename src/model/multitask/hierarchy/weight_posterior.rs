@@ -137,10 +137,8 @@ impl Hierarchy {
     ) -> WeightPosterior {
         let contrasts = self.contrasts();
         let (mut mean, mut loadings) = (shared.mean.clone(), shared.loadings.clone());
-        let (mut known, mut unseen) = (
-            shared.covariance.clone(),
-            Array2::zeros((contrasts, contrasts)),
-        );
+        let mut known = shared.covariance.clone();
+        let mut unseen = Array2::zeros((contrasts, contrasts));
         for (term, &place) in self.terms.iter().zip(places) {
             let features = &term.grouping.features[..];
             let level = match place {
@@ -168,10 +166,8 @@ impl Hierarchy {
             }
             for (parent, blocks) in &term.parents {
                 if level < term.trained() && matches!(places[*parent], Place::Level(_)) {
-                    let (mut cross, parent_features) = (
-                        Array2::zeros(known.dim()),
-                        &self.terms[*parent].grouping.features,
-                    );
+                    let mut cross = Array2::zeros(known.dim());
+                    let parent_features = &self.terms[*parent].grouping.features;
                     add_form(
                         row,
                         [features, parent_features],
@@ -184,7 +180,7 @@ impl Hierarchy {
         }
         let random = loadings
             .slice(s![.., ..self.spreads.random_sources])
-            .fold(0.0, |sum, link| sum + link * link);
+            .fold(0.0, |sum, entry| sum + entry * entry);
         let factored =
             Array2::from_shape_fn(known.dim(), |(a, b)| loadings.row(a).dot(&loadings.row(b)));
         WeightPosterior {

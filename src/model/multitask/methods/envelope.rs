@@ -8,7 +8,7 @@ use crate::error::{Result, require_positive};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes};
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath, TaskProblem,
     TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -70,7 +70,7 @@ impl PenalisedMethod for EnvelopeTasks {
         &self,
         engine: &Engine,
         _: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         convex::open(engine, input, Box::new(Self))
     }

@@ -17,7 +17,7 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath, TaskProblem,
     TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled, Walk};
@@ -95,7 +95,7 @@ impl PenalisedMethod for GraphTasks {
         &self,
         engine: &Engine,
         table: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         let (edges, tasks, width) = (edges(table)?, input.design.tasks(), input.design.width());
         let total: f64 = edges.iter().map(|edge| edge.2).sum();

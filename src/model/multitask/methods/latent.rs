@@ -7,7 +7,8 @@ use crate::model::Scale;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes};
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, PenalisedMethod, SearchSize, TaskMethod, TaskPath, TaskRecipe,
+    Fitter, IndexedTable, PenalisedMethod, SearchSize, TaskMethod, TaskPath, TaskProblem,
+    TaskRecipe,
 };
 
 fn weight(size: usize) -> f64 {
@@ -43,7 +44,7 @@ impl PenalisedMethod for LatentTasks {
         &self,
         engine: &Engine,
         _: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         convex::open(engine, input, Box::new(Self))
     }

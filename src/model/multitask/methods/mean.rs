@@ -10,8 +10,8 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
-    TaskPath, TaskRecipe, TaskSurvey,
+    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod, TaskPath,
+    TaskProblem, TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Walk};
 
@@ -76,7 +76,7 @@ impl PenalisedMethod for MeanTasks {
         &self,
         engine: &Engine,
         _: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         let model = NearMean {
             beta: beta(&input.recipe.params),

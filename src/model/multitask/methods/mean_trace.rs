@@ -6,8 +6,8 @@ use crate::error::{Result, require_non_negative};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form, Sizes, Terms};
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
-    TaskPath, TaskRecipe, TaskSurvey,
+    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod, TaskPath,
+    TaskProblem, TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
 
@@ -75,7 +75,7 @@ impl PenalisedMethod for MeanTraceTasks {
         &self,
         engine: &Engine,
         _: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         convex::open(engine, input, Box::new(Self))
     }

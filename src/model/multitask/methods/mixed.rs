@@ -38,12 +38,6 @@ fn targets(recipe: &TaskRecipe, survey: &TaskSurvey) -> Option<Ladder<MultiTaskP
     ladder.filter(|_| recipe.params.varying.is_none() && survey.shape[1] > 2)
 }
 
-impl MultiTaskParams {
-    pub(crate) fn is_overdispersed(&self) -> bool {
-        self.overdispersed.unwrap_or(self.varying.is_none())
-    }
-}
-
 pub(super) struct MixedTasks;
 
 impl TaskMethod for MixedTasks {

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, Form};
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, IndexedTable, PenalisedMethod, TaskMethod, TaskPath, TaskProblem,
 };
 
 pub(super) struct MultilinearTasks;
@@ -30,7 +30,7 @@ impl PenalisedMethod for MultilinearTasks {
         &self,
         engine: &Engine,
         _: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         convex::open(engine, input, Box::new(Self))
     }

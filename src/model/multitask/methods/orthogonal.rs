@@ -13,7 +13,7 @@ use crate::error::{Error, Result, require_non_negative};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::convex::{self, ConvexModel, DirectPenalty, Form, Sizes, Terms};
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath, TaskProblem,
     TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -108,7 +108,7 @@ impl PenalisedMethod for OrthogonalTasks {
         &self,
         engine: &Engine,
         table: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         let groups = groups(table)?;
         on_engine!(engine, |backend| {

@@ -9,8 +9,8 @@ use crate::model::multitask::convex::{
 };
 use crate::model::multitask::kernel::KERNEL;
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod,
-    TaskPath, TaskRecipe,
+    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, SearchSize, TaskMethod, TaskPath,
+    TaskProblem, TaskRecipe,
 };
 use crate::model::{Parameter, Walk};
 
@@ -47,7 +47,7 @@ impl PenalisedMethod for RidgeTasks {
         &self,
         engine: &Engine,
         _: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         convex::open(engine, input, Box::new(NearMean::APART))
     }

@@ -9,13 +9,12 @@ use crate::data::{Indexer, convert};
 use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks, unfolding};
 use crate::model::multitask::least_squares::LeastSquares;
-use crate::model::multitask::method::{
-    ALTERNATING, Stoppings, falling_lambda, require_bounded_curvature,
-};
+use crate::model::multitask::method::{ALTERNATING, Stoppings, require_bounded_curvature};
+use crate::model::multitask::params::falling_lambda;
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Solution, TaskMethod,
-    TaskPath, TaskRecipe, TaskSurvey, Weights,
+    Design, Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, Solution, TaskMethod, TaskPath,
+    TaskProblem, TaskRecipe, TaskSurvey, Weights,
 };
 use crate::model::tucker::{Als, Examples, Tucker, check_ranks, hooi, rank_ladder};
 use crate::model::{Climb, Ladder, Parameter, Scale, Walk};
@@ -103,7 +102,7 @@ impl PenalisedMethod for TuckerTasks {
         &self,
         engine: &Engine,
         table: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         let ranks = ranks(table, &input)?;
         on_engine!(engine, |backend| Ok(Box::new(FactoredPath::new(
@@ -124,7 +123,7 @@ impl PenalisedMethod for TuckerTasks {
 }
 
 /// The recipe's ranks, checked in the order of the columns, and put in that of the design's modes.
-fn ranks(table: &IndexedTable, input: &Fitting) -> Result<Vec<usize>> {
+fn ranks(table: &IndexedTable, input: &TaskProblem) -> Result<Vec<usize>> {
     let (index, shape) = (&table.task_index, input.design.tensor_shape());
     let ranks = input
         .recipe
@@ -151,7 +150,7 @@ struct FactoredPath<'a, B: Backend> {
 }
 
 impl<'a, B: Backend> FactoredPath<'a, B> {
-    fn new(backend: B, input: &Fitting<'a, '_>, ranks: Vec<usize>) -> Result<Self> {
+    fn new(backend: B, input: &TaskProblem<'a, '_>, ranks: Vec<usize>) -> Result<Self> {
         let (design, shape) = (input.design, input.design.tensor_shape());
         let mut solver = LeastSquares::new(&backend, design, input.shared_columns())?;
         let mut scales = Scales::measure(&backend, design, &mut solver)?;

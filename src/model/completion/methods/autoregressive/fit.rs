@@ -85,14 +85,14 @@ impl<B: Backend> Gaps<B> {
             backend.scale(&weighing.adding(1.0), &roots, pulls, errors);
         }
         self.dynamics.pull_back(backend, errors, pulls);
-        self.gather.apply(backend, pulls, out);
+        backend.sparse_product(&self.gather, 0.0, pulls, out);
     }
 }
 
 impl<B: Backend> Operator<B> for Gaps<B> {
     fn multiply(&mut self, backend: &B, direction: &B::Array, out: &mut B::Array) {
         let [series, errors] = &mut self.wholes;
-        self.scatter.apply(backend, direction, series);
+        backend.sparse_product(&self.scatter, 0.0, direction, series);
         self.dynamics.innovations(backend, series, errors);
         self.slope(backend, None, out);
     }
@@ -192,9 +192,13 @@ impl<B: Backend> Group<B> {
     }
 
     fn apply_solution(&mut self, backend: &B, part: usize) {
-        self.gaps
-            .scatter
-            .apply(backend, &self.system.solution, &mut self.gaps.wholes[0]);
+        let gaps = &mut self.gaps;
+        backend.sparse_product(
+            &gaps.scatter,
+            0.0,
+            &self.system.solution,
+            &mut gaps.wholes[0],
+        );
         backend.combine(&mut self.parts[part], 1.0, &[(-1.0, &self.gaps.wholes[0])]);
     }
 
@@ -332,9 +336,8 @@ impl<B: Backend> Group<B> {
             backend.entrywise(Entrywise::Power(2), &mut remainder, &[], None);
             backend.combine(&mut variances, 1.0, &[(1.0 / DRAWS as f64, &remainder)]);
         }
-        self.gaps
-            .scatter
-            .apply(backend, &variances, &mut self.gaps.wholes[0]);
+        let gaps = &mut self.gaps;
+        backend.sparse_product(&gaps.scatter, 0.0, &variances, &mut gaps.wholes[0]);
         backend.read_wide(&self.gaps.wholes[0])
     }
 }

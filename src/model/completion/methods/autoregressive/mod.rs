@@ -16,8 +16,8 @@ use self::timeline::Timeline;
 use crate::backend::{Engine, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result};
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::learned;
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     Preprocessing, Structure, Units, admit_dense,
@@ -152,7 +152,7 @@ impl CompletionMethod for AutoregressiveCompletion {
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
         let (shape, lambda) = (
             input.seen.shape(),
-            Units::new(input.recipe, input.extent()).lambda(),
+            Units::of(self, input.recipe, input.extent()).lambda(),
         );
         let size = Size::of(&input.recipe.params, shape);
         let timeline = Timeline::of(&size);

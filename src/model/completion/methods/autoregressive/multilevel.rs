@@ -194,7 +194,7 @@ impl<B: Backend> Multilevel<B> {
 
     /// Sets the hats' weights from the weights of the times.
     pub fn weigh(&mut self, backend: &B, weights: &B::Array) {
-        self.from_times.apply(backend, weights, &mut self.residual);
+        backend.sparse_product(&self.from_times, 0.0, weights, &mut self.residual);
         backend.restrict(&self.hats, &self.residual, &mut self.weights);
     }
 
@@ -236,7 +236,7 @@ impl<B: Backend> Multilevel<B> {
             .collect();
         let mut variances = backend.zeros(diagonals.len());
         let picking = Sparse::picking(backend, diagonals.len(), |at| Some(diagonals[at]));
-        picking.apply(backend, &self.inverses, &mut variances);
+        backend.sparse_product(&picking, 0.0, &self.inverses, &mut variances);
         backend.entrywise(
             Entrywise::Divide { shift: 0.0 },
             &mut variances,

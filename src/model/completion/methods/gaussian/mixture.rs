@@ -154,7 +154,7 @@ impl<B: Backend> Mixtures<B> {
             let pulling = Product::packed(Matrices::one(p, p), matrix);
             backend.product(&pulling, &component.precision, &cond.deviations, pulls);
 
-            holes.gather.apply(backend, pulls, &mut self.sides);
+            backend.sparse_product(&holes.gather, 0.0, pulls, &mut self.sides);
             backend.take_minors(&holes.minors, &component.precision, &mut self.minors);
             let mut outputs =
                 Outputs::solutions(&mut self.sides, 1).with_log_determinants(&mut cond.shares);
@@ -162,7 +162,7 @@ impl<B: Backend> Mixtures<B> {
                 outputs = outputs.with_inverses(&mut cond.covariances);
             }
             backend.solve(&holes.minors.systems, &self.minors, outputs);
-            holes.scatter.apply(backend, &self.sides, filled);
+            backend.sparse_product(&holes.scatter, 0.0, &self.sides, filled);
             backend.combine(&mut cond.deviations, 1.0, &[(-1.0, filled)]);
 
             // The observed part of D has the determinant of D times that of P[M, M].
@@ -362,7 +362,7 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
                 let Some(diagonals) = &diagonals else {
                     continue;
                 };
-                diagonals.apply(backend, &cond.covariances, &mut self.wholes[0]);
+                backend.sparse_product(diagonals, 0.0, &cond.covariances, &mut self.wholes[0]);
                 backend.entrywise(Entrywise::Power(2), &mut cond.deviations, &[], None);
                 backend.combine(&mut cond.deviations, 1.0, &[(1.0, &self.wholes[0])]);
                 backend.scale(&averaging, &cond.shares, &cond.deviations, &mut squares);

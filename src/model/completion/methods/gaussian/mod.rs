@@ -18,10 +18,10 @@ use self::rows::{Chunks, RowModel};
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result};
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::learned::{self, Arrangement, Learner};
 use crate::model::completion::moment::Moment;
 use crate::model::completion::structure::MOST_VARIABLES;
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     Preprocessing, Structure, TensorSurvey, Units, admit_dense,
@@ -213,7 +213,7 @@ impl CompletionMethod for GaussianCompletion {
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
         let (shape, lambda) = (
             input.seen.shape(),
-            Units::new(input.recipe, input.extent()).lambda(),
+            Units::of(self, input.recipe, input.extent()).lambda(),
         );
         let size = Size::of(input.recipe, shape);
         let arrangement = Arrangement::new(shape, &[(0, 1)], 0, size.slices);

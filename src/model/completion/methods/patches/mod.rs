@@ -16,8 +16,8 @@ use crate::backend::patches::{NEIGHBOURS, REFITS};
 use crate::backend::{Engine, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result};
+use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::structure::FEW_CHANNELS;
-use crate::model::completion::units::Sensitivity;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     Preprocessing, Structure, TensorSurvey, admit_dense,

@@ -78,7 +78,7 @@ struct Bending<B: Backend> {
 impl<B: Backend> Bending<B> {
     /// `V L` times the spare array.
     fn weigh(&self, backend: &B, out: &mut B::Array) {
-        self.matrix.apply(backend, &self.spare, out);
+        backend.sparse_product(&self.matrix, 0.0, &self.spare, out);
         if let Some(volumes) = &self.volumes {
             backend.entrywise(Entrywise::Multiply, out, &[volumes], None);
         }

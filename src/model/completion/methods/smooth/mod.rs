@@ -14,8 +14,8 @@ use self::whole_grid::WholeGrid;
 use crate::backend::{Backend, Engine, Laplacian, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result, require_non_negative};
-use crate::model::completion::check::check_mode_weights;
-use crate::model::completion::units::Sensitivity;
+use crate::model::completion::extent::Sensitivity;
+use crate::model::completion::params::check_mode_weights;
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
     Preprocessing, Structure, TensorSurvey, Units, admit_dense,
@@ -195,7 +195,7 @@ impl CompletionMethod for SmoothCompletion {
 fn open_on<B: Backend>(backend: B, input: &Completing) -> Result<Box<dyn CompletionPath>> {
     let (stiffness, tension) = settings(input.recipe);
     let laplacian = Laplacian::new(input.seen, stiffness);
-    let lambda = Units::new(input.recipe, input.extent()).lambda();
+    let lambda = Units::of(&SmoothCompletion, input.recipe, input.extent()).lambda();
     let (means, counts) = input.standardiser.dense::<B::Real>(input.seen);
     if lambda == 0.0
         && let Some(rows) = few_gaps::Rows::if_few::<B>(&laplacian, &means)

@@ -2,6 +2,7 @@
 //!
 //! Means that differ cluster the tasks, and covariances that differ are several subspaces.
 
+mod fit;
 mod result;
 mod tasks;
 
@@ -9,11 +10,12 @@ use ndarray::{Array1, Array2, Axis};
 use rand::distr::weighted::WeightedIndex;
 use rand::prelude::Distribution;
 
-use self::tasks::{Gaussian, TaskRows, outer};
-use super::covariance::{self, Bounds, Prior, Scatter, Shape, Spectrum};
-use super::{Effects, Hierarchy, HierarchyPath, Sample, shaped};
+use self::fit::{ClusteredFit, State};
+use self::tasks::{Gaussian, outer};
+use super::covariance::{Prior, Shape};
+use super::{Effects, Hierarchy, HierarchyPath, Sample};
 use crate::backend::{Backend, Engine, on_engine};
-use crate::data::{convert, epsilon, generator};
+use crate::data::generator;
 use crate::error::{Error, Result};
 use crate::model::multitask::MultiTaskParams;
 use crate::solver::{Limits, Run, Status, Stopping};
@@ -22,8 +24,6 @@ use crate::solver::{Limits, Run, Status, Stopping};
 const STARTS: usize = 4;
 const START: Stopping = Stopping::new(1e-2, 8);
 const SINGLE: Stopping = Stopping::new(1e-2, 20);
-/// The prior precision of a centre, which holds it where features are collinear or a cluster is empty.
-const CENTRE_PRECISION: f64 = 0.1;
 
 pub(in crate::model::multitask) fn work(sample: &Sample, clusters: usize) -> f64 {
     let (tasks, size) = (sample.terms[0].1.count as f64, sample.size(0) as f64);
@@ -89,146 +89,7 @@ pub(in crate::model::multitask) fn adapt(
     })
 }
 
-#[derive(Clone)]
-struct State {
-    mixture: Vec<Gaussian>,
-    noise: f64,
-    /// The log likelihood of the state before the last step.
-    likelihood: f64,
-}
-
-struct ClusteredFit<'a, B: Backend> {
-    backend: B,
-    sample: &'a Sample,
-    rows: TaskRows<B>,
-    clusters: usize,
-    seed: u64,
-    state: State,
-    /// The fit of one spherical Gaussian, from which the clusters start.
-    single: Option<State>,
-    /// From the last step: each centre's precision, and the mean squared error.
-    precisions: Vec<Array2<f64>>,
-    deviance: f64,
-}
-
-impl<'a, B: Backend> ClusteredFit<'a, B> {
-    fn new(backend: B, sample: &'a Sample, clusters: usize, seed: u64) -> Self {
-        let size = sample.size(0);
-        let prior = Prior::first(size, 1, Bounds::of(epsilon::<B::Real>(), 1.0));
-        Self {
-            rows: TaskRows::new(&backend, sample),
-            state: State {
-                mixture: vec![Gaussian {
-                    share: 1.0,
-                    centre: Array1::zeros(size),
-                    prior,
-                }],
-                noise: 0.5,
-                likelihood: 0.0,
-            },
-            backend,
-            sample,
-            clusters,
-            seed,
-            single: None,
-            precisions: Vec::new(),
-            deviance: 0.0,
-        }
-    }
-
-    /// Memberships need determinants, so the floor on a variance is higher than a mixed model's.
-    fn bounds(&self, noise: f64) -> Bounds {
-        Bounds::of(10.0 * epsilon::<B::Real>().max(1e-8), noise)
-    }
-
-    /// One iteration. Returns its change.
-    fn step(&mut self, shape: &Shape) -> Result<f64> {
-        let (backend, State { mixture, noise, .. }) = (&self.backend, &self.state);
-        let (posteriors, likelihoods) = self.rows.expect(backend, mixture, *noise);
-        let mut sums: Vec<B::Array> = posteriors
-            .iter()
-            .flat_map(|posterior| self.rows.sums(backend, posterior))
-            .collect();
-        sums.push(
-            self.rows
-                .total(backend, &self.rows.factor.ones, &likelihoods, 1),
-        );
-        let sums: Vec<Vec<f64>> = backend
-            .read(&sums.iter().collect::<Vec<_>>())?
-            .into_iter()
-            .map(convert)
-            .collect();
-        if !sums.iter().flatten().all(|sum| sum.is_finite()) {
-            return Err(Error::Numerical(
-                "the variances overflowed; check the features' scale".into(),
-            ));
-        }
-        let (rows, tasks, size) = (
-            self.sample.len() as f64,
-            self.rows.factor.levels as f64,
-            self.rows.factor.size,
-        );
-        let (mut next, mut squares, mut determined, mut change) = (Vec::new(), 0.0, 0.0, 0.0_f64);
-        self.precisions.clear();
-        for (gaussian, [members, cluster_squares, means, scatter, covariances]) in
-            mixture.iter().zip(sums.as_chunks().0)
-        {
-            let scatter = Scatter {
-                levels: members[0],
-                means: shaped((size, size), scatter.clone()),
-                covariances: shaped((size, size), covariances.clone()) * *noise,
-            };
-            let (prior, moved) = gaussian.prior.step(&scatter, shape, self.bounds(*noise));
-            let precision = &gaussian.prior.precision;
-            let seen = precision * members[0] - precision.dot(&scatter.covariances).dot(precision);
-            let known = Spectrum::of(&seen);
-            let prior_mean = self.single.as_ref().map_or(Array1::zeros(size), |single| {
-                single.mixture[0].centre.clone()
-            });
-            let gradient = precision.dot(&Array1::from(means.clone()))
-                - (&gaussian.centre - prior_mean) * CENTRE_PRECISION;
-            let shift = known
-                .map(|value| (value.max(0.0) + CENTRE_PRECISION).recip())
-                .dot(&gradient);
-            self.precisions
-                .push(known.map(|value| value.max(0.0) + CENTRE_PRECISION));
-            change = change
-                .max(moved * (members[0] * mixture.len() as f64 / tasks).min(1.0))
-                .max((shift.dot(&gradient).abs() / rows).sqrt());
-            squares += cluster_squares[0];
-            determined += gaussian.prior.determined(&scatter).diag().sum();
-            next.push(Gaussian {
-                share: (members[0] + 1.0) / (tasks + mixture.len() as f64),
-                centre: &gaussian.centre + shift,
-                prior,
-            });
-        }
-        let stepped = covariance::noise(
-            squares,
-            rows - determined,
-            self.single.as_ref().map(|single| single.noise),
-        )
-        .max(10.0 * Bounds::least_noise(epsilon::<B::Real>()));
-        change = change.max((stepped / noise - 1.0).abs());
-        self.deviance = squares / rows;
-        self.state = State {
-            mixture: next,
-            noise: stepped,
-            likelihood: sums[sums.len() - 1][0] - rows / 2.0 * noise.ln(),
-        };
-        Ok(change)
-    }
-
-    fn converge(&mut self, shape: &Shape, limits: &Limits) -> Result<Run> {
-        let mut run = Run::new();
-        loop {
-            let change = self.step(shape)?;
-            if run.record(limits, change, change).is_break() {
-                return Ok(run);
-            }
-        }
-    }
-
+impl<B: Backend> ClusteredFit<'_, B> {
     /// Seeds each cluster with a task far from the other seeds, as k-means++ does. Even starts centre a
     /// narrow cluster on that task, and odd ones stretch a wide cluster along it.
     fn seeded(&self, single: &State, weights: &Array2<f64>, start: usize) -> State {
@@ -266,10 +127,8 @@ impl<'a, B: Backend> ClusteredFit<'a, B> {
     /// Sets the state to the most likely of the random starts.
     fn start(&mut self, shape: &Shape, limits: &Limits) -> Result<()> {
         let single = self.state.clone();
-        let (weights, mut best) = (
-            self.effects(&single.mixture[0].centre)?.means,
-            None::<State>,
-        );
+        let weights = self.effects(&single.mixture[0].centre)?.means;
+        let mut best = None::<State>;
         for start in 0..STARTS {
             self.state = self.seeded(&single, &weights, start);
             self.converge(

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, Array3, Axis, s};
 
 use super::super::covariance::Spectrum;
 use super::super::{Clusters, Effects, Hierarchy, Spreads, shaped};
-use super::ClusteredFit;
+use super::fit::ClusteredFit;
 use super::tasks::{outer, send};
 use crate::backend::{Backend, BlockProduct, Matrices, Scaling};
 use crate::error::Result;
@@ -12,21 +12,15 @@ use crate::error::Result;
 impl<B: Backend> ClusteredFit<'_, B> {
     /// Each task's weights less `shared`.
     pub(super) fn effects(&self, shared: &Array1<f64>) -> Result<Effects> {
-        let (backend, factor, mixture, noise) = (
-            &self.backend,
-            &self.rows.factor,
-            &self.state.mixture,
-            self.state.noise,
-        );
+        let backend = &self.backend;
+        let factor = &self.rows.factor;
+        let mixture = &self.state.mixture;
+        let noise = self.state.noise;
         let (tasks, size) = (factor.levels, factor.size);
-        let (rows, blocks) = (
-            Scaling::by_row(Matrices::one(tasks, size), 0),
-            Scaling::by_row(Matrices::one(tasks, size * size), 0),
-        );
-        let (mut posteriors, mut means) = (
-            self.rows.expect(backend, mixture, noise).0,
-            backend.zeros(tasks * size),
-        );
+        let rows = Scaling::by_row(Matrices::one(tasks, size), 0);
+        let blocks = Scaling::by_row(Matrices::one(tasks, size * size), 0);
+        let mut posteriors = self.rows.expect(backend, mixture, noise).0;
+        let mut means = backend.zeros(tasks * size);
         for (posterior, gaussian) in posteriors.iter_mut().zip(mixture) {
             factor.add_to_each(
                 backend,
@@ -41,10 +35,8 @@ impl<B: Backend> ClusteredFit<'_, B> {
                 &mut means,
             );
         }
-        let (mut covariances, mut memberships) = (
-            backend.zeros(tasks * size * size),
-            Array2::zeros((tasks, mixture.len())),
-        );
+        let mut covariances = backend.zeros(tasks * size * size);
+        let mut memberships = Array2::zeros((tasks, mixture.len()));
         for (posterior, mut column) in posteriors.iter_mut().zip(memberships.columns_mut()) {
             backend.combine(&mut posterior.means, 1.0, &[(-1.0, &means)]);
             let about_the_mean = BlockProduct {
@@ -93,16 +85,12 @@ impl<B: Backend> ClusteredFit<'_, B> {
         }
         let mut effects = self.effects(&centre)?;
         effects.memberships = effects.memberships.select(Axis(1), &order);
-        let (mut term, root) = (
-            sample.term(0, prior, effects, size),
-            Spectrum::of(&covariance).map(|value| value.max(0.0).sqrt()),
-        );
+        let mut term = sample.term(0, prior, effects, size);
+        let root = Spectrum::of(&covariance).map(|value| value.max(0.0).sqrt());
         // A known task's covariance is that of its whole weights.
         term.loadings -= &root;
-        let (mut shared, mut loadings) = (
-            Array2::zeros((sample.rows.ncols(), 1)),
-            Array2::zeros((sample.rows.ncols(), size)),
-        );
+        let mut shared = Array2::zeros((sample.rows.ncols(), 1));
+        let mut loadings = Array2::zeros((sample.rows.ncols(), size));
         for (at, &feature) in term.grouping.features.iter().enumerate() {
             shared[[feature, 0]] = centre[at];
             loadings.slice_mut(s![feature, ..]).assign(&root.row(at));

@@ -44,20 +44,16 @@ pub(super) fn send<B: Backend>(
 impl<B: Backend> TaskRows<B> {
     pub fn new(backend: &B, sample: &Sample) -> Self {
         let (factor, rows) = (Factor::new(backend, sample, 0), sample.len());
-        let (weights, mut weighted) = (
-            backend.upload_wide(sample.weights.clone()),
-            backend.zeros(rows * factor.size),
-        );
+        let weights = backend.upload_wide(sample.weights.clone());
+        let mut weighted = backend.zeros(rows * factor.size);
         backend.scale(
             &Scaling::by_row(Matrices::one(rows, factor.size), 0),
             &weights,
             &factor.rows,
             &mut weighted,
         );
-        let (mut curvatures, mut moments) = (
-            backend.zeros(factor.blocks().len()),
-            backend.zeros(factor.levels * factor.size),
-        );
+        let mut curvatures = backend.zeros(factor.blocks().len());
+        let mut moments = backend.zeros(factor.levels * factor.size);
         factor.gather(backend, &weighted, factor.size, (&mut curvatures, 0));
         let weighted_targets = sample
             .targets
@@ -83,14 +79,10 @@ impl<B: Backend> TaskRows<B> {
     /// The log densities omit terms that are the same in every cluster.
     fn under(&self, backend: &B, gaussian: &Gaussian, noise: f64) -> Posteriors<B> {
         let (factor, tasks, size) = (&self.factor, self.factor.levels, self.factor.size);
-        let (centre, penalty) = (
-            send(backend, &gaussian.centre),
-            send(backend, &(&gaussian.prior.precision * noise)),
-        );
-        let (mut matrices, mut means) = (
-            backend.duplicate(&self.curvatures, tasks * size * size),
-            backend.duplicate(&self.moments, tasks * size),
-        );
+        let centre = send(backend, &gaussian.centre);
+        let penalty = send(backend, &(&gaussian.prior.precision * noise));
+        let mut matrices = backend.duplicate(&self.curvatures, tasks * size * size);
+        let mut means = backend.duplicate(&self.moments, tasks * size);
         factor.add_to_each(backend, &penalty, size * size, &mut matrices);
         let at_centre = |rows| Product::packed(Matrices::one(rows, size), Matrices::one(size, 1));
         backend.product(
@@ -162,10 +154,8 @@ impl<B: Backend> TaskRows<B> {
             .map(|gaussian| self.under(backend, gaussian, noise))
             .collect();
         let tasks = self.factor.levels;
-        let (mut largest, mut total) = (
-            backend.duplicate(&all[0].memberships, tasks),
-            backend.zeros(tasks),
-        );
+        let mut largest = backend.duplicate(&all[0].memberships, tasks);
+        let mut total = backend.zeros(tasks);
         for posterior in &all[1..] {
             backend.entrywise(
                 Entrywise::Larger,
@@ -206,10 +196,8 @@ impl<B: Backend> TaskRows<B> {
 
     /// Sums over a cluster's members: their number, squares, means, means' outer products and covariances.
     pub fn sums(&self, backend: &B, posterior: &Posteriors<B>) -> [B::Array; 5] {
-        let (size, means) = (
-            self.factor.size,
-            Matrices::one(self.factor.levels, self.factor.size),
-        );
+        let size = self.factor.size;
+        let means = Matrices::one(self.factor.levels, self.factor.size);
         let (mut weighted, mut scatter) = (backend.zeros(means.len()), backend.zeros(size * size));
         backend.scale(
             &Scaling::by_row(means, 0),

@@ -103,10 +103,8 @@ impl<B: Backend> Equations<B> {
         if !std::mem::replace(&mut self.is_assembled, self.link.is_quadratic()) {
             self.assemble(backend);
         }
-        let (square, mut left) = (
-            Matrices::one(self.order, self.order),
-            backend.zeros(self.order.pow(2)),
-        );
+        let square = Matrices::one(self.order, self.order);
+        let mut left = backend.zeros(self.order.pow(2));
         backend.combine(
             &mut left,
             0.0,
@@ -181,11 +179,9 @@ impl<B: Backend> Equations<B> {
         backend: &B,
         penalties: &Penalties<B>,
     ) -> Result<(B::Array, Option<B::Array>)> {
-        let (link, square, row) = (
-            &self.link,
-            Matrices::one(self.order, self.order),
-            Matrices::one(1, self.order),
-        );
+        let link = &self.link;
+        let square = Matrices::one(self.order, self.order);
+        let row = Matrices::one(1, self.order);
         let [mut slope, mut halfway] = [(); 2].map(|()| backend.zeros(self.order));
         let product = Product::packed(
             self.table().transposed(),
@@ -209,10 +205,8 @@ impl<B: Backend> Equations<B> {
         {
             let mut slopes = backend.zeros(tier.len);
             for (term, penalty) in tier.terms.iter().zip(&penalties.sparse) {
-                let (size, layout) = (
-                    term.factor.size,
-                    Matrices::one(term.factor.levels, term.factor.size).at(term.first),
-                );
+                let size = term.factor.size;
+                let layout = Matrices::one(term.factor.levels, term.factor.size).at(term.first);
                 term.factor.gather(
                     backend,
                     &link.residuals,
@@ -342,10 +336,8 @@ impl<B: Backend> Equations<B> {
                 self.sparse.as_ref().map(|part| &part.loadings),
                 order,
             );
-            let (mut counted, layout) = (
-                backend.zeros(rows * contrasts * order),
-                Matrices::one(rows * contrasts, order),
-            );
+            let mut counted = backend.zeros(rows * contrasts * order);
+            let layout = Matrices::one(rows * contrasts, order);
             backend.scale(
                 &Scaling::new(layout.columns(0..factor_cols), 0, [0; 3]),
                 &backend.filled(1, 1.0),
@@ -370,10 +362,8 @@ impl<B: Backend> Equations<B> {
                     .iter()
                     .filter(|transfer| transfer.coupling.ends[1] == at)
                 {
-                    let (largest, by_row) = (
-                        &tier.largest().factor,
-                        transfer.by_row.as_ref().expect("the loss is not squared"),
-                    );
+                    let largest = &tier.largest().factor;
+                    let by_row = transfer.by_row.as_ref().expect("the loss is not squared");
                     let product = BlockProduct::new(1, largest.width, len).adding(-2.0);
                     backend.contract(
                         by_row,

@@ -137,10 +137,8 @@ impl<B: Backend> Link<B> {
     }
 
     fn counts(&mut self, backend: &B) {
-        let (mut means, mut scratch) = (
-            backend.duplicate(&self.predictions, self.rows),
-            backend.filled(self.rows, 1.0),
-        );
+        let mut means = backend.duplicate(&self.predictions, self.rows);
+        let mut scratch = backend.filled(self.rows, 1.0);
         exponentiate(backend, &mut means, self.rows);
         backend.combine(&mut scratch, 1.0, &[(0.5, &self.variances)]);
         backend.entrywise(Entrywise::Multiply, &mut means, &[&scratch], None);
@@ -227,10 +225,8 @@ impl<B: Backend> Link<B> {
             &mut probabilities,
         );
 
-        let (blocks, mut spreads) = (
-            Matrices::one(rows, count * count),
-            backend.zeros(rows * count * count),
-        );
+        let blocks = Matrices::one(rows, count * count);
+        let mut spreads = backend.zeros(rows * count * count);
         backend.product(&to_contrasts, &probabilities, &basis, &mut means);
         backend.product(
             &Product::packed(by_class, Matrices::one(classes, count * count)),

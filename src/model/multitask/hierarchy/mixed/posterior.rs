@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, Array3, Axis, s};
 
 use super::super::covariance::Scatter;
 use super::super::{Effects, Hierarchy, Spreads, Term, shaped};
-use super::MixedFit;
+use super::fit::MixedFit;
 use crate::backend::{Backend, Matrices, Product};
 use crate::data::{Loss, convert};
 use crate::error::{Error, Result};
@@ -156,11 +156,9 @@ impl<B: Backend> MixedFit<'_, B> {
         covariances: Option<Vec<f64>>,
         loadings: Vec<f64>,
     ) -> Term {
-        let (levels, size, factor_cols) = (
-            self.sample.terms[at].1.count,
-            self.sample.size(at),
-            self.equations.order,
-        );
+        let levels = self.sample.terms[at].1.count;
+        let size = self.sample.size(at);
+        let factor_cols = self.equations.order;
         let dispersion = self.variances.dispersion;
         let effects = Effects {
             means: shaped((levels, size), means.to_vec()),

@@ -29,11 +29,9 @@ impl Tiers {
             |term: usize| sample.terms[term].1.count * sample.terms[term].0.features.len();
         let mut sparse: Vec<usize> = (0..sample.terms.len()).collect();
         sparse.sort_by_key(|&term| columns(term));
-        let (mut dense, mut first, shared) = (
-            Vec::new(),
-            0,
-            sample.shared.len().clamp(1, sample.len() + 1),
-        );
+        let mut dense = Vec::new();
+        let mut first = 0;
+        let shared = sample.shared.len().clamp(1, sample.len() + 1);
         // Adapted levels have no loadings, so none may be dense.
         while sparse.len() > 1 && !sample.shared.is_empty() {
             let width = ((first + columns(sparse[0]) + shared) * sample.contrasts) as f64;
@@ -52,10 +50,8 @@ impl Tiers {
 
     /// The approximate multiplications of one iteration.
     pub fn work(&self, sample: &Sample) -> f64 {
-        let (rows, dense) = (
-            sample.len() as f64,
-            (self.shared.end * sample.contrasts) as f64,
-        );
+        let rows = sample.len() as f64;
+        let dense = (self.shared.end * sample.contrasts) as f64;
         let sizes = || {
             self.sparse
                 .iter()
@@ -99,10 +95,8 @@ impl SharedBasis {
     pub fn of(sample: &Sample) -> Self {
         let slopes = sample.shared.get(1..).unwrap_or_default();
         let span = row_span(sample.rows.select(Axis(1), slopes).view());
-        let (rank, mut rows) = (
-            span.nrows(),
-            Array2::zeros((span.nrows() + 1, sample.rows.ncols())),
-        );
+        let rank = span.nrows();
+        let mut rows = Array2::zeros((span.nrows() + 1, sample.rows.ncols()));
         rows[[0, 0]] = f64::from(!sample.shared.is_empty());
         for (&feature, column) in slopes.iter().zip(span.columns()) {
             rows.slice_mut(s![1.., feature]).assign(&column);
@@ -127,10 +121,8 @@ impl SharedBasis {
         for &(term, first) in &tiers.dense {
             let (grouping, levels) = &sample.terms[term];
             for (row, level) in placed(&levels.of_rows) {
-                let (row, start) = (
-                    row as usize,
-                    first + level as usize * grouping.features.len(),
-                );
+                let row = row as usize;
+                let start = first + level as usize * grouping.features.len();
                 for (column, &feature) in (start..).zip(&grouping.features) {
                     columns[[row, column]] = sample.rows[[row, feature]];
                 }

@@ -7,11 +7,10 @@ use self::solver::ALPHA;
 use crate::backend::Engine;
 use crate::error::{Error, Result, require, require_positive};
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
-use crate::model::multitask::method::{
-    ALTERNATING, Stoppings, falling_lambda, require_bounded_curvature,
-};
+use crate::model::multitask::method::{ALTERNATING, Stoppings, require_bounded_curvature};
+use crate::model::multitask::params::falling_lambda;
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath,
+    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, TaskMethod, TaskPath, TaskProblem,
     TaskRecipe, TaskSurvey,
 };
 use crate::model::{Climb, Ladder, Parameter, Walk};
@@ -86,7 +85,7 @@ impl PenalisedMethod for DictionaryTasks {
         &self,
         engine: &Engine,
         _: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         solver::open(engine, input, None)
     }
@@ -96,7 +95,7 @@ impl PenalisedMethod for DictionaryTasks {
         let atoms = learned
             .atoms
             .ok_or_else(|| Error::Format("the model has no atoms".into()))?;
-        let recipe = TaskRecipe::new(learned.params, learned.params.model);
+        let recipe = self.recipe(learned.params.clone());
         new.fit(new.rows(), &recipe, |input| {
             solver::open(new.engine, input, Some(atoms))
         })

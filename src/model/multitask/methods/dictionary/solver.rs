@@ -16,7 +16,7 @@ use crate::model::multitask::least_squares::LeastSquares;
 use crate::model::multitask::outputs::Outputs;
 use crate::model::multitask::scales::Scales;
 use crate::model::multitask::{
-    Design, Fitting, HeldOutRows, MultiTaskParams, Solution, TaskPath, TaskRecipe, Weights,
+    Design, HeldOutRows, MultiTaskParams, Solution, TaskPath, TaskProblem, TaskRecipe, Weights,
 };
 use crate::model::tucker::hooi;
 use crate::model::{Scale, Scaled};
@@ -34,7 +34,7 @@ const ATOM_STEPS: usize = 6;
 /// With `frozen` atoms, only the codes are fitted.
 pub(super) fn open<'a>(
     engine: &Engine,
-    input: Fitting<'a, '_>,
+    input: TaskProblem<'a, '_>,
     frozen: Option<&Array2<f64>>,
 ) -> Result<Box<dyn TaskPath + 'a>> {
     on_engine!(engine, |backend| Ok(Box::new(CodedPath::new(
@@ -101,9 +101,12 @@ impl<B: Backend> Smooth<B> {
             Some(slot),
         );
         backend.fill(&mut self.gradient, 0.0);
-        outputs
-            .ragged
-            .gather(backend, &outputs.rows, &self.slopes, &mut self.gradient);
+        backend.gather_outputs(
+            &outputs.ragged,
+            &outputs.rows,
+            &self.slopes,
+            &mut self.gradient,
+        );
     }
 }
 
@@ -111,19 +114,15 @@ impl<B: Backend> Smooth<B> {
 /// then each time the one that those before explain least.
 fn first_atoms(descent: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
     let rank = count.min(descent.ncols()).min(descent.nrows());
-    let (values, size) = (
-        Floats::F64(descent.iter().copied().collect()),
-        hooi::Size::Ranks(vec![rank; 2]),
-    );
+    let values = Floats::F64(descent.iter().copied().collect());
+    let size = hooi::Size::Ranks(vec![rank; 2]);
     let leading = hooi::hosvd(&Engine::Cpu64, values, descent.shape(), &size)?
         .factors
         .remove(1);
     let rough = descent.dot(&leading).dot(&leading.t());
     let norms = rough.map_axis(Axis(1), |row| row.dot(&row).sqrt());
-    let (mut atoms, mut unexplained) = (
-        Array2::zeros((count, descent.ncols())),
-        Array1::<f64>::ones(descent.nrows()),
-    );
+    let mut atoms = Array2::zeros((count, descent.ncols()));
+    let mut unexplained = Array1::<f64>::ones(descent.nrows());
     for mut atom in atoms.rows_mut() {
         let merit = |task: usize| norms[task].sqrt() * unexplained[task];
         let pick = (0..norms.len())
@@ -139,8 +138,8 @@ fn first_atoms(descent: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
 }
 
 impl<'a, B: Backend> CodedPath<'a, B> {
-    fn new(backend: B, input: &Fitting<'a, '_>, frozen: Option<&Array2<f64>>) -> Result<Self> {
-        let Fitting { design, recipe, .. } = *input;
+    fn new(backend: B, input: &TaskProblem<'a, '_>, frozen: Option<&Array2<f64>>) -> Result<Self> {
+        let TaskProblem { design, recipe, .. } = *input;
         let (tasks, width, space) = (design.tasks(), design.width(), design.row_space(&backend)?);
         let outputs = design.outputs_on(&backend)?;
         let mut solver = LeastSquares::new(&backend, design, input.shared_columns())?;
@@ -208,11 +207,9 @@ impl<'a, B: Backend> CodedPath<'a, B> {
         [a, b]: [&B::Array; 2],
     ) -> B::Array {
         let (backend, count) = (&self.backend, shape.shape[2]);
-        let (mut gram, mut step, mut out) = (
-            backend.zeros(count * count),
-            backend.filled(1, 1.0),
-            backend.zeros(len),
-        );
+        let mut gram = backend.zeros(count * count);
+        let mut step = backend.filled(1, 1.0);
+        let mut out = backend.zeros(len);
         backend.product(
             &Product::packed(shape.transposed(), shape).symmetric(),
             a,
@@ -359,10 +356,8 @@ impl<B: Backend> TaskPath for CodedPath<'_, B> {
 
     fn predict(&mut self, held_out: &HeldOutRows) -> Result<Vec<f64>> {
         let (backend, tasks, width) = (&self.backend, self.design.tasks(), self.design.width());
-        let (mut whole, last) = (
-            backend.duplicate(&self.loss.specific, tasks * width),
-            Matrices::one(tasks, width).columns(width - 1..width),
-        );
+        let mut whole = backend.duplicate(&self.loss.specific, tasks * width);
+        let last = Matrices::one(tasks, width).columns(width - 1..width);
         let sharing = Scaling::new(last, 0, [0; 3]).reading(Matrices::one(tasks, 1).broadcast());
         let share = 1.0 / self.design.constant.unwrap_or(1.0);
         backend.scale(

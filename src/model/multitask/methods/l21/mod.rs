@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::model::multitask::adapt::{Adapted, Learned, NewTasks};
 use crate::model::multitask::scales::column_norms;
 use crate::model::multitask::{
-    Fitter, Fitting, IndexedTable, PenalisedMethod, SearchSize, TaskMethod, TaskPath,
+    Fitter, IndexedTable, PenalisedMethod, SearchSize, TaskMethod, TaskPath, TaskProblem,
 };
 
 pub(super) struct L21Tasks;
@@ -36,7 +36,7 @@ impl PenalisedMethod for L21Tasks {
         &self,
         engine: &Engine,
         _: &IndexedTable,
-        input: Fitting<'a, '_>,
+        input: TaskProblem<'a, '_>,
     ) -> Result<Box<dyn TaskPath + 'a>> {
         match screened::suits(input.design) {
             true => Ok(Box::new(screened::ScreenedPath::new(engine, input)?)),

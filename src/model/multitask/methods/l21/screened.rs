@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::Amount;
 use crate::model::multitask::scales::column_norms;
 use crate::model::multitask::{
-    Design, Fitting, MultiTaskParams, Solution, TaskPath, TaskRecipe, Weights,
+    Design, MultiTaskParams, Solution, TaskPath, TaskProblem, TaskRecipe, Weights,
 };
 use crate::solver::{Limits, Run, Status};
 
@@ -38,7 +38,7 @@ pub(super) struct ScreenedPath<'a> {
 }
 
 impl<'a> ScreenedPath<'a> {
-    pub fn new(engine: &Engine, input: Fitting<'a, '_>) -> Result<Self> {
+    pub fn new(engine: &Engine, input: TaskProblem<'a, '_>) -> Result<Self> {
         let design = input.design;
         let specific = input
             .start
@@ -86,10 +86,11 @@ impl<'a> ScreenedPath<'a> {
         let start = self.weights.specific.select(Axis(1), active);
         let mut path = open_whole(
             &self.engine,
-            Fitting {
+            TaskProblem {
                 design: &design,
                 recipe,
                 start: Some(&start),
+                shares_all: false,
             },
         )?;
         let (run, solution) = (path.solve(recipe, limits)?, path.finish(recipe)?);
@@ -110,10 +111,8 @@ impl TaskPath for ScreenedPath<'_> {
     fn solve(&mut self, recipe: &TaskRecipe, limits: &Limits) -> Result<Run> {
         let lambda = self.params(recipe).lambda.unwrap_or_default();
         let recipe = recipe.with(|recipe| recipe.lambda = Amount::Given(lambda));
-        let (norms, last) = (
-            column_norms(&self.weights.specific),
-            self.design.width() - 1,
-        );
+        let norms = column_norms(&self.weights.specific);
+        let last = self.design.width() - 1;
         let mut active: Vec<usize> = (0..last)
             .filter(|&feature| norms[feature] > 0.0)
             .chain([last])

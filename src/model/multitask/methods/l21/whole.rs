@@ -6,11 +6,11 @@ use crate::backend::{Backend, Engine, Entrywise, Matrices, Product, Scaling, on_
 use crate::error::Result;
 use crate::model::multitask::convex::{self, ConvexModel, DirectPenalty, Form};
 use crate::model::multitask::scales::column_norms;
-use crate::model::multitask::{Fitting, TaskPath};
+use crate::model::multitask::{TaskPath, TaskProblem};
 
 pub(super) fn open_whole<'a>(
     engine: &Engine,
-    input: Fitting<'a, '_>,
+    input: TaskProblem<'a, '_>,
 ) -> Result<Box<dyn TaskPath + 'a>> {
     on_engine!(engine, |backend| {
         let penalty = FeatureNorms::new(&backend, input.design.tasks(), input.design.width());
