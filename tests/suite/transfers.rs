@@ -1,5 +1,5 @@
 //! What crosses to and from the GPU, for every method. An iteration's share is the difference between
-//! a long and a short run.
+//! a long and a short run. Allowances count numbers of four bytes.
 
 use modefold::ndarray::{Array1, ArrayD};
 use modefold::{
@@ -10,32 +10,146 @@ use crate::support::*;
 
 const SHORT: usize = 3;
 const LONG: usize = 9;
-/// Each block has four sums, and no model has more blocks than this.
-const SUMS: u64 = 4 * 5;
-/// The bytes each way, over those of the input and the output.
+/// A read brings four sums for each block of ADMM: at most three unfoldings, a loss and a direct penalty.
+const SUMS: usize = 4 * (3 + 1 + 1);
+/// The manual's bound on what crosses each way outside the iterations, as a multiple of the input and
+/// output. Each crosses once, and the half is for weights, a start, and indices.
 const ONCE: f64 = 1.5;
-/// For each mode of a CP model of rank 3, a prior goes up and its moments come down.
-const MOMENTS: u64 = 3 * 5 * 4;
+/// A count of index tables leaves out those that do not grow with the data, and expects the mean number
+/// of random gaps or pairs. This factor covers both.
+const MARGIN: f64 = 1.03;
+
+/// A matrix's entry in a table of jobs, or a run of rows in a table of segments.
+const RECORD: usize = 4;
+/// A small system has a record for its solution, and one for its factorisation.
+const SYSTEM: usize = 2 * RECORD;
+
+const CUBE: [usize; 3] = [14, 16, 18];
+/// A table's rows and columns, and the share of its cells that are missing.
+const TABLE: [usize; 2] = [120, 16];
+const MISSING: f64 = 0.2;
+/// A study's tasks as a grid, their rows, and their features with the intercept.
+const GRID: [usize; 2] = [8, 3];
+const TASKS: usize = GRID[0] * GRID[1];
+const ROWS: usize = 12 * TASKS;
+const WIDTH: usize = 8 + 1;
+
+const TUCKER_RANKS: [usize; 3] = [2; 3];
+/// For each mode a Gram matrix comes down, and a change of basis and its inverse go up.
+const BALANCING: usize = 3 * 3 * TUCKER_RANKS[0].pow(2);
+const CP_RANK: usize = 3;
+/// For each mode a prior goes up and its moments come down: a matrix and a vector over the loadings and
+/// the effect.
+const MOMENTS: usize = 3 * (CP_RANK + 1) * (CP_RANK + 2);
 
 #[derive(Clone, Copy, Debug)]
 struct Allowed {
     /// Of the short run and the long one. A direct solve has none.
     iterations: [usize; 2],
-    reads: u64,
-    /// The numbers each way in an iteration: singular values, or small covariances.
-    spectra: u64,
-    /// The multiple of the input and output that may go up. More than [`ONCE`] is for tables of indices
-    /// that the host builds.
-    up: f64,
+    reads: usize,
+    /// The numbers each way in an iteration, besides the sums: singular values, or small covariances.
+    exchanged: usize,
+    /// All that goes up outside the iterations, where tables of indices take it above [`ONCE`].
+    set_up: Option<usize>,
 }
 
-fn once_with(spectra: u64) -> Allowed {
+fn once_with(exchanged: usize) -> Allowed {
     Allowed {
         iterations: [SHORT, LONG],
         reads: 1,
-        spectra,
-        up: ONCE,
+        exchanged,
+        set_up: None,
     }
+}
+
+impl Allowed {
+    fn after(self, set_up: usize) -> Self {
+        Self {
+            set_up: Some(set_up),
+            ..self
+        }
+    }
+}
+
+/// The index of a contraction: where each sum starts, and two blocks for each term.
+fn contraction(sums: usize, terms: usize) -> usize {
+    sums + 2 * terms
+}
+
+fn table_gaps() -> usize {
+    (MISSING * (TABLE[0] * TABLE[1]) as f64) as usize
+}
+
+/// The set-up of `gaussian` at full rank.
+fn mixture_set_up(clusters: usize) -> usize {
+    let [rows, columns] = TABLE;
+    // Each cell has its value, its place among the gaps, and the place of its variance.
+    let cells = 3 * rows * columns;
+    // Each gap has its column and its cell, and each row a flag and the system of its gaps.
+    let gaps = 2 * table_gaps() + rows * (1 + SYSTEM);
+    let start = clusters * (columns + columns * columns) + SYSTEM;
+    cells + gaps + start
+}
+
+/// The set-up of `autoregressive`, whose longest lag is `reach`.
+fn autoregression_set_up(reach: usize) -> usize {
+    let [steps, series] = TABLE;
+    // Each series is padded with `reach` fixed steps and `reach` unknown ones.
+    let (times, unknowns) = (steps + 2 * reach, table_gaps() + reach * series);
+    // Each cell has its value, its place among the unknowns, and a random sign.
+    let cells = 3 * times * series;
+    // Each unknown has its cell, a flag, its place in line, and two weighted times.
+    let gaps = unknowns * (3 + 2 * 2);
+    // Each hat has its series, its centre and two parents. A coarser one needs three gaps in a row.
+    let coarse = (MISSING.powi(3) * (times * series / 2) as f64).ceil() as usize;
+    let hats = 4 * (unknowns + coarse);
+    // Each time has three weights. Times, coarse hats and series each have a system.
+    cells + gaps + hats + 3 * times + SYSTEM * (times + coarse + series)
+}
+
+/// The set-up of least squares on the study.
+fn design_set_up() -> usize {
+    // Each row has its features, a target and a weight, and an index and a gain that gather it into its task.
+    let rows = ROWS * (WIDTH + 2 + 2);
+    // Each task has a run of rows and one of singular vectors. Each vector has its curvature twice, and
+    // the number of its uses.
+    rows + TASKS * (2 * RECORD + 3 * WIDTH)
+}
+
+/// The set-up of multi-task `tucker`.
+fn factored_set_up() -> usize {
+    // Sorted by each task column, a row has its two labels, its number, its target and its weight.
+    let sorted = GRID.len() * ROWS * 5;
+    // For the features' factor, each row has its number and is a run of its own.
+    let singles = ROWS * (1 + RECORD);
+    let labels = (GRID[0] + GRID[1]) * (RECORD + SYSTEM);
+    let start = (GRID[0] + GRID[1] + WIDTH) * TUCKER_RANKS[0];
+    design_set_up() + sorted + singles + labels + start
+}
+
+/// A term that is eliminated level by level: its features, a system for each level, and its contractions of
+/// levels with levels, rows into levels, and levels into rows.
+fn term_set_up(rows: usize, levels: usize, size: usize) -> usize {
+    let contractions =
+        contraction(levels, levels) + contraction(levels, rows) + contraction(rows, rows);
+    rows * size + levels * SYSTEM + contractions
+}
+
+/// Each row of a mixed model has its `dense` columns, its targets, a weight and an offset, and is in two
+/// contractions.
+fn mixed_set_up(rows: usize, dense: usize, targets: usize) -> usize {
+    rows * (dense + targets + 2) + 2 * contraction(rows, rows)
+}
+
+/// The dense unknowns and a root of their covariance come down, with two matrices for each term that is
+/// eliminated. Less goes up: a prior precision for the former, and one for each of the latter.
+fn mixed_exchange(dense: usize, terms: usize, size: usize) -> usize {
+    dense + dense * dense + terms * 2 * size * size
+}
+
+/// The likelihood comes down, with each cluster's members, squares, mean and two matrices.
+fn clustered_exchange(clusters: usize, size: usize) -> usize {
+    1 + clusters * (2 + size + 2 * size * size)
 }
 
 fn counted<P>(report: &Report<P>) -> (usize, Transfers) {
@@ -59,10 +173,11 @@ fn check_iterations(
         long.bytes_up - short.bytes_up,
         long.bytes_down - short.bytes_down,
     );
-    assert!(reads <= more * allowed.reads, "{what}");
-    assert!(up <= more * 4 * allowed.spectra, "{what}");
+    let each = |count: usize| more * count as u64;
+    assert!(reads <= each(allowed.reads), "{what}");
+    assert!(up <= 4 * each(allowed.exchanged), "{what}");
     assert!(
-        down <= more * 4 * (allowed.spectra + allowed.reads * SUMS),
+        down <= 4 * each(allowed.exchanged + allowed.reads * SUMS),
         "{what}"
     );
     // A report leaves out the iterations of the starts, but their reads count them.
@@ -78,12 +193,13 @@ fn check(
     run: impl Fn(usize) -> (usize, Transfers),
 ) {
     let bytes = check_iterations(&what, allowed, run);
-    let [up, down] = bytes.map(|bytes| bytes as f64 / (4 * numbers) as f64);
-    assert!(up <= allowed.up && down <= ONCE, "{what:?}: {up}, {down}");
-}
-
-fn tabled(up: f64, allowed: Allowed) -> Allowed {
-    Allowed { up, ..allowed }
+    let [up, down] = bytes.map(|bytes| bytes as f64 / 4.0);
+    let once = ONCE * numbers as f64;
+    let most_up = allowed.set_up.map_or(once, |count| MARGIN * count as f64);
+    assert!(
+        up <= most_up && down <= once,
+        "{what:?}: {up} of {most_up} up, {down} of {once} down"
+    );
 }
 
 fn gappy(shape: &[usize], share: f64) -> ArrayD<f64> {
@@ -97,10 +213,19 @@ fn completions(penalty: Penalty) -> Vec<(Completion, ArrayD<f64>, Allowed)> {
     let plain = Completion::new().penalty(penalty).tol(1e-12);
     let (of, cube, modes) = (
         plain.clone().lambda(0.1),
-        || gappy(&[14, 16, 18], 0.2),
-        once_with(14 + 16 + 18),
+        || gappy(&CUBE, 0.2),
+        // Each unfolding's singular values come down, and their gains go up.
+        once_with(CUBE.iter().sum()),
     );
-    let (table, sliced) = (|| gappy(&[120, 16], 0.8), of.clone().slice_modes([1, 2]));
+    // Each slice has as many singular values as its shorter side.
+    let of_slices = CUBE[0] * CUBE[1].min(CUBE[2]);
+    // Each further draw goes up to be multiplied out: a weight and a column of each factor, for each
+    // component and for each mode's effects.
+    let draw = (CP_RANK + CUBE.len()) * (1 + CUBE.iter().sum::<usize>());
+    let (table, sliced) = (
+        || gappy(&TABLE, 1.0 - MISSING),
+        of.clone().slice_modes([1, 2]),
+    );
     match penalty {
         Penalty::Trace => vec![
             (of.clone(), cube(), modes),
@@ -109,39 +234,41 @@ fn completions(penalty: Penalty) -> Vec<(Completion, ArrayD<f64>, Allowed)> {
         Penalty::Envelope => vec![(of.alpha(200.0), cube(), modes)],
         Penalty::Latent => vec![(of, cube(), modes)],
         Penalty::Truncated => vec![(of.theta(0.1), cube(), modes)],
-        Penalty::Tubal => vec![(sliced, cube(), once_with(14 * 16))],
+        Penalty::Tubal => vec![(sliced, cube(), once_with(of_slices))],
         Penalty::Gradient => vec![(
             sliced.ordered_modes(&[0, 1, 2]),
             cube(),
-            once_with(3 * 14 * 16),
+            once_with(CUBE.len() * of_slices),
         )],
-        Penalty::Tucker => vec![(of.ranks(&[2, 2, 2]), cube(), once_with(36))],
-        // Each further draw goes up once more, to be multiplied out.
+        Penalty::Tucker => vec![(of.ranks(&TUCKER_RANKS), cube(), once_with(BALANCING))],
         Penalty::Cp => [
             (plain.clone().draws(0), MOMENTS),
             (plain.clone().nonnegative(true), MOMENTS),
-            (plain.draws(20), MOMENTS + 300),
+            (plain.draws(20), MOMENTS + draw),
         ]
-        .map(|(builder, spectra)| (builder.rank(3), cube(), once_with(spectra)))
+        .map(|(builder, exchanged)| (builder.rank(CP_RANK), cube(), once_with(exchanged)))
         .into(),
         Penalty::Smooth => vec![(of.stiffness(&[1.0; 3]).tension(0.5), cube(), once_with(0))],
-        Penalty::Gaussian => [(16, 2, 2.2), (2, 1, ONCE)]
-            .map(|(rank, clusters, up)| {
-                (
-                    of.clone().rank(rank).clusters(clusters),
-                    table(),
-                    tabled(up, once_with(0)),
-                )
-            })
-            .into(),
+        Penalty::Gaussian => vec![
+            (
+                of.clone().rank(TABLE[1]).clusters(2),
+                table(),
+                once_with(0).after(mixture_set_up(2)),
+            ),
+            (of.rank(2).clusters(1), table(), once_with(0)),
+        ],
         Penalty::Autoregressive => vec![(
             of.time_mode(0).lags(&[1, 2]).rank(2),
             table(),
-            tabled(3.3, once_with(0)),
+            once_with(0).after(autoregression_set_up(2)),
         )],
         Penalty::Patches => {
             let patches = of.ordered_modes(&[0, 1]).patch(&[3, 3]).sweeps(LONG);
-            vec![(patches, gappy(&[16, 16], 0.5), once_with(64))]
+            // References go up until each cell is in at most 32 refits. Each brings 16 refits, of a patch
+            // that is stretched to no fewer than 8 cells. Fewer numbers come down: one for each tile.
+            let (side, coverage, refits, patch) = (16, 32, 16, 8);
+            let references = side * side * coverage / (refits * patch);
+            vec![(patches, gappy(&[side; 2], 0.5), once_with(references))]
         }
         Penalty::Auto | Penalty::None => Vec::new(),
         other => panic!("{other} has no case"),
@@ -162,10 +289,13 @@ fn every_completion_keeps_to_its_allowance() {
 fn models(model: Regularizer, loss: Loss) -> Option<(MultiTask, Allowed)> {
     use Regularizer::*;
     let plain = MultiTask::new().regularizer(model).loss(loss).tol(1e-12);
-    let (of, tensor) = (plain.clone().lambda(0.003), once_with(8 + 3 + 9));
-    let hierarchy = Allowed {
+    let of = plain.clone().lambda(0.003);
+    // These are the singular values of the weights as a matrix, and of their unfoldings as a tensor.
+    let (matrix, tensor) = (once_with(WIDTH), once_with(GRID[0] + GRID[1] + WIDTH));
+    // Under any other loss, a second read brings the length of a Newton step.
+    let hierarchy = |exchanged| Allowed {
         reads: if loss == Loss::Squared { 1 } else { 2 },
-        ..tabled(2.7, once_with(350))
+        ..once_with(exchanged)
     };
     let closed_form = Allowed {
         iterations: if loss == Loss::Squared {
@@ -179,25 +309,44 @@ fn models(model: Regularizer, loss: Loss) -> Option<(MultiTask, Allowed)> {
         Ridge | Pooled => (of, closed_form),
         L21 => (of, once_with(0)),
         Mean => (of.beta(0.3), closed_form),
-        // The graph's eigenvectors go up too.
-        Graph => (of.gamma(1.0), tabled(1.6, once_with(0))),
-        Trace => (of, once_with(9)),
-        MeanTrace => (of.gamma(1.0), once_with(9)),
-        // Its convex start is capped too, and not reported.
+        // The graph's Laplacian goes up too.
+        Graph => (
+            of.gamma(1.0),
+            once_with(0).after(design_set_up() + TASKS * TASKS),
+        ),
+        Trace => (of, matrix),
+        MeanTrace => (of.gamma(1.0), matrix),
+        // Its convex start is capped too, and not reported, so an iteration counts as two.
         Orthogonal => (
             of.rho(0.01).gamma(0.0),
             Allowed {
                 reads: 2,
-                ..once_with(18)
+                ..once_with(2 * WIDTH)
             },
         ),
         Multilinear | Latent => (of, tensor),
         Envelope => (of.alpha(3.0), tensor),
         Tucker | Dictionary | Mixed if loss == Loss::Hinge => return None,
-        Tucker => (of.ranks(&[2, 2, 2]), tabled(2.8, once_with(36))),
-        Dictionary => (plain.atoms(3).alpha(2.0), once_with(8)),
-        Mixed => (plain.varying(&["x0"]).nu(0.0), hierarchy),
-        Clustered if loss == Loss::Squared => (plain.clusters(2).nu(3.0), tabled(ONCE, hierarchy)),
+        Tucker => (
+            of.ranks(&TUCKER_RANKS),
+            once_with(BALANCING).after(factored_set_up()),
+        ),
+        // The step sizes of the codes and of the atoms each take an eigendecomposition.
+        Dictionary => (plain.atoms(3).alpha(2.0), once_with(2 * RECORD)),
+        Mixed => {
+            // An intercept and a slope vary. The smaller term is dense, with the shared weights.
+            let (size, classes) = (2, 2);
+            let dense = GRID[1] * size + WIDTH;
+            let set_up = mixed_set_up(ROWS, dense, classes) + term_set_up(ROWS, GRID[0], size);
+            // `check_iterations` charges an iteration's priors to each of the three reads of the result.
+            let charged = 3 * (dense * dense + size * size);
+            let allowed = hierarchy(mixed_exchange(dense, 1, size)).after(set_up - charged);
+            (plain.varying(&["x0"]).nu(0.0), allowed)
+        }
+        Clustered if loss == Loss::Squared => (
+            plain.clusters(2).nu(3.0),
+            hierarchy(clustered_exchange(2, WIDTH)),
+        ),
         Auto | Clustered => return None,
         other => panic!("{other} has no case"),
     })
@@ -213,10 +362,10 @@ fn check_model(builder: &MultiTask, (table, numbers): (&Tasks, usize), allowed: 
 fn every_model_keeps_to_its_allowance() {
     let Some(gpu) = gpu() else { return };
     let mut random = Random::new(2);
-    let truth = random.normal((24, 8));
-    let study = random.study(&truth, 12, 1.0).signs();
-    // A row has its features, two labels and a target.
-    let (table, numbers) = (study.grid(), study.y.len() * (8 + 3) + 24 * 9);
+    let truth = random.normal((TASKS, WIDTH - 1));
+    let study = random.study(&truth, ROWS / TASKS, 1.0).signs();
+    // A row has its features, two labels and a target. The result is each task's weights.
+    let (table, numbers) = (study.grid(), ROWS * (truth.ncols() + 3) + TASKS * WIDTH);
     for loss in [Loss::Squared, Loss::Logistic, Loss::Hinge] {
         for (builder, allowed) in Regularizer::ALL
             .iter()
@@ -235,18 +384,25 @@ fn hierarchies_and_draws_exchange_only_covariances() {
     let truth = random.normal((200, 3));
     let table = random.study(&truth, 3, 1.0).table();
     let of = |model| MultiTask::new().regularizer(model).tol(1e-12).device(&gpu);
-    for builder in [
-        of(Regularizer::Mixed).varying(&["x0", "x1"]),
-        of(Regularizer::Clustered).clusters(2).nu(3.0),
+    let (width, varying) = (truth.ncols() + 1, ["x0", "x1"]);
+    for (builder, exchanged) in [
+        (
+            of(Regularizer::Mixed).varying(&varying),
+            mixed_exchange(width, 1, varying.len() + 1),
+        ),
+        (
+            of(Regularizer::Clustered).clusters(2).nu(3.0),
+            clustered_exchange(2, width),
+        ),
     ] {
-        check_iterations(&builder, once_with(100), |cap| {
+        check_iterations(&builder, once_with(exchanged), |cap| {
             counted(builder.clone().max_iter(cap).fit(&table).unwrap().report())
         });
     }
     let seen = Random::new(2).normal(vec![10, 12, 14]);
     let cp = Completion::new()
         .penalty(Penalty::Cp)
-        .rank(3)
+        .rank(CP_RANK)
         .draws(20)
         .device(&gpu);
     check_iterations(&cp, once_with(MOMENTS), |cap| {
@@ -263,12 +419,13 @@ fn hierarchies_and_draws_exchange_only_covariances() {
 fn crossed_terms_read_twice_an_iteration() {
     let Some(gpu) = gpu() else { return };
     let mut random = Random::new(5);
-    let (x, effects) = (random.normal((2000, 1)), random.normal(300));
-    let levels: Vec<[usize; 2]> = (0..2000)
-        .map(|_| [random.below(300), random.below(200)])
+    let (rows, [left, right]) = (2000, [300, 200]);
+    let (x, effects) = (random.normal((rows, 1)), random.normal(left));
+    let levels: Vec<[usize; 2]> = (0..rows)
+        .map(|_| [random.below(left), random.below(right)])
         .collect();
     let y = Array1::from_iter(levels.iter().map(|&[a, b]| effects[a] - effects[b]))
-        + random.normal(2000);
+        + random.normal(rows);
     let labels = |end: usize| levels.iter().map(move |pair| pair[end].to_string());
     let table = Tasks::new(x.view())
         .task("a", labels(0))
@@ -283,18 +440,25 @@ fn crossed_terms_read_twice_an_iteration() {
         model.predict(&table).unwrap().scores().to_owned()
     });
     assert!(distance(&on_gpu, &on_cpu) < 1e-3);
+    // The rows fall on this many distinct pairs of levels, on average.
+    let possible = (left * right) as f64;
+    let pairs = (possible * (1.0 - (-(rows as f64) / possible).exp())) as usize;
+    // Rows are summed into pairs. Each end's levels are spread to the pairs once, and summed from them twice.
+    let end = |levels| contraction(pairs, pairs) + 2 * contraction(levels, pairs);
+    let coupling = contraction(pairs, rows) + end(left) + end(right);
+    // The intercept and the slope are dense, and only the intercept varies.
+    let (dense, size) = (2, 1);
+    let terms = term_set_up(rows, left, size) + term_set_up(rows, right, size);
     let allowed = Allowed {
         // It converges before LONG.
         iterations: [SHORT, 6],
         reads: 2,
-        spectra: 20,
-        up: 10.5,
+        exchanged: mixed_exchange(dense, 2, size),
+        set_up: Some(mixed_set_up(rows, dense, 1) + terms + coupling),
     };
-    check_model(
-        &builder.tol(1e-5).device(&gpu),
-        (&table, 2000 * 4 + 500),
-        allowed,
-    );
+    // A row has a feature, two labels and a target. The result is each level's effect.
+    let numbers = rows * 4 + left + right;
+    check_model(&builder.tol(1e-5).device(&gpu), (&table, numbers), allowed);
 }
 
 /// What validation reads, beyond the fit that it chose: sums and spectra, and a number for each held-out
@@ -334,7 +498,9 @@ fn validation_reads_no_estimate() {
         counts(),
         seen.iter().filter(|value| !value.is_nan()).count() as u64,
     );
-    let spectra = (iterations + 2 * fits) * (48 + 12);
+    // A read has each unfolding's singular values and four sums. A fit adds two reads to its iterations'.
+    let each_read: usize = seen.shape().iter().map(|size| size + 4).sum();
+    let spectra = (iterations + 2 * fits) * each_read as u64;
     assert!(
         fits > 4 && read <= fits * held_out + spectra + seen.len() as u64,
         "{read}, {fits}, {iterations}"
@@ -357,8 +523,11 @@ fn validation_reads_no_estimate() {
         .bytes_down
         / 4;
     let ([fits, _], weights) = (counts(), truth.len() as u64);
+    // Each of the two folds holds out half the rows. The final weights come down once, and as many
+    // numbers again are allowed for the spectra of the set-up.
+    let held_out = study.y.len() as u64 / 2;
     assert!(
-        fits > 20 && read <= fits * 60 + 2 * weights,
+        fits > 20 && read <= fits * held_out + 2 * weights,
         "{read}, {fits}"
     );
 }
