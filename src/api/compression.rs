@@ -7,7 +7,7 @@ use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
 use super::{Device, DeviceInfo, ops};
 use crate::backend::{Engine, Phase, Placer, Precision, Purpose, Timings, Workload};
-use crate::data::{Element, NETCDF_FILL, Real, is_named, spell};
+use crate::data::{Element, NETCDF_FILL, Real, format_shape, is_named};
 use crate::error::{Error, Result, require};
 use crate::io::packed::{self, Header};
 use crate::model::compression::{Encoded, Quantised, Source, within_average, within_everywhere};
@@ -168,10 +168,8 @@ impl Compression {
         let pack = |encoded: &Encoded| packed::encode(header.clone(), encoded);
 
         // A GPU's f32 cannot serve a fine bound.
-        let (placer, cells) = (
-            Placer::new(&self.device.0, None, Precision::F64)?,
-            source.cells() as f64,
-        );
+        let placer = Placer::new(&self.device.0, None, Precision::F64)?;
+        let cells = source.cells() as f64;
         let workload = if allowed < 1e-4 * source.size {
             Workload::default()
         } else {
@@ -180,7 +178,7 @@ impl Compression {
         };
         let encode = |engine: &Engine| {
             engine.admit(
-                || format!("an array of {}", spell(shape)),
+                || format!("an array of {}", format_shape(shape)),
                 8.0 * cells,
                 8.0 * cells,
             )?;

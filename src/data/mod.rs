@@ -13,6 +13,7 @@ mod loss;
 mod missing;
 mod observations;
 mod pages;
+mod preparation;
 mod profile;
 mod real;
 mod slice_scale;
@@ -34,12 +35,12 @@ pub use missing::is_named;
 pub(crate) use observations::Listed;
 pub use observations::Observations;
 pub(crate) use pages::zeroed;
+pub(crate) use preparation::Preparation;
+pub use preparation::{Center, Transform};
 pub use real::Real;
 pub(crate) use real::sealed::{AnyView, Sealed};
 pub(crate) use real::{Floats, convert, epsilon};
-pub use slice_scale::Transform;
-pub use standardise::Center;
-pub(crate) use standardise::{Preparation, Standardiser};
+pub(crate) use standardise::Standardiser;
 pub(crate) use summary::{Moments, Summary};
 pub(crate) use task_index::TaskIndex;
 pub use tasks::Tasks;
@@ -62,7 +63,7 @@ pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
 }
 
 /// Formats a shape as `32 x 112 x 160`.
-pub(crate) fn spell(shape: &[usize]) -> String {
+pub(crate) fn format_shape(shape: &[usize]) -> String {
     shape
         .iter()
         .map(usize::to_string)

@@ -6,7 +6,7 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::tasks::{Target, Tasks};
-use super::{Indexer, Loss, spell};
+use super::{Indexer, Loss, format_shape};
 use crate::error::{Error, Result};
 use crate::text::labels::Meaning;
 
@@ -42,7 +42,7 @@ impl TaskIndex {
             if sizes.iter().map(|&size| size as f64).product::<f64>() > LARGEST_GRID {
                 return Err(Error::data(format!(
                     "a tensor of {} tasks is past the limit of {LARGEST_GRID:e}",
-                    spell(&sizes[..columns])
+                    format_shape(&sizes[..columns])
                 )));
             }
             // The targets form a mode only if there are several, or there is no task column.
@@ -256,10 +256,8 @@ impl TaskIndex {
                     let column = target.classes();
                     // Labels also match by numeric value, so `+1` and `1` are one class.
                     let value = |label: &str| label.parse::<f64>().ok();
-                    let (by_label, values) = (
-                        column.places_in(classes),
-                        classes.iter().map(|class| value(class)).collect::<Vec<_>>(),
-                    );
+                    let by_label = column.places_in(classes);
+                    let values = classes.iter().map(|class| value(class)).collect::<Vec<_>>();
                     let place_of = |row: usize| {
                         by_label(row).or_else(|| {
                             let number = value(column.label(row))?;

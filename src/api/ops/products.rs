@@ -5,8 +5,10 @@ use ndarray::{Array, Array2, ArrayD, ArrayView, ArrayView2, Dimension};
 use super::{as_batch, check_filled, run, size};
 use crate::api::device_array::Stream;
 use crate::api::{Device, DeviceArray};
-use crate::backend::{Backend, Matrices, ModeView, Product, mode_product_of, on_engine, unfolded};
-use crate::data::{Real, spell};
+use crate::backend::{
+    Backend, Matrices, ModeView, Product, Storage, mode_product_of, on_engine, unfolded,
+};
+use crate::data::{Real, format_shape};
 use crate::error::{Error, Result};
 
 fn mode_view(shape: &[usize], mode: usize) -> Result<ModeView> {
@@ -22,7 +24,7 @@ fn mode_view(shape: &[usize], mode: usize) -> Result<ModeView> {
 }
 
 fn misshapen(name: &'static str, shape: &[usize], allowed: String) -> Error {
-    Error::argument(name, format!("of shape {}", spell(shape)), allowed)
+    Error::argument(name, format!("of shape {}", format_shape(shape)), allowed)
 }
 
 /// Plans the product of arrays of these shapes, and returns the result's shape too.
@@ -33,7 +35,7 @@ fn plan_matmul(a: &[usize], b: &[usize]) -> Result<(Product, Vec<usize>)> {
         return Err(misshapen(
             "b",
             b,
-            format!("one that can multiply {}", spell(a)),
+            format!("one that can multiply {}", format_shape(a)),
         ));
     }
     let left = if b_count == 1 {
@@ -52,7 +54,7 @@ fn plan_fold(matrix: &[usize], mode: usize, shape: &[usize]) -> Result<ModeView>
         return Err(misshapen(
             "matrix",
             matrix,
-            format!("a mode-{mode} unfolding of {}", spell(shape)),
+            format!("a mode-{mode} unfolding of {}", format_shape(shape)),
         ));
     }
     Ok(ModeView::of(shape, mode).swapped())
@@ -85,10 +87,8 @@ pub fn matmul<T: Real, D: Dimension, E: Dimension>(
     b: ArrayView<T, E>,
 ) -> Result<Array<T, D>> {
     let (product, shape) = plan_matmul(a.shape(), b.shape())?;
-    let (work, elements) = (
-        size(&shape) * product.a.shape[2] as f64,
-        size(&shape) + (a.len() + b.len()) as f64,
-    );
+    let work = size(&shape) * product.a.shape[2] as f64;
+    let elements = size(&shape) + (a.len() + b.len()) as f64;
     run::<T, _>(device, work, elements, |engine| {
         DeviceArray::send(engine, &a)?
             .matmul(&DeviceArray::send(engine, &b)?)?

@@ -5,14 +5,14 @@ use ndarray::{Array, ArrayView, Dimension};
 use super::{as_batch, check_finite, run, size};
 use crate::api::device_array::Stream;
 use crate::api::{Device, DeviceArray};
-use crate::backend::{Backend, Matrices, Outputs, Scaling, Systems, definite, on_engine};
-use crate::data::{Real, spell};
+use crate::backend::{Backend, Matrices, Outputs, Scaling, Storage, Systems, definite, on_engine};
+use crate::data::{Real, format_shape};
 use crate::error::{Error, Result};
 
 /// The count and order of the matrices, and the columns of each right side.
 fn plan(a: &[usize], b: &[usize]) -> Result<[usize; 3]> {
     let [count, order, cols] = as_batch("a", a)?;
-    let shape = |shape: &[usize]| format!("of shape {}", spell(shape));
+    let shape = |shape: &[usize]| format!("of shape {}", format_shape(shape));
     if cols != order {
         return Err(Error::argument(
             "a",
@@ -86,10 +86,8 @@ impl<T: Real> DeviceArray<T> {
         let engine = self.engine_for(&[b], size(self.shape()) + 2.0 * size(b.shape()))?;
         let sides = Matrices::one(count, order * columns);
         on_engine!(engine, |backend| {
-            let (mut out, mut logs) = (
-                backend.duplicate(backend.borrow(b), sides.len()),
-                backend.zeros(count),
-            );
+            let mut out = backend.duplicate(backend.borrow(b), sides.len());
+            let mut logs = backend.zeros(count);
             let outputs = Outputs::solutions(&mut out, columns).with_log_determinants(&mut logs);
             backend.solve(
                 &Systems::uniform(&backend, count, order),

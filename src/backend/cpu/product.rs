@@ -51,10 +51,8 @@ fn multiply<T: CpuReal>(
     factor: f64,
     symmetric: bool,
 ) {
-    let (full, sides) = (
-        BlockStructure::Rectangular,
-        [a.nrows(), b.ncols(), a.ncols()],
-    );
+    let full = BlockStructure::Rectangular;
+    let sides = [a.nrows(), b.ncols(), a.ncols()];
     let copies_little =
         (a.col_stride() == 1 || sides[1] >= 32) && (b.col_stride() == 1 || sides[0] >= 64);
     if out.col_stride() == 1
@@ -95,6 +93,10 @@ pub(super) fn run<T: CpuReal>(product: &Product, a: &[T], b: &[T], out: &mut [T]
     let [count, rows, cols, depth] = product.extents();
     let out = &mut out[product.out.offset..];
     let row_stride = product.out.strides[1];
+    let multiply = |index: usize, out: MatMut<T>, accum: Accum| {
+        let (a, b) = (view(&product.a, index, a), view(&product.b, index, b));
+        tiled(product, out, accum, a, b);
+    };
     if product.is_summed() || count == 1 {
         let mut out = view_mut(out, rows, cols, row_stride);
         let accum = prepare(out.rb_mut(), product.keep);
@@ -103,13 +105,7 @@ pub(super) fn run<T: CpuReal>(product: &Product, a: &[T], b: &[T], out: &mut [T]
         } else {
             for index in 0..count {
                 let accum = if index == 0 { accum } else { Accum::Add };
-                tiled(
-                    product,
-                    out.rb_mut(),
-                    accum,
-                    view(&product.a, index, a),
-                    view(&product.b, index, b),
-                );
+                multiply(index, out.rb_mut(), accum);
             }
         }
         return mirror(product, out);
@@ -122,13 +118,7 @@ pub(super) fn run<T: CpuReal>(product: &Product, a: &[T], b: &[T], out: &mut [T]
     items.with_min_len(least.max(1)).for_each(|(index, out)| {
         let mut out = view_mut(out, rows, cols, row_stride);
         let accum = prepare(out.rb_mut(), product.keep);
-        tiled(
-            product,
-            out.rb_mut(),
-            accum,
-            view(&product.a, index, a),
-            view(&product.b, index, b),
-        );
+        multiply(index, out.rb_mut(), accum);
         mirror(product, out);
     });
 }

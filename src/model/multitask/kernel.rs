@@ -8,8 +8,9 @@
 use ndarray::{Array2, ArrayView2, Axis, concatenate};
 use rand::seq::SliceRandom;
 
+use super::held_out_rows::Picks;
 use super::{Kernel, MultiTaskParams, TaskRecipe};
-use crate::backend::{Backend, Eigen, Entrywise, Matrices, Product, Ragged, Refinement, Segment};
+use crate::backend::{Backend, Eigen, Entrywise, Matrices, Product, Refinement};
 use crate::data::{epsilon, generator};
 use crate::error::{Result, require};
 use crate::model::{Climb, Ladder, Parameter, Scale, Scaled};
@@ -169,10 +170,8 @@ impl KernelMap {
 
     fn against_landmarks<B: Backend>(&self, backend: &B, rows: ArrayView2<f64>) -> B::Array {
         let (count, width) = (self.landmarks.nrows(), rows.ncols() + 2);
-        let (left, right) = (
-            backend.upload_wide(self.widened(rows, 0)),
-            backend.upload_wide(self.widened(self.landmarks.view(), 1)),
-        );
+        let left = backend.upload_wide(self.widened(rows, 0));
+        let right = backend.upload_wide(self.widened(self.landmarks.view(), 1));
         let mut values = backend.zeros(rows.nrows() * count);
         backend.product(
             &Product::packed(
@@ -204,10 +203,8 @@ impl KernelMap {
         spare: usize,
     ) -> B::Array {
         let ((rank, count), len) = (self.projection.dim(), rows.nrows());
-        let (mut out, target) = (
-            backend.zeros(len * (rank + spare)),
-            Matrices::one(len, rank + spare).columns(0..rank),
-        );
+        let mut out = backend.zeros(len * (rank + spare));
+        let target = Matrices::one(len, rank + spare).columns(0..rank);
         let product = Product::new(
             Matrices::one(len, count),
             Matrices::one(rank, count).transposed(),
@@ -234,15 +231,10 @@ impl KernelMap {
         let [projection, sent] =
             [self.projection.view(), weights].map(|matrix| backend.upload_view(matrix));
         let score = |(band, picks): (ArrayView2<f64>, ArrayView2<usize>)| {
-            let segment = |((row, _), &task)| Segment { task, row, len: 1 };
-            let segments: Vec<Segment> = picks.indexed_iter().map(segment).collect();
-            let (features, mut out) = (
-                self.features(backend, &projection, band, 0),
-                backend.zeros(picks.len()),
-            );
-            Ragged::new(backend, &segments, weights.ncols())
-                .predict(backend, &features, &sent, &mut out);
-            backend.read_wide(&out)
+            let pair = |((row, _), &task)| [row, task];
+            let pairs: Vec<[usize; 2]> = picks.indexed_iter().map(pair).collect();
+            let features = self.features(backend, &projection, band, 0);
+            Picks::new(backend, features, weights.ncols(), &pairs).predict(backend, &sent)
         };
         let bands = rows
             .axis_chunks_iter(Axis(0), BAND)

@@ -1,13 +1,23 @@
 //! Opens a penalised fit, on the span of the rows where its method allows that.
 
-use super::span::Spanned;
+use ndarray::Array2;
+
+use super::design::Spanned;
 use super::{
-    Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Questions, Solution, TaskPath,
-    TaskRecipe, Weights,
+    Design, HeldOutRows, IndexedTable, MultiTaskParams, PenalisedMethod, Solution, TaskPath,
+    TaskProblem, TaskRecipe, Weights,
 };
 use crate::backend::Engine;
 use crate::error::Result;
 use crate::solver::{Limits, Run};
+
+/// One fit to be made.
+pub(crate) struct Fitting<'a, 'b> {
+    pub design: &'a Design,
+    pub recipe: &'b TaskRecipe,
+    /// An earlier fit's specific weights, of the right shape.
+    pub start: Option<&'b Array2<f64>>,
+}
 
 impl<'a> Fitting<'a, '_> {
     pub fn open(
@@ -30,7 +40,7 @@ impl<'a> Fitting<'a, '_> {
             return Ok(Box::new(SpannedPath {
                 spanned,
                 path: input.open(method, engine, table)?,
-                questions: None,
+                held_out: None,
             }));
         }
         let (design, tasks, width) = (self.design, self.design.tasks(), self.design.width());
@@ -38,7 +48,13 @@ impl<'a> Fitting<'a, '_> {
             + (tasks * width) as f64 * (3.0 * design.shape.len() as f64 + 10.0);
         let what = || format!("a model of {tasks} tasks and {width} features");
         engine.admit(what, numbers, numbers)?;
-        method.open(engine, table, self)
+        let problem = TaskProblem {
+            design,
+            recipe: self.recipe,
+            start: self.start,
+            shares_all: self.recipe.method().shares_all(&self.recipe.params),
+        };
+        method.open(engine, table, problem)
     }
 }
 
@@ -46,7 +62,7 @@ struct SpannedPath<'a> {
     spanned: &'a Spanned,
     path: Box<dyn TaskPath + 'a>,
     /// The held-out rows on the basis, which are cached by the first prediction.
-    questions: Option<Questions>,
+    held_out: Option<HeldOutRows>,
 }
 
 impl TaskPath for SpannedPath<'_> {
@@ -62,9 +78,9 @@ impl TaskPath for SpannedPath<'_> {
         Ok(self.spanned.outward(self.path.weights()?))
     }
 
-    fn answer(&mut self, questions: &Questions) -> Result<Vec<f64>> {
-        let inward = || questions.along(&self.spanned.basis);
-        self.path.answer(self.questions.get_or_insert_with(inward))
+    fn predict(&mut self, held_out: &HeldOutRows) -> Result<Vec<f64>> {
+        let inward = || held_out.along(&self.spanned.basis);
+        self.path.predict(self.held_out.get_or_insert_with(inward))
     }
 
     fn finish(&mut self, recipe: &TaskRecipe) -> Result<Solution> {

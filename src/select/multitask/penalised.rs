@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::multitask::hierarchy::MANY_LEVELS;
 use crate::model::multitask::kernel::TRIAL_LANDMARKS;
 use crate::model::multitask::{
-    Cost, Design, Fitting, IndexedTable, PenalisedMethod, Questions, Regularizer, TaskRecipe,
+    Cost, Design, Fitting, IndexedTable, PenalisedMethod, HeldOutRows, Regularizer, TaskRecipe,
     TaskSurvey,
 };
 use crate::select::Job;
@@ -41,7 +41,7 @@ pub(super) fn objection(indexed: &IndexedTable, recipe: &TaskRecipe) -> Option<&
 struct EncodedFold<'a> {
     rows: &'a Fold,
     design: Design,
-    questions: Questions,
+    held_out: HeldOutRows,
 }
 
 /// The folds, as one recipe encodes the table.
@@ -71,7 +71,7 @@ impl<'a> Designs<'a> {
                 Ok(EncodedFold {
                     rows,
                     design: prepared.design,
-                    questions: Questions::new(features, asked.collect()),
+                    held_out: HeldOutRows::new(features, asked.collect()),
                 })
             };
             Ok(job.placer.run(Purpose::Trial, workload, prepare)?.0)
@@ -149,7 +149,7 @@ impl Validator for PenalisedValidator<'_> {
                     limits.watch.poll(Stage::Validating);
                 }
                 let work = self.cost.trial + iterations as f64 * self.cost.iteration;
-                Ok((work, designs.score(fold, path.answer(&fold.questions)?)))
+                Ok((work, designs.score(fold, path.predict(&fold.held_out)?)))
             });
             let (work, scores): (Vec<f64>, Vec<_>) = fits.collect::<Result<_>>()?;
             let scores = scores.concat();
