@@ -2,8 +2,8 @@
 
 // Scheduling. `benches/sensitivity.py` halves and doubles each constant from here to "Folds".
 
-/// The multiplications that a round may always spend: about half a second, which nobody waits for.
-pub const BASE_BUDGET: f64 = 7.5e9;
+/// The multiplications that a round may always spend: about a quarter of a second, which nobody waits for.
+pub const BASE_BUDGET: f64 = 4e9;
 /// A round may also spend this many of the leader's trials, which is about one search of its settings.
 pub const TRIALS_PER_ROUND: f64 = 6.0;
 /// Tuning seldom wins back more than this share of the leader's error. An exact fit of noisy data has

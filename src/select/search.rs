@@ -102,7 +102,8 @@ impl<P: Family, F: FnMut(&Recipe<P>) -> Result<Trial<P>>> Search<P, F> {
     }
 
     fn climb_outwards(&mut self, rungs: &[Recipe<P>], first: usize, patience: usize) -> Result<()> {
-        let mut least = self.step(&rungs[first])?;
+        let start = self.step(&rungs[first])?;
+        let mut least = start;
         let upwards: Vec<_> = rungs[first + 1..].iter().collect();
         for direction in [upwards, rungs[..first].iter().rev().collect()] {
             let mut misses = 0;
@@ -113,6 +114,10 @@ impl<P: Family, F: FnMut(&Recipe<P>) -> Result<Trial<P>>> Search<P, F> {
                 if misses == patience {
                     break;
                 }
+            }
+            // The error is taken to have one minimum, so a gain upwards rules out the lower rungs.
+            if least < (1.0 - LEAST_GAIN) * start {
+                break;
             }
         }
         Ok(())

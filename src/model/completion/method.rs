@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cost::{self, Cost};
 use super::extent::{Extent, Sensitivity};
 use super::{CompletionParams, Gaussians, Structure};
-use crate::backend::Engine;
+use crate::backend::{Engine, Purpose};
 use crate::data::{Center, Floats, Observations, Standardiser, format_shape};
 use crate::error::Result;
 use crate::model::{Decomposition, Family, Parameter, Recipe};
@@ -43,9 +43,9 @@ pub(crate) trait CompletionMethod: Sync {
     /// Gives its settings that were left out their first values.
     fn start(&self, _recipe: &mut CompletionRecipe, _look: &Structure) {}
 
-    /// Whether validation seeks its lambda.
-    fn tunes_lambda(&self) -> bool {
-        true
+    /// The least multiple of its usual lambda that validation may try. `None` if lambda is not sought.
+    fn least_lambda(&self) -> Option<f64> {
+        Some(0.0)
     }
 
     /// The preprocessing that can change its fills, and so is worth a trial.
@@ -169,6 +169,8 @@ pub(crate) struct Completing<'a> {
     pub recipe: &'a CompletionRecipe,
     /// An earlier estimate, in the solver's units.
     pub start: Option<&'a Floats>,
+    /// A trial may take a shorter way to a rougher estimate.
+    pub purpose: Purpose,
     /// Of random starts and draws.
     pub seed: u64,
     /// Whether to cut a long set-up short.

@@ -2,7 +2,6 @@
 
 use ndarray::Array2;
 
-use super::kernel::BANDWIDTH;
 use super::{Design, FeatureMap, Kernel, KernelMap, MultiTaskParams, TaskRecipe, Weighting};
 use crate::backend::{Engine, Segment, on_engine};
 use crate::data::{Encoder, Loss, TaskIndex, Tasks};
@@ -21,16 +20,6 @@ pub(crate) struct Prepared {
     pub features: FeatureMap,
     pub design: Design,
     pub warnings: Vec<String>,
-}
-
-impl TaskRecipe {
-    /// Whether another recipe of the same job gives the same [`IndexedTable`] and the same designs.
-    pub fn encodes_like(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.params, &other.params);
-        (ours.flat, ours.weighting, ours.degree) == (theirs.flat, theirs.weighting, theirs.degree)
-            && self.method().is_tensor() == other.method().is_tensor()
-            && self.amount(&BANDWIDTH) == other.amount(&BANDWIDTH)
-    }
 }
 
 impl<'a> IndexedTable<'a> {

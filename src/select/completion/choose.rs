@@ -57,17 +57,15 @@ pub(crate) fn plan(
 fn is_open(given: &CompletionParams, order: usize) -> bool {
     given.penalty.method().is_none_or(|method| {
         method.is_open(given, order)
-            || (given.lambda.is_none() && method.tunes_lambda())
+            || (given.lambda.is_none() && method.least_lambda().is_some())
             || (given.robust && given.mu.is_none())
             || (given.center == Some(Center::Effects) && given.shrinkage.is_none())
     })
 }
 
 fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) -> Result<Plan> {
-    let (effort, gaps) = (
-        job.effort.factor(),
-        GapMap::of(target.seen, target.summary)?,
-    );
+    let (effort, is_auto) = (job.effort.factor(), given.penalty.method().is_none());
+    let gaps = GapMap::of(target.seen, target.summary)?;
     job.watch.poll(Stage::Validating);
     // Amounts, ranks and folds that were given hold for the whole tensor only.
     let needs_whole = given.has_amounts() || given.ranks.is_some() || target.seen.folds.is_some();
@@ -75,12 +73,9 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
         let cells = if needs_whole { f64::INFINITY } else { cells };
         Sample::of(target, &gaps, effort * cells, aim, job.seed)
     };
-    // A larger sample than this would hold out more cells than there are to fill. That saves much only
-    // on a large tensor.
+    // A larger sample than this would hold out more cells than there are to fill.
     let most_cells = (target.cells_to_fill() / HELD_OUT_SHARE).max(SAMPLE_CELLS / 2.0);
-    let is_large = target.seen.cell_count() as f64 > SAMPLE_GROWTH * SAMPLE_CELLS;
-    let can_grow = most_cells > SAMPLE_CELLS || !is_large;
-    let mut first = match can_grow {
+    let mut first = match most_cells > SAMPLE_CELLS {
         true => sample(SAMPLE_CELLS, Aim::Ranking)?,
         false => sample(most_cells, Aim::Measuring)?,
     };
@@ -93,7 +88,6 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
     if is_listed && !first.is_whole {
         first = sample(f64::INFINITY, Aim::Measuring)?;
     }
-    let is_auto = given.penalty.method().is_none();
     let preprocessor = is_auto.then(|| Preprocessor::new(given, &study.profile, bounded));
     if let Some(preprocessor) = &preprocessor {
         (portfolio.starters.iter_mut()).for_each(|starter| preprocessor.start(starter));
@@ -101,13 +95,11 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
 
     // `auto` races on a part of the held-out cells, and saves the rest for its finalists.
     let part = if is_auto { 1.0 / SAMPLE_GROWTH } else { 1.0 };
-    let size = first.size(is_listed || gaps.is_sparse());
-    let affordable = effort * part * 2.0 * SAMPLE_CELLS / size;
+    let affordable =
+        effort * part.sqrt() * SAMPLE_CELLS / first.size(is_listed || gaps.is_sparse());
+    let most_folds = (affordable as usize).clamp(1, FOLDS);
     let mut splitter = Splitter::for_choosing(&study, &first, 0);
-    let folds = splitter.take_enough(
-        (affordable as usize).clamp(1, FOLDS),
-        effort * part * ENOUGH_ERRORS,
-    );
+    let folds = splitter.take_enough(most_folds, effort * part * ENOUGH_ERRORS);
     let unvalidated = Plan::of(Choice {
         notes: portfolio.notes.clone(),
         ..Choice::unvalidated(portfolio.starters[0].clone())
@@ -135,32 +127,25 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
     job.placer.foresee(standings.final_workloads());
     let is_updated = if job.watch.stopped() {
         false
-    } else if !first.is_whole && (wants_size || can_grow) {
-        // More data would not help a leader that is at the noise, but its error must still be measured.
-        let largest = SAMPLE_CELLS * SAMPLE_GROWTH * SAMPLE_GROWTH;
-        let cells = match (wants_size, is_at_noise) {
-            (true, _) => largest,
-            (false, true) => SAMPLE_CELLS,
-            (false, false) => largest.min(most_cells.max(SAMPLE_GROWTH * SAMPLE_CELLS)),
+    } else if !first.is_whole && (wants_size || !first.is_typical) {
+        let largest = SAMPLE_CELLS * SAMPLE_GROWTH.powi(2);
+        // A leader at the noise needs only its error measured, and a named method has no rival to face.
+        let cells = match (wants_size, is_at_noise, is_auto) {
+            (true, ..) => largest,
+            (_, true, _) => SAMPLE_CELLS,
+            (.., false) => SAMPLE_CELLS * SAMPLE_GROWTH,
+            _ => most_cells.clamp(SAMPLE_CELLS * SAMPLE_GROWTH, largest),
         };
-        rerun(
-            &mut standings,
-            given,
-            &sample(cells, Aim::Measuring)?,
-            is_at_noise,
-        )?
+        let larger = sample(cells, Aim::Measuring)?;
+        rerun(&mut standings, given, &larger, is_at_noise)?
     } else {
         is_auto && add_folds(&mut standings, &mut splitter)?
     };
     if is_updated {
         candidates.extend(standings.candidates(2));
     }
-    Ok(Plan::blending(
-        &standings,
-        is_auto,
-        candidates,
-        portfolio.notes,
-    ))
+    let notes = portfolio.notes;
+    Ok(Plan::blending(&standings, is_auto, candidates, notes))
 }
 
 /// Tells the placer that each starter will have a trial, and that the final fit may be any one's.
@@ -177,11 +162,11 @@ fn foresee(evaluator: &Evaluator, starters: &[CompletionRecipe]) {
 }
 
 /// Scores the finalists on further folds, until there are enough errors or the next would bring the cost
-/// past that of fitting them all twice. Returns whether there was any such fold.
+/// past that of fitting the leader twice. Returns whether there was any such fold.
 fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool> {
     let study = standings.study;
-    let fits: f64 = standings.records.iter().map(|record| record.fit_cost).sum();
-    let (mut left, mut is_updated) = (study.effort * BASE_BUDGET.max(2.0 * fits), false);
+    let mut left = study.effort * BASE_BUDGET.max(2.0 * standings.records[0].fit_cost);
+    let mut is_updated = false;
     while standings.effective_errors() < study.effort * ENOUGH_ERRORS
         && !study.job.watch.stopped()
         && let Some(fold) = splitter.next_fold()
@@ -191,7 +176,7 @@ fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool>
         if recipes().map(|recipe| evaluator.price(recipe)).sum::<f64>() > left {
             break;
         }
-        recipes().try_for_each(|recipe| evaluator.score(recipe).map(drop))?;
+        evaluator.score_all(recipes())?;
         left -= evaluator.spent;
         is_updated |= standings.append(evaluator.standings);
     }
@@ -211,9 +196,7 @@ fn rerun<'a>(
         return Ok(false);
     }
     let mut evaluator = Evaluator::new(study, folds, standings.is_robust);
-    for record in &standings.records {
-        evaluator.score(record.recipe())?;
-    }
+    evaluator.score_all(standings.records.iter().map(Record::recipe))?;
     if !is_at_noise {
         tuning::retune_for_size(&mut evaluator, given)?;
     }

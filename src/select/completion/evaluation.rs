@@ -10,7 +10,7 @@ use super::folds::Fold;
 use super::portfolio::is_baseline;
 use super::standings::{Record, Standings};
 use super::study::Study;
-use crate::backend::{Engine, Purpose, Workload};
+use crate::backend::{DeviceKind, Engine, Purpose, Workload};
 use crate::data::{Indexer, Preparation, Standardiser};
 use crate::error::{Error, Result};
 use crate::model::completion::{
@@ -20,20 +20,26 @@ use crate::select::choice::Trial;
 use crate::select::constants::{BASE_BUDGET, LEAST_GAIN, TRIALS_PER_ROUND};
 use crate::solver::{Limits, Stage};
 
-/// Each fold's fit so far, from which the next lambda starts.
-type Paths = Vec<Option<Box<dyn CompletionPath>>>;
+/// Each fold's latest fit, from which a recipe that differs only in lambda can start.
+struct Paths {
+    recipe: CompletionRecipe,
+    device: DeviceKind,
+    fits: Vec<Option<Box<dyn CompletionPath>>>,
+}
 
 pub(super) struct Evaluator<'a> {
     pub standings: Standings<'a>,
     folds: Vec<Fold>,
     /// Each fold's standardiser, for each preparation so far.
     prepared: Vec<(Preparation, Arc<[Standardiser]>)>,
+    latest: Option<Paths>,
     pub spent: f64,
     /// The share of a round's budget that may be spent, and what had been when it was granted.
     share: f64,
     spent_before: f64,
     /// Whether a trial has been refused for its cost since then.
     pub has_refused: bool,
+    fixed_budget: Option<f64>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -43,10 +49,12 @@ impl<'a> Evaluator<'a> {
             standings: Standings::new(study, cells.collect(), is_robust),
             folds,
             prepared: Vec::new(),
+            latest: None,
             spent: 0.0,
             share: f64::INFINITY,
             spent_before: 0.0,
             has_refused: false,
+            fixed_budget: None,
         }
     }
 
@@ -60,11 +68,22 @@ impl<'a> Evaluator<'a> {
         (self.share, self.spent_before, self.has_refused) = (share, self.spent, false);
     }
 
-    /// It follows the cost of the best method so far, and so grows as that method's rank does.
-    pub fn round_budget(&self) -> f64 {
-        let leader = self.standings.best(|params| !is_baseline(params.penalty));
+    fn budget_for(&self, leader: Option<&Record>) -> f64 {
         let trial = leader.map_or(0.0, |leader| self.price(leader.recipe()));
         self.standings.study.effort * BASE_BUDGET.max(TRIALS_PER_ROUND * trial)
+    }
+
+    /// Until it is fixed, it follows the cost of the best method so far, and so grows with its rank.
+    pub fn round_budget(&self) -> f64 {
+        let best_method = || self.standings.best(|params| !is_baseline(params.penalty));
+        self.fixed_budget
+            .unwrap_or_else(|| self.budget_for(best_method()))
+    }
+
+    /// Ties the budget to the leader as it is now. Otherwise each costlier setting would pay for the next.
+    pub fn fix_budget(&mut self) {
+        let budget = self.budget_for(self.standings.records.first());
+        self.fixed_budget.get_or_insert(budget);
     }
 
     /// What a trial on all folds is likely to cost. Most end a little before their limit of iterations.
@@ -104,16 +123,26 @@ impl<'a> Evaluator<'a> {
         Ok(record.map_or_else(|| Trial::not_run(recipe), |record| record.trial.clone()))
     }
 
-    /// Tries recipes that differ in lambda alone, each from the fit before, while they gain on `best`.
+    pub fn score_all<'r>(
+        &mut self,
+        recipes: impl IntoIterator<Item = &'r CompletionRecipe>,
+    ) -> Result<()> {
+        let mut recipes = recipes.into_iter();
+        recipes.try_for_each(|recipe| self.score(recipe).map(drop))
+    }
+
+    /// Tries recipes that differ in lambda alone, while they gain on `best`.
     pub fn follow(&mut self, recipes: &[CompletionRecipe], best: f64) -> Result<()> {
         let job = self.standings.study.job;
-        let workload = self.workload(&recipes[0]);
+        let Some(workload) = recipes.first().map(|first| self.workload(first)) else {
+            return Ok(());
+        };
         // The placer may run this again on another device.
         let evaluator = std::cell::RefCell::new(&mut *self);
         let follow = |engine: &Engine| {
-            let (mut evaluator, mut paths, mut best) = (evaluator.borrow_mut(), Paths::new(), best);
+            let (mut evaluator, mut best) = (evaluator.borrow_mut(), best);
             for recipe in recipes {
-                evaluator.run(engine, recipe, &mut paths)?;
+                evaluator.run(engine, recipe)?;
                 match evaluator.standings.record_of(recipe) {
                     Some(record) if record.criterion() < (1.0 - LEAST_GAIN) * best => {
                         // Further along, a path reaches exact fits that a cold start cannot.
@@ -147,12 +176,17 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Adds the recipe's record, unless it has one, costs too much, cannot be met or is interrupted.
-    fn run(&mut self, engine: &Engine, recipe: &CompletionRecipe, paths: &mut Paths) -> Result<()> {
+    fn run(&mut self, engine: &Engine, recipe: &CompletionRecipe) -> Result<()> {
         let (watch, method) = (&self.standings.study.job.watch, recipe.method());
         if self.standings.record_of(recipe).is_some() {
             return Ok(());
         }
-        let is_warm = method.resumes() && !paths.is_empty();
+        let resumed = self.latest.take().filter(|paths| {
+            let moved = paths.recipe.with(|moved| moved.lambda = recipe.lambda);
+            moved == *recipe && paths.device == engine.kind()
+        });
+        let mut paths = resumed.map_or_else(Vec::new, |paths| paths.fits);
+        let is_warm = !paths.is_empty();
         let price = self.price(recipe) / if is_warm { 2.0 } else { 1.0 };
         if self.spent - self.spent_before + price > self.share * self.round_budget() {
             self.has_refused = true;
@@ -164,7 +198,7 @@ impl<'a> Evaluator<'a> {
         }
         let standardisers = self.standardisers(recipe);
         paths.resize_with(self.folds.len(), || None);
-        let folds = self.folds.par_iter().zip(&*standardisers).zip(&mut *paths);
+        let folds = self.folds.par_iter().zip(&*standardisers).zip(&mut paths);
         let study = self.standings.study;
         let fits = folds.map(|((fold, standardiser), path)| {
             predict(study, engine, recipe, fold, standardiser, path)
@@ -188,6 +222,11 @@ impl<'a> Evaluator<'a> {
         if !watch.stopped() {
             self.standings.add(record);
         }
+        self.latest = method.resumes().then(|| Paths {
+            recipe: recipe.clone(),
+            device: engine.kind(),
+            fits: paths,
+        });
         Ok(())
     }
 
@@ -258,13 +297,14 @@ fn predict(
         standardiser,
         recipe,
         start: None,
+        purpose: Purpose::Trial,
         seed: job.seed,
         is_interrupted: &|| job.watch.poll(Stage::Validating),
     };
     if method.check_feasible(&input).is_err() {
         return Ok(None);
     }
-    let resumed = path.take().filter(|_| method.resumes());
+    let resumed = path.take();
     let path = path.insert(resumed.map_or_else(|| input.open(engine), Ok)?);
     let limits = Limits {
         stopping: method.trial_stopping(recipe, fold.kept.cell_count()),

@@ -40,7 +40,7 @@ impl Plan {
         let (study, records, cells) = (standings.study, &standings.records, &standings.cells);
         // A baseline is close to its answer after one iteration.
         let is_quick = |record: &Record| {
-            is_baseline(record.trial.params.penalty) || record.fit_cost <= BASE_BUDGET / 2.0
+            is_baseline(record.trial.params.penalty) || record.fit_cost <= BASE_BUDGET
         };
         let quick = records.iter().position(is_quick).filter(|_| is_auto);
         let members = match is_auto && !study.job.watch.stopped() {

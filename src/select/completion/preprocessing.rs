@@ -4,7 +4,9 @@ use super::evaluation::Evaluator;
 use super::profile::{DataProfile, Likeness};
 use crate::data::{Center, Element, Transform, is_sparse};
 use crate::error::Result;
-use crate::model::completion::{CompletionParams, CompletionRecipe, Penalty, shrinkages};
+use crate::model::completion::{
+    CompletionParams, CompletionRecipe, Penalty, Preprocessing, shrinkages,
+};
 use crate::select::constants::{MOST_MODES, TUNING_GAIN};
 use crate::select::search::Search;
 
@@ -127,9 +129,7 @@ impl Offsets {
                     .iter()
                     .flat_map(|offset| preprocessor.transforms(offset)),
             );
-            for variant in &variants {
-                evaluator.score(variant)?;
-            }
+            evaluator.score_all(&variants)?;
         }
 
         let standings = &mut evaluator.standings;
@@ -155,9 +155,12 @@ impl Offsets {
 
     /// The starter under the best offset's transforms, and under its shrinkage if effects were asked for.
     pub fn start(&self, starter: &CompletionRecipe) -> CompletionRecipe {
+        let helpful = starter.method().preprocessing(&starter.params);
         starter.with(|CompletionRecipe { params, .. }| {
             let Some(best) = &self.best else { return };
-            if params.penalty != Penalty::OFFSET_ALONE || params.center == Some(Center::Effects) {
+            let is_mean =
+                params.penalty == Penalty::OFFSET_ALONE && params.center != Some(Center::Effects);
+            if helpful.contains(&Preprocessing::Transform) && !is_mean {
                 params.transforms = best.transforms.clone();
             }
             if params.center == Some(Center::Effects) {

@@ -34,6 +34,8 @@ pub(crate) struct Sample<'a> {
     pub seen: Listed,
     pub gaps: Cow<'a, GapMap>,
     pub is_whole: bool,
+    /// Whether its errors should be like the whole tensor's.
+    pub is_typical: bool,
 }
 
 impl<'a> Sample<'a> {
@@ -44,22 +46,27 @@ impl<'a> Sample<'a> {
         admit_bytes(what, BYTES_PER_OBSERVATION * cells.min(count))?;
         let wanted_observations = cells.min(SAMPLE_CELLS) / 10.0;
         let cells = cells.max(wanted_observations * seen.cell_count() as f64 / count);
-        let of = |seen: &Observations, gaps, is_whole| Self {
-            frame: seen.replaced(Listed::default()),
-            seen: seen.list(Some),
-            gaps,
-            is_whole,
+        let of = |part: &Observations, gaps| {
+            let sizes = part.shape().iter().zip(seen.shape());
+            let cut_modes = sizes.filter(|(part, whole)| part < whole).count();
+            Self {
+                frame: part.replaced(Listed::default()),
+                seen: part.list(Some),
+                gaps,
+                is_whole: cut_modes == 0,
+                is_typical: aim == Aim::Measuring || cut_modes <= 1,
+            }
         };
         // A slightly smaller tensor would save too little.
         if !gaps.is_sparse() && seen.cell_count() as f64 > 1.2 * cells {
             let indices = choose_indices(seen, gaps, cells as usize, aim, seed);
             let gaps = Cow::Owned(gaps.sampled(&indices));
-            let part = of(&seen.sampled(&indices), gaps, false);
+            let part = of(&seen.sampled(&indices), gaps);
             if part.seen.cells.len() as f64 >= ENOUGH_ERRORS / 4.0 {
                 return Ok(part);
             }
         }
-        Ok(of(seen, Cow::Borrowed(gaps), true))
+        Ok(of(seen, Cow::Borrowed(gaps)))
     }
 
     /// What the cost of a fit follows: the observations for a method that `lists` them, or else the cells.

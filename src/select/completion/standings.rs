@@ -212,8 +212,9 @@ impl<'a> Standings<'a> {
         if self.is_robust {
             return vec![0];
         }
+        let usual_cost = self.records[0].fit_cost.max(BASE_BUDGET);
         let price = |rank: usize| {
-            let for_cost = COST_PENALTY * self.records[rank].fit_cost / BASE_BUDGET;
+            let for_cost = COST_PENALTY * self.records[rank].fit_cost / usual_cost;
             (LEAST_GAIN + for_cost.min(MINOR_SHARE / 2.0)) / self.study.effort
         };
         let everyone: Vec<usize> = (0..self.records.len()).collect();

@@ -12,10 +12,13 @@ use crate::model::completion::{
 };
 use crate::model::{Amount, Family};
 use crate::select::constants::{
-    BASE_BUDGET, FIRST_LAMBDA, LAMBDA_RATIO, LEAST_GAIN, MINOR_SHARE, NEARLY_EXACT, TUNING_GAIN,
+    BASE_BUDGET, FIRST_LAMBDA, LAMBDA_RATIO, LEAST_GAIN, MINOR_SHARE, NEARLY_EXACT,
+    TRIALS_PER_ROUND, TUNING_GAIN,
 };
 use crate::select::halving::{Contest, Step};
 use crate::select::search::Search;
+
+const RECORDED: &str = "tuning starts from a trial";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Setting {
@@ -27,7 +30,7 @@ enum Setting {
     Others,
     Transform,
     Scaling,
-    /// Lambda again in smaller steps. It gains too little to be worth a share of a budget.
+    /// A lambda between the best two. It gains too little to be worth a share of a budget.
     FineLambda,
 }
 
@@ -118,7 +121,7 @@ impl<'a, 'b> Tuner<'a, 'b> {
             self.too_costly.push(starter.params.penalty);
         } else if self.best(candidate).is_none() && starter.lambda == Amount::Relative(0.0) {
             // Settings that no exact fit can meet, such as a small radius, may suit a penalised one.
-            let penalised = starter.with(|recipe| recipe.set_lambda_multiple(FIRST_LAMBDA));
+            let penalised = at_lambda(&starter, FIRST_LAMBDA);
             self.evaluator.score(&penalised)?;
         }
         if !is_optional {
@@ -134,6 +137,7 @@ impl<'a, 'b> Tuner<'a, 'b> {
     }
 
     fn tune(&mut self, candidate: usize, setting: Setting) -> Result<()> {
+        use Preprocessing::*;
         // A fit that is all but exact has only its ridge's bias left to lose.
         let can_gain =
             |best: &&Record| best.criterion() > best.floor() || setting == Setting::Lambda;
@@ -141,44 +145,55 @@ impl<'a, 'b> Tuner<'a, 'b> {
             return Ok(());
         };
         let (recipe, criterion) = (best.recipe().clone(), best.criterion());
-        // A method's usual lambda is far from the best only on noisy data, where it gains little on the
-        // baselines. Otherwise lambda is not worth costly trials.
-        let baseline = self
-            .evaluator
-            .standings
-            .best(|params| is_baseline(params.penalty));
-        let keeps_lambda = !recipe.lambda.is_zero()
-            && baseline
-                .is_some_and(|baseline| (1.0 + MINOR_SHARE) * criterion < baseline.criterion())
-            && self.evaluator.price(&recipe) > self.evaluator.standings.study.effort * BASE_BUDGET;
+        let keeps_lambda = self.keeps_lambda(best);
         let (evaluator, given, survey) = (&mut *self.evaluator, self.given, &self.survey);
-        let helps = |step| {
-            recipe
-                .method()
-                .preprocessing(&recipe.params)
-                .contains(&step)
+        let helps = |recipe: &CompletionRecipe, step| {
+            let helpful = recipe.method().preprocessing(&recipe.params);
+            helpful.contains(&step)
         };
+        // If the leader seeks a transform or a scaling too, any other method tries only its choice.
+        let leader = evaluator.standings.records[0].recipe();
+        let penalties = [leader, &recipe].map(|recipe| recipe.params.penalty);
+        let is_behind = penalties[0] != penalties[1] && !penalties.into_iter().any(is_baseline);
+        let follows = |step| is_behind && helps(leader, step);
         let variants = match (setting, &self.preprocessor) {
             (Setting::Structure, _) => return climb(evaluator, given, &recipe, survey, true),
-            (Setting::Lambda, Some(_)) if keeps_lambda => Vec::new(),
-            (Setting::Lambda, _) => return seek_lambda(evaluator, &recipe, LAMBDA_RATIO),
-            (Setting::FineLambda, None) => {
-                return seek_lambda(evaluator, &recipe, LAMBDA_RATIO.sqrt());
-            }
             (Setting::Others, _) => return climb(evaluator, given, &recipe, survey, false),
-            (Setting::Offset, Some(_)) if helps(Preprocessing::Offset) => {
+            (Setting::Lambda, _) if !keeps_lambda => return seek_lambda(evaluator, &recipe),
+            (Setting::FineLambda, None) => Vec::from_iter(midway_lambda(evaluator, &recipe)),
+            (Setting::Offset, Some(_)) if helps(&recipe, Offset) => {
                 self.offsets
-                    .beneath(&recipe, criterion, helps(Preprocessing::Uncentred))
+                    .beneath(&recipe, criterion, helps(&recipe, Uncentred))
             }
-            (Setting::Transform, Some(all)) if helps(Preprocessing::Transform) => {
-                all.transforms(&recipe)
+            (Setting::Transform, Some(all)) if helps(&recipe, Transform) => {
+                let mut variants = all.transforms(&recipe);
+                variants.retain(|variant| {
+                    !follows(Transform) || variant.params.transforms == leader.params.transforms
+                });
+                variants
             }
-            (Setting::Scaling, Some(all)) if helps(Preprocessing::Scaling) => all.scalings(&recipe),
+            (Setting::Scaling, Some(all)) if helps(&recipe, Scaling) => {
+                let mut variants = all.scalings(&recipe);
+                variants.retain(|variant| {
+                    !follows(Scaling) || variant.params.scale_by == leader.params.scale_by
+                });
+                variants
+            }
             _ => Vec::new(),
         };
-        variants
-            .iter()
-            .try_for_each(|variant| evaluator.score(variant).map(drop))
+        evaluator.score_all(&variants)
+    }
+
+    /// A ridge on a learned covariance matters only on noisy data, where the method gains little on the
+    /// baselines. Elsewhere `auto` spends no costly trial on it.
+    fn keeps_lambda(&self, best: &Record) -> bool {
+        let (recipe, standings) = (best.recipe(), &self.evaluator.standings);
+        let baseline = standings.best(|params| is_baseline(params.penalty));
+        let to_beat = baseline.map_or(0.0, Record::criterion);
+        recipe.method().conditions_on_observations()
+            && (1.0 + MINOR_SHARE) * best.criterion() < to_beat
+            && TRIALS_PER_ROUND * self.evaluator.price(recipe)
+                > standings.study.effort * BASE_BUDGET
     }
 }
 
@@ -202,6 +217,7 @@ impl Contest for Tuner<'_, '_> {
                 0.0
             }));
         };
+        self.evaluator.fix_budget();
         // Settings with nothing to try are skipped, and those that do not fit wait for a later round.
         for _ in 0..pending.len() {
             let setting = pending.pop_front().expect("it has that many");
@@ -258,7 +274,7 @@ pub(super) fn retune_for_size(evaluator: &mut Evaluator, given: &CompletionParam
     }
     // A sample of the hardest part asks for too much penalty, and warm steps are cheap.
     match leader(evaluator).filter(|recipe| recipe.method().resumes()) {
-        Some(recipe) => seek_lambda(evaluator, &recipe, LAMBDA_RATIO),
+        Some(recipe) => seek_lambda(evaluator, &recipe),
         None => Ok(()),
     }
 }
@@ -274,9 +290,7 @@ fn climb(
     let standings = &evaluator.standings;
     let rival = standings.best(|params| params.penalty != recipe.params.penalty);
     let rival = rival.map_or(f64::INFINITY, Record::criterion);
-    let start = standings
-        .record_of(recipe)
-        .expect("it is the method's best");
+    let start = standings.record_of(recipe).expect(RECORDED);
     // A method that is close to its rival may go on for its own gain, since it may join the blend.
     let rival = start.criterion().clamp(rival, (1.0 + TUNING_GAIN) * rival);
     let floor = start.floor();
@@ -295,36 +309,54 @@ fn climb(
     Ok(())
 }
 
-/// Multiplies lambda by `ratio` for as long as that gains, or else divides it.
-fn seek_lambda(evaluator: &mut Evaluator, recipe: &CompletionRecipe, ratio: f64) -> Result<()> {
-    let (Amount::Relative(multiple), true) = (recipe.lambda, recipe.method().tunes_lambda()) else {
+/// Raises lambda for as long as that gains, or else lowers it.
+fn seek_lambda(evaluator: &mut Evaluator, recipe: &CompletionRecipe) -> Result<()> {
+    let (Amount::Relative(multiple), Some(least)) = (recipe.lambda, recipe.method().least_lambda())
+    else {
         return Ok(());
     };
-    let start = evaluator
-        .standings
-        .record_of(recipe)
-        .expect("it is the method's best");
+    let start = evaluator.standings.record_of(recipe).expect(RECORDED);
     let (criterion, noise_share) = (start.criterion(), start.criterion() / start.offset_error);
     let path = |first: f64, ratio: f64| -> Vec<CompletionRecipe> {
+        let range = least.max(first * NEARLY_EXACT)..=first / NEARLY_EXACT;
         let multiples = std::iter::successors(Some(first), |multiple| Some(multiple * ratio));
-        let within =
-            |multiple: &f64| (NEARLY_EXACT..=1.0 / NEARLY_EXACT).contains(&(multiple / first));
-        let at = |multiple| recipe.with(|recipe| recipe.set_lambda_multiple(multiple));
-        multiples.take_while(within).map(at).collect()
+        let multiples = multiples.take_while(|multiple| range.contains(multiple));
+        multiples
+            .map(|multiple| at_lambda(recipe, multiple))
+            .collect()
     };
     if multiple == 0.0 {
         // A multiple of 1 removes noise as large as the data, and the exact fit's error bounds the noise.
+        let first = FIRST_LAMBDA * noise_share.min(1.0);
         return match noise_share > NEARLY_EXACT {
-            true => evaluator.follow(&path(FIRST_LAMBDA * noise_share.min(1.0), ratio), criterion),
+            true => evaluator.follow(&path(first, LAMBDA_RATIO), criterion),
             false => Ok(()),
         };
     }
-    let larger = path(multiple * ratio, ratio);
+    let larger = path(multiple * LAMBDA_RATIO, LAMBDA_RATIO);
     evaluator.follow(&larger, criterion)?;
     // Skip smaller lambdas if the larger one gained, or changed the error too little to matter.
     let first_step = evaluator.standings.record_of(&larger[0]);
     if first_step.is_some_and(|step| step.criterion() < (1.0 + LEAST_GAIN / 2.0) * criterion) {
         return Ok(());
     }
-    evaluator.follow(&path(multiple / ratio, 1.0 / ratio), criterion)
+    evaluator.follow(
+        &path(multiple / LAMBDA_RATIO, 1.0 / LAMBDA_RATIO),
+        criterion,
+    )
+}
+
+fn at_lambda(recipe: &CompletionRecipe, multiple: f64) -> CompletionRecipe {
+    recipe.with(|recipe| recipe.set_lambda_multiple(multiple))
+}
+
+/// The recipe at the geometric mean of the best two lambdas, if the better is not the least allowed.
+fn midway_lambda(evaluator: &Evaluator, recipe: &CompletionRecipe) -> Option<CompletionRecipe> {
+    let tried = evaluator.standings.records.iter().map(Record::recipe);
+    let mut multiples = tried.filter_map(|other| match other.lambda {
+        Amount::Relative(multiple) if *other == at_lambda(recipe, multiple) => Some(multiple),
+        _ => None,
+    });
+    let (best, second) = (multiples.next()?, multiples.next()?);
+    (best > recipe.method().least_lambda()?).then(|| at_lambda(recipe, (best * second).sqrt()))
 }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::multitask::hierarchy::MANY_LEVELS;
 use crate::model::multitask::kernel::TRIAL_LANDMARKS;
 use crate::model::multitask::{
-    Cost, Design, Fitting, IndexedTable, PenalisedMethod, HeldOutRows, Regularizer, TaskRecipe,
+    Cost, Design, Fitting, HeldOutRows, IndexedTable, PenalisedMethod, Regularizer, TaskRecipe,
     TaskSurvey,
 };
 use crate::select::Job;

@@ -159,8 +159,8 @@ impl CompletionMethod for CpCompletion {
         recipe.lambda = Amount::Given(params.lambda.unwrap_or(1.0));
     }
 
-    fn tunes_lambda(&self) -> bool {
-        false
+    fn least_lambda(&self) -> Option<f64> {
+        None
     }
 
     /// The sampler's model has additive effects, which absorb any offset.
@@ -185,7 +185,8 @@ impl CompletionMethod for CpCompletion {
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         Cost {
             set_up: 400.0 * (shape.len() * observations) as f64,
-            iteration: sweep_cost(recipe, shape, observations),
+            // A sweep's small systems run slower than the large product that costs are counted in.
+            iteration: 1.6 * sweep_cost(recipe, shape, observations),
             dispatches: 20.0 * shape.len() as f64,
             iterations: 20.0 + draws(recipe, shape, observations).max(FEWEST_USUAL_DRAWS) as f64,
         }

@@ -23,8 +23,8 @@ impl CompletionMethod for NoCompletion {
         recipe.params.ordered_modes = None;
     }
 
-    fn tunes_lambda(&self) -> bool {
-        false
+    fn least_lambda(&self) -> Option<f64> {
+        None
     }
 
     /// Offsets are all searched before any method runs.

@@ -61,6 +61,14 @@ impl TaskRecipe {
         method.recipe(params)
     }
 
+    /// Whether another recipe of the same job gives the same indexed table and the same designs.
+    pub fn encodes_like(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.params, &other.params);
+        (ours.flat, ours.weighting, ours.degree) == (theirs.flat, theirs.weighting, theirs.degree)
+            && self.method().is_tensor() == other.method().is_tensor()
+            && self.amount(&super::kernel::BANDWIDTH) == other.amount(&super::kernel::BANDWIDTH)
+    }
+
     pub fn method(&self) -> &'static dyn TaskMethod {
         self.params
             .model

@@ -18,13 +18,13 @@ pub(super) struct Marks {
 
 impl Marks {
     pub fn new(sample: &Sample) -> Self {
-        let (cells, is_helper) = (&sample.seen.cells, sample.frame.helpers());
+        let (cells, is_auxiliary) = (&sample.seen.cells, sample.frame.auxiliary_cells());
         Self {
             hidden: Vec::new(),
             hidden_count: 0,
             fresh_count: 0,
             was_hidden: vec![false; cells.len()],
-            is_spared: cells.iter().copied().map(is_helper).collect(),
+            is_spared: cells.iter().copied().map(is_auxiliary).collect(),
             gap_count: 0,
         }
     }

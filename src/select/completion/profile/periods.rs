@@ -61,26 +61,26 @@ fn distances_by_lag(fibres: &SortedFibres, longest: usize) -> Vec<f64> {
     let affordable = (MOST_DIFFERENCES / longest).max(2 * longest);
     let length = fibres.size.min(affordable);
     let every = (fibres.iter().count() * length * longest).div_ceil(MOST_DIFFERENCES);
-    let (mut counts, mut sums) = (vec![0.0; longest + 1], vec![0.0; longest + 1]);
+    let (mut counts, mut sums) = (vec![0f32; longest + 1], vec![0f32; longest + 1]);
     for fibre in fibres.iter().step_by(every.max(1)) {
         let start = fibre[0].index.min(fibres.size - length);
         let mut line = vec![f32::NAN; length];
         for entry in &fibre[..fibre.partition_point(|entry| entry.index < start + length)] {
             line[entry.index - start] = entry.value as f32;
         }
-        for lag in 1..=longest {
-            let distances = line.iter().zip(&line[lag..]).map(|(a, b)| (a - b).abs());
-            // NaN fails the comparison, and `max` turns it into 0.
-            let add =
-                |(count, sum), next: f32| (count + f32::from(next >= 0.0), sum + next.max(0.0));
-            let (count, sum): (f32, f32) = distances.fold((0.0, 0.0), add);
-            counts[lag] += f64::from(count);
-            sums[lag] += f64::from(sum);
+        // Each lag has its own sum, so the inner loop is vectorised.
+        for (at, value) in line.iter().enumerate().filter(|entry| !entry.1.is_nan()) {
+            for ((count, sum), later) in counts.iter_mut().zip(&mut sums).zip(&line[at..]) {
+                // NaN fails the comparison, and `max` turns it into 0.
+                let distance = (value - later).abs();
+                *count += f32::from(distance >= 0.0);
+                *sum += distance.max(0.0);
+            }
         }
     }
     // Every lag is a chance of a false dip, so each needs more pairs than a slice needs observations.
-    let mean = |(&count, sum)| match count >= 3.0 * FEWEST_OBSERVATIONS {
-        true => sum / count,
+    let mean = |(&count, sum): (&f32, f32)| match f64::from(count) >= 3.0 * FEWEST_OBSERVATIONS {
+        true => f64::from(sum / count),
         false => f64::NAN,
     };
     counts.iter().zip(sums).map(mean).collect()

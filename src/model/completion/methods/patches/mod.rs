@@ -133,6 +133,11 @@ impl CompletionMethod for PatchCompletion {
         params.ordered_modes = Some(modes);
     }
 
+    /// Less noise converges sooner, so it wins in a trial's few sweeps and loses in the final fit.
+    fn least_lambda(&self) -> Option<f64> {
+        Some(1.0)
+    }
+
     /// It takes its offsets and scales from each neighbourhood.
     fn preprocessing(&self, _: &CompletionParams) -> &'static [Preprocessing] {
         &[]

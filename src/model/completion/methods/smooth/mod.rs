@@ -157,7 +157,7 @@ impl CompletionMethod for SmoothCompletion {
             set_up: width * (40.0 * cells + 100.0 * rows),
             iteration: STEPS_AN_ITERATION as f64 * (rows * (14.0 * width + 30.0) + 3e4),
             dispatches: 6.0 * STEPS_AN_ITERATION as f64,
-            iterations: 8.0,
+            iterations: 4.0,
         }
     }
 
