@@ -238,7 +238,6 @@ impl Filler<'_> {
             standardiser: &standardiser,
             recipe,
             start: start.as_ref(),
-            purpose: Purpose::Result,
             seed: self.job.seed,
             // Observers count the iterations of the stage `Fitting`, and a poll is not one.
             is_interrupted: &|| self.job.watch.poll(Stage::Validating),

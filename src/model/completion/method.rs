@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cost::{self, Cost};
 use super::extent::{Extent, Sensitivity};
 use super::{CompletionParams, Gaussians, Structure};
-use crate::backend::{Engine, Purpose};
+use crate::backend::Engine;
 use crate::data::{Center, Floats, Observations, Standardiser, format_shape};
 use crate::error::Result;
 use crate::model::{Decomposition, Family, Parameter, Recipe};
@@ -169,8 +169,6 @@ pub(crate) struct Completing<'a> {
     pub recipe: &'a CompletionRecipe,
     /// An earlier estimate, in the solver's units.
     pub start: Option<&'a Floats>,
-    /// A trial may take a shorter way to a rougher estimate.
-    pub purpose: Purpose,
     /// Of random starts and draws.
     pub seed: u64,
     /// Whether to cut a long set-up short.

@@ -162,10 +162,11 @@ fn foresee(evaluator: &Evaluator, starters: &[CompletionRecipe]) {
 }
 
 /// Scores the finalists on further folds, until there are enough errors or the next would bring the cost
-/// past that of fitting the leader twice. Returns whether there was any such fold.
+/// past that of fitting them all. Returns whether there was any such fold.
 fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool> {
     let study = standings.study;
-    let mut left = study.effort * BASE_BUDGET.max(2.0 * standings.records[0].fit_cost);
+    let fits: f64 = standings.records.iter().map(|record| record.fit_cost).sum();
+    let mut left = study.effort * BASE_BUDGET.max(fits);
     let mut is_updated = false;
     while standings.effective_errors() < study.effort * ENOUGH_ERRORS
         && !study.job.watch.stopped()

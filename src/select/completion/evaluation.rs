@@ -68,22 +68,17 @@ impl<'a> Evaluator<'a> {
         (self.share, self.spent_before, self.has_refused) = (share, self.spent, false);
     }
 
-    fn budget_for(&self, leader: Option<&Record>) -> f64 {
-        let trial = leader.map_or(0.0, |leader| self.price(leader.recipe()));
-        self.standings.study.effort * BASE_BUDGET.max(TRIALS_PER_ROUND * trial)
-    }
-
     /// Until it is fixed, it follows the cost of the best method so far, and so grows with its rank.
     pub fn round_budget(&self) -> f64 {
-        let best_method = || self.standings.best(|params| !is_baseline(params.penalty));
-        self.fixed_budget
-            .unwrap_or_else(|| self.budget_for(best_method()))
+        let leader = self.standings.best(|params| !is_baseline(params.penalty));
+        let trial = leader.map_or(0.0, |leader| self.price(leader.recipe()));
+        let budget = self.standings.study.effort * BASE_BUDGET.max(TRIALS_PER_ROUND * trial);
+        self.fixed_budget.unwrap_or(budget)
     }
 
-    /// Ties the budget to the leader as it is now. Otherwise each costlier setting would pay for the next.
+    /// Otherwise each costlier setting that tuning adopts would pay for the next, without end.
     pub fn fix_budget(&mut self) {
-        let budget = self.budget_for(self.standings.records.first());
-        self.fixed_budget.get_or_insert(budget);
+        self.fixed_budget = Some(self.round_budget());
     }
 
     /// What a trial on all folds is likely to cost. Most end a little before their limit of iterations.
@@ -297,7 +292,6 @@ fn predict(
         standardiser,
         recipe,
         start: None,
-        purpose: Purpose::Trial,
         seed: job.seed,
         is_interrupted: &|| job.watch.poll(Stage::Validating),
     };

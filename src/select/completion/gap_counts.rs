@@ -138,30 +138,49 @@ impl GapCounts {
         (1.0 / variance).min(by_kind.iter().sum())
     }
 
-    /// The weight of each held-out cell in comparing candidates. A gap that holds too much of the
-    /// `reference` errors counts for less, so that one strange day does not make the choice. In a column
-    /// that spans magnitudes an error counts relative to the reference's fill, for the same reason.
-    pub(super) fn choosing_weights(&self, cells: &[HeldOut], reference: &[f64]) -> Vec<f64> {
-        let factor = |at: usize| match (self.relative[cells[at].column], reference.get(at)) {
-            (Some(scale), Some(error)) => scale.unit / (cells[at].value + error).max(scale.floor),
-            _ => 1.0,
-        };
-        let errors = Vec::from_iter((0..reference.len()).map(|at| reference[at] * factor(at)));
-        let capped = self.cap_gaps(cells, &errors, GAP_SHARE_IN_CHOOSING);
+    /// The weight of each held-out cell in comparing candidates, given the `errors` of each, the leader's
+    /// first. A gap that all of them fill badly counts for less, so that one strange day does not make
+    /// the choice. In a column that spans magnitudes an error counts relative to the leader's fill.
+    pub(super) fn choosing_weights(&self, cells: &[HeldOut], errors: &[&[f64]]) -> Vec<f64> {
         let by_kind = self.kind_weights(cells);
-        let weight = |at: usize| by_kind[cells[at].kind as usize] * capped[at] * factor(at).powi(2);
-        (0..cells.len()).map(weight).collect()
+        let weight = |(at, cell): (usize, &HeldOut)| {
+            let factor = match (self.relative[cell.column], errors.first()) {
+                (Some(scale), Some(leader)) => {
+                    scale.unit / (cell.value + leader[at]).max(scale.floor)
+                }
+                _ => 1.0,
+            };
+            by_kind[cell.kind as usize] * factor * factor
+        };
+        let weights: Array1<f64> = cells.iter().enumerate().map(weight).collect();
+        let capped = self.cap_gaps(cells, |at| weights[at], errors, GAP_SHARE_IN_CHOOSING);
+        (weights * aview1(&capped)).to_vec()
     }
 
-    /// For each held-out cell, the factor that keeps its gap's loss within this `share` of all.
-    fn cap_gaps(&self, cells: &[HeldOut], errors: &[f64], share: f64) -> Vec<f64> {
+    /// For each held-out cell, the factor that keeps its gap's loss within this `share` of all. A gap's
+    /// loss is the least under any of the sets of `errors`.
+    fn cap_gaps(
+        &self,
+        cells: &[HeldOut],
+        weight: impl Fn(usize) -> f64,
+        errors: &[&[f64]],
+        share: f64,
+    ) -> Vec<f64> {
         let first = cells.iter().map(|cell| cell.gap).min().unwrap_or(0);
-        let last = cells.iter().map(|cell| cell.gap).max().unwrap_or(0);
-        let (by_kind, mut losses) = (self.kind_weights(cells), vec![0.0; last + 1 - first]);
-        for (cell, &error) in cells.iter().zip(errors) {
-            losses[cell.gap - first] +=
-                by_kind[cell.kind as usize] * self.scaled(cell, error).powi(2);
-        }
+        let count = cells.iter().map(|cell| cell.gap).max().unwrap_or(0) + 1 - first;
+        let by_gap = |errors: &&[f64]| {
+            let mut losses = vec![0.0; count];
+            for (at, cell) in cells.iter().enumerate() {
+                losses[cell.gap - first] += weight(at) * self.scaled(cell, errors[at]).powi(2);
+            }
+            losses
+        };
+        let lesser = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a.min(b)).collect();
+        let losses = errors
+            .iter()
+            .map(by_gap)
+            .reduce(lesser)
+            .unwrap_or(vec![0.0; count]);
         let share = share.max(USUAL_GAPS / losses.len() as f64);
         // Capping lowers the sum, so the cap is a fixed point. A few steps come close.
         let lowered = |cap: f64, _| share * losses.iter().map(|loss| loss.min(cap)).sum::<f64>();
@@ -175,7 +194,9 @@ impl GapCounts {
     fn squares(&self, cells: &[HeldOut], errors: &[f64]) -> Array2<f64> {
         let mut held = Array2::<f64>::zeros(self.counts.dim());
         let mut sums = held.clone();
-        let capped = self.cap_gaps(cells, errors, GAP_SHARE_IN_EXPECTING);
+        let by_kind = self.kind_weights(cells);
+        let weight = |at: usize| by_kind[cells[at].kind as usize];
+        let capped = self.cap_gaps(cells, weight, &[errors], GAP_SHARE_IN_EXPECTING);
         for ((cell, &error), factor) in cells.iter().zip(errors).zip(capped) {
             held[[cell.column, cell.kind as usize]] += 1.0;
             sums[[cell.column, cell.kind as usize]] += factor * self.scaled(cell, error).powi(2);

@@ -111,11 +111,11 @@ impl<'a> Standings<'a> {
         }
     }
 
-    /// Ranks again, with less weight on the gaps that hold too much of the leader's error.
+    /// Ranks again, with less weight on the gaps that every record fills badly.
     pub fn reweigh(&mut self) {
         let records = std::mem::take(&mut self.records);
-        let leader = records.first().map_or(&[][..], |leader| &leader.errors);
-        self.weights = self.study.counts.choosing_weights(&self.cells, leader);
+        let errors = Vec::from_iter(records.iter().map(|record| &record.errors[..]));
+        self.weights = self.study.counts.choosing_weights(&self.cells, &errors);
         records.into_iter().for_each(|record| self.add(record));
     }
 

@@ -5,7 +5,8 @@ use super::profile::DataProfile;
 use super::sample::Sample;
 use super::target::Target;
 use crate::data::GapMap;
-use crate::select::{Effort, Job};
+use crate::select::Job;
+use crate::select::constants::TRIALS_PER_ROUND;
 
 pub(crate) struct Study<'a> {
     pub job: &'a Job,
@@ -21,9 +22,10 @@ impl<'a> Study<'a> {
     pub fn new(job: &'a Job, target: Target<'a>, gaps: &GapMap, sample: &Sample) -> Self {
         let profile = DataProfile::of(target, sample, job.effort.factor());
         // A trial costs as much as a picture is large, and mending a scratch only as much as its gaps.
+        // So a round gets less than the best method's trial.
         let is_scratch = profile.structure.is_picture() && profile.structure.has_few_gaps();
         let share = if is_scratch {
-            Effort::Low.factor()
+            0.5 / TRIALS_PER_ROUND
         } else {
             1.0
         };

@@ -3,7 +3,7 @@
 //!
 //! It is not convex. Thresholds start high and fall, which settles the iterations.
 
-use crate::backend::{Engine, Purpose};
+use crate::backend::Engine;
 use crate::data::Observations;
 use crate::error::{Result, require};
 use crate::model::completion::cost;
@@ -22,8 +22,6 @@ const THETAS: [f64; 3] = [0.05, 0.1, 0.2];
 /// The first threshold, over the tensor's norm, and the factor by which it falls each iteration.
 const THRESHOLD: f64 = 0.5;
 const DECAY: f64 = 0.95;
-/// A trial's threshold falls as far in half the iterations, which ranks the settings as well.
-const TRIAL_DECAY: f64 = DECAY * DECAY;
 
 fn thetas(recipe: &CompletionRecipe, _: &TensorSurvey) -> Option<Ladder<CompletionParams>> {
     Ladder::extending(recipe, Climb::Every, THETAS, 0.01..=0.5, |recipe, theta| {
@@ -68,8 +66,9 @@ impl CompletionMethod for TruncatedCompletion {
         Stopping::new(1e-3, USUAL.max_iterations)
     }
 
+    /// The fills have settled by then. A faster fall would not do: it fills whole missing fibres badly.
     fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
-        Stopping::new(2e-3, 50)
+        Stopping::new(2e-3, 60)
     }
 
     /// A solve cannot resume, because the thresholds have fallen by its end.
@@ -94,10 +93,7 @@ impl CompletionMethod for TruncatedCompletion {
                 THRESHOLD * input.extent().cells().sqrt(),
             )
         });
-        let course = Course::Plain(Schedule::Falling(match input.purpose {
-            Purpose::Trial => TRIAL_DECAY,
-            Purpose::Result => DECAY,
-        }));
+        let course = Course::Plain(Schedule::Falling(DECAY));
         unfoldings.open_agreeing(engine, self, input, plan, course)
     }
 }
