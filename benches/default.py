@@ -86,7 +86,7 @@ def race(harness: Harness, name: str, line: str) -> None:
     note = f"{parts(report)}; replay {replay:.1f} s"
     harness.check(f"{name}: CPU seconds", report["cpu"], most=max(3, 4 * replay), note=note)
     error, tucker = (
-        own["score"]["rmse"] for own in (report, harness.run(f"{line} --penalty tucker"))
+        run["score"]["rmse"] for run in (report, harness.run(f"{line} --penalty tucker"))
     )
     harness.check(f"{name}: RMSE over tucker's", error / tucker, most=1.05, note=f"{error:.4g}")
 
