@@ -29,7 +29,7 @@ def amino(harness: Harness) -> None:
             ]
             correlations.append(np.corrcoef(known.T, loadings[0].T)[:3, 3:].max(1).min())
             fills = np.load("out.npy")[~np.load("data/amino/keep_band.npy")]
-            least.append(min(own.min() for own in (fills, *loadings)))
+            least.append(min(array.min() for array in (fills, *loadings)))
         harness.check(f"amino, {device}: least correlation", min(correlations), least=0.998)
         harness.check(f"amino, {device}: greatest RMSE", max(errors), most=5.2)
         harness.check(f"amino, {device}: least fill or loading", min(least), least=0)
@@ -65,7 +65,7 @@ def race(harness: Harness, name: str, tensor: Array, rank: int) -> None:
     harness.check(f"{name}: worst fit of nine over the best", max(fits) / min(fits), most=1.01)
     ladder = [round(8 * 1.25**step) for step in range(17)]
     times = [
-        next(filter(np.isfinite, (theirs(start, own) for own in ladder)))
+        next(filter(np.isfinite, (theirs(start, sweeps) for sweeps in ladder)))
         if np.isfinite(theirs(start, ladder[-1]))
         else np.inf
         for start in range(4)
@@ -101,7 +101,7 @@ def ratings(harness: Harness) -> None:
     """Whole stars from effects, eight fading tastes and noise, with lognormal counts."""
     random, shape = np.random.default_rng(0), (1000, 1700)
     chances = np.outer(
-        *(random.lognormal(0, own, n) for own, n in zip((0.9, 1.3), shape, strict=True))
+        *(random.lognormal(0, spread, n) for spread, n in zip((0.9, 1.3), shape, strict=True))
     )
     cells = random.permutation(
         np.argsort(random.exponential(size=chances.size) / chances.ravel())[:100_000]
@@ -111,7 +111,7 @@ def ratings(harness: Harness) -> None:
         3.5 + tastes + 0.4 * random.normal(size=(shape[0], 1)) + 0.5 * random.normal(size=shape[1])
     )
     stars = (means.ravel()[cells] + 0.8 * random.normal(size=len(cells))).round().clip(1, 5)
-    known, wanted = (np.unravel_index(own, shape) for own in np.split(cells, [80_000]))
+    known, wanted = (np.unravel_index(part, shape) for part in np.split(cells, [80_000]))
     save_cells("train.csv", known, stars[:80_000])
     save_cells("test.csv", wanted, stars[80_000:])
 
@@ -144,8 +144,8 @@ def growth(harness: Harness) -> None:
         line = "complete train.csv --index a,b,c --value y --at test.csv -o out.csv"
         reports.append(harness.run_measured(f"{line} --penalty cp --rank 10"))
     note = "; ".join(
-        f"{own['wall']:.0f} s, {own['iterations']} sweeps, RMSE {own['score']['rmse']:.3f}"
-        for own in reports
+        f"{report['wall']:.0f} s, {report['iterations']} sweeps, RMSE {report['score']['rmse']:.3f}"
+        for report in reports
     )
     ratio = reports[1]["wall"] / reports[0]["wall"]
     harness.check("10 million cells over 1 million: time", ratio, most=12, note=note)

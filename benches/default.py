@@ -99,8 +99,8 @@ def cost(harness: Harness) -> None:
         race(harness, name, line)
     tensor = planted((200, 200, 200))
     cells = np.random.default_rng(1).integers(200, size=(7000, 3))
-    for name, own in (("seen.csv", cells[:5000]), ("at.csv", cells[5000:])):
-        save_table(name, ["i", "j", "k", "y"], [*own.T, tensor[tuple(own.T)]])
+    for name, rows in (("seen.csv", cells[:5000]), ("at.csv", cells[5000:])):
+        save_table(name, ["i", "j", "k", "y"], [*rows.T, tensor[tuple(rows.T)]])
     race(harness, "5,000 rows", "complete seen.csv --index i,j,k --value y --at at.csv -o out.csv")
 
 
@@ -138,7 +138,7 @@ def interruptions(harness: Harness) -> None:
                 time.sleep(wait)
                 run.send_signal(signal.SIGINT)
                 start, (text, _) = time.perf_counter(), run.communicate()
-            [score] = [own for own in text.splitlines() if own.startswith("score")]
+            [score] = [row for row in text.splitlines() if row.startswith("score")]
             seconds = time.perf_counter() - start
             harness.check(f"{name}: seconds after Ctrl-C at {wait}", seconds, most=2, note=score)
 
@@ -146,5 +146,8 @@ def interruptions(harness: Harness) -> None:
 if __name__ == "__main__":
     main(
         __doc__,
-        {own.__name__: own for own in (seeds, honesty, intervals, cost, units, interruptions)},
+        {
+            check.__name__: check
+            for check in (seeds, honesty, intervals, cost, units, interruptions)
+        },
     )

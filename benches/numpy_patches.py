@@ -41,9 +41,9 @@ def condition(group: Array, seen: Array, noise: float) -> tuple[Array, float]:
     at = np.argsort(~seen, 1, kind="stable")[:, :width]
     live = np.arange(width) < counts[:, None]
     design = spread.T[at] * live[..., None]
-    own = np.arange(len(seen))
-    design[own, :, own] = 0
-    residuals = (np.take_along_axis(group[own], at, 1) - mean[at]) * live
+    patches = np.arange(len(seen))
+    design[patches, :, patches] = 0
+    residuals = (np.take_along_axis(group[patches], at, 1) - mean[at]) * live
     gram = design @ design.transpose(0, 2, 1) + np.float32(noise**2) * np.eye(width, dtype="f4")
     codes = np.linalg.solve(gram, residuals[..., None]).transpose(0, 2, 1) @ design
     return mean + codes[:, 0] @ spread, 1 / (np.mean(spread**2) * len(group) + noise**2)

@@ -42,9 +42,9 @@ def noisy(random: Generator, signal: Array, share: float) -> Array:
 def mixed_units(random: Generator) -> Data:
     rows, columns = between(random, (300, 700), (6, 14))
     common = cp([random.normal(size=(size, 2)) for size in (rows, columns)])
-    own = random.uniform(0.1, 1, columns) * random.normal(size=common.shape)
+    specific = random.uniform(0.1, 1, columns) * random.normal(size=common.shape)
     units = 10 ** random.uniform(-2, 4, columns)
-    return Data((common + own + random.uniform(0, 30, columns)) * units, mixed=True)
+    return Data((common + specific + random.uniform(0, 30, columns)) * units, mixed=True)
 
 
 def counts(random: Generator) -> Data:

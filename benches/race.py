@@ -71,13 +71,13 @@ def race_trace(harness: Harness, name: str, aim: float, tensor: Array, mask: Arr
 
     # All take turns, so that a change in the machine's load falls on each.
     turns = [[own_seconds(), *(peer_seconds(*peer[1:3]) for peer in peers)] for _ in range(RACES)]
-    own, *others = np.median(turns, axis=0)
+    ours, *others = np.median(turns, axis=0)
     for (peer, _, _, least), seconds in zip(peers, others, strict=True):
         harness.check(
             f"trace, {name}: times as fast as {peer}",
-            seconds / own,
+            seconds / ours,
             least=least,
-            note=f"{own:.3f} s against {seconds:.3f} s",
+            note=f"{ours:.3f} s against {seconds:.3f} s",
         )
 
 

@@ -21,15 +21,15 @@ def iteration_seconds(harness: Harness, line: str, runs: int = 3) -> float:
 
 def envelope(harness: Harness) -> None:
     alpha = harness.run(f"{CARS} --penalty envelope --lambda 0 --max-iter 1")["params"]["alpha"]
-    trace, own = (
+    trace, seconds = (
         iteration_seconds(harness, f"{CARS} {flags}", 7)
         for flags in (EXACT_TRACE, f"--penalty envelope --lambda 0 --alpha {alpha}")
     )
     harness.check(
         "an envelope iteration over a trace iteration",
-        own / trace,
+        seconds / trace,
         most=1.1,
-        note=f"{1e3 * own:.1f} ms against {1e3 * trace:.1f} ms",
+        note=f"{1e3 * seconds:.1f} ms against {1e3 * trace:.1f} ms",
     )
 
 

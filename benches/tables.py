@@ -114,9 +114,11 @@ def imputer(harness: Harness) -> None:
             old, new = np.split(holed, [int(0.7 * len(holed))])
             hidden = np.where(np.isnan(new), truth[len(old) :], np.nan)
             fitted = [Imputer().fit(old), IterativeImputer(random_state=0).fit(old)]
-            for own, model in zip(figures, fitted, strict=True):
+            for totals, model in zip(figures, fitted, strict=True):
                 seconds, filled = timed(partial(model.transform, new), 5)
-                own += np.array([rmse(filled / truth.std(0), hidden / truth.std(0)), seconds]) / 5
+                totals += (
+                    np.array([rmse(filled / truth.std(0), hidden / truth.std(0)), seconds]) / 5
+                )
             lower, upper = fitted[0].transform_interval(new, 0.9)
             covered.extend(((lower <= hidden) & (hidden <= upper))[np.isnan(new)])
         (ours, theirs), ratios = figures, figures[0] / figures[1]

@@ -36,7 +36,7 @@ def seeds() -> Iterator[tuple[str, bytes]]:
         elif path.suffix == ".safetensors":
             arrays = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")])
             metadata = arrays.pop("__metadata__")
-            shapes = [" ".join(map(str, [name, *own["shape"]])) for name, own in arrays.items()]
+            shapes = [" ".join(map(str, [name, *array["shape"]])) for name, array in arrays.items()]
             lines = [metadata["format"], metadata.get("header", ""), *shapes]
             yield from [("model", file), ("model", "\n".join(lines).encode())]
     tiny = b'{"shape":[2,1],"element":"uint8","ranks":[1,1],"step":0.5,"planes":1}\n'

@@ -188,7 +188,7 @@ fn a_columns_unit_changes_nothing_and_each_column_beats_its_mean() {
 fn sensors() -> (ArrayD<f64>, ArrayD<f64>) {
     let mut random = Random::new(3);
     let mut walks = random.normal((400, 2)).dot(&random.normal((2, 12)));
-    walks.accumulate_axis_inplace(Axis(0), |before, own| *own += 0.9 * before);
+    walks.accumulate_axis_inplace(Axis(0), |before, value| *value += 0.9 * before);
     let truth = (walks + 0.1 * random.normal((400, 12))).into_dyn();
     let mut seen = random.thin(&truth, 0.9);
     (0..12).for_each(|at| {
@@ -325,12 +325,9 @@ fn a_sparse_table_is_never_made_dense() {
     .unwrap();
     let predicted = auto().predict(&seen, indices.slice(s![..500, ..])).unwrap();
     let report = predicted.report();
-    assert!(
-        report
-            .validation
-            .iter()
-            .all(|own| [Penalty::None, Penalty::Tucker, Penalty::Cp].contains(&own.params.penalty))
-    );
+    assert!(report.validation.iter().all(|trial| {
+        [Penalty::None, Penalty::Tucker, Penalty::Cp].contains(&trial.params.penalty)
+    }));
     assert!(report.notes[0].contains("dense"));
     assert!(
         rmse(

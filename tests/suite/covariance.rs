@@ -17,8 +17,8 @@ fn gap_error(seen: &Array2<f64>, a: &Array2<f64>, b: &Array2<f64>) -> f64 {
     let squares: Vec<f64> = (a - b)
         .iter()
         .zip(seen)
-        .filter(|own| own.1.is_nan())
-        .map(|own| own.0.powi(2))
+        .filter(|pair| pair.1.is_nan())
+        .map(|pair| pair.0.powi(2))
         .collect();
     (squares.iter().sum::<f64>() / squares.len() as f64).sqrt()
 }
@@ -79,12 +79,12 @@ fn gaussian_nears_the_true_conditional_means_in_either_form() {
             .iter()
             .map(|device| filled(&builder.clone().device(device), &seen))
             .collect();
-        for own in &fills {
+        for fill in &fills {
             assert!(
-                gap_error(&seen, own, &best) < 0.2 * gap_error(&seen, &truth, &best),
+                gap_error(&seen, fill, &best) < 0.2 * gap_error(&seen, &truth, &best),
                 "{rank}"
             );
-            assert_close(distance(own, &fills[0]), 0.0, 5e-3, rank);
+            assert_close(distance(fill, &fills[0]), 0.0, 5e-3, rank);
         }
     }
 }
@@ -236,13 +236,13 @@ fn an_outage_is_filled_from_the_other_series_in_every_form() {
             .iter()
             .map(|device| on(device).into_shape_with_order(seen.dim()).unwrap())
             .collect();
-        for own in &fills {
-            let error = gap_error(&seen, own, &truth);
+        for fill in &fills {
+            let error = gap_error(&seen, fill, &truth);
             assert!(
                 error < 0.75 * interpolated,
                 "{builder:?}: {error} against {interpolated}"
             );
-            assert_close(distance(own, &fills[0]), 0.0, 5e-3, &builder);
+            assert_close(distance(fill, &fills[0]), 0.0, 5e-3, &builder);
         }
     }
 }
@@ -270,7 +270,7 @@ fn intervals_widen_where_the_model_knows_less() {
     let gaussian = Completion::new().penalty(Penalty::Gaussian).clusters(1);
     for (builder, device) in [autoregressive().lags(&[1]), gaussian]
         .iter()
-        .flat_map(|own| devices().into_iter().map(move |device| (own, device)))
+        .flat_map(|builder| devices().into_iter().map(move |device| (builder, device)))
     {
         let done = builder
             .clone()
@@ -284,7 +284,7 @@ fn intervals_widen_where_the_model_knows_less() {
         let (lower, upper) = (done.lower().unwrap(), done.upper().unwrap());
         let gaps = || {
             seen.indexed_iter()
-                .filter(|own| own.1.is_nan())
+                .filter(|cell| cell.1.is_nan())
                 .map(|((row, column), _)| [row, column])
         };
         let covered = gaps()
@@ -315,7 +315,7 @@ fn constant_empty_and_duplicate_columns_harm_no_other() {
     seen.column_mut(3).fill(f64::NAN);
     for (penalty, lambda) in [Penalty::Gaussian, Penalty::Autoregressive]
         .into_iter()
-        .flat_map(|own| [(own, 0.0), (own, 0.01)])
+        .flat_map(|penalty| [(penalty, 0.0), (penalty, 0.01)])
     {
         let found = filled(
             &Completion::new()
@@ -389,7 +389,7 @@ fn an_imputer_draws_as_widely_as_it_errs_and_survives_its_file() {
             assert!(draws.outer_iter().all(|draw| {
                 draw.iter()
                     .zip(&seen)
-                    .all(|(own, given)| given.is_nan() || own == given)
+                    .all(|(drawn, given)| given.is_nan() || drawn == given)
             }));
             assert_close(
                 gap_error(&seen, &draws.index_axis(Axis(0), 2).to_owned(), &fills) / best,
@@ -401,9 +401,9 @@ fn an_imputer_draws_as_widely_as_it_errs_and_survives_its_file() {
             let missed = new
                 .iter()
                 .zip(lower.iter().zip(&upper))
-                .filter(|(own, (low, high))| own < low || own > high);
+                .filter(|(value, (low, high))| value < low || value > high);
             assert_close(
-                missed.count() as f64 / seen.iter().filter(|own| own.is_nan()).count() as f64,
+                missed.count() as f64 / seen.iter().filter(|value| value.is_nan()).count() as f64,
                 0.2,
                 0.05,
                 &builder,

@@ -38,7 +38,7 @@ fn planted(
 fn recovery(truth: &Array2<f64>, found: ArrayView2<f64>) -> f64 {
     let nearest = |column: ArrayView1<f64>| {
         let cosines = found.t().dot(&column) / column.dot(&column).sqrt();
-        cosines.fold(0.0, |most: f64, own| most.max(own.abs()))
+        cosines.fold(0.0, |most: f64, cosine| most.max(cosine.abs()))
     };
     truth.columns().into_iter().map(nearest).fold(1.0, f64::min)
 }
@@ -101,9 +101,9 @@ fn a_nonnegative_fit_meets_its_conditions_of_optimality() {
         assert!(
             fill.iter()
                 .chain(loadings.iter().flatten())
-                .all(|&own| own >= 0.0)
+                .all(|&value| value >= 0.0)
         );
-        assert!(loadings.iter().flatten().any(|&own| own == 0.0));
+        assert!(loadings.iter().flatten().any(|&loading| loading == 0.0));
         for (mode, factor) in loadings.iter().enumerate() {
             let mut pulls = Array2::<f64>::zeros(factor.dim());
             for (index, value) in seen.indexed_iter().filter(|cell| !cell.1.is_nan()) {
@@ -166,7 +166,11 @@ fn the_rank_is_counted_and_the_report_says_why() {
     let soundness = report.soundness.as_ref().unwrap();
     assert!(soundness.core_consistency.unwrap() > 95.0 && soundness.agreement.unwrap() > 0.97);
     assert!(
-        report.validation.len() > 4 && report.validation.iter().all(|own| own.soundness.is_some())
+        report.validation.len() > 4
+            && report
+                .validation
+                .iter()
+                .all(|trial| trial.soundness.is_some())
     );
     assert_eq!(report.warnings, [""; 0]);
 }
@@ -304,7 +308,7 @@ fn awkward_tensors_and_settings() {
         ] {
             let done = builder.fit(seen.view()).unwrap();
             assert!(
-                done.array().iter().all(|own| own.is_finite()),
+                done.array().iter().all(|value| value.is_finite()),
                 "{seen} under {builder:?}"
             );
         }
@@ -449,7 +453,7 @@ fn fluorescence_gives_its_concentrations() {
         .lines()
         .skip(1)
         .flat_map(|line| line.split(','))
-        .map(|own| own.parse().unwrap());
+        .map(|field| field.parse().unwrap());
     let known = Array2::from_shape_vec((5, 3), known.collect()).unwrap();
     let seen = Observations::from_masked(tensor.view(), kept.view()).unwrap();
     for device in devices() {
@@ -464,6 +468,6 @@ fn fluorescence_gives_its_concentrations() {
         let found = &found / &found.pow2().sum_axis(Axis(0)).sqrt();
         assert!(recovery(&centred(known.view()), found.view()) >= 0.998);
         let squares = f64::from((&done.array() - &tensor).pow2().sum());
-        assert!(squares / kept.iter().filter(|&&own| !own).count() as f64 <= 5.2 * 5.2);
+        assert!(squares / kept.iter().filter(|&&is_kept| !is_kept).count() as f64 <= 5.2 * 5.2);
     }
 }

@@ -210,15 +210,15 @@ fn assert_refused_under(folder: &Folder, launch: &[&str], limit: &str) {
         .map(|at| format!("{at},{at},{at},{at}\n"))
         .collect();
     folder.write("in.csv", format!("i,j,k,y\n{rows}"));
-    let own = folder.command(
+    let command = folder.command(
         "complete in.csv --index i,j,k --value y --penalty trace --lambda 0 --max-iter 1 --threads 1 -o out.npy",
     );
     let mut limited = std::process::Command::new(launch[0]);
     limited
         .args(&launch[1..])
         .args(["-c", &format!("{limit} && exec \"$@\""), "sh"])
-        .arg(own.get_program())
-        .args(own.get_args());
+        .arg(command.get_program())
+        .args(command.get_args());
     let output = limited.current_dir(folder.path("")).output().unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(

@@ -61,9 +61,9 @@ fn check(
     let rows = train.y.len();
     for (builder, coupling) in couplings() {
         let against_train = |study: &Study| {
-            Array2::from_shape_fn((study.y.len(), rows), |(own, other)| {
-                kernel(study.x.row(own), train.x.row(other))
-                    * coupling[[study.task[own], train.task[other]]]
+            Array2::from_shape_fn((study.y.len(), rows), |(row, other)| {
+                kernel(study.x.row(row), train.x.row(other))
+                    * coupling[[study.task[row], train.task[other]]]
             })
         };
         let damped = against_train(&train) + Array2::<f64>::eye(rows) * LAMBDA * rows as f64;

@@ -28,26 +28,26 @@ fn beside_lme4(name: &str, shown: &Value) -> [Vec<f64>; 2] {
     let shared = reference(&format!("{name}_shared"));
     assert_eq!(listed("shared").len(), shared.len(), "{name}");
     for row in shared {
-        let own = listed("shared")
-            .find(|own| own["feature"].as_str().unwrap().replace('=', "") == row[0])
+        let effect = listed("shared")
+            .find(|effect| effect["feature"].as_str().unwrap().replace('=', "") == row[0])
             .unwrap();
         let [weight, error] = [1, 2].map(|at| row[at].parse::<f64>().unwrap());
-        weights.push((number(&own["weight"]) - weight) / error);
-        ratios.push(number(&own["error"]) / error);
+        weights.push((number(&effect["weight"]) - weight) / error);
+        ratios.push(number(&effect["error"]) / error);
     }
     for row in reference(&format!("{name}_variances")) {
         let found = listed("variances")
-            .find(|own| own["task"][0] == row[0])
-            .map(|own| {
+            .find(|variance| variance["task"][0] == row[0])
+            .map(|variance| {
                 let place = |name: &str| {
-                    own["features"]
+                    variance["features"]
                         .as_array()
                         .unwrap()
                         .iter()
-                        .position(|own| own == name)
+                        .position(|feature| feature == name)
                 };
                 let first = place(&row[1]).unwrap();
-                number(&own["covariance"][first][place(&row[2]).unwrap_or(first)])
+                number(&variance["covariance"][first][place(&row[2]).unwrap_or(first)])
             });
         ratios.push(
             found.unwrap_or_else(|| number(&shown["noise"]).powi(2))
@@ -161,8 +161,8 @@ fn crossed_columns_give_back_their_variances_and_honest_intervals() {
             assert_close(variances[0].covariance[0][0], 0.36, 0.12, sizes);
             assert_close(variances[0].covariance[1][1], 0.25, 0.08, sizes);
             assert_close(variances[1].covariance[1][1], 0.0, 0.02, sizes);
-            for (own, truth) in shared.iter().zip([0.5, 0.7, -0.3]) {
-                assert_close(own.weight, truth, 3.0 * own.error, &own.feature);
+            for (effect, truth) in shared.iter().zip([0.5, 0.7, -0.3]) {
+                assert_close(effect.weight, truth, 3.0 * effect.error, &effect.feature);
             }
             assert_close(
                 covered(&model, &study.table(4000..6000), |row, _| y[4000 + row]),

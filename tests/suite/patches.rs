@@ -54,9 +54,12 @@ fn they_beat_interpolation_along_any_number_of_modes() {
         let truth = texture(shape, speed);
         let seen = random.thin(&truth, 0.35);
         let smooth = Completion::new().penalty(Penalty::Smooth).lambda(0.0);
-        let [own, simple] = [patches(patch), smooth]
+        let [patched, simple] = [patches(patch), smooth]
             .map(|builder| error(&builder.fit(seen.view()).unwrap(), &truth));
-        assert!(own < 0.6 * simple, "{shape:?}: {own} against {simple}");
+        assert!(
+            patched < 0.6 * simple,
+            "{shape:?}: {patched} against {simple}"
+        );
     }
 }
 

@@ -19,7 +19,7 @@ fn width(places: &[f64], at: usize) -> f64 {
 }
 
 fn penalty(w: &Array2<f64>) -> f64 {
-    let term = |((i, j), &own): ((usize, usize), &f64)| {
+    let term = |((i, j), &value): ((usize, usize), &f64)| {
         let (at, mut laplacian) = ([i, j], 0.0);
         for (mode, places) in PLACES.iter().enumerate() {
             for other in [at[mode].wrapping_sub(1), at[mode] + 1]
@@ -28,11 +28,11 @@ fn penalty(w: &Array2<f64>) -> f64 {
             {
                 let mut near = at;
                 near[mode] = other;
-                let slope = (own - w[near]) / (places[other] - places[at[mode]]).abs();
+                let slope = (value - w[near]) / (places[other] - places[at[mode]]).abs();
                 laplacian += STIFFNESS[mode] * slope / width(places, at[mode]);
             }
         }
-        width(PLACES[0], i) * width(PLACES[1], j) * laplacian * (laplacian + TENSION * own) / 2.0
+        width(PLACES[0], i) * width(PLACES[1], j) * laplacian * (laplacian + TENSION * value) / 2.0
     };
     w.indexed_iter().map(term).sum()
 }

@@ -470,10 +470,10 @@ fn validation_reads_no_estimate() {
     let Some(gpu) = gpu() else { return };
     let watched = || {
         let counts = Arc::new([0, 0].map(AtomicU64::new));
-        let own = counts.clone();
+        let observed = counts.clone();
         let control = modefold::Control::default().observer(move |iteration| {
-            own[0].fetch_add(u64::from(iteration.number == 1), Relaxed);
-            own[1].fetch_add(1, Relaxed);
+            observed[0].fetch_add(u64::from(iteration.number == 1), Relaxed);
+            observed[1].fetch_add(1, Relaxed);
             std::ops::ControlFlow::Continue(())
         });
         (control, move || [0, 1].map(|at| counts[at].load(Relaxed)))

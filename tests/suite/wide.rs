@@ -212,12 +212,12 @@ fn a_column_that_hardly_varies_is_filled_as_finely() {
     let noise = Random::new(3).normal((60, 2));
     for (rows, level, spread) in [(8, 1000.0, 0.0), (60, 52.52, 1e-6), (60, 1.7e9, 1.0)] {
         let line = |row: usize| {
-            let own = (level + spread * noise[[row, 1]]).to_string();
+            let text = (level + spread * noise[[row, 1]]).to_string();
             format!(
                 "{},{},{}\n",
                 noise[[row, 0]],
                 noise[[row, 0]] * 2.0,
-                if row == 4 { "" } else { &own }
+                if row == 4 { "" } else { &text }
             )
         };
         for flags in ["", "--penalty trace"] {
@@ -418,12 +418,12 @@ fn real_sensors_are_filled_better_than_by_interpolation() {
     for at in 1..=12 {
         let observed: modefold::ndarray::Array1<f64> = column(&gaps, at)
             .into_iter()
-            .filter(|own| !own.is_nan())
+            .filter(|value| !value.is_nan())
             .collect();
         let errors = column(&out, at)
             .into_iter()
             .zip(column(&truth, at))
-            .map(|(own, truth)| (own - truth) / observed.std(1.0));
+            .map(|(fill, truth)| (fill - truth) / observed.std(1.0));
         squares.extend(
             errors
                 .filter(|error| !error.is_nan())
