@@ -65,12 +65,12 @@ def race_trace(harness: Harness, name: str, aim: float, tensor: Array, mask: Arr
         iterates = tuned_admm.iterates(xp, arrays[0], arrays[1], numpy["step"])
         return timed(lambda: tuned_admm.take(iterates, numpy["iterations"]))[0]
 
-    def own_seconds() -> float:
+    def modefold_seconds() -> float:
         time.sleep(REST)
         return float(harness.run(line)["seconds"])
 
     # All take turns, so that a change in the machine's load falls on each.
-    turns = [[own_seconds(), *(peer_seconds(*peer[1:3]) for peer in peers)] for _ in range(RACES)]
+    turns = [[modefold_seconds(), *(peer_seconds(*peer[1:3]) for peer in peers)] for _ in range(RACES)]
     ours, *others = np.median(turns, axis=0)
     for (peer, _, _, least), seconds in zip(peers, others, strict=True):
         harness.check(

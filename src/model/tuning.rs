@@ -118,7 +118,7 @@ const FURTHER_RATIOS: [f64; 2] = [1.5, 10.0];
 pub(crate) enum Climb {
     /// Tries every rung against the best so far.
     Every,
-    /// Moves each way from `first`, until `patience` rungs in a row bring no gain.
+    /// Moves up from `first`, and down if that gains little, until `patience` rungs in a row bring no gain.
     Outwards { first: usize, patience: usize },
     /// Moves up from `first` through ever costlier rungs, while the expected gain is worth the cost.
     Upwards { first: usize },

@@ -15,7 +15,7 @@ pub(super) const USUAL: Stopping = Stopping::new(3e-3, 1000);
 /// For tensors so small that iterations cost nothing, and for exact fits of low rank.
 pub(super) const TIGHT_TOLERANCE: f64 = 1e-4;
 const SMALL_TENSOR: usize = 50_000;
-const SMALL_TRIAL: usize = 100_000;
+pub(super) const SMALL_TRIAL: usize = 100_000;
 
 pub(crate) type CompletionRecipe = Recipe<CompletionParams>;
 

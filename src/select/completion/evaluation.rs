@@ -217,7 +217,10 @@ impl<'a> Evaluator<'a> {
         if !watch.stopped() {
             self.standings.add(record);
         }
-        self.latest = method.resumes().then(|| Paths {
+        // A factored model is slow to regrow a component, so it resumes only from its best fit.
+        let best = self.standings.best_of(recipe.params.penalty);
+        let is_start = !method.depends_on_size() || best.map(Record::recipe) == Some(recipe);
+        self.latest = (method.resumes() && is_start).then(|| Paths {
             recipe: recipe.clone(),
             device: engine.kind(),
             fits: paths,

@@ -158,9 +158,9 @@ impl Offsets {
         let helpful = starter.method().preprocessing(&starter.params);
         starter.with(|CompletionRecipe { params, .. }| {
             let Some(best) = &self.best else { return };
-            let is_mean =
-                params.penalty == Penalty::OFFSET_ALONE && params.center != Some(Center::Effects);
-            if helpful.contains(&Preprocessing::Transform) && !is_mean {
+            let is_effects =
+                params.penalty == Penalty::OFFSET_ALONE && params.center == Some(Center::Effects);
+            if is_effects || helpful.contains(&Preprocessing::Transform) {
                 params.transforms = best.transforms.clone();
             }
             if params.center == Some(Center::Effects) {

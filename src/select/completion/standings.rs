@@ -196,9 +196,13 @@ impl<'a> Standings<'a> {
     }
 
     pub fn stack(&self, members: &[usize]) -> Stack<'_> {
+        self.stack_under(&self.weights, members)
+    }
+
+    fn stack_under(&self, weights: &[f64], members: &[usize]) -> Stack<'_> {
         let error = |(row, member): (usize, usize)| {
             let error = self.records[members[member]].errors[row];
-            self.weights[row].sqrt() * self.study.counts.scaled(&self.cells[row], error)
+            weights[row].sqrt() * self.study.counts.scaled(&self.cells[row], error)
         };
         Stack {
             cells: &self.cells,
@@ -218,7 +222,14 @@ impl<'a> Standings<'a> {
             (LEAST_GAIN + for_cost.min(MINOR_SHARE / 2.0)) / self.study.effort
         };
         let everyone: Vec<usize> = (0..self.records.len()).collect();
-        let mut members = self.stack(&everyone).select(price);
+        let helpful = self.stack(&everyone).select(price);
+        // Each must also help in more than the leader's few worst gaps.
+        let leader = &self.records[0].errors[..];
+        let weights = self.study.counts.choosing_weights(&self.cells, &[leader]);
+        let kept = self
+            .stack_under(&weights, &helpful)
+            .select(|at| price(helpful[at]));
+        let mut members = Vec::from_iter(kept.into_iter().map(|at| helpful[at]));
         // Offsets cost next to nothing, and let a column or a kind of gap fall back on its mean.
         let is_offset = |params: &CompletionParams| params.penalty == Penalty::OFFSET_ALONE;
         members.extend(self.best_by(|params| baseline_name(params).filter(|_| is_offset(params))));

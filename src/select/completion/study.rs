@@ -22,7 +22,7 @@ impl<'a> Study<'a> {
     pub fn new(job: &'a Job, target: Target<'a>, gaps: &GapMap, sample: &Sample) -> Self {
         let profile = DataProfile::of(target, sample, job.effort.factor());
         // A trial costs as much as a picture is large, and mending a scratch only as much as its gaps.
-        // So a round gets less than the best method's trial.
+        // So at the usual effort a round gets less than the best method's trial.
         let is_scratch = profile.structure.is_picture() && profile.structure.has_few_gaps();
         let share = if is_scratch {
             0.5 / TRIALS_PER_ROUND

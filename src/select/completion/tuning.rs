@@ -350,13 +350,13 @@ fn at_lambda(recipe: &CompletionRecipe, multiple: f64) -> CompletionRecipe {
     recipe.with(|recipe| recipe.set_lambda_multiple(multiple))
 }
 
-/// The recipe at the geometric mean of the best two lambdas, if the better is not the least allowed.
+/// The recipe at the geometric mean of the best two positive lambdas, if the best is not the least allowed.
 fn midway_lambda(evaluator: &Evaluator, recipe: &CompletionRecipe) -> Option<CompletionRecipe> {
     let tried = evaluator.standings.records.iter().map(Record::recipe);
     let mut multiples = tried.filter_map(|other| match other.lambda {
         Amount::Relative(multiple) if *other == at_lambda(recipe, multiple) => Some(multiple),
         _ => None,
     });
-    let (best, second) = (multiples.next()?, multiples.next()?);
+    let (best, second) = (multiples.next()?, multiples.find(|&other| other > 0.0)?);
     (best > recipe.method().least_lambda()?).then(|| at_lambda(recipe, (best * second).sqrt()))
 }

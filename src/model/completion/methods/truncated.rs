@@ -8,7 +8,7 @@ use crate::data::Observations;
 use crate::error::{Result, require};
 use crate::model::completion::cost;
 use crate::model::completion::extent::Sensitivity;
-use crate::model::completion::method::USUAL;
+use crate::model::completion::method::{SMALL_TRIAL, USUAL};
 use crate::model::completion::unfoldings::{self, Course, MODE_WEIGHTS, Unfoldings, mode_weights};
 use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
@@ -66,9 +66,10 @@ impl CompletionMethod for TruncatedCompletion {
         Stopping::new(1e-3, USUAL.max_iterations)
     }
 
-    /// The fills have settled by then. A faster fall would not do: it fills whole missing fibres badly.
-    fn trial_stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
-        Stopping::new(2e-3, 60)
+    /// Noisy fills have settled by 60 iterations, and exact ones by 100, which a small tensor can afford.
+    /// A faster fall would not do: it fills whole missing fibres badly.
+    fn trial_stopping(&self, _: &CompletionRecipe, cells: usize) -> Stopping {
+        Stopping::new(2e-3, if cells <= SMALL_TRIAL { 100 } else { 60 })
     }
 
     /// A solve cannot resume, because the thresholds have fallen by its end.
