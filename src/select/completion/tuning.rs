@@ -128,7 +128,11 @@ impl<'a, 'b> Tuner<'a, 'b> {
             // Its cost is not counted, so it may take a whole round.
             self.evaluator.allow(share.max(1.0));
         }
-        let (first, later) = schedule(&starter);
+        let (mut first, later) = schedule(&starter);
+        // A named method has no rival to be ranked against, and its later steps cover these.
+        if self.preprocessor.is_none() {
+            first.clear();
+        }
         self.entrants[candidate].pending = Some(later);
         for setting in first {
             self.tune(candidate, setting)?;
