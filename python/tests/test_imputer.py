@@ -50,11 +50,13 @@ def test_sorting_by_class_leaks_nothing():
 
 def test_whole_rows_teach_it_and_frames_keep_their_names():
     table, holed, _ = wine(0.2)
-    imputer = Imputer(bounds={"alcohol": (13, None)}).set_output(transform="pandas").fit(table[::2])
+    # The bound is above the column's mean, so that it binds every part of a blend.
+    bounded = Imputer(bounds={"alcohol": (13.125, None)})
+    imputer = bounded.set_output(transform="pandas").fit(table[::2])
     new, truth = holed[1::2], table[1::2]
     filled = imputer.transform(new)
     assert filled.columns.equals(table.columns)
-    assert filled.alcohol[new.alcohol.isna()].min() == 13
+    assert filled.alcohol[new.alcohol.isna()].min() == 13.125
     errors = ((filled - truth) / truth.std()).to_numpy()[new.isna()]
     assert np.sqrt(np.mean(errors**2)) < 0.85
 
