@@ -19,7 +19,7 @@ use crate::model::completion::{
     CompletionParams, CompletionRecipe, Extent, MU, Penalty, Structure, Units,
 };
 use crate::select::constants::{
-    BASE_BUDGET, ENOUGH_ERRORS, FOLDS, HELD_OUT_SHARE, SAMPLE_CELLS, SAMPLE_GROWTH,
+    BASE_BUDGET, ENOUGH_ERRORS, FOLDS, HELD_OUT_SHARE, MINOR_SHARE, SAMPLE_CELLS, SAMPLE_GROWTH,
 };
 use crate::select::{Choice, Job, halving};
 use crate::solver::Stage;
@@ -166,7 +166,9 @@ fn foresee(evaluator: &Evaluator, starters: &[CompletionRecipe]) {
 fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool> {
     let study = standings.study;
     let fits: f64 = standings.records.iter().map(|record| record.fit_cost).sum();
-    let mut left = study.effort * BASE_BUDGET.max(fits);
+    // A few wide holes give so few errors that it takes several folds to tell any methods apart.
+    let scarcity = MINOR_SHARE * ENOUGH_ERRORS / study.counts.independent_errors(&standings.cells);
+    let mut left = study.effort * scarcity.clamp(1.0, FOLDS as f64) * BASE_BUDGET.max(fits);
     let mut is_updated = false;
     while standings.effective_errors() < study.effort * ENOUGH_ERRORS
         && !study.job.watch.stopped()

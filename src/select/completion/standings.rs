@@ -238,17 +238,25 @@ impl<'a> Standings<'a> {
         members
     }
 
-    /// Keeps the leader. Under `auto` it also keeps the blend's members, the baselines, and the best
-    /// other method if that is close.
+    /// Keeps the leader. Under `auto` it also keeps the blend's members, the baselines, the best
+    /// other method if that is close, and any that may be behind by chance.
     pub fn keep_finalists(&mut self, is_auto: bool) {
         let mut kept = vec![0];
         if is_auto {
-            let limit = (1.0 + MINOR_SHARE) * self.records[0].criterion();
-            let runner_up = self
-                .best_by(|params| Some(params.penalty))
-                .into_iter()
-                .nth(1);
-            kept.extend(runner_up.filter(|&rank| self.records[rank].criterion() <= limit));
+            let ratio = |rank: usize| self.records[rank].criterion() / self.records[0].criterion();
+            let methods = self.best_by(|params| Some(params.penalty));
+            kept.extend(
+                methods
+                    .get(1)
+                    .filter(|&&rank| ratio(rank) <= 1.0 + MINOR_SHARE),
+            );
+            // Two standard errors of an RMSE.
+            let chance = (2.0 / self.study.counts.independent_errors(&self.cells)).sqrt();
+            kept.extend(
+                methods
+                    .into_iter()
+                    .filter(|&rank| ratio(rank) <= 1.0 + chance),
+            );
             kept.extend(self.blend_members());
             kept.extend(self.best_by(baseline_name));
         }
