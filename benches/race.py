@@ -70,7 +70,9 @@ def race_trace(harness: Harness, name: str, aim: float, tensor: Array, mask: Arr
         return float(harness.run(line)["seconds"])
 
     # All take turns, so that a change in the machine's load falls on each.
-    turns = [[modefold_seconds(), *(peer_seconds(*peer[1:3]) for peer in peers)] for _ in range(RACES)]
+    turns = [
+        [modefold_seconds(), *(peer_seconds(*peer[1:3]) for peer in peers)] for _ in range(RACES)
+    ]
     ours, *others = np.median(turns, axis=0)
     for (peer, _, _, least), seconds in zip(peers, others, strict=True):
         harness.check(
