@@ -95,6 +95,7 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
 
     // `auto` races on a part of the held-out cells, and saves the rest for its finalists.
     let part = if is_auto { 1.0 / SAMPLE_GROWTH } else { 1.0 };
+    // Noise falls as the root of the count, so the cells that it may fit shrink only by that root.
     let affordable =
         effort * part.sqrt() * SAMPLE_CELLS / first.size(is_listed || gaps.is_sparse());
     let most_folds = (affordable as usize).clamp(1, FOLDS);
@@ -162,7 +163,7 @@ fn foresee(evaluator: &Evaluator, starters: &[CompletionRecipe]) {
 }
 
 /// Scores the finalists on further folds, until there are enough errors or the next would bring the cost
-/// past that of fitting them all. Returns whether there was any such fold.
+/// past that of fitting them all, or a few times that if errors are scarce. Returns whether any fold was added.
 fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool> {
     let study = standings.study;
     let fits: f64 = standings.records.iter().map(|record| record.fit_cost).sum();

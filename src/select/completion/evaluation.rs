@@ -70,10 +70,11 @@ impl<'a> Evaluator<'a> {
 
     /// Until it is fixed, it follows the cost of the best method so far, and so grows with its rank.
     pub fn round_budget(&self) -> f64 {
-        let leader = self.standings.best(|params| !is_baseline(params.penalty));
-        let trial = leader.map_or(0.0, |leader| self.price(leader.recipe()));
-        let budget = self.standings.study.effort * BASE_BUDGET.max(TRIALS_PER_ROUND * trial);
-        self.fixed_budget.unwrap_or(budget)
+        self.fixed_budget.unwrap_or_else(|| {
+            let leader = self.standings.best(|params| !is_baseline(params.penalty));
+            let trial = leader.map_or(0.0, |leader| self.price(leader.recipe()));
+            self.standings.study.effort * BASE_BUDGET.max(TRIALS_PER_ROUND * trial)
+        })
     }
 
     /// Otherwise each costlier setting that tuning adopts would pay for the next, without end.
@@ -176,12 +177,10 @@ impl<'a> Evaluator<'a> {
         if self.standings.record_of(recipe).is_some() {
             return Ok(());
         }
-        let resumed = self.latest.take().filter(|paths| {
+        let is_warm = self.latest.as_ref().is_some_and(|paths| {
             let moved = paths.recipe.with(|moved| moved.lambda = recipe.lambda);
             moved == *recipe && paths.device == engine.kind()
         });
-        let mut paths = resumed.map_or_else(Vec::new, |paths| paths.fits);
-        let is_warm = !paths.is_empty();
         let price = self.price(recipe) / if is_warm { 2.0 } else { 1.0 };
         if self.spent - self.spent_before + price > self.share * self.round_budget() {
             self.has_refused = true;
@@ -191,6 +190,8 @@ impl<'a> Evaluator<'a> {
         if watch.poll(Stage::Validating) {
             return Ok(());
         }
+        let resumed = self.latest.take().filter(|_| is_warm);
+        let mut paths = resumed.map_or_else(Vec::new, |paths| paths.fits);
         let standardisers = self.standardisers(recipe);
         paths.resize_with(self.folds.len(), || None);
         let folds = self.folds.par_iter().zip(&*standardisers).zip(&mut paths);

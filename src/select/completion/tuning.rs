@@ -35,9 +35,11 @@ enum Setting {
 }
 
 /// The settings that belong to a recipe's probe, and then those of its later steps.
-fn schedule(recipe: &CompletionRecipe) -> (Vec<Setting>, VecDeque<Setting>) {
+fn schedule(recipe: &CompletionRecipe, has_rivals: bool) -> (Vec<Setting>, VecDeque<Setting>) {
     use Setting::*;
     let probe = match recipe.params.penalty {
+        // A named method is ranked against no other, and its later steps cover every setting.
+        _ if !has_rivals => vec![],
         // Every other method is judged against a baseline's best.
         penalty if is_baseline(penalty) => vec![Offset, Lambda, Others],
         _ if !recipe.method().depends_on_size() || recipe.lambda.is_zero() => vec![],
@@ -128,11 +130,7 @@ impl<'a, 'b> Tuner<'a, 'b> {
             // Its cost is not counted, so it may take a whole round.
             self.evaluator.allow(share.max(1.0));
         }
-        let (mut first, later) = schedule(&starter);
-        // A named method has no rival to be ranked against, and its later steps cover these.
-        if self.preprocessor.is_none() {
-            first.clear();
-        }
+        let (first, later) = schedule(&starter, self.preprocessor.is_some());
         self.entrants[candidate].pending = Some(later);
         for setting in first {
             self.tune(candidate, setting)?;
