@@ -32,6 +32,8 @@ GAP = 1e-4
 NOISE = 0.05
 START, END = "<!-- Written by .ci/hardware -->", "<!-- End of what it writes -->"
 CARS = "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy"
+# `auto` passes over a software adapter, on which hundreds of iterations would take minutes.
+REHEARSED = "--device gpu --max-iter 3"
 DEFAULTS = {
     "Beijing": "complete data/sensors/beijing_gaps.csv -o out.csv",
     "Hangzhou": (
@@ -90,7 +92,7 @@ def clips(bench: Bench) -> Iterator[Row]:
     """The time is the whole process's, with the cache warm."""
 
     def row(name: str, line: str, runs: int, most: float) -> Row:
-        command = partial(bench.harness.run, f"{line} {bench.sized('', '--device gpu')}")
+        command = partial(bench.harness.run, f"{line} {bench.sized('', REHEARSED)}")
         command()
         seconds, report = timed(command, runs)
         kind, host = report["device"]["kind"], report["host_seconds"]
