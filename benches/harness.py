@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -105,7 +106,8 @@ def main(description: str | None, sections: Mapping[str, Callable[[Harness], Non
         os.chdir(scratch)
         harness = Harness(command, data)
         for name in arguments.sections or sections:
-            sections[name](harness)
+            seconds, _ = timed(partial(sections[name], harness))
+            print(f"-- {name} took {seconds:.0f} s", flush=True)
         os.chdir(home)
     sys.exit(f"missed: {'; '.join(harness.misses)}" if harness.misses else 0)
 

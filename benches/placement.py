@@ -5,10 +5,18 @@ The whole clip takes minutes on lavapipe.
 
 from pathlib import Path
 
-from harness import Harness, main
+from harness import Harness, Report, main
 
 CARS = "complete data/video/cars.npy --mask data/video/keep10.npy -o out.npy"
 BEIJING = "complete data/sensors/beijing_gaps.csv -o out.csv"
+
+
+def check_counts(harness: Harness, name: str, run: Report, dispatches: int, buffers: int) -> None:
+    """Of the final fit alone, since beside a software adapter the trials run on the CPU."""
+    counted = run["transfers"]
+    note = f"{counted['submissions']} submissions, {counted['reads']} reads"
+    harness.check(f"{name}: dispatches", counted["dispatches"], most=dispatches, note=note)
+    harness.check(f"{name}: buffers", counted["buffers"], most=buffers)
 
 
 def clip(harness: Harness) -> None:
@@ -19,6 +27,7 @@ def clip(harness: Harness) -> None:
     note = f"{gpu['host_seconds']:.2f} s against {cpu['cpu']:.1f}"
     share = gpu["host_seconds"] / cpu["cpu"]
     harness.check("cars: the host's seconds over the CPU backend's", share, most=0.1, note=note)
+    check_counts(harness, "cars", gpu, 36, 3)
 
 
 def small_table(harness: Harness) -> None:
@@ -29,15 +38,10 @@ def small_table(harness: Harness) -> None:
     harness.check("720 rows: time over the CPU's", gpu / cpu, most=30, note=f"{gpu:.1f} s")
 
 
-def counts(harness: Harness) -> None:
-    """Of the final fit alone. The bounds are our aims."""
-    for name, line, dispatches, buffers in (("Beijing", BEIJING, 4171, 65), ("cars", CARS, 36, 3)):
-        settings = harness.same_settings(harness.run(f"{line} --device cpu"))
-        counted = harness.run(f"{line} {settings} --device gpu")["transfers"]
-        note = f"{counted['submissions']} submissions, {counted['reads']} reads"
-        harness.check(f"{name}: dispatches", counted["dispatches"], most=dispatches, note=note)
-        harness.check(f"{name}: buffers", counted["buffers"], most=buffers)
+def long_table(harness: Harness) -> None:
+    settings = harness.same_settings(harness.run(f"{BEIJING} --device cpu"))
+    check_counts(harness, "Beijing", harness.run(f"{BEIJING} {settings} --device gpu"), 4171, 65)
 
 
 if __name__ == "__main__":
-    main(__doc__, {section.__name__: section for section in (clip, small_table, counts)})
+    main(__doc__, {section.__name__: section for section in (clip, small_table, long_table)})
