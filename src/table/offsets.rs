@@ -117,7 +117,7 @@ impl Offsets {
 
     /// The offsets at which a series had this local time: none in an hour that daylight saving
     /// skipped, and two in one that it repeated.
-    pub fn showing(&self, series: u64, clock: i64) -> impl Iterator<Item = i64> {
+    pub fn at_local_time(&self, series: u64, clock: i64) -> impl Iterator<Item = i64> {
         let seasons = match self.by_series.is_empty() {
             true => Some(&self.shared),
             false => self.by_series.get(&series),

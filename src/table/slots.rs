@@ -10,6 +10,7 @@ use super::every::{DAY, Every};
 use super::grid::Grid;
 use super::offsets::{LARGEST_SHIFT, Offsets, Stamp, onto_one_clock};
 use crate::error::{Error, Result};
+use crate::text::dates::as_date;
 use crate::text::labels::Levels;
 use crate::text::strings::quoted;
 
@@ -55,11 +56,11 @@ impl Clock {
             None => (Some(None), None),
             // A slot that does not divide the daylight saving shift is never skipped or repeated.
             Some(offsets) if LARGEST_SHIFT % self.every != 0 => {
-                let first = |clock| offsets.showing(series, clock).next();
+                let first = |clock| offsets.at_local_time(series, clock).next();
                 let offset = first(clock).or_else(|| first(clock + LARGEST_SHIFT));
                 (Some(offset.or(Some(offsets.usual()))), None)
             }
-            Some(offsets) => (None, Some(offsets.showing(series, clock))),
+            Some(offsets) => (None, Some(offsets.at_local_time(series, clock))),
         };
         only.into_iter().chain(each.into_iter().flatten().map(Some))
     }
@@ -98,6 +99,13 @@ pub(super) fn fold(column: &Column, step: Every, series: impl Fn(usize) -> u64) 
         return Err(Error::argument("every", step, allowed));
     }
     let (texts, moments) = (&column.spellings.texts, column.moments()?);
+    // Among full timestamps, `2024-03` was cut short.
+    let is_short = |text: &String| as_date(text) != *text;
+    if let Some(at) = texts.iter().position(is_short)
+        && !texts.iter().all(is_short)
+    {
+        return Err(column.not_a_timestamp(at));
+    }
     let wrong = |at: usize, fault: &str| Error::data(format!("{} {fault}", column.describe(at)));
     let on_the_clock = |at: usize| {
         let date = moments[at].date.ok_or_else(|| column.not_a_timestamp(at))?;

@@ -123,6 +123,25 @@ fn a_model_saved_with_time_predicts_from_timestamps() {
         1,
         &["line 2", "2023-06-01 to 2023-06-03"],
     );
+    folder.write(
+        "blank.csv",
+        "meter,month,at\n0,2023-06,2023-06-02T05:00Z\n1,2023-06,",
+    );
+    folder.fails("predict model blank.csv -o out.csv", 1, &["--time"]);
+}
+
+#[test]
+fn a_timestamp_that_was_cut_short_is_refused() {
+    let folder = Folder::new();
+    folder.write(
+        "in.csv",
+        "meter,at,load\na,2024-03-02 06:00,1\na,2024-03,2\nb,2024-03-03 12:00,3",
+    );
+    folder.fails(
+        "complete in.csv --index meter --time at --every 6h --value load -o out.csv",
+        1,
+        &["line 3", "not a timestamp"],
+    );
 }
 
 #[test]

@@ -230,11 +230,9 @@ fn fold_timestamps(
                     .any(|(name, _)| table.column(name).ok() == Some(column))
             };
             let free = table.columns().filter(|&column| !is_mode(column));
-            let mut timed: Vec<_> = free.flat_map(fold).collect();
-            if timed.len() > 1 {
-                // Beside a full timestamp, `2024-01` or `20240131` is likelier a label.
-                timed.retain(|&(column, _)| may_be_moment(table.cell(0, column)));
-            }
+            // `2024-01` or `20240131` is likelier a label, so such a column must be named.
+            let stamped = free.filter(|&column| may_be_moment(table.cell(0, column)));
+            let mut timed: Vec<_> = stamped.flat_map(fold).collect();
             let only = timed.pop().filter(|_| timed.is_empty());
             only.context("the model needs one column of timestamps; name it with --time")?
         }
