@@ -24,7 +24,7 @@ impl LongIntegers {
     /// The origin is the median. It is 0 if a shift would change what `params` mean, or if factors or
     /// a model are wanted, which must be in the data's units.
     pub fn new(given: ArrayD<Option<i128>>, params: &CompletionParams, wants_model: bool) -> Self {
-        // `auto` marks its choices with natural bounds, and it made them on the offsets.
+        // With natural bounds, `auto` chose not to centre data that was shifted, so a replay shifts too.
         let depends_on_origin = wants_model
             || (params.center == Some(Center::None) && !params.natural_bounds)
             || params.nonnegative == Some(true)

@@ -41,7 +41,7 @@ pub(crate) trait CompletionMethod: Sync {
     }
 
     /// Gives its settings that were left out their first values.
-    fn start(&self, _recipe: &mut CompletionRecipe, _look: &Structure) {}
+    fn start(&self, _recipe: &mut CompletionRecipe, _data: &Structure) {}
 
     /// The least multiple of its usual lambda that validation may try. `None` if lambda is not sought.
     fn least_lambda(&self) -> Option<f64> {

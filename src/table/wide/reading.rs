@@ -37,9 +37,10 @@ pub(super) struct Reading {
     pub rows: usize,
     pub index: Vec<Labelled>,
     pub times: Option<Times>,
-    /// The numeric columns that are filled, and (`helpers`) those that are only predictors.
+    /// The numeric columns that are filled.
     pub filled: Vec<usize>,
-    pub helpers: Vec<usize>,
+    /// Those that are only predictors.
+    pub auxiliary: Vec<usize>,
     /// The remaining columns of text.
     pub texts: Vec<usize>,
     pub warnings: Vec<String>,
@@ -160,7 +161,7 @@ impl Wide<'_> {
         let mut modes: Vec<&str> = fields.map(|field| self.name(field)).collect();
         modes.extend(modes.is_empty().then_some("rows"));
         modes.extend(
-            (modes.len() == 1 || reading.filled.len() + reading.helpers.len() > 1)
+            (modes.len() == 1 || reading.filled.len() + reading.auxiliary.len() > 1)
                 .then_some("columns"),
         );
         Ok(modes.into_iter().map(String::from).collect())
@@ -259,7 +260,7 @@ impl Wide<'_> {
                 "column {name} has timestamps; if the rows are a series, name it as the time"
             ));
         }
-        let (mut filled, mut helpers) =
+        let (mut filled, mut auxiliary) =
             wanted.map_or((numbers.clone(), Vec::new()), |wanted| (wanted, numbers));
         filled.sort_unstable();
         if let Some(&field) = filled
@@ -272,7 +273,7 @@ impl Wide<'_> {
             )));
         }
         let is_seen = |field: &usize| self.column(*field).iter().any(|value| !value.is_nan());
-        helpers.retain(is_seen);
+        auxiliary.retain(is_seen);
         if !self.is_matrix {
             for field in filled.extract_if(.., |field| !is_seen(field)) {
                 warnings.push(format!(
@@ -291,7 +292,7 @@ impl Wide<'_> {
             index,
             times,
             filled,
-            helpers,
+            auxiliary,
             texts,
             warnings,
         })

@@ -76,7 +76,7 @@ impl Wide<'_> {
         }
 
         let indicators = self.indicators(&mut reading);
-        let numbers = reading.filled.iter().chain(&reading.helpers);
+        let numbers = reading.filled.iter().chain(&reading.auxiliary);
         let mut columns: Vec<(&str, &[f64])> = numbers
             .map(|&field| (self.name(field), self.column(field)))
             .collect();
