@@ -167,11 +167,12 @@ fn foresee(evaluator: &Evaluator, starters: &[CompletionRecipe]) {
 fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool> {
     let study = standings.study;
     let fits: f64 = standings.records.iter().map(|record| record.fit_cost).sum();
+    let enough = study.effort * ENOUGH_ERRORS;
     // A few wide holes give so few errors that it takes several folds to tell any methods apart.
-    let scarcity = MINOR_SHARE * ENOUGH_ERRORS / study.counts.independent_errors(&standings.cells);
+    let scarcity = MINOR_SHARE * enough / study.counts.independent_errors(&standings.cells);
     let mut left = study.effort * scarcity.clamp(1.0, FOLDS as f64) * BASE_BUDGET.max(fits);
     let mut is_updated = false;
-    while standings.effective_errors() < study.effort * ENOUGH_ERRORS
+    while standings.effective_errors() < enough
         && !study.job.watch.stopped()
         && let Some(fold) = splitter.next_fold()
     {
