@@ -1,12 +1,14 @@
 """Checks `cp`: loadings, ratings, speed beside TensorLy and NumPy, and growth."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 import modefold
 import numpy_gibbs
@@ -64,12 +66,14 @@ def race(harness: Harness, name: str, tensor: Array, rank: int) -> None:
     goal, ours = 1.01 * min(fits), float(np.median([seconds for seconds, _ in runs]))
     harness.check(f"{name}: worst fit of nine over the best", max(fits) / min(fits), most=1.01)
     ladder = [round(8 * 1.25**step) for step in range(17)]
-    times = [
-        next(filter(np.isfinite, (theirs(start, sweeps) for sweeps in ladder)))
-        if np.isfinite(theirs(start, ladder[-1]))
-        else np.inf
-        for start in range(4)
-    ]
+
+    def least_seconds(start: int) -> float:
+        """Sweeps only improve the fit, so bisection finds the fewest that reach the goal."""
+        timings = cache(partial(theirs, start))
+        rung = bisect_left(ladder, True, key=lambda sweeps: bool(np.isfinite(timings(sweeps))))
+        return timings(ladder[min(rung, len(ladder) - 1)])
+
+    times = [least_seconds(start) for start in range(4)]
     note = f"{1000 * ours:.0f} ms against {np.round(1000 * np.array(times))}"
     for start, seconds in (("default", times[0]), ("luckiest", min(times))):
         label = f"{name}: times TensorLy's speed, from its {start} start"
@@ -93,8 +97,8 @@ def exam(harness: Harness) -> None:
 
 
 def save_cells(name: str, cells: Sequence[Array], values: Array) -> None:
-    table = pd.DataFrame(dict(zip("abc", cells, strict=False)) | {"y": values})
-    table.to_csv(name, index=False, float_format="%.5g")
+    table = pl.DataFrame(dict(zip("abc", cells, strict=False)) | {"y": values})
+    table.write_csv(name, float_precision=4)
 
 
 def ratings(harness: Harness) -> None:

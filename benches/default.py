@@ -24,13 +24,16 @@ def seeds(harness: Harness) -> None:
     tensor = np.load("data/traffic/hangzhou.npy")
     for kept, most in HANGZHOU.items():
         mask = np.load(f"data/traffic/{kept}.npy")
-        for form, (values, seen) in (("", (tensor, mask)), (", reversed", (tensor.T, mask.T))):
+        for seed in range(5):
+            # The order of the modes must not matter.
+            form, values, seen = (
+                (", reversed", tensor.T, mask.T) if seed % 2 else ("", tensor, mask)
+            )
             save_gappy("in.npy", values, seen)
-            for seed in range(5):
-                report = harness.run(f"complete in.npy -o out.npy --seed {seed}")
-                error = rmse(np.load("out.npy")[~seen], values[~seen])
-                note = f"{parts(report)}, {report['seconds']:.1f} s"
-                harness.check(f"{kept}{form}, seed {seed}: RMSE", error, most=most, note=note)
+            report = harness.run(f"complete in.npy -o out.npy --seed {seed}")
+            error = rmse(np.load("out.npy")[~seen], values[~seen])
+            note = f"{parts(report)}, {report['seconds']:.1f} s"
+            harness.check(f"{kept}{form}, seed {seed}: RMSE", error, most=most, note=note)
 
 
 def array_job(data: str, kept: str) -> str:

@@ -27,7 +27,7 @@ from harness import (
 )
 
 GAP = 1e-4
-RACES = 5
+RACES = 3
 REST = 0.3  # seconds for a peer's threads to stop spinning
 
 

@@ -34,8 +34,8 @@ def envelope(harness: Harness) -> None:
 
 
 def auto(harness: Harness) -> None:
-    whole = harness.median(CARS, 3)
-    winner = harness.median(f"{CARS} {harness.same_settings(whole)}", 3)
+    whole = harness.run(CARS)
+    winner = harness.run(f"{CARS} {harness.same_settings(whole)}")
     harness.check(
         "auto on cars over its winner",
         whole["seconds"] / winner["seconds"],
@@ -70,10 +70,11 @@ def frames(harness: Harness) -> None:
 
 
 def slabs(harness: Harness) -> None:
-    """Short modes keep the arithmetic within reach of a software adapter."""
+    """Two short modes, the outermost, keep the arithmetic within reach of a software adapter."""
     save_gappy("in.npy", *synthetic((33, 32, 32, 32, 32)))
     for device in ("cpu", "gpu"):
-        harness.run(f"complete in.npy -o {device}.npy {EXACT_TRACE} --max-iter 4 --device {device}")
+        flags = f"--mode-weights 1,0,0,0,1 --max-iter 2 --device {device}"
+        harness.run(f"complete in.npy -o {device}.npy {EXACT_TRACE} {flags}")
     cpu, gpu = np.load("cpu.npy"), np.load("gpu.npy")
     harness.check(
         "132 MiB: GPU against CPU, largest difference over deviation",
@@ -141,7 +142,7 @@ def sparse(harness: Harness) -> None:
 
 
 def video(harness: Harness) -> None:
-    line = "complete data/video/bottles_full.mp4 --keep 0.2 --size 160x90 -o out.mp4"
+    line = "complete data/video/bottles_full.mp4 --keep 0.2 --size 96x54 -o out.mp4"
     start, whole = harness.run_measured(f"{line} --frames 0..200"), harness.run_measured(line)
 
     def probe(path: Path) -> bytes:

@@ -47,47 +47,21 @@ def exact_fits(harness: Harness) -> None:
     harness.check("envelope, exam cells: RMSE", envelope, most=trace)
 
 
-def auto(harness: Harness) -> None:
-    cases = [
-        ("video/cars", "video/keep10", 30.1),
-        ("video/hall", "video/keep10", 33.6),
-        ("traffic/hangzhou", "traffic/keep_random60", 26.2),
-        ("traffic/hangzhou", "traffic/keep_days60", 33.0),
-    ]
-    for data, kept, target in cases:
-        tensor, mask = np.load(f"data/{data}.npy"), np.load(f"data/{kept}.npy")
-        order = (3, 1, 0, 2) if tensor.ndim == 4 else (2, 0, 1)
+def moved_modes(harness: Harness) -> None:
+    """The default does not rely on their order. default.py reverses Hangzhou's."""
+    mask, order = np.load("data/video/keep10.npy"), (3, 1, 0, 2)
+    for clip, target in (("cars", 30.1), ("hall", 33.6)):
+        tensor = np.load(f"data/video/{clip}.npy")
         save_gappy("moved.npy", tensor.transpose(order), mask.transpose(order))
-        for form, source in (
-            ("", f"data/{data}.npy --mask data/{kept}.npy"),
-            (", moved", "moved.npy"),
-        ):
-            report = harness.run(f"complete {source} -o out.npy")
-            filled = np.load("out.npy").transpose(np.argsort(order) if form else sorted(order))[
-                ~mask
-            ]
-            name, note = (
-                f"auto, {data}, {kept}{form}",
-                f"{report['params']['penalty']}, {report['seconds']:.1f} s",
-            )
-            if tensor.ndim == 4:
-                harness.check(f"{name}: PSNR", psnr(filled, tensor[~mask]), least=target, note=note)
-            else:
-                harness.check(f"{name}: RMSE", rmse(filled, tensor[~mask]), most=target, note=note)
-    for form, flags in (
-        ("", CELLS),
-        (
-            ", moved",
-            CELLS.replace("school,gender,vr_band,ethnic,year", "year,ethnic,school,gender,vr_band"),
-        ),
-    ):
-        report = harness.run(f"complete data/school/cells_train.csv {flags}")
-        harness.check(
-            f"auto, exam cells{form}: RMSE",
-            report["score"]["rmse"],
-            most=10.12,
-            note=f"{report['params']['penalty']}, {report['seconds']:.1f} s",
-        )
+        report = harness.run("complete moved.npy -o out.npy")
+        filled = np.load("out.npy").transpose(np.argsort(order))
+        note = f"{report['params']['penalty']}, {report['seconds']:.1f} s"
+        score = psnr(filled[~mask], tensor[~mask])
+        harness.check(f"auto, {clip}, moved: PSNR", score, least=target, note=note)
+    flags = CELLS.replace("school,gender,vr_band,ethnic,year", "year,ethnic,school,gender,vr_band")
+    report = harness.run(f"complete data/school/cells_train.csv {flags}")
+    note = f"{report['params']['penalty']}, {report['seconds']:.1f} s"
+    harness.check("auto, exam cells, moved: RMSE", report["score"]["rmse"], most=10.12, note=note)
 
 
 def robust(harness: Harness) -> None:
@@ -120,7 +94,7 @@ def windows(harness: Harness) -> None:
         "-frames:v",
         "128",
         "-vf",
-        "scale=160:90",
+        "scale=96:54",
         "-pix_fmt",
         "yuv444p",
         "clip.y4m",
@@ -279,7 +253,7 @@ def compression(harness: Harness) -> None:
 if __name__ == "__main__":
     sections = (
         exact_fits,
-        auto,
+        moved_modes,
         robust,
         windows,
         timestamps,
