@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import tuned_admm
-from harness import EXACT_TRACE, Array, Harness, main, psnr, rmse, save_gappy
+from harness import EXACT_TRACE, Array, Harness, main, psnr, save_gappy
 
 CELLS = (
     "--index school,gender,vr_band,ethnic,year --value "
