@@ -1,135 +1,170 @@
-// The SVD of a small wide matrix, by one-sided Jacobi rotations of [A | I] in shared memory, which
-// end as [diag(s) V' | U'].
+// The SVD of a small wide matrix, by one-sided Jacobi rotations of [A | I], which end as
+// [diag(s) V' | U'].
 //
 // batch, right: [count, n, m]    left: [count, n, n]    values: [count, n], descending
-// A workgroup takes one matrix, of up to ROWS by COLS. A step rotates disjoint pairs of rows, with a
-// team of LANES threads along each pair. One thread for each pair finds its rotation.
+//
+// A workgroup takes one matrix, of up to ROWS by COLS. A team of LANES threads keeps two neighbouring
+// rows in registers. It rotates them, swaps them, and trades one with the next team, so that steps
+// alternate between the pairs (0, 1), (2, 3)... and (1, 2), (3, 4)... In n steps of this odd-even
+// ordering every row meets every other.
 
 @group(0) @binding(1) var<storage, read> batch: array<f32>;
 @group(0) @binding(2) var<storage, read_write> left: array<f32>;
 @group(0) @binding(3) var<storage, read_write> values: array<f32>;
 @group(0) @binding(4) var<storage, read_write> right: array<f32>;
 
-const THREADS = 256u;
-const TEAMS = ROWS / 2u;
-const LANES = THREADS / TEAMS;
-// Neighbouring rows start in different banks.
-const PITCH = COLS + ROWS + 4u;
+const LANES = COLS / 8u;
+const THREADS = ROWS / 2u * LANES;
 const MOST_SWEEPS = 24u;
 // The cosine between two rows from which they are rotated, and from which another sweep follows.
 const WORTH_TURNING = 2e-7;
 const UNSETTLED = 4e-6;
 // A row whose square has cancelled to less has no direction left, and is given noise for one.
 const LOST = 1e-22;
-const NONE = ROWS;
 
-var<workgroup> rows: array<f32, ROWS * PITCH>;
-// Each thread's share of its pair's two squares and inner product, as [3, LANES, TEAMS + 1].
-const SHARES = LANES * (TEAMS + 1u);
-var<workgroup> shares: array<f32, 3u * SHARES>;
-// Each pair's rotation, and the row that it has lost or else NONE.
-var<workgroup> turns: array<vec2f, TEAMS>;
-var<workgroup> lost_rows: array<u32, TEAMS>;
+var<workgroup> traded: array<vec4f, 4u * THREADS>;
+// Each thread's share of its pair's two squares and inner product.
+var<workgroup> shares: array<vec4f, THREADS>;
 var<workgroup> votes: atomic<u32>;
 var<workgroup> verdict: u32;
 
-fn noise(key: u32) -> f32 {
-    return params.jitter * (f32(scramble(key + 1u) >> 8u) / 8388608.0 - 1.0);
+var<private> thread: u32;
+// This thread's part of each row: eight columns of A, then the same eight of I.
+var<private> first: mat4x4f;
+var<private> second: mat4x4f;
+
+// The thread's columns in one half of a row. Neighbouring threads have neighbouring columns.
+fn columns(half: u32) -> vec4u {
+    return thread % LANES + LANES * (4u * half + vec4u(0u, 1u, 2u, 3u));
 }
 
-fn share_sums(pair: vec2u, team: u32, lane: u32) {
-    var sums = vec3f();
-    for (var col = lane; col < params.m; col += LANES) {
-        let x = rows[pair.x * PITCH + col];
-        let y = rows[pair.y * PITCH + col];
-        sums += vec3f(x * x, y * y, x * y);
-    }
-    let at = lane * (TEAMS + 1u) + team;
-    shares[at] = sums.x;
-    shares[SHARES + at] = sums.y;
-    shares[2u * SHARES + at] = sums.z;
+fn noise(key: u32, cols: vec4u) -> vec4f {
+    let keys = key * COLS + cols + 1u;
+    let bits = vec4u(scramble(keys.x), scramble(keys.y), scramble(keys.z), scramble(keys.w));
+    return select(vec4f(), params.jitter * (vec4f(bits >> vec4u(8u)) / 8388608.0 - 1.0), cols < vec4u(params.m));
 }
 
-fn total_of(team: u32) -> vec3f {
+fn load_quad(matrix: u32, row: u32, cols: vec4u) -> vec4f {
+    let at = (matrix * params.n + min(row, params.n - 1u)) * params.m + min(cols, vec4u(params.m - 1u));
+    let entries = vec4f(batch[at.x], batch[at.y], batch[at.z], batch[at.w]);
+    return select(vec4f(), entries, cols < vec4u(params.m)) + noise(row, cols);
+}
+
+// Rows past the last repeat it. They are never rotated or stored.
+fn load_row(matrix: u32, row: u32) -> mat4x4f {
+    return mat4x4f(
+        load_quad(matrix, row, columns(0u)),
+        load_quad(matrix, row, columns(1u)),
+        vec4f(columns(0u) == vec4u(row)),
+        vec4f(columns(1u) == vec4u(row)),
+    );
+}
+
+fn inner(x: mat4x4f, y: mat4x4f) -> f32 {
+    return dot(x[0], y[0]) + dot(x[1], y[1]);
+}
+
+// The squares and the inner product of the team's rows. A barrier must come before the next call.
+fn measure_pair() -> vec3f {
+    shares[thread] = vec4f(inner(first, first), inner(second, second), inner(first, second), 0.0);
+    workgroupBarrier();
     var sums = vec3f();
-    for (var at = team; at < SHARES; at += TEAMS + 1u) {
-        sums += vec3f(shares[at], shares[SHARES + at], shares[2u * SHARES + at]);
+    for (var lane = 0u; lane < LANES; lane++) {
+        sums += shares[thread / LANES * LANES + lane].xyz;
     }
     return sums;
 }
 
-fn choose_turn(pair: vec2u, team: u32) {
-    let sums = total_of(team);
+fn with_noise(row: mat4x4f, key: u32) -> mat4x4f {
+    return mat4x4f(noise(key, columns(0u)), noise(key, columns(1u)), row[2], row[3]);
+}
+
+// Makes the rows orthogonal, and swaps them. `key` seeds the noise for a lost row.
+fn orthogonalise(sums: vec3f, key: u32) {
     let is_lost = min(sums.x, sums.y) < LOST;
     let cosine = abs(sums.z) * inverseSqrt(max(sums.x, LOST)) * inverseSqrt(max(sums.y, LOST));
     if is_lost || cosine > UNSETTLED {
         atomicStore(&votes, 1u);
     }
-    lost_rows[team] = select(NONE, select(pair.y, pair.x, sums.x < LOST), is_lost);
-    turns[team] = vec2f();
-    if !is_lost && cosine > WORTH_TURNING {
-        turns[team] = turn_clearing(sums.z, sums.x, sums.y);
+    var turn = vec2f();
+    if sums.x < LOST {
+        first = with_noise(first, key);
+    } else if is_lost {
+        second = with_noise(second, key);
+    } else if cosine > WORTH_TURNING {
+        turn = turn_clearing(sums.z, sums.x, sums.y);
+    }
+    // `rotate`, with the results swapped.
+    let turned = first - turn.x * (second + turn.y * first);
+    first = second + turn.x * (first - turn.y * second);
+    second = turned;
+}
+
+// Gives up a row, and returns the one that the thread `ahead` gave up.
+fn trade(row: mat4x4f, ahead: u32) -> mat4x4f {
+    traded[thread] = row[0];
+    traded[THREADS + thread] = row[1];
+    traded[2u * THREADS + thread] = row[2];
+    traded[3u * THREADS + thread] = row[3];
+    workgroupBarrier();
+    let giver = (thread + ahead) % THREADS;
+    return mat4x4f(traded[giver], traded[THREADS + giver], traded[2u * THREADS + giver], traded[3u * THREADS + giver]);
+}
+
+// One step for the team's rows, which are at `position` and the next.
+fn take_step(position: u32, step: u32) {
+    let sums = measure_pair();
+    if position + 1u < params.n {
+        orthogonalise(sums, step * ROWS + position);
     }
 }
 
-fn orthogonalise(pair: vec2u, team: u32, lane: u32, key: u32) {
-    let lost = lost_rows[team];
-    let turn = turns[team];
-    for (var col = lane; col < params.m && lost != NONE; col += LANES) {
-        rows[lost * PITCH + col] = noise((key * ROWS + lost) * COLS + col);
+// Moves a row to its place in order of size. `traded` holds each team's two squares.
+fn store_row(matrix: u32, position: u32, square: f32, row: mat4x4f) {
+    var rank = 0u;
+    for (var other = 0u; other < params.n; other++) {
+        let rival = traded[other / 2u][other % 2u];
+        rank += u32(other != position && (rival > square || (rival == square && other < position)));
     }
-    for (var col = lane; col < params.m + params.n && turn.x != 0.0; col += LANES) {
-        let at = pair * PITCH + col;
-        let turned = rotate(vec2f(rows[at.x]), vec2f(rows[at.y]), turn);
-        rows[at.x] = turned[0].x;
-        rows[at.y] = turned[1].x;
+    let norm = sqrt(max(square, 1e-36));
+    let out = matrix * params.n + rank;
+    var rest = row;
+    for (var col = thread % LANES; col < params.m; col += LANES) {
+        right[out * params.m + col] = rest[0].x / norm;
+        if col < params.n {
+            left[out * params.n + col] = rest[2].x;
+        }
+        // Shifts the next column into `x`, since indexing would move the row out of registers.
+        rest = mat4x4f(vec4f(rest[0].yzw, rest[1].x), rest[1].yzwx, vec4f(rest[2].yzw, rest[3].x), rest[3].yzwx);
+    }
+    if thread % LANES == 0u {
+        values[out] = norm;
     }
 }
 
 @compute @workgroup_size(THREADS)
 fn main(place: Place) {
+    thread = place.thread;
     let matrix = workgroup_of(place);
-    let n = params.n;
-    let m = params.m;
-    let team = place.thread / LANES;
-    let lane = place.thread % LANES;
-    for (var at = place.thread; at < n * (m + n); at += THREADS) {
-        let row = at / (m + n);
-        let col = at % (m + n);
-        var value = f32(col == m + row);
-        if col < m {
-            value = batch[(matrix * n + row) * m + col] + noise(row * COLS + col);
-        }
-        rows[row * PITCH + col] = value;
-    }
-    if place.thread == 0u {
+    let even = thread / LANES * 2u;
+    first = load_row(matrix, even);
+    second = load_row(matrix, even + 1u);
+    if thread == 0u {
         atomicStore(&votes, 0u);
     }
-    workgroupBarrier();
-
-    let players = n + n % 2u;
     for (var sweep = 1u; sweep <= MOST_SWEEPS; sweep++) {
-        for (var step = 0u; step < players - 1u; step++) {
-            let pair = pairing(players, step, team);
-            let plays = 2u * team < players && pair.y < n;
-            if plays {
-                share_sums(pair, team, lane);
-            }
-            workgroupBarrier();
-            // The first threads do this for all teams, so that the other subgroups skip it.
-            if 2u * place.thread < players {
-                let chosen = pairing(players, step, place.thread);
-                if chosen.y < n {
-                    choose_turn(chosen, place.thread);
-                }
-            }
-            workgroupBarrier();
-            if plays {
-                orthogonalise(pair, team, lane, sweep * ROWS + step);
-            }
-            workgroupBarrier();
+        // Steps are numbered through all sweeps, so that each draws other noise.
+        for (var step = sweep * ROWS; step < sweep * ROWS + params.n; step += 2u) {
+            take_step(even, step);
+            let later = trade(first, LANES);
+            first = second;
+            second = later;
+            take_step(even + 1u, step + 1u);
+            let earlier = trade(second, THREADS - LANES);
+            second = first;
+            first = earlier;
         }
-        if place.thread == 0u {
+        if thread == 0u {
             verdict = atomicExchange(&votes, 0u);
         }
         if workgroupUniformLoad(&verdict) == 0u {
@@ -137,31 +172,15 @@ fn main(place: Place) {
         }
     }
 
-    // Each team measures two rows, and moves them to their places in order of size.
-    share_sums(min(2u * team + vec2u(0u, 1u), vec2u(n - 1u)), team, lane);
-    workgroupBarrier();
-    // The rotations are finished, so `turns` is reused for each pair's squared norms.
-    if place.thread < TEAMS {
-        turns[place.thread] = total_of(place.thread).xy;
+    let squares = measure_pair().xy;
+    if thread % LANES == 0u {
+        traded[thread / LANES] = squares.xyxy;
     }
     workgroupBarrier();
-    for (var row = 2u * team; row < min(2u * team + 2u, n); row++) {
-        let square = turns[team][row % 2u];
-        var rank = 0u;
-        for (var other = 0u; other < n; other++) {
-            let rival = turns[other / 2u][other % 2u];
-            rank += u32(other != row && (rival > square || (rival == square && other < row)));
-        }
-        let norm = sqrt(max(square, 1e-36));
-        let out = matrix * n + rank;
-        for (var col = lane; col < m; col += LANES) {
-            right[out * m + col] = rows[row * PITCH + col] / norm;
-        }
-        for (var col = lane; col < n; col += LANES) {
-            left[out * n + col] = rows[row * PITCH + m + col];
-        }
-        if lane == 0u {
-            values[out] = norm;
-        }
+    if even < params.n {
+        store_row(matrix, even, squares.x, first);
+    }
+    if even + 1u < params.n {
+        store_row(matrix, even + 1u, squares.y, second);
     }
 }

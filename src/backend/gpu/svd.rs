@@ -1,4 +1,4 @@
-//! One-sided Jacobi SVD. A matrix that fits in shared memory takes one workgroup, and a larger one
+//! One-sided Jacobi SVD. A small matrix takes one workgroup, and a larger one
 //! takes passes through its Gram matrix.
 //!
 //! A pass rotates the rows of `A` by the eigenvectors of `A A'`. In f32 one Gram matrix resolves
@@ -11,7 +11,7 @@ use super::{Array, Gpu};
 use crate::backend::{Backend, Eigen, Matrices, Product, Refinement, Scaling, Storage, WideSvd};
 
 static JITTER: Kernel = kernel!("svd_jitter", "scramble");
-static SMALL: Kernel = kernel!("svd_small", "round_robin", "rotation", "scramble");
+static SMALL: Kernel = kernel!("svd_small", "rotation", "scramble");
 static NORMS: Kernel = kernel!("svd_norms");
 
 /// The norm of the noise added to each row, about one rounding of the largest singular value.
@@ -19,8 +19,8 @@ static NORMS: Kernel = kernel!("svd_norms");
 const JITTER_NORM: f64 = 1e-7;
 /// The later passes find little to rotate, and skip the rest on the device.
 const PASSES: usize = 4;
-/// The most rows and columns of each variant of the small kernel, in 16 KiB of shared memory.
-const SMALL_SHAPES: [[usize; 2]; 2] = [[16, 128], [32, 64]];
+/// The most rows and columns of each variant of the small kernel, the cheapest first.
+const SMALL_SHAPES: [[usize; 2]; 3] = [[32, 32], [32, 64], [16, 128]];
 
 pub(super) fn run(gpu: &Gpu, batch: Array, shape @ [count, n, m]: [usize; 3]) -> WideSvd<Array> {
     let fits = |&[rows, cols]: &[usize; 2]| n <= rows && m <= cols && batch.slabs.len() == 1;
