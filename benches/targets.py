@@ -94,7 +94,7 @@ def windows(harness: Harness) -> None:
         "-frames:v",
         "128",
         "-vf",
-        "scale=96:54",
+        "scale=160:90",
         "-pix_fmt",
         "yuv444p",
         "clip.y4m",
