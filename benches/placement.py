@@ -34,7 +34,7 @@ def small_table(harness: Harness) -> None:
     lines = Path("data/sensors/italy_gaps.csv").read_text().splitlines(keepends=True)
     Path("in.csv").write_text("".join(lines[:721]))
     line = "complete in.csv -o out.csv --device"
-    cpu, gpu = (harness.median(f"{line} {on}", 3)["seconds"] for on in ("cpu", "gpu"))
+    cpu, gpu = (harness.run(f"{line} {on}")["seconds"] for on in ("cpu", "gpu"))
     harness.check("720 rows: time over the CPU's", gpu / cpu, most=30, note=f"{gpu:.1f} s")
 
 
