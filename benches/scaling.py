@@ -142,7 +142,7 @@ def sparse(harness: Harness) -> None:
 
 
 def video(harness: Harness) -> None:
-    line = "complete data/video/bottles_full.mp4 --keep 0.2 --size 96x54 -o out.mp4"
+    line = "complete data/video/bottles_full.mp4 --keep 0.2 --size 96x54 --effort low -o out.mp4"
     start, whole = harness.run_measured(f"{line} --frames 0..200"), harness.run_measured(line)
 
     def probe(path: Path) -> bytes:

@@ -87,7 +87,8 @@ def tune(xp: ModuleType, data: Tensor, mask: Tensor, gap: float) -> tuple[float,
     ranked = sorted(STEPS, key=early.__getitem__)
     optimum = objective(take(iterates(xp, data, mask, ranked[0]), LONG_RUN), xp)
     count, step = LONG_RUN + 1, ranked[0]
-    for trial in ranked:
+    # The count has one minimum over the steps, so the early leader and its neighbours hold it.
+    for trial in ranked[:3]:
         for index, estimate in zip(range(1, count), iterates(xp, data, mask, trial), strict=False):
             if objective(estimate, xp) <= optimum * (1 + gap):
                 count, step = index, trial

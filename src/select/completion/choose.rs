@@ -71,7 +71,9 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
     let needs_whole = given.has_amounts() || given.ranks.is_some() || target.seen.folds.is_some();
     let sample = |cells: f64, aim| {
         let cells = if needs_whole { f64::INFINITY } else { cells };
-        Sample::of(target, &gaps, effort * cells, aim, job.seed)
+        // Low effort shrinks no sample below the first, since a smaller one ranks methods wrongly.
+        let cells = (effort * cells).max(cells.min(SAMPLE_CELLS));
+        Sample::of(target, &gaps, cells, aim, job.seed)
     };
     // A larger sample than this would hold out more cells than there are to fill.
     let most_cells = (target.cells_to_fill() / HELD_OUT_SHARE).max(SAMPLE_CELLS / 2.0);

@@ -219,7 +219,7 @@ impl<'a> Standings<'a> {
         let usual_cost = self.records[0].fit_cost.max(BASE_BUDGET);
         let price = |rank: usize| {
             let for_cost = COST_PENALTY * self.records[rank].fit_cost / usual_cost;
-            (LEAST_GAIN + for_cost.min(MINOR_SHARE / 2.0)) / self.study.effort
+            (LEAST_GAIN + for_cost.min(MINOR_SHARE / 2.0)) / self.study.job.effort.factor()
         };
         let everyone: Vec<usize> = (0..self.records.len()).collect();
         let helpful = self.stack(&everyone).select(price);
