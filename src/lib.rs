@@ -46,7 +46,8 @@ pub use wgpu;
 pub use crate::api::*;
 pub use crate::backend::{DeviceKind, Precision, Timings};
 pub use crate::data::{
-    Center, Element, GapKind, Loss, Metric, Observations, Real, Tasks, Transform,
+    Center, ColumnSchema, Element, GapKind, Kind, Layout, Loss, Metric, Observations, Real, Schema,
+    Tasks, Transform,
 };
 pub use crate::error::{Error, Result};
 pub use crate::model::Factors;
@@ -64,9 +65,10 @@ pub use crate::solver::{Iteration, Stage, Status};
 pub mod internal {
     pub use crate::api::device::compiled_shaders;
     pub use crate::api::long_integers::LongIntegers;
-    pub use crate::data::is_named;
+    pub use crate::data::{is_named, trusted};
     pub use crate::io::Draft;
-    pub use crate::text::dates::may_be_moment;
+    pub use crate::text::dates::{as_date, may_be_moment};
+    pub use crate::text::number::has_leading_zero;
     pub use crate::text::strings::{composed, folded, quoted};
 }
 

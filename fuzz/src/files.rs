@@ -4,6 +4,8 @@
 mod atomic;
 #[path = "../../src/bin/modefold/files/guard.rs"]
 mod guard;
+#[path = "../../src/bin/modefold/files/header.rs"]
+mod header;
 #[path = "../../src/bin/modefold/files/kind.rs"]
 mod kind;
 #[path = "../../src/bin/modefold/files/layout.rs"]
@@ -24,7 +26,7 @@ mod workbook;
 pub fn table(bytes: &[u8]) {
     if let Ok(table) = table::Table::parse("t.csv".as_ref(), bytes, &[]) {
         for column in table.columns() {
-            table.is_numeric(column).ok();
+            table.measurements(column).ok();
             table.numbers(column).ok();
             table.column(table.name(column)).ok();
             table.place(table.rows() - 1, column);

@@ -8,8 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
 from ._arrays import as_array, is_frame, is_series, is_xarray
 from ._foreign import as_narwhals
+from ._job import warn
 from ._labels import spell_all
 
 # A name, or a position.
@@ -41,13 +43,16 @@ class Column:
         labels = kind.is_temporal() or kind in (nw.Categorical, nw.Enum, nw.Boolean)
         return cls(name, values, labels, kind == nw.String)
 
-    def numbers(self) -> NDArray[np.float64]:
-        """A blank is NaN."""
+    def numbers(self, stand_in: float | None = np.nan) -> NDArray[np.float64]:
+        """A blank is NaN. A stray word is the `stand_in`, or for None the column's mean."""
         if self.values.dtype.kind in "mM":
             raise ValueError(f"the column {self.name!r} holds times, and must hold numbers")
         try:
             return np.require(self.values, np.float64, "A")
         except ValueError as error:
+            if found := _native.numbers_among_words(self.name, spell_all(self.values), stand_in):
+                warn(found[1:])
+                return np.array(found[0])
             raise ValueError(f"the column {self.name!r} must hold numbers: {error}") from None
 
     def labels(self) -> list[str]:
@@ -57,21 +62,16 @@ class Column:
         return labels
 
     def is_numeric(self) -> bool:
-        """A stray word among numbers is an error, so that a typo does not make them categories."""
+        """Words among a few different numbers make them categories, and among many do not."""
         if self.declared_labels or self.values.dtype.kind in "mM":
             return False
         if self.values.dtype.kind in "biuf":
             return True
         if self.declared_text and "".join(spell_all(self.values)).isdecimal():
             return False
-        words = [row for row, cell in enumerate(self.values) if _is_word(cell)]
-        present = sum(label != "" for label in spell_all(self.values)) if words else 0
-        if words and 2 * len(words) < present:
-            raise ValueError(
-                f"row {words[0]} of {self.name!r} is {str(self.values[words[0]])!r}, among "
-                "numbers. If the column holds categories, name it in `categorical`"
-            )
-        return not words
+        if not any(map(_is_word, self.values)):
+            return True
+        return _native.numbers_among_words(self.name, spell_all(self.values), None) is not None
 
 
 def _is_word(cell: Any) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -15,9 +16,11 @@ from . import _native
 from ._arrays import Floats, is_frame, is_xarray
 from ._bounds import Bounds, bound_params, open_bounds
 from ._factors import Components, Native
-from ._frames import Name, Sheet
+from ._frames import Kinds, Name, Sheet
 from ._job import Progress, Solver, warn
+from ._refill import Result
 from ._tensors import Tensor, numbered, with_labels_of
+from ._times import is_time
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,8 +81,13 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     patch, sweeps
         For patches: a patch's usual size along each ordered mode, and the number of sweeps.
     time, index, value, categorical
-        For a frame: its column of time, those whose labels are modes, those to fill, and those
-        whose numbers are labels. A named level of its index counts as a column.
+        For a frame: its columns of time, those whose labels are modes, those to fill, and those
+        whose numbers are labels. A named level of its index counts as a column. A time or an index
+        that is left out is inferred, and "none" makes the rows independent.
+    kind : dict or "real"
+        The kinds of some of a frame's columns: real, integer, ordinal, category, identifier, key,
+        time, angle or cumulative. real also makes data of codes such as -9999, and alone it is for
+        all numbers, an array's too.
     every, max_gap
         For series: the step, such as "15min", at which absent rows are added; and the longest gap
         to fill, in steps or as a duration.
@@ -156,10 +164,11 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     sweeps: int | None = None
     time_mode: int | str | None = None
     subject_mode: int | str | None = None
-    time: Name | None = None
+    time: Name | Sequence[Name] | None = None
     index: Name | Sequence[Name] | None = None
     value: Name | Sequence[Name] | None = None
     categorical: Name | Sequence[Name] | None = None
+    kind: Kinds = None
     every: str | float | None = None
     max_gap: str | int | None = None
     interval: float | None = None
@@ -179,10 +188,18 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         by_mode = {name: numbered(getattr(self, name), modes) for name in _MODE_SETTINGS}
         return bound_params(self._params(plain | by_mode), self.bounds)
 
+    def _infers_schema(self) -> bool:
+        """Whether a frame of numbers is a table. Settings for a model were meant for its matrix."""
+        given = {name: getattr(self, name) for name in (*_PLAIN_SETTINGS, *_MODE_SETTINGS)}
+        params = self._params(given)
+        is_default = params in ({}, {"penalty": "auto"}) and not (self.denoise or self.factors)
+        return is_default or "schema" in params
+
     def _extras(self, interval: float | None, growth: float = 1.0) -> dict[str, object]:
         return {
             "denoise": bool(self.denoise),
             "factors": bool(self.factors),
+            "real": self.kind == "real",
             "effort": self.effort,
             "interval": interval,
             "open_bounds": open_bounds(self.bounds),
@@ -217,20 +234,16 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             native,
         )
 
-    def _solve_sheet(self, sheet: Sheet) -> _Solved:
+    def _solve_sheet(self, sheet: Sheet, growth: float = 1.0) -> _Solved:
         """As `_solve`, with each result as a frame or series."""
         modes = ["index", "columns"] if sheet.is_matrix else _native.table_modes(sheet)
-        params, extras = json.dumps(self._given_params(modes)), self._extras(self.interval)
+        params, extras = json.dumps(self._given_params(modes)), self._extras(self.interval, growth)
         with self._job(self.folds) as job:
-            arrays, filled, added, report, native = _native.complete_table(
-                job, sheet, params, extras
-            )
+            found, report, native = _native.complete_table(job, sheet, params, extras)
         warn(json.loads(report)["warnings"])
-        return (
-            [None if array is None else sheet.rebuilt(array, filled, added) for array in arrays],
-            report,
-            native,
-        )
+        result = Result(sheet, **found)
+        frames = [None if layer is None else result.rebuilt(layer) for layer in result.layers]
+        return frames, report, native
 
     def fit(
         self,
@@ -316,8 +329,25 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             )
         both = old.followed_by(new)
         growth = len(both.values) / len(old.values)
-        [filled, *_], *_ = self._solve(both, self.report_["params"], growth=growth)
+        if "schema" in self.report_["params"]:
+            filled = self._refill_table(both.values, growth, X)
+        else:
+            [filled, *_], *_ = self._solve(both, self.report_["params"], growth=growth)
         return with_labels_of(X, filled[len(old.values) :].astype(new.values.dtype))
+
+    def _refill_table(self, values: Floats, growth: float, new: Any) -> Floats:
+        """Completes the fitted rows and the `new` ones after them, as the fitted table was read."""
+        pandas, old, params = sys.modules["pandas"], self.completed_, self.report_["params"]
+        index = pandas.RangeIndex(len(values))
+        if is_time(old.index) and is_frame(new) and is_time(new.index):
+            index = old.index.append(new.index).set_names(old.index.names)
+        elif is_time(old.index):
+            # Without times of their own, the rows are a matrix's.
+            return cast(Floats, self._solve(Tensor.of(values, None, self.precision), params)[0][0])
+        again = clone(self).set_params(params=params, interval=None)
+        sheet = Sheet.of(pandas.DataFrame(values, index, old.columns), again, is_masked=False)
+        assert sheet is not None
+        return np.asarray(again._solve_sheet(sheet, growth)[0][0])
 
     def _check_columns(self, X: Any, tensor: Tensor, reset: bool) -> None:
         named = X if hasattr(X, "columns") else tensor.values
@@ -361,6 +391,7 @@ class Settings(TypedDict, total=False):
     sweeps: int | None
     time_mode: int | str | None
     subject_mode: int | str | None
+    kind: Kinds
     effort: str | None
     denoise: bool
     folds: int | None
@@ -375,7 +406,7 @@ class Settings(TypedDict, total=False):
 
 
 class _Settings(Settings, total=False):
-    time: Name | None
+    time: Name | Sequence[Name] | None
     index: Name | Sequence[Name] | None
     value: Name | Sequence[Name] | None
     categorical: Name | Sequence[Name] | None
@@ -422,8 +453,8 @@ def complete(
     ----------
     data
         An array of 2 or more modes, an xarray array, or a data frame or series. NaN is missing,
-        and so are the masked entries of a masked array. An index or a column of times makes a
-        frame series, and its columns of text come back as they are.
+        and so are the masked entries of a masked array. A frame is read as a table, whose layout
+        and kinds of column are inferred, and its text is filled too.
     mask
         Non-zero where an entry is observed. It broadcasts, and values under it have no effect.
     never

@@ -30,14 +30,21 @@ class Examples:
     folds: list[int] | None = None
     group: Labels | None = None
     edges: list[tuple[str, str, float]] = field(default_factory=list)
+    real: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
-        cls, X: Columns, numeric: Sequence[str], categories: Sequence[str], tasks: Sequence[str]
+        cls,
+        X: Columns,
+        numeric: Sequence[str],
+        categories: Sequence[str],
+        tasks: Sequence[str],
+        means: Sequence[float] = (),
     ) -> "Examples":
+        """`means` are a fitted model's, which stand in for stray words."""
         features = np.empty((X.rows, len(numeric)))
         for place, name in enumerate(numeric):
-            features[:, place] = X[name].numbers()
+            features[:, place] = X[name].numbers(means[place] if means else None)
         return cls(
             features,
             list(numeric),

@@ -18,6 +18,7 @@ from . import _native
 from ._arrays import Floats
 from ._columns import ColumnKey, Columns
 from ._examples import Examples, as_edges, as_weights
+from ._frames import Kinds, kinds_by_column
 from ._job import Solver, job, warn
 
 _SETTINGS = (
@@ -25,12 +26,14 @@ _SETTINGS = (
     *("kernel", "bandwidth", "degree", "flat", "raw"),
     *("weighting", "combined", "overdispersed", "nu", "diagonal", "clusters"),
 )
+_KINDS = ("real", "category", "identifier")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MultiTask(Solver, ABC):
     task: ColumnKey | Sequence[ColumnKey] | None = None
     categorical: ColumnKey | Sequence[ColumnKey] | None = None
+    kind: Kinds = None
     group: ColumnKey | None = None
     graph: Any = None
     folds: int | str | None = None
@@ -95,6 +98,7 @@ class MultiTask(Solver, ABC):
         examples = self._training_examples(X)
         examples.weights = as_weights(sample_weight)
         self._add_targets(examples, y)
+        examples.real = self._of_kind(X, "real", y.names)
         with self._job(None if isinstance(self.folds, str) else self.folds) as fitting:
             self._keep_model(_native.Model.fit(fitting, examples, json.dumps(params), self.effort))
         self._column_order: list[str] | None = X.names
@@ -105,14 +109,25 @@ class MultiTask(Solver, ABC):
             del self.feature_names_in_
         warn(self.report_["warnings"])
 
+    def _of_kind(self, X: Columns, wanted: str, targets: Sequence[str] = ()) -> list[str]:
+        """The columns of `X`, and the `targets`, that `kind` gives this kind."""
+        if self.kind == wanted:
+            return [*X.names, *targets]
+        kinds = kinds_by_column(self.kind)
+        if unknown := [kind for kind in kinds.values() if kind not in _KINDS]:
+            raise ValueError(f"kind is {unknown[0]!r}, but must be one of {', '.join(_KINDS)}")
+        keys = [key for key, kind in kinds.items() if kind == wanted]
+        named = [key for key in keys if key in targets]
+        return named + X.find("kind", [key for key in keys if key not in named])
+
     def _training_examples(self, X: Columns) -> Examples:
         tasks, group = X.find("task", self.task), X.find("group", self.group)
         folds = X.find("folds", self.folds) if isinstance(self.folds, str) else []
-        categorical = X.find("categorical", self.categorical)
+        categorical = X.find("categorical", self.categorical) + self._of_kind(X, "category")
         if len(group) > 1:
             raise ValueError(f"group names {len(group)} columns, but must name one")
         exposure = self._exposure(X)
-        taken = {*tasks, *group, *folds, *exposure}
+        taken = {*tasks, *group, *folds, *exposure, *self._of_kind(X, "identifier")}
         features = [name for name in X.names if name not in taken]
         categories = [name for name in features if name in categorical or not X[name].is_numeric()]
         numeric = [name for name in features if name not in categories]
@@ -147,7 +162,11 @@ class MultiTask(Solver, ABC):
                 )
             columns = columns.renamed(order)
         examples = Examples.of(
-            columns, model.numeric_columns(), model.category_columns(), model.task_columns()
+            columns,
+            model.numeric_columns(),
+            model.category_columns(),
+            model.task_columns(),
+            model.feature_means(),
         )
         if (exposure := model.exposure_column()) is not None:
             examples.exposure = (exposure, columns[exposure].numbers())

@@ -31,6 +31,9 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
         tasks too, which share their rows.
     categorical : column or list of columns
         Features to read as categories, as text columns always are.
+    kind : dict or "real"
+        For some columns: category; identifier, which is no feature; or real, in which a code such
+        as -9999 is data. Otherwise a code counts as the mean in a feature, and as blank in `y`.
     model : str
         auto (the default), mixed, clustered, or an ``Omega``: ridge, pooled, mean, graph, l21,
         trace, mean-trace, multilinear, envelope, latent, tucker, orthogonal or dictionary.

@@ -57,7 +57,9 @@ def test_text_passes_through_and_the_command_agrees(command, tmp_path):
     table = holed.round(3).reset_index(names="when").assign(state=["ok", None] * 120, count=1)
     table["b"] = table.b.round().astype("Int64")
     before = table.copy()
-    done = modefold.TensorCompleter(interval=0.9, bounds={"a": (None, 0.5)}, max_gap=30).fit(table)
+    completer = modefold.TensorCompleter(interval=0.9, bounds={"a": (None, 0.5)}, max_gap=30)
+    with pytest.warns(UserWarning, match='"state" stay blank'):
+        done = completer.fit(table)
     pd.testing.assert_frame_equal(table, before)
     kept = ["when", "state", "count"]
     for frame in (done.completed_, done.lower_, done.upper_):
@@ -89,8 +91,7 @@ def test_labels_and_long_integers_come_back_as_they_were():
     )
     assert modefold.complete(frame).id.equals(frame.id)
     frame["kind"] = pd.Categorical([1, 2, None, 1, 2, 1, 2, 1])
-    with pytest.warns(UserWarning, match='"kind" is text'):
-        grown = modefold.complete(frame.drop(days[5]), value="y", every="1d")
+    grown = modefold.complete(frame.drop(days[5]), value="y", every="1d")
     assert list(grown.index) == list(days)
     assert grown.id.dropna().tolist() == frame.id.drop(days[5]).tolist()
     assert grown.kind.isna().sum() == 2

@@ -196,7 +196,6 @@ def test_stopping_at_the_cap_is_a_warning() -> None:
     ("column", "cell", "message"),
     [
         ("price", None, 'row 3 of "price" is NaN'),
-        ("price", "1,5", "row 3 of 'price' is '1,5', among numbers"),
         ("weather", pd.NA, "row 3 of 'weather' is blank"),
         ("shop", np.nan, "row 3 of 'shop' is blank"),
     ],

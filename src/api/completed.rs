@@ -14,6 +14,7 @@ pub struct Completed<T> {
     pub(super) array: ArrayD<T>,
     pub(super) outliers: Option<ArrayD<T>>,
     pub(super) bounds: Option<[ArrayD<T>; 2]>,
+    pub(super) coded: Vec<usize>,
     pub(super) report: Report<CompletionParams>,
 }
 
@@ -41,6 +42,11 @@ impl<T> Completed<T> {
     /// As [`Completed::lower`], for the upper bound.
     pub fn upper(&self) -> Option<ArrayViewD<'_, T>> {
         self.bounds.as_ref().map(|[_, upper]| upper.view())
+    }
+
+    /// The cells that had a code for a missing value, and so were filled, by their place in C order.
+    pub fn coded_cells(&self) -> &[usize] {
+        &self.coded
     }
 
     /// The status, the settings used and the validation behind them.

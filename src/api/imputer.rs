@@ -1,6 +1,8 @@
 //! A fitted distribution of a table's rows, which fills each new row on its own.
 
-use ndarray::{Array2, Array3, ArrayView2, Axis, Zip};
+use std::ops::Range;
+
+use ndarray::{Array2, Array3, ArrayView2, Axis, s};
 use rand::RngExt;
 
 use super::{Device, Report};
@@ -8,9 +10,11 @@ use crate::backend::{Engine, Placer, Precision, Purpose, Workload};
 use crate::data::{GapKind, Indexer, Standardiser, generator};
 use crate::error::{Error, Result, require_probability};
 use crate::model::completion::{CompletionParams, Gaussians, PartWeights};
+use crate::table::{Imputed, Wide};
 
 /// Fills in rows one by one, as [`Completion::fit_imputer`](crate::Completion::fit_imputer) has
-/// learned to. A row's fill depends on no other row. NaN is missing, and other entries come back as given.
+/// learned to. A row's fill depends on no other row. NaN is missing, and so is a code such as -9999.
+/// Other entries come back as given.
 ///
 /// ```
 /// use modefold::ndarray::{Array2, array};
@@ -28,6 +32,8 @@ pub struct Imputer {
     pub(crate) parts: Vec<(Standardiser, Option<Gaussians>)>,
     /// The sorted held-out values of `|error| / deviation`.
     pub(crate) scores: Vec<f64>,
+    /// How each column becomes the parts' variables.
+    pub(crate) columns: Vec<Imputed>,
     pub(crate) report: Report<CompletionParams>,
 }
 
@@ -40,7 +46,50 @@ pub(super) struct Spread {
 impl Imputer {
     /// The number of columns.
     pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    fn variable_count(&self) -> usize {
         self.parts[0].0.shape[1]
+    }
+
+    /// A table of the fitted columns as the rows that the other methods take. A label becomes its index
+    /// in [`Imputer::labels`]. A new label, or a word among numbers, becomes `f64::MIN`, which tells nothing.
+    ///
+    /// # Errors
+    /// If the table has another number of columns.
+    pub fn numbered(&self, table: &Wide) -> Result<Array2<f64>> {
+        table.numbered(&self.columns)
+    }
+
+    /// The labels of a column of text. There are none if it is an identifier.
+    pub fn labels(&self, column: usize) -> Option<&[String]> {
+        self.columns.get(column)?.labels.as_deref()
+    }
+
+    /// The rows, in which `fill` replaces each gap. It gets the column, the row and the column's variables.
+    fn with_fills(
+        &self,
+        rows: ArrayView2<f64>,
+        fill: impl Fn(&Imputed, usize, Range<usize>) -> f64,
+    ) -> Array2<f64> {
+        Array2::from_shape_fn(rows.dim(), |(row, at)| {
+            let Imputed {
+                encoding, first, ..
+            } = &self.columns[at];
+            match self.columns[at].is_gap(rows[[row, at]]) {
+                true => fill(&self.columns[at], row, *first..first + encoding.width()),
+                false => rows[[row, at]],
+            }
+        })
+    }
+
+    fn decoded(&self, rows: ArrayView2<f64>, variables: ArrayView2<f64>) -> Array2<f64> {
+        self.with_fills(rows, |column, row, span| {
+            column
+                .encoding
+                .decode(&variables.slice(s![row, span]).to_vec())
+        })
     }
 
     /// How it was fitted.
@@ -48,17 +97,18 @@ impl Imputer {
         &self.report
     }
 
-    /// The mean of each missing entry, given its row.
+    /// The mean of each missing entry given its row, or the nearest value that its column can have.
     ///
     /// # Errors
     /// If the rows have another width or an infinite entry, or a GPU that was asked for fails.
     pub fn fill(&self, device: &Device, rows: ArrayView2<f64>) -> Result<Array2<f64>> {
-        self.run(device, rows, |engine| {
-            Ok(self.spread(engine, rows, false)?.fills)
-        })
+        let fill = |engine: &Engine, variables: ArrayView2<f64>| {
+            Ok(self.spread(engine, variables, false)?.fills)
+        };
+        Ok(self.decoded(rows, self.run(device, rows, fill)?.view()))
     }
 
-    /// Lower and upper bounds that hold a missing entry with the chance `level`.
+    /// Lower and upper bounds that hold a missing entry with the chance `level`. A label's are its fill.
     ///
     /// # Errors
     /// As for [`Imputer::fill`], and unless the level is between 0 and 1.
@@ -74,25 +124,28 @@ impl Imputer {
         let reach = *reach.ok_or_else(|| {
             Error::data("there were too few observations to calibrate an interval")
         })?;
-        let Spread { fills, deviations } =
-            self.run(device, rows, |engine| self.spread(engine, rows, true))?;
+        let Spread { fills, deviations } = self.run(device, rows, |engine, variables| {
+            self.spread(engine, variables, true)
+        })?;
         let centres = self.forward(self.leader(), fills.view());
-        Ok(
+        let [lower, upper] =
             [(-reach, f64::min as fn(f64, f64) -> f64), (reach, f64::max)].map(|(reach, outer)| {
                 let mut bounds = self.restore(self.leader(), &centres + reach * &deviations);
-                Zip::from(&mut bounds)
-                    .and(&fills)
-                    .and(rows)
-                    .for_each(|bound, &fill, given| {
-                        *bound = if given.is_nan() {
-                            outer(*bound, fill)
-                        } else {
-                            fill
-                        };
-                    });
+                bounds.zip_mut_with(&fills, |bound, &fill| *bound = outer(*bound, fill));
                 bounds
-            }),
-        )
+            });
+        Ok([0, 1].map(|side| {
+            self.with_fills(rows, |column, row, span| {
+                let [fills, lower, upper] = [&fills, &lower, &upper]
+                    .map(|layer| layer.slice(s![row, span.clone()]).to_vec());
+                match column.labels {
+                    Some(_) => column.encoding.decode(&fills),
+                    None => column
+                        .encoding
+                        .decode_interval(&fills, [&lower, &upper], level)[side],
+                }
+            })
+        }))
     }
 
     /// `[count, rows, columns]`: random completions, for multiple imputation. They vary as a missing
@@ -120,7 +173,7 @@ impl Imputer {
             }
         };
         let total: f64 = (0..parts.len()).map(weight).sum();
-        self.run(device, rows, |engine| {
+        self.run(device, rows, |engine, variables| {
             let (mut random, mut draws) = (
                 generator(seed, 6),
                 Array3::zeros((count, rows.nrows(), rows.ncols())),
@@ -134,24 +187,24 @@ impl Imputer {
                 let at = (0..parts.len()).find(passes).unwrap_or(0);
                 let drawn = match &self.parts[at].1 {
                     Some(gaussians) => gaussians
-                        .draw(engine, self.forward(at, rows).t(), &mut random)?
+                        .draw(engine, self.forward(at, variables).t(), &mut random)?
                         .reversed_axes(),
-                    None => Array2::from_shape_simple_fn(rows.dim(), || {
+                    None => Array2::from_shape_simple_fn(variables.dim(), || {
                         random.sample(rand_distr::StandardNormal)
                     }),
                 };
-                draw.assign(&self.restore(at, drawn));
-                keep_given(&mut draw, rows);
+                draw.assign(&self.decoded(rows, self.restore(at, drawn).view()));
             }
             Ok(draws)
         })
     }
 
+    /// Checks the rows, and gives their variables to the `job`.
     fn run<R>(
         &self,
         device: &Device,
         rows: ArrayView2<f64>,
-        job: impl Fn(&Engine) -> Result<R>,
+        job: impl Fn(&Engine, ArrayView2<f64>) -> Result<R>,
     ) -> Result<R> {
         if rows.ncols() != self.width() {
             return Err(Error::data(format!(
@@ -167,9 +220,19 @@ impl Imputer {
                 "the entry at [{row}, {column}] is {value}, and must be finite or NaN"
             )));
         }
+        let mut variables = Array2::zeros((rows.nrows(), self.variable_count()));
+        for ((row, at), &value) in rows.indexed_iter() {
+            let column = &self.columns[at];
+            for place in 0..column.encoding.width() {
+                variables[[row, column.first + place]] =
+                    column.encoding.variable(place, column.trusted(value));
+            }
+        }
         // `auto` stays on the CPU, or the size of a batch would decide a row's precision.
         Ok(Placer::new(&device.0, None, Precision::F64)?
-            .run(Purpose::Result, Workload::default(), job)?
+            .run(Purpose::Result, Workload::default(), |engine| {
+                job(engine, variables.view())
+            })?
             .0)
     }
 
@@ -183,7 +246,10 @@ impl Imputer {
 
     /// Converts rows to a part's standardised units. A value outside its transform's domain is moved into it.
     pub(super) fn forward(&self, part: usize, rows: ArrayView2<f64>) -> Array2<f64> {
-        let (standardiser, indexer) = (&self.parts[part].0, Indexer::new(&[1, self.width()]));
+        let (standardiser, indexer) = (
+            &self.parts[part].0,
+            Indexer::new(&[1, self.variable_count()]),
+        );
         let forward = |((_, column), &value): ((usize, usize), &f64)| {
             standardiser.forward_within_domain(&indexer, column, value)
         };
@@ -192,7 +258,10 @@ impl Imputer {
     }
 
     fn restore(&self, part: usize, mut rows: Array2<f64>) -> Array2<f64> {
-        let (indexer, [low, high]) = (Indexer::new(&[1, self.width()]), self.report.params.range());
+        let (indexer, [low, high]) = (
+            Indexer::new(&[1, self.variable_count()]),
+            self.report.params.range(),
+        );
         for (column, mut values) in rows.axis_iter_mut(Axis(1)).enumerate() {
             values.mapv_inplace(|value| {
                 self.parts[part]
@@ -211,7 +280,7 @@ impl Imputer {
         with_deviations: bool,
     ) -> Result<Spread> {
         let (mut fills, mut deviations) = (Array2::zeros(rows.dim()), Array2::ones(rows.dim()));
-        let mut totals = vec![0.0; self.width()];
+        let mut totals = vec![0.0; self.variable_count()];
         for (at, part) in self
             .report
             .params
@@ -231,7 +300,7 @@ impl Imputer {
                 }
             }
             let (weights, means) = (
-                PartWeights::new(part, &[1, self.width()]),
+                PartWeights::new(part, &[1, self.variable_count()]),
                 self.restore(at, means),
             );
             for (column, total) in totals.iter_mut().enumerate() {
@@ -245,13 +314,9 @@ impl Imputer {
                     });
             }
         }
-        keep_given(&mut fills, rows);
+        fills.zip_mut_with(&rows, |fill, &given| {
+            *fill = if given.is_nan() { *fill } else { given }
+        });
         Ok(Spread { fills, deviations })
     }
-}
-
-fn keep_given(values: &mut ndarray::ArrayRef2<f64>, rows: ArrayView2<f64>) {
-    values.zip_mut_with(&rows, |value, &given| {
-        *value = if given.is_nan() { *value } else { given }
-    });
 }

@@ -13,6 +13,7 @@ pub(crate) mod device;
 mod device_array;
 mod factored;
 mod files;
+mod filled_table;
 mod imputer;
 #[cfg(any(feature = "cli", feature = "python"))]
 pub(crate) mod long_integers;
@@ -27,13 +28,14 @@ mod windows;
 
 pub use check::Check;
 pub use completed::{Completed, DeviceCompleted};
-pub use completion::{Completion, FilledTable};
+pub use completion::Completion;
 pub use compression::{Compressed, Compression, CompressionReport, Decompressed, decompress};
 pub use control::Control;
 pub use cp_model::CpModel;
 pub use device::{Adapter, Device};
 pub use device_array::DeviceArray;
 pub use factored::{Factored, Predicted};
+pub use filled_table::FilledTable;
 pub use imputer::Imputer;
 pub use model::{Cluster, Direction, Model, SharedWeight, TaskWeights, Variance};
 pub use multitask::MultiTask;

@@ -111,6 +111,9 @@ impl MultiTask {
             ..self.params.clone()
         };
         table.check()?;
+        // The bare objective takes the numbers as they are.
+        let (screened, warnings) = table.screened(None).filter(|_| !self.params.raw).unzip();
+        let table = screened.as_ref().unwrap_or(table);
         lambdas
             .iter()
             .try_for_each(|&lambda| given(lambda).check(table))?;
@@ -126,6 +129,7 @@ impl MultiTask {
             limits: self.control.limits(&job, recipe.method().stoppings().last),
             job: &job,
             selection: &selection,
+            warnings: warnings.unwrap_or_default(),
             started,
         };
         match recipe.method().fitter() {
@@ -152,6 +156,7 @@ struct FinalFit<'a> {
     indexed: IndexedTable<'a>,
     selection: &'a Selection,
     limits: Limits<'a>,
+    warnings: Vec<String>,
     started: Instant,
 }
 
@@ -169,6 +174,7 @@ impl FinalFit<'_> {
             metric: choice.expected_error.map(|_| params.loss.metric()),
             ..Report::new(self.job, engine, run, params, self.started).with_evidence(choice)
         };
+        report.warnings.extend_from_slice(&self.warnings);
         report.warnings.extend(indexed.table.identifier_warnings());
         let mut rows = vec![0; indexed.task_index.members.len()];
         for ((row, target), &task) in indexed.tasks.indexed_iter() {

@@ -18,10 +18,17 @@ pub(crate) enum Role {
     Columns(Arc<[Variable]>),
 }
 
+#[derive(Clone, Default)]
 pub(crate) struct Variable {
     pub name: String,
     /// Whether it is only a predictor of the other variables, and so is neither filled nor held out.
     pub is_auxiliary: bool,
+    /// Whether it comes from the same column as the variable before it, and so is missing with it.
+    pub follows: bool,
+    /// For an indicator, the name of its column.
+    pub category: Option<String>,
+    /// The variable whose first guess it is.
+    pub guess_of: Option<usize>,
 }
 
 #[derive(Clone, Default)]

@@ -22,6 +22,11 @@ pub(crate) struct Encoder {
     pub means: Vec<f64>,
     pub centres: Vec<f64>,
     pub scales: Vec<f64>,
+    /// The numeric columns that have no codes for a missing value, and the codes that others had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub as_given: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub codes: Vec<(String, f64)>,
 }
 
 impl Encoder {
@@ -78,6 +83,8 @@ impl Encoder {
             means,
             centres,
             scales,
+            as_given: table.as_given.clone(),
+            codes: table.codes.clone(),
         }
     }
 

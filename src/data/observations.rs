@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{ArrayView, ArrayView1, ArrayView2, ArrayViewD, Dimension};
 use rayon::prelude::*;
 
-use super::axis::{self, Axis, Role};
+use super::axis::{self, Axis, Role, Variable};
 use super::{AnyView, Indexer, Real, format_shape, number_folds};
 use crate::error::{Error, Result};
 
@@ -38,6 +39,8 @@ pub struct Observations<'a> {
     pub(crate) labels: Vec<(String, Vec<String>)>,
     /// The validation fold of each listed observation, numbered without gaps.
     pub(crate) folds: Option<Vec<u32>>,
+    /// Each cell's first guess, or NaN, if any has one. Only the departure from it is modelled.
+    pub(crate) first_guesses: Option<Arc<[f64]>>,
 }
 
 #[derive(Clone)]
@@ -119,6 +122,7 @@ impl<'a> Observations<'a> {
             never: None,
             labels: Vec::new(),
             folds: None,
+            first_guesses: None,
         }
     }
 
@@ -253,8 +257,27 @@ impl<'a> Observations<'a> {
     pub(crate) fn replaced(&self, listed: Listed) -> Observations<'static> {
         Observations {
             axes: self.axes.clone(),
+            first_guesses: self.first_guesses.clone(),
             ..Observations::from_listed(&self.shape, listed)
         }
+    }
+
+    /// The same tensor, less the observations for which `is_out` holds.
+    pub(crate) fn without(&self, is_out: impl Fn(usize, f64) -> bool) -> Self {
+        let mut kept = self.clone();
+        if let Source::Listed(Listed { cells, values }) = &self.source {
+            let places = (0..cells.len()).filter(|&at| !is_out(cells[at], values[at]));
+            kept.folds =
+                (self.folds.as_ref()).map(|all| places.clone().map(|at| all[at]).collect());
+            kept.source = Source::Listed(places.map(|at| (cells[at], values[at])).collect());
+        } else {
+            let mut mask = vec![false; self.cell_count()];
+            self.visit(0..mask.len(), |cell, value| {
+                mask[cell] = !is_out(cell, value)
+            });
+            kept.mask = Some(mask.into());
+        }
+        kept
     }
 
     /// The tensor at these rising `indices` of each mode.
@@ -269,14 +292,19 @@ impl<'a> Observations<'a> {
             offsets
         };
         let offsets: Vec<Vec<Option<usize>>> = (0..shape.len()).map(offsets).collect();
-        let place = |cell| {
+        let place = |cell| -> Option<usize> {
             outer
                 .indices(cell)
                 .zip(&offsets)
                 .map(|(index, offsets)| offsets[index])
                 .sum()
         };
+        let sampled_guesses = |all: &Arc<[f64]>| {
+            let kept = (0..all.len()).filter(|&cell| place(cell).is_some());
+            kept.map(|cell| all[cell]).collect()
+        };
         Observations {
+            first_guesses: self.first_guesses.as_ref().map(sampled_guesses),
             axes: self
                 .axes
                 .iter()
@@ -294,13 +322,21 @@ impl<'a> Observations<'a> {
             .position(|axis| matches!(axis.role, Role::Columns(_)))
     }
 
-    /// Tells whether a cell is in a column that is only a predictor of the others.
-    pub(crate) fn auxiliary_cells(&self) -> impl Fn(usize) -> bool {
+    /// Tells whether a cell is in a table's variable of which `holds` is true.
+    pub(crate) fn in_variables(&self, holds: fn(&Variable) -> bool) -> impl Fn(usize) -> bool {
         let (indexer, mode) = (Indexer::new(&self.shape), self.column_mode());
         move |cell| {
             let variable =
                 mode.and_then(|mode| self.axes[mode].variable(indexer.index(cell, mode)));
-            variable.is_some_and(|variable| variable.is_auxiliary)
+            variable.is_some_and(holds)
+        }
+    }
+
+    /// A table's variables, or none.
+    pub(crate) fn variables(&self) -> &[Variable] {
+        match self.column_mode().map(|mode| &self.axes[mode].role) {
+            Some(Role::Columns(variables)) => variables,
+            _ => &[],
         }
     }
 

@@ -1,6 +1,6 @@
 //! From the data's units to residuals of unit size, and back.
 //!
-//! A value is transformed and scaled by its slice, which gives the *fitting scale* of the
+//! A value is transformed, loses any first guess and is scaled by its slice, which gives the *fitting scale* of the
 //! objective. Subtracting the offset and dividing by the spread then gives the solver's units.
 
 use rayon::prelude::*;
@@ -28,6 +28,9 @@ pub(crate) struct Standardiser {
     /// A rule for each of those slices, or one for the whole tensor, or none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     rules: Vec<Rule>,
+    /// Each cell's first guess, transformed, or else 0. It is empty if no cell has one.
+    #[serde(skip)]
+    first_guesses: Vec<f64>,
     mean: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     profile: Option<Profile>,
@@ -56,6 +59,7 @@ impl Standardiser {
             transform,
             slices: apart.map(|mode| (mode, vec![(0.0, 1.0); seen.shape()[mode]])),
             rules: Vec::new(),
+            first_guesses: Vec::new(),
             mean: 0.0,
             profile: None,
             effects: Vec::new(),
@@ -68,6 +72,13 @@ impl Standardiser {
             || !preparation.column_bounds.is_empty()
         {
             standardiser.rules = slice_scale::rules(seen, preparation);
+        }
+        if let Some(guesses) = &seen.first_guesses {
+            let on_scale = |(cell, &guess)| {
+                let guess = transformed(standardiser.slice(&indexer, cell).0.transform, guess);
+                if guess.is_finite() { guess } else { 0.0 }
+            };
+            standardiser.first_guesses = guesses.iter().enumerate().map(on_scale).collect();
         }
         if let Some(mode) = scale_by {
             standardiser.slices = Some((
@@ -109,7 +120,10 @@ impl Standardiser {
     /// Each slice's mean, and its deviation over its weight.
     fn measure_slices(&self, seen: &Observations, mode: usize, weights: &[f64]) -> Vec<(f64, f64)> {
         let indexer = Indexer::new(seen.shape());
-        let value = |cell, value| transformed(self.slice(&indexer, cell).0.transform, value);
+        let value = |cell, value| {
+            let (rule, first_guess, _) = self.slice(&indexer, cell);
+            transformed(rule.transform, value) - first_guess
+        };
         let slices = slice_moments(seen, &[mode], value).remove(0);
         let whole = Moments::total(&slices);
         let scale = |(index, slice): (usize, &Moments)| {
@@ -153,7 +167,7 @@ impl Standardiser {
         })
     }
 
-    /// The rule, mean and deviation of a cell's slice.
+    /// The rule, mean and deviation of a cell's slice. The mean includes the cell's first guess.
     #[inline]
     fn slice(&self, indexer: &Indexer, cell: usize) -> (Rule, f64, f64) {
         let (index, (mean, deviation)) =
@@ -168,7 +182,8 @@ impl Standardiser {
             transform: self.transform.or(stored.and_then(|rule| rule.transform)),
             range: stored.map_or([f64::NEG_INFINITY, f64::INFINITY], |rule| rule.range),
         };
-        (rule, mean, deviation)
+        let first_guess = self.first_guesses.get(cell).unwrap_or(&0.0);
+        (rule, mean + first_guess, deviation)
     }
 
     /// The natural bounds of a cell's fill.
@@ -257,6 +272,7 @@ impl Standardiser {
             && self.slices.is_none()
             && self.effects.is_empty()
             && self.rules.is_empty()
+            && self.first_guesses.is_empty()
             && self.profile.is_none();
         residuals
             .par_chunks_mut(PIECE)

@@ -1,6 +1,6 @@
 //! A first pass over the observations: whether they can be fitted, and what to warn about.
 
-use super::{Indexer, NETCDF_FILL, Observations, Role};
+use super::{Indexer, Observations, Role};
 use crate::error::{Error, Result};
 
 /// Slices whose spreads differ by this factor are probably in different units.
@@ -22,19 +22,29 @@ pub(crate) struct Moments {
     sum: f64,
     squares: f64,
     least: f64,
+    greatest: f64,
+}
+
+impl FromIterator<f64> for Moments {
+    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
+        let mut moments = Self::default();
+        values.into_iter().for_each(|value| moments.add(value));
+        moments
+    }
 }
 
 impl Moments {
     #[inline]
     pub fn add(&mut self, value: f64) {
         if self.count == 0.0 {
-            (self.origin, self.least) = (value, value);
+            (self.origin, self.least, self.greatest) = (value, value, value);
         }
         let step = value - self.origin;
         self.count += 1.0;
         self.sum += step;
         self.squares += step * step;
         self.least = self.least.min(value);
+        self.greatest = self.greatest.max(value);
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -46,6 +56,7 @@ impl Moments {
             self.sum += other.sum + other.count * shift;
             self.squares += other.squares + shift * (2.0 * other.sum + other.count * shift);
             self.least = self.least.min(other.least);
+            self.greatest = self.greatest.max(other.greatest);
         }
     }
 
@@ -63,11 +74,15 @@ impl Moments {
         self.least
     }
 
+    pub fn greatest(&self) -> f64 {
+        self.greatest
+    }
+
     pub fn mean(&self) -> f64 {
         self.origin + self.sum / self.count.max(1.0)
     }
 
-    fn variance(&self) -> f64 {
+    pub fn variance(&self) -> f64 {
         let count = self.count.max(1.0);
         self.squares / count - (self.sum / count).powi(2)
     }
@@ -210,19 +225,6 @@ impl Summary {
                 warnings.push(format!(
                     "{} has no observation at index {listed}{more}; values there are guesses",
                     seen.mode_name(mode)
-                ));
-            }
-        }
-        let whole = Moments::total(&self.slices[0]);
-        if whole.root_mean_square() * whole.count.sqrt() > NETCDF_FILL / 2.0 {
-            let is_fill = |value: f64| value as f32 == NETCDF_FILL as f32;
-            let counts = seen.fold(
-                || 0,
-                |count, _, value| *count += usize::from(is_fill(value)),
-            );
-            if let count @ 1.. = counts.into_iter().sum::<usize>() {
-                warnings.push(format!(
-                    "{count} observations are {NETCDF_FILL:.5e}, netCDF's fill value, and were fitted as data; mark them as missing"
                 ));
             }
         }

@@ -69,6 +69,9 @@ pub struct Tasks {
     pub(crate) folds: Option<Vec<usize>>,
     pub(crate) group: Option<Factor>,
     pub(crate) edges: Vec<(String, String, f64)>,
+    /// The columns that are not screened, and the codes that were taken out of the features.
+    pub(crate) as_given: Vec<String>,
+    pub(crate) codes: Vec<(String, f64)>,
 }
 
 impl Tasks {
@@ -87,6 +90,8 @@ impl Tasks {
             folds: None,
             group: None,
             edges: Vec::new(),
+            as_given: Vec::new(),
+            codes: Vec::new(),
         }
     }
 
@@ -164,6 +169,13 @@ impl Tasks {
     /// its labels, joined with `/`.
     pub fn edge(mut self, source: &str, target: &str, weight: f64) -> Self {
         self.edges.push((source.into(), target.into(), weight));
+        self
+    }
+
+    /// Takes every number of this feature or target as data. Otherwise a code such as -9999, or a wild
+    /// value, counts as the mean in a feature and as blank in a target, with a warning.
+    pub fn real(mut self, name: &str) -> Self {
+        self.as_given.push(name.into());
         self
     }
 

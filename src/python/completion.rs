@@ -51,6 +51,7 @@ impl Tensor<'_> {
 pub struct Extras {
     denoise: bool,
     factors: bool,
+    real: bool,
     effort: Option<String>,
     interval: Option<f64>,
     open_bounds: Option<[f64; 2]>,
@@ -76,6 +77,7 @@ pub fn builder(
         .grown(extras.growth)
         .denoise(extras.denoise)
         .factors(extras.factors)
+        .real(extras.real)
         .effort(effort.unwrap_or_default());
     if let Some(level) = extras.interval {
         completion = completion.interval(level);

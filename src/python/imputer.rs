@@ -9,6 +9,8 @@ use super::completion::{Extras, builder};
 use super::errors::to_python;
 use super::job::Job;
 use super::json;
+use super::wide::Sheet;
+use crate::table::Wide;
 
 type Array<'py> = Bound<'py, PyAny>;
 
@@ -44,6 +46,34 @@ impl Imputer {
             completion.control(job.control(device)).fit_imputer(rows)
         })
         .map(Self)
+    }
+
+    #[staticmethod]
+    fn fit_table(
+        py: Python,
+        job: &Job,
+        sheet: Sheet,
+        params: &str,
+        extras: Extras,
+    ) -> PyResult<Self> {
+        let (completion, table) = (
+            builder(json::read(params)?, extras, None)?,
+            Wide::try_from(sheet)?,
+        );
+        job.run(py, |device| {
+            completion
+                .control(job.control(device))
+                .fit_table_imputer(&table)
+        })
+        .map(Self)
+    }
+
+    fn numbered<'py>(&self, py: Python<'py>, sheet: Sheet) -> PyResult<Array<'py>> {
+        give(py, self.0.numbered(&sheet.try_into()?).map_err(to_python)?)
+    }
+
+    fn labels(&self, column: usize) -> Option<Vec<String>> {
+        self.0.labels(column).map(<[_]>::to_vec)
     }
 
     fn report(&self) -> PyResult<String> {

@@ -32,6 +32,7 @@ mod _native {
         labels::{spell_moment, spell_number},
         model::{Model, Predictions},
         ops::{cp, expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
+        table::numbers_among_words,
         wide::{complete_cells, complete_table, table_modes},
     };
 

@@ -80,6 +80,10 @@ impl Model {
         self.0.numeric_columns()
     }
 
+    fn feature_means(&self) -> &[f64] {
+        self.0.feature_means()
+    }
+
     fn category_columns(&self) -> Vec<&str> {
         self.0.category_columns()
     }

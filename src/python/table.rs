@@ -4,6 +4,8 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::Tasks;
+use crate::data::{Moments, trusted};
+use crate::table::Column;
 
 /// A column's name, and each row's label.
 type Labels = (String, Vec<String>);
@@ -22,6 +24,7 @@ pub struct Examples<'py> {
     folds: Option<Vec<usize>>,
     group: Option<Labels>,
     edges: Vec<(String, String, f64)>,
+    real: Vec<String>,
 }
 
 impl From<Examples<'_>> for Tasks {
@@ -40,6 +43,9 @@ impl From<Examples<'_>> for Tasks {
         for (name, labels) in examples.classes {
             table = table.classes(&name, labels);
         }
+        for name in examples.real {
+            table = table.real(&name);
+        }
         for (source, target, weight) in examples.edges {
             table = table.edge(&source, &target, weight);
         }
@@ -57,4 +63,33 @@ impl From<Examples<'_>> for Tasks {
         }
         table
     }
+}
+
+/// Reads text as numbers, if it has many and some stray words. Those take the `stand_in`, or else the
+/// mean. It also gives a warning.
+#[pyfunction]
+pub fn numbers_among_words(
+    name: &str,
+    cells: Vec<String>,
+    stand_in: Option<f64>,
+) -> Option<(Vec<f64>, String)> {
+    let column = Column::new(name, &cells);
+    let (mut numbers, warning) = (
+        column.numbers(),
+        column.word_warning().filter(|_| column.has_stray_words())?,
+    );
+    let mean = Moments::from_iter(
+        trusted(&numbers)
+            .into_iter()
+            .filter(|value| !value.is_nan()),
+    )
+    .mean();
+    for (number, _) in numbers
+        .iter_mut()
+        .zip(&cells)
+        .filter(|(number, cell)| number.is_nan() && !cell.is_empty())
+    {
+        *number = stand_in.unwrap_or(mean);
+    }
+    Some((numbers, warning))
 }

@@ -14,6 +14,7 @@ use crate::table::{Cells, Column, Wide};
 use crate::{Completion, CompletionParams, Observations, Report, Result};
 
 type Array<'py> = Bound<'py, PyAny>;
+type AddedCells = Vec<(usize, Option<String>)>;
 type Layers = Vec<Vec<f64>>;
 
 #[derive(FromPyObject)]
@@ -27,7 +28,8 @@ enum Values<'py> {
 pub struct Sheet<'py> {
     /// Each column's name and values, and whether those are seconds since 1970.
     fields: Vec<(String, Values<'py>, bool)>,
-    time: Option<String>,
+    time: Vec<String>,
+    kinds: Vec<(String, String)>,
     index: Vec<String>,
     only: Option<Vec<String>>,
     every: Option<String>,
@@ -35,9 +37,14 @@ pub struct Sheet<'py> {
     is_matrix: bool,
 }
 
-impl From<Sheet<'_>> for Wide<'static> {
-    fn from(sheet: Sheet) -> Self {
-        let mut wide = Self::new().index(sheet.index);
+impl TryFrom<Sheet<'_>> for Wide<'static> {
+    type Error = PyErr;
+
+    fn try_from(sheet: Sheet) -> PyResult<Self> {
+        let mut wide = Self::new().index(sheet.index).time_across(sheet.time);
+        for (name, kind) in sheet.kinds {
+            wide = wide.kind(&name, kind.parse().map_err(to_python)?);
+        }
         for (name, values, are_moments) in sheet.fields {
             wide = match values {
                 Values::Numbers(numbers) if are_moments => {
@@ -51,8 +58,7 @@ impl From<Sheet<'_>> for Wide<'static> {
             wide = wide.only(names);
         }
         for (text, set) in [
-            (sheet.time, Self::time as fn(_, &str) -> _),
-            (sheet.every, Self::every),
+            (sheet.every, Self::every as fn(_, &str) -> _),
             (sheet.max_gap, Self::max_gap),
         ] {
             if let Some(text) = text {
@@ -60,24 +66,28 @@ impl From<Sheet<'_>> for Wide<'static> {
             }
         }
         wide.is_matrix = sheet.is_matrix;
-        wide
+        Ok(wide)
     }
 }
 
 #[pyfunction]
 pub fn table_modes(sheet: Sheet) -> PyResult<Vec<String>> {
-    Wide::from(sheet).modes().map_err(to_python)
+    Wide::try_from(sheet)?.modes().map_err(to_python)
 }
 
-/// The values, outliers and two bounds; the filled columns; each added row's position, cells and
-/// time; the report; and any factors.
-type FilledSheet<'py> = (
-    Vec<Option<Array<'py>>>,
-    Vec<usize>,
-    Vec<(usize, Vec<(usize, Option<String>)>, f64)>,
-    String,
-    Option<Components<'py>>,
-);
+/// The arguments of `modefold._refill.Result`.
+#[derive(IntoPyObject)]
+pub struct FilledSheet<'py> {
+    /// The values, any outliers and any two bounds.
+    layers: Vec<Option<Array<'py>>>,
+    given: Array<'py>,
+    columns: Vec<usize>,
+    /// Each label's row, column and text, and a row that has it.
+    labels: Vec<(usize, usize, String, Option<usize>)>,
+    /// Each added row's position and cells.
+    added: Vec<(usize, AddedCells)>,
+    times: Array<'py>,
+}
 
 #[pyfunction]
 pub fn complete_table<'py>(
@@ -86,10 +96,10 @@ pub fn complete_table<'py>(
     sheet: Sheet,
     params: &str,
     extras: Extras,
-) -> PyResult<FilledSheet<'py>> {
+) -> PyResult<(FilledSheet<'py>, String, Option<Components<'py>>)> {
     let (completion, wide) = (
         builder(json::read(params)?, extras, None)?,
-        Wide::from(sheet),
+        Wide::try_from(sheet)?,
     );
     let filled = job.run(py, |device| {
         completion.control(job.control(device)).fit_table(&wide)
@@ -103,21 +113,26 @@ pub fn complete_table<'py>(
     let layers = layers
         .into_iter()
         .map(|layer| layer.map(|values| give(py, values.to_owned())).transpose());
-    let times = filled
-        .times()
-        .unwrap_or_default()
-        .iter()
-        .skip(filled.values().nrows() - filled.added().len());
-    let added = filled
-        .added()
-        .iter()
-        .zip(times)
-        .map(|(row, &time)| (row.after, row.cells.clone(), time));
+    let labels = filled.labels().iter().cloned();
+    let sheet = FilledSheet {
+        layers: layers.collect::<PyResult<_>>()?,
+        given: give(py, filled.given().to_owned())?,
+        columns: filled.columns().to_vec(),
+        labels: labels
+            .map(|label| (label.row, label.column, label.text, label.like))
+            .collect(),
+        added: (filled
+            .added()
+            .iter()
+            .map(|row| (row.after, row.cells.clone())))
+        .collect(),
+        times: give(py, aview1(filled.times().unwrap_or_default()).to_owned())?,
+    };
+    let mut report = serde_json::to_value(filled.report()).expect("a report is plain data");
+    report["table"] = filled.summary();
     Ok((
-        layers.collect::<PyResult<_>>()?,
-        filled.columns().to_vec(),
-        added.collect(),
-        json::write(filled.report())?,
+        sheet,
+        json::write(&report)?,
         factors::of(py, filled.report())?,
     ))
 }
@@ -148,6 +163,9 @@ fn fill_cells(
         let row = |(cell, mode): (usize, usize)| rows[mode][indexer.index(cell, mode)];
         let mut is_filled = vec![1.0; seen.cell_count()];
         seen.visit(0..is_filled.len(), |cell, _| is_filled[cell] = 0.0);
+        done.coded_cells()
+            .iter()
+            .for_each(|&cell| is_filled[cell] = 1.0);
         let layers = [
             Some(done.array()),
             Some(ndarray::aview1(&is_filled).into_dyn()),

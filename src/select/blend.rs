@@ -1,5 +1,5 @@
 //! Stacking (Breiman 1996): least squares on the candidates' held-out errors, with weights that are not
-//! negative and sum to 1. A kind of gap, and then a column, gets separate weights if they gain beyond chance.
+//! negative and sum to 1. A kind of gap, its labels or its numbers, and then a column get separate weights if they gain beyond chance.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,8 @@ pub(super) struct Stack<'a> {
     pub cells: &'a [HeldOut],
     /// `[cells, candidates]`, weighted so that a candidate's sum of squares is its mean squared error.
     pub errors: Array2<f64>,
+    /// Whether each of a table's variables is of numbers, if that is known. Labels may suit other candidates.
+    pub are_numbers: &'a [bool],
 }
 
 impl Stack<'_> {
@@ -27,7 +29,11 @@ impl Stack<'_> {
         (0..self.cells.len()).collect()
     }
 
-    fn group(&self, rows: &[usize], key: fn(&HeldOut) -> usize) -> BTreeMap<usize, Vec<usize>> {
+    fn group(
+        &self,
+        rows: &[usize],
+        key: impl Fn(&HeldOut) -> usize,
+    ) -> BTreeMap<usize, Vec<usize>> {
         let mut groups = BTreeMap::<usize, Vec<usize>>::new();
         for &row in rows {
             groups.entry(key(&self.cells[row])).or_default().push(row);
@@ -35,10 +41,29 @@ impl Stack<'_> {
         groups
     }
 
+    fn is_label(&self, cell: &HeldOut) -> bool {
+        self.are_numbers.get(cell.column) == Some(&false)
+    }
+
+    /// The candidates that help a table's numbers, and those that help its labels.
+    pub fn select(&self, price: impl Fn(usize) -> f64) -> Vec<usize> {
+        let mut chosen = Vec::new();
+        for rows in self
+            .group(&self.all_rows(), |cell| self.is_label(cell).into())
+            .values()
+        {
+            let more = self.select_for(rows, &price);
+            chosen.extend(Vec::from_iter(
+                more.into_iter().filter(|other| !chosen.contains(other)),
+            ));
+        }
+        chosen
+    }
+
     /// Forward selection. Starts from the best, and adds a candidate while one lowers the error by more than its
     /// `price`, which is a share of that error.
-    pub fn select(&self, price: impl Fn(usize) -> f64) -> Vec<usize> {
-        let kinds = self.group(&self.all_rows(), |cell| cell.kind as usize);
+    fn select_for(&self, rows: &[usize], price: impl Fn(usize) -> f64) -> Vec<usize> {
+        let kinds = self.group(rows, |cell| cell.kind as usize);
         let grams: Vec<_> = kinds.values().map(|rows| self.gram(rows)).collect();
         let error_of = |members: &[usize]| {
             let least = |gram: &Array2<f64>| {
@@ -111,9 +136,16 @@ impl Stack<'_> {
             }
             let Some(mode) = column_mode else { continue };
             let general = of_kind.as_ref().unwrap_or(&general);
-            for (column, rows) in self.group(&rows, |cell| cell.column) {
-                if let Some(weights) = self.separate_weights(&rows, general) {
-                    except(gap, Some([mode, column]), &weights);
+            let sorts = self.group(&rows, |cell| self.is_label(cell).into());
+            for rows in sorts.values() {
+                let of_sort = (sorts.len() > 1)
+                    .then(|| self.separate_weights(rows, general))
+                    .flatten();
+                for (column, rows) in self.group(rows, |cell| cell.column) {
+                    let own = self.separate_weights(&rows, of_sort.as_ref().unwrap_or(general));
+                    if let Some(weights) = own.as_ref().or(of_sort.as_ref()) {
+                        except(gap, Some([mode, column]), weights);
+                    }
                 }
             }
         }

@@ -80,6 +80,8 @@ pub const BOOTSTRAP_SIZE: usize = 48;
 pub const SHRINKAGE_Z_SQUARED: f64 = 3.0;
 /// They must also gain this share of the squared error, since they were fitted to those very errors.
 pub const LEAST_SEPARATE_GAIN: f64 = 0.03;
+/// A simple fill replaces a blend if it leads by this many standard errors. A wrong switch costs little.
+pub const WINNING_Z: f64 = 1.7;
 /// Fewer gaps, or indices along a mode, give no usable standard error.
 pub const FEWEST_GAPS: usize = 4;
 

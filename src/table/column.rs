@@ -7,11 +7,13 @@ use unicode_normalization::UnicodeNormalization;
 use crate::error::{Error, Result};
 use crate::text::dates::{self, Moment, Reading, as_date};
 use crate::text::labels::{Levels, Spellings};
-use crate::text::number::{DecimalMark, parse_number};
+use crate::text::number::{DecimalMark, has_leading_zero, parse_number};
 use crate::text::strings::{folded, quoted};
 
 /// A word among numbers gets a warning if at most one row in this many has a word.
 const RARE: usize = 10;
+/// A column with no more values than this is a scale or a set of classes.
+pub(super) const FEW_VALUES: usize = 12;
 
 /// A named column of labels or timestamps, as text.
 #[must_use]
@@ -80,6 +82,58 @@ impl<'a> Column<'a> {
         self.lookalike().or_else(|| self.stray())
     }
 
+    /// Each row's number, or NaN for a blank or a word.
+    pub fn numbers(&self) -> Vec<f64> {
+        let parsed = Vec::from_iter(
+            self.spellings
+                .texts
+                .iter()
+                .map(|text| self.mark.parse(text)),
+        );
+        let rows = self.spellings.rows.iter();
+        rows.map(|&at| parsed[at as usize].unwrap_or(f64::NAN))
+            .collect()
+    }
+
+    /// For each row that has a word, the index of its text.
+    fn words(&self) -> impl Iterator<Item = usize> {
+        let is_word = |text: &String| !text.is_empty() && self.mark.parse(text).is_none();
+        let words = Vec::from_iter(self.spellings.texts.iter().map(is_word));
+        self.spellings
+            .rows
+            .iter()
+            .map(|&at| at as usize)
+            .filter(move |&at| words[at])
+    }
+
+    /// Whether it is of many different numbers, with some words among them. With few different
+    /// numbers, such as `0`, `1` and `2+`, it is a category.
+    pub fn has_stray_words(&self) -> bool {
+        let texts = &self.spellings.texts;
+        let distinct = texts
+            .iter()
+            .filter(|text| self.mark.parse(text).is_some())
+            .count();
+        let numbers = self
+            .numbers()
+            .iter()
+            .filter(|value| !value.is_nan())
+            .count();
+        // Numbers that seldom repeat are no classes, however short the table.
+        (1..numbers).contains(&self.words().count())
+            && distinct > FEW_VALUES.min(numbers / 2)
+            && !texts.iter().any(|text| has_leading_zero(text))
+    }
+
+    /// A warning about the words, if there are any, for a column that is read as [numbers](Self::numbers).
+    pub fn word_warning(&self) -> Option<String> {
+        Some(format!(
+            "{} is not a number; the column's {} such cells count as unknown",
+            self.describe(self.words().next()?),
+            self.words().count()
+        ))
+    }
+
     fn lookalike(&self) -> Option<String> {
         let (texts, firsts, mut normalised) = (
             &self.spellings.texts,
@@ -131,11 +185,25 @@ impl<'a> Column<'a> {
     /// The moment of each of the column's texts.
     pub(super) fn moments(&self) -> Result<Vec<Moment>> {
         self.check_filled()?;
-        let texts = self.spellings.texts.iter().map(|text| as_date(text));
-        match dates::read_all(&texts.collect::<Vec<_>>(), |at| self.place(at))? {
-            Reading::Moments(moments) => Ok(moments),
-            Reading::NotADate(at) => Err(self.not_a_timestamp(at)),
-        }
+        Ok(self.moments_or_blanks()?.into_iter().flatten().collect())
+    }
+
+    pub(super) fn moments_or_blanks(&self) -> Result<Vec<Option<Moment>>> {
+        let texts = &self.spellings.texts;
+        let filled = Vec::from_iter((0..texts.len()).filter(|&at| !texts[at].is_empty()));
+        let dates = Vec::from_iter(filled.iter().map(|&at| as_date(&texts[at])));
+        let mut moments = match dates::read_all(&dates, |at| self.place(filled[at]))? {
+            Reading::Moments(moments) => moments.into_iter(),
+            Reading::NotADate(at) => return Err(self.not_a_timestamp(filled[at])),
+        };
+        let next = |text: &String| {
+            if text.is_empty() {
+                None
+            } else {
+                moments.next()
+            }
+        };
+        Ok(texts.iter().map(next).collect())
     }
 
     pub(super) fn not_a_timestamp(&self, at: usize) -> Error {
@@ -151,6 +219,10 @@ impl<'a> Column<'a> {
             .iter()
             .position(|&text| text as usize == at)
             .unwrap_or(0);
+        self.place_of_row(row)
+    }
+
+    pub(super) fn place_of_row(&self, row: usize) -> String {
         match &self.place {
             Some(place) => place(row),
             None => format!("row {row} of {}", quoted(&self.name)),

@@ -35,5 +35,5 @@ pub use crate::text::number::{DecimalMark, parse_number};
 pub use cells::Cells;
 pub use column::Column;
 pub use every::Every;
-pub(crate) use wide::Arranged;
-pub use wide::{AddedRow, Wide};
+pub use wide::{AddedRow, FilledLabel, Wide};
+pub(crate) use wide::{Arranged, Fills, Fitted, Imputed, Inference};

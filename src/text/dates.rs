@@ -70,7 +70,7 @@ pub fn read_all(labels: &[impl AsRef<str>], place: impl Fn(usize) -> String) -> 
     ))
 }
 
-/// Rewrites `2024-03`, `2024Q1` and `20240301` as full dates. Only a time column is read so.
+/// Rewrites `2024-03`, `2024Q1`, `2024-W05` and digits such as `202403011430` in full. Only a time column is read so.
 pub fn as_date(text: &str) -> Cow<'_, str> {
     let Some((year, rest)) = text.split_at_checked(4) else {
         return text.into();
@@ -78,6 +78,11 @@ pub fn as_date(text: &str) -> Cow<'_, str> {
     let is_year = year
         .parse()
         .is_ok_and(|year: u16| (1600..2300).contains(&year));
+    // ISO 8601's basic form has a T before the hour.
+    let digits = match rest.split_once('T') {
+        Some((day, clock)) if day.len() == 4 => [day, clock].concat(),
+        _ => rest.to_owned(),
+    };
     match rest.trim_start_matches([' ', '-', '/']).as_bytes() {
         _ if !is_year => text.into(),
         [b'Q' | b'q', quarter @ b'1'..=b'4'] => {
@@ -86,8 +91,23 @@ pub fn as_date(text: &str) -> Cow<'_, str> {
         [b'0'..=b'9', ..] if rest.len() <= 3 && rest.starts_with(['-', '/']) => {
             format!("{text}-1").into()
         }
-        digits if rest.len() == 4 && digits.iter().all(u8::is_ascii_digit) => {
-            format!("{year}-{}-{}", &rest[..2], &rest[2..]).into()
+        [b'M', b'0' | b'1', b'0'..=b'9'] => format!("{year}-{}-1", &rest[rest.len() - 2..]).into(),
+        [b'W', _, _] => {
+            let monday =
+                Date::strptime("%G %V %u", format!("{year} {} 1", &rest[rest.len() - 2..]));
+            monday.map_or(text.into(), |date| date.to_string().into())
+        }
+        _ if matches!(digits.len(), 2 | 4 | 6 | 8 | 10)
+            && digits.bytes().all(|byte| byte.is_ascii_digit()) =>
+        {
+            let pair = |at: usize, absent| digits.get(2 * at..2 * at + 2).unwrap_or(absent);
+            let date = format!("{year}-{}-{}", pair(0, ""), pair(1, "1"));
+            match digits.len() > 4 {
+                true => {
+                    format!("{date} {}:{}:{}", pair(2, ""), pair(3, "00"), pair(4, "00")).into()
+                }
+                false => date.into(),
+            }
         }
         _ => text.into(),
     }

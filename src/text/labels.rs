@@ -145,7 +145,7 @@ impl Spellings {
 
     /// Orders tasks and categories naturally. The order has no meaning but must not change, since
     /// the folds for a seed and the layout of a model's weights follow it.
-    fn in_listed_order(&self) -> Levels {
+    pub fn in_listed_order(&self) -> Levels {
         let firsts = self.firsts();
         let first = |at: usize| self.texts[firsts[at]].as_str();
         self.sorted(|a, b| natord::compare(first(a), first(b)).then(first(a).cmp(first(b))))

@@ -42,6 +42,11 @@ pub fn parse_number(text: &str) -> Option<f64> {
         .or_else(|| DecimalMark::Comma.parse(text))
 }
 
+/// Whether the text is digits such as `007`, which no program writes for a number.
+pub fn has_leading_zero(text: &str) -> bool {
+    text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 fn parse_formatted(text: &str, mark: DecimalMark) -> Option<f64> {
     let (decimal, grouping) = match mark {
         DecimalMark::Point => ('.', ','),

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use unicode_normalization::UnicodeNormalization;
 
 const MAX_CHARS_QUOTED: usize = 60;
+const MAX_NAMES_LISTED: usize = 8;
 const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 
 /// Normalises no-break spaces and accents, so that labels that look the same compare equal.
@@ -26,5 +27,13 @@ pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(MAX_CHARS_QUOTED) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
+    }
+}
+
+/// The first few names, for a message.
+pub fn listed(names: &[impl std::borrow::Borrow<str>]) -> String {
+    match names.len().saturating_sub(MAX_NAMES_LISTED) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names[..MAX_NAMES_LISTED].join(", ")),
     }
 }

@@ -130,10 +130,7 @@ fn gaps_that_were_probably_not_meant_are_named() {
     );
 
     folder.npy("filled.npy", "<f8", Order::C, &damaged(9.96921e36));
-    assert_warns(
-        &complete("filled.npy -o out.npy"),
-        "12 observations are 9.96921e36",
-    );
+    assert_warns(&complete("filled.npy -o out.npy"), "9.97e36 in 12 cells");
 }
 
 #[test]

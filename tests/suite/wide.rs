@@ -262,7 +262,7 @@ fn long_gaps_stay_and_bounds_go_by_column() {
 }
 
 #[test]
-fn independent_rows_learn_from_text_and_not_from_their_order() {
+fn independent_rows_learn_from_text_and_not_from_their_order_if_told_so() {
     let noise = Random::new(2).normal((120, 2));
     let line = |row: usize| {
         let (kind, size) = (row % 3, 10.0 * (row % 3) as f64 + noise[[row, 0]]);
@@ -282,18 +282,12 @@ fn independent_rows_learn_from_text_and_not_from_their_order() {
     };
     let (out, report) = completed(
         &("kind,size,place\n".to_owned() + &(0..120).map(line).collect::<String>()),
-        "",
+        "--time none",
     );
     assert_eq!(report["table"]["modes"], json!(["rows", "columns"]));
     assert!(
-        report["warnings"][0]
-            .as_str()
-            .unwrap()
-            .contains("\"kind\" is text, so its 11 blanks")
-    );
-    assert!(
         out.lines().nth(2).unwrap().starts_with("'=cow,")
-            && out.lines().nth(11).unwrap().starts_with(',')
+            && out.lines().nth(11).unwrap().starts_with("'=cow,")
     );
     let (sizes, places) = (column(&out, 1), column(&out, 2));
     assert!(
@@ -373,13 +367,15 @@ fn what_cannot_be_read_is_named_and_nothing_is_written() {
             1,
             "line 55, column \"when\": \"soon\" is not a timestamp",
         ),
-        (&text.replace("2024-02-01 05:00", ""), "", 1, "line 55"),
         (
-            &text.replace("05:00,", "05:00,x"),
-            "",
+            &text.replace("2024-02-04 23:00", ""),
+            "--time when",
             1,
-            "is not a finite number",
+            "line 145",
         ),
+        (&text, "--kind state=angle", 1, "has no numbers"),
+        (&text, "--kind a=large", 2, "one of real"),
+        (&text, "--time a,b", 1, "do not make a time"),
         (
             &text.replace("2024-02-01 05:00", "2204-02-01 05:00"),
             "--every 1h",

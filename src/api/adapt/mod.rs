@@ -29,13 +29,15 @@ impl MultiTask {
     pub fn adapt(&self, model: &Model, table: &Tasks) -> Result<Model> {
         let (started, job) = (Instant::now(), self.control.job(Precision::F64)?);
         model.check(table)?;
+        let (screened, warnings) = model.screened(table);
+        let table = screened.as_ref().unwrap_or(table);
         let mut adapting = Adapting {
             limits: self.control.limits(&job, CONVEX.last),
             job: &job,
             model,
             table,
             grown: model.clone(),
-            warnings: Vec::new(),
+            warnings,
         };
         let (run, engine) = job.placer.time(crate::backend::Phase::Solve, || {
             match (model.method().fitter(), &model.fit) {

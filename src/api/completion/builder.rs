@@ -39,6 +39,7 @@ pub struct Completion {
     pub(super) control: Control,
     pub(super) denoise: bool,
     pub(super) factors: bool,
+    pub(super) is_real: bool,
     pub(super) effort: Effort,
     pub(super) interval: Option<f64>,
     pub(super) start: Option<Arc<ArrayD<f64>>>,
@@ -56,6 +57,9 @@ impl Completion {
         /// Asks for a fit that has [factors](Report::factors): one least-squares `cp`, unless the penalty
         /// is `tucker` or its ranks are given.
         factors(factors: bool) => factors = factors;
+        /// Takes every number as a real measurement. By default a code such as -9999 is missing, a wild
+        /// value is left out of the fit, and a table's columns have [kinds](crate::Kind).
+        real(real: bool) => is_real = real;
         /// The budget of the penalty `auto`.
         effort(effort: Effort) => effort = effort;
         /// Adds bounds that hold a new observation with this chance. They take a further fit or more.

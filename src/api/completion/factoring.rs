@@ -77,7 +77,8 @@ impl Completion {
         }
         let (started, mut builder) = (Instant::now(), self.clone().penalty(penalty));
         builder.params.blend.clear();
-        let (job, summary) = builder.begin(seen)?;
+        let (job, summary, screened) = builder.begin(seen)?;
+        let seen = screened.seen.as_ref().unwrap_or(seen);
         let target = self.target(seen, &summary);
         let plan = builder.plan(&job, target)?;
         let filled =
@@ -86,6 +87,7 @@ impl Completion {
                 .fill::<f64>(seen, &summary, Some(&[]))?;
         let (fitted, standardiser) = filled.factored.expect("the method has factors");
         let mut report = builder.report(target, &plan, filled.report);
+        report.warnings.splice(0..0, screened.warnings);
         report.stamp(&job, started);
         Ok((fitted, standardiser, report))
     }

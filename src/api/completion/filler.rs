@@ -7,7 +7,9 @@ use super::builder::Completion;
 use crate::api::Report;
 use crate::api::completed::Misfit;
 use crate::backend::{Phase, Purpose};
-use crate::data::{Floats, GapKind, GapMap, Indexer, Observations, Real, Standardiser, Summary};
+use crate::data::{
+    Floats, GapKind, GapMap, Indexer, Moments, Observations, Real, Standardiser, Summary,
+};
 use crate::error::Result;
 use crate::model::Decomposition;
 use crate::model::completion::{
@@ -23,6 +25,8 @@ use crate::solver::{Limits, Stage, Status, Stopping};
 const GRACE_PERIOD: Duration = Duration::from_millis(1000);
 /// An interrupted fit is dropped for an alternative if it ran under this share of its usual iterations.
 const LEAST_PROGRESS: f64 = 0.5;
+/// A fit has diverged if its residual grew this many times, or a fill is this many ranges from the mean.
+const DIVERGED: f64 = 10.0;
 /// Tolerances suit data whose deviation is at least this share of its size.
 const USUAL_CONTRAST: f64 = 0.2;
 /// The fits that calibrate an interval use no tighter tolerance and no more iterations than this.
@@ -55,6 +59,31 @@ pub(super) struct Filled<T> {
 }
 
 impl<T: Real> Filled<T> {
+    /// Whether the solver's residual grew, or a fill lies far outside its column's observations.
+    fn has_diverged(
+        &self,
+        seen: &Observations,
+        summary: &Summary,
+        cells: Option<&[usize]>,
+    ) -> bool {
+        let residuals = || self.report.history.iter().map(|step| step.primal);
+        let grew = residuals().next().zip(residuals().next_back());
+        let grew = grew.is_some_and(|(first, last)| last > DIVERGED * first.max(1.0));
+        let (indexer, mode) = (Indexer::new(seen.shape()), seen.column_mode());
+        let reach = |slice: &Moments| {
+            (
+                slice.mean(),
+                DIVERGED * (slice.greatest() - slice.least()) * f64::from(slice.deviation() > 0.0),
+            )
+        };
+        let slices = Vec::from_iter(summary.by_slice(mode).iter().map(reach));
+        let is_far = |(at, value): (usize, &T)| {
+            let (mean, reach) = slices[indexer.slice(cells.map_or(at, |cells| cells[at]), mode)];
+            reach > 0.0 && (value.wide() - mean).abs() > reach
+        };
+        grew || self.values.iter().enumerate().any(is_far)
+    }
+
     /// Unless every cell was filled, these must be the cells that were asked for.
     pub fn at(&self, cells: &[usize]) -> Filling {
         let places = || {
@@ -120,29 +149,41 @@ impl Filler<'_> {
             return self.part(seen, summary, quick, cells);
         }
 
+        // A fit that was asked for by name is the user's to judge.
+        let may_drop = parts.len() > 1 || self.plan.quick.is_some();
+        let (mut rest, mut heaviest, mut dropped) = (parts[1..].iter(), &parts[0].0, Vec::new());
+        while may_drop && blend.has_diverged(seen, summary, cells) {
+            let (part, recipe) = match (rest.next(), &self.plan.quick) {
+                (Some((part, recipe)), _) => (part, recipe),
+                (None, Some(quick)) if quick.params.penalty != blend.report.params.penalty => {
+                    (heaviest, quick)
+                }
+                (None, _) => break,
+            };
+            dropped.push(blend.report.params.penalty);
+            (blend, heaviest) = (self.part(seen, summary, recipe, cells)?, part);
+        }
+
         let gaps = parts
             .iter()
             .any(|(part, _)| !part.except.is_empty())
             .then(|| GapMap::of(seen, summary))
             .transpose()?;
-        let weights: Vec<PartWeights> = parts
-            .iter()
-            .map(|(part, _)| PartWeights::new(part, seen.shape()))
-            .collect();
+        let mut weights = vec![PartWeights::new(heaviest, seen.shape())];
         let mut fitted = vec![Part {
             params: blend.report.params.clone(),
-            ..parts[0].0.clone()
+            ..heaviest.clone()
         }];
-        for (at, (part, recipe)) in parts
-            .iter()
-            .enumerate()
-            .skip(1)
-            .take_while(|_| !watch.stopped())
-        {
+        for (part, recipe) in rest.take_while(|_| !watch.stopped()) {
             let next = self.part::<T>(seen, summary, recipe, cells)?;
             if stopped_too_early(&next, recipe) {
                 break;
+            } else if next.has_diverged(seen, summary, cells) {
+                dropped.push(recipe.params.penalty);
+                continue;
             }
+            let at = weights.len();
+            weights.push(PartWeights::new(part, seen.shape()));
             if self.completion.interval.is_some() {
                 blend.variances.resize(blend.values.len(), 0.0);
             }
@@ -152,10 +193,7 @@ impl Filler<'_> {
                 let kind = gaps
                     .as_ref()
                     .map_or(GapKind::Scattered, |gaps| gaps.kind(cell));
-                let so_far: f64 = weights[..=at]
-                    .iter()
-                    .map(|weights| weights.at(cell, kind))
-                    .sum();
+                let so_far: f64 = weights.iter().map(|weights| weights.at(cell, kind)).sum();
                 let (share, distance) = (
                     weights[at].at(cell, kind) / so_far.max(f64::MIN_POSITIVE),
                     value.wide() - mean.wide(),
@@ -177,7 +215,9 @@ impl Filler<'_> {
             blend.learned.extend(next.learned);
             blend.report.absorb(next.report);
         }
-        if fitted.len() < parts.len() {
+        let note = |penalty| format!("a fit of {penalty} was dropped, since it diverged");
+        blend.report.warnings.extend(dropped.iter().map(note));
+        if fitted.len() + dropped.len() < parts.len() {
             blend.report.status = Status::Interrupted;
             blend.report.warnings.push(format!(
                 "interrupted: the result has {} of the blend's {} parts",

@@ -9,28 +9,18 @@ use super::builder::Completion;
 use super::filler::Filler;
 use crate::api::imputer::{Imputer, Spread};
 use crate::backend::Phase;
-use crate::data::{Center, Observations, Role, Summary, Variable, generator};
+use crate::data::{Center, Layout, Observations, Summary, generator};
 use crate::error::{Error, Result};
 use crate::select::Job;
 use crate::select::completion::{Plan, Target};
 use crate::solver::Stage;
+use crate::table::{Inference, Wide};
 
 /// Each fold hides this share of the entries of up to `MOST_ROWS` rows, until there are `ENOUGH` errors.
 const HIDDEN: f64 = 0.1;
 const MOST_ROWS: usize = 5000;
 const MOST_FOLDS: usize = 8;
 const ENOUGH: usize = 2000;
-
-fn as_rows(values: ArrayView2<'_, f64>) -> Observations<'_> {
-    let variable = |at: usize| Variable {
-        name: at.to_string(),
-        is_auxiliary: false,
-    };
-    let mut seen = Observations::from_array(values);
-    seen.axes[0].role = Role::Rows;
-    seen.axes[1].role = Role::Columns((0..values.ncols()).map(variable).collect());
-    seen
-}
 
 impl Completion {
     /// Learns to fill rows like these, each on its own. NaN is missing, and nothing need be. `auto`
@@ -39,7 +29,23 @@ impl Completion {
     /// # Errors
     /// As for [`Completion::fit`], and if a setting would tie a row to its place or to other rows.
     pub fn fit_imputer(&self, rows: ArrayView2<f64>) -> Result<Imputer> {
-        let (started, mut builder) = (
+        let add = |table: Wide<'static>, at: usize| {
+            table.numbers(&at.to_string(), rows.column(at).iter().copied())
+        };
+        self.learn_rows(&(0..rows.ncols()).fold(Wide::new(), add), true)
+    }
+
+    /// As [`Completion::fit_imputer`], for a table whose columns have [kinds](crate::Kind), text among
+    /// them. Its rows count as independent. [`Imputer::numbered`] prepares new ones.
+    ///
+    /// # Errors
+    /// As for [`Completion::fit_imputer`], and if the table names a time or an index.
+    pub fn fit_table_imputer(&self, table: &Wide) -> Result<Imputer> {
+        self.learn_rows(table, false)
+    }
+
+    fn learn_rows(&self, table: &Wide, is_array: bool) -> Result<Imputer> {
+        let (started, plain) = (
             Instant::now(),
             Self {
                 interval: None,
@@ -48,6 +54,21 @@ impl Completion {
                 ..self.clone()
             },
         );
+        let inference = plain.inference(table)?;
+        let arranged = table.arrange(Inference {
+            by_row: true,
+            is_real: is_array || inference.is_real,
+            recorded: inference
+                .recorded
+                .filter(|schema| schema.layout == Layout::Rows),
+            ..inference
+        })?;
+        if arranged.schema().layout != Layout::Rows {
+            return Err(Error::data(
+                "an imputer fills each row on its own, so its table has no time or index",
+            ));
+        }
+        let (mut builder, _) = plain.for_table(table, &arranged)?;
         builder.params.center.get_or_insert(Center::Mean);
         builder.params.scale_by.get_or_insert(1);
         for params in builder.params.parts().iter().map(|part| &part.params) {
@@ -66,18 +87,24 @@ impl Completion {
                 ));
             }
         }
-        let seen = as_rows(rows.view());
-        let (job, summary) = builder.begin(&seen)?;
+        let seen = &arranged.seen;
+        let (job, summary, _) = builder.begin(seen)?;
         let target = Target {
             by_slice: true,
-            ..builder.target(&seen, &summary)
+            ..builder.target(seen, &summary)
         };
         let plan = builder.plan(&job, target)?;
-        let mut imputer = builder.imputer(&job, &plan, &seen, Stage::Fitting)?;
+        let mut imputer = builder.imputer(&job, &plan, seen, Stage::Fitting)?;
         imputer.report = builder.report(target, &plan, imputer.report);
         imputer.scores = job.placer.time(Phase::Validate, || {
-            builder.held_out_scores(&job, &plan, rows)
+            builder.held_out_scores(&job, &plan, arranged.matrix().view(), seen)
         })?;
+        imputer.columns = arranged.imputed();
+        imputer
+            .report
+            .warnings
+            .splice(0..0, arranged.warnings().iter().cloned());
+        imputer.report.params.schema = Some(Box::new(arranged.schema().clone()));
         imputer.report.stamp(&job, started);
         Ok(imputer)
     }
@@ -97,15 +124,28 @@ impl Completion {
         Ok(Imputer {
             parts: filled.learned,
             scores: Vec::new(),
+            columns: Vec::new(),
             report: filled.report,
         })
     }
 
     /// The sorted held-out values of `|error| / deviation`, for split conformal intervals.
-    fn held_out_scores(&self, job: &Job, plan: &Plan, rows: ArrayView2<f64>) -> Result<Vec<f64>> {
+    fn held_out_scores(
+        &self,
+        job: &Job,
+        plan: &Plan,
+        rows: ArrayView2<f64>,
+        like: &Observations,
+    ) -> Result<Vec<f64>> {
         let rows = rows.slice(s![..;rows.nrows().div_ceil(MOST_ROWS), ..]);
         let (mut random, mut scores) = (generator(job.seed, 7), Vec::new());
-        let draws = rows.mapv(|_| (random.random::<f64>() / HIDDEN) as usize);
+        let mut draws = rows.mapv(|_| (random.random::<f64>() / HIDDEN) as usize);
+        // Intervals are of numbers, so indicators are never hidden.
+        for (variable, mut draws) in like.variables().iter().zip(draws.columns_mut()) {
+            if variable.category.is_some() {
+                draws.fill(MOST_FOLDS);
+            }
+        }
         for fold in 0..MOST_FOLDS {
             let kept = Zip::from(rows)
                 .and(&draws)
@@ -116,7 +156,9 @@ impl Completion {
             {
                 break;
             }
-            let imputer = self.imputer(job, plan, &as_rows(kept.view()), Stage::Validating)?;
+            let mut seen = Observations::from_array(kept.view());
+            seen.axes = like.axes.clone();
+            let imputer = self.imputer(job, plan, &seen, Stage::Validating)?;
             let Spread { fills, deviations } =
                 imputer.spread(&job.placer.cpu(), kept.view(), true)?;
             let errors = imputer.forward(imputer.leader(), rows)

@@ -12,10 +12,9 @@ use ndarray::{ArrayD, ArrayView, ArrayView2, Dimension};
 
 pub use self::builder::Completion;
 use self::filler::{Filled, Filler};
-pub use self::table::FilledTable;
 use super::{Completed, DeviceArray, DeviceCompleted, Predicted, Report};
 use crate::backend::{Engine, Phase, Precision};
-use crate::data::{Indexer, Observations, Real, Summary, format_shape};
+use crate::data::{Indexer, Observations, Real, Screened, Summary, format_shape};
 use crate::error::{Error, Result, require_probability};
 use crate::model::completion::{CompletionParams, admit_dense};
 use crate::select::Job;
@@ -53,13 +52,15 @@ impl Completion {
         seen.check_shape()?;
         // Even a factored fit ends as a dense array here, so refuse before validating.
         admit_dense(&Engine::Cpu32, seen.shape(), 2, 0.0)?;
-        let (job, summary) = self.begin(seen)?;
+        let (job, summary, screened) = self.begin(seen)?;
+        let seen = screened.seen.as_ref().unwrap_or(seen);
         let target = self.target(seen, &summary);
         let plan = self.plan(&job, target)?;
         let mut filled = self
             .filler(&job, &plan, Stage::Fitting)
             .fill::<T>(seen, &summary, None)?;
         let mut report = self.report(target, &plan, filled.report.clone());
+        report.warnings.splice(0..0, screened.warnings);
 
         let bounds = self
             .calibrate(&job, target, &plan, &mut report, true)?
@@ -90,6 +91,11 @@ impl Completion {
             never.for_each(|(value, _)| *value = T::nan());
             ArrayD::from_shape_vec(seen.shape(), values).expect("the shape is the array's")
         };
+        let with_wild = |mut values: Vec<T>| {
+            let wild = screened.wild.iter();
+            wild.for_each(|&(cell, value)| values[cell] = T::of(value));
+            array(values)
+        };
         let outliers = filled.outliers.take().map(|listed| {
             let mut outliers = vec![T::zero(); seen.cell_count()];
             listed
@@ -99,9 +105,10 @@ impl Completion {
         });
         report.stamp(&job, started);
         Ok(Completed {
-            array: array(filled.values),
+            array: with_wild(filled.values),
             outliers,
-            bounds: bounds.map(|bounds| bounds.map(array)),
+            coded: screened.coded,
+            bounds: bounds.map(|bounds| bounds.map(with_wild)),
             report,
         })
     }
@@ -114,7 +121,8 @@ impl Completion {
     pub fn predict(&self, seen: &Observations, indices: ArrayView2<usize>) -> Result<Predicted> {
         let (started, builder) = (Instant::now(), self.clone().denoise(true));
         let cells = Indexer::new(seen.shape()).cells(indices)?;
-        let (job, summary) = builder.begin(seen)?;
+        let (job, summary, screened) = self.begin(seen)?;
+        let seen = screened.seen.as_ref().unwrap_or(seen);
         let target = Target {
             wanted: Some(&cells),
             denoise: false,
@@ -131,6 +139,7 @@ impl Completion {
             (!dense).then_some(&cells),
         )?;
         let mut report = builder.report(target, &plan, filled.report.clone());
+        report.warnings.splice(0..0, screened.warnings);
         let filling = filled.at(&cells);
         let bounds = builder
             .calibrate(&job, target, &plan, &mut report, dense)?
@@ -147,14 +156,19 @@ impl Completion {
         })
     }
 
-    /// Checks what can be checked without the model's settings.
-    fn begin(&self, seen: &Observations) -> Result<(Job, Summary)> {
+    /// Checks what can be checked without the model's settings, and takes out codes and wild values.
+    fn begin<'a>(&self, seen: &Observations<'a>) -> Result<(Job, Summary, Screened<'a>)> {
         let job = Job {
             effort: self.effort,
             ..self.control.job(Precision::F32)?
         };
         require_probability("interval", self.interval)?;
         let summary = Summary::of(seen)?;
+        let screened = match self.is_real {
+            true => Screened::default(),
+            false => Screened::of(seen, &summary, self.denoise || self.params.robust),
+        };
+        let summary = screened.seen.as_ref().map_or(Ok(summary), Summary::of)?;
         if let Some(start) = self
             .start
             .as_ref()
@@ -166,7 +180,7 @@ impl Completion {
                 format!("of the data's, {}", format_shape(seen.shape())),
             ));
         }
-        Ok((job, summary))
+        Ok((job, summary, screened))
     }
 
     /// The default target, which is every missing cell.
@@ -184,6 +198,7 @@ impl Completion {
     fn plan(&self, job: &Job, target: Target) -> Result<Plan> {
         let (Target { seen, summary, .. }, mut given) = (target, self.settled()?);
         let bounded = given.bounds.is_some() || given.at_least.or(given.at_most).is_some();
+        given.schema = None;
         given.split_open_bounds();
         given.check(seen)?;
         let never = seen.never.iter().flatten().filter(|&&never| never).count();
@@ -219,6 +234,7 @@ impl Completion {
             || params.transform.is_some()
             || params.natural_bounds
             || report.soundness.is_some()
+            || (self.params.penalty.method().is_none() && target.seen.column_mode().is_some())
             || !plan.choice.baselines.is_empty();
         report
             .warnings

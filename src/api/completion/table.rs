@@ -1,131 +1,112 @@
 //! Fills in a wide table.
 
-use ndarray::{Array2, ArrayView2};
+use std::time::Instant;
+
+use ndarray::{Array2, ArrayView1, ArrayViewD};
 
 use super::builder::Completion;
-use crate::api::Report;
-use crate::data::Indexer;
-use crate::error::Result;
+use crate::api::{FilledTable, Report};
+use crate::data::{Indexer, Schema, Transform};
+use crate::error::{Error, Result};
 use crate::model::completion::CompletionParams;
-use crate::table::{AddedRow, Arranged, Wide};
+use crate::table::{Arranged, Fitted, Inference, Wide};
 
-/// A completed table. Its arrays have a column for each one that was filled, and the table's rows
-/// followed by those that were [added](Self::added).
-#[derive(Clone, Debug)]
-pub struct FilledTable {
-    columns: Vec<usize>,
-    values: Array2<f64>,
-    bounds: Option<[Array2<f64>; 2]>,
-    outliers: Option<Array2<f64>>,
-    added: Vec<AddedRow>,
-    /// Each row's time, and whether those are seconds since 1970.
-    times: Option<(Vec<f64>, bool)>,
-    /// For each row, a number that those of one series share.
-    series: Vec<usize>,
-    report: Report<CompletionParams>,
-}
+/// The values, any lower and upper bounds and any outliers, each as `[rows, variables]`.
+type Layers = [Option<Vec<f64>>; 4];
 
-impl FilledTable {
-    /// Which of the table's columns were filled, counted as they were added.
-    pub fn columns(&self) -> &[usize] {
-        &self.columns
-    }
-
-    /// NaN is a gap that was left.
-    pub fn values(&self) -> ArrayView2<'_, f64> {
-        self.values.view()
-    }
-
-    /// As [`Completed::lower`](crate::Completed::lower).
-    pub fn lower(&self) -> Option<ArrayView2<'_, f64>> {
-        self.bounds.as_ref().map(|[lower, _]| lower.view())
-    }
-
-    /// As [`Completed::upper`](crate::Completed::upper).
-    pub fn upper(&self) -> Option<ArrayView2<'_, f64>> {
-        self.bounds.as_ref().map(|[_, upper]| upper.view())
-    }
-
-    /// As [`Completed::outliers`](crate::Completed::outliers).
-    pub fn outliers(&self) -> Option<ArrayView2<'_, f64>> {
-        self.outliers.as_ref().map(|outliers| outliers.view())
-    }
-
-    /// The rows for the times that were absent, if a step was given.
-    pub fn added(&self) -> &[AddedRow] {
-        &self.added
-    }
-
-    /// Each row's time, if the table has a column of time, or else an index of numbers or dates.
-    /// Timestamps are seconds since 1970.
-    pub fn times(&self) -> Option<&[f64]> {
-        self.times.as_ref().map(|times| &times.0[..])
-    }
-
-    /// Whether those times are timestamps.
-    pub fn has_timestamps(&self) -> bool {
-        self.times.as_ref().is_some_and(|times| times.1)
-    }
-
-    /// For each row, a number that it shares with the others of its series.
-    pub fn series(&self) -> &[usize] {
-        &self.series
-    }
-
-    /// The status, the settings used and the validation behind them.
-    pub fn report(&self) -> &Report<CompletionParams> {
-        &self.report
-    }
+fn disordered(column: &str, ends: String) -> Error {
+    Error::argument(
+        "bounds",
+        format!("{column}={ends}"),
+        "two numbers, the lower first",
+    )
 }
 
 impl Completion {
-    /// Fills in the numbers of a table. Its modes, for the settings that take one, are those of its
-    /// index, then time or its rows, then its columns. Each column is standardised, but for a least-squares `cp`.
+    /// Fills in a table's numbers and labels, with values that each column can have.
+    ///
+    /// With no setting of the model given, the layout is chosen on held-out cells. Otherwise it is the
+    /// one that [`Wide::modes`] names. Each column is standardised, but for a least-squares `cp`.
     ///
     /// # Errors
     /// As for [`Completion::fit`], and if the table's times or labels cannot be read.
     pub fn fit_table(&self, table: &Wide) -> Result<FilledTable> {
-        let mut arranged = table.arrange()?;
-        let builder = self.for_table(table, &arranged)?;
-        let (is_sparse, cells): (_, Vec<usize>) =
-            (arranged.mark_unwanted(), arranged.cells().collect());
-        let (seen, shape) = (
-            &arranged.seen,
-            (arranged.firsts.len(), arranged.filled.len()),
-        );
+        let started = Instant::now();
+        let mut arranged = table.arrange(self.inference(table)?)?;
+        let (builder, bounds) = self.for_table(table, &arranged)?;
+        let (layers, mut report) = builder.fill_variables(&mut arranged)?;
+        let [values, lower, upper, outliers] = layers.map(|layer| {
+            layer.map(|values| {
+                Array2::from_shape_vec(arranged.shape(), values).expect("the shape is the array's")
+            })
+        });
+        let values = values.unwrap_or_default();
+        let errors = report.expected_errors.clone().unwrap_or_default();
+        let fitted = Fitted {
+            layers: [&None, &lower, &upper].map(|layer| layer.as_ref().unwrap_or(&values).view()),
+            level: self.interval.filter(|_| lower.is_some()),
+            refits: self.denoise || self.params.robust,
+            bounds,
+            wrong: errors.wrong,
+            unpredictable: &errors.unpredictable,
+        };
+        let mut fills = arranged.fills(table, &fitted);
+        if !fills.wrong.is_empty() {
+            report.expected_errors.get_or_insert_default().wrong = std::mem::take(&mut fills.wrong);
+        }
+        report.warnings.splice(0..0, fills.warnings.drain(..));
+        self.record(table, &arranged, fills.schema.clone(), &mut report.params)?;
+        report.timings.prepare += started.elapsed().as_secs_f64() - report.seconds;
+        report.seconds = started.elapsed().as_secs_f64();
+        Ok(FilledTable {
+            fills,
+            has_bounds: lower.is_some(),
+            outliers: outliers.map(|outliers| arranged.by_column(outliers.view())),
+            series: arranged.series(),
+            times: arranged.times(),
+            added: arranged.added,
+            report,
+        })
+    }
 
-        let (layers, mut report) = if is_sparse {
-            let (indexer, mut places) = (Indexer::new(seen.shape()), Vec::new());
-            let is_asked = |&at: &usize| arranged.is_wanted[at] || builder.denoise;
-            places.extend((0..cells.len()).filter(is_asked));
-            let index = |(at, mode): (usize, usize)| indexer.index(cells[places[at]], mode);
-            let predicted = builder.predict(
-                seen,
-                Array2::from_shape_fn((places.len(), seen.shape().len()), index).view(),
-            )?;
-            let spread = |values: ndarray::ArrayView1<f64>| {
-                let mut all = arranged.given.clone();
-                places
-                    .iter()
-                    .zip(values)
-                    .for_each(|(&at, &value)| all[at] = value);
-                all
-            };
-            let layers = [
-                Some(predicted.values()),
-                predicted.lower(),
-                predicted.upper(),
-                None,
-            ];
-            (
-                layers.map(|layer| layer.map(spread)),
-                predicted.report().clone(),
-            )
-        } else {
-            let done = builder.fit_observations::<f64>(seen)?;
-            let pick = |tensor: ndarray::ArrayViewD<f64>| {
+    /// What the settings leave for the data to decide.
+    pub(super) fn inference(&self, table: &Wide) -> Result<Inference<'_>> {
+        let params = self.settled()?;
+        let unbounded = CompletionParams {
+            bounds: None,
+            at_least: None,
+            at_most: None,
+            column_bounds: Default::default(),
+            schema: None,
+            ..params.clone()
+        };
+        let validates = unbounded == CompletionParams::default() && !self.denoise;
+        // Settings by column that come without a schema were chosen with each column as one variable.
+        let are_by_column = params.transforms.len() > 1
+            || !params.slice_weights.is_empty()
+            || !params.blend.is_empty();
+        Ok(Inference {
+            validates,
+            recorded: self.params.schema.as_deref().filter(|_| !validates),
+            is_real: self.is_real || are_by_column || (table.is_matrix && !validates),
+            as_given: self.is_real,
+            refits: self.denoise || params.robust,
+            by_row: false,
+            has_transform: params.transform == Some(Transform::Log),
+        })
+    }
+
+    fn fill_variables(
+        &self,
+        arranged: &mut Arranged,
+    ) -> Result<(Layers, Report<CompletionParams>)> {
+        let (is_sparse, cells) = (arranged.mark_unwanted(), Vec::from_iter(arranged.cells()));
+        let seen = &arranged.seen;
+        if !is_sparse {
+            let done = self.fit_observations::<f64>(seen)?;
+            let pick = |tensor: ArrayViewD<f64>| {
                 let tensor = tensor.to_slice().expect("it is in C order");
-                cells.iter().map(|&cell| tensor[cell]).collect::<Vec<f64>>()
+                cells.iter().map(|&cell| tensor[cell]).collect()
             };
             let layers = [
                 Some(done.array()),
@@ -133,61 +114,71 @@ impl Completion {
                 done.upper(),
                 done.outliers(),
             ];
-            (layers.map(|layer| layer.map(pick)), done.report)
+            return Ok((layers.map(|layer| layer.map(pick)), done.report));
+        }
+        let (indexer, is_wanted) = (Indexer::new(seen.shape()), arranged.wanted_entries());
+        let places = Vec::from_iter((0..cells.len()).filter(|&at| is_wanted[at] || self.denoise));
+        let index = |(at, mode): (usize, usize)| indexer.index(cells[places[at]], mode);
+        let indices = Array2::from_shape_fn((places.len(), seen.shape().len()), index);
+        let predicted = self.predict(seen, indices.view())?;
+        let spread = |values: ArrayView1<f64>| {
+            let mut all = Vec::from_iter(arranged.matrix());
+            places
+                .iter()
+                .zip(values)
+                .for_each(|(&at, &value)| all[at] = value);
+            all
         };
-
-        let refits = builder.denoise || builder.params.robust;
-        let array = |values: Vec<f64>| {
-            Array2::from_shape_vec(shape, values).expect("the shape is the array's")
-        };
-        // Rows that share a cell each keep their own reading.
-        let with_given = |mut values: Vec<f64>| {
-            for ((value, &given), &is_wanted) in values
-                .iter_mut()
-                .zip(&arranged.given)
-                .zip(&arranged.is_wanted)
-            {
-                if !is_wanted && (given.is_nan() || !refits) {
-                    *value = given;
-                }
-            }
-            array(values)
-        };
-        let [values, lower, upper, outliers] = layers;
-        report
-            .warnings
-            .splice(0..0, arranged.warnings.iter().cloned());
-
-        Ok(FilledTable {
-            values: with_given(values.unwrap_or_default()),
-            bounds: lower
-                .zip(upper)
-                .map(|(lower, upper)| [lower, upper].map(with_given)),
-            outliers: outliers.map(array),
-            series: arranged.series,
-            columns: arranged.filled,
-            added: arranged.added,
-            times: arranged.times,
-            report,
-        })
+        let layers = [
+            Some(predicted.values()),
+            predicted.lower(),
+            predicted.upper(),
+            None,
+        ];
+        Ok((
+            layers.map(|layer| layer.map(spread)),
+            predicted.report().clone(),
+        ))
     }
 
-    /// A copy of this builder that scales by column, and keys column bounds by the table's exact names.
-    fn for_table(&self, table: &Wide, arranged: &Arranged) -> Result<Self> {
-        let (mut builder, mode) = (
-            self.clone().params(self.settled()?),
-            arranged.seen.column_mode(),
-        );
-        let params = &mut builder.params;
+    /// A copy of this builder for the table's variables, and the bounds that were given for each column.
+    pub(super) fn for_table(
+        &self,
+        table: &Wide,
+        arranged: &Arranged,
+    ) -> Result<(Self, Vec<[f64; 2]>)> {
+        // The table has been screened already, column by column.
+        let mut builder = self.clone().params(self.settled()?).real(true);
+        let (params, mode) = (&mut builder.params, arranged.seen.column_mode());
+        let mut bounds = vec![params.range(); arranged.schema().columns.len()];
+        let mut bounded = Vec::new();
         for (name, ends) in std::mem::take(&mut params.column_bounds) {
-            let field = table.find(&name)?;
-            if mode.is_none() && arranged.filled == [field] {
-                params.bounds = Some([
-                    ends[0].unwrap_or(f64::NEG_INFINITY),
-                    ends[1].unwrap_or(f64::INFINITY),
-                ]);
-            } else {
-                params.column_bounds.insert(table.name(field).into(), ends);
+            let (field, [low, high]) = (table.find(&name)?, ends);
+            if ends.iter().flatten().any(|end| end.is_nan()) {
+                return Err(disordered(&name, "NaN".into()));
+            }
+            bounds[field] = [
+                low.unwrap_or(f64::NEG_INFINITY).max(bounds[field][0]),
+                high.unwrap_or(f64::INFINITY).min(bounds[field][1]),
+            ];
+            bounded.push(field);
+        }
+        // Bounds for all columns do not hold for an indicator, a sine or an increment.
+        if !arranged.is_all_plain() && params.range() != CompletionParams::default().range() {
+            (params.bounds, params.at_least, params.at_most) = (None, None, None);
+            bounded.extend((0..bounds.len()).filter(|&field| arranged.is_plain(field)));
+        }
+        for field in bounded {
+            let ([low, high], name) = (bounds[field], table.name(field));
+            if low > high {
+                return Err(disordered(name, format!("{low},{high}")));
+            } else if arranged.is_text(field) {
+                return Err(Error::data(format!(
+                    "the bounds of {name:?} need a column of numbers"
+                )));
+            } else if mode.is_some() && arranged.is_plain(field) {
+                let ends = [low, high].map(|end| end.is_finite().then_some(end));
+                params.column_bounds.insert(name.into(), ends);
             }
         }
         // Scaling would centre the columns, and components are uncentred unless that is asked for.
@@ -195,6 +186,29 @@ impl Completion {
         if is_scaled && params.blend.is_empty() && !table.is_matrix {
             params.scale_by = params.scale_by.or(mode);
         }
-        Ok(builder)
+        Ok((builder, bounds))
+    }
+
+    /// Puts the schema in the settings that were used, and the bounds as they were given.
+    pub(super) fn record(
+        &self,
+        table: &Wide,
+        arranged: &Arranged,
+        schema: Schema,
+        used: &mut CompletionParams,
+    ) -> Result<()> {
+        used.schema = Some(Box::new(schema));
+        used.column_bounds.clear();
+        for (name, ends) in &self.params.column_bounds {
+            used.column_bounds
+                .insert(table.name(table.find(name)?).into(), *ends);
+        }
+        if !arranged.is_all_plain() {
+            let mut given = self.params.clone();
+            given.split_open_bounds();
+            (used.bounds, used.at_least, used.at_most) =
+                (given.bounds, given.at_least, given.at_most);
+        }
+        Ok(())
     }
 }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Imputer, Report};
 use crate::data::Standardiser;
 use crate::error::Result;
-use crate::io::container::{Container, damaged};
+use crate::io::container::{Container, WITH_KINDS, damaged};
 use crate::model::completion::{CompletionParams, Form, Gaussians};
+use crate::table::Imputed;
 
 const FORMAT: &str = "imputer";
 
@@ -15,6 +16,9 @@ const FORMAT: &str = "imputer";
 struct Header {
     scalings: Vec<Standardiser>,
     report: Report<CompletionParams>,
+    /// Before version 5, each column was one variable.
+    #[serde(default)]
+    columns: Option<Vec<Imputed>>,
 }
 
 fn take_gaussians(container: &mut Container, part: usize) -> Result<Option<Gaussians>> {
@@ -41,6 +45,7 @@ impl Imputer {
     /// The imputer as the bytes of a safetensors file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut container = Container::default();
+        container.least_version = WITH_KINDS;
         container.put("scores", &Array1::from(self.scores.clone()));
         for (part, (_, gaussians)) in self.parts.iter().enumerate() {
             let (Some(Gaussians { moments, form }), name) =
@@ -71,6 +76,7 @@ impl Imputer {
             &Header {
                 scalings,
                 report: self.report.clone(),
+                columns: Some(self.columns.clone()),
             },
         )
     }
@@ -80,7 +86,14 @@ impl Imputer {
     /// # Errors
     /// If the bytes are damaged, or of another kind of file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let (Header { scalings, report }, mut container) = Container::decode(bytes, FORMAT)?;
+        let (
+            Header {
+                scalings,
+                report,
+                columns,
+            },
+            mut container,
+        ) = Container::decode(bytes, FORMAT)?;
         let part = |(at, scaling)| Ok((scaling, take_gaussians(&mut container, at)?));
         let parts: Vec<(Standardiser, _)> = scalings
             .into_iter()
@@ -97,10 +110,19 @@ impl Imputer {
         {
             return Err(damaged("its parts disagree in shape"));
         }
+        let width = parts[0].0.shape[1];
+        let columns = columns.unwrap_or_else(|| (0..width).map(Imputed::real).collect());
+        if columns
+            .iter()
+            .any(|column| column.first.saturating_add(column.encoding.width()) > width)
+        {
+            return Err(damaged("its columns and its parts disagree"));
+        }
         let scores: Array1<f64> = container.take("scores")?;
         Ok(Self {
             parts,
             scores: scores.to_vec(),
+            columns,
             report,
         })
     }

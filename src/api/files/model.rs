@@ -9,7 +9,7 @@ use crate::api::model::{AdaptedTask, Fit, Hierarchies, Penalised};
 use crate::api::{Model, Report};
 use crate::data::{Encoder, Loss, TaskIndex};
 use crate::error::Result;
-use crate::io::container::{Container, WITH_HIERARCHIES, damaged};
+use crate::io::container::{Container, WITH_HIERARCHIES, WITH_KINDS, damaged};
 use crate::io::write_model;
 use crate::model::multitask::{
     FeatureMap, Fitter, HeldOutErrors, KernelMap, MultiTaskParams, Weights,
@@ -72,6 +72,10 @@ impl Model {
             || self.report.params.weighting.is_some()
         {
             container.least_version = WITH_HIERARCHIES;
+        }
+        let encoder = &self.features.encoder;
+        if !encoder.codes.is_empty() || !encoder.as_given.is_empty() {
+            container.least_version = WITH_KINDS;
         }
         container.encode(FORMAT, &header)
     }

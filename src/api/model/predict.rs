@@ -29,6 +29,13 @@ impl Model {
         self.report.params.check_exposure(table)
     }
 
+    /// A copy of the table without its codes for a missing value, if it has any, and warnings of them.
+    pub(crate) fn screened(&self, table: &Tasks) -> (Option<Tasks>, Vec<String>) {
+        let found = table.screened(Some(&self.features.encoder));
+        let (copy, warnings) = found.filter(|_| !self.report.params.raw).unzip();
+        (copy, warnings.unwrap_or_default())
+    }
+
     /// The shared plus specific weights of these rows' tasks, and an index into them for each row and target.
     fn weights_for(
         &self,
@@ -159,6 +166,8 @@ impl Model {
     /// As for [`Model::predict`], and if a GPU that was asked for fails.
     pub fn predict_on(&self, device: &Device, table: &Tasks) -> Result<Predictions> {
         self.check(table)?;
+        let (screened, screening) = self.screened(table);
+        let table = screened.as_ref().unwrap_or(table);
         let may_use_gpu =
             self.features.kernel.is_some() && self.report.device.kind == DeviceKind::Gpu;
         let device = if may_use_gpu { device } else { &Device::cpu() };
@@ -200,7 +209,7 @@ impl Model {
                 if has_others { ", and the effects of the labels that it knows" } else { "" }
             ));
         }
-        warnings.extend(placer.warning());
+        warnings.extend(screening.into_iter().chain(placer.warning()));
         let variance_source = match &self.fit {
             Fit::Hierarchical(_) => VarianceSource::Posterior,
             Fit::Penalised(fit) => fit

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
+use modefold::internal::trusted;
 use modefold::{Loss, Model, Tasks};
 use ndarray::{Array2, aview1};
 
@@ -30,6 +31,8 @@ pub struct Columns {
     pub exposure: Option<Named>,
     pub group: Option<Named>,
     pub folds: Option<Vec<usize>>,
+    /// The columns in which no number is a code for a missing value, or wild.
+    pub real: Vec<Named>,
 }
 
 /// The numeric features of a table, with blanks replaced by column means.
@@ -67,7 +70,10 @@ impl Columns {
     /// Fails if a regression target is text, and suggests a classification loss.
     pub fn check_targets(&self, table: &Table, loss: Loss) -> Result<()> {
         for &(column, ref name) in self.targets.iter().filter(|_| !loss.is_classifier()) {
-            if matches!(table.is_numeric(column), Ok(false)) {
+            if !table.is_numeric(column)
+                && table.with_stray_words(column).is_none()
+                && table.about_amounts(column).is_none()
+            {
                 let present = (0..table.rows()).filter(|&row| !table.is_missing(row, column));
                 let classes = present
                     .map(|row| table.cell(row, column))
@@ -90,7 +96,7 @@ impl Columns {
         Ok(())
     }
 
-    /// Reads the features. A blank is replaced from `means`, or else by the mean of its column.
+    /// Reads the features. A blank or a stray word is replaced from `means`, or else by the mean of its column.
     pub fn features(
         &self,
         table: &Table,
@@ -109,8 +115,14 @@ impl Columns {
             }
         };
         for (at, &(column, _)) in self.numeric.iter().enumerate() {
-            let mut values = table.numbers(column)?;
-            let known = || values.iter().filter(|value| !value.is_nan());
+            let mut values = table.measurements(column)?.0;
+            let is_real = self.real.iter().any(|real| real.0 == column);
+            let usable = if is_real || means.is_some() {
+                values.clone()
+            } else {
+                trusted(&values)
+            };
+            let known = || usable.iter().filter(|value| !value.is_nan());
             let mean = means.map_or_else(
                 || known().sum::<f64>() / known().count().max(1) as f64,
                 |means| means[at],
@@ -120,7 +132,9 @@ impl Columns {
                 .enumerate()
                 .filter(|(_, value)| value.is_nan())
             {
-                blank(row, column)?;
+                if table.is_missing(row, column) {
+                    blank(row, column)?;
+                }
                 *value = mean;
             }
             columns.push(values);
@@ -137,11 +151,18 @@ impl Columns {
         })
     }
 
-    /// Warnings about task labels and categories that may be mistyped.
+    /// Warnings about task labels, categories and numbers that may be mistyped.
     pub fn label_warnings(&self, table: &Table) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         for (column, _) in self.tasks.iter().chain(&self.categories) {
             warnings.extend(table.label_column(*column, None)?.warning());
+        }
+        for (column, _) in self.numeric.iter().chain(&self.targets) {
+            warnings.extend(
+                table
+                    .with_stray_words(*column)
+                    .and_then(|text| text.word_warning()),
+            );
         }
         Ok(warnings)
     }
@@ -161,8 +182,8 @@ impl Columns {
         let cells = |column: usize| rows.iter().map(move |&row| table.cell(row, column));
         let picked = |column: usize| {
             table
-                .numbers(column)
-                .map(|values| rows.iter().map(|&row| values[row]).collect::<Vec<f64>>())
+                .measurements(column)
+                .map(|(values, _)| rows.iter().map(|&row| values[row]).collect::<Vec<f64>>())
         };
         let checked = |column: usize, rule: &str, holds: fn(f64) -> bool| {
             let values = picked(column)?;
@@ -171,6 +192,9 @@ impl Columns {
                 None => Ok(values),
             }
         };
+        for (_, name) in &self.real {
+            examples = examples.real(name);
+        }
         for (column, name) in &self.tasks {
             drop(table.labels(*column)?);
             examples = examples.task(name, cells(*column));
@@ -186,7 +210,7 @@ impl Columns {
                     .filter(|&&row| !table.is_missing(row, column))
                     .map(|&row| table.cell(row, column))
                     .collect();
-                typed.len() > 2 && table.is_numeric(column).unwrap_or(false)
+                typed.len() > 2 && table.is_numeric(column)
             };
             examples = match !loss.is_classifier() || respelled() {
                 true if loss == Loss::Poisson => {

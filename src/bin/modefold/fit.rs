@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use modefold::{
-    Effort, Kernel, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks, Weighting,
+    Effort, Kernel, Kind, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks, Weighting,
 };
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use crate::common::{Common, Solver, draw, listed, one_of, parse_fraction};
 use crate::examples::{Columns, Missing, Named};
 use crate::files::atomic::check_outputs;
 use crate::files::table::Table;
+use crate::kinds::Kinds;
 use crate::usage::Usage;
 use crate::{show, summary};
 
@@ -35,6 +36,8 @@ pub struct Arguments {
     /// Features to read as categories, as text columns always are
     #[arg(long, value_name = "COLS", value_delimiter = ',')]
     categorical: Vec<String>,
+    #[command(flatten)]
+    kinds: Kinds,
     /// A column of row weights
     #[arg(long, value_name = "COL")]
     weight: Option<String>,
@@ -198,7 +201,11 @@ impl Arguments {
             .chain(columns.weight)
             .chain(fold_column)
             .collect();
-        let categorical = find(&self.categorical)?;
+        let (categorical, kinds) = (find(&self.categorical)?, self.kinds.by_column(table)?);
+        let is_real = |&column: &usize| {
+            kinds[column].map_or(self.kinds.are_all_real(), |kind| kind == Kind::Real)
+        };
+        columns.real = table.columns().filter(is_real).map(named).collect();
         let mut features = if self.features.is_empty() {
             table
                 .columns()
@@ -222,9 +229,17 @@ impl Arguments {
                     feature.1
                 )));
             }
-            let numeric = !categorical.contains(&feature)
-                && !table.is_graded(feature.0)
-                && table.is_numeric(feature.0)?;
+            let column = feature.0;
+            let numeric = match kinds[column] {
+                _ if categorical.contains(&feature) => false,
+                Some(Kind::Identifier) => continue,
+                Some(kind) => !matches!(kind, Kind::Category | Kind::Key),
+                None if table.is_numeric(column) => {
+                    self.kinds.are_all_real() || !table.is_padded(column)
+                }
+                None if let Some(complaint) = table.about_amounts(column) => bail!(complaint),
+                None => table.with_stray_words(column).is_some(),
+            };
             if numeric {
                 &mut columns.numeric
             } else {

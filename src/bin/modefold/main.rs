@@ -11,6 +11,7 @@ mod devices;
 mod examples;
 mod files;
 mod fit;
+mod kinds;
 mod page;
 mod predict;
 mod progress;

@@ -1,7 +1,7 @@
 //! Renders a JSON report as text for the terminal, and as an HTML page.
 
 use anyhow::Result;
-use modefold::Iteration;
+use modefold::{Iteration, Schema};
 use serde_json::Value;
 
 use crate::page::{Chart, Mark, Page, Series};
@@ -50,6 +50,7 @@ fn describe(value: &Value) -> String {
         Value::Array(items) => items.iter().map(describe).collect::<Vec<_>>().join(","),
         Value::Object(fields) => fields
             .iter()
+            .filter(|field| field.0 != "schema")
             .map(
                 |(key, value)| match value.as_array().is_some_and(Vec::is_empty) {
                     true => format!("{key} none"),
@@ -90,7 +91,6 @@ fn shares(blend: &Value) -> String {
 pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
     let entries = [
         ("status", "/status"),
-        ("read as", "/table/modes"),
         ("cells filled", "/table/filled"),
         ("cells left", "/table/left"),
         ("settings", "/params"),
@@ -107,6 +107,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("components", "/soundness"),
         ("validated error", "/expected_error"),
         ("by kind of gap", "/expected_errors/gaps"),
+        ("share wrong", "/expected_errors/wrong"),
         ("baselines", "/baselines"),
         ("score", "/score"),
         ("notes", "/notes"),
@@ -126,7 +127,6 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
                 .join(between)
         };
         let text = match pointer {
-            "/table/modes" => each(" x "),
             "/table/left" if value == 0 => String::new(),
             "/timings" => {
                 let parts = value.as_object().into_iter().flatten();
@@ -147,7 +147,25 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         };
         Some((name, text)).filter(|fact| !fact.1.is_empty())
     };
-    entries.into_iter().filter_map(fact).collect()
+    let schema = serde_json::from_value(report["params"]["schema"].clone()).ok();
+    let reading = schema.iter().flat_map(|schema: &Schema| {
+        [
+            (
+                "read as",
+                format!(
+                    "{} ({})",
+                    schema.describe_layout(),
+                    schema.modes.join(" x ")
+                ),
+            ),
+            ("columns", schema.describe_kinds()),
+            ("first guesses", schema.describe_guesses()),
+        ]
+    });
+    reading
+        .filter(|fact| !fact.1.is_empty())
+        .chain(entries.into_iter().filter_map(fact))
+        .collect()
 }
 
 pub fn text(report: &Value) -> String {

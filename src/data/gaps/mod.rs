@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use self::chance::{cells_in_empty_fibres, count_states, each_run, missing_rate, shortest_run};
 use self::state::{FIRST_PATTERN, NEVER, OBSERVED, PIECE, UNCLASSIFIED};
-use super::{Fibres, Indexer, Moments, Observations, Summary, choice, format_shape};
+use super::{Fibres, Indexer, Moments, Observations, Role, Summary, choice, format_shape};
 use crate::error::Result;
 use crate::memory::admit_bytes;
 
@@ -34,6 +34,8 @@ choice! {
         Slices = "slices",
         /// In runs or slices that reach the end of their mode.
         Borders = "borders",
+        /// All through one of a table's series, such as a sensor that a station never had.
+        Lacking = "lacking",
     }
 }
 
@@ -45,6 +47,9 @@ const MOST_CELLS_PER_OBSERVATION: usize = 300;
 /// Past this many cells, even a byte for each is expensive, so the limit per observation is lower.
 const HUGE: usize = 1 << 30;
 const MOST_CELLS_PER_OBSERVATION_IF_HUGE: usize = 10;
+
+/// A shorter series may lack a column by chance.
+const SHORTEST_LACKING: usize = 8;
 
 /// Whether the tensor is too sparse to allocate anything per cell.
 pub(crate) fn is_sparse(cells: usize, observations: usize) -> bool {
@@ -99,6 +104,8 @@ impl GapMap {
             return Ok(map);
         }
         let mut states = vec![UNCLASSIFIED; cells];
+        // A column of several variables has one gap, which its first variable stands for.
+        let follows = seen.in_variables(|variable| variable.follows);
         states
             .par_chunks_mut(PIECE)
             .enumerate()
@@ -107,7 +114,7 @@ impl GapMap {
                 for (state, _) in states
                     .iter_mut()
                     .zip(first..)
-                    .filter(|(_, cell)| seen.is_never(*cell))
+                    .filter(|(_, cell)| seen.is_never(*cell) || follows(*cell))
                 {
                     *state = NEVER;
                 }
@@ -115,9 +122,19 @@ impl GapMap {
                     states[cell - first] = OBSERVED
                 });
             });
+        if let Some(mode) = Self::series_mode(seen) {
+            map.take_lacking(&mut states, mode);
+        }
         (0..shape.len()).for_each(|mode| map.take_slices(&mut states, mode));
         map.classify(&mut states, shape, 0);
         Ok(Self { states, ..map })
+    }
+
+    /// The mode of time, if the tensor is a table of several series that may each lack a column.
+    pub fn series_mode(seen: &Observations) -> Option<usize> {
+        let is_time = |mode: &usize| matches!(seen.axes[*mode].role, Role::Time { .. });
+        let mode = (1..seen.shape().len()).find(is_time)?;
+        (seen.column_mode().is_some() && seen.shape()[mode] >= SHORTEST_LACKING).then_some(mode)
     }
 
     pub fn is_sparse(&self) -> bool {
@@ -285,6 +302,20 @@ impl GapMap {
         }
         // Overflowing a byte takes some twenty modes. The last pattern then stands for the rest.
         FIRST_PATTERN.saturating_add(number.try_into().unwrap_or(u8::MAX))
+    }
+
+    fn take_lacking(&mut self, states: &mut [u8], mode: usize) {
+        let fibres = Fibres::of(&self.indexer.shape, mode);
+        let lacking = self.state_of(GapKind::Lacking, 1 << mode, 0);
+        for first in fibres.firsts() {
+            if count_states(states, fibres, first)[0] == 0 {
+                for cell in fibres.cells(first) {
+                    if states[cell] == UNCLASSIFIED {
+                        states[cell] = lacking;
+                    }
+                }
+            }
+        }
     }
 
     fn take_slices(&mut self, states: &mut [u8], mode: usize) {

@@ -41,6 +41,7 @@ impl CompletionParams {
         } = *self;
         let unblended = Self {
             blend: Vec::new(),
+            schema: None,
             ..self.clone()
         };
         let bounded = |part: &Part| Part {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Center, GapKind, Preparation, Transform, choice};
+use crate::data::{Center, GapKind, Preparation, Schema, Transform, choice};
 use crate::error::{Error, Result};
 
 choice! {
@@ -115,8 +115,8 @@ pub struct CompletionParams {
     /// The greatest value of the result, where there is no least.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at_most: Option<f64>,
-    /// Whether fills keep to what the observations show: not negative if none is, and constant if all
-    /// are.
+    /// Whether fills keep to what the observations show: not negative if none is, constant if all
+    /// are, and within a limit that they pile up on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub natural_bounds: bool,
     /// The mode whose slices `natural_bounds` judges apart, if there is no `scale_by`.
@@ -170,6 +170,9 @@ pub struct CompletionParams {
     /// `natural_bounds`. `None` leaves an end open.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub column_bounds: BTreeMap<String, [Option<f64>; 2]>,
+    /// For a table: how it is read. It is passed over for a table with other columns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Box<Schema>>,
     /// The parts of a blend, the heaviest first. The settings above are that part's, and if they are
     /// changed, they are fitted alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -7,10 +7,10 @@ use ndarray::{Array1, Array2, Axis, aview1};
 
 use super::profile::DataProfile;
 use super::target::Target;
-use crate::data::{GapKind, GapMap, KINDS, Moments, Observations, Transform};
+use crate::data::{GapKind, GapMap, KINDS, Moments, Observations, Role, Transform, likeliest};
 use crate::select::constants::{
-    ERRORS_PER_GAP, GAP_SHARE_IN_CHOOSING, GAP_SHARE_IN_EXPECTING, MOST_LISTED_COLUMNS,
-    POOLED_ERRORS, SAMPLE_CELLS, USUAL_GAPS,
+    ERRORS_PER_GAP, GAP_SHARE_IN_CHOOSING, GAP_SHARE_IN_EXPECTING, MOST_HELD_OUT_SHARE,
+    MOST_LISTED_COLUMNS, POOLED_ERRORS, SAMPLE_CELLS, USUAL_GAPS,
 };
 use crate::select::held_out::HeldOut;
 
@@ -26,6 +26,12 @@ pub struct ExpectedErrors {
     /// For each column with gaps, by its label or else its index.
     #[serde(default)]
     pub columns: BTreeMap<String, f64>,
+    /// For each of a table's categories with gaps, the share of its fills that are wrong.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub wrong: BTreeMap<String, f64>,
+    /// The columns in which a series that lacks them is filled no better than by the mean.
+    #[serde(skip)]
+    pub(crate) unpredictable: Vec<usize>,
     /// Those of each of the report's `baselines`, under `auto`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub baselines: BTreeMap<String, BTreeMap<String, f64>>,
@@ -51,14 +57,19 @@ impl RelativeScale {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct GapCounts {
     pub column_mode: Option<usize>,
     /// What each column's errors are divided by.
     pub units: Vec<f64>,
     /// For each column that spans magnitudes.
     relative: Vec<Option<RelativeScale>>,
+    /// For a table of rows, whether each variable is of numbers. It is empty for other tensors.
+    pub are_numbers: Vec<bool>,
     /// The cells to be filled, as `[columns, kinds]`.
     counts: Array2<f64>,
+    /// Those of them that the expected error describes.
+    reported: Array2<f64>,
     /// For a sparse tensor, the mode of the empty slice of each counted cell that is in one.
     pub empty_modes: Vec<usize>,
 }
@@ -90,19 +101,62 @@ impl GapCounts {
         };
         let sparse = listed.filter(|_| gaps.is_sparse()).unwrap_or_default();
         let empty_modes = sparse.iter().filter_map(|&cell| gaps.empty_mode(cell));
+        // The indicators of a category count as one column, and have no RMSE to report.
+        let (mut units, mut reported, mut first) = (columns.units(), counts.clone(), 0);
+        for group in target.seen.variables().chunk_by(|_, next| next.follows) {
+            let units = &mut units[first..first + group.len()];
+            units.fill(aview1(units).pow2().sum().sqrt());
+            if group[0].category.is_some() && reported.row(first).sum() < reported.sum() {
+                reported.row_mut(first).fill(0.0);
+            }
+            first += group.len();
+        }
+        let is_in_rows = matches!(target.seen.axes[0].role, Role::Rows);
+        let variables = target.seen.variables().iter().filter(|_| is_in_rows);
+        let are_numbers = variables.map(|variable| variable.category.is_none());
         Self {
             column_mode: columns.mode,
-            units: columns.units(),
+            units,
+            are_numbers: are_numbers.collect(),
+            reported,
             relative: columns.moments.iter().enumerate().map(relative).collect(),
             counts,
             empty_modes: empty_modes.collect(),
         }
     }
 
-    /// Each kind's share of the cells to be filled.
+    /// Each kind's share of the cells to be filled. Lacking series are capped, since one would
+    /// outweigh all other gaps.
     pub fn shares(&self) -> [f64; KINDS] {
-        let all = self.counts.sum();
-        std::array::from_fn(|kind| self.counts.column(kind).sum() / all)
+        let mut counts = self.counts.sum_axis(Axis(0));
+        let lacking = counts[GapKind::Lacking as usize];
+        let others = counts.sum() - lacking;
+        if others > 0.0 {
+            counts[GapKind::Lacking as usize] = lacking.min(MOST_HELD_OUT_SHARE * others);
+        }
+        std::array::from_fn(|kind| counts[kind] / counts.sum())
+    }
+
+    /// Each column and kind of gap that has a cell to be filled.
+    pub fn to_fill(&self) -> impl Iterator<Item = (usize, GapKind)> {
+        let present = self
+            .counts
+            .indexed_iter()
+            .filter(|(_, count)| **count > 0.0);
+        present.map(|((column, kind), _)| (column, GapKind::ALL[kind]))
+    }
+
+    /// The counts once these `columns` stay blank where a series lacks them.
+    pub fn leaving_blank(&self, columns: &[usize]) -> Self {
+        let mut rest = self.clone();
+        for &column in columns {
+            rest.reported[[column, GapKind::Lacking as usize]] = 0.0;
+        }
+        if rest.reported.sum() > 0.0 {
+            rest
+        } else {
+            self.clone()
+        }
     }
 
     /// An error in its column's unit.
@@ -152,9 +206,41 @@ impl GapCounts {
             };
             by_kind[cell.kind as usize] * factor * factor
         };
-        let weights: Array1<f64> = cells.iter().enumerate().map(weight).collect();
+        let mut weights: Array1<f64> = cells.iter().enumerate().map(weight).collect();
+        if let Some(leader) = errors.first().filter(|_| self.is_in_rows()) {
+            self.balance(cells, leader, &mut weights);
+        }
         let capped = self.cap_gaps(cells, |at| weights[at], errors, GAP_SHARE_IN_CHOOSING);
         (weights * aview1(&capped)).to_vec()
+    }
+
+    /// Whether the tensor is a table of independent rows.
+    pub fn is_in_rows(&self) -> bool {
+        !self.are_numbers.is_empty()
+    }
+
+    /// Divides each column's weights by the `leader`'s mean squared error in it, and keeps the leader's loss. The
+    /// columns that nothing predicts would otherwise hold all of the loss, and their noise would choose.
+    fn balance(&self, cells: &[HeldOut], leader: &[f64], weights: &mut Array1<f64>) {
+        let square = |(cell, &error)| self.scaled(cell, error).powi(2);
+        let squares: Array1<f64> = cells.iter().zip(leader).map(square).collect();
+        // Each column starts with one error as large as its spread.
+        let mut columns = vec![Moments::from_iter([1.0]); self.units.len()];
+        cells
+            .iter()
+            .zip(&squares)
+            .for_each(|(cell, &square)| columns[cell.column].add(square));
+        let loss = weights.dot(&squares);
+        for (weight, cell) in weights
+            .iter_mut()
+            .zip(cells)
+            .filter(|pair| self.are_numbers[pair.1.column])
+        {
+            *weight /= columns[cell.column].mean();
+        }
+        *weights *= Some(loss / weights.dot(&squares))
+            .filter(|ratio| ratio.is_normal())
+            .unwrap_or(1.0);
     }
 
     /// For each held-out cell, the factor that keeps its gap's loss within this `share` of all. A gap's
@@ -206,12 +292,12 @@ impl GapCounts {
             count => sums.column(kind).sum() / count,
         });
         let means = (sums + POOLED_ERRORS * pooled) / (held + POOLED_ERRORS);
-        &self.counts * aview1(&self.units).pow2().insert_axis(Axis(1)) * means
+        &self.reported * aview1(&self.units).pow2().insert_axis(Axis(1)) * means
     }
 
     /// The root mean square error to expect, in the data's units.
     pub(in crate::select) fn expected(&self, cells: &[HeldOut], errors: &[f64]) -> f64 {
-        (self.squares(cells, errors).sum() / self.counts.sum()).sqrt()
+        (self.squares(cells, errors).sum() / self.reported.sum()).sqrt()
     }
 
     pub(in crate::select) fn break_down(
@@ -223,7 +309,7 @@ impl GapCounts {
         let squares = self.squares(cells, errors);
         // Sums over one axis, and names each entry of the other that has gaps.
         let summed = |axis, name: &dyn Fn(usize) -> String| {
-            let (squares, counts) = (squares.sum_axis(axis), self.counts.sum_axis(axis));
+            let (squares, counts) = (squares.sum_axis(axis), self.reported.sum_axis(axis));
             let entry = |at: usize| (name(at), (squares[at] / counts[at]).sqrt());
             BTreeMap::from_iter((0..counts.len()).filter(|&at| counts[at] > 0.0).map(entry))
         };
@@ -237,7 +323,27 @@ impl GapCounts {
             gaps: summed(Axis(0), &|kind| GapKind::ALL[kind].to_string()),
             column_mode,
             columns: columns.unwrap_or_default(),
-            baselines: BTreeMap::new(),
+            wrong: shares_wrong(seen, cells, errors),
+            ..ExpectedErrors::default()
         }
     }
+}
+
+/// For each category, the share of its held-out labels that are not the likeliest by their fills.
+fn shares_wrong(seen: &Observations, cells: &[HeldOut], errors: &[f64]) -> BTreeMap<String, f64> {
+    let (variables, mut tallies, mut first) = (seen.variables(), BTreeMap::new(), 0);
+    let follows = |cell: &HeldOut| variables.get(cell.column).is_some_and(|it| it.follows);
+    for group in cells.chunk_by(|_, next| follows(next)) {
+        let variable = variables.get(group[0].column);
+        if let Some(name) = variable.and_then(|variable| variable.category.as_ref()) {
+            let truth: Array1<f64> = group.iter().map(|cell| cell.value).collect();
+            let fills = &truth + &aview1(&errors[first..first + group.len()]);
+            let is_wrong = likeliest(&truth.to_vec()) != likeliest(&fills.to_vec());
+            let tally: &mut Moments = tallies.entry(name).or_default();
+            tally.add(f64::from(is_wrong));
+        }
+        first += group.len();
+    }
+    let share = |(name, tally): (&String, Moments)| (name.clone(), tally.mean());
+    tallies.into_iter().map(share).collect()
 }

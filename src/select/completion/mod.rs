@@ -7,6 +7,7 @@ mod components;
 mod evaluation;
 pub(super) mod folds;
 mod gap_counts;
+mod guarantee;
 mod plan;
 mod portfolio;
 mod preprocessing;

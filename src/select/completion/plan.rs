@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::gap_counts::ExpectedErrors;
+use super::guarantee;
 use super::portfolio::is_baseline;
 use super::standings::{Record, Standings, baseline_name};
-use crate::model::completion::{CompletionParams, CompletionRecipe, Part, PartWeights};
+use crate::model::completion::{CompletionParams, CompletionRecipe, Part};
 use crate::select::constants::{BASE_BUDGET, MINOR_SHARE, MOST_COLUMNS};
 use crate::select::{Candidate, Choice};
 
@@ -47,16 +48,15 @@ impl Plan {
             true => standings.blend_members(),
             false => vec![quick.unwrap_or(0)],
         };
-        let parts = weigh(standings, members);
-
-        let mut errors = vec![0.0; cells.len()];
-        for (part, record) in &parts {
-            let weights = PartWeights::new(part, study.target.seen.shape());
-            for ((sum, cell), error) in errors.iter_mut().zip(cells).zip(&record.errors) {
-                *sum += weights.in_slice(cell.column, cell.kind) * error;
-            }
+        let mut parts = weigh(standings, members);
+        if is_auto && !standings.is_robust && !study.job.watch.stopped() {
+            guarantee::apply(standings, &mut parts);
         }
-        let error = study.counts.expected(cells, &errors);
+        let errors = guarantee::errors_of(standings, &parts);
+        let mut unpredictable = guarantee::unpredictable(standings, &errors);
+        unpredictable.retain(|_| is_auto);
+        let counts = study.counts.leaving_blank(&unpredictable);
+        let error = counts.expected(cells, &errors);
         if parts.len() > 1 {
             let round = candidates.last().map_or(1, |last| last.round);
             let parts_alone = parts.iter().map(|(part, _)| part.clone());
@@ -66,12 +66,13 @@ impl Plan {
                 ..parts[0].1.trial.candidate(round)
             });
         }
-        let break_down = |errors| study.counts.break_down(study.target.seen, cells, errors);
+        let break_down = |errors| counts.break_down(study.target.seen, cells, errors);
         let (mut expected_errors, mut baselines) = (break_down(&errors), BTreeMap::new());
+        expected_errors.unpredictable = unpredictable;
         for rank in standings.best_by(|params| baseline_name(params).filter(|_| is_auto)) {
             let Record { trial, errors, .. } = &records[rank];
             let name = baseline_name(&trial.params).unwrap_or_default();
-            baselines.insert(name.to_owned(), trial.error);
+            baselines.insert(name.to_owned(), counts.expected(cells, errors));
             let columns = break_down(errors).columns;
             if !columns.is_empty() {
                 expected_errors.baselines.insert(name.to_owned(), columns);

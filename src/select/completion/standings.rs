@@ -206,6 +206,7 @@ impl<'a> Standings<'a> {
         };
         Stack {
             cells: &self.cells,
+            are_numbers: &self.study.counts.are_numbers,
             errors: Array2::from_shape_fn((self.cells.len(), members.len()), error),
         }
     }

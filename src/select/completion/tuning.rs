@@ -35,7 +35,11 @@ enum Setting {
 }
 
 /// The settings that belong to a recipe's probe, and then those of its later steps.
-fn schedule(recipe: &CompletionRecipe, has_rivals: bool) -> (Vec<Setting>, VecDeque<Setting>) {
+fn schedule(
+    recipe: &CompletionRecipe,
+    has_rivals: bool,
+    is_in_rows: bool,
+) -> (Vec<Setting>, VecDeque<Setting>) {
     use Setting::*;
     let probe = match recipe.params.penalty {
         // A named method is ranked against no other, and its later steps cover every setting.
@@ -52,7 +56,9 @@ fn schedule(recipe: &CompletionRecipe, has_rivals: bool) -> (Vec<Setting>, VecDe
         false => [Structure, Lambda],
     };
     let rest = [Offset, Others, Transform, Scaling, FineLambda];
-    (probe, first.into_iter().chain(rest).collect())
+    // Between a table's columns, a transform straightens what clusters could only bend to, at less cost.
+    let early = is_in_rows.then_some(Transform);
+    (probe, early.into_iter().chain(first).chain(rest).collect())
 }
 
 struct Entrant {
@@ -116,6 +122,7 @@ impl<'a, 'b> Tuner<'a, 'b> {
             .standings
             .best(|params| !is_baseline(params.penalty));
         let is_optional = rival.is_some();
+        let is_in_rows = self.evaluator.standings.study.counts.is_in_rows();
         self.evaluator
             .allow(if is_optional { share } else { f64::INFINITY });
         self.evaluator.score(&starter)?;
@@ -129,8 +136,12 @@ impl<'a, 'b> Tuner<'a, 'b> {
         if !is_optional {
             // Its cost is not counted, so it may take a whole round.
             self.evaluator.allow(share.max(1.0));
+            // The first real fit shows which columns can be predicted.
+            if is_in_rows {
+                self.evaluator.standings.reweigh();
+            }
         }
-        let (first, later) = schedule(&starter, self.preprocessor.is_some());
+        let (first, later) = schedule(&starter, self.preprocessor.is_some(), is_in_rows);
         self.entrants[candidate].pending = Some(later);
         for setting in first {
             self.tune(candidate, setting)?;

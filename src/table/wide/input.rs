@@ -1,16 +1,14 @@
 //! A wide table as its user describes it, and the rows that may be added to it.
 
+use crate::data::Kind;
 use crate::table::Column;
 use crate::text::labels::spell_number;
 
 /// A table with a column for each variable: the input of
 /// [`Completion::fit_table`](crate::Completion::fit_table). Columns are added from left to right.
 ///
-/// | The table | Is read as |
-/// |---|---|
-/// | has a [`time`](Self::time) column, timestamps in its first, or rows that follow another column of them | series, whose step is inferred |
-/// | has an [`index`](Self::index) | a tensor of those modes by columns; with time too, series for each label |
-/// | has neither | independent rows, whose order means nothing. Text informs their fills |
+/// What is not named here is inferred, as a [`Schema`](crate::Schema): each column's [`Kind`], the
+/// columns of [`time`](Self::time), and the [`index`](Self::index) that tells series apart.
 ///
 /// ```
 /// use modefold::Completion;
@@ -27,7 +25,8 @@ use crate::text::labels::spell_number;
 #[must_use]
 pub struct Wide<'a> {
     pub(super) fields: Vec<Field<'a>>,
-    pub(super) time: Option<String>,
+    pub(super) time: Vec<String>,
+    pub(super) kinds: Vec<(String, Kind)>,
     pub(super) index: Vec<String>,
     pub(super) wanted: Option<Vec<String>>,
     pub(super) every: Option<String>,
@@ -95,19 +94,30 @@ impl<'a> Wide<'a> {
         self
     }
 
-    /// Names the column of time, which may hold timestamps or numbers.
-    pub fn time(mut self, name: &str) -> Self {
-        self.time = Some(name.into());
+    /// Names the column of time, which may hold timestamps or numbers. `none` makes the rows independent.
+    pub fn time(self, name: &str) -> Self {
+        self.time_across([name])
+    }
+
+    /// Names several columns that make one time, such as year, month and day.
+    pub fn time_across(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.time = names.into_iter().map(Into::into).collect();
         self
     }
 
-    /// Names the columns whose labels are modes.
+    /// Gives a column's kind. In a [`Kind::Real`] column, no number counts as a code or as wild.
+    pub fn kind(mut self, name: &str, kind: Kind) -> Self {
+        self.kinds.push((name.into(), kind));
+        self
+    }
+
+    /// Names the columns whose labels are modes. `none` makes the rows independent.
     pub fn index(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.index = names.into_iter().map(Into::into).collect();
         self
     }
 
-    /// Fills only these columns. The other numbers still inform them.
+    /// Fills only these columns. The others still inform them.
     pub fn only(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.wanted = Some(names.into_iter().map(Into::into).collect());
         self

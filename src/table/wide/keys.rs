@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use super::input::{AddedRow, Wide};
 use super::reading::Reading;
 use super::spelling::Spelling;
-use super::times::Times;
-use crate::data::{Indexer, Role};
+use crate::data::{Indexer, Layout, Role};
 use crate::error::{Error, Result};
 use crate::memory::admit_bytes;
 use crate::table::every::Every;
@@ -15,6 +14,8 @@ use crate::table::grid::TimeMode;
 /// Each series' time starts at 0 if the longest series spans less than this share of the grid. Such
 /// series hardly overlap, like patients' stays in a hospital.
 const APART: f64 = 0.25;
+/// Series are on their own clocks if one grid for all would have more cells than this for each row.
+pub(super) const MOST_CELLS_PER_ROW: usize = 4;
 
 pub(super) struct Keys {
     pub modes: Vec<(String, Vec<String>)>,
@@ -23,14 +24,26 @@ pub(super) struct Keys {
     pub of_rows: Vec<usize>,
     /// The mode along which gaps are measured, with each row's time and the usual step.
     pub along: Option<(usize, Vec<f64>, f64)>,
+    /// Whether those times are seconds since 1970.
+    pub are_moments: bool,
 }
 
 impl Keys {
+    pub fn new(rows: usize) -> Self {
+        Self {
+            modes: Vec::new(),
+            shape: Vec::new(),
+            of_rows: vec![0; rows],
+            along: None,
+            are_moments: false,
+        }
+    }
+
     pub fn push(
         &mut self,
         name: &str,
-        labels: Vec<String>,
         size: usize,
+        labels: Vec<String>,
         of_rows: &[usize],
     ) -> Result<()> {
         self.modes.push((name.into(), labels));
@@ -70,11 +83,15 @@ impl Wide<'_> {
     /// role and coordinates.
     pub(super) fn add_time(
         &self,
-        reading: &Reading,
-        times: &Times,
+        reading: &mut Reading,
         keys: &mut Keys,
         added: &mut Vec<AddedRow>,
     ) -> Result<(Role, Option<Vec<f64>>)> {
+        let times = reading
+            .indexing
+            .times
+            .as_ref()
+            .expect("the caller has checked");
         let every: Option<Every> = self.every.as_deref().map(str::parse).transpose()?;
         let grid = TimeMode::of(&times.values, times.are_moments, every)?;
         let mut spans = BTreeMap::<usize, [usize; 2]>::new();
@@ -89,23 +106,45 @@ impl Wide<'_> {
             .unwrap_or(1);
         let are_apart = grid.is_even && (longest as f64) < APART * grid.times.len() as f64;
         let origin = |label: &usize| if are_apart { spans[label][0] } else { 0 };
-        let steps: Vec<usize> = keys
+        let mut steps: Vec<usize> = keys
             .of_rows
             .iter()
             .zip(&grid.indices)
             .map(|(label, step)| step - origin(label))
             .collect();
-        let size = if are_apart { longest } else { grid.times.len() };
-        let name = self.name(times.fields[0]);
-        keys.push(name, Vec::new(), size, &steps)?;
+        let mut size = if are_apart { longest } else { grid.times.len() };
+        let has_own_clocks = every.is_none()
+            && spans.len() > 1
+            && spans.len() * size > MOST_CELLS_PER_ROW * steps.len();
+        if has_own_clocks && !reading.is_recorded {
+            reading.schema.layout = Layout::Ragged;
+        }
+        let is_ragged = reading.schema.layout == Layout::Ragged;
+        if is_ragged {
+            // Each reading takes the next place in its series.
+            let mut order = Vec::from_iter(0..steps.len());
+            order.sort_by_key(|&row| (keys.of_rows[row], grid.indices[row]));
+            for rows in order.chunk_by(|&a, &b| keys.of_rows[a] == keys.of_rows[b]) {
+                rows.iter()
+                    .enumerate()
+                    .for_each(|(place, &row)| steps[row] = place);
+            }
+            size = steps.iter().max().map_or(1, |last| last + 1);
+        }
+        let (are_apart, every) = (are_apart || is_ragged, every.filter(|_| !is_ragged));
+        let name = times
+            .fields
+            .first()
+            .map_or("rows", |&field| self.name(field));
+        keys.push(name, size, Vec::new(), &steps)?;
+        keys.are_moments = times.are_moments;
         // `Keys::series` then runs along the last mode, which is time.
         keys.along = None;
         let mut row_times = times.values.clone();
 
         if every.is_some() {
-            let is_split = times.fields.len() > 1;
-            let spelling = |at: usize| Spelling::of(&self.fields[at], times.are_moments, is_split);
-            let spellings: Vec<_> = times.fields.iter().map(|&at| (at, spelling(at))).collect();
+            let spelling = |(at, &field)| (field, Spelling::of(&self.fields, times, at));
+            let spellings: Vec<_> = times.fields.iter().enumerate().map(spelling).collect();
             let absent = spans
                 .values()
                 .map(|[first, last]| (last - first) as f64)
@@ -134,7 +173,7 @@ impl Wide<'_> {
                     added.push(AddedRow {
                         after,
                         cells: cells
-                            .chain(reading.index.iter().map(|column| (column.field, None)))
+                            .chain(reading.indexing.index.iter().map(|&field| (field, None)))
                             .collect(),
                     });
                     keys.of_rows.push(keys.of_rows[early] + step);
@@ -156,12 +195,11 @@ impl Wide<'_> {
     }
 }
 
-/// Clears `is_wanted` in gaps longer than `limit`. A gap runs between observations, or to an end.
+/// Clears each column's `is_wanted` in gaps longer than `limit`. A gap runs between observations, or to an end.
 pub(super) fn leave_long_gaps(
     keys: &Keys,
     limit: Every,
-    are_moments: bool,
-    is_wanted: &mut [bool],
+    is_wanted: &mut [Vec<bool>],
 ) -> Result<()> {
     let Some((_, times, step)) = &keys.along else {
         let allowed = "named, for gaps to have a length";
@@ -169,17 +207,15 @@ pub(super) fn leave_long_gaps(
     };
     let most_steps = match limit.span {
         None => limit.size,
-        Some(_) if are_moments => limit.size / step,
+        Some(_) if keys.are_moments => limit.size / step,
         Some(_) => {
             let allowed = "a number of steps, without timestamps";
             return Err(Error::argument("max-gap", "a duration", allowed));
         }
     };
-    let width = is_wanted.len() / times.len();
     for rows in keys.series() {
-        for column in 0..width {
-            let is_missing = |row: &usize| is_wanted[row * width + column];
-            let missing: Vec<bool> = rows.iter().map(is_missing).collect();
+        for is_wanted in &mut *is_wanted {
+            let missing: Vec<bool> = rows.iter().map(|&row| is_wanted[row]).collect();
             let mut start = 0;
             for run in missing.chunk_by(|a, b| a == b) {
                 let (first, end) = (start, start + run.len());
@@ -193,7 +229,7 @@ pub(super) fn leave_long_gaps(
                 if run[0] && ((after - before) / step - 1.0).round() > most_steps * 1.02 {
                     rows[first..end]
                         .iter()
-                        .for_each(|row| is_wanted[row * width + column] = false);
+                        .for_each(|&row| is_wanted[row] = false);
                 }
                 start = end;
             }

@@ -1,49 +1,62 @@
-//! Which of a wide table's columns are time, which are the index, and which are to be filled.
+//! Reads a wide table: the values and the kind of each column, and what tells its rows apart.
 
-use std::collections::HashSet;
+use rayon::prelude::*;
 
+use super::evident::Indexing;
 use super::input::{Field, Wide};
+use super::layout::Search;
 use super::times::Times;
+use super::values::{Screening, Values};
+use super::{deduce, kinds};
+use crate::data::{ColumnSchema, Kind, Layout, Schema};
 use crate::error::{Error, Result};
-use crate::text::labels::Levels;
 use crate::text::strings::{folded, quoted};
 
-/// A first column of numbers is time if it has one of these names, and rises or falls throughout.
-const TIME_NAMES: [&str; 12] = [
-    "t",
-    "ts",
-    "time",
-    "timestamp",
-    "epoch",
-    "date",
-    "datetime",
-    "year",
-    "month",
-    "week",
-    "day",
-    "hour",
-];
-/// At most one time in this many may repeat by accident, as at a clock change.
-const RARE: usize = 10;
-
-/// A column as a mode.
-pub(super) struct Labelled {
-    pub field: usize,
-    pub labels: Vec<String>,
-    pub of_rows: Vec<usize>,
+/// How much of a schema is left to the data.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Inference<'a> {
+    /// Whether layouts and first guesses are tried, and gaps are deduced. Settings that name a method
+    /// or a mode rule that out, since they were meant for the evident layout.
+    pub validates: bool,
+    /// The schema of an earlier fit.
+    pub recorded: Option<&'a Schema>,
+    /// Whether every column of numbers is real, unless its kind is given.
+    pub is_real: bool,
+    /// Whether no number counts as a code or as wild.
+    pub as_given: bool,
+    /// Whether observations are replaced by fitted values, which need not be whole and mend wild ones.
+    pub refits: bool,
+    /// Whether each row stands alone, whatever the table says.
+    pub by_row: bool,
+    /// Whether one transform is to apply to every variable, which rules out indicators.
+    pub has_transform: bool,
 }
 
 pub(super) struct Reading {
-    pub rows: usize,
-    pub index: Vec<Labelled>,
-    pub times: Option<Times>,
-    /// The numeric columns that are filled.
-    pub filled: Vec<usize>,
-    /// Those that are only predictors.
-    pub auxiliary: Vec<usize>,
-    /// The remaining columns of text.
-    pub texts: Vec<usize>,
+    pub columns: Vec<Values>,
+    /// Its `modes` are still to be named.
+    pub schema: Schema,
+    pub indexing: Indexing,
+    /// The kinds that were given or recorded.
+    pub given_kinds: Vec<Option<Kind>>,
+    /// Whether each column's gaps are to be filled, as far as its kind allows.
+    pub is_wanted: Vec<bool>,
+    /// The columns of numbers that the result has.
+    pub numeric: Vec<usize>,
+    /// Whether the order of the rows may inform their fills.
+    pub is_ordered: bool,
+    pub is_recorded: bool,
     pub warnings: Vec<String>,
+}
+
+/// The columns that the user has spoken of.
+struct Named {
+    index: Vec<usize>,
+    time: Vec<usize>,
+    wanted: Option<Vec<usize>>,
+    kinds: Vec<Option<Kind>>,
+    /// Whether the time or the index is `none`.
+    is_independent: bool,
 }
 
 impl Wide<'_> {
@@ -67,255 +80,324 @@ impl Wide<'_> {
         self.fields[field].name()
     }
 
-    fn labelled(&self, field: usize) -> Result<Labelled> {
-        self.fields[field].with_labels(|column| {
-            column.check_filled()?;
-            let Levels { labels, of_texts } = column.levels()?;
-            let of_rows = column
-                .spellings
-                .rows
+    fn find_all(&self, names: &[String]) -> Result<Vec<usize>> {
+        names.iter().map(|name| self.find(name)).collect()
+    }
+
+    fn named(&self) -> Result<Named> {
+        let is_none = |names: &[String]| matches!(names, [name] if folded(name) == "none" && self.find(name).is_err());
+        let unless_none = |names| {
+            if is_none(names) {
+                Ok(Vec::new())
+            } else {
+                self.find_all(names)
+            }
+        };
+        let mut named = Named {
+            index: unless_none(&self.index)?,
+            time: unless_none(&self.time)?,
+            wanted: self
+                .wanted
+                .as_deref()
+                .map(|names| self.find_all(names))
+                .transpose()?,
+            kinds: vec![None; self.fields.len()],
+            is_independent: is_none(&self.index) || is_none(&self.time),
+        };
+        for (name, kind) in &self.kinds {
+            named.kinds[self.find(name)?] = Some(*kind);
+        }
+        for (at, kind) in named.kinds.iter().enumerate() {
+            match kind {
+                Some(Kind::Key) if !named.index.contains(&at) => named.index.push(at),
+                Some(Kind::Time) if self.time.is_empty() => named.time.push(at),
+                _ => {}
+            }
+        }
+        let all = Vec::from_iter(
+            named
+                .index
                 .iter()
-                .map(|&at| of_texts[at as usize] as usize);
-            Ok(Labelled {
-                field,
-                labels,
-                of_rows: of_rows.collect(),
-            })
+                .chain(&named.time)
+                .chain(named.wanted.iter().flatten()),
+        );
+        if let Some(twice) = (0..all.len()).find(|&at| all[..at].contains(&all[at])) {
+            let name = quoted(self.name(*all[twice]));
+            return Err(Error::data(format!(
+                "column {name} is named twice among index, time and value"
+            )));
+        }
+        Ok(named)
+    }
+
+    /// Whether the schema is of these columns, and agrees with all that was `named`.
+    fn suits(&self, schema: &Schema, named: &Named) -> bool {
+        let agrees = |given: &[usize], names: &[String], recorded: &[String]| {
+            names.is_empty()
+                || (given.len() == recorded.len()
+                    && given
+                        .iter()
+                        .all(|&at| recorded.iter().any(|name| name == self.name(at))))
+        };
+        let is_same = |((column, field), kind): ((&ColumnSchema, &Field), &Option<Kind>)| {
+            column.name == field.name() && kind.is_none_or(|kind| kind == column.kind)
+        };
+        schema.columns.len() == self.fields.len()
+            && schema
+                .columns
+                .iter()
+                .zip(&self.fields)
+                .zip(&named.kinds)
+                .all(is_same)
+            && agrees(&named.index, &self.index, &schema.index)
+            && agrees(&named.time, &self.time, &schema.time)
+            && !(named.is_independent && schema.is_ordered)
+    }
+
+    fn recorded_indexing(&self, schema: &Schema, columns: &[Values]) -> Result<Indexing> {
+        let rows = (0..columns[0].numbers.len()).map(|row| row as f64);
+        let order = (schema.layout == Layout::RowOrder && self.fields.len() > 1)
+            .then(|| Times::of_numbers(Vec::new(), rows.collect()));
+        let times = self.named_times(&self.find_all(&schema.time)?, columns)?;
+        Ok(Indexing {
+            layout: schema.layout,
+            ..Indexing::new(self.find_all(&schema.index)?, times.or(order))
         })
     }
 
-    /// The first column, if it is time. Unnamed row numbers may come before it.
-    fn leading_times(&self, is_free: impl Fn(usize) -> bool) -> Result<Option<Times>> {
-        let is_numbering = self.fields[0].name().is_empty() && !Times::are_in(&self.fields[0]);
-        let at = usize::from(is_numbering);
-        let Some(field) = self.fields.get(at).filter(|_| is_free(at)) else {
-            return Ok(None);
-        };
-        let is_counted = match field {
-            Field::Numbers(name, values) => {
-                TIME_NAMES.contains(&folded(name).as_str())
-                    && (values.is_sorted_by(|a, b| a < b) || values.is_sorted_by(|a, b| a > b))
-            }
-            _ => false,
-        };
-        (is_counted || Times::are_in(field))
-            .then(|| Times::of(&self.fields, at))
-            .transpose()
-    }
-
-    /// Finds a column of timestamps that is mostly sorted, which rules out dates of birth.
-    fn sorted_times(&self, is_free: impl Fn(usize) -> bool) -> Option<Times> {
-        let stamped =
-            (0..self.fields.len()).filter(|&at| is_free(at) && Times::are_in(&self.fields[at]));
-        stamped
-            .filter_map(|at| Times::of(&self.fields, at).ok())
-            .find(|Times { values, .. }| {
-                let [rises, falls] = [f64::lt, f64::gt].map(|way| {
-                    values
-                        .windows(2)
-                        .filter(|pair| way(&pair[0], &pair[1]))
-                        .count()
-                });
-                rises.max(falls) > RARE * rises.min(falls).max(1)
-            })
-    }
-
-    /// A column that tells apart the rows of each time, as a station's name does.
-    fn implied_index(
-        &self,
-        times: &Times,
-        free: &[usize],
-        most_repeats: usize,
-    ) -> Option<Labelled> {
-        let is_whole = |field: &usize| match &self.fields[*field] {
-            Field::Numbers(_, values) => values.iter().all(|value| value.fract() == 0.0),
-            _ => false,
-        };
-        let texts = free
-            .iter()
-            .filter(|&&field| matches!(self.fields[field], Field::Text(_)));
-        let candidates = texts.chain(free.iter().take(2).filter(|field| is_whole(field)));
-        candidates
-            .filter_map(|&field| self.labelled(field).ok())
-            .find(|column| {
-                let distinct =
-                    times.values.len() - repeats(std::slice::from_ref(column), Some(times));
-                let moments = times.values.len() - repeats(&[], Some(times));
-                distinct + most_repeats >= times.values.len()
-                    && column.labels.len() * moments <= 2 * distinct
-            })
-    }
-
-    /// The names of the tensor's modes, for the settings that take one: the index, then time or else
-    /// `rows` if there is no index, then `columns`.
-    ///
-    /// # Errors
-    /// If a column is not there, or the times or labels cannot be read.
-    pub fn modes(&self) -> Result<Vec<String>> {
-        let reading = self.read()?;
-        let fields = reading
-            .index
-            .iter()
-            .map(|column| column.field)
-            .chain(reading.times.map(|times| times.fields[0]));
-        let mut modes: Vec<&str> = fields.map(|field| self.name(field)).collect();
-        modes.extend(modes.is_empty().then_some("rows"));
-        modes.extend(
-            (modes.len() == 1 || reading.filled.len() + reading.auxiliary.len() > 1)
-                .then_some("columns"),
+    fn kind_of(&self, at: usize, columns: &[Values], named: &Named, inference: Inference) -> Kind {
+        let (field, wants) = (
+            &self.fields[at],
+            named.wanted.iter().flatten().any(|&other| other == at),
         );
-        Ok(modes.into_iter().map(String::from).collect())
+        match kinds::of(columns, at, field.name(), wants) {
+            _ if field.name().is_empty() => Kind::Identifier,
+            Kind::Category => Kind::Category,
+            _ if columns[at].labels.is_none()
+                && !matches!(field, Field::Moments(..))
+                && (inference.is_real || inference.refits) =>
+            {
+                Kind::Real
+            }
+            _ if !wants && Times::are_in(field) => Kind::Time,
+            kind => kind,
+        }
     }
 
-    pub(super) fn read(&self) -> Result<Reading> {
+    pub(super) fn read(&self, inference: Inference) -> Result<Reading> {
         let rows = self.fields.first().map_or(0, Field::len);
         if rows == 0 || self.fields.iter().any(|field| field.len() != rows) {
             return Err(Error::data(
                 "a table needs one column or more, with equally many rows, and at least one",
             ));
         }
-        let find_all = |names: &[String]| {
-            names
-                .iter()
-                .map(|name| self.find(name))
-                .collect::<Result<Vec<_>>>()
+        let (named, all) = (self.named()?, 0..self.fields.len());
+        let recorded = inference
+            .recorded
+            .filter(|schema| self.suits(schema, &named));
+        let is_as_given = |at: usize| {
+            named.kinds[at].map_or(inference.as_given, |kind| kind == Kind::Real)
+                || recorded.is_some_and(|schema| schema.columns[at].as_given)
         };
-        let (indexed, wanted) = (
-            find_all(&self.index)?,
-            self.wanted.as_deref().map(find_all).transpose()?,
-        );
-        let time = self
-            .time
-            .as_deref()
-            .map(|name| self.find(name))
-            .transpose()?;
-        let named: Vec<usize> = indexed
-            .iter()
-            .chain(&time)
-            .chain(wanted.iter().flatten())
-            .copied()
-            .collect();
-        if let Some(twice) = (0..named.len()).find(|&at| named[..at].contains(&named[at])) {
-            let name = quoted(self.name(named[twice]));
-            return Err(Error::data(format!(
-                "column {name} is named twice among index, time and value"
-            )));
-        }
-
-        let mut index = indexed
-            .iter()
-            .map(|&field| self.labelled(field))
+        let read = |at: usize| {
+            let screening = match inference.refits {
+                _ if is_as_given(at) || named.index.contains(&at) || named.time.contains(&at) => {
+                    Screening::Nothing
+                }
+                true => Screening::Codes,
+                false => Screening::CodesAndWild,
+            };
+            let kind = recorded.map(|schema| schema.columns[at].kind);
+            Values::of(&self.fields[at], kind.or(named.kinds[at]), screening)
+        };
+        let mut columns = Vec::from_par_iter(all.clone().into_par_iter().map(read))
+            .into_iter()
             .collect::<Result<Vec<_>>>()?;
-        let mut times = match time {
-            Some(field) => Some(Times::of(&self.fields, field)?),
-            None => self.leading_times(|field| !named.contains(&field))?,
-        };
-        if times.is_none() {
-            times = self.sorted_times(|field| !named.contains(&field));
-        }
-        let is_free = |field: &usize| {
-            let is_time = times
-                .as_ref()
-                .is_some_and(|times| times.fields.contains(field));
-            !(named.contains(field) || is_time || self.name(*field).is_empty())
-        };
-        let (mut free, mut warnings): (Vec<usize>, _) =
-            ((0..self.fields.len()).filter(is_free).collect(), Vec::new());
-        if let Some(repeating) = times
-            .as_ref()
-            .filter(|repeating| index.is_empty() && RARE * repeats(&[], Some(repeating)) > rows)
-        {
-            let name = quoted(self.name(repeating.fields[0]));
-            if let Some(implied) = self.implied_index(repeating, &free, rows / RARE / RARE) {
-                let label = quoted(self.name(implied.field));
-                warnings.push(format!("the times in {name} repeat, so there is a series for each {label}; to choose, name the index"));
-                free.retain(|&field| field != implied.field);
-                index.push(implied);
-            } else if time.is_none() && self.every.is_none() {
-                warnings.push(format!("the times in {name} repeat, so the rows count as independent; for series, name the index that tells them apart"));
-                times = None;
+        for at in all.clone() {
+            if let Field::Numbers(_, given) = &self.fields[at]
+                && columns
+                    .iter()
+                    .any(|by| deduce::code_is_data(&columns[at], given, by))
+            {
+                columns[at] = Values::of(&self.fields[at], None, Screening::Nothing)?;
             }
         }
-        let repeated = if index.is_empty() && times.is_none() {
-            0
-        } else {
-            repeats(&index, times.as_ref())
+        let validates = recorded.map_or(inference.validates, |schema| schema.is_validated);
+        let is_independent = named.is_independent || inference.by_row;
+        let is_ordered = recorded.map_or(validates && !is_independent, |schema| schema.is_ordered);
+        let given_kinds: Vec<_> = match recorded {
+            Some(schema) => schema
+                .columns
+                .iter()
+                .map(|column| Some(column.kind))
+                .collect(),
+            None => named.kinds.clone(),
         };
-        if repeated > 0 {
-            warnings.push(format!("{repeated} rows have the index and time of an earlier one, and count as further readings of it"));
-        }
-        for mode in &index {
-            warnings.extend(self.fields[mode.field].with_labels(|column| column.warning()));
+        let kind = |at: usize| {
+            given_kinds[at].unwrap_or_else(|| self.kind_of(at, &columns, &named, inference))
+        };
+        let mut kinds: Vec<Kind> = all.clone().into_par_iter().map(kind).collect();
+        if validates && !inference.by_row {
+            deduce::fill(&mut columns, is_ordered);
         }
 
-        let (numbers, texts): (Vec<usize>, Vec<usize>) = free
-            .into_iter()
-            .partition(|&field| matches!(self.fields[field], Field::Numbers(..)));
-        if let Some(&field) = texts
+        let is_wanted = Vec::from_iter(all.clone().map(|at| {
+            named
+                .wanted
+                .as_ref()
+                .is_none_or(|wanted| wanted.contains(&at))
+        }));
+        let given = Indexing::new(
+            named.index.clone(),
+            self.named_times(&named.time, &columns)?,
+        );
+        let is_free = |&at: &usize| {
+            !given.uses(at)
+                && named.kinds[at].is_none_or(|kind| kind == Kind::Category)
+                && (named.wanted.is_none() || !is_wanted[at])
+        };
+        let free = Vec::from_iter(all.clone().filter(is_free));
+        let evident = match is_independent {
+            true => given.clone(),
+            false => self.evident(&given, &free, &columns)?,
+        };
+        let as_labels = [&evident.index[..], evident.time_fields()].concat();
+        let mut indexing = match recorded {
+            Some(schema) => self.recorded_indexing(schema, &columns)?,
+            None if self.fields.len() == 1 && evident.layout == Layout::Rows && !is_independent => {
+                Indexing {
+                    layout: Layout::RowOrder,
+                    ..evident
+                }
+            }
+            None if is_ordered => {
+                let measures = all.clone().filter(|&at| kinds[at].is_measure()).collect();
+                let search = Search {
+                    table: self,
+                    columns: &columns,
+                    measures,
+                    free: &free,
+                };
+                search.best(&given, evident)
+            }
+            None => evident,
+        };
+        indexing.index.iter().for_each(|&at| kinds[at] = Kind::Key);
+        indexing
+            .time_fields()
             .iter()
-            .find(|&&field| times.is_none() && Times::are_in(&self.fields[field]))
+            .for_each(|&at| kinds[at] = Kind::Time);
+
+        // Labels are modelled only in rows.
+        let has_numbers = all
+            .clone()
+            .any(|at| kinds[at].is_measure() && columns[at].known_count() > 0);
+        if validates && !has_numbers && indexing.layout == Layout::Tensor && self.every.is_none() {
+            indexing.layout = Layout::Ragged;
+        }
+        // A column that only validation makes a key stays among the numbers, unless rows are added.
+        let is_numeric = |&at: &usize| {
+            is_wanted[at]
+                && !as_labels.contains(&at)
+                && !(self.every.is_some() && indexing.uses(at))
+                && columns[at].labels.is_none()
+                && !matches!(self.fields[at], Field::Moments(..))
+                && (self.is_matrix || columns[at].known_count() > 0)
+        };
+        let numeric = all.clone().filter(is_numeric).collect();
+        let names = |fields: &[usize]| fields.iter().map(|&at| self.name(at).to_owned()).collect();
+        let column = |at: usize| ColumnSchema {
+            as_given: is_as_given(at),
+            ..ColumnSchema::new(self.name(at), kinds[at])
+        };
+        let schema = recorded.cloned().unwrap_or_else(|| Schema {
+            columns: all.clone().map(column).collect(),
+            time: names(indexing.time_fields()),
+            index: names(&indexing.index),
+            layout: indexing.layout,
+            modes: Vec::new(),
+            is_validated: validates,
+            is_ordered,
+        });
+        let mut reading = Reading {
+            columns,
+            schema,
+            indexing,
+            given_kinds,
+            is_wanted,
+            numeric,
+            is_ordered,
+            is_recorded: recorded.is_some(),
+            warnings: Vec::new(),
+        };
+        reading.warnings = self.warnings(&reading, is_independent);
+        Ok(reading)
+    }
+
+    fn warnings(&self, reading: &Reading, is_independent: bool) -> Vec<String> {
+        let (indexing, columns) = (&reading.indexing, &reading.columns);
+        let mut warnings = indexing.warnings.clone();
+        let repeated =
+            (indexing.layout == Layout::Tensor).then(|| indexing.repeated_rows(columns).count());
+        if let Some(repeated @ 1..) = repeated {
+            warnings.push(format!("{repeated} rows have the index and time of an earlier one, and count as further readings of it"));
+        }
+        let is_stamped = |&at: &usize| {
+            reading.schema.columns[at].kind == Kind::Time && columns[at].is_complete()
+        };
+        // Validation has looked at them already.
+        let is_unused = indexing.layout == Layout::Rows && !reading.is_ordered && !is_independent;
+        if let Some(at) = (0..columns.len())
+            .find(is_stamped)
+            .filter(|_| is_unused && warnings.is_empty())
         {
-            let name = quoted(self.name(field));
+            let name = quoted(self.name(at));
             warnings.push(format!(
                 "column {name} has timestamps; if the rows are a series, name it as the time"
             ));
         }
-        let (mut filled, mut auxiliary) =
-            wanted.map_or((numbers.clone(), Vec::new()), |wanted| (wanted, numbers));
-        filled.sort_unstable();
-        if let Some(&field) = filled
-            .iter()
-            .find(|&&field| !matches!(self.fields[field], Field::Numbers(..)))
-        {
-            return Err(Error::data(format!(
-                "column {} is not of numbers, so it cannot be filled",
-                quoted(self.name(field))
-            )));
-        }
-        let is_seen = |field: &usize| self.column(*field).iter().any(|value| !value.is_nan());
-        auxiliary.retain(is_seen);
-        if !self.is_matrix {
-            for field in filled.extract_if(.., |field| !is_seen(field)) {
-                warnings.push(format!(
-                    "column {} has no values, and stays blank",
-                    quoted(self.name(field))
-                ));
+        for (at, (field, column)) in self.fields.iter().zip(columns).enumerate() {
+            let (name, kind) = (quoted(field.name()), reading.schema.columns[at].kind);
+            warnings.extend_from_slice(&column.warnings);
+            if let (Field::Text(labels), Kind::Key | Kind::Category) = (field, kind) {
+                warnings.extend(labels.warning());
+            }
+            if column.known_count() == 0
+                && kind.is_measure()
+                && reading.is_wanted[at]
+                && !self.is_matrix
+            {
+                warnings.push(format!("column {name} has no values, and stays blank"));
             }
         }
-        if filled.is_empty() {
-            return Err(Error::data(
-                "the table has no column of numbers with a value to learn from",
-            ));
-        }
-        Ok(Reading {
-            rows,
-            index,
-            times,
-            filled,
-            auxiliary,
-            texts,
-            warnings,
-        })
+        warnings
     }
 
-    /// A column's values, which are empty unless it is numeric.
-    pub(super) fn column(&self, field: usize) -> &[f64] {
-        match &self.fields[field] {
-            Field::Numbers(_, values) => values,
-            _ => &[],
-        }
+    /// The names of the tensor's modes, for the settings that take one: the index, then time or else
+    /// `rows` if there is no index, then `columns`. Under such a setting the layout is the evident one.
+    ///
+    /// # Errors
+    /// If a column is not there, or the times or labels cannot be read.
+    pub fn modes(&self) -> Result<Vec<String>> {
+        let Reading {
+            indexing,
+            schema,
+            columns,
+            ..
+        } = self.read(Inference::default())?;
+        let fields = indexing.index.iter().chain(indexing.time_fields().first());
+        let mut modes = Vec::from_iter(fields.map(|&field| self.name(field)));
+        modes.extend(modes.is_empty().then_some("rows"));
+        let is_variable = |(column, values): &(&ColumnSchema, &Values)| {
+            column.kind.is_measure() && values.known_count() > 0
+        };
+        let variables = schema
+            .columns
+            .iter()
+            .zip(&columns)
+            .filter(is_variable)
+            .count();
+        modes.extend((modes.len() == 1 || variables > 1).then_some("columns"));
+        Ok(modes.into_iter().map(String::from).collect())
     }
-}
-
-/// Counts the rows that have the same labels and time as an earlier row.
-fn repeats(index: &[Labelled], times: Option<&Times>) -> usize {
-    let rows = times.map_or_else(|| index[0].of_rows.len(), |times| times.values.len());
-    let key = |row: usize| {
-        let labels = index.iter().fold(0_usize, |key, column| {
-            key.wrapping_mul(column.labels.len())
-                .wrapping_add(column.of_rows[row])
-        });
-        (labels, times.map(|times| times.values[row].to_bits()))
-    };
-    rows - (0..rows).map(key).collect::<HashSet<_>>().len()
 }

@@ -3,17 +3,26 @@
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
+use super::calendar::Unit;
 use super::input::Field;
+use super::times::Times;
 use crate::table::{Column, DecimalMark};
 use crate::text::dates::{EPOCH, Moment};
 use crate::text::labels::spell_number;
 
-const DATES: [&str; 25] = [
+const DATES: [&str; 32] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y/%-m/%-d",
     "%Y.%m.%d",
     "%Y%m%d",
+    "%Y%m%d%H",
+    "%Y%m%d%H%M",
+    "%Y%m%d%H%M%S",
+    "%Y%m%dT%H%M%S",
+    "%Y%m",
+    "%YM%m",
+    "%G-W%V",
     "%Y-%m",
     "%Y/%m",
     "%d.%m.%Y",
@@ -59,31 +68,45 @@ fn on_the_clock(moment: &Moment) -> DateTime {
         .to_datetime(moment.time.unwrap_or(EPOCH.time()))
 }
 
+fn in_digits(value: f64, mark: DecimalMark) -> String {
+    // Steps such as 0.1 accumulate rounding error, so only 14 digits are kept.
+    let digits = spell_number(format!("{value:.13e}").parse().unwrap_or(value));
+    digits.replace('.', if mark == DecimalMark::Comma { "," } else { "." })
+}
+
 pub(super) enum Spelling<'a> {
-    Numbers(DecimalMark),
+    /// With their units in one of the time's.
+    Numbers(DecimalMark, f64),
+    /// A part of the calendar, and whether it is the finest.
+    Part(DecimalMark, Unit, bool),
     /// The first format is the column's, and the second is for a time that it cannot hold.
     Moments {
         formats: [String; 2],
-        moments: Vec<Moment>,
+        moments: Vec<Option<Moment>>,
         column: Option<&'a Column<'a>>,
     },
 }
 
 impl<'a> Spelling<'a> {
-    /// `is_split` is whether the date and the time of day are in two columns.
-    pub fn of(field: &'a Field<'a>, are_moments: bool, is_split: bool) -> Self {
+    /// For the column `at` of those that give the `times`.
+    pub fn of(fields: &'a [Field<'a>], times: &Times, at: usize) -> Self {
+        let (field, count) = (&fields[times.fields[at]], times.fields.len());
         let column = match field {
             Field::Text(column) => Some(column),
             _ => None,
         };
-        if !are_moments {
-            return Self::Numbers(column.map_or(DecimalMark::Point, |column| column.mark));
+        let mark = column.map_or(DecimalMark::Point, |column| column.mark);
+        if let Some(part) = (at + times.units.len()).checked_sub(count) {
+            return Self::Part(mark, times.units[part], at + 1 == count);
+        }
+        if !times.are_moments || times.per_second.is_some() {
+            return Self::Numbers(mark, times.per_second.unwrap_or(1.0));
         }
         field.with_labels(|labels| {
-            let moments = labels.moments().unwrap_or_default();
-            let plain = match moments.first() {
+            let moments = labels.moments_or_blanks().unwrap_or_default();
+            let plain = match moments.iter().flatten().next() {
                 Some(first) if first.date.is_none() => ISO_TIME,
-                _ if is_split => ISO_DATE,
+                _ if count > 1 => ISO_DATE,
                 _ => ISO_DATE_TIME,
             };
             let gives_back = |format: &String| {
@@ -92,6 +115,7 @@ impl<'a> Spelling<'a> {
                     .texts
                     .iter()
                     .zip(&moments)
+                    .filter_map(|(text, moment)| Some((text, moment.as_ref()?)))
                     .step_by(moments.len() / TRIED + 1);
                 some.all(|(text, moment)| {
                     let zone =
@@ -124,14 +148,9 @@ impl<'a> Spelling<'a> {
     /// Formats `time` in the time zone of the table's row `near`.
     pub fn spell(&self, time: f64, near: usize) -> String {
         let (formats, near) = match self {
-            Self::Numbers(mark) => {
-                // Steps such as 0.1 accumulate rounding error, so only 14 digits are kept.
-                let digits = spell_number(format!("{time:.13e}").parse().unwrap_or(time));
-                return if *mark == DecimalMark::Comma {
-                    digits.replace('.', ",")
-                } else {
-                    digits
-                };
+            Self::Numbers(mark, scale) => return in_digits(time * scale, *mark),
+            Self::Part(mark, unit, is_last) => {
+                return in_digits(unit.of_time(time, *is_last), *mark);
             }
             Self::Moments {
                 formats,
@@ -147,7 +166,7 @@ impl<'a> Spelling<'a> {
                 )
             }
         };
-        let offset = near.and_then(|(_, moment)| moment.offset);
+        let offset = near.and_then(|(_, moment)| moment?.offset);
         let micros = ((time + f64::from(offset.unwrap_or(0))) * 1e6).round() as i64;
         let clock = EPOCH.saturating_add(SignedDuration::from_micros(micros));
         if let Some((text, _)) = near.filter(|_| clock.day() == 1 && clock.month() % 3 == 1)
@@ -157,8 +176,9 @@ impl<'a> Spelling<'a> {
         }
         let [usual, fallback] = formats;
         let has = |part: &str| usual.contains(part);
-        let is_too_coarse =
-            (clock.time() != EPOCH.time() && !has("%M")) || (clock.second() != 0 && !has("%S"));
+        let is_too_coarse = (clock.hour() != 0 && !has("%H") && !has("%M"))
+            || (clock.minute() != 0 && !has("%M"))
+            || (clock.second() != 0 && !has("%S"));
         let format = if is_too_coarse && fallback.contains("%H") {
             fallback
         } else {

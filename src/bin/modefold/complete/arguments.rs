@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use modefold::internal::folded;
 use modefold::table::Every;
 use modefold::{Completion, CompletionParams, Effort};
 
@@ -11,6 +12,7 @@ use crate::common::{Common, Solver, one_of, parse_fraction};
 use crate::files::frame_format::{FrameRange, Size};
 use crate::files::kind::Kind;
 use crate::files::table::Table;
+use crate::kinds::Kinds;
 use crate::progress::Progress;
 
 #[derive(clap::Args)]
@@ -49,7 +51,7 @@ pub struct Arguments {
     #[arg(long, help = format!("The budget of auto: {}", one_of(Effort::ALL)))]
     effort: Option<Effort>,
 
-    /// The columns whose labels are the tensor's modes
+    /// The columns whose labels are the tensor's modes, or none [default: inferred]
     #[arg(
         long,
         value_name = "COLS",
@@ -57,11 +59,11 @@ pub struct Arguments {
         help_heading = "Tables"
     )]
     pub index: Vec<String>,
-    /// The columns to fill [default: all of numbers]; one, with --index, makes it a table of cells
+    /// The columns to fill [default: all]; one, with --index, makes it a table of cells
     #[arg(long, value_name = "COLS", help_heading = "Tables")]
     pub value: Option<String>,
-    /// The column of time [default: the first, if it has timestamps]
-    #[arg(long, value_name = "COL", help_heading = "Tables")]
+    /// The column of time, several that make one, or none [default: inferred]
+    #[arg(long, value_name = "COLS", help_heading = "Tables")]
     pub time: Option<String>,
     /// The step of time, such as 15min or 1mo; absent times are added. With one --value, a step that
     /// divides a day makes the modes day and slot
@@ -70,7 +72,7 @@ pub struct Arguments {
     /// Leave missing each gap that is longer than so many steps, or than a duration such as 6h
     #[arg(long, value_name = "LENGTH", help_heading = "Tables")]
     pub max_gap: Option<String>,
-    /// Columns of numbers that are labels, and so are not filled
+    /// Columns of numbers that are labels
     #[arg(
         long,
         value_name = "COLS",
@@ -78,6 +80,8 @@ pub struct Arguments {
         help_heading = "Tables"
     )]
     pub categorical: Vec<String>,
+    #[command(flatten)]
+    pub kinds: Kinds,
     /// Write only these rows, with their prediction; scored if they have the value column
     #[arg(long, value_name = "CELLS.csv", conflicts_with_all = ["outliers", "keep"], help_heading = "Tables")]
     pub at: Option<PathBuf>,
@@ -101,9 +105,20 @@ pub struct Arguments {
     pub solver: Solver,
 }
 
+/// One name may have a comma in it.
+fn split_names<'a>(names: Option<&'a str>, table: &Table) -> Result<Vec<&'a str>> {
+    Ok(match names {
+        Some(name) if table.find(name)?.is_some() => vec![name],
+        names => names
+            .into_iter()
+            .flat_map(|names| names.split(','))
+            .collect(),
+    })
+}
+
 impl Arguments {
     /// Each flag that suits only some inputs: its name, whether it was given, and those inputs.
-    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 14] {
+    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 15] {
         let (table, video) = (&[Kind::Table][..], &[Kind::Video][..]);
         let tensors = &[Kind::Npy, Kind::Image, Kind::Video][..];
         [
@@ -113,6 +128,11 @@ impl Arguments {
             ("--every", self.every.is_some(), table),
             ("--max-gap", self.max_gap.is_some(), table),
             ("--categorical", !self.categorical.is_empty(), table),
+            (
+                "--kind with a column",
+                self.kinds.named().next().is_some(),
+                table,
+            ),
             ("--at", self.at.is_some(), &[Kind::Table, Kind::Npy]),
             (
                 "--folds with a column",
@@ -132,25 +152,44 @@ impl Arguments {
         ]
     }
 
-    /// The columns that `--value` names. One name may have a comma in it.
+    /// The columns that `--value` names.
     pub fn values(&self, table: &Table) -> Result<Vec<&str>> {
-        Ok(match self.value.as_deref() {
-            Some(name) if table.find(name)?.is_some() => vec![name],
-            names => names
-                .into_iter()
-                .flat_map(|names| names.split(','))
-                .collect(),
-        })
+        split_names(self.value.as_deref(), table)
+    }
+
+    /// The columns that `--time` names.
+    pub fn times(&self, table: &Table) -> Result<Vec<&str>> {
+        split_names(self.time.as_deref(), table)
+    }
+
+    /// Whether this is the column of a table of cells, whose kind can only be real.
+    fn is_only_value(&self, name: &str) -> bool {
+        let is_real = self
+            .kinds
+            .named()
+            .all(|named| named.1 == modefold::Kind::Real);
+        is_real
+            && self
+                .value
+                .as_deref()
+                .is_some_and(|value| folded(value) == folded(name))
     }
 
     /// Whether the table has a column for each variable, and not a row for each cell.
     pub fn is_wide(&self, table: &Table) -> Result<bool> {
-        let has_cells = match (&self.time, &self.every) {
-            (None, None) => !self.index.is_empty(),
-            (Some(_), Some(every)) => every.parse::<Every>()?.divides_day(),
+        let has_cells = match (&self.times(table)?[..], &self.every, &self.index[..]) {
+            (.., [name]) if name.eq_ignore_ascii_case("none") && table.find(name)?.is_none() => {
+                false
+            }
+            ([], None, index) => !index.is_empty(),
+            ([_], Some(every), _) => every.parse::<Every>()?.divides_day(),
             _ => false,
         };
-        Ok(!has_cells || self.values(table)?.len() != 1)
+        let has_kind = self
+            .kinds
+            .named()
+            .any(|named| named.1 != modefold::Kind::Real);
+        Ok(!has_cells || has_kind || self.values(table)?.len() != 1)
     }
 
     /// `modes` are the mode names that flags may use. `range` is the range of an integer input type.
@@ -172,6 +211,10 @@ impl Arguments {
         let mut completion = Completion::new()
             .params(params)
             .denoise(self.denoise)
+            .real(
+                self.kinds.are_all_real()
+                    || self.kinds.named().any(|(name, _)| self.is_only_value(name)),
+            )
             .factors(self.factors.is_some());
         if let Some(level) = self.interval {
             completion = completion.interval(level);

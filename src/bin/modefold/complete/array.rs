@@ -93,6 +93,14 @@ pub fn run<T: Number>(
         completion.fit_observations::<T>(&seen)?
     };
     factors::write(arguments, completed.report())?;
+    for &cell in completed.coded_cells() {
+        let places = shape.iter().rev().scan(cell, |rest, size| {
+            Some(std::mem::replace(rest, *rest / size) % size)
+        });
+        let mut index = Vec::from_iter(places);
+        index.reverse();
+        values[&index[..]] = T::MISSING;
+    }
     let mut scorer = Scorer::default();
     if let Some(kept) = &kept {
         scorer.add(values.view(), kept.view(), completed.array())?;

@@ -43,6 +43,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
             "--max-gap and --categorical need a wide table; leave out --value".into()
         ));
     }
+    arguments.kinds.by_column(&table)?;
     let every = arguments.every.as_deref().map(str::parse).transpose()?;
     // A `--never` table is read like an `--at` table. The two flags exclude each other.
     let never_rows = arguments
@@ -150,6 +151,11 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
             false => observed[&index[..]] = true,
         }
     }
+    let by_cell = observed.as_slice_mut().expect("it is in C order");
+    completed
+        .coded_cells()
+        .iter()
+        .for_each(|&cell| by_cell[cell] = false);
     let mut report = input.report(completed.report())?;
     if let Some(long) = &mut long_integers {
         // The exact values were by row, and the result is by cell.

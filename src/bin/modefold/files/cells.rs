@@ -54,7 +54,7 @@ impl CellTable {
             Some((name, every)) => Cells::in_time(&index, &labels(name)?, every)?,
             None => Cells::new(&index)?,
         };
-        let values = table.numbers(value_column)?;
+        let (values, about_words) = table.measurements(value_column)?;
         ensure!(
             values.iter().any(|value| !value.is_nan()),
             "{}: this and every other value is missing",
@@ -72,7 +72,11 @@ impl CellTable {
         Ok(Self {
             queries: at.map(queries).transpose()?,
             value_name: table.name(value_column).to_owned(),
-            warnings: index.iter().filter_map(Column::warning).collect(),
+            warnings: index
+                .iter()
+                .filter_map(Column::warning)
+                .chain(about_words)
+                .collect(),
             cells,
             values,
         })

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-const TEXT: [&str; 4] = ["csv", "tsv", "tab", "txt"];
+const TEXT: [&str; 5] = ["csv", "tsv", "tab", "txt", "dat"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

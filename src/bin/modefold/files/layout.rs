@@ -1,20 +1,27 @@
 //! Finds a table in its text: the separator, and the header below any title.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use csv::StringRecord;
 
 use modefold::table::parse_number;
 
+use super::header::{Header, count_comments, is_comment};
+
 /// Earlier separators win ties: a comma may be a decimal mark, but a tab is seldom anything else.
-const SEPARATORS: [u8; 3] = *b"\t;,";
-const SAMPLE_ROWS: usize = 200;
+const SEPARATORS: [u8; 4] = *b"\t;,|";
+/// As a separator, it stands for a run of spaces.
+pub const SPACES: u8 = b' ';
+const SAMPLE_ROWS: usize = 400;
 const SAMPLE_BYTES: usize = 1 << 22;
 
 #[derive(Debug, PartialEq)]
 pub struct Layout {
     pub separator: u8,
-    /// The byte at which the header starts.
+    /// The byte at which the names start, or the data if there are none.
     pub start: usize,
+    pub has_names: bool,
+    /// The rows of units, and the like, below the names.
+    pub unit_rows: usize,
 }
 
 impl Layout {
@@ -23,12 +30,35 @@ impl Layout {
         let skipped = skipped.unwrap_or(0);
         let body = &text[skipped..];
         let separator = declared.unwrap_or_else(|| likeliest_separator(body));
-        let rows = sample(body, separator);
-        let header = rows.get(header_row(&rows)).context("it is empty")?;
+        let (rows, breaks) = sample(body, separator);
+        ensure!(!rows.is_empty(), "it is empty");
+        let Header { names, first_data } = Header::find(&rows, &breaks);
+        let first = names.unwrap_or(first_data);
         Ok(Self {
             separator,
-            start: skipped + start_of(header),
+            start: skipped + start_of(&rows[first]),
+            has_names: names.is_some(),
+            unit_rows: first_data.saturating_sub(first + 1),
         })
+    }
+}
+
+/// Drops the empty cells that a run of spaces makes, and joins a leading `#` to the first name.
+pub fn close_up(record: &mut StringRecord, separator: u8) {
+    if separator == SPACES {
+        let mut cells = Vec::from_iter(
+            record
+                .iter()
+                .filter(|cell| !cell.trim().is_empty())
+                .map(String::from),
+        );
+        if cells.len() > 1 && cells[0] == "#" {
+            cells.remove(0);
+            cells[0].insert(0, '#');
+        }
+        let position = record.position().cloned();
+        *record = cells.into();
+        record.set_position(position);
     }
 }
 
@@ -62,69 +92,62 @@ fn declared_separator(text: &str) -> Option<(u8, usize)> {
     }
 }
 
-fn sample(text: &str, separator: u8) -> Vec<StringRecord> {
+/// The first rows that are not blank, and whether a blank line comes before each.
+fn sample(text: &str, separator: u8) -> (Vec<StringRecord>, Vec<bool>) {
     let head = &text[..text.floor_char_boundary(SAMPLE_BYTES)];
-    let rows = reader(head, separator).into_records().map_while(Result::ok);
-    rows.filter(|row| !is_blank(row))
-        .take(SAMPLE_ROWS)
-        .collect()
+    let (mut rows, mut breaks, mut follows_blank, mut comments) =
+        (Vec::new(), Vec::new(), false, 0);
+    for mut row in reader(head, separator).into_records().map_while(Result::ok) {
+        close_up(&mut row, separator);
+        // The reader passes over empty lines, and may start within the last row's CRLF.
+        let start = start_of(&row);
+        let rest = head[start..]
+            .strip_prefix('\n')
+            .filter(|_| head[..start].ends_with('\r'));
+        follows_blank |= rest.unwrap_or(&head[start..]).starts_with(['\r', '\n']) || is_blank(&row);
+        if !is_blank(&row) {
+            comments += usize::from(comments == rows.len() && is_comment(&row));
+            breaks.push(std::mem::take(&mut follows_blank));
+            rows.push(row);
+        }
+        if rows.len() == comments + SAMPLE_ROWS {
+            break;
+        }
+    }
+    (rows, breaks)
 }
 
 /// Returns the separator that gives the most rows the same number of cells.
 fn likeliest_separator(text: &str) -> u8 {
+    // The rows that agree, of those that are no comments; and which cells of the last are numbers.
+    let agreement = |separator: u8| {
+        let mut rows = sample(text, separator).0;
+        rows.drain(..count_comments(&rows));
+        let mut widths = Vec::from_iter(
+            rows.iter()
+                .map(StringRecord::len)
+                .filter(|&width| width > 1),
+        );
+        widths.sort_unstable();
+        let agreeing = widths.chunk_by(|a, b| a == b).map(<[_]>::len).max();
+        let last = rows.last().into_iter().flatten();
+        let are_numbers = Vec::from_iter(last.map(|cell| parse_number(cell).is_some()));
+        (agreeing.unwrap_or(0), rows.len(), are_numbers)
+    };
     let mut best = (0, b',');
     for separator in SEPARATORS {
-        let mut widths: Vec<usize> = sample(text, separator)
-            .iter()
-            .map(StringRecord::len)
-            .collect();
-        widths.retain(|&width| width > 1);
-        widths.sort_unstable();
-        let agreeing = widths
-            .chunk_by(|a, b| a == b)
-            .map(<[_]>::len)
-            .max()
-            .unwrap_or(0);
+        let agreeing = agreement(separator).0;
         if agreeing > best.0 {
             best = (agreeing, separator);
         }
     }
-    best.1
-}
-
-/// Returns the first row that has a name for every column that the data usually fills.
-fn header_row(rows: &[StringRecord]) -> usize {
-    let is_filled =
-        |row: &StringRecord, column| row.get(column).is_some_and(|cell| !cell.trim().is_empty());
-    let filled_count = |row: &StringRecord| {
-        (0..row.len())
-            .filter(|&column| is_filled(row, column))
-            .count()
-    };
-    let has_number =
-        |row: &StringRecord| row.iter().any(|cell| parse_number(cell.trim()).is_some());
-
-    let data = &rows[rows.len() / 2..];
-    let width = data.iter().map(StringRecord::len).max().unwrap_or(0);
-    let widest = data.iter().map(filled_count).max().unwrap_or(0);
-    // The first column needs no name: pandas and R give none to their row labels.
-    let usual: Vec<usize> = (1..width)
-        .filter(|&column| 2 * data.iter().filter(|row| is_filled(row, column)).count() > data.len())
-        .collect();
-    let names_all = |row: &StringRecord| {
-        filled_count(row) >= widest.min(2) && usual.iter().all(|&column| is_filled(row, column))
-    };
-    match rows.iter().position(names_all) {
-        // Numbers right below a row of words are data with too many cells, not a header.
-        Some(found @ 1..)
-            if has_number(&rows[found])
-                && !has_number(&rows[found - 1])
-                && filled_count(&rows[found - 1]) > 1 =>
-        {
-            found - 1
-        }
-        found => found.unwrap_or(0),
-    }
+    // Text and timestamps have spaces too, so those separate only what nothing else does.
+    let (agreeing, rows, are_numbers) = agreement(SPACES);
+    let is_spaced = 10 * agreeing > 8 * rows
+        && agreeing > best.0
+        && are_numbers.contains(&true)
+        && (2 * best.0 < rows || !are_numbers.contains(&false));
+    if is_spaced { SPACES } else { best.1 }
 }
 
 #[cfg(test)]
@@ -151,10 +174,47 @@ mod tests {
                 "site,2020,2021",
             ),
             ("a,b\nx,1,5\ny,2,5\n", b',', "a,b"),
+            ("#,b\n1,2\n2,5\n", b',', "#,b"),
+            ("#,b\n#1,2\n#2,5\n", b',', "#,b"),
+            (
+                "city\nNew York\nSan Jose\nLa Paz\nLe Mans\nEl Paso\n",
+                b',',
+                "city",
+            ),
         ] {
             let layout = Layout::of(text).unwrap();
             let found = text[layout.start..].trim_start().lines().next().unwrap();
             assert_eq!((layout.separator, found), (separator, header), "{text}");
+        }
+    }
+
+    #[test]
+    fn headers_as_loggers_and_portals_write_them() {
+        for (top, separator, names) in [
+            ("# Made by a, b\n# on a day\nday,level\n", ",", "day level"),
+            ("\"TOA5\",\"x\"\nday,level\nTS,cm\n,Avg\n", ",", "day level"),
+            ("logger,model,7\nday,level\n-,cm\n", ",", "day level"),
+            (
+                "Site,Bern\r\nHeight,540\r\n\r\nday,level\r\n",
+                ",",
+                "day level",
+            ),
+            ("  day   level\n", "   ", "day level"),
+            ("A longer title\n# day level\n", " ", "#day level"),
+            ("#day level\n#dy cm\n", " ", "#day level"),
+            ("day|level\n|-\n", "|", "day level"),
+            ("", ",", "1 2"),
+            ("A title\n", "\t", "1 2"),
+        ] {
+            let row = |day: usize| format!("2024-03-{day:02}{separator}{}.5\n", day * 7 % 5);
+            let table = super::super::testing::table(
+                &(top.to_owned() + &String::from_iter((1..21).map(row))),
+            );
+            assert_eq!(
+                (table.names.join(" "), table.rows()),
+                (names.into(), 20),
+                "{top}"
+            );
         }
     }
 }

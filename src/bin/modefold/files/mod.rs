@@ -9,6 +9,7 @@ mod ffprobe;
 pub mod frame_format;
 pub mod grid;
 mod guard;
+mod header;
 pub mod kind;
 mod layout;
 pub mod levels;

@@ -1,8 +1,8 @@
 //! A table's columns as numbers. One cell can be ambiguous (`1,234`), so a column is judged whole.
 
-use anyhow::{Result, anyhow, bail};
-use modefold::internal::quoted;
-use modefold::table::{DecimalMark, parse_number};
+use anyhow::{Result, bail};
+use modefold::internal::{has_leading_zero, quoted};
+use modefold::table::{Column, DecimalMark, parse_number};
 
 use super::table::Table;
 
@@ -13,14 +13,11 @@ const MISSING_WORDS: [&str; 12] = [
     "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "?", ".",
 ];
 
-fn is_missing_word(text: &str) -> bool {
+pub(super) fn is_missing_word(text: &str) -> bool {
     MISSING_WORDS
         .iter()
         .any(|word| word.eq_ignore_ascii_case(text))
 }
-
-const MAX_GRADES: usize = 12;
-const MIN_GRADE_COUNT: usize = 3;
 
 /// Strips the currency, percent and sign characters that a spreadsheet puts around a number.
 fn bare(cell: &str) -> &str {
@@ -48,50 +45,77 @@ impl Table {
         Ok(values)
     }
 
-    /// Whether a column holds numbers. A stray word among numbers is an error, since a typo
-    /// would otherwise turn a measurement into categories.
-    pub fn is_numeric(&self, column: usize) -> Result<bool> {
-        let (mut present, mut number_like, mut first_word) = (0, 0, None);
-        for row in (0..self.rows()).filter(|&row| !self.is_missing(row, column)) {
-            let cell = self.cell(row, column);
-            present += 1;
-            if parse_number(cell).is_some() {
-                number_like += 1;
+    fn present(&self, column: usize) -> impl Iterator<Item = &str> {
+        let rows = (0..self.rows()).filter(move |&row| !self.is_missing(row, column));
+        rows.map(move |row| self.cell(row, column))
+    }
+
+    /// Whether each cell is a number or is missing.
+    pub fn is_numeric(&self, column: usize) -> bool {
+        self.present(column)
+            .all(|cell| parse_number(cell).is_some())
+    }
+
+    /// Whether a column is all digits, and some start with a zero, as postcodes do.
+    pub fn is_padded(&self, column: usize) -> bool {
+        self.present(column)
+            .all(|cell| cell.bytes().all(|byte| byte.is_ascii_digit()))
+            && self.present(column).any(has_leading_zero)
+    }
+
+    /// A complaint if most of the column's cells are amounts such as `5%` or `$12`, which are no plain numbers.
+    pub fn about_amounts(&self, column: usize) -> Option<String> {
+        let is_amount =
+            |cell: &&str| parse_number(cell).is_none() && parse_number(bare(cell)).is_some();
+        let first = (0..self.rows()).find(|&row| is_amount(&self.cell(row, column)))?;
+        (2 * self.present(column).filter(is_amount).count() > self.present(column).count())
+            .then(|| format!("{}: {} is not a plain number; save the column without such signs, or name it in --categorical", self.place(first, column), quoted(self.cell(first, column))))
+    }
+
+    /// The column as text, with a blank in each row that `is_missing`.
+    pub fn text_column(&self, column: usize, is_missing: impl Fn(usize) -> bool) -> Column<'_> {
+        let cell = |row: usize| {
+            if is_missing(row) {
+                ""
             } else {
-                first_word.get_or_insert(row);
-                number_like += usize::from(parse_number(bare(cell)).is_some());
+                self.cell(row, column)
             }
-        }
-        match first_word {
-            Some(row) if 2 * number_like > present => Err(anyhow!(
-                "{}. If the column holds categories, name it in --categorical",
-                self.not_a_number(row, column)
-            )),
-            _ => Ok(first_word.is_none()),
+        };
+        Column::new(self.name(column), (0..self.rows()).map(cell))
+            .decimal_mark(
+                self.column_mark(column)
+                    .unwrap_or_else(|_| self.decimal_mark()),
+            )
+            .places(move |row| self.place(row, column))
+    }
+
+    /// The column as text, if it has many different numbers and some words.
+    pub fn with_stray_words(&self, column: usize) -> Option<Column<'_>> {
+        let text = (!self.is_numeric(column))
+            .then(|| self.text_column(column, |row| self.is_missing(row, column)));
+        text.filter(Column::has_stray_words)
+    }
+
+    /// As [`Self::numbers`], but stray words are NaN, with a warning.
+    pub fn measurements(&self, column: usize) -> Result<(Vec<f64>, Option<String>)> {
+        match self.with_stray_words(column) {
+            Some(text) => Ok((text.numbers(), text.word_warning())),
+            None => Ok((self.numbers(column)?, None)),
         }
     }
 
-    /// Whether a column has few labels, and its non-numbers recur too often for typos: `0`, `1`, `2+`.
-    pub fn is_graded(&self, column: usize) -> bool {
-        let mut counts = std::collections::HashMap::new();
-        for row in (0..self.rows()).filter(|&row| !self.is_missing(row, column)) {
-            *counts.entry(self.cell(row, column)).or_insert(0) += 1;
-            if counts.len() > MAX_GRADES {
-                return false;
-            }
-        }
-        counts.retain(|cell, _| parse_number(bare(cell)).is_none());
-        !counts.is_empty() && counts.values().all(|&count| count >= MIN_GRADE_COUNT)
+    /// Whether `--na` names the cell.
+    pub fn is_named_missing(&self, row: usize, column: usize) -> bool {
+        let cell = self.cell(row, column);
+        self.sentinels.iter().any(|sentinel| {
+            sentinel.eq_ignore_ascii_case(cell)
+                || parse_number(sentinel).is_some_and(|value| parse_number(cell) == Some(value))
+        })
     }
 
     /// Whether the cell is blank, `NA` or the like, or one of the `--na` values.
     pub fn is_missing(&self, row: usize, column: usize) -> bool {
-        let cell = self.cell(row, column);
-        let matches = |sentinel: &String| {
-            sentinel.eq_ignore_ascii_case(cell)
-                || parse_number(sentinel).is_some_and(|value| parse_number(cell) == Some(value))
-        };
-        is_missing_word(cell) || self.sentinels.iter().any(matches)
+        is_missing_word(self.cell(row, column)) || self.is_named_missing(row, column)
     }
 
     fn not_a_number(&self, row: usize, column: usize) -> String {
@@ -187,8 +211,8 @@ mod tests {
             format!("{:?}", table.numbers(1).unwrap()),
             "[NaN, NaN, NaN, NaN, 2.5]"
         );
-        assert!(table.is_numeric(1).unwrap());
-        assert!(!table.is_numeric(0).unwrap());
+        assert!(table.is_numeric(1));
+        assert!(!table.is_numeric(0));
     }
 
     #[test]
@@ -207,19 +231,17 @@ mod tests {
     }
 
     #[test]
-    fn a_word_that_recurs_among_few_numbers_is_a_grade() {
-        let table = table("a,b,c\n0,1,5%\n1,2,5%\n2+,1,5%\n2+,2,6\n2+,2o,6\n");
-        assert_eq!(
-            [0, 1, 2].map(|column| table.is_graded(column)),
-            [true, false, false]
+    fn words_among_many_numbers_are_unknown_and_among_few_are_grades() {
+        let table = table("a,b,c\n0,1,5%\n0,2,5%\n1,3,5%\n1,4o,6\n2+,5,6%\n");
+        assert!(table.with_stray_words(0).is_none());
+        let (values, warning) = table.measurements(1).unwrap();
+        assert_eq!(format!("{values:?}"), "[1.0, 2.0, 3.0, NaN, 5.0]");
+        assert!(
+            warning
+                .unwrap()
+                .contains(r#"line 5, column "b": "4o" is not"#)
         );
-    }
-
-    #[test]
-    fn a_stray_word_is_an_error() {
-        let table = table("a,b,c\n1,5%,inf\n2,6%,1\n3o,7%,2\n");
-        assert_fails(table.is_numeric(0), r#"line 4, column "a": "3o" is not"#);
-        assert_fails(table.is_numeric(1), "--categorical");
-        assert_fails(table.numbers(2), r#""inf" is not a finite number"#);
+        assert!(table.about_amounts(2).unwrap().contains("--categorical"));
+        assert_fails(table.numbers(2), r#""5%" is not a finite number"#);
     }
 }

@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::guard::{guard, unguard};
+use super::layout::SPACES;
 use super::table::Table;
 use super::table_file;
 
@@ -75,15 +76,18 @@ impl LineWriter<'_> {
         end: &str,
         new: impl Fn(usize) -> Option<String>,
     ) -> Result<()> {
-        for (column, cell) in cells.iter().enumerate() {
-            if column > 0 {
+        let (is_spaced, mut columns) = (self.separator == SPACES, 0..);
+        for (at, cell) in cells.iter().enumerate() {
+            if at > 0 {
                 self.out.write_all(&[self.separator])?;
             }
-            match new(column) {
-                Some(text) if text.as_bytes().contains(&self.separator) => {
-                    write!(self.out, "\"{text}\"")?
+            let is_padding = is_spaced && cell.trim().is_empty();
+            match (!is_padding).then(|| new(columns.next()?)).flatten() {
+                Some(text) if is_spaced && text.is_empty() => self.out.write_all(b"NA")?,
+                Some(text) if text.contains([char::from(self.separator), '"', '\r', '\n']) => {
+                    write!(self.out, "\"{}\"", guard(&text).replace('"', "\"\""))?
                 }
-                Some(text) => self.out.write_all(text.as_bytes())?,
+                Some(text) => self.out.write_all(guard(&text).as_bytes())?,
                 None => self.as_typed(cell)?,
             }
         }

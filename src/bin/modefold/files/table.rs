@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
-use modefold::internal::{composed, folded, quoted};
-use modefold::table::Column;
+use modefold::internal::{as_date, composed, folded, may_be_moment, quoted};
+use modefold::table::{Column, parse_number};
 
 use super::guard::unguard;
 use super::layout::{self, Layout};
@@ -57,7 +57,7 @@ impl Table {
             };
             bail!("line {line} {fault}; save the file as \"CSV UTF-8\"");
         }
-        let Layout { separator, start } = Layout::of(&source)?;
+        let layout = Layout::of(&source)?;
         let mut table = Self {
             path: path.to_owned(),
             names: Vec::new(),
@@ -66,24 +66,26 @@ impl Table {
             header_line: 0,
             line_jumps: Vec::new(),
             row_starts: Vec::new(),
-            separator,
+            separator: layout.separator,
             has_byte_order_mark: encoding_rs::Encoding::for_bom(bytes).is_some(),
             sentinels: sentinels
                 .iter()
                 .map(|text| text.trim().to_owned())
                 .collect(),
         };
-        table.read_records(&source, start)?;
+        table.read_records(&source, &layout)?;
         ensure!(
             table.rows() > 0,
             "it has a header on line {} but no rows",
             table.header_line
         );
         table.refuse_totals_row()?;
+        table.drop_footer();
         Ok(table)
     }
 
-    fn read_records(&mut self, source: &str, start: usize) -> Result<()> {
+    fn read_records(&mut self, source: &str, layout: &Layout) -> Result<()> {
+        let (start, mut unit_rows) = (layout.start, layout.unit_rows);
         let mut reader = layout::reader(&source[start..], self.separator);
         let mut record = StringRecord::new();
         let bytes = source.as_bytes();
@@ -106,21 +108,38 @@ impl Table {
                     "line {line} opens a quote (\") that is never closed"
                 );
             }
+            layout::close_up(&mut record, self.separator);
             if layout::is_blank(&record) {
                 continue;
             }
-            if self.names.is_empty() {
+            let is_first = self.names.is_empty();
+            if is_first {
                 ensure!(
                     record.len() <= MAX_COLUMNS,
                     "it has {} columns, and the limit is {MAX_COLUMNS}",
                     record.len()
                 );
                 self.names = record.iter().map(|name| clean(name).to_owned()).collect();
+                if !layout.has_names {
+                    self.names = (1..=record.len())
+                        .map(|number| number.to_string())
+                        .collect();
+                }
                 // A separator at the end of each line makes no column.
                 let named = self.names.iter().rposition(|name| !name.is_empty());
                 self.names.truncate(named.map_or(1, |last| last + 1));
                 self.header_line = line;
-            } else {
+            }
+            if !is_first && unit_rows > 0 {
+                unit_rows -= 1;
+            } else if !is_first || !layout.has_names {
+                // Between spaces, a column of row labels has not even an empty name.
+                if self.separator == layout::SPACES
+                    && self.row_starts.is_empty()
+                    && record.len() == self.names.len() + 1
+                {
+                    self.names.insert(0, String::new());
+                }
                 self.push_row(&record, line)?;
                 self.row_starts.push(begin as u32);
             }
@@ -156,6 +175,22 @@ impl Table {
             self.bounds.push(self.text.len() as u32);
         }
         Ok(())
+    }
+
+    /// Passes over last rows that have only a note, below a first column of numbers or dates.
+    fn drop_footer(&mut self) {
+        let is_value = |cell: &str| parse_number(cell).is_some() || may_be_moment(&as_date(cell));
+        let is_note = |&row: &usize| {
+            !self.is_missing(row, 0)
+                && !is_value(self.cell(row, 0))
+                && (1..self.width()).all(|column| self.cell(row, column).is_empty())
+        };
+        let rows = self.rows() - (0..self.rows()).rev().take_while(is_note).count();
+        if self.width() > 1 && rows > 0 && is_value(self.cell(rows - 1, 0)) {
+            self.bounds.truncate(rows * self.width() + 1);
+            self.row_starts.truncate(rows);
+            self.line_jumps.retain(|jump| jump.0 < rows);
+        }
     }
 
     /// A spreadsheet's totals would otherwise pass for one more task or slice.
@@ -336,7 +371,7 @@ mod tests {
             "\u{feff}site,level\r\nZoë,1.5\r\n\r\n007,-2",
             "sep=;\rSite ;LEVEL;\rZoë;1,5;\r007;-2;\r;;\r",
             "Levels\n\n\tsite\tlevel\n\t Zoë \t1.5\n  \n\t007\t-2\n",
-            "level, \"site\"\n1.5, \"Zoë\"\n-2, \"007\"\n",
+            "level, \"site\"\n1.5, \"Zoë\"\n-2, \"007\"\n\nSource: a survey,\n",
         ];
         for bytes in texts.map(Vec::from).into_iter().chain([utf16]) {
             let table = parse_table(bytes).unwrap();
@@ -397,8 +432,8 @@ mod tests {
         ) {
             for table in [parse_table(text), parse_table(noise)].into_iter().flatten() {
                 for column in table.columns() {
-                    table.is_numeric(column).ok();
-                    table.numbers(column).ok();
+                    table.about_amounts(column);
+                    table.measurements(column).ok();
                 }
             }
         }

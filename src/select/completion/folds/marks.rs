@@ -12,19 +12,29 @@ pub(super) struct Marks {
     pub was_hidden: Vec<bool>,
     /// Observations in columns that only inform the others are never hidden.
     is_spared: Vec<bool>,
+    /// Those that are hidden only with the one before them, which would give them away.
+    follows: Vec<bool>,
     /// The gaps of all folds so far.
     gap_count: usize,
 }
 
 impl Marks {
     pub fn new(sample: &Sample) -> Self {
-        let (cells, is_auxiliary) = (&sample.seen.cells, sample.frame.auxiliary_cells());
+        let cells = &sample.seen.cells;
+        let each = |holds| {
+            cells
+                .iter()
+                .copied()
+                .map(sample.frame.in_variables(holds))
+                .collect()
+        };
         Self {
             hidden: Vec::new(),
             hidden_count: 0,
             fresh_count: 0,
             was_hidden: vec![false; cells.len()],
-            is_spared: cells.iter().copied().map(is_auxiliary).collect(),
+            is_spared: each(|variable| variable.is_auxiliary || variable.follows),
+            follows: each(|variable| variable.follows && !variable.is_auxiliary),
             gap_count: 0,
         }
     }
@@ -39,7 +49,10 @@ impl Marks {
         let before = self.hidden_count;
         for at in observations {
             if self.hidden[at].is_none() && !self.is_spared[at] {
-                self.hidden[at] = Some((kind, self.gap_count));
+                let followers = self.follows[at + 1..]
+                    .iter()
+                    .take_while(|&&follows| follows);
+                self.hidden[at..=at + followers.count()].fill(Some((kind, self.gap_count)));
                 self.hidden_count += 1;
                 self.fresh_count += usize::from(!self.was_hidden[at]);
                 self.was_hidden[at] = true;

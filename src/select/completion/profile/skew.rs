@@ -24,7 +24,12 @@ pub(super) fn transforms(target: Target, columns: &Columns) -> Vec<Vec<Option<Tr
         }
         visited[column] += 1;
     });
-    let of_column = |column: usize| helpful(&aview1(&values[column]), slices[column].least());
+    let of_column = |column: usize| {
+        // A first guess must be on the scale of what it guesses.
+        let variable = seen.variables().get(column).filter(|_| mode.is_some());
+        let column = variable.and_then(|it| it.guess_of).unwrap_or(column);
+        helpful(&aview1(&values[column]), slices[column].least())
+    };
     let helpful: Vec<Vec<Transform>> = (0..slices.len()).map(of_column).collect();
     let mut sets: Vec<Vec<Option<Transform>>> = vec![
         helpful.iter().map(|steps| steps.first().copied()).collect(),

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+use modefold::Kind;
+use modefold::internal::trusted;
 use serde_json::Value;
 
 use super::sheet::Sheet;
@@ -37,8 +39,20 @@ fn traces(sheet: &Sheet) -> Vec<Trace> {
         .values_mut()
         .for_each(|rows| rows.sort_by(|&a, &b| time(a).total_cmp(&time(b))));
     let mut traces = Vec::new();
-    for (at, &column) in filled.columns().iter().enumerate().take(MAX_COLUMNS_LISTED) {
-        let is_gap = |row: usize| sheet.given(row, column).is_nan();
+    let is_drawn = |&at: &usize| {
+        !matches!(
+            filled.schema().columns[filled.columns()[at]].kind,
+            Kind::Key | Kind::Time | Kind::Identifier
+        )
+    };
+    for at in (0..filled.columns().len())
+        .filter(is_drawn)
+        .take(MAX_COLUMNS_LISTED)
+    {
+        let (is_gap, given) = (
+            |row: usize| filled.gaps()[[row, at]],
+            trusted(&filled.given().column(at).to_vec()),
+        );
         let mut ranked: Vec<_> = series
             .values()
             .map(|rows| (rows.iter().filter(|&&row| is_gap(row)).count(), rows))
@@ -50,7 +64,7 @@ fn traces(sheet: &Sheet) -> Vec<Trace> {
             value: if is_gap(row) {
                 filled.values()[[row, at]]
             } else {
-                sheet.given(row, column)
+                given[row]
             },
             is_gap: is_gap(row),
             band: filled
@@ -77,14 +91,12 @@ fn errors(sheet: &Sheet, report: &Value) -> (Vec<String>, Vec<Vec<String>>) {
         .into_iter()
         .flat_map(|all| all.keys())
         .collect();
-    let row = |&column: &usize| {
+    let row = |(at, &column): (usize, &usize)| {
         let (name, rows) = (sheet.table.name(column), filled.values().nrows());
-        let gaps = (0..rows)
-            .filter(|&row| sheet.given(row, column).is_nan())
-            .count();
+        let gaps = (0..rows).filter(|&row| filled.gaps()[[row, at]]).count();
         // With one column, the table's overall error is that column's error.
         let error = |by_column: &Value, whole: &Value| {
-            let error = if filled.columns().len() == 1 {
+            let error = if filled.columns().len() == 1 && by_column[name].is_null() {
                 whole
             } else {
                 &by_column[name]
@@ -115,6 +127,7 @@ fn errors(sheet: &Sheet, report: &Value) -> (Vec<String>, Vec<Vec<String>>) {
         filled
             .columns()
             .iter()
+            .enumerate()
             .take(MAX_COLUMNS_LISTED)
             .map(row)
             .collect(),
@@ -152,30 +165,41 @@ pub fn write(
         &rows,
     );
 
+    let wrong = filled
+        .report()
+        .expected_errors
+        .iter()
+        .flat_map(|errors| &errors.wrong);
+    let wrong = Vec::from_iter(
+        wrong.map(|(name, share)| vec![name.clone(), format!("{:.0}%", 100.0 * share)]),
+    );
+    if !wrong.is_empty() {
+        page.wide_table(
+            "Labels to expect wrong",
+            &["Column", "Share of its fills"],
+            &wrong,
+        );
+    }
+
     let clock = match filled.times() {
         Some(_) if filled.has_timestamps() => Clock::Dates,
         Some(_) => Clock::Numbers,
         None => Clock::Rows,
     };
-    let labelled = report["table"]["modes"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str);
+    // Without a column of time, the series run along one of the index.
+    let varies = |column: usize| {
+        let mut rows =
+            (0..sheet.table.rows()).filter(|&row| filled.series()[row] == filled.series()[0]);
+        rows.any(|row| sheet.table.cell(row, column) != sheet.table.cell(0, column))
+    };
+    let labelled = filled.schema().index.iter();
     let labelled: Vec<usize> = labelled
         .filter_map(|name| sheet.table.find(name).ok()?)
+        .filter(|&column| !filled.schema().time.is_empty() || !varies(column))
         .collect();
     let name = |trace: &Trace| {
-        let is_constant = |&&column: &&usize| {
-            let mut rows = (0..sheet.table.rows())
-                .filter(|&row| filled.series()[row] == filled.series()[trace.first_row]);
-            rows.all(|row| {
-                sheet.table.cell(row, column) == sheet.table.cell(trace.first_row, column)
-            })
-        };
         let labels = labelled
             .iter()
-            .filter(is_constant)
             .map(|&column| sheet.table.cell(trace.first_row, column));
         [sheet.table.name(filled.columns()[trace.at])]
             .into_iter()

@@ -1,9 +1,10 @@
-//! Puts a completed table's numbers back into the file that it came from.
+//! Puts a completed table's fills back into the file that it came from.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
+use modefold::internal::trusted;
 use modefold::table::DecimalMark;
 use modefold::{Element, FilledTable};
 use ndarray::{ArrayView2, Axis};
@@ -21,8 +22,6 @@ const MAX_UNROUNDED_LENGTH: usize = 12;
 pub struct Sheet<'a> {
     pub table: &'a Table,
     pub bytes: &'a [u8],
-    /// The values that the fit saw in each numeric column.
-    pub given: &'a [Option<Vec<f64>>],
     pub filled: &'a FilledTable,
 }
 
@@ -50,14 +49,6 @@ fn format_fill(value: f64, spread: f64, [low, high]: [f64; 2], mark: DecimalMark
 }
 
 impl Sheet<'_> {
-    /// Returns the value that the fit saw, or NaN for a gap or an added row.
-    pub fn given(&self, row: usize, column: usize) -> f64 {
-        *self.given[column]
-            .as_ref()
-            .and_then(|values| values.get(row))
-            .unwrap_or(&f64::NAN)
-    }
-
     fn bounds(&self, column: usize) -> [f64; 2] {
         let params = &self.filled.report().params;
         let column_bounds = params
@@ -102,10 +93,8 @@ impl Sheet<'_> {
 
         let (mut styles, mark) = (vec![None; table.width()], table.decimal_mark());
         for (at, &column) in self.filled.columns().iter().enumerate() {
-            let observed: ndarray::Array1<f64> = self.given[column]
-                .iter()
-                .flatten()
-                .copied()
+            let observed: ndarray::Array1<f64> = trusted(&self.filled.given().column(at).to_vec())
+                .into_iter()
                 .filter(|value| !value.is_nan())
                 .collect();
             styles[column] = Some((
@@ -115,15 +104,23 @@ impl Sheet<'_> {
                 table.shown_in(column).unwrap_or(mark),
             ));
         }
-        let text = |row: usize, column: usize| {
-            let (at, spread, bounds, mark) = (*styles.get(column)?)?;
-            Some(format_fill(values[[row, at]], spread, bounds, mark))
+        let labels = self.filled.labels().iter();
+        let labels = HashMap::<_, _>::from_iter(
+            labels.map(|label| ((label.row, label.column), &label.text)),
+        );
+        let text = |row: usize, column: usize| match styles.get(column)? {
+            &Some((at, spread, bounds, mark)) => {
+                Some(format_fill(values[[row, at]], spread, bounds, mark))
+            }
+            None => labels.get(&(row, column)).map(|&text| text.clone()),
         };
         let replaced = |row: usize, column: usize| {
-            styles
+            let is_replaced = styles
                 .get(column)?
-                .filter(|_| everywhere || self.given(row, column).is_nan())?;
-            text(row, column).filter(|text| !text.is_empty())
+                .is_none_or(|(at, ..)| everywhere || self.filled.gaps()[[row, at]]);
+            is_replaced
+                .then(|| text(row, column))?
+                .filter(|text| !text.is_empty())
         };
         let added_row = |at: usize| {
             move |column: usize| match self.filled.added()[at]

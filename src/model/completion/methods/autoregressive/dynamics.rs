@@ -15,6 +15,9 @@ const TAP_RIDGE: f64 = 0.02;
 /// The noise's correlations are shrunk by `BASE_SHRINKAGE + SHRINKAGE_SLOPE * series / times`.
 const BASE_SHRINKAGE: f64 = 1e-3;
 const SHRINKAGE_SLOPE: f64 = 0.5;
+/// The least share of its unweighted variance that a series' noise keeps. The weights would take all from
+/// one that moves in rare steps, and each step would then throw the fills of the others.
+const LEAST_VARIANCE: f64 = 0.03;
 /// The most entries of the lagged copies that are held at once.
 const CPU_STACK_LEN: usize = 1 << 19;
 const GPU_STACK_LEN: usize = 1 << 23;
@@ -419,6 +422,24 @@ impl<B: Backend> Dynamics<B> {
         self.taps.values = backend.permute(sums.past_now, &[p, lags], &[1, 0]);
     }
 
+    /// Lifts each variance to [`LEAST_VARIANCE`] of the mean square of its `errors`, which it overwrites.
+    fn raise_variances(&self, backend: &B, errors: &mut B::Array, covariance: &mut B::Array) {
+        let ([_, p, len], mut variances) = (self.matrix.shape, backend.zeros(self.series()));
+        backend.entrywise(Entrywise::Power(2), errors, &[], None);
+        let summing = Product::packed(self.matrix, Matrices::one(len, 1));
+        let mut squares = backend.zeros(p);
+        backend.product(
+            &summing,
+            errors,
+            &backend.filled(len, LEAST_VARIANCE / len as f64),
+            &mut squares,
+        );
+        let diagonal = self.square().diagonals();
+        backend.restride(diagonal, covariance, Matrices::one(1, p), &mut variances);
+        backend.entrywise(Entrywise::Larger, &mut squares, &[&variances], None);
+        backend.restride(Matrices::one(1, p), &squares, diagonal, covariance);
+    }
+
     /// The M step, from the sum of the moments of the `parts`: the series' mean, and a draw's departure from
     /// it. `gains` are as for [`Self::moments`].
     pub fn learn(
@@ -435,7 +456,8 @@ impl<B: Backend> Dynamics<B> {
 
         let (p, square) = (self.series(), self.square());
         let mut covariance = backend.zeros(p * p);
-        for series in parts {
+        // The mean comes last, and leaves its innovations for the floor.
+        for series in parts.iter().rev() {
             self.innovations(backend, series, errors);
             backend.scale(&Scaling::by_column(self.matrix, 0), gains, errors, weighted);
             backend.product(
@@ -446,6 +468,7 @@ impl<B: Backend> Dynamics<B> {
             );
         }
         backend.entrywise(Entrywise::Multiply, &mut covariance, &[&self.taper], None);
+        self.raise_variances(backend, errors, &mut covariance);
         // A constant series has no noise, so this keeps the covariance invertible.
         backend.add_to_diagonals(&mut covariance, [1, p], 1e-7);
         let outputs = Outputs::inverses(&mut self.whitener, Inversion::Root);
