@@ -76,10 +76,10 @@ def test_a_value_outside_its_transform_is_kept_and_fills_the_rest():
     assert np.isfinite(filled).all()
 
 
-@pytest.mark.parametrize("form", ["mixtures", "factors"])
-def test_version_1_imputers_fill_as_they_did(form):
-    model = _native.Imputer((FORMATS / f"v1-imputer-{form}.safetensors").read_bytes())
-    rows, fills, lower, upper = np.load(FORMATS / f"v1-imputer-{form}.npy")
+@pytest.mark.parametrize("name", ["v1-imputer-mixtures", "v1-imputer-factors", "v5-imputer-kinds"])
+def test_imputers_of_each_version_fill_as_they_did(name):
+    model = _native.Imputer((FORMATS / f"{name}.safetensors").read_bytes())
+    rows, fills, lower, upper = np.load(FORMATS / f"{name}.npy")
     job = _native.Job("{}", None)
     np.testing.assert_allclose(model.fill(job, rows), fills, rtol=1e-9)
     np.testing.assert_allclose(model.interval(job, rows, 0.9), [lower, upper], rtol=1e-9)

@@ -67,6 +67,7 @@ def write_the_manuals_files():
         ),
         "docs/mixed.md",
         "docs/cp.md",
+        "docs/schema.md",
     ],
 )
 def test_commands_in_the_manual_run(page, command, tmp_path, monkeypatch):
