@@ -88,7 +88,7 @@ def italy(harness: Harness) -> None:
 
 
 def panel(harness: Harness) -> None:
-    harness.run("complete data/panel/gaps.csv --index country,year -o out.csv")
+    harness.run("complete data/panel/gaps.csv -o out.csv")
     gaps, truth, filled = map(
         pd.read_csv, ("data/panel/gaps.csv", "data/panel/truth.csv", "out.csv")
     )
@@ -137,6 +137,61 @@ def imputer(harness: Harness) -> None:
         harness.check(
             f"{name}: covered at the level 0.9", float(np.mean(covered)), least=0.85, most=0.95
         )
+
+
+def mixed(harness: Harness) -> None:
+    codes = ["death", "education", "exercise", "hayfever", "headache"]
+    for name, most_wrong, most_error in (
+        ("nhefs", 0.27, 0.675),
+        ("credit", 0.26, 0.805),
+        ("diamonds", 0.58, 0.26),
+    ):
+        stem = f"data/mixed_tables/{name}"
+        harness.run(f"complete {stem}_gaps.csv -o out.csv")
+        gaps, truth, filled = map(pd.read_csv, (f"{stem}_gaps.csv", f"{stem}_truth.csv", "out.csv"))
+        hidden = gaps.isna() & truth.notna()
+        numbers = truth.select_dtypes("number").columns.difference(codes)
+        wrong = (filled != truth).where(hidden).drop(columns=numbers).astype(float).mean()
+        squares = ((filled[numbers] - truth[numbers]) / truth[numbers].std()) ** 2
+        error = (squares.where(hidden[numbers]).mean() ** 0.5).mean()
+        harness.check(f"{name}: share of labels wrong", wrong.mean(), most=most_wrong)
+        harness.check(f"{name}: RMSE in deviations", error, most=most_error)
+
+
+def flux(harness: Harness) -> None:
+    for draw in range(3):
+        report = harness.run(f"complete data/sensors/flux{draw}_gaps.csv.gz -o out.csv")
+        errors = report["expected_errors"]
+        ratios = pd.Series(errors["columns"]) / pd.DataFrame(errors["baselines"]).min(axis=1)
+        harness.check(
+            f"flux{draw}: expected error over the best simple fill's, at most",
+            ratios.max(),
+            most=1.1,
+            note=str(ratios.idxmax()),
+        )
+
+
+def visits(patients: int) -> pd.DataFrame:
+    """Six visits of each patient, stamped to the minute."""
+    random, shape = np.random.default_rng(0), (patients, 6)
+    days = random.integers(700, size=(patients, 1)) + random.integers(20, 60, shape).cumsum(1)
+    minutes = 1440 * days + random.integers(480, 1000, shape)
+    weight = random.normal(80, 15, (patients, 1)) + random.normal(size=shape).cumsum(1)
+    pressure = random.normal(125, 15, (patients, 1)) + random.normal(0, 4, shape)
+    table = pd.DataFrame({"weight": weight.ravel(), "pressure": pressure.ravel()}).round(1)
+    table = table.mask(random.random(table.shape) < 0.12)
+    table.insert(0, "date", pd.Timestamp("2022-01-01") + pd.to_timedelta(minutes.ravel(), "min"))
+    return table.set_axis(pd.Index([f"P{row // 6}" for row in range(len(table))], name="id"))
+
+
+def ragged(harness: Harness) -> None:
+    runs = []
+    for patients in (300, 3000):
+        visits(patients).to_csv("visits.csv")
+        runs.append(harness.run_measured("complete visits.csv -o out.csv"))
+    harness.check("300 patients: CPU seconds", runs[0]["cpu"], most=2)
+    for key, unit in (("cpu", "time"), ("megabytes", "memory")):
+        harness.check(f"10 times the patients: {unit}", runs[1][key] / runs[0][key], most=12)
 
 
 def sensors(rows: int, columns: int) -> pd.DataFrame:
@@ -199,5 +254,5 @@ def solve(harness: Harness) -> None:
 
 
 if __name__ == "__main__":
-    sections = (beijing, italy, panel, imputer, growth, solve)
+    sections = (beijing, italy, panel, mixed, flux, ragged, imputer, growth, solve)
     main(__doc__, {section.__name__: section for section in sections})
