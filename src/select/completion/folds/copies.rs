@@ -1,7 +1,7 @@
 //! Moves a real gap along one mode, to where it hides observations.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use rand::RngExt;
@@ -12,7 +12,7 @@ use super::marks::Marks;
 use crate::data::{GapKind, Indexer, KINDS, Pattern};
 use crate::select::completion::sample::Sample;
 use crate::select::completion::study::Study;
-use crate::select::constants::{MOST_HELD_OUT_SHARE, PLACEMENT_TRIES};
+use crate::select::constants::{FEWEST_GAPS, HELD_OUT_SHARE, MOST_HELD_OUT_SHARE, PLACEMENT_TRIES};
 
 pub(super) struct Copier<'a> {
     study: &'a Study<'a>,
@@ -67,7 +67,7 @@ impl<'a> Copier<'a> {
                 // A sparse tensor has no gaps to copy, so it loses slices of the modes that have empty ones.
                 let observations = match self.study.counts.empty_modes.choose(&mut self.random) {
                     Some(&mode) => self.slice(mode, marks),
-                    None => self.copy(kind as usize, marks),
+                    None => self.copy_next(kind as usize, marks),
                 };
                 let more = marks.hide(kind, observations.unwrap_or_default());
                 hidden += more;
@@ -75,6 +75,39 @@ impl<'a> Copier<'a> {
             }
             self.has_hidden |= hidden > 0;
         }
+        if quotas[GapKind::Runs as usize] > 0.0 {
+            self.repeat_rare_runs(marks);
+        }
+    }
+
+    /// A column with one outage would be judged by one copy of it. So a column with few runs has them
+    /// copied again, up to the share of the fold that they have among its own gaps.
+    fn repeat_rare_runs(&mut self, marks: &mut Marks) -> Option<()> {
+        let (kind, mode) = (
+            GapKind::Runs as usize,
+            self.study.profile.columns.unit_mode()?,
+        );
+        let mut by_column = BTreeMap::<usize, Vec<usize>>::new();
+        for (gap, (pattern, cells)) in self.gaps[kind].iter().enumerate() {
+            if !pattern.spans(mode) {
+                let column = self.indexer.index(cells[0], mode);
+                by_column.entry(column).or_default().push(gap);
+            }
+        }
+        let column_size = self.indexer.shape.iter().product::<usize>() / self.indexer.shape[mode];
+        for (column, gaps) in by_column.into_iter().filter(|it| it.1.len() < FEWEST_GAPS) {
+            let observed = self.observed.get()?[mode][column];
+            let in_runs: usize = gaps.iter().map(|&gap| self.gaps[kind][gap].1.len()).sum();
+            let missing = column_size.saturating_sub(observed).max(in_runs);
+            let quota = HELD_OUT_SHARE * observed as f64 * in_runs as f64 / missing as f64;
+            for &gap in gaps.iter().cycle().take(FEWEST_GAPS) {
+                if (self.hidden[mode][column] + self.gaps[kind][gap].1.len()) as f64 <= quota {
+                    let under = self.copy(kind, gap, marks);
+                    marks.hide(GapKind::Runs, under.unwrap_or_default());
+                }
+            }
+        }
+        Some(())
     }
 
     /// The observations that the fold may still hide.
@@ -98,10 +131,14 @@ impl<'a> Copier<'a> {
     }
 
     /// The observations under a copy of the next gap of this kind.
-    fn copy(&mut self, kind: usize, marks: &Marks) -> Option<Vec<usize>> {
-        let (gaps, profile) = (&self.gaps[kind], &self.study.profile);
+    fn copy_next(&mut self, kind: usize, marks: &Marks) -> Option<Vec<usize>> {
         self.copied[kind] += 1;
-        let (pattern, cells) = &gaps[self.copied[kind].checked_rem(gaps.len())?];
+        let gap = self.copied[kind].checked_rem(self.gaps[kind].len())?;
+        self.copy(kind, gap, marks)
+    }
+
+    fn copy(&mut self, kind: usize, gap: usize, marks: &Marks) -> Option<Vec<usize>> {
+        let ((pattern, cells), profile) = (&self.gaps[kind][gap], &self.study.profile);
         let Indexer { shape, strides } = &self.indexer;
         let bounds = |mode: usize| {
             let indices = cells.iter().map(|&cell| self.indexer.index(cell, mode));
