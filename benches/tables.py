@@ -159,16 +159,15 @@ def mixed(harness: Harness) -> None:
 
 
 def flux(harness: Harness) -> None:
+    """Some columns have one outage, so a file's few copies of it leave much to chance."""
+    ratios = []
     for draw in range(3):
         report = harness.run(f"complete data/sensors/flux{draw}_gaps.csv.gz -o out.csv")
         errors = report["expected_errors"]
-        ratios = pd.Series(errors["columns"]) / pd.DataFrame(errors["baselines"]).min(axis=1)
-        harness.check(
-            f"flux{draw}: expected error over the best simple fill's, at most",
-            ratios.max(),
-            most=1.1,
-            note=str(ratios.idxmax()),
-        )
+        ratios.append(pd.Series(errors["columns"]) / pd.DataFrame(errors["baselines"]).min(axis=1))
+    means = pd.DataFrame(ratios).mean()
+    name = "flux: a column's expected error over the best simple fill's"
+    harness.check(name, means.max(), most=1.1, note=str(means.idxmax()))
 
 
 def visits(patients: int) -> pd.DataFrame:
