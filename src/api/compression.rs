@@ -7,7 +7,7 @@ use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
 use super::{Device, DeviceInfo, ops};
 use crate::backend::{Engine, Phase, Placer, Precision, Purpose, Timings, Workload};
-use crate::data::{Element, NETCDF_FILL, Real, format_shape, is_named};
+use crate::data::{Element, NETCDF_FILL, Real, Screen, format_shape, is_named};
 use crate::error::{Error, Result, require};
 use crate::io::packed::{self, Header};
 use crate::model::compression::{Encoded, Quantised, Source, within_average, within_everywhere};
@@ -150,8 +150,14 @@ impl Compression {
         } else {
             Element::F64
         });
-        let values = array.iter().map(|value| value.wide()).collect();
-        let is_missing = |value| value == NETCDF_FILL || is_named(value, element, &self.missing);
+        let values: Vec<f64> = array.iter().map(|value| value.wide()).collect();
+        let is_known = |value| is_named(value, element, &self.missing);
+        let others = values.iter().copied();
+        let mut codes =
+            Screen::of_column(others.filter(|&value| value != NETCDF_FILL && !is_known(value)))
+                .codes;
+        codes.push(NETCDF_FILL);
+        let is_missing = |value| codes.contains(&value) || is_known(value);
         let source = Source::new(values, shape, element, is_missing)?;
         let (peak, rounding_bound) = (peak(&source), rounding_on_entry(&source));
         let allowed = self.bound.allowed(peak, source.size)? - rounding_bound;
@@ -160,10 +166,11 @@ impl Compression {
                 "integers beyond 2^53 are read to within {rounding_bound}, which is more than the bound allows; subtract an offset first"
             )));
         }
-        let header = Header {
+        let mut header = Header {
             shape: shape.to_vec(),
             element,
             notes: self.notes.clone(),
+            range: None,
         };
         let pack = |encoded: &Encoded| packed::encode(header.clone(), encoded);
 
@@ -196,7 +203,15 @@ impl Compression {
         let (encoded, engine) = placer.time(Phase::Solve, || {
             placer.run(Purpose::Result, workload, encode)
         })?;
-        let (bytes, decoded) = (pack(&encoded)?, encoded.decode(element)?);
+        let (mut decoded, [low, high]) = (encoded.decode(element, None)?, source.range);
+        if source
+            .measured()
+            .any(|(cell, _)| !(low..=high).contains(&decoded[cell]))
+        {
+            header.range = Some(source.range);
+            decoded = encoded.decode(element, header.range)?;
+        }
+        let bytes = packed::encode(header, &encoded)?;
         let (error, max_error) = source.errors(|cell| decoded[cell]);
         let reached = if let Bound::Pointwise(_) = self.bound {
             max_error
@@ -213,11 +228,13 @@ impl Compression {
         let larger = (ratio < 1.0).then(|| {
             "the result is larger than the array; at this bound it does not compress".into()
         });
-        let unnamed = source.set_aside.kept.contains(&NETCDF_FILL)
-            && !is_named(NETCDF_FILL, element, &self.missing);
-        let filled = unnamed.then(|| {
-            format!("{NETCDF_FILL:.5e} is netCDF's fill value, so it comes back in place and counts in no bound")
+        let is_unnamed = |code: &&f64| source.set_aside.kept.contains(code) && !is_known(**code);
+        let coded = codes.iter().filter(is_unnamed).map(|&code| match code {
+            NETCDF_FILL => format!("{code:.5e} is netCDF's fill value"),
+            _ => format!("{:?} is taken as a code for a missing value", code as f32),
         });
+        let coded =
+            coded.map(|what| format!("{what}, so it comes back in place and counts in no bound"));
         let seconds = started.elapsed().as_secs_f64();
         let report = CompressionReport {
             bytes: bytes.len(),
@@ -229,9 +246,10 @@ impl Compression {
             seconds,
             timings: placer.timings(seconds),
             device: DeviceInfo::of(&engine),
-            warnings: [placer.warning(), larger, filled]
+            warnings: [placer.warning(), larger]
                 .into_iter()
                 .flatten()
+                .chain(coded)
                 .collect(),
         };
         Ok(Compressed { bytes, report })
@@ -298,7 +316,10 @@ impl Compressed {
 /// If the bytes are cut short, changed or of another kind, or the array is too large for memory.
 pub fn decompress(bytes: &[u8]) -> Result<Decompressed> {
     let (header, encoded) = packed::decode(bytes)?;
-    let array = ArrayD::from_shape_vec(header.shape.clone(), encoded.decode(header.element)?);
+    let array = ArrayD::from_shape_vec(
+        header.shape.clone(),
+        encoded.decode(header.element, header.range)?,
+    );
     Ok(Decompressed {
         array: array.map_err(|error| Error::Format(error.to_string()))?,
         header,

@@ -12,8 +12,8 @@ use crate::memory::admit_bytes;
 use crate::model::compression::{Amendments, Encoded, Quantised};
 
 const MAGIC: &[u8; 8] = b"MODEFOLD";
-/// A file without amendments is written as version 1.
-const VERSION: u32 = 2;
+/// A file is written in the first version that can hold it: 2 adds amendments, and 3 a range.
+const VERSION: u32 = 3;
 
 /// The metadata of a compressed array.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +22,9 @@ pub(crate) struct Header {
     pub element: crate::Element,
     #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
     pub notes: std::collections::BTreeMap<String, String>,
+    /// The least and greatest measurement, if decoding must be clipped to them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<[f64; 2]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,7 +94,10 @@ pub(crate) fn encode(header: Header, encoded: &Encoded) -> Result<Vec<u8>> {
     let bits =
         |values: &[f64]| -> Vec<u64> { values.iter().map(|value| value.to_bits()).collect() };
     let (planes, correction_planes) = (planes_of(&numbers), planes_of(&corrections));
-    let version = if amendments.is_empty() { 1 } else { VERSION };
+    let version = match header.range {
+        None => 1 + u32::from(!amendments.is_empty()),
+        Some(_) => VERSION,
+    };
     let layout = serde_json::to_vec(&Layout {
         header,
         ranks: quantised.core.shape().to_vec(),

@@ -68,6 +68,16 @@ fn a_version_2_compressed_file_decodes_as_it_did() {
 }
 
 #[test]
+fn a_version_3_compressed_file_decodes_as_it_did() {
+    let bytes = std::fs::read(fixture("formats/v3.mfz")).unwrap();
+    assert_eq!(bytes[8], 3);
+    assert_eq!(
+        modefold::decompress(&bytes).unwrap().into_array(),
+        read_npy::<f32>(fixture("formats/v3.npy")).mapv(f64::from)
+    );
+}
+
+#[test]
 fn cut_changed_foreign_and_later_models_are_refused() {
     let (bytes, open) = (
         std::fs::read(fixture("formats/v1-mean-trace.safetensors")).unwrap(),

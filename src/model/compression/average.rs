@@ -25,7 +25,7 @@ pub(crate) fn within_average(engine: &Engine, source: &Source, allowed: f64) -> 
         }
     }
     search(source, &model, [allowed, step], |encoded| {
-        let decoded = encoded.decode(source.element)?;
+        let decoded = encoded.decode(source.element, None)?;
         Ok(source.errors(|cell| decoded[cell]).0)
     })
 }

@@ -21,10 +21,16 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
-    pub fn decode(&self, element: Element) -> Result<Vec<f64>> {
+    /// Measurements are clipped to the `range`, if there is one.
+    pub fn decode(&self, element: Element, range: Option<[f64; 2]>) -> Result<Vec<f64>> {
         let mut values = self.quantised.expand()?;
         self.amendments.correct(&mut values);
         element.round(&mut values);
+        if let Some([low, high]) = range {
+            values
+                .iter_mut()
+                .for_each(|value| *value = value.max(low).min(high));
+        }
         self.amendments.restore(&mut values);
         Ok(values)
     }
