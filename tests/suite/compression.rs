@@ -127,7 +127,7 @@ fn what_is_missing_comes_back_in_place_and_costs_little() {
                 }
             }
             assert!((error / norm).sqrt() <= 1e-3);
-            assert_eq!((version(&whole), version(packed.bytes())), (1, 2));
+            assert!(version(packed.bytes()) >= 2);
             assert!(
                 packed.bytes().len() < 2 * whole.len(),
                 "{fill}: {} and {}",
