@@ -7,6 +7,7 @@ keeps float64 on the CPU and a named GPU refuses it. An unfolding's columns are 
 
 from collections.abc import Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
@@ -109,18 +110,22 @@ def cp(
     tensor: ArrayLike,
     rank: int,
     *,
-    nonnegative: bool = False,
+    nonnegative: bool | Sequence[int] = False,
     seed: int | None = None,
     device: str | None = None,
 ) -> tuple[Floats, list[Floats]]:
     """The weights and factors of the least-squares CP decomposition, in which NaN is missing.
 
     Each factor has a column of norm 1 for each component, the strongest first. The fit is the best
-    of a few starts from `seed`, and warns if its components are not to be trusted.
+    of a few starts from `seed`, and warns if its components are not to be trusted. `nonnegative`
+    is for all modes, or lists some.
     """
     [values] = as_floats(tensor)
+    if np.ndim(nonnegative) == 0:
+        nonnegative = range(values.ndim) if nonnegative else []
+    listed = [_count("nonnegative", mode) for mode in np.ravel(nonnegative).tolist()]
     fitting = job(device, None, precision=f"f{8 * values.itemsize}", seed=seed)
-    (modes, _), warnings = _native.cp(fitting, values, _count("rank", rank), bool(nonnegative))
+    (modes, _), warnings = _native.cp(fitting, values, _count("rank", rank), listed)
     warn(warnings)
     return modes[0][2].astype(values.dtype), [mode[3].astype(values.dtype) for mode in modes]
 

@@ -63,3 +63,14 @@ def test_frames_and_cells_label_their_factors():
     done = modefold.complete_cells(long, ["site", "variable"], "value", factors=True, rank=1)
     assert done.attrs["factors"]["variable"]["p"] == pytest.approx([0.6], abs=1e-4)
     assert done.attrs["weights"] == pytest.approx([15], abs=1e-2)
+
+
+@pytest.mark.parametrize("modes", [[0], [1], [0, 2]])
+def test_only_the_listed_modes_are_nonnegative(modes):
+    random = np.random.default_rng(0)
+    truth = [random.normal(size=(size, 3)) for size in (20, 15, 12)]
+    truth = [np.abs(factor) if mode in modes else factor for mode, factor in enumerate(truth)]
+    tensor = np.einsum("ir,jr,kr->ijk", *truth)
+    weights, factors = modefold.ops.cp(tensor, 3, nonnegative=modes)
+    assert [mode for mode, factor in enumerate(factors) if factor.min() >= 0] == modes
+    assert np.abs(np.einsum("r,ir,jr,kr->ijk", weights, *factors) - tensor).max() < 0.02

@@ -49,6 +49,8 @@ impl Completion {
         rank(rank: usize) => params.rank = Some(rank);
         /// Allows no negative loading. The fit is then one least-squares `cp`.
         nonnegative(nonnegative: bool) => params.nonnegative = nonnegative.then_some(true);
+        /// The only modes that `nonnegative` constrains.
+        nonnegative_modes(modes: &[usize]) => params.nonnegative_modes = Some(modes.to_vec());
         /// The draws that `cp` averages, or 0 for one least-squares fit.
         draws(draws: usize) => params.draws = Some(draws);
         /// The Gaussians in the mixture of [`Penalty::Gaussian`].

@@ -132,12 +132,12 @@ pub fn cp<'py>(
     job: &Job,
     tensor: Floats,
     rank: usize,
-    nonnegative: bool,
+    nonnegative: Vec<usize>,
 ) -> PyResult<(Option<Components<'py>>, Vec<String>)> {
-    let builder = Completion::new()
-        .rank(rank)
-        .nonnegative(nonnegative)
-        .factors(true);
+    let mut builder = Completion::new().rank(rank).factors(true);
+    if !nonnegative.is_empty() {
+        builder = builder.nonnegative(true).nonnegative_modes(&nonnegative);
+    }
     let model = with_floats!(tensor, |tensor| {
         let tensor = view(tensor)?;
         job.run(py, |device| {

@@ -145,6 +145,9 @@ pub struct CompletionParams {
     /// For `cp`: whether no loading may be negative. It makes the fit one of least squares.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nonnegative: Option<bool>,
+    /// With `nonnegative`: the only modes that it constrains.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nonnegative_modes: Option<Vec<usize>>,
     /// For `cp`: the draws that are averaged, or 0 for one least-squares fit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub draws: Option<usize>,

@@ -147,7 +147,7 @@ impl<B: Backend> Sampler<B> {
             let step = Step::Sampled(deviation, self.random.random());
             let swept = self
                 .sweeper
-                .sweep(backend, &priors, 1.0 - correlation, step)?;
+                .sweep(backend, &priors, 1.0 - correlation, |_| step)?;
             if !swept.squares.is_finite() {
                 return Err(Error::Numerical("the factors overflowed".into()));
             }

@@ -36,7 +36,8 @@ const FASTEST_RATE: f64 = 0.05;
 pub(crate) struct LeastSquares<B: Backend> {
     cells: Cells,
     whole: Sweeper<B>,
-    nonnegative: bool,
+    /// Whether each mode is constrained.
+    nonnegative: Vec<bool>,
     seed: u64,
 }
 
@@ -53,7 +54,7 @@ struct Descent {
 }
 
 impl<B: Backend> LeastSquares<B> {
-    pub fn new(backend: &B, cells: Cells, rank: usize, nonnegative: bool, seed: u64) -> Self {
+    pub fn new(backend: &B, cells: Cells, rank: usize, nonnegative: Vec<bool>, seed: u64) -> Self {
         Self {
             whole: Sweeper::new(backend, &cells, [rank; 2]),
             cells,
@@ -71,13 +72,25 @@ impl<B: Backend> LeastSquares<B> {
                 .map(|_| random.random_range(0.0..most))
                 .collect();
         };
-        starts.draw(rank, &mut random)
+        let modes = self.cells.sizes.iter().zip(&self.nonnegative);
+        let are_constrained = modes.flat_map(|(size, &is)| std::iter::repeat_n(is, size * rank));
+        let loadings = starts
+            .draw(rank, &mut random)
+            .into_iter()
+            .zip(are_constrained);
+        loadings
+            .map(|(loading, is)| if is { loading.abs() } else { loading })
+            .collect()
     }
 
     pub fn fit(mut self, backend: &B, lambda: f64, limits: &Limits) -> Result<(CpFit, Run)> {
-        let (rank, order, nonnegative) =
-            (self.whole.rank, self.cells.sizes.len(), self.nonnegative);
-        let starts = (!nonnegative)
+        let (rank, order, nonnegative) = (
+            self.whole.rank,
+            self.cells.sizes.len(),
+            &self.nonnegative[..],
+        );
+        let starts = nonnegative
+            .contains(&false)
             .then(|| Starts::new(&self.cells, rank, &|| limits.watch.poll(Stage::Validating)));
         let (starts, least) = (
             starts.transpose()?,
@@ -145,14 +158,13 @@ fn descend<B: Backend>(
     backend: &B,
     sweeper: &mut Sweeper<B>,
     (start, mut noise): (Vec<f64>, f64),
-    (lambda, nonnegative): (f64, bool),
+    (lambda, nonnegative): (f64, &[bool]),
     limits: &Limits,
 ) -> Result<Descent> {
     let (rank, order, count) = (sweeper.rank, sweeper.sizes.len(), sweeper.count as f64);
-    let step = if nonnegative {
-        Step::Nonnegative
-    } else {
-        Step::Free
+    let step = |mode: usize| match nonnegative[mode] {
+        true => Step::Nonnegative,
+        false => Step::Free,
     };
     sweeper.restart(backend, start);
     let (mut run, mut objective, mut fall, mut excess) =
@@ -214,7 +226,7 @@ fn descend<B: Backend>(
         .collect();
     Ok(Descent {
         run,
-        model: Cp::canonical(factors, !nonnegative)?,
+        model: Cp::canonical(factors, nonnegative)?,
         stack,
         objective,
         noise,

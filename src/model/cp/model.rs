@@ -35,9 +35,11 @@ impl Cp<f64> {
         self.factors.iter().map(|factor| factor.nrows()).collect()
     }
 
-    /// Builds the canonical form: unit columns by falling weight, with positive sums after the first
-    /// mode. A matrix's components can be rotated, so if `is_free` they become its SVD.
-    pub(super) fn canonical(mut factors: Vec<Array2<f64>>, is_free: bool) -> Result<Self> {
+    /// Builds the canonical form: unit columns by falling weight, with positive sums in all modes but the first
+    /// that is not `nonnegative`. A matrix's components can be rotated, so without constraints they become its SVD.
+    pub(super) fn canonical(mut factors: Vec<Array2<f64>>, nonnegative: &[bool]) -> Result<Self> {
+        let is_free = !nonnegative.contains(&true);
+        let signed = nonnegative.iter().position(|&is| !is).unwrap_or(0);
         let rank = factors[0].ncols();
         let mut long = factors.iter_mut().filter(|factor| factor.nrows() > 1);
         if is_free && let (Some(left), Some(right), None) = (long.next(), long.next(), long.next())
@@ -53,9 +55,10 @@ impl Cp<f64> {
         let (mut weights, mut signs) = (Array1::<f64>::ones(rank), Array1::<f64>::ones(rank));
         for (mode, factor) in factors.iter_mut().enumerate().rev() {
             let norms = factor.pow2().sum_axis(Axis(0)).sqrt();
-            let flips = match mode {
-                0 => signs.clone(),
-                _ => factor.sum_axis(Axis(0)).mapv(f64::signum),
+            // The modes before the signed one have no negative sums, and so are not flipped.
+            let flips = match mode == signed {
+                true => signs.clone(),
+                false => factor.sum_axis(Axis(0)).mapv(f64::signum),
             };
             *factor *= &(&flips / &norms.mapv(|norm| norm.max(f64::MIN_POSITIVE)));
             (weights, signs) = (weights * norms, signs * flips);

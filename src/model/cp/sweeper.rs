@@ -188,14 +188,21 @@ impl<B: Backend> Sweeper<B> {
         std::mem::swap(&mut self.stack, &mut self.spare);
     }
 
-    /// `priors` has `[width + 1, width]` for each mode: `P`, and then `p`. Each step is `stride` times its length.
-    pub fn sweep(&mut self, backend: &B, priors: &[f64], stride: f64, step: Step) -> Result<Swept> {
+    /// `priors` has `[width + 1, width]` for each mode: `P`, and then `p`. Each mode takes its `step`,
+    /// `stride` times its length.
+    pub fn sweep(
+        &mut self,
+        backend: &B,
+        priors: &[f64],
+        stride: f64,
+        step: impl Fn(usize) -> Step,
+    ) -> Result<Swept> {
         let (width, order) = (self.width, self.sizes.len());
         let (square, block) = (Matrices::one(width, width), (width + 1) * width);
         backend.write(&mut self.priors, priors);
         for mode in 0..order {
             for at in 0..self.bands[mode].len() {
-                self.update(backend, [mode, at], stride, step);
+                self.update(backend, [mode, at], stride, step(mode));
             }
             let (factor, moments) = (self.factor(mode), square.at(mode * block));
             let (stack, sum) = (

@@ -113,12 +113,18 @@ impl CompletionMethod for CpCompletion {
             &[
                 Parameter::structural("rank", &[rising_ranks]),
                 Parameter::new("nonnegative", &[]),
+                Parameter::new("nonnegative-modes", &[]),
                 Parameter::new("draws", &[]),
             ]
         }
     }
 
-    fn check_ranges(&self, given: &CompletionParams, _: &Observations) -> Result<()> {
+    fn check_ranges(&self, given: &CompletionParams, seen: &Observations) -> Result<()> {
+        let (order, mut modes) = (seen.shape().len(), given.nonnegative_modes.iter().flatten());
+        if let Some(mode) = modes.find(|&&mode| mode >= order) {
+            let allowed = format!("modes below {order}");
+            return Err(Error::argument("nonnegative", mode, allowed));
+        }
         if let Some(draws) = given.draws.filter(|&draws| draws > MOST_DRAWS) {
             return Err(Error::argument(
                 "draws",
@@ -240,10 +246,12 @@ impl CompletionMethod for CpCompletion {
             + loadings * (16 + 3 * kept_draws(draws, loadings)) as f64;
         let what = || format!("a CP model of {} with rank {rank}", format_shape(shape));
         engine.admit(what, numbers, numbers)?;
-        let (cells, nonnegative) = (
-            Cells::of(input.seen, input.standardiser),
-            params.nonnegative == Some(true),
-        );
+        let cells = Cells::of(input.seen, input.standardiser);
+        let is_nonnegative = |mode| {
+            let only = params.nonnegative_modes.as_ref();
+            params.nonnegative == Some(true) && only.is_none_or(|only| only.contains(&mode))
+        };
+        let nonnegative = Vec::from_iter((0..order).map(is_nonnegative));
         Ok(on_engine!(engine, |backend| Box::new(CpPath {
             solver: Some(match draws {
                 0 => Solver::LeastSquares(LeastSquares::new(
