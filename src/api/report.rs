@@ -139,19 +139,30 @@ impl DeviceInfo {
     }
 }
 
+/// What may help a fit that ended with this `status`, unless it converged.
+fn advice(status: Status, residuals: &[f64], is_f64: bool) -> Option<&'static str> {
+    // Residuals oscillate, so the two halves of the run are compared by their least.
+    let least = |part: &[f64]| part.iter().copied().fold(f64::INFINITY, f64::min);
+    let (earlier, later) = residuals.split_at(residuals.len() / 2);
+    let is_growing = earlier.len() >= 5 && least(later) >= least(earlier);
+    Some(match status {
+        Status::MaxIterations | Status::Stalled if is_growing && least(later) > 0.01 => {
+            "the residual is not falling, so try another method, or other settings"
+        }
+        Status::MaxIterations if !is_growing => "raise max-iter, or loosen tol",
+        Status::Stalled if !is_f64 => "loosen tol, or use f64",
+        Status::MaxIterations | Status::Stalled => "loosen tol",
+        Status::Interrupted => "the result is the estimate so far",
+        _ => return None,
+    })
+}
+
 impl<P> Report<P> {
     /// The parts that all fits share. The caller fills in the rest.
     pub(crate) fn new(job: &Job, engine: &Engine, run: Run, params: P, started: Instant) -> Self {
-        let residual = run
-            .history
-            .last()
-            .map_or(0.0, |last| last.primal.max(last.dual));
-        let unfinished = match run.status {
-            Status::MaxIterations => Some("raise max-iter, or loosen tol"),
-            Status::Stalled => Some("loosen tol, or use f64"),
-            Status::Interrupted => Some("the result is the estimate so far"),
-            _ => None,
-        };
+        let residuals = Vec::from_iter(run.history.iter().map(|step| step.primal.max(step.dual)));
+        let residual = residuals.last().copied().unwrap_or(0.0);
+        let unfinished = advice(run.status, &residuals, matches!(engine, Engine::Cpu64));
         let unfinished = unfinished.map(|advice| format!("not converged: {} after {} iterations, with a residual of {residual:.1e}; {advice}", run.status, run.history.len()));
         let mut report = Self {
             status: run.status,
@@ -242,5 +253,24 @@ impl<P: Clone> Report<P> {
             notes: [&self.notes[..], &choice.notes].concat(),
             ..self
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn advice_can_help() {
+        let by_rate = |rate: f64| Vec::from_iter((0..20).map(|step| 0.1 * rate.powi(step)));
+        let says = |status, rate, is_f64, word| {
+            advice(status, &by_rate(rate), is_f64)
+                .unwrap()
+                .contains(word)
+        };
+        assert!(says(Status::Stalled, 0.5, false, "f64"));
+        assert!(!says(Status::Stalled, 0.5, true, "f64"));
+        assert!(says(Status::MaxIterations, 0.9, true, "max-iter"));
+        assert!(says(Status::MaxIterations, 1.1, true, "another method"));
     }
 }

@@ -14,6 +14,13 @@ use crate::text::strings::{folded, quoted};
 const RARE: usize = 10;
 /// A column with no more values than this is a scale or a set of classes.
 pub(super) const FEW_VALUES: usize = 12;
+/// Text is an identifier if it has more labels than this for each cell.
+const DISTINCT_TEXT: f64 = 0.7;
+
+/// Whether so many `distinct` labels in `count` cells make an identifier.
+pub(super) fn seldom_repeats(distinct: usize, count: usize) -> bool {
+    distinct > FEW_VALUES && distinct as f64 > DISTINCT_TEXT * count as f64
+}
 
 /// A named column of labels or timestamps, as text.
 #[must_use]
@@ -134,6 +141,14 @@ impl<'a> Column<'a> {
         ))
     }
 
+    /// Whether its labels seldom repeat, as names and addresses do.
+    pub fn is_identifier(&self) -> bool {
+        let Spellings { texts, rows } = &self.spellings;
+        let given = rows.iter().filter(|&&at| !texts[at as usize].is_empty());
+        let distinct = texts.iter().filter(|text| !text.is_empty());
+        seldom_repeats(distinct.count(), given.count())
+    }
+
     fn lookalike(&self) -> Option<String> {
         let (texts, firsts, mut normalised) = (
             &self.spellings.texts,
@@ -159,7 +174,8 @@ impl<'a> Column<'a> {
         let words: Vec<bool> = texts.iter().map(is_word).collect();
         let first = words.iter().position(|&word| word)?;
         let count = rows.iter().filter(|&&at| words[at as usize]).count();
-        (RARE * count <= rows.len()).then(|| {
+        let is_given = |&&at: &&u32| !texts[at as usize].is_empty();
+        (RARE * count <= rows.iter().filter(is_given).count()).then(|| {
             format!(
                 "{} is not a number, as most labels there are, and counts as a label of its own",
                 self.describe(first)

@@ -19,6 +19,10 @@ pub(crate) enum Meaning<'a> {
 
 impl<'a> Meaning<'a> {
     pub fn of(label: &'a str) -> Self {
+        let mut booleans = ["true", "false"].into_iter();
+        if let Some(boolean) = booleans.find(|word| word.eq_ignore_ascii_case(label)) {
+            return Self::Text(boolean.into());
+        }
         match parse_number(label) {
             Some(_) => Self::Text(composed(without_zero_fraction(label))),
             None => dates::read_one(label).map_or_else(

@@ -3,13 +3,11 @@
 use super::groups::Groups;
 use super::values::Values;
 use crate::data::{Kind, Moments};
-use crate::table::column::FEW_VALUES;
+use crate::table::column::{FEW_VALUES, seldom_repeats};
 use crate::text::strings::folded;
 
 /// The values of a scale each come this often, on average.
 const LEAST_REPEATS: usize = 4;
-/// Text is an identifier if it has more labels than this for each cell.
-const DISTINCT_TEXT: f64 = 0.7;
 /// With fewer cells, whole numbers may all differ by chance.
 const FEWEST_IDENTIFIERS: usize = 20;
 /// With fewer, a measure may look uniform too, so the name must end in `id` or have one of these words.
@@ -100,11 +98,10 @@ pub(super) fn of(columns: &[Values], at: usize, name: &str, wants: bool) -> Kind
     let column = &columns[at];
     let (distinct, count) = (column.distinct.len(), column.known_count());
     if column.labels.is_some() {
-        let seldom_repeats = distinct == count
-            || (distinct > FEW_VALUES && distinct as f64 > DISTINCT_TEXT * count as f64);
+        let are_names = distinct == count || seldom_repeats(distinct, count);
         // One word among many blanks is a tick or a note, whose blanks mean no.
         let is_a_mark = distinct == 1 && 4 * count < 3 * column.numbers.len();
-        return match (seldom_repeats || is_a_mark) && !wants {
+        return match (are_names || is_a_mark) && !wants {
             true => Kind::Identifier,
             false => Kind::Category,
         };
