@@ -10,12 +10,16 @@ mod header;
 mod kind;
 #[path = "../../src/bin/modefold/files/layout.rs"]
 mod layout;
+#[path = "../../src/bin/modefold/files/notices.rs"]
+mod notices;
 #[path = "../../src/bin/modefold/files/npy_header.rs"]
 mod npy_header;
 #[path = "../../src/bin/modefold/files/npy_type.rs"]
 mod npy_type;
 #[path = "../../src/bin/modefold/files/numeric_column.rs"]
 mod numeric_column;
+#[path = "../../src/bin/modefold/files/parquet/mod.rs"]
+mod parquet;
 #[path = "../../src/bin/modefold/files/table.rs"]
 mod table;
 #[path = "../../src/bin/modefold/files/table_file.rs"]

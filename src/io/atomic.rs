@@ -10,6 +10,13 @@ use tempfile::TempDir;
 /// The folders of the drafts that are being written.
 static OPEN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
+/// The finished drafts that wait to appear together, if that was asked for.
+static HELD: Mutex<Option<Vec<Draft>>> = Mutex::new(None);
+
+fn held_drafts() -> MutexGuard<'static, Option<Vec<Draft>>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn open_drafts() -> MutexGuard<'static, Vec<PathBuf>> {
     OPEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -95,10 +102,35 @@ impl Draft {
         &self.path
     }
 
-    /// Puts it in its destination's place.
+    /// Puts it in its destination's place, at once unless drafts are being held.
     pub fn publish(self) -> Result<()> {
+        if let Some(held) = &mut *held_drafts() {
+            held.push(self);
+            return Ok(());
+        }
         let _open = open_drafts();
         fs::rename(&self.path, &self.destination)
+    }
+
+    /// From now on, drafts wait for [`Self::publish_held`].
+    #[cfg(feature = "cli")]
+    pub fn hold() {
+        *held_drafts() = Some(Vec::new());
+    }
+
+    /// Publishes the drafts that wait. The files at `superseded` are removed, unless they are among them.
+    #[cfg(feature = "cli")]
+    pub fn publish_held(superseded: &[PathBuf]) -> Result<()> {
+        let held = held_drafts().take().unwrap_or_default();
+        // No signal ends the process between two of these steps.
+        let _open = open_drafts();
+        for stale in superseded.iter().flat_map(|path| path.canonicalize()) {
+            if held.iter().all(|draft| draft.destination != stale) {
+                fs::remove_file(stale)?;
+            }
+        }
+        let mut drafts = held.iter();
+        drafts.try_for_each(|draft| fs::rename(&draft.path, &draft.destination))
     }
 
     /// Removes every draft, and blocks the threads that hold one while `end` exits the process.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use modefold::{Model, MultiTask};
 
-use crate::common::{Common, Solver};
+use crate::common::{Common, Solver, note};
 use crate::examples::{Columns, Missing};
 use crate::files::atomic::check_outputs;
 use crate::summary;
@@ -77,5 +77,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .chain(columns.label_warnings(&table)?)
         .chain(features.warning(&table))
         .collect();
+    note(
+        &mut report,
+        ["the model file holds the rows that it was adapted to".into()],
+    );
     common.print(&report, &summary::text(&report))
 }

@@ -5,11 +5,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use modefold::internal::Draft;
 use modefold::table::{Cells, parse_number};
 use modefold::{Control, Device, Precision};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::files::notices;
 use crate::files::table::Table;
 use crate::progress::Progress;
 use crate::usage::Usage;
@@ -60,6 +62,12 @@ pub struct Common {
         value_name = "TEXT"
     )]
     pub na: Vec<String>,
+    /// The sheet to read from a workbook [default: the active one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub sheet: Option<String>,
+    /// Write text to a CSV as it is, even if a spreadsheet would run it as a formula
+    #[arg(long, global = true)]
+    pub verbatim: bool,
 }
 
 impl Common {
@@ -92,7 +100,11 @@ impl Common {
     }
 
     pub fn table(&self, path: &Path) -> Result<Table> {
-        Table::read(path, &self.na)
+        Ok(self.table_with_text(path)?.0)
+    }
+
+    pub fn table_with_text(&self, path: &Path) -> Result<(Table, Vec<u8>)> {
+        Table::read(path, self.sheet.as_deref(), &self.na)
     }
 
     /// Returns the `--na` values that are numbers, which mark missing entries in an array.
@@ -103,8 +115,11 @@ impl Common {
             .collect()
     }
 
-    /// Prints the report's warnings, then the report as JSON or else `text`.
+    /// Publishes the run's files. Then prints the report's warnings, and the report as JSON or else `text`.
     pub fn print(&self, report: &Value, text: &str) -> Result<()> {
+        Draft::publish_held(&[])?;
+        let mut report = report.clone();
+        warn(&mut report, notices::take());
         for warning in report["warnings"]
             .as_array()
             .into_iter()
@@ -216,7 +231,19 @@ pub fn listed(choices: &[impl Display]) -> String {
 
 /// Adds to a report's warnings.
 pub fn warn(report: &mut Value, warnings: impl IntoIterator<Item = String>) {
-    if let Some(list) = report["warnings"].as_array_mut() {
-        list.extend(warnings.into_iter().map(Value::from));
+    add_to(report, "warnings", warnings);
+}
+
+/// Adds to a report's notes.
+pub fn note(report: &mut Value, notes: impl IntoIterator<Item = String>) {
+    add_to(report, "notes", notes);
+}
+
+fn add_to(report: &mut Value, key: &str, lines: impl IntoIterator<Item = String>) {
+    for line in lines {
+        match &mut report[key] {
+            Value::Array(list) => list.push(line.into()),
+            absent => *absent = [line].into(),
+        }
     }
 }

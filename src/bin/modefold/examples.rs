@@ -33,6 +33,8 @@ pub struct Columns {
     pub folds: Option<Vec<usize>>,
     /// The columns in which no number is a code for a missing value, or wild.
     pub real: Vec<Named>,
+    /// The names of the columns that are left out, since their labels seldom repeat.
+    pub identifiers: Vec<String>,
 }
 
 /// The numeric features of a table, with blanks replaced by column means.
@@ -153,7 +155,9 @@ impl Columns {
 
     /// Warnings about task labels, categories and numbers that may be mistyped.
     pub fn label_warnings(&self, table: &Table) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.identifiers.iter().map(|name| {
+            format!("the column {name:?} looks like an identifier, so it is left out; --categorical keeps it")
+        }));
         for (column, _) in self.tasks.iter().chain(&self.categories) {
             warnings.extend(table.label_column(*column, None)?.warning());
         }

@@ -8,7 +8,7 @@ use modefold::{
 };
 use serde_json::{Value, json};
 
-use crate::common::{Common, Solver, draw, listed, one_of, parse_fraction};
+use crate::common::{Common, Solver, draw, listed, note, one_of, parse_fraction};
 use crate::examples::{Columns, Missing, Named};
 use crate::files::atomic::check_outputs;
 use crate::files::table::Table;
@@ -240,6 +240,13 @@ impl Arguments {
                 None if let Some(complaint) = table.about_amounts(column) => bail!(complaint),
                 None => table.with_stray_words(column).is_some(),
             };
+            let is_asked_for = !self.features.is_empty()
+                || categorical.contains(&feature)
+                || kinds[column].is_some();
+            if !numeric && !is_asked_for && table.label_column(column, None)?.is_identifier() {
+                columns.identifiers.push(feature.1);
+                continue;
+            }
             if numeric {
                 &mut columns.numeric
             } else {
@@ -375,6 +382,17 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             warnings.extend_from_slice(predictions.warnings());
         }
         report["warnings"] = warnings.into();
+        let has_landmarks = model
+            .report()
+            .params
+            .kernel
+            .is_some_and(|kernel| kernel != Kernel::Linear);
+        note(
+            &mut report,
+            has_landmarks.then(|| {
+                "the model file holds the features of training rows, which its kernel needs".into()
+            }),
+        );
         model
             .save(path)
             .with_context(|| format!("cannot write {}", path.display()))?;

@@ -24,6 +24,7 @@ mod usage;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use modefold::internal::Draft;
 
 /// Tensor completion, multi-task learning and compression, on the GPU or the CPU.
 #[derive(Parser)]
@@ -66,6 +67,11 @@ fn run(Arguments { command, common }: Arguments) -> anyhow::Result<()> {
             .num_threads(threads.into())
             .build_global()?;
     }
+    if common.verbatim {
+        files::guard::turn_off();
+    }
+    // A run's files appear together with its report, or not at all.
+    Draft::hold();
     match command {
         Command::Demo(arguments) => demo::run(&arguments, &common),
         Command::Bench(arguments) => bench::run(&arguments, &common),
@@ -80,10 +86,29 @@ fn run(Arguments { command, common }: Arguments) -> anyhow::Result<()> {
     }
 }
 
+/// Mesa's layer that orders the adapters looks for a Wayland display, and prints two errors where there is no session.
+#[allow(unsafe_code)]
+fn quiet_vulkan_layer() {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if cfg!(target_os = "linux")
+        && !["XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT", "DRI_PRIME"]
+            .into_iter()
+            .any(is_set)
+    {
+        // SAFETY: no other thread has started, so none reads the environment.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
+}
+
 fn main() -> ExitCode {
+    quiet_vulkan_layer();
     let Err(error) = run(Arguments::parse()) else {
         return ExitCode::SUCCESS;
     };
+    Draft::abandon_all(|| {});
+    for notice in files::notices::take() {
+        common::tell(format_args!("warning: {notice}"));
+    }
     common::tell(format_args!("error: {error:#}"));
     let misused = error.is::<usage::Usage>()
         || matches!(

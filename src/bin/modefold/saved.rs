@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use modefold::{Completion, CompletionParams, CpModel, Factored, Model, Observations, Report};
+use modefold::{
+    Completion, CompletionParams, CpModel, Factored, Model, Observations, Penalty, Report,
+};
 use ndarray::{Array1, ArrayView2};
 
 pub enum Saved {
@@ -52,7 +54,28 @@ macro_rules! either {
 }
 
 impl SavedCells {
-    pub fn fit(completion: &Completion, seen: &Observations) -> Result<Self> {
+    /// Under `auto`, it is the heaviest part that can be saved of what `auto` chooses for these cells.
+    pub fn fit(
+        completion: &Completion,
+        penalty: Penalty,
+        seen: &Observations,
+        indices: ArrayView2<usize>,
+    ) -> Result<Self> {
+        let mut completion = completion.clone();
+        if penalty == Penalty::Auto && !completion.asks_for_cp() {
+            let chosen = completion.predict(seen, indices)?.report().params.clone();
+            let parts = chosen.blend.iter().map(|part| (part.weight, &part.params));
+            let parts = parts.chain(chosen.blend.is_empty().then_some((1.0, &chosen)));
+            let savable =
+                parts.filter(|part| [Penalty::Cp, Penalty::Tucker].contains(&part.1.penalty));
+            if let Some((_, params)) = savable.max_by(|a, b| a.0.total_cmp(&b.0)) {
+                let mut params = params.clone();
+                params.bounds = params.bounds.or(chosen.bounds);
+                params.at_least = params.at_least.or(chosen.at_least);
+                params.at_most = params.at_most.or(chosen.at_most);
+                completion = completion.params(params);
+            }
+        }
         Ok(match completion.asks_for_cp() {
             true => Self::Cp(Box::new(completion.fit_cp(seen)?)),
             false => Self::Tucker(Box::new(completion.fit_factored(seen)?)),

@@ -64,7 +64,6 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     let mut read = CellTable::read(&table, at.as_ref(), &columns)?;
     let folds = arguments.solver.fold_column(&table)?;
     let exact = exact_integers(&table, table.column(columns.value)?, &read.values);
-    drop(table);
 
     let mut given = read.values.clone();
     if let Some(fraction) = arguments.keep {
@@ -126,7 +125,7 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
         seen = seen.with_never(never.view())?;
     }
     if let Some((at, queries)) = at.zip(read.queries.take()) {
-        drop((read, given));
+        drop((table, read, given));
         return predict(arguments, common, params, &seen, (&at, &queries), input);
     }
     arguments
@@ -169,8 +168,12 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     let is_drawn = arguments.tensor_paths().any(output::is_picture);
     let drawn = given.iter().copied().take_while(|_| is_drawn);
     let (levels, extras) = (Levels::of(Element::F64, drawn), Extras::default());
+    let keeps_given = !arguments.denoise && !completed.report().params.robust;
+    let source = read.source(&table, every.is_none(), keeps_given.then_some(&given));
+    warn(&mut report, source.warning().filter(|_| !arguments.denoise));
     let output = Output {
         grid: read.grid(),
+        source: Some(&source),
         long_integers: long_integers.as_ref(),
         ..Output::new(
             float_element(wants_f64, given.iter().copied()),
@@ -217,12 +220,13 @@ pub fn predict(
             "with --at, the output is a table: name a .csv file".into()
         ));
     }
+    let penalty = params.penalty;
     let (completion, progress) = arguments.completion(common, params)?;
     let indices = queries.indices.view();
     let model = arguments
         .save
         .as_ref()
-        .map(|_| SavedCells::fit(&completion, seen))
+        .map(|_| SavedCells::fit(&completion, penalty, seen, indices))
         .transpose()?;
     if let Some((model, path)) = model.as_ref().zip(arguments.save.as_ref()) {
         model.save(path)?;

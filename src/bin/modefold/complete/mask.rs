@@ -1,6 +1,6 @@
 //! Which entries of an array or a video the solver may see: `--mask`, `--holes`, `--keep` and `--na`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use modefold::Element;
@@ -9,7 +9,9 @@ use ndarray::{ArrayD, ArrayView2, Axis};
 
 use super::number::Number;
 use crate::common::draw;
+use crate::files::frame_format::{FrameRange, Size};
 use crate::files::kind::Kind;
+use crate::files::video::VideoReader;
 use crate::files::{npy, picture};
 
 /// Reads the file of `--mask`, `--holes` or `--never`. An image is shaped to broadcast against
@@ -17,9 +19,28 @@ use crate::files::{npy, picture};
 pub fn read(path: &Option<PathBuf>, shape: &[usize]) -> Result<Option<ArrayD<bool>>> {
     let read = |path: &PathBuf| match Kind::of(path)? {
         Kind::Image => picture::read_mask(path, &shape[shape.len().saturating_sub(3)..]),
+        Kind::Video if shape.len() == 3 => {
+            Ok(of_video(path, FrameRange::default(), None)?.remove_axis(Axis(3)))
+        }
+        Kind::Video => of_video(path, FrameRange::default(), None),
         _ => npy::read_mask(path),
     };
     path.as_ref().map(read).transpose()
+}
+
+/// Reads a mask of frames x height x width x 1. Codecs blur, so it is true above half of its brightest.
+pub fn of_video(path: &Path, range: FrameRange, size: Option<Size>) -> Result<ArrayD<bool>> {
+    let mut reader = VideoReader::open(path, range, size)?;
+    let (size, shift) = (reader.format().size, 8 * u8::from(reader.format().is_deep));
+    let mut levels = ArrayD::zeros(vec![0, size.height, size.width]);
+    while let Some(frame) = reader.next_frame()? {
+        let brightest = frame.fold_axis(Axis(2), 0, |&most: &u8, &level| {
+            most.max((level >> shift) as u8)
+        });
+        levels.push(Axis(0), brightest.into_dyn().view())?;
+    }
+    let half = levels.iter().max().map_or(0, |brightest| brightest / 2);
+    Ok(levels.mapv(|level| level > half).insert_axis(Axis(3)))
 }
 
 /// Broadcasts a mask to `shape` and thins it by `--keep`. Each index of the first mode, counted

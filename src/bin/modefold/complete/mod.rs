@@ -15,6 +15,7 @@ mod video;
 mod wide;
 
 use anyhow::{Result, bail};
+use modefold::internal::Draft;
 
 pub use self::arguments::Arguments;
 pub use self::array::numbered_queries;
@@ -24,7 +25,6 @@ use crate::files::extras::Extras;
 use crate::files::kind::Kind;
 use crate::files::npy::{self, Values};
 use crate::files::picture;
-use crate::files::table::Table;
 use crate::summary;
 use crate::usage::Usage;
 
@@ -39,7 +39,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         }
     }
     let table = (kind == Kind::Table)
-        .then(|| Table::read_with_bytes(&arguments.input, &common.na))
+        .then(|| common.table_with_text(&arguments.input))
         .transpose()?;
     let is_wide = table
         .as_ref()
@@ -78,5 +78,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             }
         }
     };
+    // An interrupted fit has no bounds, and those of an earlier run must not pass for them.
+    Draft::publish_held(&interval_paths)?;
     common.print(&report, &summary::text(&report))
 }

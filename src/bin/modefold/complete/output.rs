@@ -14,6 +14,7 @@ use crate::files::frame_format::{Format, FrameRate, Size};
 use crate::files::grid::{Grid, Repeats};
 use crate::files::kind::Kind;
 use crate::files::levels::Levels;
+use crate::files::source::Source;
 use crate::files::video::VideoWriter;
 use crate::files::{npy, picture};
 use crate::usage::Usage;
@@ -76,6 +77,7 @@ pub struct Output<'a> {
     pub rate: FrameRate,
     pub extras: &'a Extras,
     pub grid: Grid<'a>,
+    pub source: Option<&'a Source<'a>>,
     pub long_integers: Option<&'a LongIntegers>,
 }
 
@@ -87,6 +89,7 @@ impl<'a> Output<'a> {
             rate: FrameRate::default(),
             extras,
             grid: Grid::Numbered,
+            source: None,
             long_integers: None,
         }
     }
@@ -184,12 +187,16 @@ impl<'a> Output<'a> {
                     long.restore(tensor).view(),
                     observed.view(),
                     &bounds,
-                    repeats,
+                    (repeats, self.source),
                 )
             }
-            None => self
-                .grid
-                .write_csv(path, tensor, observed.view(), bounds, repeats),
+            None => self.grid.write_csv(
+                path,
+                tensor,
+                observed.view(),
+                bounds,
+                (repeats, self.source),
+            ),
         }?;
         Ok(Extras::default())
     }
@@ -204,6 +211,7 @@ impl<'a> Output<'a> {
         let output = Self {
             levels: self.levels.for_differences(),
             long_integers: None,
+            source: None,
             ..*self
         };
         if is_picture(path) {

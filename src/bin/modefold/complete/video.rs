@@ -1,6 +1,6 @@
 //! Completing a video, from a reader through the library's windows to a writer.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use modefold::{Element, Frame, Scorer, Windows};
@@ -129,11 +129,16 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
     let (format, extras) = (reader.format(), reader.extras().clone());
     let levels = Levels::of(format.element(), []);
     let frame_shape = [format.size.height, format.size.width, 3];
-    let mask = mask::read(&arguments.mask, &frame_shape)?;
+    let read_mask = |path: &Option<PathBuf>| match path {
+        Some(path) if matches!(Kind::of(path), Ok(Kind::Video)) => {
+            mask::of_video(path, arguments.frames.unwrap_or_default(), arguments.size).map(Some)
+        }
+        _ => mask::read(path, &frame_shape),
+    };
     let mut source = Source {
         reader,
-        mask,
-        holes: mask::read(&arguments.holes, &frame_shape)?,
+        mask: read_mask(&arguments.mask)?,
+        holes: read_mask(&arguments.holes)?,
         missing: common.missing_numbers(),
         arguments,
         seed: common.seed,
@@ -159,7 +164,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Value> {
         &frame_shape,
         arguments.window.map(|frames| frames as usize),
     )?;
-    if let Some(never) = mask::read(&arguments.never, &frame_shape)? {
+    if let Some(never) = read_mask(&arguments.never)? {
         ensure!(
             never.ndim() < 4 || never.shape()[0] == 1,
             "--never has {} frames, but a video takes one for all of its own",

@@ -5,6 +5,7 @@ use modefold::table::{Cells, Column, Every};
 use ndarray::{Array2, ArrayView2, Axis};
 
 use super::grid::{Grid, Repeats};
+use super::source::Source;
 use super::table::Table;
 
 /// The columns named by `--index`, `--value`, and `--time` with `--every`.
@@ -20,6 +21,8 @@ pub struct CellTable {
     /// The value in each of the table's rows, with NaN where it is missing.
     pub values: Vec<f64>,
     value_name: String,
+    /// The table's column of values, and then those of the modes.
+    used: Vec<usize>,
     pub queries: Option<Queries>,
     /// Warnings about labels.
     pub warnings: Vec<String>,
@@ -79,6 +82,7 @@ impl CellTable {
                 .collect(),
             cells,
             values,
+            used,
         })
     }
 
@@ -113,6 +117,33 @@ impl CellTable {
             }
         }
         (repeats, merged)
+    }
+
+    /// The rows of the `table`, to be written back. See [`Source`] for the other arguments.
+    pub fn source<'a>(
+        &'a self,
+        table: &'a Table,
+        keeps_repeats: bool,
+        given: Option<&'a [f64]>,
+    ) -> Source<'a> {
+        let indices = self.indices();
+        let key = |row: usize| (indices.row(row).to_slice(), self.cells.turn(row));
+        let mut rows = Vec::from_iter(0..table.rows());
+        rows.sort_by_key(|&row| key(row));
+        let is_other = |column: &usize| {
+            !self.used.contains(column)
+                && (!table.name(*column).is_empty()
+                    || table.cells(*column).any(|cell| !cell.is_empty()))
+        };
+        Source {
+            table,
+            cells: &self.cells,
+            rows,
+            value: self.used[0],
+            others: (0..table.width()).filter(is_other).collect(),
+            keeps_repeats,
+            given,
+        }
     }
 
     pub fn grid(&self) -> Grid<'_> {
@@ -177,7 +208,7 @@ mod tests {
                 values.view(),
                 values.mapv(|value| value < 7.0).view(),
                 &[],
-                &Repeats::new(),
+                (&Repeats::new(), None),
             )
             .unwrap();
         let written = std::fs::read_to_string(path).unwrap();

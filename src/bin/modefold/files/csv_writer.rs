@@ -7,21 +7,25 @@ use std::path::Path;
 use anyhow::Result;
 use modefold::table::DecimalMark;
 
-use super::guard::guard;
+use super::guard::Guard;
 use super::kind::inner_extension;
 use super::table::Table;
-use super::table_file;
+use super::table_file::{self, Origins};
 
 /// A writer that takes a file's cells one by one.
 pub struct Rows<'a> {
     csv: csv::Writer<&'a mut dyn Write>,
     mark: DecimalMark,
     digits: String,
+    guard: &'a mut Guard,
+    origins: Origins,
+    /// The rows so far, with the header.
+    count: usize,
 }
 
 impl Rows<'_> {
     pub fn text(&mut self, text: &str) -> Result<()> {
-        Ok(self.csv.write_field(guard(text).as_bytes())?)
+        Ok(self.csv.write_field(self.guard.apply(text).as_bytes())?)
     }
 
     /// Writes an f32 or f64 in the fewest digits that round-trip, or a blank for NaN.
@@ -45,7 +49,15 @@ impl Rows<'_> {
             .write_field(value.map(|value| value.to_string()).unwrap_or_default())?)
     }
 
+    /// Ends a row that repeats this `row` of the source.
+    pub fn end_row_from(&mut self, row: usize) -> Result<()> {
+        self.origins.resize(self.count - 1, None);
+        self.origins.push(Some(row));
+        self.end_row()
+    }
+
     pub fn end_row(&mut self) -> Result<()> {
+        self.count += 1;
         Ok(self.csv.write_record(None::<&[u8]>)?)
     }
 }
@@ -62,14 +74,19 @@ pub fn write(
     header: &[&str],
     fill: impl FnOnce(&mut Rows) -> Result<()>,
 ) -> Result<()> {
-    table_file::write(path, |out| {
-        write_rows(
-            out,
-            separator_for(path, b','),
-            DecimalMark::Point,
-            header,
-            fill,
-        )
+    write_from(path, None, header, fill)
+}
+
+/// As [`write`], for a table whose cells may come from a `source`.
+pub fn write_from(
+    path: &Path,
+    source: Option<&Table>,
+    header: &[&str],
+    fill: impl FnOnce(&mut Rows) -> Result<()>,
+) -> Result<()> {
+    let separator = separator_for(path, b',');
+    table_file::write(path, source, |out, guard| {
+        write_rows((out, guard), separator, DecimalMark::Point, header, fill)
     })
 }
 
@@ -90,26 +107,32 @@ pub fn write_with_columns(path: &Path, table: &Table, added: &[(&str, Added)]) -
     }
     let header: Vec<&str> = names.iter().map(String::as_str).collect();
     let separator = separator_for(path, if table.separator == b';' { b';' } else { b',' });
-    table_file::write(path, |out| {
+    table_file::write(path, Some(table), |out, guard| {
         if table.has_byte_order_mark {
             // Without the byte order mark, Excel would show accented letters wrongly.
             out.write_all("\u{feff}".as_bytes())?;
         }
-        write_rows(out, separator, table.decimal_mark(), &header, |rows| {
-            for row in 0..table.rows() {
-                for &column in &kept {
-                    rows.text(table.cell(row, column))?;
-                }
-                for (_, values) in added {
-                    match values {
-                        Added::Numbers(numbers) => rows.number(numbers[row])?,
-                        Added::Labels(labels) => rows.text(labels[row])?,
+        write_rows(
+            (out, guard),
+            separator,
+            table.decimal_mark(),
+            &header,
+            |rows| {
+                for row in 0..table.rows() {
+                    for &column in &kept {
+                        rows.text(table.cell(row, column))?;
                     }
+                    for (_, values) in added {
+                        match values {
+                            Added::Numbers(numbers) => rows.number(numbers[row])?,
+                            Added::Labels(labels) => rows.text(labels[row])?,
+                        }
+                    }
+                    rows.end_row_from(row)?;
                 }
-                rows.end_row()?;
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     })
 }
 
@@ -134,24 +157,28 @@ fn separator_for(path: &Path, otherwise: u8) -> u8 {
 }
 
 fn write_rows(
-    out: &mut dyn Write,
+    (out, guard): (&mut dyn Write, &mut Guard),
     separator: u8,
     mark: DecimalMark,
     header: &[&str],
     fill: impl FnOnce(&mut Rows) -> Result<()>,
-) -> Result<()> {
+) -> Result<Origins> {
     let csv = csv::WriterBuilder::new()
         .delimiter(separator)
-        .from_writer(out);
+        .from_writer(out as &mut dyn Write);
     let mut rows = Rows {
         csv,
         mark,
         digits: String::new(),
+        guard,
+        origins: Vec::new(),
+        count: 0,
     };
     header.iter().try_for_each(|name| rows.text(name))?;
     rows.end_row()?;
     fill(&mut rows)?;
-    Ok(rows.csv.flush()?)
+    rows.csv.flush()?;
+    Ok(rows.origins)
 }
 
 #[cfg(test)]
@@ -177,7 +204,7 @@ mod tests {
             read_to_string(&path).unwrap(),
             "'=name,a,b,c\n\"'@x, y\",-3,1e-20,\n"
         );
-        let table = Table::read(&path, &[]).unwrap();
+        let table = Table::read(&path, None, &[]).unwrap().0;
         assert_eq!((table.name(0), table.cell(0, 0)), ("=name", "@x, y"));
     }
 

@@ -9,6 +9,11 @@ pub struct Extras {
     pub subtitle_tracks: usize,
     /// A file whose first sound track begins and ends with the frames.
     pub sound_source: Option<PathBuf>,
+    /// The time of the first frame on that file's clock, in seconds.
+    pub start: f64,
+    pub uneven_times: Option<FrameTimes>,
+    pub has_alpha: bool,
+    pub is_interlaced: bool,
     /// The ratio of a pixel's width to its height, or `None` if it is square.
     pub aspect: Option<[usize; 2]>,
     /// The matrix between YUV and RGB. It is applied in reading, so it is never lost.
@@ -16,6 +21,15 @@ pub struct Extras {
     pub primaries: Option<String>,
     pub transfer: Option<String>,
     pub icc_profile: Option<Vec<u8>>,
+}
+
+/// When the frames of a video with a variable rate are shown.
+#[derive(Clone, Debug)]
+pub struct FrameTimes {
+    /// From the first frame.
+    pub seconds: Vec<f64>,
+    /// The option by which this version of ffmpeg neither drops nor repeats a frame.
+    pub every_frame_once: &'static str,
 }
 
 impl Extras {
@@ -32,6 +46,10 @@ impl Extras {
         let parts = [
             (kept.sound_tracks < self.sound_tracks).then(|| sound.into()),
             (kept.subtitle_tracks < self.subtitle_tracks).then(|| "subtitles".into()),
+            (self.uneven_times.is_some() && kept.uneven_times.is_none())
+                .then(|| "variable frame rate".into()),
+            (self.has_alpha && !kept.has_alpha).then(|| "transparency".into()),
+            (self.is_interlaced && !kept.is_interlaced).then(|| "field order".into()),
             lost(&self.aspect, &kept.aspect)
                 .map(|[wide, high]| format!("sample aspect ({wide}:{high})")),
             lost(&self.primaries, &kept.primaries).map(|name| format!("colour primaries ({name})")),

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use ndarray::ArrayView3;
+use ndarray::{Array3, ArrayView3};
 
-use super::extras::Extras;
+use super::extras::{Extras, FrameTimes};
 use super::ffprobe::Probe;
 use super::frame_format::{Format, FrameRange, Size};
 use super::kind::extension;
@@ -17,6 +17,15 @@ use super::yuv;
 
 /// Threads are limited to save memory, since each codec thread buffers frames.
 const THREADS: &str = "-threads 2";
+/// The ticks in a second of uneven frame times. MPEG-4 has 16 bits for them.
+const TICKS: u32 = 60_000;
+/// The containers in which each frame has a time of its own.
+const TIMED: [&str; 12] = [
+    "mp4", "m4v", "mov", "3gp", "mkv", "webm", "ts", "mts", "m2ts", "flv", "nut", "gif",
+];
+/// A GIF has 256 colours, which are best chosen for each frame.
+const OWN_PALETTES: &str =
+    "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none";
 
 pub struct Reader {
     process: Process,
@@ -71,6 +80,12 @@ impl Reader {
         )?;
         let mut extras = Extras {
             aspect,
+            uneven_times: probe
+                .uneven_times(range, format.rate)
+                .map(|seconds| FrameTimes {
+                    seconds,
+                    every_frame_once,
+                }),
             ..probe.extras()
         };
         extras.sound_source = (range == FrameRange::default() && probe.sound_starts_with_frames())
@@ -119,6 +134,21 @@ fn decode(path: &Path, output_options: &str) -> Result<Process> {
 pub struct Writer {
     process: Process,
     padded: Size,
+    /// The frames' own times, if they are kept, and the frames written so far.
+    pub times: Option<FrameTimes>,
+    count: usize,
+}
+
+/// Raw frames have no times, so uneven ones are piped in IVF, the simplest container that gives each its own.
+fn ivf_header(size: Size) -> Vec<u8> {
+    let sides = [size.width, size.height].map(|side| (side as u16).to_le_bytes());
+    let clock = [TICKS, 1, 0, 0].map(u32::to_le_bytes);
+    [
+        b"DKIF\0\0\x20\0RGB\x18",
+        sides.as_flattened(),
+        clock.as_flattened(),
+    ]
+    .concat()
 }
 
 impl Writer {
@@ -131,7 +161,7 @@ impl Writer {
         let colour = to_yuv(extras);
         let h264 = format!("{colour} -c:v libx264 -crf 16 -rc-lookahead 10");
         let (padded, codec) = match extension(path).as_str() {
-            "gif" => (size, String::new()),
+            "gif" => (size, OWN_PALETTES.into()),
             "mp4" | "m4v" | "mov" | "3gp" => (even, format!("{h264} -movflags +faststart")),
             "mkv" | "ts" | "mts" | "m2ts" => (even, h264),
             "webm" => (even, format!("{colour} -crf 20 -b:v 0")),
@@ -139,18 +169,39 @@ impl Writer {
             _ => (even, format!("{colour} -q:v 2")),
         };
         let (frames, seconds) = (rate.frames, rate.seconds);
-        let mut command = ffmpeg(&format!(
-            "-f rawvideo -pix_fmt rgb24 -video_size {padded} -framerate {frames}/{seconds} -i pipe:0"
-        ));
+        let times = extras
+            .uneven_times
+            .clone()
+            .filter(|_| TIMED.contains(&extension(path).as_str()));
+        let mut command = ffmpeg(&match times {
+            Some(_) => "-f ivf -c:v rawvideo -i pipe:0".into(),
+            None => format!(
+                "-f rawvideo -pix_fmt rgb24 -video_size {padded} -framerate {frames}/{seconds} -i pipe:0"
+            ),
+        });
         if let Some(source) = extras
             .sound_source
             .as_ref()
             .filter(|source| takes_sound_of(path, source))
         {
+            // The sound keeps its distance from the first frame. Given exactly the file's start, ffmpeg would
+            // move the sound of a .ts or .mpg to time 0, so the offset is a microsecond less.
             command
+                .args([
+                    "-copyts",
+                    "-itsoffset",
+                    &format!("{:.6}", 1e-6 - extras.start),
+                ])
                 .args(["-protocol_whitelist", "file", "-i"])
                 .arg(as_file(source));
             command.args(["-map", "0:v", "-map", "1:a:0", "-c:a", "copy"]);
+        }
+        if let Some(FrameTimes {
+            every_frame_once, ..
+        }) = times
+        {
+            command
+                .args(format!("{every_frame_once} -enc_time_base:v 1/{TICKS}").split_whitespace());
         }
         command.args(format!("{THREADS} {codec} -y").split_whitespace());
         let process = Process::start(
@@ -159,12 +210,45 @@ impl Writer {
                 .stdin(Stdio::piped())
                 .stdout(Stdio::null()),
         )?;
-        Ok(Self { process, padded })
+        Ok(Self {
+            process,
+            padded,
+            times,
+            count: 0,
+        })
+    }
+
+    /// Writes one black frame, so that what the container cannot hold is refused before the solve.
+    pub fn rehearse(path: &Path, format: Format, extras: &Extras) -> Result<()> {
+        let mut writer = Self::new(path, format, extras)?;
+        let (frames, seconds) = (format.rate.frames, format.rate.seconds);
+        writer
+            .write_frame(Array3::zeros((1, 1, 3)).view())
+            .and_then(|()| writer.finish())
+            .with_context(|| {
+                format!(
+                    "a trial of {} at {frames}/{seconds} frames a second failed; try .mkv",
+                    format.size
+                )
+            })
     }
 
     pub fn write_frame(&mut self, frame: ArrayView3<u8>) -> Result<()> {
         let (height, width, _) = frame.dim();
-        let mut pixels = Vec::with_capacity(self.padded.width * self.padded.height * 3);
+        let length = self.padded.width * self.padded.height * 3;
+        let mut pixels = Vec::with_capacity(length);
+        if let Some(times) = &self.times {
+            if self.count == 0 {
+                pixels = ivf_header(self.padded);
+            }
+            let seconds = times
+                .seconds
+                .get(self.count)
+                .context("the video has more frames than timestamps")?;
+            pixels.extend((length as u32).to_le_bytes());
+            pixels.extend(((seconds * f64::from(TICKS)).round() as u64).to_le_bytes());
+        }
+        self.count += 1;
         for row in 0..self.padded.height {
             for column in 0..self.padded.width {
                 pixels.extend(

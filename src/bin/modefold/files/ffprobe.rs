@@ -1,5 +1,6 @@
 //! What `ffprobe` knows of a video: when its frames are shown, their depth, and its other tracks.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -10,7 +11,7 @@ use super::extras::{Extras, aspect};
 use super::frame_format::{FrameRange, FrameRate};
 use super::process::{Process, as_file};
 
-const STREAM_ENTRIES: &str = "stream=codec_type,pix_fmt,time_base,start_time,field_order,sample_aspect_ratio,color_space,color_primaries,color_transfer";
+const STREAM_ENTRIES: &str = "stream_tags=alpha_mode:stream=codec_name,codec_type,pix_fmt,time_base,start_time,field_order,sample_aspect_ratio,color_space,color_primaries,color_transfer";
 /// A frame is stored at most this many places from its position in display order.
 const REORDERING: usize = 32;
 /// Sound can lead the frames by this many seconds without being noticed.
@@ -27,7 +28,10 @@ pub struct Probe {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Stream {
+    codec_name: String,
     codec_type: String,
+    /// WebM tells of its transparency only here.
+    tags: HashMap<String, String>,
     pix_fmt: String,
     time_base: String,
     start_time: String,
@@ -55,6 +59,12 @@ struct Packet {
     pts: Option<i64>,
     duration: Option<i64>,
     flags: String,
+}
+
+impl Stream {
+    fn is_interlaced(&self) -> bool {
+        ["tt", "bb", "tb", "bt"].contains(&self.field_order.as_str())
+    }
 }
 
 fn run_ffprobe(path: &Path, options: &str) -> Result<Probe> {
@@ -131,7 +141,8 @@ impl Probe {
     /// Returns the constant rate that preserves the duration of `range`. That is `nominal` if it
     /// is right to within half a frame, or if the frames have no timestamps.
     pub fn rate(&self, range: FrameRange, nominal: FrameRate) -> FrameRate {
-        let Some((frames, seconds)) = self.length(range).filter(|length| length.1 > 0.0) else {
+        let length = self.times(range).map(|(times, end)| (times.len(), end));
+        let Some((frames, seconds)) = length.filter(|length| length.1 > 0.0) else {
             return nominal;
         };
         let mean = frames as f64 / seconds;
@@ -146,11 +157,21 @@ impl Probe {
         }
     }
 
-    fn length(&self, range: FrameRange) -> Option<(usize, f64)> {
+    /// The seconds at which the frames of `range` are shown, if an even `rate` would move one by over a quarter of a frame.
+    pub fn uneven_times(&self, range: FrameRange, rate: FrameRate) -> Option<Vec<f64>> {
+        let (times, step) = (
+            self.times(range)?.0,
+            rate.seconds as f64 / rate.frames as f64,
+        );
+        let is_moved = |(frame, time): (usize, &f64)| (time / step - frame as f64).abs() > 0.25;
+        let is_rising = times.is_sorted_by(|earlier, later| earlier < later);
+        (is_rising && times.iter().enumerate().any(is_moved)).then_some(times)
+    }
+
+    /// When each frame of `range` starts, and when the last ends, in seconds from the first.
+    fn times(&self, range: FrameRange) -> Option<(Vec<f64>, f64)> {
         // An interlaced frame may be two packets.
-        let video = self
-            .video()
-            .filter(|video| !["tt", "bb", "tb", "bt"].contains(&video.field_order.as_str()))?;
+        let video = self.video().filter(|video| !video.is_interlaced())?;
         let (tick, per) = ratio(&video.time_base)?;
         let shown = self
             .packets
@@ -168,10 +189,9 @@ impl Probe {
             last as f64 + stated.map_or(usual, |ticks| ticks as f64),
             |next| next.0 as f64,
         );
-        Some((
-            in_range.len(),
-            (end_time - first) * tick as f64 / per as f64,
-        ))
+        let seconds = |time: f64| (time - first) * tick as f64 / per as f64;
+        let starts = in_range.iter().map(|frame| seconds(frame.0 as f64));
+        Some((starts.collect(), seconds(end_time)))
     }
 
     /// Output frames start at time 0, so sound that starts earlier would be out of sync.
@@ -196,6 +216,11 @@ impl Probe {
         Extras {
             sound_tracks: self.tracks("audio").count(),
             subtitle_tracks: self.tracks("subtitle").count(),
+            start: video.start_time.parse().unwrap_or(0.0),
+            // Every GIF is decoded with an alpha channel.
+            has_alpha: (matches!(self.components().len(), 2 | 4) && video.codec_name != "gif")
+                || video.tags.values().any(|mode| mode == "1"),
+            is_interlaced: video.is_interlaced(),
             aspect: ratio(&video.sample_aspect_ratio).and_then(|(wide, high)| aspect(wide, high)),
             matrix: tag(&video.color_space)
                 .or_else(|| video.pix_fmt.starts_with("yuv").then(|| "unknown".into())),

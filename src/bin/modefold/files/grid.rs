@@ -8,6 +8,7 @@ use modefold::table::Cells;
 use ndarray::{ArrayViewD, Dimension};
 
 use super::csv_writer::{self, Rows, unused_name};
+use super::source::{Line, Source};
 
 /// What a cell of the tensor holds.
 pub trait Entry: Copy {
@@ -47,7 +48,7 @@ pub enum Grid<'a> {
 }
 
 impl Grid<'_> {
-    /// Writes each cell's labels, its value, `filled`, and its `bounds` if there are any. A cell
+    /// Writes each cell's labels, its value, `filled`, any `bounds`, and the source's other columns. A cell
     /// that was left missing is blank, and not filled.
     pub fn write_csv<T: Entry>(
         self,
@@ -55,7 +56,7 @@ impl Grid<'_> {
         values: ArrayViewD<T>,
         observed: ArrayViewD<bool>,
         bounds: &[ArrayViewD<T>],
-        repeats: &Repeats,
+        (repeats, source): (&Repeats, Option<&Source>),
     ) -> Result<()> {
         let numbered: Vec<String> = (0..values.ndim()).map(|mode| format!("i{mode}")).collect();
         let mut header = match self {
@@ -66,11 +67,23 @@ impl Grid<'_> {
                 .collect(),
             Self::Labelled(cells, value) => [cells.columns(), vec![value]].concat(),
         };
-        let added = ["filled", "lower", "upper"].map(|name| unused_name(name, &header));
+        let others = source.iter().flat_map(|source| {
+            source
+                .others
+                .iter()
+                .map(|&column| source.table.name(column))
+        });
+        let taken = Vec::from_iter(header.iter().copied().chain(others.clone()));
+        let added = ["filled", "lower", "upper"].map(|name| unused_name(name, &taken));
         header.extend(added.iter().take(1 + bounds.len()).map(String::as_str));
+        header.extend(others);
 
-        csv_writer::write(path, &header, |rows| {
+        let mut waiting = source.map_or(&[][..], |source| &source.rows);
+        csv_writer::write_from(path, source.map(|source| source.table), &header, |rows| {
             for ((index, &value), &observed) in values.indexed_iter().zip(&observed) {
+                let here = source.map_or(&[][..], |source| {
+                    source.take_rows(&mut waiting, index.slice())
+                });
                 let instants = match self {
                     Self::Numbered => vec![
                         index
@@ -83,21 +96,36 @@ impl Grid<'_> {
                 };
                 let is_repeated = instants.len() > 1 && !repeats.is_empty();
                 for (turn, labels) in instants.iter().enumerate() {
-                    labels.iter().try_for_each(|label| rows.text(label))?;
                     let reading = is_repeated.then(|| repeats.get(&(index.slice().to_vec(), turn)));
-                    if let Some(&given) = reading.flatten() {
-                        rows.number(given)?;
-                        rows.text("false")?;
-                        bounds.iter().try_for_each(|_| rows.number(given))?;
-                    } else {
-                        let is_filled = (is_repeated || !observed) && !value.is_blank();
-                        value.write(rows)?;
-                        rows.text(if is_filled { "true" } else { "false" })?;
-                        bounds
-                            .iter()
-                            .try_for_each(|bound| bound[&index].write(rows))?;
+                    let lines = source.map(|source| source.lines(here, turn));
+                    for line in lines.unwrap_or_else(|| vec![Line::default()]) {
+                        labels.iter().try_for_each(|label| rows.text(label))?;
+                        let own = line.value.filter(|own| observed && !own.is_nan());
+                        if let Some(given) = reading.flatten().copied().or(own) {
+                            let write = |rows: &mut Rows| match line.integer {
+                                Some(_) => rows.integer(line.integer),
+                                None => rows.number(given),
+                            };
+                            write(rows)?;
+                            rows.text("false")?;
+                            bounds.iter().try_for_each(|_| write(rows))?;
+                        } else {
+                            let was_missing = is_repeated || !observed || line.value.is_some();
+                            value.write(rows)?;
+                            rows.text(if was_missing && !value.is_blank() {
+                                "true"
+                            } else {
+                                "false"
+                            })?;
+                            bounds
+                                .iter()
+                                .try_for_each(|bound| bound[&index].write(rows))?;
+                        }
+                        match source {
+                            Some(source) => source.end_row(rows, &line.rows)?,
+                            None => rows.end_row()?,
+                        }
                     }
-                    rows.end_row()?;
                 }
             }
             Ok(())
@@ -121,7 +149,13 @@ mod tests {
             array![[true, false]].into_dyn(),
         );
         Grid::Numbered
-            .write_csv(&path, values.view(), observed.view(), &[], &Repeats::new())
+            .write_csv(
+                &path,
+                values.view(),
+                observed.view(),
+                &[],
+                (&Repeats::new(), None),
+            )
             .unwrap();
         let written = std::fs::read_to_string(path).unwrap();
         assert_eq!(written, "i0,i1,value,filled\n0,0,0.1,false\n0,1,2,true\n");

@@ -1,18 +1,53 @@
 //! Keeps text from running as a formula when our CSV is opened in a spreadsheet.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use modefold::internal::quoted;
 use modefold::table::parse_number;
 
-pub fn guard(text: &str) -> Cow<'_, str> {
-    if needs_guard(text) {
+/// A warning lists no more of the guarded texts.
+const MAX_LISTED: usize = 4;
+
+static IS_OFF: AtomicBool = AtomicBool::new(false);
+
+/// For `--verbatim`: apostrophes are neither added nor taken off.
+pub fn turn_off() {
+    IS_OFF.store(true, Ordering::Relaxed);
+}
+
+/// Guards the texts of one file, and remembers the first few that it changed.
+#[derive(Default)]
+pub struct Guard {
+    listed: Vec<String>,
+    count: usize,
+}
+
+impl Guard {
+    pub fn apply<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
+        if !needs_guard(text) {
+            return text.into();
+        }
+        self.count += 1;
+        if self.listed.len() < MAX_LISTED && !self.listed.contains(&quoted(text)) {
+            self.listed.push(quoted(text));
+        }
         format!("'{text}").into()
-    } else {
-        text.into()
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        (self.count > 0).then(|| {
+            format!(
+                "a spreadsheet would run {} of the cells as formulas, such as {}, so each is written after an apostrophe; \
+                 --verbatim writes them as they are",
+                self.count,
+                self.listed.join(", ")
+            )
+        })
     }
 }
 
-/// The inverse of [`guard`].
+/// The inverse of [`Guard::apply`].
 pub fn unguard(text: &str) -> &str {
     text.strip_prefix('\'')
         .filter(|rest| needs_guard(rest))
@@ -22,7 +57,10 @@ pub fn unguard(text: &str) -> &str {
 /// Text that starts with an apostrophe may need another, or reading it back would drop the first.
 fn needs_guard(text: &str) -> bool {
     let bare = text.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
-    bare.starts_with(['=', '+', '-', '@']) && text != "-" && !is_number(text)
+    bare.starts_with(['=', '+', '-', '@'])
+        && text != "-"
+        && !is_number(text)
+        && !IS_OFF.load(Ordering::Relaxed)
 }
 
 /// `+49 170 123` parses as grouped digits, but a spreadsheet reads that phone number as a formula.
@@ -34,6 +72,10 @@ fn is_number(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn guard(text: &str) -> Cow<'_, str> {
+        Guard::default().apply(text)
+    }
 
     #[test]
     fn formulas_are_guarded_and_come_back() {

@@ -18,7 +18,12 @@ impl Kind {
     pub fn of(path: &Path) -> Result<Self> {
         Ok(match extension(path).as_str() {
             "npy" => Self::Npy,
-            _ if is_workbook(path) || TEXT.contains(&inner_extension(path).as_str()) => Self::Table,
+            _ if is_workbook(path)
+                || is_parquet(path)
+                || TEXT.contains(&inner_extension(path).as_str()) =>
+            {
+                Self::Table
+            }
             "png" | "jpg" | "jpeg" => Self::Image,
             "y4m" | "mp4" | "m4v" | "mov" | "mkv" | "webm" | "avi" | "mpg" | "mpeg" | "ts"
             | "mts" | "m2ts" | "wmv" | "flv" | "ogv" | "3gp" | "mxf" | "nut" | "gif" => Self::Video,
@@ -26,8 +31,15 @@ impl Kind {
                 "{} is a workbook of another kind; use CSV or .xlsx",
                 path.display()
             ),
+            "nc" | "nc4" | "cdf" | "tif" | "tiff" | "h5" | "hdf5" | "grib" | "grb" | "zarr" => {
+                bail!(
+                    "the command does not open {}; in Python, open it with xarray and pass it to modefold.complete, as \
+                 the manual's python.md shows under \"NetCDF and xarray\"",
+                    path.display()
+                )
+            }
             _ => bail!(
-                "cannot tell the format of {} from its extension; use .npy, .csv, .tsv, .xlsx, .png, \
+                "cannot tell the format of {} from its extension; use .npy, .csv, .tsv, .xlsx, .parquet, .png, \
                  .jpg, or a video's such as .y4m or .mp4",
                 path.display()
             ),
@@ -49,6 +61,10 @@ pub(super) fn is_gzipped(path: &Path) -> bool {
 
 pub(super) fn is_workbook(path: &Path) -> bool {
     matches!(extension(path).as_str(), "xlsx" | "xlsm")
+}
+
+pub(super) fn is_parquet(path: &Path) -> bool {
+    matches!(extension(path).as_str(), "parquet" | "pq")
 }
 
 /// The extension that comes before any `.gz`.

@@ -25,6 +25,14 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Commas, with the names on the first line.
+    pub const PLAIN: Self = Self {
+        separator: b',',
+        start: 0,
+        has_names: true,
+        unit_rows: 0,
+    };
+
     pub fn of(text: &str) -> Result<Self> {
         let (declared, skipped) = declared_separator(text).unzip();
         let skipped = skipped.unwrap_or(0);

@@ -8,18 +8,22 @@ mod ffmpeg;
 mod ffprobe;
 pub mod frame_format;
 pub mod grid;
-mod guard;
+pub mod guard;
 mod header;
 pub mod kind;
 mod layout;
 pub mod levels;
+pub mod notices;
 pub mod npy;
 mod npy_header;
 mod npy_type;
 mod numeric_column;
+#[cfg(feature = "parquet")]
+mod parquet;
 pub mod picture;
 mod process;
 pub mod retype;
+pub mod source;
 pub mod table;
 mod table_file;
 #[cfg(test)]

@@ -50,8 +50,8 @@ pub fn read(path: &Path) -> Result<(ArrayD<f32>, Element, Extras)> {
     ))
 }
 
-/// Reads a mask that is true where a pixel is neither black nor transparent. It broadcasts
-/// against `frame`, the shape of the image or of one video frame.
+/// Reads a mask that is true where a pixel is neither black nor transparent. On a clear layer, black
+/// paint counts too. It broadcasts against `frame`, the shape of the image or of one video frame.
 pub fn read_mask(path: &Path, frame: &[usize]) -> Result<ArrayD<bool>> {
     let (image, format, _) = decode(path)?;
     let mut shape = vec![image.height() as usize, image.width() as usize];
@@ -68,10 +68,14 @@ pub fn read_mask(path: &Path, frame: &[usize]) -> Result<ArrayD<bool>> {
         grey.iter().map(|&value| value > half).collect()
     } else {
         let pixels = image.into_rgba16();
-        pixels
+        let painted = pixels.pixels().filter(|pixel| pixel[3] > 0);
+        let (count, all) = (painted.clone().count(), pixels.pixels().len());
+        let is_black = |pixel: &image::Rgba<u16>| pixel.0[..3] == [0; 3];
+        let is_layer = 2 * count < all || (count < all && painted.clone().all(is_black));
+        let marks = pixels
             .pixels()
-            .map(|pixel| pixel[3] > 0 && pixel.0[..3] != [0; 3])
-            .collect()
+            .map(|pixel| pixel[3] > 0 && (is_layer || !is_black(pixel)));
+        marks.collect()
     };
     Ok(ArrayD::from_shape_vec(shape, observed)?)
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::guard::{guard, unguard};
+use super::guard::{Guard, unguard};
 use super::layout::SPACES;
 use super::table::Table;
 use super::table_file;
@@ -49,6 +49,7 @@ fn record(text: &str, separator: u8) -> (Vec<&str>, &str, &str) {
 
 struct LineWriter<'a> {
     out: &'a mut dyn Write,
+    guard: &'a mut Guard,
     separator: u8,
 }
 
@@ -59,7 +60,7 @@ impl LineWriter<'_> {
         let text = opened
             .trim_end_matches(|c: char| c == '"' || c.is_whitespace())
             .trim_start();
-        if guard(unguard(text)) == text {
+        if unguard(text) != text || self.guard.apply(text) == text {
             return Ok(self.out.write_all(cell.as_bytes())?);
         }
         Ok(write!(
@@ -85,9 +86,13 @@ impl LineWriter<'_> {
             match (!is_padding).then(|| new(columns.next()?)).flatten() {
                 Some(text) if is_spaced && text.is_empty() => self.out.write_all(b"NA")?,
                 Some(text) if text.contains([char::from(self.separator), '"', '\r', '\n']) => {
-                    write!(self.out, "\"{}\"", guard(&text).replace('"', "\"\""))?
+                    write!(
+                        self.out,
+                        "\"{}\"",
+                        self.guard.apply(&text).replace('"', "\"\"")
+                    )?
                 }
-                Some(text) => self.out.write_all(guard(&text).as_bytes())?,
+                Some(text) => self.out.write_all(self.guard.apply(&text).as_bytes())?,
                 None => self.as_typed(cell)?,
             }
         }
@@ -114,13 +119,15 @@ pub fn write<Added: Fn(usize) -> Cell>(
     added: impl Fn(usize) -> Vec<Added>,
 ) -> Result<()> {
     let source = encoding_rs::UTF_8.decode(bytes).0;
-    table_file::write(path, |out| {
+    table_file::write(path, Some(table), |out, guard| {
+        let mut origins = Vec::new();
         if table.has_byte_order_mark {
             out.write_all("\u{feff}".as_bytes())?;
         }
         let (mut writer, mut done) = (
             LineWriter {
                 out,
+                guard,
                 separator: table.separator,
             },
             0,
@@ -129,7 +136,9 @@ pub fn write<Added: Fn(usize) -> Cell>(
             writer.lines(&source[done..start as usize])?;
             let (cells, end, rest) = record(&source[start as usize..], table.separator);
             writer.line(&cells, end, |column| replaced(row, column))?;
+            origins.push(Some(row));
             for added in added(row) {
+                origins.push(None);
                 writer.line(&cells, end, |column| match added(column) {
                     Cell::Text(text) => Some(text),
                     Cell::Same => None,
@@ -137,7 +146,8 @@ pub fn write<Added: Fn(usize) -> Cell>(
             }
             done = source.len() - rest.len();
         }
-        writer.lines(&source[done..])
+        writer.lines(&source[done..])?;
+        Ok(origins)
     })
 }
 

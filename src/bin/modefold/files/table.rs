@@ -8,6 +8,7 @@ use modefold::internal::{as_date, composed, folded, may_be_moment, quoted};
 use modefold::table::{Column, parse_number};
 
 use super::guard::unguard;
+use super::kind::is_parquet;
 use super::layout::{self, Layout};
 use super::table_file;
 
@@ -16,7 +17,7 @@ const MAX_COLUMNS_LISTED: usize = 40;
 
 /// Rows and columns count from 0, and rows leave out the header and empty lines.
 pub struct Table {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     /// The name is empty for an unnamed column, which is copied to the output but cannot be chosen.
     pub(super) names: Vec<String>,
     /// All cells, trimmed, row after row. Cell `i` is `text[bounds[i]..bounds[i + 1]]`.
@@ -27,20 +28,18 @@ pub struct Table {
     line_jumps: Vec<(usize, usize)>,
     /// The byte of the decoded source at which each row starts.
     pub(super) row_starts: Vec<u32>,
+    /// For each empty row that was passed over, the number of rows above it.
+    pub(super) empty_rows: Vec<usize>,
     pub(super) separator: u8,
     pub(super) has_byte_order_mark: bool,
     pub(super) sentinels: Vec<String>,
 }
 
 impl Table {
-    /// `sentinels` are further spellings of a missing value, from `--na`.
-    pub fn read(path: &Path, sentinels: &[String]) -> Result<Self> {
-        Ok(Self::read_with_bytes(path, sentinels)?.0)
-    }
-
-    pub fn read_with_bytes(path: &Path, sentinels: &[String]) -> Result<(Self, Vec<u8>)> {
+    /// Also returns the text that it was parsed from. `sentinels` are further spellings of a missing value.
+    pub fn read(path: &Path, sheet: Option<&str>, sentinels: &[String]) -> Result<(Self, Vec<u8>)> {
         let attempt = || -> Result<_> {
-            let bytes = table_file::read(path)?;
+            let bytes = table_file::read(path, sheet)?;
             Ok((Self::parse(path, &bytes, sentinels)?, bytes))
         };
         attempt().with_context(|| format!("cannot read {}", path.display()))
@@ -57,7 +56,10 @@ impl Table {
             };
             bail!("line {line} {fault}; save the file as \"CSV UTF-8\"");
         }
-        let layout = Layout::of(&source)?;
+        let layout = match is_parquet(path) {
+            true => Layout::PLAIN,
+            false => Layout::of(&source)?,
+        };
         let mut table = Self {
             path: path.to_owned(),
             names: Vec::new(),
@@ -66,6 +68,7 @@ impl Table {
             header_line: 0,
             line_jumps: Vec::new(),
             row_starts: Vec::new(),
+            empty_rows: Vec::new(),
             separator: layout.separator,
             has_byte_order_mark: encoding_rs::Encoding::for_bom(bytes).is_some(),
             sentinels: sentinels
@@ -79,8 +82,10 @@ impl Table {
             "it has a header on line {} but no rows",
             table.header_line
         );
-        table.refuse_totals_row()?;
-        table.drop_footer();
+        if !is_parquet(path) {
+            table.refuse_totals_row()?;
+            table.drop_footer();
+        }
         Ok(table)
     }
 
@@ -110,6 +115,7 @@ impl Table {
             }
             layout::close_up(&mut record, self.separator);
             if layout::is_blank(&record) {
+                self.empty_rows.push(self.row_starts.len());
                 continue;
             }
             let is_first = self.names.is_empty();

@@ -132,7 +132,9 @@ impl VideoWriter {
         let sink = if extension(path) == "y4m" {
             yuv::Writer::new(draft.file().try_clone()?, format, extras).map(Sink::Y4m)
         } else {
-            ffmpeg::Writer::new(draft.path(), format, extras).map(Sink::Ffmpeg)
+            ffmpeg::Writer::rehearse(draft.path(), format, extras)
+                .and_then(|()| ffmpeg::Writer::new(draft.path(), format, extras))
+                .map(Sink::Ffmpeg)
         };
         let sink = sink.with_context(|| cannot_write(path))?;
         Ok(Self {
@@ -167,9 +169,13 @@ impl VideoWriter {
                     aspect: self.extras.aspect,
                     ..Extras::default()
                 },
-                Sink::Ffmpeg(writer) => {
+                Sink::Ffmpeg(mut writer) => {
+                    let uneven_times = writer.times.take();
                     writer.finish()?;
-                    Probe::untimed(self.draft.path())?.extras()
+                    Extras {
+                        uneven_times,
+                        ..Probe::untimed(self.draft.path())?.extras()
+                    }
                 }
             };
             self.draft.publish()?;

@@ -45,10 +45,13 @@ impl Reader {
         let (format, aspect) = format_in_header(&head)?;
         file.rewind()?;
         let decoder = y4m::decode(file.clone())?;
-        let full_range = decoder
-            .get_raw_params()
-            .split(|&byte| byte == b' ')
-            .any(|field| field == b"XCOLORRANGE=FULL");
+        let has = |wanted: &[u8]| {
+            decoder
+                .get_raw_params()
+                .split(|&byte| byte == b' ')
+                .any(|field| field == wanted)
+        };
+        let (full_range, is_interlaced) = (has(b"XCOLORRANGE=FULL"), has(b"It") || has(b"Ib"));
         Ok(Self {
             decoder,
             file,
@@ -56,6 +59,7 @@ impl Reader {
             format,
             extras: Extras {
                 aspect,
+                is_interlaced,
                 ..Extras::default()
             },
         })

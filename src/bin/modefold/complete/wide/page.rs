@@ -142,15 +142,9 @@ pub fn write(
     level: f64,
     path: &Path,
 ) -> Result<()> {
-    // An error over all columns mixes their units, so the page gives each column's.
+    // The table below gives these for each column.
     let mut brief = report.clone();
-    for key in [
-        "expected_error",
-        "expected_errors",
-        "baselines",
-        "iterations",
-        "objective",
-    ] {
+    for key in ["expected_errors", "baselines", "iterations", "objective"] {
         brief[key].take();
     }
     let (filled, mut page) = (
