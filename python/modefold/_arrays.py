@@ -27,6 +27,10 @@ def is_xarray(value: object) -> bool:
     return _is_instance(value, "xarray", "DataArray")
 
 
+def is_dataset(value: object) -> bool:
+    return _is_instance(value, "xarray", "Dataset")
+
+
 def _with_mask(data: Any) -> NDArray[Any]:
     """An array that is masked wherever `data`, or a part of it, is."""
     if _is_instance(data, "dask.array", "Array"):

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from typing_extensions import Unpack
@@ -11,13 +11,58 @@ from typing_extensions import Unpack
 from . import _native
 from ._arrays import as_numbers, is_frame
 from ._completion import Settings, TensorCompleter
+from ._edits import Edited
 from ._factors import as_plain_data
-from ._foreign import as_pandas, in_library_of
+from ._foreign import NEW, Origin, as_pandas, in_library_of
 from ._frames import labels
 from ._job import warn
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def _long_integers(column: Any) -> list[int | None] | None:
+    """The exact values, if they are integers that a float may round."""
+    if (
+        column.dtype.kind not in "iu"
+        or not (np.abs(as_numbers(column).astype(float)) >= 2**53).any()
+    ):
+        return None
+    exact: list[int | None] = column.astype(object).where(column.notna(), None).tolist()
+    return exact
+
+
+def _with_origin(offsets: Any, origin: int, dtype: Any) -> Any:
+    """Long integers, from their offsets."""
+    limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    exact = [
+        min(max(origin + round(offset), limits.min), limits.max) for offset in offsets.tolist()
+    ]
+    return np.array(exact, limits.dtype)
+
+
+def _every_cell(
+    cells: Any, modes: list[str], value: str, found: dict[str, Any], refits: bool
+) -> tuple[dict[str, Edited], list[Any]]:
+    """The table's columns, with a row added for each cell that has none; and the new columns."""
+    fitted, is_filled, *bounds = found["layers"]
+    absent = np.flatnonzero(np.bincount(found["cells"], minlength=len(fitted)) == 0)
+    places = np.append(found["cells"], absent)
+    order = np.argsort(places, kind="stable")
+    places, rows = places[order], np.append(np.arange(len(cells)), np.full(len(absent), NEW))[order]
+    if (repeats := len(places) - len(fitted)) and not refits:
+        warn([f"{repeats} rows repeat a cell; the fit takes each row as an observation"])
+
+    columns = {
+        mode: Edited.of(cells[mode]).taken(np.where(rows == NEW, labelled[places], rows))
+        for mode, labelled in zip(modes, found["label_rows"].T, strict=True)
+    }
+    for name in [value, *(name for name in cells.columns if name not in (*modes, value))]:
+        columns[name] = Edited.of(cells[name]).taken(rows)
+    is_new = (is_filled[places] > 0) | columns[value].cells.isna().to_numpy()
+    changed = np.flatnonzero(is_new | refits)
+    columns[value] = columns[value].with_cells(changed, fitted[places[changed]])
+    return columns, [is_new, *(bound[places] for bound in bounds)]
 
 
 def complete_cells(
@@ -47,9 +92,9 @@ def complete_cells(
     Returns
     -------
     `at` with the column ``prediction``. Without it, a row for every cell, with its labels, its
-    value and whether it was ``filled``. In pandas, ``attrs["report"]`` has the report. With
-    ``factors=True``, ``attrs["factors"][mode][label]`` has loadings, beside ``"weights"`` and any
-    ``"core"``.
+    value, whether it was ``filled``, and the other columns. A cell that repeats keeps its rows. In
+    pandas, ``attrs["report"]`` has the report. With ``factors=True``,
+    ``attrs["factors"][mode][label]`` has loadings, beside ``"weights"`` and any ``"core"``.
     """
     given, cells, at = cells if at is None else at, as_pandas(cells), as_pandas(at)
     modes = [index] if isinstance(index, str) else list(index)
@@ -69,28 +114,41 @@ def complete_cells(
     ]
     values = as_numbers(cells[value]).astype(np.float64)
     params = json.dumps(completer._given_params([str(mode) for mode in modes]))
+    exact, extras = _long_integers(cells[value]), completer._extras(interval)
     with completer._job(completer.folds) as job:
-        rows, layers, text, components = _native.complete_cells(
-            job, columns, values, params, completer._extras(interval)
-        )
-    report = json.loads(text)
+        found = _native.complete_cells(job, columns, values, exact, params, extras)
+    report = json.loads(found["report"])
     warn(report["warnings"])
 
+    found["cells"], found["label_rows"] = (
+        found["cells"].astype(int),
+        found["label_rows"].astype(int),
+    )
+    if exact and at is None:
+        found["layers"] = [
+            layer if place == 1 else _with_origin(layer, found["origin"], cells[value].dtype)
+            for place, layer in enumerate(found["layers"])
+        ]
     if at is None:
-        chosen = {
-            mode: cells[mode].array.take(picks) for mode, picks in zip(modes, rows.T, strict=True)
-        }
-        result, added = sys.modules["pandas"].DataFrame(chosen), [value, "filled"]
-        layers[1] = layers[1] > 0
+        refits = completer.denoise or bool(report["params"].get("robust"))
+        old, (kept, layers) = cells, _every_cell(cells, modes, value, found, refits)
+        result = sys.modules["pandas"].DataFrame({name: it.cells for name, it in kept.items()})
+        rows, first_new, first_name = [it.rows for it in kept.values()], len(modes) + 1, "filled"
     else:
-        result, added = at.copy(), ["prediction"]
-    for name, layer in zip([*added, "lower", "upper"], layers, strict=False):
-        unused = (
-            name if count == 1 else f"{name}_{count}" for count in range(1, result.shape[1] + 2)
-        )
-        result[next(title for title in unused if title not in result.columns)] = layer
+        old, result, layers = at, at.copy(), found["layers"]
+        rows, first_new, first_name = [np.arange(len(at))] * at.shape[1], at.shape[1], "prediction"
+    places = (
+        range(at.shape[1]) if at is not None else old.columns.get_indexer(result.columns).tolist()
+    )
+    origins: list[Origin | None] = list(zip(places, rows, strict=True))
+    for count, (name, layer) in enumerate(
+        zip([first_name, "lower", "upper"], layers, strict=False)
+    ):
+        titles = [name, *(f"{name}_{number}" for number in range(2, result.shape[1] + 2))]
+        result.insert(first_new + count, next(it for it in titles if it not in result), layer)
+        origins.insert(first_new + count, None)
     result.attrs["report"] = report
-    if components and completer.factors:
-        result.attrs |= as_plain_data(components)
-    frame: pd.DataFrame = in_library_of(given, result)
+    if found["components"] and completer.factors:
+        result.attrs |= as_plain_data(found["components"])
+    frame: pd.DataFrame = in_library_of(given, result, origins)
     return frame

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import as_array, is_frame, is_series, is_xarray
-from ._foreign import as_narwhals
+from ._foreign import as_narwhals, as_pandas
 from ._job import warn
 from ._labels import spell_all
 
@@ -85,9 +85,9 @@ def _is_word(cell: Any) -> bool:
 def _as_table(data: Any) -> Any:
     """A frame of pandas, one of narwhals for any other library's, or else an array."""
     if is_series(data):
-        return data.to_frame()
+        return as_pandas(data).to_frame()
     if is_frame(data):
-        return data
+        return as_pandas(data)
     wrapped = as_narwhals(data, allow_series=True)
     return as_array(data) if wrapped is None else wrapped
 

@@ -13,9 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from typing_extensions import Self, Unpack
 
 from . import _native
-from ._arrays import Floats, is_frame, is_xarray
+from ._arrays import Floats, is_dataset, is_frame, is_xarray
 from ._bounds import Bounds, bound_params, open_bounds
+from ._datasets import complete_dataset
 from ._factors import Components, Native
+from ._foreign import as_pandas
 from ._frames import Kinds, Name, Sheet
 from ._job import Progress, Solver, warn
 from ._refill import Result
@@ -33,6 +35,10 @@ _PLAIN_SETTINGS = (
 )
 _MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by", "period", "time_mode", "subject_mode")
 _Solved: TypeAlias = tuple[list[Any], str, Native | None]
+
+
+def _is_masked(mask: object, never: object) -> bool:
+    return mask is not None or (never is not None and never is not False)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -253,8 +259,10 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         never: ArrayLike | None = None,
     ) -> Self:
         """Completes `X`. It, `mask` and `never` are as for `complete`. `y` is not used."""
-        sheet = Sheet.of(X, self, mask is not None or never is not None)
-        is_tensor = sheet is None or (sheet.is_matrix and is_frame(X))
+        if is_dataset(X):
+            raise ValueError("fit takes one variable of a Dataset; complete takes them all")
+        sheet = Sheet.of(X, self, _is_masked(mask, never))
+        is_tensor = sheet is None or (sheet.is_matrix and is_frame(sheet.data))
         tensor = Tensor.of(X, mask, self.precision, never) if is_tensor else None
         if sheet is not None:
             labelled, report, native = self._solve_sheet(sheet)
@@ -320,7 +328,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             )
         if is_xarray(X) and is_xarray(self.completed_):
             self._check_coordinates(X)
-        old, new = self._observed, Tensor.of(X, mask, self.precision).with_nans()
+        old, new = self._observed, Tensor.of(X, mask, self.precision, False).with_nans()
         self._check_columns(X, new, reset=False)
         if new.values.shape[1:] != old.values.shape[1:]:
             raise ValueError(
@@ -337,7 +345,11 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
 
     def _refill_table(self, values: Floats, growth: float, new: Any) -> Floats:
         """Completes the fitted rows and the `new` ones after them, as the fitted table was read."""
-        pandas, old, params = sys.modules["pandas"], self.completed_, self.report_["params"]
+        pandas, old, params = (
+            sys.modules["pandas"],
+            as_pandas(self.completed_),
+            self.report_["params"],
+        )
         index = pandas.RangeIndex(len(values))
         if is_time(old.index) and is_frame(new) and is_time(new.index):
             index = old.index.append(new.index).set_names(old.index.names)
@@ -424,6 +436,14 @@ def complete(
 ) -> "xr.DataArray": ...
 @overload
 def complete(
+    data: "xr.Dataset",
+    mask: "xr.DataArray | None" = None,
+    *,
+    never: "xr.DataArray | bool | None" = None,
+    **settings: Unpack[_Settings],
+) -> "xr.Dataset": ...
+@overload
+def complete(
     data: "pd.DataFrame",
     mask: ArrayLike | None = None,
     *,
@@ -452,25 +472,29 @@ def complete(
     Parameters
     ----------
     data
-        An array of 2 or more modes, an xarray array, or a data frame or series. NaN is missing,
-        and so are the masked entries of a masked array. A frame is read as a table, whose layout
-        and kinds of column are inferred, and its text is filled too.
+        An array of 2 or more modes, an xarray array or Dataset, or a data frame or series. NaN is
+        missing, and so are the masked entries of a masked array. A frame is read as a table, whose
+        layout and kinds of column are inferred, and its text is filled too.
     mask
         Non-zero where an entry is observed. It broadcasts, and values under it have no effect.
     never
-        Non-zero where a missing entry is to stay NaN, such as land in a map of the sea.
+        Non-zero where a missing entry is to stay NaN, such as land in a map of the sea. For an
+        xarray cube with times, the default is the places that are never observed; False fills them.
     **settings
         The keywords of `TensorCompleter`, which also gives the report and intervals.
 
     Returns
     -------
     A new array of the same shape and labels: float32 if that holds the data's type exactly and
-    `precision` is not f64, and otherwise float64. Integers beyond 2^53 keep their own type.
+    `precision` is not f64, and otherwise float64. Integers beyond 2^53 keep their own type. A frame
+    comes back in its own library and types, with only the filled cells changed.
     """
     completer = TensorCompleter(**settings)
     if completer.interval is not None:
         raise ValueError("for an interval, fit a TensorCompleter and read its lower_ and upper_")
-    if sheet := Sheet.of(data, completer, mask is not None or never is not None):
+    if is_dataset(data):
+        return complete_dataset(data, complete, {"mask": mask, "never": never}, settings)
+    if sheet := Sheet.of(data, completer, _is_masked(mask, never)):
         return completer._solve_sheet(sheet)[0][0]
     tensor = Tensor.of(data, mask, completer.precision, never)
     return completer._solve_labelled(data, tensor)[0][0]

@@ -8,8 +8,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Floats, as_floats, as_numbers, is_frame, is_series
-from ._foreign import as_pandas, is_all_numbers
+from ._arrays import Floats, as_floats, as_numbers, is_frame, is_series, is_xarray
+from ._foreign import as_pandas
 from ._labels import spell_all
 from ._times import is_time, seconds
 
@@ -60,10 +60,10 @@ def _as_matrix(frame: Any) -> Floats | None:
         return None
 
 
-def _has_long_integers(frame: Any) -> bool:
-    """A table's numbers are floats, which cannot hold these."""
+def _has_long_identifiers(frame: Any) -> bool:
+    """Whether integers beyond 2^53 stand beside other columns. In a matrix they drown those."""
     integers = frame.select_dtypes("integer").astype("Float64").abs()
-    return bool((integers > 2**53).any(axis=None))
+    return bool(0 < (integers > 2**53).any().sum() < frame.shape[1])
 
 
 def _index_columns(
@@ -98,7 +98,7 @@ def _field(title: str, column: Any, is_label: bool) -> Field:
     if not is_label and _is_numbers(column):
         numbers = as_numbers(column).astype(np.float64)
         # A float would round a long identifier, and so fill its gaps with ones that do not exist.
-        if not (column.dtype.kind in "iu" and column.hasnans and (np.abs(numbers) > 2**53).any()):
+        if not (column.dtype.kind in "iu" and (np.abs(numbers) > 2**53).any()):
             return title, numbers, False
     return title, labels(column), False
 
@@ -114,7 +114,7 @@ def _are_labels(kinds: Mapping[str, str]) -> set[str]:
 @dataclass(frozen=True)
 class Sheet:
     given: Any
-    # `given`, converted to pandas.
+    # `given`, in pandas on NumPy.
     data: Any
     columns: list[Any]
     fields: list[Field]
@@ -126,12 +126,8 @@ class Sheet:
     only: list[str] | None = None
     every: str | None = None
     max_gap: str | None = None
-    # The type of the result, if the frame is all numbers.
-    matrix_type: np.dtype[Any] | None = None
-
-    @property
-    def is_matrix(self) -> bool:
-        return self.matrix_type is not None
+    # Whether the frame is all numbers.
+    is_matrix: bool = False
 
     @classmethod
     def of_rows(cls, given: Any, kind: Kinds = None) -> "Sheet":
@@ -150,17 +146,19 @@ class Sheet:
         asked = [keyword for keyword in keywords if getattr(settings, keyword) is not None]
         asked += ["bounds by column"] * hasattr(settings.bounds, "keys") + ["kind"] * bool(kinds)
         given = data
-        if asked or not is_all_numbers(data):
-            data = as_pandas(data)
+        data = data.to_series() if is_xarray(data) and data.ndim == 1 else as_pandas(data)
         if not is_frame(data) and not is_series(data):
             if asked:
                 raise ValueError(f"{asked[0]} needs a data frame or series")
             return None
         frame = data if is_frame(data) else data.to_frame(name=data.name or "value")
+        has_identifiers = not is_masked and _has_long_identifiers(frame)
         is_table = (is_time(frame.index) and not frame.index.hasnans) or (
-            settings._infers_schema() and not is_masked and not _has_long_integers(frame)
+            (settings._infers_schema() or has_identifiers) and not is_masked
         )
-        has_labels = is_table and any(kind.name in ("category", "boolean") for kind in frame.dtypes)
+        has_labels = is_table and (
+            has_identifiers or any(kind.name in ("category", "boolean") for kind in frame.dtypes)
+        )
         matrix = None if asked or has_labels else _as_matrix(frame)
         if is_frame(data) and matrix is not None and (is_masked or not is_table or frame.empty):
             return None
@@ -182,11 +180,10 @@ class Sheet:
         as_labels = {*index, *_are_labels(kinds), *levels} - {*time}
 
         def field(at: int) -> Field:
-            if matrix is not None and at >= len(levels):
+            if matrix is not None and at >= len(levels) and columns[at].dtype.kind not in "iu":
                 return titles[at], matrix[:, at - len(levels)].astype(np.float64), False
             return _field(titles[at], columns[at], titles[at] in as_labels)
 
-        least = np.float64 if settings.precision == "f64" else np.float32
         return cls(
             given,
             data,
@@ -199,5 +196,5 @@ class Sheet:
             None if settings.value is None else names(settings.value),
             every,
             max_gap,
-            None if matrix is None else np.result_type(matrix.dtype, least),
+            matrix is not None,
         )

@@ -13,10 +13,10 @@ from typing_extensions import Self
 from . import _native
 from ._arrays import Floats, is_frame
 from ._bounds import Bounds, bound_params, open_bounds
-from ._foreign import as_narwhals, as_pandas, in_library_of, is_all_numbers
+from ._edits import Edited, assembled
+from ._foreign import as_narwhals, as_pandas, is_all_numbers
 from ._frames import Kinds, Sheet, kinds_by_column
 from ._job import Solver, warn
-from ._refill import with_cells
 
 
 def _is_mixed(X: Any) -> bool:
@@ -152,7 +152,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
         rows = self._model.numbered(sheet)
 
         def as_frame(result: Floats) -> Any:
-            frame = sheet.data.copy()
+            columns = []
             for at, (new, old) in enumerate(zip(result.T, rows.T, strict=True)):
                 changed = np.flatnonzero((new != old) & ~np.isnan(new))
                 column, values = sheet.columns[at], new[changed].tolist()
@@ -161,8 +161,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
                     # A column of blanks alone has no type of its own.
                     if column.isna().all() and column.dtype.kind == "f" and values:
                         column = column.astype(object)
-                frame.isetitem(at, with_cells(column, changed, values))
-            return in_library_of(X, frame)
+                columns.append(Edited.of(column).with_cells(changed, values))
+            return assembled(X, columns, sheet.data.columns, sheet.data.index)
 
         return rows, as_frame
 

@@ -20,6 +20,7 @@ from ._columns import ColumnKey, Columns
 from ._examples import Examples, as_edges, as_weights
 from ._frames import Kinds, kinds_by_column
 from ._job import Solver, job, warn
+from ._labels import spell_all
 
 _SETTINGS = (
     *("model", "lam", "beta", "gamma", "alpha", "rho", "ranks", "atoms"),
@@ -131,6 +132,11 @@ class MultiTask(Solver, ABC):
         features = [name for name in X.names if name not in taken]
         categories = [name for name in features if name in categorical or not X[name].is_numeric()]
         numeric = [name for name in features if name not in categories]
+        inferred = [name for name in categories if name not in categorical]
+        for name in [name for name in inferred if _native.is_identifier(spell_all(X[name].values))]:
+            message = f"the column {name!r} looks like an identifier, so it is left out"
+            warn([f"{message}; categorical= keeps it"])
+            categories.remove(name)
         examples = Examples.of(X, numeric, categories, tasks)
         if group:
             examples.group = (group[0], X[group[0]].labels())

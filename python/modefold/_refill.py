@@ -8,34 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Floats, is_frame
-from ._foreign import in_library_of
+from ._arrays import Floats, is_frame, is_xarray
+from ._edits import Edited, assembled
+from ._foreign import NEW
 from ._frames import Sheet
+from ._tensors import with_labels_of
 from ._times import from_seconds
-
-
-def with_cells(column: Any, rows: Any, values: Any) -> Any:
-    """A copy of a series with these `values` in the `rows`, of its own type if that holds them."""
-    pandas, dtype = sys.modules["pandas"], column.dtype
-    if len(rows) == 0:
-        return column
-    if dtype.name == "category":
-        column = column.cat.add_categories(
-            pandas.Index(values).unique().difference(dtype.categories)
-        )
-    elif dtype.kind == "f":
-        values = pandas.array(values, dtype)
-    elif dtype.kind in "iu":
-        limits, numbers = np.iinfo(getattr(dtype, "numpy_dtype", dtype)), np.asarray(values, float)
-        if ((numbers % 1 == 0) & (limits.min <= numbers) & (numbers <= limits.max)).all():
-            values = pandas.array(values, dtype)
-        else:
-            column = column.astype(np.float64)
-    elif dtype.name.startswith("str"):
-        values = [f"{value:.10g}" if isinstance(value, float) else value for value in values]
-    column = column.copy()
-    column.iloc[rows] = values
-    return column
 
 
 @dataclass(frozen=True)
@@ -58,59 +36,54 @@ class Result:
         pandas, (_, values, is_time) = sys.modules["pandas"], self.sheet.fields[at]
         if not is_time:
             return pandas.Series(texts if isinstance(values, list) else pandas.to_numeric(texts))
-        times = pandas.Series(from_seconds(self.times[rows].tolist(), column))
-        return times.dt.date if pandas.api.types.infer_dtype(column) == "date" else times
+        above = [self.added[row - len(column)][0] if row >= len(column) else row for row in rows]
+        return from_seconds(self.times[rows].tolist(), column.iloc[: len(self.sheet.data)], above)
 
-    def _grown(self, at: int) -> Any:
+    def _grown(self, at: int) -> Edited:
         """A column, followed by its cells in the added rows."""
-        pandas, added = sys.modules["pandas"], self.added
-        column = pandas.Series(self.sheet.columns[at]).reset_index(drop=True)
+        column, added = Edited.of(self.sheet.columns[at]), self.added
         if not added:
             return column
-        rows, cells = list(range(len(column), len(column) + len(added))), dict(added[0][1])
-        if at not in cells:
-            # Integers would turn into floats, and may lose digits.
-            column = column.convert_dtypes() if column.dtype.kind in "iu" else column
-            return column.reindex(range(len(column) + len(added)))
-        if cells[at] is None:
-            more = column.iloc[[row[0] for row in added]]
-        else:
-            more = self._spelled(at, column, rows, [dict(row[1])[at] for row in added])
-        return pandas.concat([column, more], ignore_index=True)
+        cells = dict(added[0][1])
+        if cells.get(at) is None:
+            more = [row[0] if at in cells else NEW for row in added]
+            return column.taken(np.append(column.rows, more))
+        rows = list(range(len(column.rows), len(column.rows) + len(added)))
+        texts = [dict(row[1])[at] for row in added]
+        return column.followed_by(self._spelled(at, column.cells, rows, texts))
 
-    def _filled_columns(self, values: Floats) -> list[Any]:
-        pandas, sheet = sys.modules["pandas"], self.sheet
-        columns = [self._grown(at) for at in range(len(sheet.columns))]
+    def _filled_columns(self, values: Floats) -> list[Edited]:
+        columns = [self._grown(at) for at in range(len(self.sheet.columns))]
         for at, new, old in zip(self.columns, values.T, self.given.T, strict=True):
-            is_too_long = columns[at].dtype.kind in "iu" and (np.abs(new) > 2**53).any()
-            if sheet.matrix_type is not None and not is_too_long:
-                columns[at] = pandas.Series(new.astype(sheet.matrix_type))
-            else:
-                rows = np.flatnonzero((new != old) & ~np.isnan(new))
-                columns[at] = with_cells(columns[at], rows, new[rows])
+            rows = np.flatnonzero((new != old) & ~np.isnan(new))
+            columns[at] = columns[at].with_cells(rows, new[rows])
         for at, labels in groupby(self.labels, lambda label: label[1]):
             places, _, texts, likes = map(list, zip(*labels, strict=True))
             if None in likes:
-                cells = self._spelled(at, columns[at], places, texts)
+                cells = self._spelled(at, columns[at].cells, places, texts)
             else:
-                cells = columns[at].iloc[likes]
-            columns[at] = with_cells(columns[at], places, cells.array)
+                cells = columns[at].cells.iloc[likes]
+            columns[at] = columns[at].with_cells(places, cells.array)
         return columns
 
     def rebuilt(self, values: Floats) -> Any:
         """The frame or series, with one of the `layers` and the labels."""
-        pandas, data, levels = sys.modules["pandas"], self.sheet.data, self.sheet.levels
-        old, columns = data if is_frame(data) else data.to_frame(), self._filled_columns(values)
-        follows = np.array([*range(len(old)), *(row[0] for row in self.added)])
-        order = np.argsort(follows, kind="stable")
-        frame = pandas.concat(columns[levels:], axis=1).set_axis(old.columns, axis=1).iloc[order]
-        if not self.added:
-            frame = frame.set_axis(old.index)
-        elif levels:
-            pairs = zip(columns[:levels], old.index.names, strict=True)
-            frame = frame.set_index([key.iloc[order].rename(name) for key, name in pairs])
-        else:
-            frame = frame.reset_index(drop=True)
-        frame.attrs = old.attrs
-        frame = in_library_of(self.sheet.given, frame)
-        return frame if is_frame(data) else frame.iloc[:, 0].rename(data.name)
+        pandas, sheet = sys.modules["pandas"], self.sheet
+        given, data, levels = sheet.given, sheet.data, sheet.levels
+        columns, index = self._filled_columns(values), data.index
+        if self.added:
+            follows = np.array([*range(len(data)), *(row[0] for row in self.added)])
+            columns = [column.taken(np.argsort(follows, kind="stable")) for column in columns]
+            index = pandas.RangeIndex(len(follows))
+        if self.added and levels:
+            pairs = zip(columns[:levels], data.index.names, strict=True)
+            keys = [key.cells.rename(name) for key, name in pairs]
+            index = pandas.DataFrame(index=index).set_index(keys).index
+        if is_frame(data):
+            return assembled(given, columns[levels:], data.columns, index)
+        if is_xarray(given):
+            like = given.reindex({given.dims[0]: index}) if self.added else given
+            return with_labels_of(like, columns[-1].cells.to_numpy())
+        series = assembled(given, columns[levels:], [0], index)[0].rename(data.name)
+        series.attrs = data.attrs
+        return series

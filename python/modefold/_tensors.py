@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Floats, as_floats, as_numbers, element_name, is_frame, is_xarray
+from ._edits import with_matrix
+from ._foreign import as_narwhals
+from ._job import warn
 
 # Labels are used only in messages and the report, so longer lists are dropped.
 _MOST_LABELS = 1000
@@ -45,12 +48,14 @@ class Tensor:
             )
         [values] = as_floats(numbers)
         indexes = _indexes(data)
+        if never is None and mask is None and is_xarray(data):
+            never = _never_observed(data)
         return cls(
             values.astype(np.float64, copy=False) if precision == "f64" else values,
             None if mask is None else _as_mask(mask, data),
             element_name(data.dtype if _is_masked_numbers(data) else numbers.dtype),
             list(indexes),
-            None if never is None else _as_mask(never, data),
+            None if never is None or never is False else _as_mask(never, data),
             [_labels(index) for index in indexes.values()],
             [_coordinates(index) for index in indexes.values()],
         )
@@ -110,6 +115,24 @@ def _indexes(data: Any) -> dict[str, Any]:
     return {"index": data.index, "columns": data.columns} if is_frame(data) else {}
 
 
+def _never_observed(cube: Any) -> Any:
+    """The places of an xarray cube that are missing at every time, such as land, or None."""
+    is_time = [
+        name
+        for name, index in cube.indexes.items()
+        if name in cube.dims and (index.dtype.kind == "M" or type(index).__name__ == "CFTimeIndex")
+    ]
+    if cube.ndim < 3 or len(is_time) != 1 or cube.sizes[is_time[0]] < 2:
+        return None
+    places = cube.isnull().all(is_time[0])
+    if not places.any() or places.all():
+        return None
+    warn(
+        [f"{int(places.sum())} places are never observed, and stay missing; never=False fills them"]
+    )
+    return places
+
+
 def _labels(index: Any) -> list[str]:
     if index is None or len(index) > _MOST_LABELS or type(index).__name__ == "RangeIndex":
         return []
@@ -150,6 +173,4 @@ def with_labels_of(data: Any, values: Floats) -> Any:
         # An encoding as integers would round the new values on their way to a file.
         labelled.encoding = {}
         return labelled
-    if is_frame(data):
-        return sys.modules["pandas"].DataFrame(values, data.index, data.columns, copy=False)
-    return values
+    return with_matrix(data, values) if is_frame(data) or as_narwhals(data) is not None else values

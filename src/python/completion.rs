@@ -50,7 +50,7 @@ impl Tensor<'_> {
 #[pyo3(from_item_all)]
 pub struct Extras {
     denoise: bool,
-    factors: bool,
+    pub factors: bool,
     real: bool,
     effort: Option<String>,
     interval: Option<f64>,

@@ -4,6 +4,7 @@
 //! JSON, so that each is defined once, in the library.
 
 mod arrays;
+mod cells;
 mod completion;
 mod compression;
 mod devices;
@@ -23,6 +24,7 @@ mod wide;
 mod _native {
     #[pymodule_export]
     use super::{
+        cells::complete_cells,
         completion::complete,
         compression::{compress, decompress},
         devices::adapters,
@@ -32,8 +34,8 @@ mod _native {
         labels::{spell_moment, spell_number},
         model::{Model, Predictions},
         ops::{cp, expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
-        table::numbers_among_words,
-        wide::{complete_cells, complete_table, table_modes},
+        table::{is_identifier, numbers_among_words},
+        wide::{complete_table, table_modes},
     };
 
     #[pymodule_export]

@@ -65,6 +65,11 @@ impl From<Examples<'_>> for Tasks {
     }
 }
 
+#[pyfunction]
+pub fn is_identifier(labels: Vec<String>) -> bool {
+    Column::new("", labels).is_identifier()
+}
+
 /// Reads text as numbers, if it has many and some stray words. Those take the `stand_in`, or else the
 /// mean. It also gives a warning.
 #[pyfunction]

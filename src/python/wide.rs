@@ -1,6 +1,6 @@
-//! Tables: wide ones, and those of cells.
+//! Wide tables.
 
-use ndarray::{Array2, Axis, aview1};
+use ndarray::aview1;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
@@ -10,12 +10,10 @@ use super::errors::to_python;
 use super::factors::{self, Components};
 use super::job::Job;
 use super::json;
-use crate::table::{Cells, Column, Wide};
-use crate::{Completion, CompletionParams, Observations, Report, Result};
+use crate::table::{Column, Wide};
 
 type Array<'py> = Bound<'py, PyAny>;
 type AddedCells = Vec<(usize, Option<String>)>;
-type Layers = Vec<Vec<f64>>;
 
 #[derive(FromPyObject)]
 enum Values<'py> {
@@ -134,106 +132,5 @@ pub fn complete_table<'py>(
         sheet,
         json::write(&report)?,
         factors::of(py, filled.report())?,
-    ))
-}
-
-/// For each cell and mode, a table row with that label; the values and any two bounds; the report;
-/// and any factors.
-type FilledCells<'py> = (Array<'py>, Vec<Array<'py>>, String, Option<Components<'py>>);
-
-fn fill_cells(
-    completion: &Completion,
-    index: &[Column],
-    values: &[f64],
-) -> Result<(Array2<usize>, Layers, Report<CompletionParams>)> {
-    let cells = Cells::new(index)?;
-    let (shape, (known, asked)) = (
-        cells.shape(),
-        cells.indices().split_at(Axis(0), values.len()),
-    );
-    let seen = Observations::from_cells(&shape, known, aview1(values))?
-        .with_labels(cells.modes().to_vec());
-    let (rows, layers, mut report) = if asked.is_empty() {
-        let done = completion.fit_observations::<f64>(&seen)?;
-        let mut rows: Vec<Vec<usize>> = shape.iter().map(|&size| vec![0; size]).collect();
-        known
-            .indexed_iter()
-            .for_each(|((row, mode), &label)| rows[mode][label] = row);
-        let indexer = crate::data::Indexer::new(&shape);
-        let row = |(cell, mode): (usize, usize)| rows[mode][indexer.index(cell, mode)];
-        let mut is_filled = vec![1.0; seen.cell_count()];
-        seen.visit(0..is_filled.len(), |cell, _| is_filled[cell] = 0.0);
-        done.coded_cells()
-            .iter()
-            .for_each(|&cell| is_filled[cell] = 1.0);
-        let layers = [
-            Some(done.array()),
-            Some(ndarray::aview1(&is_filled).into_dyn()),
-            done.lower(),
-            done.upper(),
-        ];
-        let layers = layers
-            .into_iter()
-            .flatten()
-            .map(|layer| layer.iter().copied().collect())
-            .collect();
-        (
-            Array2::from_shape_fn((is_filled.len(), shape.len()), row),
-            layers,
-            done.report().clone(),
-        )
-    } else {
-        let predicted = completion.predict(&seen, asked)?;
-        let layers = [
-            Some(predicted.values()),
-            predicted.lower(),
-            predicted.upper(),
-        ];
-        (
-            Array2::zeros((0, 0)),
-            layers
-                .into_iter()
-                .flatten()
-                .map(|layer| layer.to_vec())
-                .collect(),
-            predicted.report().clone(),
-        )
-    };
-    report
-        .warnings
-        .splice(0..0, index.iter().filter_map(Column::warning));
-    Ok((rows, layers, report))
-}
-
-/// Rows of `index` past the end of `values` are the cells to predict. If there are none, every cell
-/// is returned, and a second layer has 1 for each cell that was filled.
-#[pyfunction]
-pub fn complete_cells<'py>(
-    py: Python<'py>,
-    job: &Job,
-    index: Vec<(String, Vec<String>)>,
-    values: PyReadonlyArray1<f64>,
-    params: &str,
-    extras: Extras,
-) -> PyResult<FilledCells<'py>> {
-    let (completion, values) = (
-        builder(json::read(params)?, extras, None)?,
-        values.as_array().to_vec(),
-    );
-    let index: Vec<Column> = index
-        .iter()
-        .map(|(name, labels)| Column::new(name, labels))
-        .collect();
-    let (rows, layers, report) = job.run(py, |device| {
-        fill_cells(&completion.control(job.control(device)), &index, &values)
-    })?;
-    let layers = layers
-        .into_iter()
-        .map(|layer| give(py, ndarray::Array1::from(layer)));
-    Ok((
-        give(py, rows)?,
-        layers.collect::<PyResult<_>>()?,
-        json::write(&report)?,
-        factors::of(py, &report)?,
     ))
 }

@@ -1,0 +1,53 @@
+"""An xarray Dataset, whose variables are filled together where they have the same dimensions."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from ._arrays import is_xarray
+from ._tensors import with_labels_of
+
+_VARIABLE = "modefold variable"
+
+
+def _by_dimensions(dataset: Any) -> list[list[Hashable]]:
+    """The names of the variables of numbers, in groups that have a gap."""
+    groups: dict[frozenset[Hashable], list[Hashable]] = {}
+    for name, variable in dataset.data_vars.items():
+        if variable.ndim and variable.dtype.kind in "iuf":
+            groups.setdefault(frozenset(variable.dims), []).append(name)
+    return [names for names in groups.values() if any(dataset[it].isnull().any() for it in names)]
+
+
+def complete_dataset(
+    dataset: Any,
+    complete: Callable[..., Any],
+    masks: Mapping[str, Any],
+    settings: Mapping[str, Any],
+) -> Any:
+    """Each of the `masks` applies to the variables that have its dimensions."""
+    if any(
+        not is_xarray(mask) for mask in masks.values() if mask is not None and mask is not False
+    ):
+        raise ValueError("for a Dataset, mask and never must be xarray arrays")
+    if settings.get("every") is not None:
+        raise ValueError(
+            "every cannot add rows to a Dataset; call its resample(...).asfreq() first"
+        )
+    result = dataset.copy()
+    for names in _by_dimensions(dataset):
+        dims = dataset[names[0]].dims
+        own = {key: it for key, it in masks.items() if set(getattr(it, "dims", ())) <= set(dims)}
+        if len(dims) == 1:
+            filled = complete(dataset[names].to_dataframe()[names], **own, **settings)
+        elif len(names) == 1:
+            filled = {names[0]: complete(dataset[names[0]], **own, **settings)}
+        else:
+            stack = dataset[names].to_array(_VARIABLE).transpose(*dims, _VARIABLE)
+            stack = complete(stack, **own, **{"scale_by": _VARIABLE, **settings})
+            filled = stack.to_dataset(_VARIABLE)
+        for name in names:
+            given, new = dataset[name], filled[name]
+            values = (new if len(dims) == 1 else new.transpose(*given.dims)).to_numpy()
+            if given.dtype.kind == "f" and not given.equals(given.copy(data=values)):
+                result[name] = with_labels_of(given, values.astype(given.dtype))
+    return result
