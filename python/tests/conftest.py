@@ -29,11 +29,38 @@ def data() -> Path:
 
 
 @pytest.fixture(scope="session")
-def command() -> Command:
-    """Runs the `modefold` command, and returns its report."""
+def program() -> str:
+    """The path of the `modefold` command."""
     program = os.environ.get("MODEFOLD_COMMAND") or shutil.which("modefold")
     if not program:
         lacking("put modefold on PATH, or set MODEFOLD_COMMAND to its path")
+    return program
+
+
+@pytest.fixture
+def refusal(program):
+    """Runs the command, which must fail cleanly, and returns its message."""
+
+    def run(*arguments, **options):
+        words = [program, *map(str, arguments)]
+        finished = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+        assert finished.returncode in (1, 2), finished.stderr
+        assert "panicked" not in finished.stderr, finished.stderr
+        return finished.stderr
+
+    return run
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Works in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def command(program) -> Command:
+    """Runs the `modefold` command, and returns its report."""
 
     def run(*arguments: object) -> dict[str, Any]:
         words = [program, *map(str, arguments), "--json"]
