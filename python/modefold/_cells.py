@@ -46,8 +46,9 @@ def _every_cell(
 ) -> tuple[dict[str, Edited], list[Any]]:
     """The table's columns, with a row added for each cell that has none; and the new columns."""
     fitted, is_filled, *bounds = found["layers"]
-    absent = np.flatnonzero(np.bincount(found["cells"], minlength=len(fitted)) == 0)
-    places = np.append(found["cells"], absent)
+    given, label_rows = found["cells"].astype(np.intp), found["label_rows"].astype(np.intp)
+    absent = np.flatnonzero(np.bincount(given, minlength=len(fitted)) == 0)
+    places = np.append(given, absent)
     order = np.argsort(places, kind="stable")
     places, rows = places[order], np.append(np.arange(len(cells)), np.full(len(absent), NEW))[order]
     if (repeats := len(places) - len(fitted)) and not refits:
@@ -55,7 +56,7 @@ def _every_cell(
 
     columns = {
         mode: Edited.of(cells[mode]).taken(np.where(rows == NEW, labelled[places], rows))
-        for mode, labelled in zip(modes, found["label_rows"].T, strict=True)
+        for mode, labelled in zip(modes, label_rows.T, strict=True)
     }
     for name in [value, *(name for name in cells.columns if name not in (*modes, value))]:
         columns[name] = Edited.of(cells[name]).taken(rows)
@@ -120,33 +121,23 @@ def complete_cells(
     report = json.loads(found["report"])
     warn(report["warnings"])
 
-    found["cells"], found["label_rows"] = (
-        found["cells"].astype(int),
-        found["label_rows"].astype(int),
-    )
-    if exact and at is None:
-        found["layers"] = [
-            layer if place == 1 else _with_origin(layer, found["origin"], cells[value].dtype)
-            for place, layer in enumerate(found["layers"])
-        ]
+    layers, origins = found["layers"], list[Origin | None]()
     if at is None:
+        if exact:
+            for place in {0, *range(2, len(layers))}:
+                layers[place] = _with_origin(layers[place], found["origin"], cells[value].dtype)
         refits = completer.denoise or bool(report["params"].get("robust"))
-        old, (kept, layers) = cells, _every_cell(cells, modes, value, found, refits)
+        kept, layers = _every_cell(cells, modes, value, found, refits)
         result = sys.modules["pandas"].DataFrame({name: it.cells for name, it in kept.items()})
-        rows, first_new, first_name = [it.rows for it in kept.values()], len(modes) + 1, "filled"
+        origins += [(list(cells.columns).index(name), it.rows) for name, it in kept.items()]
+        first, added = len(modes) + 1, ["filled", "lower", "upper"]
     else:
-        old, result, layers = at, at.copy(), found["layers"]
-        rows, first_new, first_name = [np.arange(len(at))] * at.shape[1], at.shape[1], "prediction"
-    places = (
-        range(at.shape[1]) if at is not None else old.columns.get_indexer(result.columns).tolist()
-    )
-    origins: list[Origin | None] = list(zip(places, rows, strict=True))
-    for count, (name, layer) in enumerate(
-        zip([first_name, "lower", "upper"], layers, strict=False)
-    ):
+        result, first, added = at.copy(), at.shape[1], ["prediction", "lower", "upper"]
+        origins += [(place, np.arange(len(at))) for place in range(first)]
+    for place, (name, layer) in enumerate(zip(added, layers, strict=False), first):
         titles = [name, *(f"{name}_{number}" for number in range(2, result.shape[1] + 2))]
-        result.insert(first_new + count, next(it for it in titles if it not in result), layer)
-        origins.insert(first_new + count, None)
+        result.insert(place, next(title for title in titles if title not in result), layer)
+        origins.insert(place, None)
     result.attrs["report"] = report
     if found["components"] and completer.factors:
         result.attrs |= as_plain_data(found["components"])

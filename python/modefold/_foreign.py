@@ -121,7 +121,7 @@ def in_library_of(given: Any, frame: Any, origins: Sequence[Origin | None]) -> A
                 column = old.iloc[:, origin[0]].array.__arrow_array__()
                 column = _with_new_cells(column, frame.iloc[:, at], origin[1])
                 frame.isetitem(at, pandas.arrays.ArrowExtensionArray(column))
-        if _is_arrow(old.index) and frame.index.name == old.index.name:
+        if _is_arrow(old.index) and not isinstance(frame.index, pandas.RangeIndex):
             is_same = len(frame) == len(old)
             frame.index = old.index if is_same else frame.index.astype(old.index.dtype)
         return frame

@@ -62,7 +62,7 @@ def _as_matrix(frame: Any) -> Floats | None:
 
 def _has_long_identifiers(frame: Any) -> bool:
     """Whether integers beyond 2^53 stand beside other columns. In a matrix they drown those."""
-    integers = frame.select_dtypes("integer").astype("Float64").abs()
+    integers = frame.select_dtypes("integer", exclude="timedelta").astype("Float64").abs()
     return bool(0 < (integers > 2**53).any().sum() < frame.shape[1])
 
 

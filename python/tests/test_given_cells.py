@@ -129,6 +129,17 @@ def test_a_frame_of_numbers_keeps_its_integers(library, settings):
     assert np.abs(np.asarray(filled["a"]) - values).max() < 0.5
 
 
+def test_types_of_polars_alone_come_back():
+    given = pl.from_arrow(any_table(3)).with_columns(
+        grade=pl.Series(["b", None, "a"] * 20, dtype=pl.Enum(["b", "a", "c"])),
+        span=pl.Series([dt.timedelta(row % 7) for row in range(ROWS)]),
+    )
+    filled = modefold.complete(given, effort="low")
+    assert filled.schema == given.schema
+    assert filled["grade"].null_count() == 0
+    assert filled["span"].equals(given["span"])
+
+
 def test_arrow_columns_are_read_as_their_twins():
     table = pa.table({
         "day": pa.array([dt.date(2024, 1, 1 + row % 3) for row in range(ROWS)]),
