@@ -62,12 +62,14 @@ impl SavedCells {
         indices: ArrayView2<usize>,
     ) -> Result<Self> {
         let mut completion = completion.clone();
-        if penalty == Penalty::Auto && !completion.asks_for_cp() {
+        if penalty == Penalty::default() && !completion.asks_for_cp() {
             let chosen = completion.predict(seen, indices)?.report().params.clone();
             let parts = chosen.blend.iter().map(|part| (part.weight, &part.params));
             let parts = parts.chain(chosen.blend.is_empty().then_some((1.0, &chosen)));
-            let savable =
-                parts.filter(|part| [Penalty::Cp, Penalty::Tucker].contains(&part.1.penalty));
+            let is_savable = |params: &CompletionParams| {
+                params.ranks.is_some() || Completion::new().params(params.clone()).asks_for_cp()
+            };
+            let savable = parts.filter(|part| is_savable(part.1));
             if let Some((_, params)) = savable.max_by(|a, b| a.0.total_cmp(&b.0)) {
                 let mut params = params.clone();
                 params.bounds = params.bounds.or(chosen.bounds);
