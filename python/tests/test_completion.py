@@ -67,8 +67,9 @@ def test_frame_keeps_its_labels() -> None:
     frame = pd.DataFrame(outer_cube()[0], index=["c", "a", "b"], columns=["u", "v", "w"])
     holed = frame.astype("Int64")
     holed.loc["c", "v"] = pd.NA
-    pd.testing.assert_frame_equal(complete(holed, **EXACT), frame, atol=0.01, check_dtype=False)
-    assert complete(holed, **EXACT).u.dtype == "Int64"
+    # Only the column whose fill is no integer changes its type.
+    expected = frame.astype({"u": "Int64", "w": "Int64"})
+    pd.testing.assert_frame_equal(complete(holed, **EXACT), expected, atol=0.01)
 
 
 def test_fit_transform_neither_copies_nor_renames_the_result() -> None:

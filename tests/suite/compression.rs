@@ -127,7 +127,8 @@ fn what_is_missing_comes_back_in_place_and_costs_little() {
                 }
             }
             assert!((error / norm).sqrt() <= 1e-3);
-            assert!(version(packed.bytes()) >= 2);
+            // Both overshoot their range, which takes version 3.
+            assert_eq!((version(&whole), version(packed.bytes())), (3, 3));
             assert!(
                 packed.bytes().len() < 2 * whole.len(),
                 "{fill}: {} and {}",
