@@ -73,7 +73,8 @@ class Result:
         columns, index = self._filled_columns(values), data.index
         if self.added:
             follows = np.array([*range(len(data)), *(row[0] for row in self.added)])
-            columns = [column.taken(np.argsort(follows, kind="stable")) for column in columns]
+            order = np.argsort(follows, kind="stable")
+            columns = [column.taken(order) for column in columns]
             index = pandas.RangeIndex(len(follows))
         if self.added and levels:
             pairs = zip(columns[:levels], data.index.names, strict=True)
