@@ -36,14 +36,16 @@ def complete_dataset(
     result = dataset.copy()
     for names in _by_dimensions(dataset):
         dims = dataset[names[0]].dims
-        own = {key: it for key, it in masks.items() if set(getattr(it, "dims", ())) <= set(dims)}
+        fitting = {
+            key: it for key, it in masks.items() if set(getattr(it, "dims", ())) <= set(dims)
+        }
         if len(dims) == 1:
-            filled = complete(dataset[names].to_dataframe()[names], **own, **settings)
+            filled = complete(dataset[names].to_dataframe()[names], **fitting, **settings)
         elif len(names) == 1:
-            filled = {names[0]: complete(dataset[names[0]], **own, **settings)}
+            filled = {names[0]: complete(dataset[names[0]], **fitting, **settings)}
         else:
             stack = dataset[names].to_array(_VARIABLE).transpose(*dims, _VARIABLE)
-            stack = complete(stack, **own, **{"scale_by": _VARIABLE, **settings})
+            stack = complete(stack, **fitting, **{"scale_by": _VARIABLE, **settings})
             filled = stack.to_dataset(_VARIABLE)
         for name in names:
             given, new = dataset[name], filled[name]

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
-use super::{Device, DeviceInfo, ops};
+use super::{Device, DeviceInfo, operands};
 use crate::backend::{Engine, Phase, Placer, Precision, Purpose, Timings, Workload};
 use crate::data::{Element, NETCDF_FILL, Real, Screen, format_shape, is_named};
 use crate::error::{Error, Result, require};
@@ -144,7 +144,7 @@ impl Compression {
     /// than the arithmetic, or the device fails.
     pub fn compress<T: Real, D: Dimension>(&self, array: ArrayView<T, D>) -> Result<Compressed> {
         let (started, shape) = (Instant::now(), array.shape());
-        ops::check_filled("array", shape, 1)?;
+        operands::check_filled("array", shape, 1)?;
         let element = self.element.unwrap_or(if size_of::<T>() == 4 {
             Element::F32
         } else {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ndarray::{ArrayD, ArrayView, Dimension};
 
 use super::Device;
-use super::ops::{check_filled, precision_of, size};
+use super::operands::{check_filled, precision_of, size};
 use crate::backend::cpu::{Cpu, CpuReal};
 #[cfg(feature = "gpu")]
 use crate::backend::gpu::{Gpu, Receipt};

@@ -19,6 +19,7 @@ mod imputer;
 pub(crate) mod long_integers;
 mod model;
 mod multitask;
+pub(crate) mod operands;
 pub mod ops;
 mod predictions;
 mod report;

@@ -56,6 +56,14 @@ pub(crate) use summary::{Moments, Summary};
 pub(crate) use task_index::TaskIndex;
 pub use tasks::Tasks;
 
+/// More columns than this are unlikely to be variables, so they share one unit, transform and weight.
+pub(crate) const MOST_COLUMNS: usize = 256;
+
+/// Whether a matrix has the shape of a table, whose columns may each have their unit.
+pub(crate) fn is_tall(rows: usize, columns: usize) -> bool {
+    columns <= MOST_COLUMNS.min(rows / 2)
+}
+
 /// A random stream that is the same on every platform and in every release. `purpose` separates the uses of a seed.
 pub(crate) fn generator(seed: u64, purpose: u64) -> rand::rngs::ChaCha8Rng {
     let mut generator = <rand::rngs::ChaCha8Rng as rand::SeedableRng>::seed_from_u64(seed);

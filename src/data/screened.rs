@@ -2,11 +2,9 @@
 
 use super::screen::Screen;
 use super::tasks::Target;
-use super::{Encoder, Indexer, Moments, Observations, Summary, Tasks};
+use super::{Encoder, Indexer, Moments, Observations, Summary, Tasks, is_tall};
 use crate::text::strings::quoted;
 
-/// A tall matrix of up to this many columns is screened column by column, since each may have its unit.
-const MOST_COLUMNS: usize = 256;
 /// A model's features are taken to have ranged over this many of their scales on each side of the mean.
 const FEATURE_REACH: f64 = 5.0;
 
@@ -24,9 +22,8 @@ pub(crate) struct Screened<'a> {
 impl<'a> Screened<'a> {
     /// A fit that replaces observations `keeps_wild` ones, to mend them.
     pub fn of(seen: &Observations<'a>, summary: &Summary, keeps_wild: bool) -> Self {
-        let is_tall =
-            matches!(seen.shape(), &[rows, columns] if columns <= MOST_COLUMNS.min(rows / 2));
-        let (mode, indexer) = (is_tall.then_some(1), Indexer::new(seen.shape()));
+        let by_column = matches!(seen.shape(), &[rows, columns] if is_tall(rows, columns));
+        let (mode, indexer) = (by_column.then_some(1), Indexer::new(seen.shape()));
         let by_slice = std::cell::LazyCell::new(|| {
             let mut slices = vec![Vec::new(); mode.map_or(1, |mode| seen.shape()[mode])];
             let push = |cell, value| slices[indexer.slice(cell, mode)].push(value);

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use super::arrays::{Floats, give, view, with_floats};
 use super::factors::{self, Components};
 use super::job::Job;
+use crate::api::operands::check_filled;
 use crate::ops::{self, Spectral, TuckerSize};
 use crate::{Completion, Observations, Tucker};
 
@@ -141,7 +142,7 @@ pub fn cp<'py>(
     let model = with_floats!(tensor, |tensor| {
         let tensor = view(tensor)?;
         job.run(py, |device| {
-            ops::check_filled("tensor", tensor.shape(), 2)?;
+            check_filled("tensor", tensor.shape(), 2)?;
             builder
                 .control(job.control(device))
                 .fit_cp(&Observations::from_array(tensor))
@@ -198,8 +199,8 @@ pub fn expand<'py>(
             )));
         }
         let expand = |device: &_| {
-            ops::check_filled("core", &ranks, 1)?;
-            ops::check_filled("the result", &model.shape(), 1)?;
+            check_filled("core", &ranks, 1)?;
+            check_filled("the result", &model.shape(), 1)?;
             ops::expand(device, &model)
         };
         give(py, job.run(py, expand)?)

@@ -142,8 +142,9 @@ impl Stack<'_> {
                     .then(|| self.separate_weights(rows, general))
                     .flatten();
                 for (column, rows) in self.group(rows, |cell| cell.column) {
-                    let own = self.separate_weights(&rows, of_sort.as_ref().unwrap_or(general));
-                    if let Some(weights) = own.as_ref().or(of_sort.as_ref()) {
+                    let of_column =
+                        self.separate_weights(&rows, of_sort.as_ref().unwrap_or(general));
+                    if let Some(weights) = of_column.as_ref().or(of_sort.as_ref()) {
                         except(gap, Some([mode, column]), weights);
                     }
                 }

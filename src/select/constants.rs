@@ -93,8 +93,6 @@ pub const FEWEST_OBSERVATIONS: f64 = 10.0;
 pub const SEPARATE_UNITS: f64 = 25.0;
 /// So few slices are variables, even if they run into each other as a picture's columns do.
 pub const FEW_SLICES: usize = 12;
-/// More columns than this are unlikely to be variables, and share their transforms and weights.
-pub const MOST_COLUMNS: usize = 256;
 /// Neighbours, or values a period apart, are alike if they differ by under this share of what others do.
 pub const ALIKE: f64 = 0.91;
 /// Related columns that stand side by side in a table do not come this close.

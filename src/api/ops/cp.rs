@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView, Dimension};
 
-use super::{check_filled, precision_of};
+use crate::api::operands::{check_filled, precision_of};
 use crate::api::{Completion, Device, DeviceArray};
 use crate::data::{Observations, Real};
 use crate::error::Result;

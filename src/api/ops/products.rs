@@ -2,8 +2,8 @@
 
 use ndarray::{Array, Array2, ArrayD, ArrayView, ArrayView2, Dimension};
 
-use super::{as_batch, check_filled, run, size};
 use crate::api::device_array::Stream;
+use crate::api::operands::{as_batch, check_filled, run, size};
 use crate::api::{Device, DeviceArray};
 use crate::backend::{
     Backend, Matrices, ModeView, Product, Storage, mode_product_of, on_engine, unfolded,

@@ -2,8 +2,8 @@
 
 use ndarray::{Array, ArrayView, Dimension};
 
-use super::{as_batch, check_finite, run, size};
 use crate::api::device_array::Stream;
+use crate::api::operands::{as_batch, check_finite, run, size};
 use crate::api::{Device, DeviceArray};
 use crate::backend::{Backend, Matrices, Outputs, Scaling, Storage, Systems, definite, on_engine};
 use crate::data::{Real, format_shape};

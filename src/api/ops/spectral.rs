@@ -2,8 +2,8 @@
 
 use ndarray::{Array, ArrayD, ArrayView, Dimension};
 
-use super::{as_batch, check_finite, run, size};
 use crate::api::device_array::Stream;
+use crate::api::operands::{as_batch, check_finite, run, size};
 use crate::api::{Device, DeviceArray};
 use crate::backend::{
     Backend, Layout, Normalised, Refinement, Spectra, on_engine, roots, thin_svd,

@@ -2,8 +2,8 @@
 
 use ndarray::{ArrayD, ArrayView, Dimension};
 
-use super::{check_filled, check_finite, run, size};
 use crate::api::device_array::Stream;
+use crate::api::operands::{self, check_filled, check_finite, run, size};
 use crate::api::{Device, DeviceArray};
 use crate::backend::on_engine;
 use crate::data::{Real, convert};
@@ -88,7 +88,7 @@ impl<T: Real> DeviceArray<T> {
     /// As [`tucker`], but entries are not checked. Each sweep waits for one spectrum.
     pub fn tucker(&self, size: TuckerSize) -> Result<DeviceTucker<T>> {
         let (shape, target) = (self.shape(), size.checked(self.shape())?);
-        let engine = self.engine_for(&[], 3.0 * super::size(shape))?;
+        let engine = self.engine_for(&[], 3.0 * operands::size(shape))?;
         on_engine!(engine, |backend| {
             let hooi::Parts { core, factors } =
                 hooi::decompose(&backend, (backend.borrow(self), shape), &target, true)?;

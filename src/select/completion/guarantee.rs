@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::standings::{Record, Standings, baseline_name};
-use crate::data::GapKind;
+use crate::data::{GapKind, MOST_COLUMNS};
 use crate::model::completion::{Exception, Part, PartWeights};
-use crate::select::constants::{ERRORS_PER_GAP, MINOR_SHARE, MOST_COLUMNS, WINNING_Z};
+use crate::select::constants::{ERRORS_PER_GAP, MINOR_SHARE, WINNING_Z};
 use crate::select::held_out::HeldOut;
 
 pub(super) type Parts<'a> = Vec<(Part, &'a Record)>;

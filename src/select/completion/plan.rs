@@ -6,8 +6,9 @@ use super::gap_counts::ExpectedErrors;
 use super::guarantee;
 use super::portfolio::is_baseline;
 use super::standings::{Record, Standings, baseline_name};
+use crate::data::MOST_COLUMNS;
 use crate::model::completion::{CompletionParams, CompletionRecipe, Part};
-use crate::select::constants::{BASE_BUDGET, MINOR_SHARE, MOST_COLUMNS};
+use crate::select::constants::{BASE_BUDGET, MINOR_SHARE};
 use crate::select::{Candidate, Choice};
 
 pub(crate) struct Plan {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::input::{AddedRow, Wide};
+use super::layout::MOST_CELLS_PER_ROW;
 use super::reading::Reading;
 use super::spelling::Spelling;
 use crate::data::{Indexer, Layout, Role};
@@ -14,8 +15,6 @@ use crate::table::grid::TimeMode;
 /// Each series' time starts at 0 if the longest series spans less than this share of the grid. Such
 /// series hardly overlap, like patients' stays in a hospital.
 const APART: f64 = 0.25;
-/// Series are on their own clocks if one grid for all would have more cells than this for each row.
-pub(super) const MOST_CELLS_PER_ROW: usize = 4;
 
 pub(super) struct Keys {
     pub modes: Vec<(String, Vec<String>)>,

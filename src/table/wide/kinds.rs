@@ -16,8 +16,10 @@ const NAMES: [&str; 5] = ["no", "nr", "number", "code", "key"];
 /// Measured values repeat about half as often as two of them are 1 apart. An identifier does so this
 /// many times more seldom.
 const SELDOM: usize = 10;
-/// Serial numbers, and those drawn at random, are identifiers while no column's rank correlation reaches these.
-const PREDICTED: [f64; 2] = [0.9, 0.3];
+/// Serial numbers are identifiers while no column's rank correlation with them reaches this.
+const SERIAL_CORRELATION: f64 = 0.9;
+/// The same for numbers that look drawn at random.
+const DRAWN_CORRELATION: f64 = 0.3;
 /// Among more values than this, the mean is a better fill than the likeliest, even if that is rare.
 const FEW_CLASSES: usize = 4;
 /// A column is compared with no more of the others.
@@ -85,9 +87,14 @@ fn is_identifier(columns: &[Values], at: usize, name: &str) -> bool {
         && low.log10().floor() == high.log10().floor()
         && distinct.iter().enumerate().all(is_in_place);
     let is_unpredicted = || {
-        let (own, limit) = (ranks(column), PREDICTED[usize::from(!is_serial)]);
+        let limit = if is_serial {
+            SERIAL_CORRELATION
+        } else {
+            DRAWN_CORRELATION
+        };
+        let ranked = ranks(column);
         let share =
-            |other| explained_by_line(own.iter().copied().zip(ranks(other).iter().copied()));
+            |other| explained_by_line(ranked.iter().copied().zip(ranks(other).iter().copied()));
         other_numbers(columns, at).all(|other| share(other) < limit * limit)
     };
     (is_serial || is_drawn) && other_numbers(columns, at).next().is_some() && is_unpredicted()

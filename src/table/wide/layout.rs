@@ -5,13 +5,14 @@ use rayon::prelude::*;
 use super::evident::{Indexing, RARE, is_mostly_sorted};
 use super::groups::{Groups, mean_error};
 use super::input::Wide;
-use super::keys::MOST_CELLS_PER_ROW;
 use super::kinds;
 use super::proposals::{Proposal, are_even};
 use super::times::Times;
 use super::values::Values;
 use crate::data::{Layout, Moments};
 
+/// Series are on their own clocks if one grid for all would have more cells than this for each row.
+pub(super) const MOST_CELLS_PER_ROW: usize = 4;
 /// An error must fall below this share of another to count. Between independent rows, a line's is 1.2 times the mean's.
 const LESS: f64 = 0.9;
 /// A key that the times do not call for, or an order that no column gives, must bring it below this share.

@@ -159,15 +159,15 @@ impl Reading {
         encodings
     }
 
-    /// Chooses each column's first guess, unless it was recorded. `own` has the values of the columns that may have one,
+    /// Chooses each column's first guess, unless it was recorded. `guessable` has the columns that may have one,
     /// and `others_complete` the other variables that have no gap.
     fn first_guesses(
         &mut self,
-        own: &[Option<&[f64]>],
+        guessable: &[Option<&[f64]>],
         sources: &[Source],
         others_complete: &[&[f64]],
     ) -> Vec<Option<Vec<f64>>> {
-        let guessed: Vec<_> = own
+        let guessed: Vec<_> = guessable
             .par_iter()
             .map(|values| values.map(Guessed::new))
             .collect();
@@ -208,7 +208,8 @@ impl Reading {
                 guessed[at].as_ref()?.as_predictor(combined[at].as_ref()?),
             ))
         };
-        let predictors = Vec::from_iter((0..own.len()).filter_map(predictor).take(MOST_LABELS));
+        let predictors =
+            Vec::from_iter((0..guessable.len()).filter_map(predictor).take(MOST_LABELS));
         let finish = |(at, guess): (usize, Option<Vec<f64>>)| {
             let guess = guess.filter(|_| !self.schema.columns[at].first_guess.is_empty())?;
             let others = predictors.iter().filter(|other| other.0 != at);
@@ -258,7 +259,7 @@ impl Wide<'_> {
         let is_label = |at: usize| matches!(encodings[at], Encoding::Indicators(_));
         let mut guesses = vec![None; values.len()];
         if reading.is_in_rows() && reading.schema.is_validated && !inference.by_row {
-            let own = |at: usize| {
+            let guessable_values = |at: usize| {
                 let column = &reading.columns[at];
                 let is_open = reading.schema.columns[at].kind.is_measure()
                     && !is_label(at)
@@ -266,13 +267,16 @@ impl Wide<'_> {
                     && column.distinct.len() > 1;
                 matches!(&values[at][..], [only] if is_open && only.iter().any(|value| !value.is_nan())).then(|| &values[at][0][..])
             };
-            let own = Vec::from_iter((0..values.len()).map(own));
+            let guessable = Vec::from_iter((0..values.len()).map(guessable_values));
             let others = (0..values.len())
-                .filter(|&at| own[at].is_none())
+                .filter(|&at| guessable[at].is_none())
                 .flat_map(|at| &values[at]);
             let complete = others.filter(|values| !values.iter().any(|value| value.is_nan()));
-            guesses =
-                reading.first_guesses(&own, sources, &Vec::from_iter(complete.map(Vec::as_slice)));
+            guesses = reading.first_guesses(
+                &guessable,
+                sources,
+                &Vec::from_iter(complete.map(Vec::as_slice)),
+            );
         }
 
         let mut found = Variables::default();

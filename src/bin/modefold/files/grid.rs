@@ -100,8 +100,8 @@ impl Grid<'_> {
                     let lines = source.map(|source| source.lines(here, turn));
                     for line in lines.unwrap_or_else(|| vec![Line::default()]) {
                         labels.iter().try_for_each(|label| rows.text(label))?;
-                        let own = line.value.filter(|own| observed && !own.is_nan());
-                        if let Some(given) = reading.flatten().copied().or(own) {
+                        let written = line.value.filter(|value| observed && !value.is_nan());
+                        if let Some(given) = reading.flatten().copied().or(written) {
                             let write = |rows: &mut Rows| match line.integer {
                                 Some(_) => rows.integer(line.integer),
                                 None => rows.number(given),

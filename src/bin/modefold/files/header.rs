@@ -4,7 +4,7 @@ use csv::StringRecord;
 use modefold::internal::{as_date, may_be_moment};
 use modefold::table::parse_number;
 
-use super::numeric_column::is_missing_word;
+use super::missing::is_missing_word;
 
 /// The most rows of units, or of other notes on each column, below the names.
 const MOST_UNIT_ROWS: usize = 4;

@@ -13,6 +13,7 @@ mod header;
 pub mod kind;
 mod layout;
 pub mod levels;
+mod missing;
 pub mod notices;
 pub mod npy;
 mod npy_header;

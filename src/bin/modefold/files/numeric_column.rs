@@ -4,20 +4,11 @@ use anyhow::{Result, bail};
 use modefold::internal::{has_leading_zero, quoted};
 use modefold::table::{Column, DecimalMark, parse_number};
 
+use super::missing::is_missing_word;
 use super::table::Table;
 
 /// How many rows are searched for the decimal mark of the table as a whole.
 const MARK_SAMPLE_ROWS: usize = 10_000;
-
-const MISSING_WORDS: [&str; 12] = [
-    "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "?", ".",
-];
-
-pub(super) fn is_missing_word(text: &str) -> bool {
-    MISSING_WORDS
-        .iter()
-        .any(|word| word.eq_ignore_ascii_case(text))
-}
 
 /// Strips the currency, percent and sign characters that a spreadsheet puts around a number.
 fn bare(cell: &str) -> &str {

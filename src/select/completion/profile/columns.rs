@@ -1,9 +1,7 @@
 //! Which mode's slices are the tensor's columns, and whether they are in separate units.
 
-use crate::data::{Moments, Summary, quantile};
-use crate::select::constants::{
-    FEW_SLICES, FEWEST_OBSERVATIONS, MINOR_SHARE, MOST_COLUMNS, SEPARATE_UNITS,
-};
+use crate::data::{Moments, Summary, is_tall, quantile};
+use crate::select::constants::{FEW_SLICES, FEWEST_OBSERVATIONS, MINOR_SHARE, SEPARATE_UNITS};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Likeness {
@@ -47,7 +45,7 @@ impl Columns {
         };
         // A table's columns need not have many rows to be in different units.
         if let [rows, columns] = &modes[..]
-            && columns.len() <= MOST_COLUMNS.min(rows.len() / 2)
+            && is_tall(rows.len(), columns.len())
             && usual_count(columns) >= 3.0
             && are_variables(1)
         {

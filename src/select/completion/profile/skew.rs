@@ -3,9 +3,9 @@
 use ndarray::{ArrayRef1, aview1};
 
 use super::columns::Columns;
-use crate::data::{Indexer, Transform};
+use crate::data::{Indexer, MOST_COLUMNS, Transform};
 use crate::select::completion::target::Target;
-use crate::select::constants::{LESS_SKEWED, MOST_COLUMNS, SAMPLE_CELLS, SKEWED};
+use crate::select::constants::{LESS_SKEWED, SAMPLE_CELLS, SKEWED};
 
 /// Each column's mildest transform, and then each one's strongest.
 pub(super) fn transforms(target: Target, columns: &Columns) -> Vec<Vec<Option<Transform>>> {
