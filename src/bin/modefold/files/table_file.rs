@@ -23,7 +23,7 @@ pub(super) const MAX_CELLS: usize = 200_000_000;
 /// For each row that is written, the row of the source that it repeats. The list may end early.
 pub type Origins = Vec<Option<usize>>;
 
-/// `sheet` names a workbook's.
+/// Of a workbook it reads the `sheet`, or else the active one.
 pub fn read(path: &Path, sheet: Option<&str>) -> Result<Vec<u8>> {
     let check = |size: u64| {
         ensure!(

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use modefold::internal::quoted;
-use parquet::basic::{Repetition, Type as Physical};
+use parquet::basic::{Compression, Repetition, Type as Physical};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::file::metadata::ParquetMetaData;
@@ -105,6 +105,13 @@ impl Source {
             .row_groups()
             .iter()
             .flat_map(|group| group.columns());
+        ensure!(
+            !chunks.clone().any(|chunk| matches!(
+                chunk.compression(),
+                Compression::BROTLI(_) | Compression::LZO
+            )),
+            "it is compressed by Brotli or LZO; save it with snappy, zstd, gzip or lz4"
+        );
         check_bytes(chunks.map(|chunk| chunk.uncompressed_size() as f64).sum())?;
         // A dictionary stores each text once, so the metadata does not give their whole length.
         let is_text = |&leaf: &usize| {
@@ -150,7 +157,11 @@ impl Source {
                     let spelled = values[row].as_ref().map(|value| spelling.spell(value));
                     spelled.unwrap_or_default()
                 };
-                let cells = Vec::from_iter(columns.iter().zip(&spellings).map(cell));
+                let mut cells = Vec::from_iter(columns.iter().zip(&spellings).map(cell));
+                // A lone blank would be an empty line, which is no row.
+                if cells == [""] {
+                    cells[0] = "NA".into();
+                }
                 // Quotes at most double a cell.
                 let most: usize = cells.iter().map(|cell| 2 * cell.len() + 3).sum();
                 text.try_reserve(most)

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use modefold::internal::LongIntegers;
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, ColumnWriterImpl};
 use parquet::data_type::DataType;
@@ -14,20 +15,20 @@ use parquet::schema::types::{Type, TypePtr};
 
 use super::super::table::Table;
 use super::super::table_file::Origins;
+use super::metadata;
 use super::read::{Source, is_flat, refuse_nested};
 use super::value::{Spelling, Value};
 
 const GROUP_ROWS: usize = 1 << 20;
-/// These keys of the metadata describe the columns, and are wrong once those differ.
-const SCHEMA_KEYS: [&str; 2] = ["ARROW:schema", "pandas"];
 
 /// A row of the output.
 #[derive(Clone, Copy)]
 struct Row {
     /// Its row in the table, unless it is an empty one, which tables pass over.
     written: Option<usize>,
-    /// The row that it repeats, in the source's table and in the source's file.
+    /// The row of the source's table that it repeats.
     given: Option<usize>,
+    /// The same row in the source's file, which counts the empty ones too.
     stored: Option<usize>,
 }
 
@@ -40,6 +41,8 @@ enum Content {
 struct Column {
     field: TypePtr,
     content: Content,
+    /// The source's field whose type it has.
+    kept: Option<usize>,
 }
 
 /// The table's rows, with the empty rows of the `source` back in their places.
@@ -74,15 +77,28 @@ fn inferred(table: &Table, column: usize, rows: &[Row]) -> Result<Column> {
         Some(table.cell(row, column)).filter(|cell| !cell.is_empty() && !is_gap)
     };
     let all = |holds: fn(&str) -> bool| (0..table.rows()).filter_map(cell).all(holds);
-    let (physical, logical) = if is_number && all(|cell| cell.parse::<i64>().is_ok()) {
-        (Physical::INT64, None)
-    } else if is_number && !all(|cell| cell.bytes().all(|byte| byte.is_ascii_digit())) {
-        (Physical::DOUBLE, None)
-    } else if all(|cell| cell.to_ascii_lowercase().parse::<bool>().is_ok()) {
-        (Physical::BOOLEAN, None)
-    } else {
-        (Physical::BYTE_ARRAY, Some(LogicalType::String))
+    // A plus, as a phone number has, or an integer that a double would round, must stay text.
+    let is_exact = |cell: &str| {
+        let is_integer = cell
+            .trim_start_matches(['+', '-'])
+            .bytes()
+            .all(|byte| byte.is_ascii_digit());
+        !is_integer
+            || (!cell.starts_with('+')
+                && cell
+                    .parse()
+                    .is_ok_and(|value| !LongIntegers::is_long(value)))
     };
+    let (physical, logical) =
+        if is_number && all(|cell| cell.parse::<i64>().is_ok() && !cell.starts_with('+')) {
+            (Physical::INT64, None)
+        } else if is_number && all(is_exact) {
+            (Physical::DOUBLE, None)
+        } else if all(|cell| cell.to_ascii_lowercase().parse::<bool>().is_ok()) {
+            (Physical::BOOLEAN, None)
+        } else {
+            (Physical::BYTE_ARRAY, Some(LogicalType::String))
+        };
     let field = Type::primitive_type_builder(table.name(column), physical)
         .with_logical_type(logical)
         .build()?;
@@ -97,6 +113,7 @@ fn inferred(table: &Table, column: usize, rows: &[Row]) -> Result<Column> {
     Ok(Column {
         field: field.into(),
         content: Content::Values(rows.iter().map(value).collect()),
+        kept: None,
     })
 }
 
@@ -142,6 +159,7 @@ impl<'a> Given<'a> {
             return Ok(Some(Column {
                 field: kind.into(),
                 content,
+                kept: Some(field),
             }));
         }
         let (stored, spelling) = (self.source.values(field)?, Spelling::of(&kind));
@@ -172,6 +190,7 @@ impl<'a> Given<'a> {
         Ok(Some(Column {
             field: kind.into(),
             content: Content::Values(values),
+            kept: Some(field),
         }))
     }
 
@@ -201,6 +220,7 @@ impl<'a> Given<'a> {
                 field.min(columns.len()),
                 Column {
                     field: fields[field].clone(),
+                    kept: Some(field),
                     content,
                 },
             );
@@ -283,13 +303,9 @@ pub fn write(
 
     let fields = Vec::from_iter(columns.iter().map(|column| column.field.clone()));
     let metadata = given.as_ref().and_then(|Given { source, .. }| {
-        let mut pairs = source
-            .metadata()
-            .file_metadata()
-            .key_value_metadata()?
-            .clone();
-        pairs.retain(|pair| source.fields() == fields || !SCHEMA_KEYS.contains(&pair.key.as_str()));
-        Some(pairs)
+        let pairs = source.metadata().file_metadata().key_value_metadata()?;
+        let kept = Vec::from_iter(columns.iter().map(|column| column.kept));
+        Some(metadata::carried(pairs, source.fields(), &fields, &kept))
     });
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
