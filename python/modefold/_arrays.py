@@ -69,6 +69,13 @@ def as_numbers(data: Any) -> NDArray[Any]:
     return array
 
 
+def has_long_integers(column: Any) -> bool:
+    """Whether a series is of integers, of which a float may round one."""
+    return column.dtype.kind in "iu" and bool(
+        (np.abs(as_numbers(column).astype(np.float64)) >= 2**53).any()
+    )
+
+
 def as_floats(*operands: Any) -> list[Floats]:
     """The operands in one type: float32 if that holds them all exactly, and otherwise float64.
 

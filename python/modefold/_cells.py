@@ -9,7 +9,7 @@ import numpy as np
 from typing_extensions import Unpack
 
 from . import _native
-from ._arrays import as_numbers, is_frame
+from ._arrays import as_numbers, has_long_integers, is_frame
 from ._completion import Settings, TensorCompleter
 from ._edits import Edited
 from ._factors import as_plain_data
@@ -23,10 +23,7 @@ if TYPE_CHECKING:
 
 def _long_integers(column: Any) -> list[int | None] | None:
     """The exact values, if they are integers that a float may round."""
-    if (
-        column.dtype.kind not in "iu"
-        or not (np.abs(as_numbers(column).astype(float)) >= 2**53).any()
-    ):
+    if not has_long_integers(column):
         return None
     exact: list[int | None] = column.astype(object).where(column.notna(), None).tolist()
     return exact
@@ -52,7 +49,7 @@ def _every_cell(
     order = np.argsort(places, kind="stable")
     places, rows = places[order], np.append(np.arange(len(cells)), np.full(len(absent), NEW))[order]
     if (repeats := len(places) - len(fitted)) and not refits:
-        warn([f"{repeats} rows repeat a cell; the fit takes each row as an observation"])
+        warn([f"rows that repeat a cell: {repeats}; the fit takes each row as an observation"])
 
     columns = {
         mode: Edited.of(cells[mode]).taken(np.where(rows == NEW, labelled[places], rows))
@@ -60,7 +57,8 @@ def _every_cell(
     }
     for name in [value, *(name for name in cells.columns if name not in (*modes, value))]:
         columns[name] = Edited.of(cells[name]).taken(rows)
-    is_new = (is_filled[places] > 0) | columns[value].cells.isna().to_numpy()
+    is_missing = columns[value].cells.isna() | columns[value].cells.isin(found["codes"])
+    is_new = (is_filled[places] > 0) | is_missing.to_numpy()
     changed = np.flatnonzero(is_new | refits)
     columns[value] = columns[value].with_cells(changed, fitted[places[changed]])
     return columns, [is_new, *(bound[places] for bound in bounds)]
@@ -105,6 +103,8 @@ def complete_cells(
             raise ValueError(f"{name} must be a data frame with a row or more")
         if absent := [column for column in needed if column not in table.columns]:
             raise ValueError(f"{name} has no column {absent[0]!r}")
+        if not table.columns.is_unique:
+            raise ValueError(f"{name} has two columns of one name; rename one")
     if len({*modes, value}) <= len(modes):
         raise ValueError("a column is named twice among index and value")
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -11,11 +11,15 @@ from numpy.typing import NDArray
 
 from ._arrays import as_numbers, is_frame
 from ._foreign import NEW, as_pandas, in_library_of
+from ._labels import spell
 
 
 def _with_cells(column: Any, rows: Any, values: Any) -> Any:
     """A copy of a series with these `values` in the `rows`, of its own type if that holds them."""
     pandas, dtype = sys.modules["pandas"], column.dtype
+    if isinstance(dtype, pandas.SparseDtype):
+        dense = _with_cells(column.sparse.to_dense(), rows, values)
+        return dense.astype(dtype.update_dtype(dense.dtype))
     are_numbers = np.asarray(values[:1]).dtype.kind in "iuf"
     if dtype.name == "category":
         column = column.cat.add_categories(
@@ -30,8 +34,8 @@ def _with_cells(column: Any, rows: Any, values: Any) -> Any:
             values = pandas.array(np.asarray(values).astype(plain), dtype)
         else:
             column = column.astype(np.float64)
-    elif dtype.name.startswith("str"):
-        values = [f"{value:.10g}" if isinstance(value, float) else value for value in values]
+    elif pandas.api.types.infer_dtype(column) == "string":
+        values = [spell(value) if isinstance(value, float) else value for value in values]
     elif are_numbers and pandas.api.types.infer_dtype(column) == "decimal":
         places = max(0, -min(value.as_tuple().exponent for value in column.dropna()))
         values = [Decimal(f"{value:.{places}f}") for value in values]
@@ -47,6 +51,8 @@ class Edited:
     cells: Any
     # For each cell, the given row that it repeats, or NEW.
     rows: NDArray[np.intp]
+    # A given type that holds no blank, and comes back once the column has none.
+    narrow: Any = None
 
     @classmethod
     def of(cls, column: Any) -> "Edited":
@@ -55,12 +61,12 @@ class Edited:
 
     def taken(self, rows: NDArray[np.intp]) -> "Edited":
         """These rows, with a blank for each that is NEW."""
-        is_new, cells = rows == NEW, self.cells
+        is_new, cells, narrow = rows == NEW, self.cells, self.narrow
         if is_new.any() and cells.dtype.kind in "iub":
             # Integers would turn into floats, and may lose digits.
-            cells = cells.convert_dtypes()
+            cells, narrow = cells.convert_dtypes(), cells.dtype
         cells = cells.reindex(rows).reset_index(drop=True)
-        return Edited(cells, np.where(is_new, NEW, self.rows[rows]))
+        return Edited(cells, np.where(is_new, NEW, self.rows[rows]), narrow)
 
     def followed_by(self, cells: Any) -> "Edited":
         whole = sys.modules["pandas"].concat([self.cells, cells], ignore_index=True)
@@ -69,7 +75,10 @@ class Edited:
     def with_cells(self, rows: Any, values: Any) -> "Edited":
         if len(rows) == 0:
             return self
-        changed = replace(self, cells=_with_cells(self.cells, rows, values), rows=self.rows.copy())
+        cells = _with_cells(self.cells, rows, values)
+        if self.narrow is not None and cells.dtype == self.cells.dtype and not cells.hasnans:
+            cells = cells.astype(self.narrow)
+        changed = Edited(cells, self.rows.copy())
         changed.rows[rows] = NEW
         return changed
 

@@ -28,6 +28,15 @@ def as_narwhals(data: Any, allow_series: bool = False) -> "nw.DataFrame[Any] | N
     return wrapped if isinstance(wrapped, nw.DataFrame) else None
 
 
+def _as_arrow(frame: "nw.DataFrame[Any]") -> Any:
+    for name, kind in frame.schema.items():
+        if kind in (nw.Object, nw.Int128, nw.UInt128):
+            raise ValueError(
+                f"Arrow has no type for column {name!r}, of {kind}; cast it or drop it"
+            )
+    return frame.to_arrow()
+
+
 def _is_arrow(column: Any) -> bool:
     return isinstance(column.dtype, import_module("pandas").ArrowDtype)
 
@@ -57,7 +66,7 @@ def _series_twin(series: Any) -> Any:
 def as_pandas(data: Any) -> Any:
     """The twin of a frame or series. Anything else is returned as it is."""
     if (wrapped := as_narwhals(data)) is not None:
-        table = wrapped.to_arrow()
+        table = _as_arrow(wrapped)
         columns = dict(zip(table.column_names, map(_twin, table.columns), strict=True))
         return import_module("pandas").DataFrame(columns, copy=False)
     if not is_frame(data) and not is_series(data):
@@ -135,7 +144,16 @@ def in_library_of(given: Any, frame: Any, origins: Sequence[Origin | None]) -> A
         if columns[name].type == table.column(origin[0]).type:
             kept[name] = like.schema[like.columns[origin[0]]]
     is_alike = list(kept) == list(columns) == table.column_names
-    table = pyarrow.table(columns, metadata=table.schema.metadata if is_alike else None)
+
+    def field(name: str, column: Any) -> Any:
+        if name not in kept:
+            return pyarrow.field(name, column.type)
+        old = table.field(name)
+        return old.with_nullable(old.nullable or column.null_count > 0)
+
+    fields = [field(name, column) for name, column in columns.items()]
+    schema = pyarrow.schema(fields, table.schema.metadata if is_alike else None)
+    table = pyarrow.table(list(columns.values()), schema=schema)
     result = nw.from_arrow(table, backend=like.implementation)
     # Some types, such as an Enum of polars, are no types of Arrow's.
     casts = [nw.col(name).cast(kind) for name, kind in kept.items() if result.schema[name] != kind]

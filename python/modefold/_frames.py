@@ -8,7 +8,15 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Floats, as_floats, as_numbers, is_frame, is_series, is_xarray
+from ._arrays import (
+    Floats,
+    as_floats,
+    as_numbers,
+    has_long_integers,
+    is_frame,
+    is_series,
+    is_xarray,
+)
 from ._foreign import as_pandas
 from ._labels import spell_all
 from ._times import is_time, seconds
@@ -39,7 +47,11 @@ def kinds_by_column(kind: Kinds) -> dict[Any, str]:
 
 def labels(column: Any) -> list[str]:
     """Each distinct value is spelled once."""
-    places, distinct = column.factorize()
+    try:
+        places, distinct = column.factorize()
+    except TypeError:
+        # Lists and the like inform nothing and are never filled, as with an identifier.
+        return [f"row {row}" for row in range(len(column))]
     spelled: list[str] = np.array([*spell_all(np.asarray(distinct, object)), ""], object)[
         places
     ].tolist()
@@ -62,8 +74,7 @@ def _as_matrix(frame: Any) -> Floats | None:
 
 def _has_long_identifiers(frame: Any) -> bool:
     """Whether integers beyond 2^53 stand beside other columns. In a matrix they drown those."""
-    integers = frame.select_dtypes("integer", exclude="timedelta").astype("Float64").abs()
-    return bool(0 < (integers > 2**53).any().sum() < frame.shape[1])
+    return 0 < sum(has_long_integers(column) for _, column in frame.items()) < frame.shape[1]
 
 
 def _index_columns(
@@ -95,11 +106,9 @@ def _index_columns(
 def _field(title: str, column: Any, is_label: bool) -> Field:
     if not is_label and is_time(column):
         return title, seconds(column), True
-    if not is_label and _is_numbers(column):
-        numbers = as_numbers(column).astype(np.float64)
-        # A float would round a long identifier, and so fill its gaps with ones that do not exist.
-        if not (column.dtype.kind in "iu" and (np.abs(numbers) > 2**53).any()):
-            return title, numbers, False
+    # A float would round a long identifier, and so fill its gaps with ones that do not exist.
+    if not is_label and _is_numbers(column) and not has_long_integers(column):
+        return title, as_numbers(column).astype(np.float64), False
     return title, labels(column), False
 
 

@@ -23,7 +23,9 @@ def spell(label: object) -> str:
         return _native.spell_number(float(np.format_float_positional(label)))
     if isinstance(label, datetime.datetime):
         return _native.spell_moment(str(label))
-    return (label.decode() if isinstance(label, bytes) else str(label)).strip()
+    return (
+        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+    ).strip()
 
 
 def spell_all(labels: NDArray[Any]) -> list[str]:

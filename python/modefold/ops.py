@@ -123,6 +123,8 @@ def cp(
     [values] = as_floats(tensor)
     if np.ndim(nonnegative) == 0:
         nonnegative = range(values.ndim) if nonnegative else []
+    elif np.asarray(nonnegative).dtype.kind == "b":
+        raise ValueError("nonnegative must be one boolean, or list modes by number")
     listed = [_count("nonnegative", mode) for mode in np.ravel(nonnegative).tolist()]
     fitting = job(device, None, precision=f"f{8 * values.itemsize}", seed=seed)
     (modes, _), warnings = _native.cp(fitting, values, _count("rank", rank), listed)

@@ -216,3 +216,49 @@ def test_long_integers_in_a_table_of_cells_stay_exact():
     filled = modefold.complete_cells(cells, ["site", "year"], "gdp")
     assert filled.gdp[~filled.filled].tolist() == cells.gdp.tolist()
     assert abs(int(filled.gdp[7]) - (10**18 + 13)) <= 1
+
+
+@pytest.mark.parametrize("settings", [{"nonnegative": True}, {"factors": True}])
+def test_long_integers_are_not_shifted_under_factors(settings):
+    truth = np.outer(np.arange(1, 9), np.arange(1, 7)) * 10**17 + 1
+    observed = np.arange(48).reshape(8, 6) % 7 > 0
+    filled = modefold.complete(truth, mask=observed, rank=1, **settings)
+    assert (filled[observed] == truth[observed]).all()
+    assert np.allclose(filled, truth, rtol=1e-3)
+
+
+def test_a_code_beside_a_reading_of_its_cell_is_filled(command, here):
+    rows = [(site, year, 1 + site + year / 10) for site in range(6) for year in range(8)]
+    cells = pd.DataFrame([*rows, (0, 0, -9999)], columns=["site", "year", "v"])
+    cells.to_csv("in.csv", index=False)
+    command("complete", "in.csv", "--index", "site,year", "--value", "v", "-o", "out.csv")
+    for filled in (pd.read_csv("out.csv"), modefold.complete_cells(cells, ["site", "year"], "v")):
+        assert filled.filled[:2].tolist() == [False, True]
+        assert np.allclose(filled.v[:2], 1)
+
+
+def test_unusual_columns_come_back():
+    x = np.arange(30.0)
+    gappy = np.where(x == 7, np.nan, x)
+    frame = pd.DataFrame(
+        {"x": 2 * x, "sparse": pd.arrays.SparseArray(gappy), "lists": [[it] for it in x]}
+    )
+    filled = modefold.complete(frame)
+    assert filled.dtypes.equals(frame.dtypes)
+    assert filled.lists.equals(frame.lists)
+    assert abs(filled["sparse"][7] - 7) < 0.5
+
+    fields = [pa.field("x", pa.float64(), False, {"unit": "m"}), ("y", "double"), ("b", "binary")]
+    table = pa.table([2 * x, pa.array(x, mask=x == 7), [b"\xff"] * 30], schema=pa.schema(fields))
+    assert modefold.complete(table).schema.equals(table.schema, check_metadata=True)
+    with pytest.raises(ValueError, match="'wide'"):
+        modefold.complete(pl.DataFrame({"y": gappy, "wide": pl.Series(range(30), dtype=pl.Int128)}))
+
+
+def test_an_added_row_keeps_narrow_types():
+    steps = np.delete(np.arange(40), 9)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(steps, "D")
+    frame = pd.DataFrame({"n": steps.astype(np.int8), "x": np.sin(steps / 5)}, days)
+    filled = modefold.complete(frame, every="1d")
+    assert len(filled) == 40
+    assert filled.dtypes.equals(frame.dtypes)

@@ -124,3 +124,54 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(refusal, kind):
     pq.write_table(table, "in.parquet", compression="zstd", write_statistics=False)
     message = refusal("complete", "in.parquet", "-o", "out.parquet", preexec_fn=capped, timeout=20)
     assert "limit" in message
+
+
+def test_an_added_column_leaves_the_given_types_and_the_index(command):
+    x = np.arange(40)
+    frame = pd.DataFrame(
+        {
+            "site": pd.Categorical(np.where(x % 2, "a", "b")),
+            "y": x / 2,
+            "x": x / 3,
+            "took": pd.to_timedelta(x, "D"),
+            "when": pd.date_range("2024-03-29", periods=40, freq="h", tz="Europe/Berlin"),
+        },
+        pd.Index(3 * x + x % 2, name="number"),
+    )
+    frame.to_parquet("in.parquet")
+    command("fit", "in.parquet", "--task", "site", "--target", "y", "--features", "x", "-o", "m")
+    command("predict", "m", "in.parquet", "-o", "out.parquet")
+    for read in (pd.read_parquet, lambda path: pl.read_parquet(path).to_pandas()):
+        predicted = read("out.parquet")
+        assert np.allclose(predicted.pop("prediction"), x / 2, atol=0.1)
+        pd.testing.assert_frame_equal(predicted, read("in.parquet"))
+
+
+def test_a_table_of_cells_keeps_its_decimals(command):
+    values = [Decimal("1234567890123456.789") + row for row in range(11)]
+    cells = {"site": np.arange(11) // 4, "year": np.arange(11) % 4, "v": values}
+    pq.write_table(pa.table(cells), "in.parquet")
+    command("complete", "in.parquet", "--index", "site,year", "--value", "v", "-o", "out.parquet")
+    assert pq.read_table("out.parquet")["v"].to_pylist()[:11] == values
+
+
+@pytest.mark.parametrize(
+    "cells", [["-10000000000000000001", "-2"], ["1000000000000000001", "1.5"], ["+491701", "7"]]
+)
+def test_numbers_that_no_type_holds_stay_text(command, here, cells):
+    rows = [f"{cells[row % 2]},{row if row != 4 else ''},{2 * row}" for row in range(20)]
+    (here / "in.csv").write_text("code,x,y\n" + "\n".join(rows))
+    command("complete", "in.csv", "-o", "out.parquet")
+    assert pq.read_table("out.parquet")["code"].to_pylist() == cells * 10
+
+
+def test_a_lone_column_is_filled(command):
+    wave = np.sin(np.arange(60) / 6)
+    pq.write_table(pa.table({"x": pa.array(wave, mask=np.arange(60) == 20)}), "in.parquet")
+    command("complete", "in.parquet", "-o", "out.parquet")
+    assert np.allclose(pq.read_table("out.parquet")["x"], wave, atol=0.02)
+
+
+def test_a_codec_that_is_not_built_in_is_named(refusal):
+    pq.write_table(readings(), "in.parquet", compression="brotli")
+    assert "snappy" in refusal("complete", "in.parquet", "-o", "out.csv")

@@ -59,9 +59,13 @@ def test_cells_are_read_as_they_are_shown(command):
         sheet.cell(row + 2, 3, row % 2 == 0)
         sheet.cell(row + 2, 4, 1067 + row % 2).number_format = "00000"
         sheet.cell(row + 2, 5, dt.timedelta(hours=20 + row)).number_format = "h:mm"
+    sheet.cell(2, 4, -5)
+    sheet.cell(2, 5, -1.5 / 24).number_format = "[h]:mm"
     book.save("in.xlsx")
-    command("complete", "in.xlsx", "-o", "out.csv")
-    assert pd.read_csv("out.csv", dtype=str).iloc[6, 2:].tolist() == ["TRUE", "01067", "26:00:00"]
+    command("complete", "in.xlsx", "-o", "out.csv", "--verbatim")
+    shown = pd.read_csv("out.csv", dtype=str)
+    assert shown.iloc[6, 2:].tolist() == ["TRUE", "01067", "26:00:00"]
+    assert shown.iloc[0, 3:].tolist() == ["-00005", "-01:30:00"]
 
 
 def test_booleans_are_one_label_in_any_case(command, here):

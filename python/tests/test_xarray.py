@@ -62,3 +62,25 @@ def test_the_variables_of_a_dataset_inform_each_other():
     assert filled.skin.isnull().equals(rough.isnull())
     assert abs(filled.skin - rough).where(given.skin.isnull()).mean() < 0.2
     assert abs(filled.tide[9] - wave[9]) < 0.1
+
+
+@pytest.mark.filterwarnings("ignore:.*-9999")
+def test_a_dataset_without_nan_is_filled_under_a_mask_or_a_code():
+    truth = sea().fillna(15)
+    observed = clouded(truth).notnull()
+    masked = modefold.complete(xr.Dataset({"sst": truth.where(observed, 0)}), mask=observed)
+    few = np.random.default_rng(0).random(truth.shape) > 0.02
+    coded = modefold.complete(xr.Dataset({"sst": truth.where(few, -9999)}))
+    assert abs(masked.sst - truth).mean() < 0.05
+    assert abs(coded.sst - truth).max() < 1
+
+
+def test_a_mask_of_a_dataset_is_never_passed_over():
+    cloudy = xr.Dataset({"sst": clouded(sea())})
+    with pytest.raises(ValueError, match="no variable"):
+        modefold.complete(cloudy, never=xr.DataArray(np.ones((10, 12)), dims=("y", "x")))
+    wave = xr.DataArray(np.sin(np.arange(40) / 6), {"time": DAYS})
+    gappy = wave.where(np.arange(40) % 10 != 5)
+    early = wave.time < DAYS[10]
+    filled = modefold.complete(xr.Dataset({"a": gappy, "b": 2 * wave}), never=early)
+    assert np.flatnonzero(filled.a.isnull()).tolist() == [5]

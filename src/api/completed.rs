@@ -15,6 +15,7 @@ pub struct Completed<T> {
     pub(super) outliers: Option<ArrayD<T>>,
     pub(super) bounds: Option<[ArrayD<T>; 2]>,
     pub(super) coded: Vec<usize>,
+    pub(super) codes: Vec<f64>,
     pub(super) report: Report<CompletionParams>,
 }
 
@@ -47,6 +48,11 @@ impl<T> Completed<T> {
     /// The cells that had a code for a missing value, and so were filled, by their place in C order.
     pub fn coded_cells(&self) -> &[usize] {
         &self.coded
+    }
+
+    /// The values that were taken as codes for a missing one.
+    pub fn codes(&self) -> &[f64] {
+        &self.codes
     }
 
     /// The status, the settings used and the validation behind them.

@@ -16,6 +16,8 @@ pub(crate) struct Screened<'a> {
     pub wild: Vec<(usize, f64)>,
     /// The cells whose only observations are codes.
     pub coded: Vec<usize>,
+    /// The values that are codes in some slice.
+    pub codes: Vec<f64>,
     pub warnings: Vec<String>,
 }
 
@@ -57,6 +59,11 @@ impl<'a> Screened<'a> {
             seen: Some(seen.without(|cell, value| is_out(screen_of(cell), value))),
             wild,
             coded,
+            codes: screens
+                .iter()
+                .flat_map(|screen| &screen.codes)
+                .copied()
+                .collect(),
             warnings,
         }
     }

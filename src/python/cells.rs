@@ -24,6 +24,8 @@ pub struct FilledCells<'py> {
     /// The values, as offsets from the `origin`, and any two bounds.
     layers: Vec<Array<'py>>,
     origin: i128,
+    /// The values that were taken as codes for a missing one.
+    codes: Vec<f64>,
     report: String,
     components: Option<Components<'py>>,
 }
@@ -32,6 +34,7 @@ struct Found {
     label_rows: Array2<usize>,
     cells: Array1<usize>,
     layers: Vec<Array1<f64>>,
+    codes: Vec<f64>,
     report: Report<CompletionParams>,
 }
 
@@ -58,6 +61,7 @@ fn fill(completion: &Completion, index: &[Column], values: &[f64]) -> Result<Fou
                 .flatten()
                 .map(|layer| layer.to_owned())
                 .collect(),
+            codes: Vec::new(),
             report: predicted.report().clone(),
         });
     }
@@ -87,6 +91,7 @@ fn fill(completion: &Completion, index: &[Column], values: &[f64]) -> Result<Fou
             .flatten()
             .map(|layer| layer.iter().copied().collect())
             .collect(),
+        codes: done.codes().to_vec(),
         report: done.report().clone(),
     })
 }
@@ -129,6 +134,7 @@ pub fn complete_cells<'py>(
             .into_iter()
             .map(|layer| give(py, layer))
             .collect::<PyResult<_>>()?,
+        codes: found.codes,
         origin: long.map_or(0, |long| long.origin),
         report: json::write(&found.report)?,
         components: factors::of(py, &found.report)?,

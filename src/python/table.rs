@@ -4,7 +4,7 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::Tasks;
-use crate::data::{Moments, trusted};
+use crate::data::{Moments, Screen, trusted};
 use crate::table::Column;
 
 /// A column's name, and each row's label.
@@ -97,4 +97,12 @@ pub fn numbers_among_words(
         *number = stand_in.unwrap_or(mean);
     }
     Some((numbers, warning))
+}
+
+/// Whether a column has a code for a missing value, such as -9999.
+#[pyfunction]
+pub fn has_codes(values: PyReadonlyArray1<f64>) -> bool {
+    !Screen::of_column(values.as_array().iter().copied())
+        .codes
+        .is_empty()
 }

@@ -19,7 +19,7 @@ const DISTINCT_TEXT: f64 = 0.7;
 
 /// Whether so many `distinct` labels in `count` cells make an identifier.
 pub(super) fn seldom_repeats(distinct: usize, count: usize) -> bool {
-    distinct > FEW_VALUES && distinct as f64 > DISTINCT_TEXT * count as f64
+    distinct == count || (distinct > FEW_VALUES && distinct as f64 > DISTINCT_TEXT * count as f64)
 }
 
 /// A named column of labels or timestamps, as text.

@@ -108,6 +108,7 @@ impl Completion {
             array: with_wild(filled.values),
             outliers,
             coded: screened.coded,
+            codes: screened.codes,
             bounds: bounds.map(|bounds| bounds.map(with_wild)),
             report,
         })

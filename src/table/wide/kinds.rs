@@ -105,7 +105,7 @@ pub(super) fn of(columns: &[Values], at: usize, name: &str, wants: bool) -> Kind
     let column = &columns[at];
     let (distinct, count) = (column.distinct.len(), column.known_count());
     if column.labels.is_some() {
-        let are_names = distinct == count || seldom_repeats(distinct, count);
+        let are_names = seldom_repeats(distinct, count);
         // One word among many blanks is a tick or a note, whose blanks mean no.
         let is_a_mark = distinct == 1 && 4 * count < 3 * column.numbers.len();
         return match (are_names || is_a_mark) && !wants {

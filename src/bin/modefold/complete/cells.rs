@@ -169,7 +169,15 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     let drawn = given.iter().copied().take_while(|_| is_drawn);
     let (levels, extras) = (Levels::of(Element::F64, drawn), Extras::default());
     let keeps_given = !arguments.denoise && !completed.report().params.robust;
-    let source = read.source(&table, every.is_none(), keeps_given.then_some(&given));
+    let uncoded = |value: &f64| {
+        if completed.codes().contains(value) {
+            f64::NAN
+        } else {
+            *value
+        }
+    };
+    let kept = keeps_given.then(|| Vec::from_iter(given.iter().map(uncoded)));
+    let source = read.source(&table, every.is_none(), kept.as_deref());
     warn(&mut report, source.warning().filter(|_| !arguments.denoise));
     let output = Output {
         grid: read.grid(),

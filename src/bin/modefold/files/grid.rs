@@ -102,8 +102,8 @@ impl Grid<'_> {
                         labels.iter().try_for_each(|label| rows.text(label))?;
                         let written = line.value.filter(|value| observed && !value.is_nan());
                         if let Some(given) = reading.flatten().copied().or(written) {
-                            let write = |rows: &mut Rows| match line.integer {
-                                Some(_) => rows.integer(line.integer),
+                            let write = |rows: &mut Rows| match line.text {
+                                Some(text) => rows.text(text),
                                 None => rows.number(given),
                             };
                             write(rows)?;

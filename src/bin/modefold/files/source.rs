@@ -9,12 +9,13 @@ use super::table::Table;
 
 /// A line of the output.
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct Line<'a> {
     /// The table's rows that it stands for.
     pub rows: Vec<usize>,
-    /// If it is one of several for a cell: its own value, and that as an integer, which a float might round.
+    /// The value of its one row, if that comes back as it was.
     pub value: Option<f64>,
-    pub integer: Option<i128>,
+    /// That value as it was typed, since a float might round it. `None` if it is not in plain digits.
+    pub text: Option<&'a str>,
 }
 
 /// The table that a tensor was read from.
@@ -23,8 +24,9 @@ pub struct Source<'a> {
     pub cells: &'a Cells,
     /// Its rows, in the order of their cells.
     pub rows: Vec<usize>,
-    /// Its column of values, and those that are neither that nor modes.
+    /// Its column of values.
     pub value: usize,
+    /// Its columns that are neither the values nor modes.
     pub others: Vec<usize>,
     /// Whether each of a cell's rows is written. Otherwise they are readings in one slot of time, which are merged.
     pub keeps_repeats: bool,
@@ -51,19 +53,23 @@ impl Source<'_> {
     }
 
     /// The lines for a cell that has these `rows`, in one `turn` of an hour that may repeat.
-    pub(super) fn lines(&self, rows: &[usize], turn: usize) -> Vec<Line> {
+    pub(super) fn lines(&self, rows: &[usize], turn: usize) -> Vec<Line<'_>> {
         let is_in_turn = |&row: &usize| self.cells.turn(row).unwrap_or(0) == turn;
         let rows = Vec::from_iter(rows.iter().copied().filter(is_in_turn));
-        if rows.len() < 2 || !self.keeps_repeats {
+        if rows.is_empty() || (rows.len() > 1 && !self.keeps_repeats) {
             return vec![Line {
                 rows,
                 ..Line::default()
             }];
         }
+        // Under decimal commas, 1.234 is another number. A long integer is given as an offset.
+        let is_plain = |text: &str, row: usize| {
+            text.parse::<i128>().is_ok() || text.parse().ok() == self.given.map(|given| given[row])
+        };
         let alone = |row: usize| Line {
             rows: vec![row],
             value: self.given.map(|given| given[row]),
-            integer: self.table.cell(row, self.value).parse().ok(),
+            text: Some(self.table.cell(row, self.value)).filter(|text| is_plain(text, row)),
         };
         rows.into_iter().map(alone).collect()
     }
@@ -73,7 +79,7 @@ impl Source<'_> {
         let mut repeated = cells.filter(|rows| self.keeps_repeats && rows.len() > 1);
         let first = repeated.next()?[1];
         Some(format!(
-            "{} repeats a cell, and {} cells in all have several rows; the fit takes each row as an observation",
+            "{} repeats a cell (cells with several rows: {}); the fit takes each row as an observation",
             self.table.place(first, self.value),
             1 + repeated.count()
         ))

@@ -6,7 +6,9 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use calamine::{Data, DataType, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{
+    Data, DataType, ExcelDateTime, ExcelDateTimeType, Reader, SheetType, SheetVisible, Xlsx,
+};
 use modefold::internal::{folded, quoted};
 use quick_xml::events::Event;
 
@@ -57,8 +59,8 @@ fn choose_sheet(workbook: &mut Workbook, path: &Path, wanted: Option<&str>) -> R
         let found = sheets
             .clone()
             .find(|sheet| folded(&sheet.name) == folded(wanted));
-        let found =
-            found.with_context(|| format!("it has no sheet {}, but {names}", quoted(wanted)));
+        let found = found
+            .with_context(|| format!("it has no sheet {}; its sheets are {names}", quoted(wanted)));
         return Ok(found?.name.clone());
     }
     let mut filled = Vec::new();
@@ -160,7 +162,9 @@ pub fn as_csv(path: &Path, sheet: Option<&str>) -> Result<Vec<u8>> {
     let shown = |(place, value): (Place, Data)| match (value, padded.get(&place)) {
         (Data::DateTime(moment), _) => format_datetime(moment, columns[&place.1]),
         (Data::Bool(value), _) => value.to_string().to_uppercase(),
-        (Data::Float(value), Some(&digits)) if value.fract() == 0.0 => format!("{value:0digits$}"),
+        (Data::Float(value), Some(&digits)) if value.fract() == 0.0 => {
+            format!("{value:0width$}", width = digits + usize::from(value < 0.0))
+        }
         (value, _) => value.to_string(),
     };
     let (mut csv, mut cells) = (
@@ -175,6 +179,10 @@ pub fn as_csv(path: &Path, sheet: Option<&str>) -> Result<Vec<u8>> {
 }
 
 fn format_datetime(moment: ExcelDateTime, column: Moments) -> String {
+    if moment.as_f64() < 0.0 {
+        let length = ExcelDateTime::new(-moment.as_f64(), ExcelDateTimeType::TimeDelta, false);
+        return format!("-{}", format_datetime(length, column));
+    }
     let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
     let (days, fraction) = (
         moment.as_f64(),
