@@ -30,6 +30,7 @@ const LARGER = 16u;
 const QUOTIENT = 17u;
 const MISS = 18u;
 const OBSERVED = 19u;
+const LOSS_CURVATURE = 20u;
 
 struct Outcome {
     value: vec4f,
@@ -109,6 +110,9 @@ fn operate(x: vec4f, a_bits: vec4u, b: vec4f, c: vec4f) -> Outcome {
         }
         case SOFT_GAIN: {
             return plain(select(vec4f(), 1.0 - k.x / x, x > vec4f(k.x)));
+        }
+        case LOSS_CURVATURE: {
+            return plain(b * loss_curvature(x));
         }
         case LOSS_SLOPE, default: {
             return Outcome(b * loss_slope(a, x), b * loss_value(a, x), vec4f());

@@ -53,9 +53,10 @@ pub use crate::error::{Error, Result};
 pub use crate::model::Factors;
 pub use crate::model::completion::{CompletionParams, Part, Penalty};
 pub use crate::model::cp::{Cp, Soundness};
-pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer, Weighting};
+pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer, TaskPart, Weighting};
 pub use crate::model::tucker::Tucker;
 pub use crate::select::completion::ExpectedErrors;
+pub use crate::select::multitask::LatestError;
 pub use crate::select::{Candidate, Effort};
 pub use crate::solver::{Iteration, Stage, Status};
 

@@ -76,7 +76,9 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         model = self.model or self._params({}).get("model", "auto")
         is_two_class = self._given_loss() in ("logistic", "hinge") or self.lam is not None
-        tags.classifier_tags.multi_class = model in ("auto", "mixed") and not is_two_class
+        tags.classifier_tags.multi_class = (
+            model in ("auto", "mixed", "network") and not is_two_class
+        )
         return tags
 
     def _add_targets(self, examples: Examples, y: Columns) -> None:
@@ -116,7 +118,7 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
         if most > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
             raise ValueError(
                 f"Only binary classification is supported under these settings, and y has {most} "
-                "classes; the multinomial loss takes more, under the model mixed or auto"
+                "classes; the multinomial loss takes more, under the model mixed, network or auto"
             )
         self._fit(columns, targets, sample_weight, "multinomial" if most > 2 else "logistic")
         self._keep_classes(classes)
@@ -180,7 +182,7 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
     def predict_interval(
         self, X: Any, level: float = 0.9
     ) -> tuple[Floats | list[Floats], Floats | list[Floats]]:
-        """Under mixed: lower and upper bounds on `predict_proba`, which hold with this chance."""
+        """Under mixed or network: bounds on `predict_proba`, which hold with this chance."""
         lower, upper = self._predictions(X).interval(level)
         orders = self._orders()
         if not self._is_multinomial():

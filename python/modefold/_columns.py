@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
 
 from . import _native
 from ._arrays import as_array, is_frame, is_series, is_xarray
@@ -43,14 +44,14 @@ class Column:
         labels = kind.is_temporal() or kind in (nw.Categorical, nw.Enum, nw.Boolean)
         return cls(name, values, labels, kind == nw.String)
 
-    def numbers(self, stand_in: float | None = np.nan) -> NDArray[np.float64]:
-        """A blank is NaN. A stray word is the `stand_in`, or for None the column's mean."""
+    def numbers(self) -> NDArray[np.float64]:
+        """A blank or a stray word is NaN."""
         if self.values.dtype.kind in "mM":
             raise ValueError(f"the column {self.name!r} holds times, and must hold numbers")
         try:
             return np.require(self.values, np.float64, "A")
         except ValueError as error:
-            if found := _native.numbers_among_words(self.name, spell_all(self.values), stand_in):
+            if found := _native.numbers_among_words(self.name, spell_all(self.values)):
                 warn(found[1:])
                 return np.array(found[0])
             raise ValueError(f"the column {self.name!r} must hold numbers: {error}") from None
@@ -60,6 +61,13 @@ class Column:
         if "" in labels:
             raise ValueError(f"row {labels.index('')} of {self.name!r} is blank, and needs a label")
         return labels
+
+    def has_dates(self) -> bool:
+        try:
+            return _native.has_dates(self.name, spell_all(self.values))
+        except ValueError as cause:
+            warn([f"{cause}. The column counts as labels"])
+            return False
 
     def is_numeric(self) -> bool:
         """Words among a few different numbers make them categories, and among many do not."""
@@ -71,7 +79,7 @@ class Column:
             return False
         if not any(map(_is_word, self.values)):
             return True
-        return _native.numbers_among_words(self.name, spell_all(self.values), None) is not None
+        return _native.numbers_among_words(self.name, spell_all(self.values)) is not None
 
 
 def _is_word(cell: Any) -> bool:
@@ -106,17 +114,21 @@ class Columns:
     def of_features(cls, X: Any) -> "Columns":
         """Columns without names are ``x0``, ``x1`` and so on."""
         table = X.to_pandas() if is_xarray(X) and X.ndim == 2 else X
-        table = as_array(table) if is_series(table) else _as_table(table)
+        if not issparse(table):
+            table = as_array(table) if is_series(table) else _as_table(table)
         if len(table.shape) != 2:
             raise ValueError(
                 f"X must have rows and columns, and its shape is {table.shape}. Reshape your data"
             )
         if 0 in table.shape:
-            what = "sample(s)" if len(table) == 0 else "feature(s)"
+            what = "sample(s)" if table.shape[0] == 0 else "feature(s)"
             raise ValueError(
                 f"X has 0 {what} (shape={table.shape}) while a minimum of 1 is required."
             )
-        return cls._of_table(table, [f"x{place}" for place in range(table.shape[1])])
+        names = [f"x{place}" for place in range(table.shape[1])]
+        if issparse(table):
+            return SparseColumns(csr_array(table), names, named=False)
+        return cls._of_table(table, names)
 
     @classmethod
     def of_targets(cls, y: Any, taken: Iterable[str] = ()) -> "Columns":
@@ -152,9 +164,22 @@ class Columns:
         return cls(columns, len(table), named)
 
     def __getitem__(self, name: str) -> Column:
+        return self.by_name[self._needed(name)]
+
+    def _needed(self, name: str) -> str:
         if name not in self.by_name:
-            raise ValueError(f"the model needs the column {name!r}; there are {self.names}")
-        return self.by_name[name]
+            raise ValueError(f"the model needs the column {name!r}; there are {self.names[:40]}")
+        return name
+
+    def is_numeric(self, name: str) -> bool:
+        return self[name].is_numeric()
+
+    def matrix(self, names: Sequence[str]) -> Any:
+        """These columns of numbers, as the extension takes them."""
+        matrix = np.empty((self.rows, len(names)))
+        for place, name in enumerate(names):
+            matrix[:, place] = self[name].numbers()
+        return matrix
 
     def renamed(self, names: Sequence[str], named: bool = True) -> "Columns":
         pairs = zip(names, self.by_name.values(), strict=True)
@@ -172,3 +197,30 @@ class Columns:
         if isinstance(keys, str) and keys in self.by_name:
             return [keys]
         raise ValueError(f"{setting} names the column {keys!r}, and X has {self.names}")
+
+
+class SparseColumns(Columns):
+    """A sparse matrix. Only a column that is asked for by name is expanded."""
+
+    def __init__(self, matrix: Any, names: Sequence[str], named: bool) -> None:
+        if matrix.dtype.kind not in "biuf":
+            raise ValueError(f"expected real numbers, and got a matrix of {matrix.dtype}")
+        nothing = np.empty(0)
+        super().__init__([Column(name, nothing) for name in names], matrix.shape[0], named)
+        self._matrix = matrix
+        self._places = {name: place for place, name in enumerate(names)}
+
+    def __getitem__(self, name: str) -> Column:
+        return Column(name, self._matrix[:, [self._places[self._needed(name)]]].toarray()[:, 0])
+
+    def is_numeric(self, name: str) -> bool:
+        return True
+
+    def matrix(self, names: Sequence[str]) -> Any:
+        places = np.array([self._places[self._needed(name)] for name in names], np.intp)
+        rows = self._matrix[:, places].astype(np.float64)
+        rows.sum_duplicates()
+        return len(names), rows.indptr.astype(np.uintp), rows.indices.astype(np.uintp), rows.data
+
+    def renamed(self, names: Sequence[str], named: bool = True) -> Columns:
+        return SparseColumns(self._matrix, names, named)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ._arrays import as_numbers, is_frame
 from ._columns import Columns
-from ._labels import spell
+from ._labels import spell, spell_all
 
 # A column's name, and each row's label.
 Labels = tuple[str, list[str]]
@@ -19,9 +19,11 @@ Labels = tuple[str, list[str]]
 class Examples:
     """What the extension builds the library's table from."""
 
-    features: NDArray[np.float64]
+    # A matrix, or its width and the starts, columns and values of its compressed rows.
+    features: Any
     feature_names: list[str]
     categories: list[Labels]
+    dates: list[Labels]
     tasks: list[Labels]
     targets: list[tuple[str, NDArray[np.float64]]] = field(default_factory=list)
     classes: list[Labels] = field(default_factory=list)
@@ -38,17 +40,14 @@ class Examples:
         X: Columns,
         numeric: Sequence[str],
         categories: Sequence[str],
+        dates: Sequence[str],
         tasks: Sequence[str],
-        means: Sequence[float] = (),
     ) -> "Examples":
-        """`means` are a fitted model's, which stand in for stray words."""
-        features = np.empty((X.rows, len(numeric)))
-        for place, name in enumerate(numeric):
-            features[:, place] = X[name].numbers(means[place] if means else None)
         return cls(
-            features,
+            X.matrix(numeric),
             list(numeric),
-            [(name, X[name].labels()) for name in categories],
+            [(name, spell_all(X[name].values)) for name in categories],
+            [(name, spell_all(X[name].values)) for name in dates],
             [(name, X[name].labels()) for name in tasks],
         )
 

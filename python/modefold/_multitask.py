@@ -26,6 +26,7 @@ _SETTINGS = (
     *("model", "lam", "beta", "gamma", "alpha", "rho", "ranks", "atoms"),
     *("kernel", "bandwidth", "degree", "flat", "raw"),
     *("weighting", "combined", "overdispersed", "nu", "diagonal", "clusters"),
+    *("width", "members"),
 )
 _KINDS = ("real", "category", "identifier")
 
@@ -59,6 +60,8 @@ class MultiTask(Solver, ABC):
     nu: float | None = None
     diagonal: bool | None = None
     clusters: int | None = None
+    width: int | None = None
+    members: int | None = None
     effort: str | None = None
 
     # The losses that the estimator can fit, with the default first.
@@ -88,6 +91,8 @@ class MultiTask(Solver, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = True
         return tags
 
@@ -130,14 +135,19 @@ class MultiTask(Solver, ABC):
         exposure = self._exposure(X)
         taken = {*tasks, *group, *folds, *exposure, *self._of_kind(X, "identifier")}
         features = [name for name in X.names if name not in taken]
-        categories = [name for name in features if name in categorical or not X[name].is_numeric()]
-        numeric = [name for name in features if name not in categories]
-        inferred = [name for name in categories if name not in categorical]
-        for name in [name for name in inferred if _native.is_identifier(spell_all(X[name].values))]:
-            message = f"the column {name!r} looks like an identifier, so it is left out"
-            warn([f"{message}; categorical= keeps it"])
-            categories.remove(name)
-        examples = Examples.of(X, numeric, categories, tasks)
+        numeric = [name for name in features if name not in categorical and X.is_numeric(name)]
+        categories, dates, numbers = [], [], set(numeric)
+        for name in (name for name in features if name not in numbers):
+            if name in categorical:
+                categories.append(name)
+            elif X[name].has_dates():
+                dates.append(name)
+            elif _native.is_identifier(spell_all(X[name].values)):
+                message = f"the column {name!r} looks like an identifier, so it is left out"
+                warn([f"{message}; categorical= keeps it"])
+            else:
+                categories.append(name)
+        examples = Examples.of(X, numeric, categories, dates, tasks)
         if group:
             examples.group = (group[0], X[group[0]].labels())
         if exposure:
@@ -171,8 +181,8 @@ class MultiTask(Solver, ABC):
             columns,
             model.numeric_columns(),
             model.category_columns(),
+            model.date_columns(),
             model.task_columns(),
-            model.feature_means(),
         )
         if (exposure := model.exposure_column()) is not None:
             examples.exposure = (exposure, columns[exposure].numbers())
@@ -244,30 +254,43 @@ class MultiTask(Solver, ABC):
 
     @property
     def coef_(self) -> Floats:
-        """The weights in the data's units, as `tasks_` by `features_`."""
+        """The weights in the data's units, as `tasks_` by `features_`.
+
+        Of a blend, they are the linear part's.
+        """
         weights, _ = self._weights()
         if weights.shape[1] != len(self.features_):
-            raise AttributeError("a model with a non-linear kernel has no coef_")
+            raise AttributeError("a network, or a model with a non-linear kernel, has no coef_")
         return weights
 
     @property
     def feature_importances_(self) -> Floats:
-        """For each column of `X`, its absolute weights summed over tasks.
+        """For each column of `X`: its importance in `effects_`, or else its absolute weights
+        summed over tasks, of which a category or a date takes its largest.
 
-        Give a selector ``importance_getter="feature_importances_"``, or it will read `coef_`.
-
-        A categorical column takes its largest indicator's sum. A column that is not a feature, such
-        as a task column, takes the largest sum of all, so that a selector keeps it.
+        Give a selector ``importance_getter="feature_importances_"``, or it will read `coef_`. A
+        column that is not a feature, such as a task column, takes the largest of all, so that a
+        selector keeps it.
         """
-        model, sums = self._fitted(), np.abs(self.coef_).sum(axis=0)
+        model = self._fitted()
         if self._column_order is None:
             raise AttributeError("a loaded model does not know the order of its columns")
-        numeric = len(model.numeric_columns())
-        by_column = dict(zip(model.numeric_columns(), sums, strict=False))
-        for name in model.category_columns():
-            is_indicator = [feature.startswith(f"{name}=") for feature in self.features_[numeric:]]
-            by_column[name] = sums[numeric:][is_indicator].max(initial=0)
-        return np.array([by_column.get(name, sums.max(initial=0)) for name in self._column_order])
+        by_column = {it["feature"]: it["importance"] for it in json.loads(model.effects())}
+        if not by_column:
+            sums = dict(zip(self.features_, np.abs(self.coef_).sum(axis=0), strict=True))
+            by_column = {name: sums[name] for name in model.numeric_columns()}
+            for name in [*model.category_columns(), *model.date_columns()]:
+                parts = (
+                    it for key, it in sums.items() if key.startswith((f"{name}=", f"{name} ("))
+                )
+                by_column[name] = max([sums.get(name, 0), *parts])
+        largest = max(by_column.values(), default=0)
+        return np.array([by_column.get(name, largest) for name in self._column_order])
+
+    @property
+    def effects_(self) -> list[dict[str, Any]]:
+        """With a network: each ``feature``, its ``importance``, and perhaps its ``curve``."""
+        return list(self._estimate("effects_", json.loads(self._fitted().effects())))
 
     @property
     def intercept_(self) -> Floats:

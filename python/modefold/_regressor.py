@@ -22,7 +22,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
     A penalised model minimises ``1/T sum_t 1/m_t sum_i (y - <w_t, x>)^2 + lam Omega(W)``, where
     task ``t`` has ``m_t`` rows. The models mixed and clustered learn by likelihood how far the
     tasks differ. A model setting left at ``None`` is cross-validated. Columns are given by name or
-    by position, and every column of `X` without another part is a feature.
+    by position, and every column of `X` without another part is a feature. `X` may be sparse,
+    and may have blanks and dates. The default blends in a network where that gains.
 
     Parameters
     ----------
@@ -35,8 +36,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
         For some columns: category; identifier, which is no feature; or real, in which a code such
         as -9999 is data. Otherwise a code counts as the mean in a feature, and as blank in `y`.
     model : str
-        auto (the default), mixed, clustered, or an ``Omega``: ridge, pooled, mean, graph, l21,
-        trace, mean-trace, multilinear, envelope, latent, tucker, orthogonal or dictionary.
+        auto (the default), network, mixed, clustered, or an ``Omega``: ridge, pooled, mean, graph,
+        l21, trace, mean-trace, multilinear, envelope, latent, tucker, orthogonal or dictionary.
     loss : str
         squared (the default), or poisson for counts.
     exposure : column
@@ -45,6 +46,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
         For mixed: the features whose weights vary by task, or ``"none"``. Intercepts always do.
     lam, beta, gamma, alpha, rho, ranks, atoms, weighting, nu, diagonal, clusters
         The model's settings, as for ``modefold fit``. `lam` is its lambda.
+    width, members : int
+        For network: the units in each hidden layer, and the networks that are averaged.
     combined, overdispersed : bool
         For mixed: effects for the combination of all task columns, and counts that vary by more
         than their mean. Both hold unless `varying` is given.
@@ -70,6 +73,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
         The status, the settings used and the validation behind them.
     tasks_, features_, coef_, intercept_
         Each task's linear model.
+    effects_
+        With a network: each feature's importance, and the curves of the strongest.
     shared_, variances_, noise_, clusters_, memberships_
         What mixed and clustered estimate.
     """

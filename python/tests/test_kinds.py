@@ -98,4 +98,4 @@ def test_codes_and_stray_words_do_not_spoil_a_regression():
     model = modefold.MultiTaskRegressor(model="ridge", kind={"row": "identifier"})
     with pytest.warns(UserWarning, match="-9999|n.d."):
         assert model.fit(X, x).score(X, x) > 0.98
-    assert model.features_ == ["x", "z"]
+    assert model.features_ == ["x", "z", "z (blank)"]

@@ -195,8 +195,7 @@ def test_stopping_at_the_cap_is_a_warning() -> None:
 @pytest.mark.parametrize(
     ("column", "cell", "message"),
     [
-        ("price", None, 'row 3 of "price" is NaN'),
-        ("weather", pd.NA, "row 3 of 'weather' is blank"),
+        ("price", np.inf, 'row 3 of "price" is inf'),
         ("shop", np.nan, "row 3 of 'shop' is blank"),
     ],
 )

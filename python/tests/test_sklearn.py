@@ -9,10 +9,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from modefold import Imputer, MultiTaskClassifier, MultiTaskRegressor, TensorCompleter
 
 WEIGHTS = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{form}_data": (
         "a weight scales a row's loss, while a repeated row also changes the features' scaling "
         "and the validation folds"
-    ),
+    )
+    for form in ("dense", "sparse")
 }
 EXPECTED_FAILURES = {
     TensorCompleter: {},

@@ -35,6 +35,16 @@ fn loss_slope(y: vec4f, f: vec4f) -> vec4f {
     return select(vec4f(), -y, y * f < vec4f(1.0));
 }
 
+fn loss_curvature(f: vec4f) -> vec4f {
+    if LOSS == LOGISTIC {
+        return sigmoid(f) * sigmoid(-f);
+    }
+    if LOSS == POISSON {
+        return 2.0 * exp(min(f, vec4f(60.0)));
+    }
+    return vec4f(2.0);
+}
+
 // The minimiser of t loss(y, .) + (. - f)^2 / 2.
 fn loss_prox(y: vec4f, f: vec4f, t: f32) -> vec4f {
     if LOSS == SQUARED {

@@ -271,6 +271,10 @@ fn models() -> Vec<(&'static str, Trial)> {
         ),
         ("kernel", fit(kernel, false)),
         (
+            "network",
+            fit(of(Regularizer::Network).width(8).loss(Loss::Logistic), true),
+        ),
+        (
             "mixed",
             fit(of(Regularizer::Mixed).varying(&["x1"]).nu(0.0), false),
         ),

@@ -14,6 +14,7 @@ mod device_array;
 mod factored;
 mod files;
 mod filled_table;
+mod final_fit;
 mod imputer;
 #[cfg(any(feature = "cli", feature = "python"))]
 pub(crate) mod long_integers;
@@ -38,7 +39,7 @@ pub use device_array::DeviceArray;
 pub use factored::{Factored, Predicted};
 pub use filled_table::FilledTable;
 pub use imputer::Imputer;
-pub use model::{Cluster, Direction, Model, SharedWeight, TaskWeights, Variance};
+pub use model::{Cluster, Curve, Direction, Effect, Model, SharedWeight, TaskWeights, Variance};
 pub use multitask::MultiTask;
 pub use predictions::Predictions;
 pub use report::{DeviceInfo, Report, Transfers};

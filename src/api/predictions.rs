@@ -6,8 +6,8 @@ use statrs::distribution::{ContinuousCDF, DiscreteCDF, NegativeBinomial, Normal}
 use super::Score;
 use crate::data::Loss;
 use crate::error::{Error, Result, require};
-use crate::model::multitask::HeldOutErrors;
 use crate::model::multitask::hierarchy::Forecast;
+use crate::model::multitask::{ErrorScale, HeldOutErrors};
 
 /// A count with a larger mean is treated as continuous.
 const LARGE_COUNT: f64 = 1e3;
@@ -17,6 +17,8 @@ const LARGE_COUNT: f64 = 1e3;
 pub(super) enum VarianceSource {
     Posterior,
     HeldOut(Vec<HeldOutErrors>),
+    /// They were scaled to the held-out errors, whose shape each target keeps.
+    Scaled(Vec<ErrorScale>),
     Unknown,
 }
 
@@ -27,9 +29,20 @@ pub struct Predictions {
     /// For each target: rows by one forecast, or under the multinomial loss one for each class.
     forecasts: Vec<Array2<Forecast>>,
     variance_source: VarianceSource,
+    /// The sign that each target always had, or 0.
+    signs: Vec<i8>,
     loss: Loss,
     score: Option<Score>,
     warnings: Vec<String>,
+}
+
+/// The `value`, or 0 if it has the opposite sign.
+pub(super) fn with_sign(value: f64, sign: i8) -> f64 {
+    if value * f64::from(sign) < 0.0 {
+        0.0
+    } else {
+        value
+    }
 }
 
 fn probability(logit: f64) -> f64 {
@@ -60,7 +73,7 @@ fn count_quantile(
 impl Predictions {
     pub(super) fn new(
         loss: Loss,
-        (forecasts, variance_source): (Vec<Array2<Forecast>>, VarianceSource),
+        (forecasts, variance_source, signs): (Vec<Array2<Forecast>>, VarianceSource, Vec<i8>),
         targets: &Array2<f64>,
         tasks: &Array2<Option<u32>>,
         warnings: Vec<String>,
@@ -78,6 +91,7 @@ impl Predictions {
             scores,
             forecasts,
             variance_source,
+            signs,
             loss,
             score: None,
             warnings,
@@ -202,7 +216,7 @@ impl Predictions {
 
     /// The lower and upper bounds that hold a new observation with the chance `level`, or for a
     /// classifier the probability. Each is rows by targets, or under the multinomial loss by the classes
-    /// of each target in turn.
+    /// of each target in turn. A target that always had one sign has bounds of that sign.
     ///
     /// # Errors
     /// If `level` is not between 0 and 1, or a penalised model is a classifier or was not validated.
@@ -212,22 +226,40 @@ impl Predictions {
         })?;
         let bound = |share: f64| {
             let deviate = Normal::standard().inverse_cdf(share);
-            self.table(
-                |target, forecast| match (self.loss, &self.variance_source) {
-                    (Loss::Poisson, _) => count_quantile(forecast, share, deviate),
-                    (Loss::Squared, VarianceSource::HeldOut(errors)) => {
-                        let sizes = &errors[target].quantiles;
-                        forecast.score
-                            + sizes[(level * (sizes.len() - 1) as f64).ceil() as usize]
-                                .copysign(deviate)
-                    }
-                    (Loss::Squared, _) => forecast.score + deviate * forecast.variance.sqrt(),
-                    _ => probability(forecast.score + deviate * forecast.variance.sqrt()),
-                },
-            )
+            let error = |target: usize, deviation: f64| match &self.variance_source {
+                VarianceSource::Scaled(scales) => {
+                    deviation * scales[target].quantile(share, deviate)
+                }
+                VarianceSource::HeldOut(errors) => {
+                    let sizes = &errors[target].quantiles;
+                    sizes[(level * (sizes.len() - 1) as f64).ceil() as usize].copysign(deviate)
+                }
+                _ => deviation * deviate,
+            };
+            self.table(|target, forecast| match self.loss {
+                Loss::Poisson => count_quantile(forecast, share, deviate),
+                Loss::Squared => with_sign(
+                    forecast.score + error(target, forecast.variance.sqrt()),
+                    self.signs.get(target).copied().unwrap_or(0),
+                ),
+                _ => probability(forecast.score + deviate * forecast.variance.sqrt()),
+            })
         };
         let tail = ((1.0 - level) / 2.0).max(1e-12);
         Ok([bound(tail)?, bound(1.0 - tail)?])
+    }
+
+    /// Rows by the mean of each target, or by the probability of each class but the first of two.
+    pub(super) fn expectations(&self) -> Array2<f64> {
+        let views = Vec::from_iter(self.forecasts.iter().map(|forecasts| forecasts.view()));
+        let all = ndarray::concatenate(Axis(1), &views).expect("the rows agree");
+        all.mapv(|Forecast { score, .. }| {
+            if self.loss.is_classifier() {
+                probability(score)
+            } else {
+                score
+            }
+        })
     }
 
     /// The errors, if the table had targets.

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::model::cp::Soundness;
 use crate::model::{Decomposition, Factors};
 use crate::select::completion::ExpectedErrors;
+use crate::select::multitask::LatestError;
 use crate::select::{Candidate, Choice, Job};
 use crate::solver::{Iteration, Run, Status};
 
@@ -66,7 +67,7 @@ pub struct Report<P> {
     /// the ranks and the history are the heaviest part's.
     pub iterations: usize,
     /// The objective at the result, before clipping. For an exact fit, the penalty alone. For `mixed`
-    /// and `clustered`, the mean deviance of the training rows.
+    /// and `clustered`, the mean deviance of the training rows, and for `network` that of the held-out ones.
     pub objective: f64,
     /// A bound on how far the objective is above its optimum, for models that have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -95,7 +96,10 @@ pub struct Report<P> {
     /// What the validated errors of a multi-task model measure. A completion's are RMSEs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metric: Option<Metric>,
-    /// That error by column and by kind of gap, for a completion under `auto` or with an interval.
+    /// For tasks whose rows follow a date: the error on the latest ones, which is what a forecast can expect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest_error: Option<LatestError>,
+    /// The validated error by column and by kind of gap, for a completion under `auto` or with an interval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_errors: Option<ExpectedErrors>,
     /// The validated errors of the simple alternatives: `ridge` and `pooled` for tasks, and for a
@@ -178,6 +182,7 @@ impl<P> Report<P> {
             validation: Vec::new(),
             expected_error: None,
             metric: None,
+            latest_error: None,
             expected_errors: None,
             notes: Vec::new(),
             soundness: None,

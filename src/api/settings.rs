@@ -120,6 +120,10 @@ impl MultiTask {
         diagonal(diagonal: bool) => params.diagonal = Some(diagonal);
         /// The Gaussians of [`Regularizer::Clustered`].
         clusters(clusters: usize) => params.clusters = Some(clusters);
+        /// The units in each hidden layer of `Network`.
+        width(width: usize) => params.width = Some(width);
+        /// The networks that it averages.
+        members(members: usize) => params.members = Some(members);
         /// One task for each label of the first task column, with the others as indicators.
         flat(flat: bool) => params.flat = flat;
         /// The bare objective: no intercepts, scaling or further shared weights.

@@ -93,4 +93,6 @@ pub(crate) enum Entrywise {
     },
     /// `x = b loss'(a, x)`. Sums `b loss(a, x)`.
     LossSlope(Loss),
+    /// `x = b loss''(x)`, for a smooth loss.
+    LossCurvature(Loss),
 }

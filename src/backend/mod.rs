@@ -23,6 +23,7 @@ mod laplacian;
 mod largest;
 mod layout;
 mod mode_product;
+pub(crate) mod network;
 pub(crate) mod patches;
 mod placement;
 mod prediction;
@@ -30,7 +31,10 @@ mod product;
 mod ragged;
 mod row_cells;
 mod rows;
+mod scramble;
 mod sparse;
+mod sparse_product;
+mod sparse_rows;
 mod spectral;
 mod stopwatch;
 mod storage;
@@ -58,7 +62,10 @@ pub(crate) use product::{Matrices, Product, Scaling};
 pub(crate) use ragged::{Ragged, Segment};
 pub(crate) use row_cells::{RowCells, RowSums, STACK_PADDING};
 pub(crate) use rows::Ball;
+pub(crate) use scramble::scramble;
 pub(crate) use sparse::Sparse;
+pub(crate) use sparse_product::SparseProduct;
+pub(crate) use sparse_rows::{Batch, Dropout, RowProduct, SparseRows};
 pub(crate) use spectral::{Spectra, roots};
 pub(crate) use stopwatch::Phase;
 pub use stopwatch::Timings;
@@ -67,6 +74,7 @@ pub(crate) use svd::{Normalised, thin_svd};
 pub(crate) use systems::{Inversion, Minors, Outputs, Systems};
 pub(crate) use taps::{Direction, Taps};
 
+use self::network::{Activation, AdamState, AdamStep, InputGroups, Scoring};
 use self::patches::{Diffusion, PatchArrays, PatchSweep};
 use crate::error::Result;
 
@@ -276,6 +284,38 @@ pub(crate) trait Backend: Storage {
         observed: &Self::Indices,
         arrays: &mut PatchArrays<Self::Array>,
     );
+
+    /// For each member, its sparse rows times its `[columns, width]` of the `table`.
+    fn gather_rows(&self, product: &RowProduct<Self>, table: &Self::Array, out: &mut Self::Array);
+    /// The adjoint of [`Backend::gather_rows`]. The columns must rise within each row.
+    fn scatter_rows(
+        &self,
+        product: &RowProduct<Self>,
+        slopes: &Self::Array,
+        table: &mut Self::Array,
+    );
+    /// Maps the `weights` to the `table`, or without them applies the adjoint map to the `table`. Each is
+    /// `[members, inputs, width]`, and `shape` has the members and the width.
+    fn map_groups(
+        &self,
+        groups: &InputGroups<Self>,
+        shape: [usize; 2],
+        weights: Option<&Self::Array>,
+        table: &mut Self::Array,
+    );
+    /// Applies the rectifier, and then dropout.
+    fn activate(&self, activation: Activation, units: &mut Self::Array);
+    /// Takes `slopes` back through the activation that gave these `units`.
+    fn deactivate(&self, activation: Activation, units: &Self::Array, slopes: &mut Self::Array);
+    /// Replaces the `scores` by their weighted slopes. The `records`, shaped as the offsets, get those and the
+    /// curvatures. Without records, each target's first score becomes its weighted deviance, and any others 0.
+    fn score(
+        &self,
+        scoring: &Scoring<Self>,
+        scores: &mut Self::Array,
+        records: Option<&mut [Self::Array; 2]>,
+    );
+    fn adam(&self, step: AdamStep, gradient: &Self::Array, state: &mut AdamState<Self::Array>);
 
     fn filled(&self, len: usize, value: f64) -> Self::Array {
         let mut array = self.zeros(len);

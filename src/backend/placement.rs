@@ -100,6 +100,14 @@ impl Placer {
         }
     }
 
+    /// The `engine`, or the CPU's in f32 unless f64 was asked for.
+    pub fn narrowed(&self, engine: &Engine) -> Engine {
+        match engine {
+            Engine::Cpu64 if self.precision.is_none() => Engine::Cpu32,
+            _ => engine.clone(),
+        }
+    }
+
     /// Announces the fits that the job is likely to make. If together they repay the time to open a card,
     /// it is opened for the first of them.
     pub fn foresee(&self, workloads: Vec<Workload>) {

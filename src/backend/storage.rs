@@ -21,6 +21,8 @@ pub(crate) trait Storage: Sized + Send + 'static {
     /// Whether a read stalls the device, so that a solver should make one an iteration.
     const READS_WAIT: bool;
 
+    /// Up to `most` backends that share this one's arrays, and gain by working side by side.
+    fn split(self, most: usize) -> Vec<Self>;
     /// The most elements that are contiguous on the device: a power of two.
     fn slab_len(&self) -> usize;
     fn zeros(&self, len: usize) -> Self::Array;

@@ -3,6 +3,8 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
+use super::Features;
+
 /// The fewest entries that are worth handing to another thread.
 pub(super) const GRAIN: usize = 1 << 17;
 
@@ -18,7 +20,37 @@ pub(super) struct Column {
 }
 
 impl Column {
-    pub fn all(features: &Array2<f64>, rows: &[usize]) -> Vec<Self> {
+    pub fn all(features: &Features, rows: &[usize]) -> Vec<Self> {
+        match features.dense() {
+            Some(matrix) => Self::of_dense(matrix, rows),
+            None => features
+                .nonzeros(rows)
+                .iter()
+                .map(|values| Self::with_zeros(values, rows.len()))
+                .collect(),
+        }
+    }
+
+    /// The column of `count` rows that are zero but for these.
+    fn with_zeros(nonzeros: &[f64], count: usize) -> Self {
+        let zeros = count - nonzeros.len();
+        let values = || nonzeros.iter().copied().chain((zeros > 0).then_some(0.0));
+        let (low, high) = (
+            values().fold(f64::INFINITY, f64::min),
+            values().fold(f64::NEG_INFINITY, f64::max),
+        );
+        let mean = nonzeros.iter().sum::<f64>() / count.max(1) as f64;
+        let squares: f64 = nonzeros.iter().map(|value| (value - mean).powi(2)).sum();
+        Self {
+            low,
+            high,
+            mean,
+            squares: squares + zeros as f64 * mean * mean,
+            two_valued: values().all(|value| value == low || value == high),
+        }
+    }
+
+    fn of_dense(features: &Array2<f64>, rows: &[usize]) -> Vec<Self> {
         let blank = Self {
             low: f64::INFINITY,
             high: f64::NEG_INFINITY,

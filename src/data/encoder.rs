@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::columns::{Column, GRAIN};
 use super::summary::ROUNDING;
 use super::tasks::Tasks;
-use super::zeroed;
-use crate::error::{Error, Result};
+use super::{Csr, SparseEncoding, zeroed};
+use crate::error::Result;
 use crate::text::labels::Factor;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,29 +140,19 @@ impl Encoder {
         spare: usize,
         warnings: &mut Vec<String>,
     ) -> Result<Array2<f64>> {
-        let places: std::collections::HashMap<&String, usize> =
-            table.feature_names.iter().zip(0..).collect();
-        let locate = |name: &String| {
-            places
-                .get(name)
-                .copied()
-                .ok_or_else(|| Error::data(format!("the model needs the feature {name:?}")))
+        let Some(features) = table.features.dense() else {
+            return Ok(self
+                .encode_sparsely(table, rows, spare, warnings)?
+                .to_dense());
         };
-        let sources = self
-            .numeric
-            .iter()
-            .map(locate)
-            .collect::<Result<Vec<usize>>>()?;
+        let sources = table.locate(self.numeric.iter())?;
         let width = self.width() + spare;
         let mut values = zeroed(rows.len() * width);
         let lines = values.par_chunks_mut(width.max(1)).zip(rows);
         lines
             .with_min_len(GRAIN.div_ceil(width.max(1)))
             .for_each(|(out, &row)| {
-                let (row, moments) = (
-                    table.features.row(row),
-                    self.centres.iter().zip(&self.scales),
-                );
+                let (row, moments) = (features.row(row), self.centres.iter().zip(&self.scales));
                 for ((out, &source), (centre, scale)) in out.iter_mut().zip(&sources).zip(moments) {
                     *out = (row[source] - centre) / scale;
                 }
@@ -181,11 +171,68 @@ impl Encoder {
                     None => unseen.push(row),
                 }
             }
-            if let Some(&row) = unseen.first() {
-                warnings.push(format!("{} rows have a {name} that was not seen in training, such as {:?}; they count as an average one", unseen.len(), column.label(row)));
-            }
+            warnings.extend(unseen_warning(column, &unseen));
             first += levels.len();
         }
         Ok(encoded)
     }
+
+    /// As [`Self::encode`], with no entry for a zero or for another label's indicator.
+    pub fn encode_sparsely(
+        &self,
+        table: &Tasks,
+        rows: &[usize],
+        spare: usize,
+        warnings: &mut Vec<String>,
+    ) -> Result<SparseEncoding> {
+        let mut feature_of = vec![None; table.features.ncols()];
+        for (feature, source) in table.locate(self.numeric.iter())?.into_iter().enumerate() {
+            feature_of[source] = Some(feature);
+        }
+        let mut categories = Vec::new();
+        for ((name, levels), (_, indicators)) in self.categories.iter().zip(self.indicators()) {
+            let column = table.labelled(name)?;
+            let place_of = column.places_in(levels);
+            let unseen =
+                Vec::from_iter(rows.iter().copied().filter(|&row| place_of(row).is_none()));
+            warnings.extend(unseen_warning(column, &unseen));
+            categories.push((place_of, indicators));
+        }
+        let entries = Csr::from_bands([rows.len(), self.width() + spare], |band, out| {
+            for &row in &rows[band] {
+                table.features.visit_row(row, |source, value| {
+                    feature_of[source]
+                        .into_iter()
+                        .for_each(|at| out.push(at, value / self.scales[at]));
+                });
+                for (place_of, indicators) in &categories {
+                    match place_of(row) {
+                        Some(place) => out.push(indicators.start + place, 1.0),
+                        None => indicators
+                            .clone()
+                            .for_each(|at| out.push(at, self.centres[at])),
+                    }
+                }
+                out.end_row();
+            }
+        });
+        let shifts = self
+            .centres
+            .iter()
+            .zip(&self.scales)
+            .map(|(centre, scale)| -centre / scale);
+        Ok(SparseEncoding {
+            entries,
+            common: shifts.chain(std::iter::repeat_n(0.0, spare)).collect(),
+        })
+    }
+}
+
+fn unseen_warning(column: &Factor, rows: &[usize]) -> Option<String> {
+    Some(format!(
+        "{} rows have a {} that was not seen in training, such as {:?}; they count as an average one",
+        rows.len(),
+        column.name,
+        column.label(*rows.first()?)
+    ))
 }

@@ -28,7 +28,12 @@ impl Tasks {
         let numbers = self
             .feature_names
             .iter()
-            .zip(self.features.columns())
+            .zip(
+                self.features
+                    .dense()
+                    .into_iter()
+                    .flat_map(|matrix| matrix.columns()),
+            )
             .filter(is_numbering);
         let labels = self
             .categories

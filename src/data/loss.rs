@@ -1,4 +1,5 @@
-//! The losses of multi-task models. `shaders/shared/losses.wgsl` has the same for the GPU.
+//! The losses of multi-task models. `shaders/shared/losses.wgsl` has the same for the GPU, and numbers them
+//! in this order.
 
 super::choice! {
     /// The loss of a prediction `f` against a target `y`. Classes count as -1 and 1.
@@ -109,6 +110,16 @@ impl Loss {
                 }
                 y * margin
             }
+        }
+    }
+
+    /// The second derivative of a smooth loss, which does not depend on the target.
+    #[inline(always)]
+    pub(crate) fn curvature_at(self, f: f64) -> f64 {
+        match self {
+            Self::Logistic => 0.5 / (1.0 + f.cosh()),
+            Self::Poisson => 2.0 * f.min(300.0).exp(),
+            _ => 2.0,
         }
     }
 

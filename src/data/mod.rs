@@ -1,12 +1,16 @@
 //! What is fitted, on the host: observations, tasks, and their scaling.
 
 mod axis;
+mod calendar;
 mod choice;
 mod columns;
+mod csr;
+mod derived;
 mod effects;
 mod element;
 mod encoder;
 mod encoding;
+mod features;
 mod gaps;
 mod identifiers;
 mod indexer;
@@ -21,16 +25,22 @@ mod schema;
 mod screen;
 mod screened;
 mod slice_scale;
+mod sparse_encoding;
+mod splice;
 mod standardise;
 mod summary;
 mod task_index;
 mod tasks;
+mod tasks_check;
 
 pub(crate) use axis::{Axis, Role, Variable};
 pub(crate) use choice::choice;
+pub(crate) use csr::Csr;
+pub(crate) use derived::Derivation;
 pub use element::Element;
 pub(crate) use encoder::Encoder;
 pub(crate) use encoding::{Encoding, likeliest};
+pub(crate) use features::Features;
 pub use gaps::GapKind;
 pub(crate) use gaps::{GapMap, KINDS, Pattern, is_sparse};
 pub(crate) use indexer::{Fibres, Indexer};
@@ -48,12 +58,15 @@ pub(crate) use real::{Floats, convert, epsilon};
 pub(crate) use schema::{Along, SimpleFill, Smoother};
 pub use schema::{ColumnSchema, Kind, Layout, Schema};
 pub(crate) use screen::Screen;
-#[cfg(any(feature = "cli", feature = "python"))]
+#[cfg(feature = "cli")]
 pub use screen::trusted;
 pub(crate) use screened::Screened;
+pub(crate) use sparse_encoding::SparseEncoding;
+pub(crate) use splice::Splice;
 pub(crate) use standardise::Standardiser;
 pub(crate) use summary::{Moments, Summary};
 pub(crate) use task_index::TaskIndex;
+pub(crate) use tasks::Target;
 pub use tasks::Tasks;
 
 /// More columns than this are unlikely to be variables, so they share one unit, transform and weight.

@@ -138,7 +138,7 @@ impl Screen {
 }
 
 /// The values, with NaN for each code and each wild one.
-#[cfg(any(feature = "cli", feature = "python"))]
+#[cfg(feature = "cli")]
 pub fn trusted(values: &[f64]) -> Vec<f64> {
     let screen = Screen::of_column(values.iter().copied());
     let is_out = |value| screen.is_code(value) || screen.is_wild(value);

@@ -1,8 +1,12 @@
 //! Tensors and tables of examples without their codes for a missing value and their wild values.
 
+use std::collections::HashMap;
+
+use ndarray::Array2;
+
 use super::screen::Screen;
 use super::tasks::Target;
-use super::{Encoder, Indexer, Moments, Observations, Summary, Tasks, is_tall};
+use super::{Encoder, Features, Indexer, Moments, Observations, Summary, Tasks, is_tall};
 use crate::text::strings::quoted;
 
 /// A model's features are taken to have ranged over this many of their scales on each side of the mean.
@@ -74,36 +78,52 @@ impl Tasks {
     /// warnings that say so. New rows for a fitted `encoder` lose only their features' codes.
     /// `None` if there is nothing to change.
     pub(crate) fn screened(&self, encoder: Option<&Encoder>) -> Option<(Self, Vec<String>)> {
-        let (mut copy, mut warnings) = (None, Vec::new());
+        let mut warnings = Vec::new();
         let subject = |name: &str| format!("column {}", quoted(name));
         let is_screened = |name: &String| {
             !self.as_given.contains(name)
                 && encoder.is_none_or(|encoder| !encoder.as_given.contains(name))
         };
-        let moments = self.feature_moments();
-        for (at, name) in self.feature_names.iter().enumerate() {
-            let column = self.features.column(at);
-            let (screen, mean) = match encoder.map(|encoder| encoder.screen(name)) {
-                _ if !is_screened(name) => continue,
-                None => (Screen::of(&moments[at], || column.to_vec()), None),
-                Some(Some((screen, mean))) => (screen, Some(mean)),
-                Some(None) => continue,
-            };
+        // Sparse features are counts and indicators, which have no codes.
+        let dense = self.features.dense();
+        let (moments, mut features) = (dense.map(column_moments).unwrap_or_default(), None);
+        let known: HashMap<&String, usize> = encoder
+            .iter()
+            .flat_map(|encoder| encoder.numeric.iter().zip(0..))
+            .collect();
+        let mut codes = Vec::new();
+        for (matrix, (at, name)) in dense
+            .into_iter()
+            .cycle()
+            .zip(self.feature_names.iter().enumerate())
+        {
+            let column = matrix.column(at);
+            let values = column.iter().copied().filter(|value| !value.is_nan());
+            let (screen, mean) =
+                match encoder.map(|encoder| Some(encoder.screen(*known.get(name)?))) {
+                    _ if !is_screened(name) => continue,
+                    None => (Screen::of(&moments[at], || values.clone().collect()), None),
+                    Some(Some((screen, mean))) => (screen, Some(mean)),
+                    Some(None) => continue,
+                };
             let is_out = |value| screen.is_code(value) || (mean.is_none() && screen.is_wild(value));
             let extremes = [moments[at].least(), moments[at].greatest()];
             if screen.codes.is_empty() && !extremes.into_iter().any(is_out) {
                 continue;
             }
-            let values = column.iter().copied();
             warnings.extend(screen.warnings(&subject(name), values.clone().filter(|&v| is_out(v))));
             let trusted: Moments = values.filter(|&value| !is_out(value)).collect();
             let mean = mean.unwrap_or(trusted.mean());
-            let copy = copy.get_or_insert_with(|| self.clone());
-            let mut column = copy.features.column_mut(at);
+            let mut column = features
+                .get_or_insert_with(|| matrix.clone())
+                .column_mut(at);
             column.mapv_inplace(|value| if is_out(value) { mean } else { value });
-            let codes = screen.codes.iter().map(|&code| (name.clone(), code));
-            copy.codes.extend(codes);
+            codes.extend(screen.codes.iter().map(|&code| (name.clone(), code)));
         }
+        let mut copy = features.map(|matrix| Self {
+            codes,
+            ..self.with_features(Features::Dense(matrix))
+        });
         for (at, target) in self.targets.iter().enumerate() {
             let Target::Numbers(name, values) = target else {
                 continue;
@@ -121,28 +141,28 @@ impl Tasks {
         }
         Some((copy?, warnings))
     }
+}
 
-    /// It goes row by row, as the features lie in memory.
-    fn feature_moments(&self) -> Vec<Moments> {
-        let mut moments = vec![Moments::default(); self.features.ncols()];
-        for row in self.features.rows() {
-            let pairs = moments.iter_mut().zip(row);
-            pairs.for_each(|(moments, &value)| moments.add(value));
-        }
-        moments
+/// Blanks are passed over. It goes row by row, as the features lie in memory.
+fn column_moments(matrix: &Array2<f64>) -> Vec<Moments> {
+    let mut moments = vec![Moments::default(); matrix.ncols()];
+    for row in matrix.rows() {
+        let pairs = moments.iter_mut().zip(row).filter(|pair| !pair.1.is_nan());
+        pairs.for_each(|(moments, &value)| moments.add(value));
     }
+    moments
 }
 
 impl Encoder {
-    /// A numeric feature's screen for new rows, and its mean. `None` if the model has no such feature.
-    fn screen(&self, name: &String) -> Option<(Screen, f64)> {
-        let at = self.numeric.iter().position(|known| known == name)?;
+    /// A numeric feature's screen for new rows, and its mean.
+    fn screen(&self, at: usize) -> (Screen, f64) {
+        let name = &self.numeric[at];
         let (mean, reach) = (self.means[at], FEATURE_REACH * self.scales[at]);
         let codes = self.codes.iter().filter(|code| code.0 == *name);
         let screen = Screen {
             codes: codes.map(|code| code.1).collect(),
             range: [mean - reach, mean + reach],
         };
-        Some((screen, mean))
+        (screen, mean)
     }
 }

@@ -90,6 +90,15 @@ impl TaskIndex {
         })
     }
 
+    /// The forecasts that each target has: one, or under the multinomial loss one for each class.
+    pub fn forecast_counts(&self, loss: Loss) -> Vec<usize> {
+        let classes = self
+            .targets
+            .iter()
+            .map(|target| target.1.as_ref().filter(|_| loss == Loss::Multinomial));
+        classes.map(|classes| classes.map_or(1, Vec::len)).collect()
+    }
+
     /// The shape of the tasks: that of the tensor, or one long mode.
     pub fn shape(&self) -> Vec<usize> {
         self.grid

@@ -1,11 +1,16 @@
 //! A table of examples, each of which belongs to a task.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
+use std::collections::HashMap;
 
-use super::Real;
-use super::summary::{SMALLEST, TOO_SMALL};
+use ndarray::{ArrayView1, ArrayView2};
+
+use super::{Csr, Features, Real};
 use crate::error::{Error, Result};
+use crate::memory::admit_bytes;
 use crate::text::labels::{Factor, spell_number};
+
+/// What a feature takes in names, statistics and weights, however few its entries.
+const BYTES_PER_FEATURE: f64 = 400.0;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Target {
@@ -22,7 +27,7 @@ impl Target {
         }
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         match self {
             Self::Numbers(_, values) => values.len(),
             Self::Classes(column) => column.rows(),
@@ -59,9 +64,12 @@ impl Target {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Tasks {
-    pub(crate) features: Array2<f64>,
+    pub(crate) features: Features,
     pub(crate) feature_names: Vec<String>,
     pub(crate) categories: Vec<Factor>,
+    pub(crate) dates: Vec<Factor>,
+    /// Labels that are no indicators, and only give the rows that share one an intercept.
+    pub(crate) groupings: Vec<Factor>,
     pub(crate) tasks: Vec<Factor>,
     pub(crate) targets: Vec<Target>,
     pub(crate) weights: Option<Vec<f64>>,
@@ -75,14 +83,63 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// A row of numeric features for each example. They are named `x0`, `x1` and so on.
+    /// A row of numeric features for each example. They are named `x0`, `x1` and so on. NaN is a blank,
+    /// from which a model learns.
     pub fn new<T: Real>(features: ArrayView2<T>) -> Self {
+        Self::numbered(Features::Dense(features.mapv(T::wide)))
+    }
+
+    /// As [`Tasks::new`], from a matrix of `width` columns in compressed sparse rows. Row `i` has the entries
+    /// `starts[i]..starts[i + 1]` of `columns` and `values`, and is zero elsewhere.
+    ///
+    /// # Errors
+    /// If those do not describe a matrix, or the columns do not rise within a row.
+    pub fn sparse<T: Real>(
+        width: usize,
+        starts: &[usize],
+        columns: &[usize],
+        values: &[T],
+    ) -> Result<Self> {
+        let is_row = |ends: &[usize]| {
+            columns
+                .get(ends[0]..ends[1])
+                .is_some_and(|row| row.iter().chain([&width]).is_sorted_by(|a, b| a < b))
+        };
+        if u32::try_from(width).is_err()
+            || starts.is_empty()
+            || columns.len() != values.len()
+            || !starts.windows(2).all(is_row)
+        {
+            return Err(Error::data(
+                "a sparse matrix needs rising starts, and in each row rising columns within its width",
+            ));
+        }
+        admit_bytes(
+            || format!("a table of {width} features"),
+            BYTES_PER_FEATURE * width as f64,
+        )?;
+        let mut matrix = Csr::new(width);
+        for ends in starts.windows(2) {
+            (ends[0]..ends[1]).for_each(|at| matrix.push(columns[at], values[at].wide()));
+            matrix.end_row();
+        }
+        Ok(Self::numbered(Features::Sparse(matrix)))
+    }
+
+    fn numbered(features: Features) -> Self {
+        let names = (0..features.ncols())
+            .map(|column| format!("x{column}"))
+            .collect();
+        Self::of(features, names)
+    }
+
+    pub(super) fn of(features: Features, feature_names: Vec<String>) -> Self {
         Self {
-            feature_names: (0..features.ncols())
-                .map(|column| format!("x{column}"))
-                .collect(),
-            features: features.mapv(T::wide),
+            feature_names,
+            features,
             categories: Vec::new(),
+            dates: Vec::new(),
+            groupings: Vec::new(),
             tasks: Vec::new(),
             targets: Vec::new(),
             weights: None,
@@ -108,6 +165,13 @@ impl Tasks {
         labels: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Self {
         self.categories.push(Factor::new(name, labels));
+        self
+    }
+
+    /// Adds a feature of dates or timestamps, in any [usual spelling](crate::table). It gives a trend, and the
+    /// month, weekday and hour where those repeat. An empty label is a blank.
+    pub fn date(mut self, name: &str, dates: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.dates.push(Factor::new(name, dates));
         self
     }
 
@@ -184,6 +248,60 @@ impl Tasks {
         self.features.nrows()
     }
 
+    pub(crate) fn has_features(&self) -> bool {
+        self.features.ncols() + self.categories.len() > 0
+    }
+
+    /// A copy with other numbers. The caller names any further ones.
+    pub(super) fn with_features(&self, features: Features) -> Self {
+        Self {
+            features,
+            feature_names: self.feature_names.clone(),
+            categories: self.categories.clone(),
+            dates: self.dates.clone(),
+            groupings: self.groupings.clone(),
+            tasks: self.tasks.clone(),
+            targets: self.targets.clone(),
+            weights: self.weights.clone(),
+            exposure: self.exposure.clone(),
+            folds: self.folds.clone(),
+            group: self.group.clone(),
+            edges: self.edges.clone(),
+            as_given: self.as_given.clone(),
+            codes: self.codes.clone(),
+        }
+    }
+
+    /// A copy whose features are stored in the other form, unless they are sparse or dense as wanted.
+    pub(crate) fn stored(&self, is_sparse: bool) -> Result<Option<Self>> {
+        let (features, [rows, width]) = (&self.features, [self.rows(), self.features.ncols()]);
+        if is_sparse == features.is_sparse() {
+            return Ok(None);
+        }
+        if !is_sparse {
+            admit_bytes(
+                || format!("this model's dense copy of {rows} rows and {width} features"),
+                8.0 * rows as f64 * width as f64,
+            )?;
+        }
+        let copy = Features::from_rows(is_sparse, [rows, width], |row, put| {
+            features.visit_row(row, put)
+        });
+        Ok(Some(self.with_features(copy)))
+    }
+
+    /// The place of each of these numeric features among the table's.
+    pub(crate) fn locate<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<Vec<usize>> {
+        let places: HashMap<&String, usize> = self.feature_names.iter().zip(0..).collect();
+        let locate = |name| {
+            places
+                .get(name)
+                .copied()
+                .ok_or_else(|| Error::data(format!("the model needs the feature {name:?}")))
+        };
+        names.map(locate).collect()
+    }
+
     pub(crate) fn weight(&self, row: usize) -> f64 {
         self.weights.as_ref().map_or(1.0, |weights| weights[row])
     }
@@ -195,121 +313,15 @@ impl Tasks {
             .map_or(0.0, |(_, values)| values[row].ln())
     }
 
-    /// The task or category column of this name.
+    /// The column of labels of this name.
     pub(crate) fn labelled(&self, name: &str) -> Result<&Factor> {
         let found = self
             .tasks
             .iter()
             .chain(&self.categories)
+            .chain(&self.groupings)
+            .chain(&self.dates)
             .find(|column| column.name == name);
         found.ok_or_else(|| Error::data(format!("the model needs the column {name:?}")))
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        let labelled = self
-            .tasks
-            .iter()
-            .chain(&self.categories)
-            .chain(&self.group)
-            .map(|column| (column.name.as_str(), column.rows()));
-        let mut lengths = labelled
-            .chain(
-                self.targets
-                    .iter()
-                    .map(|target| (target.name(), target.len())),
-            )
-            .chain(
-                self.weights
-                    .iter()
-                    .map(|weights| ("weights", weights.len())),
-            )
-            .chain(
-                self.exposure
-                    .iter()
-                    .map(|(name, values)| (name.as_str(), values.len())),
-            );
-        if let Some((name, len)) = lengths.find(|&(_, len)| len != self.rows()) {
-            return Err(Error::data(format!(
-                "the column {name:?} has {len} rows, and the features have {}",
-                self.rows()
-            )));
-        }
-        if self.feature_names.len() != self.features.ncols() {
-            return Err(Error::data(format!(
-                "there are {} names for {} features",
-                self.feature_names.len(),
-                self.features.ncols()
-            )));
-        }
-        let mut names: Vec<&str> = self
-            .tasks
-            .iter()
-            .chain(&self.categories)
-            .map(|column| column.name.as_str())
-            .collect();
-        names.extend(
-            self.feature_names
-                .iter()
-                .map(String::as_str)
-                .chain(self.targets.iter().map(Target::name)),
-        );
-        names.sort_unstable();
-        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(Error::data(format!("two columns are named {:?}", pair[0])));
-        }
-        let wrong = |row: usize, name: &str, value: f64, rule: &str| {
-            Err(Error::data(format!(
-                "row {row} of {name:?} is {value:e}, and must be {rule}"
-            )))
-        };
-        // The bit patterns of absolute values sort as the values do, with NaN above them all.
-        let mut sizes = Array1::<u64>::zeros(self.features.ncols());
-        for row in self.features.rows() {
-            sizes.zip_mut_with(&row, |most, value| *most = value.abs().to_bits().max(*most));
-        }
-        let is_wrong = |value: f64| value.is_nan() || value.abs() > 1e140;
-        let sizes = sizes.mapv(f64::from_bits);
-        if sizes.iter().copied().any(is_wrong)
-            && let Some(((row, column), &value)) = self
-                .features
-                .indexed_iter()
-                .find(|entry| is_wrong(*entry.1))
-        {
-            return wrong(row, &self.feature_names[column], value, "a finite number");
-        }
-        let check_size = |name: &str, values: &mut dyn Iterator<Item = &f64>| {
-            let largest = values.fold(0.0, |largest: f64, value| largest.max(value.abs()));
-            match largest > 0.0 && largest < SMALLEST {
-                true => Err(Error::data(format!(
-                    "{name:?} is at most {largest:e}, and {TOO_SMALL}"
-                ))),
-                false => Ok(()),
-            }
-        };
-        for (name, size) in self.feature_names.iter().zip(&sizes) {
-            check_size(name, &mut [size].into_iter())?;
-        }
-        for target in &self.targets {
-            let Target::Numbers(name, values) = target else {
-                continue;
-            };
-            check_size(name, &mut values.iter())?;
-            if let Some(row) = values.iter().position(|value| value.abs() > 1e140) {
-                return wrong(row, name, values[row], "finite or blank");
-            }
-        }
-        if let Some((name, values)) = &self.exposure
-            && let Some(row) = values
-                .iter()
-                .position(|value| !(1e-100..1e100).contains(value))
-        {
-            return wrong(row, name, values[row], "a number above 0, as an exposure");
-        }
-        match (0..self.rows())
-            .find(|&row| !(self.weight(row).is_finite() && self.weight(row) >= 0.0))
-        {
-            Some(row) => wrong(row, "weights", self.weight(row), "0 or more"),
-            None => Ok(()),
-        }
     }
 }

@@ -14,11 +14,12 @@ use crate::model::tucker::Tucker;
 
 /// The newest version. A file is written in the oldest that can hold it: version 2 allows the header
 /// to be stored as an array, and each later version adds a model, a loss or a way to read columns.
-const VERSION: u32 = WITH_KINDS;
+const VERSION: u32 = WITH_NETWORKS;
 const LONG_HEADER: u32 = 2;
 pub(crate) const WITH_HIERARCHIES: u32 = 3;
 pub(crate) const WITH_CP: u32 = 4;
 pub(crate) const WITH_KINDS: u32 = 5;
+pub(crate) const WITH_NETWORKS: u32 = 6;
 /// safetensors allows 100 MB of metadata, in which quoting may double a header.
 const LONGEST_IN_METADATA: usize = 45_000_000;
 const HEADER: &str = "header";

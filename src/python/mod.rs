@@ -34,7 +34,7 @@ mod _native {
         labels::{spell_moment, spell_number},
         model::{Model, Predictions},
         ops::{cp, expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
-        table::{has_codes, is_identifier, numbers_among_words},
+        table::{has_codes, has_dates, is_identifier, numbers_among_words},
         wide::{complete_table, table_modes},
     };
 

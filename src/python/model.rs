@@ -41,7 +41,7 @@ impl Model {
         let builder = MultiTask::new()
             .params(json::read(params)?)
             .effort(effort.unwrap_or_default());
-        let table = Tasks::from(examples);
+        let table = Tasks::try_from(examples)?;
         job.run(py, |device| {
             builder.control(job.control(device)).fit(&table)
         })
@@ -49,7 +49,7 @@ impl Model {
     }
 
     fn adapt(&self, py: Python, job: &Job, examples: Examples) -> PyResult<Self> {
-        let table = Tasks::from(examples);
+        let table = Tasks::try_from(examples)?;
         job.run(py, |device| {
             MultiTask::new()
                 .control(job.control(device))
@@ -59,7 +59,7 @@ impl Model {
     }
 
     fn predict(&self, py: Python, job: &Job, examples: Examples) -> PyResult<Predictions> {
-        let table = Tasks::from(examples);
+        let table = Tasks::try_from(examples)?;
         job.run(py, |device| self.0.predict_on(device, &table))
             .map(Predictions)
     }
@@ -80,8 +80,12 @@ impl Model {
         self.0.numeric_columns()
     }
 
-    fn feature_means(&self) -> &[f64] {
-        self.0.feature_means()
+    fn date_columns(&self) -> Vec<&str> {
+        self.0.date_columns()
+    }
+
+    fn effects(&self) -> PyResult<String> {
+        json::write(&self.0.effects())
     }
 
     fn category_columns(&self) -> Vec<&str> {

@@ -3,19 +3,33 @@
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
+use super::errors::to_python;
 use crate::Tasks;
-use crate::data::{Moments, Screen, trusted};
+use crate::data::Screen;
 use crate::table::Column;
 
 /// A column's name, and each row's label.
 type Labels = (String, Vec<String>);
 
+#[derive(FromPyObject)]
+enum Features<'py> {
+    Dense(PyReadonlyArray2<'py, f64>),
+    /// The width, and the starts, columns and values of compressed rows.
+    Sparse(
+        usize,
+        PyReadonlyArray1<'py, usize>,
+        PyReadonlyArray1<'py, usize>,
+        PyReadonlyArray1<'py, f64>,
+    ),
+}
+
 /// The attributes of `modefold._examples.Examples`.
 #[derive(FromPyObject)]
 pub struct Examples<'py> {
-    features: PyReadonlyArray2<'py, f64>,
+    features: Features<'py>,
     feature_names: Vec<String>,
     categories: Vec<Labels>,
+    dates: Vec<Labels>,
     tasks: Vec<Labels>,
     targets: Vec<(String, PyReadonlyArray1<'py, f64>)>,
     classes: Vec<Labels>,
@@ -27,10 +41,24 @@ pub struct Examples<'py> {
     real: Vec<String>,
 }
 
-impl From<Examples<'_>> for Tasks {
-    fn from(examples: Examples) -> Self {
-        let mut table =
-            Self::new(examples.features.as_array()).feature_names(examples.feature_names);
+impl TryFrom<Examples<'_>> for Tasks {
+    type Error = PyErr;
+
+    fn try_from(examples: Examples) -> PyResult<Self> {
+        let table = match &examples.features {
+            Features::Dense(features) => Self::new(features.as_array()),
+            Features::Sparse(width, starts, columns, values) => Self::sparse(
+                *width,
+                starts.as_slice()?,
+                columns.as_slice()?,
+                values.as_slice()?,
+            )
+            .map_err(to_python)?,
+        };
+        let mut table = table.feature_names(examples.feature_names);
+        for (name, labels) in examples.dates {
+            table = table.date(&name, labels);
+        }
         for (name, labels) in examples.categories {
             table = table.category(&name, labels);
         }
@@ -61,7 +89,7 @@ impl From<Examples<'_>> for Tasks {
         if let Some((name, labels)) = examples.group {
             table = table.group(&name, labels);
         }
-        table
+        Ok(table)
     }
 }
 
@@ -70,33 +98,19 @@ pub fn is_identifier(labels: Vec<String>) -> bool {
     Column::new("", labels).is_identifier()
 }
 
-/// Reads text as numbers, if it has many and some stray words. Those take the `stand_in`, or else the
-/// mean. It also gives a warning.
 #[pyfunction]
-pub fn numbers_among_words(
-    name: &str,
-    cells: Vec<String>,
-    stand_in: Option<f64>,
-) -> Option<(Vec<f64>, String)> {
+pub fn has_dates(name: &str, labels: Vec<String>) -> PyResult<bool> {
+    Column::new(name, labels).has_dates().map_err(to_python)
+}
+
+/// The numbers of a column that has a few stray words, with NaN for those, and a warning. `None` if it is no such column.
+#[pyfunction]
+pub fn numbers_among_words(name: &str, cells: Vec<String>) -> Option<(Vec<f64>, String)> {
     let column = Column::new(name, &cells);
-    let (mut numbers, warning) = (
+    Some((
         column.numbers(),
         column.word_warning().filter(|_| column.has_stray_words())?,
-    );
-    let mean = Moments::from_iter(
-        trusted(&numbers)
-            .into_iter()
-            .filter(|value| !value.is_nan()),
-    )
-    .mean();
-    for (number, _) in numbers
-        .iter_mut()
-        .zip(&cells)
-        .filter(|(number, cell)| number.is_nan() && !cell.is_empty())
-    {
-        *number = stand_in.unwrap_or(mean);
-    }
-    Some((numbers, warning))
+    ))
 }
 
 /// Whether a column has a code for a missing value, such as -9999.

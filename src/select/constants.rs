@@ -141,3 +141,7 @@ pub const SPARSE_SHARE: f64 = 0.1;
 pub const TASKS_TO_CLUSTER: usize = 30;
 /// A path's error can dip twice, so only a rise of this share ends it before its least length.
 pub const CLEAR_RISE: f64 = 0.1;
+/// A fit under another loss than the squared one costs about this many least-squares fits.
+pub const NEWTON_STEPS: f64 = 8.0;
+/// With fewer rows a network cannot show a gain, and `auto` does not train one.
+pub const ROWS_FOR_A_NETWORK: usize = 60;

@@ -141,6 +141,24 @@ impl<'a> Column<'a> {
         ))
     }
 
+    /// Whether its labels, blanks apart, are three or more dates or timestamps.
+    ///
+    /// # Errors
+    /// If they are, but do not show whether the day or the month is first.
+    pub fn has_dates(&self) -> Result<bool> {
+        let mut texts = self.spellings.texts.iter().filter(|text| !text.is_empty());
+        let is_date =
+            |text: &String| parse_number(text).is_none() && dates::may_be_moment(&as_date(text));
+        if texts.clone().count() < 3 || !texts.all(is_date) {
+            return Ok(false);
+        }
+        Ok(self
+            .moments_or_blanks()?
+            .iter()
+            .flatten()
+            .all(|moment| moment.date.is_some()))
+    }
+
     /// Whether its labels seldom repeat, as names and addresses do.
     pub fn is_identifier(&self) -> bool {
         let Spellings { texts, rows } = &self.spellings;

@@ -35,14 +35,30 @@ pub enum Reading {
     NotADate(usize),
 }
 
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DayOrder {
+    DayFirst,
+    MonthFirst,
+}
+
 /// Parses all labels with one order of day and month, and fails if they leave that order ambiguous.
 /// `place` names a label's row for messages.
 pub fn read_all(labels: &[impl AsRef<str>], place: impl Fn(usize) -> String) -> Result<Reading> {
+    Ok(read_in_order(labels, None, place)?.0)
+}
+
+/// As [`read_all`], where the `usual` order settles an ambiguity. Also returns the order, if the labels show it.
+pub fn read_in_order(
+    labels: &[impl AsRef<str>],
+    usual: Option<DayOrder>,
+    place: impl Fn(usize) -> String,
+) -> Result<(Reading, Option<DayOrder>)> {
     let mut readings = Vec::new();
     for (position, label) in labels.iter().enumerate() {
         match parse(label.as_ref()) {
             Some(both) if both != [None, None] => readings.push(both),
-            _ => return Ok(Reading::NotADate(position)),
+            _ => return Ok((Reading::NotADate(position), None)),
         }
     }
     let unclear = |at: usize, fault: &str| {
@@ -58,15 +74,22 @@ pub fn read_all(labels: &[impl AsRef<str>], place: impl Fn(usize) -> String) -> 
                 &format!("has the month first, but {:?} the day", labels[b].as_ref()),
             );
         }
-        (Some(_), None) => 1,
-        (None, Some(_)) => 0,
+        (Some(_), None) => Some(DayOrder::MonthFirst),
+        (None, Some(_)) => Some(DayOrder::DayFirst),
         (None, None) => match readings.iter().position(|both| both[0] != both[1]) {
-            Some(at) => return unclear(at, "may have the day or the month first"),
-            None => 0,
+            Some(at) if usual.is_none() => {
+                return unclear(at, "may have the day or the month first");
+            }
+            _ => usual,
         },
     };
-    Ok(Reading::Moments(
-        readings.iter().filter_map(|both| both[order]).collect(),
+    let pick = |&[day_first, month_first]: &[Option<Moment>; 2]| match order {
+        Some(DayOrder::MonthFirst) => month_first,
+        _ => day_first,
+    };
+    Ok((
+        Reading::Moments(readings.iter().filter_map(pick).collect()),
+        order,
     ))
 }
 

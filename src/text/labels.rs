@@ -220,6 +220,28 @@ impl Factor {
         self.spellings.rows.len()
     }
 
+    /// A copy of some rows, with all the levels.
+    pub fn select(&self, rows: impl Iterator<Item = usize>) -> Self {
+        let spellings = Spellings {
+            texts: self.spellings.texts.clone(),
+            rows: rows.map(|row| self.spellings.rows[row]).collect(),
+        };
+        Self {
+            name: self.name.clone(),
+            levels: self.levels.clone(),
+            spellings,
+            level_of: self.level_of.clone(),
+        }
+    }
+
+    /// The count of each level among these `rows`.
+    pub fn counts(&self, rows: &[usize]) -> Vec<usize> {
+        let mut counts = vec![0; self.levels.len()];
+        rows.iter()
+            .for_each(|&row| counts[self.code(row) as usize] += 1);
+        counts
+    }
+
     /// A row's index in `levels`.
     pub fn code(&self, row: usize) -> u32 {
         self.level_of[self.spellings.rows[row] as usize]

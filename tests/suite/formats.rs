@@ -10,6 +10,7 @@ use crate::support::*;
 fn models_of_each_version_predict_as_they_did() {
     let folder = Folder::new();
     for (version, model, table) in [
+        (6, "blend", "dated"),
         (5, "codes", "examples"),
         (4, "cp", "cells"),
         (3, "mixed", "examples"),

@@ -151,12 +151,11 @@ fn an_unseen_task_or_category_gets_the_shared_part() {
 }
 
 #[test]
-fn a_blank_feature_is_placed_or_handled_as_asked() {
+fn a_blank_feature_is_handled_as_asked() {
     let folder = Folder::new();
     folder.write("train.csv", TABLE.replace("7,b,2,14", "7,b,,14"));
     let line = "fit train.csv --task shop --target y --model ridge --lambda 0.1 -o model";
-    folder.fails(line, 1, &["line 6", "size"]);
-    for (policy, rows) in [("drop", 8.0), ("mean", 9.0)] {
+    for (policy, rows) in [("learn", 9.0), ("drop", 8.0), ("mean", 9.0)] {
         folder.run(&format!("{line} --missing {policy}"));
         assert_eq!(
             folder.run("show model")["tasks"]

@@ -246,7 +246,8 @@ fn models(model: Regularizer, loss: Loss) -> Option<(MultiTask, Allowed)> {
             plain.clusters(2).nu(3.0),
             hierarchy(clustered_exchange(2, WIDTH)),
         ),
-        Auto | Clustered => return None,
+        // `network.rs` counts what an epoch sends.
+        Auto | Clustered | Network => return None,
         other => panic!("{other} has no case"),
     })
 }

@@ -1,5 +1,7 @@
 //! One adaptation in progress, and the target values that it learns from.
 
+use std::collections::BTreeSet;
+
 use crate::api::Model;
 use crate::data::Tasks;
 use crate::error::{Error, Result};
@@ -25,6 +27,31 @@ pub(super) struct Output {
 }
 
 impl Adapting<'_> {
+    /// Adds the table's new labels to the model, and a task for each new combination of them.
+    pub fn enrol_tasks(&mut self) -> Result<()> {
+        let (table, index, mut places) = (self.table, &mut self.grown.task_index, Vec::new());
+        for (name, levels) in &mut index.columns {
+            let column = table.labelled(name)?;
+            column.extend(levels);
+            places.push(column.places_in(levels));
+        }
+        let mut members = BTreeSet::new();
+        for ((row, target), _) in index
+            .locate(table)?
+            .indexed_iter()
+            .filter(|(_, task)| task.is_none())
+        {
+            let codes = places
+                .iter()
+                .filter_map(|place_of| place_of(row))
+                .chain([target]);
+            members.insert(Vec::from_iter(codes.map(|code| code as u32)));
+        }
+        index.members.extend(members);
+        self.grown.rows.resize(index.members.len(), 0);
+        Ok(())
+    }
+
     /// Returns the target values for which `is_new(row, target, task)` holds, and adds them to their
     /// tasks' row counts. Those tasks must already be in the model.
     pub fn outputs(&mut self, is_new: impl Fn(usize, usize, usize) -> bool) -> Result<Vec<Output>> {

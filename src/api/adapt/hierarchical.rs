@@ -1,7 +1,5 @@
 //! Adds levels to a hierarchy. Each call refits every level added so far, on all its rows.
 
-use std::collections::BTreeSet;
-
 use ndarray::{Array1, aview1};
 
 use super::adapting::{Adapting, Output};
@@ -48,33 +46,25 @@ impl AdaptedRows {
 impl Adapting<'_> {
     /// Adds the table's new labels and tasks to the model, and encodes the table's rows.
     fn enrol_labels(&mut self, fit: &mut Hierarchies) -> Result<Reading> {
-        let (table, index) = (self.table, &mut self.grown.task_index);
-        for (name, levels) in index.columns.iter_mut().chain(&mut fit.categories) {
+        self.enrol_tasks()?;
+        let (table, index) = (self.table, &self.grown.task_index);
+        // A new date gets no intercept, which would move the old tasks' predictions.
+        for (name, levels) in fit
+            .categories
+            .iter_mut()
+            .filter(|column| !self.model.derivation.makes(&column.0))
+        {
             table.labelled(name)?.extend(levels);
         }
         let rows = (0..table.rows()).collect::<Vec<_>>();
         let columns = index.columns.iter().chain(&fit.categories);
-        let reading = Reading::of(
+        Reading::of(
             table,
             &rows,
             &self.model.features.encoder,
             columns,
             &mut self.warnings,
-        )?;
-        let mut members = BTreeSet::new();
-        for ((row, target), _) in index
-            .locate(table)?
-            .indexed_iter()
-            .filter(|(_, task)| task.is_none())
-        {
-            let codes = reading.codes[..index.columns.len()]
-                .iter()
-                .flat_map(|codes| codes[row]);
-            members.insert(codes.chain([target as u32]).collect::<Vec<u32>>());
-        }
-        index.members.extend(members);
-        self.grown.rows.resize(index.members.len(), 0);
-        Ok(reading)
+        )
     }
 
     pub(super) fn hierarchical(
@@ -92,11 +82,14 @@ impl Adapting<'_> {
             .iter()
             .map(|hierarchy| hierarchy.places(&reading.codes, self.table.rows()))
             .collect();
+        let is_date = Vec::from_iter(
+            self.model
+                .label_columns()
+                .map(|column| self.model.derivation.makes(&column.0)),
+        );
         let has_new_level = |row: usize, target: usize| {
-            places[target]
-                .row(row)
-                .iter()
-                .any(|&place| place == Place::Unseen)
+            let mut terms = old.fits[target].terms.iter().zip(places[target].row(row));
+            terms.any(|(term, &place)| place == Place::Unseen && !is_date[term.grouping.columns[0]])
         };
         let trained = self.model.fitted;
         let outputs =

@@ -13,10 +13,11 @@ use crate::backend::Precision;
 use crate::data::Tasks;
 use crate::error::Result;
 use crate::model::multitask::{CONVEX, Fitter};
+use crate::solver::Run;
 
 impl MultiTask {
     /// A copy of `model` with the table's new tasks, each fitted to its own few rows under what the
-    /// model learned: its mean, its covariances, its features, its dictionary or its factors. The
+    /// model learned: its mean, its covariances, its features, its dictionary, its factors or its layers. The
     /// fewer rows a task has, the nearer it stays to those.
     ///
     /// The old data is not needed, and the predictions of the tasks that the model was trained on do
@@ -29,7 +30,7 @@ impl MultiTask {
     pub fn adapt(&self, model: &Model, table: &Tasks) -> Result<Model> {
         let (started, job) = (Instant::now(), self.control.job(Precision::F64)?);
         model.check(table)?;
-        let (screened, warnings) = model.screened(table);
+        let (screened, warnings) = model.prepared(table)?;
         let table = screened.as_ref().unwrap_or(table);
         let mut adapting = Adapting {
             limits: self.control.limits(&job, CONVEX.last),
@@ -45,6 +46,11 @@ impl MultiTask {
                 (Fitter::Hierarchical(method), Fit::Hierarchical(fit)) => {
                     adapting.hierarchical(method, fit)
                 }
+                (Fitter::Network, Fit::NetworkAlone) => {
+                    adapting.enrol_tasks()?;
+                    adapting.outputs(|_, _, task| task >= model.fitted)?;
+                    Ok((Run::new(), job.placer.cpu()))
+                }
                 _ => unreachable!("a model's fit is of its method's kind"),
             }
         })?;
@@ -53,6 +59,9 @@ impl MultiTask {
             warnings,
             ..
         } = adapting;
+        if let Some(network) = &mut grown.network {
+            network.adapt(table, &grown.task_index)?;
+        }
         grown.report = Report {
             objective: model.report.objective,
             ranks: model.report.ranks.clone(),

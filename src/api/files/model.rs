@@ -6,16 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::hierarchy;
 use crate::api::model::{AdaptedTask, Fit, Hierarchies, Penalised};
-use crate::api::{Model, Report};
-use crate::data::{Encoder, Loss, TaskIndex};
+use crate::api::{Effect, Model, Report};
+use crate::data::{Derivation, Encoder, Loss, TaskIndex};
 use crate::error::Result;
-use crate::io::container::{Container, WITH_HIERARCHIES, WITH_KINDS, damaged};
+use crate::io::container::{Container, WITH_HIERARCHIES, WITH_KINDS, WITH_NETWORKS, damaged};
 use crate::io::write_model;
+use crate::model::multitask::network::Network;
 use crate::model::multitask::{
-    FeatureMap, Fitter, HeldOutErrors, KernelMap, MultiTaskParams, Weights,
+    ErrorScale, FeatureMap, Fitter, HeldOutErrors, KernelMap, MultiTaskParams, Weights,
 };
 
 const FORMAT: &str = "multitask";
+const LAYERS: [&str; 3] = ["first_layer", "second_layer", "last_layer"];
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -32,6 +34,16 @@ struct Header {
     adapted: Vec<AdaptedTask>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     hierarchy: Option<hierarchy::Header>,
+    #[serde(default, skip_serializing_if = "Derivation::is_empty")]
+    derivation: Derivation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    network: Option<Box<Network>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    scales: Option<Vec<ErrorScale>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    signs: Vec<i8>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    effects: Vec<Effect>,
 }
 
 impl Model {
@@ -48,8 +60,22 @@ impl Model {
             errors: None,
             adapted: Vec::new(),
             hierarchy: None,
+            derivation: self.derivation.clone(),
+            network: self.network.clone(),
+            scales: self.scales.clone(),
+            signs: self.signs.clone(),
+            effects: self.effects.clone(),
         };
+        for (layer, name) in self
+            .network
+            .iter()
+            .flat_map(|network| &network.layers)
+            .zip(LAYERS)
+        {
+            container.put(name, layer);
+        }
         match &self.fit {
+            Fit::NetworkAlone => {}
             Fit::Hierarchical(fit) => header.hierarchy = Some(hierarchy::put(&mut container, fit)),
             Fit::Penalised(fit) => {
                 container.put("own", &fit.weights.specific);
@@ -77,6 +103,9 @@ impl Model {
         if !encoder.codes.is_empty() || !encoder.as_given.is_empty() {
             container.least_version = WITH_KINDS;
         }
+        if self.network.is_some() || !self.derivation.is_empty() {
+            container.least_version = WITH_NETWORKS;
+        }
         container.encode(FORMAT, &header)
     }
 
@@ -85,7 +114,15 @@ impl Model {
     /// # Errors
     /// If the bytes are cut short, damaged or of another kind.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let (header, mut container) = Container::decode::<Header>(bytes, FORMAT)?;
+        let (mut header, mut container) = Container::decode::<Header>(bytes, FORMAT)?;
+        for (layer, name) in header
+            .network
+            .iter_mut()
+            .flat_map(|network| &mut network.layers)
+            .zip(LAYERS)
+        {
+            *layer = container.take(name)?;
+        }
         let params = &header.report.params;
         let kernel = match container.take_optional("landmarks")? {
             Some(landmarks) => Some(KernelMap {
@@ -106,6 +143,7 @@ impl Model {
                 Some(stored) => {
                     Fit::Hierarchical(Box::new(hierarchy::take(&mut container, stored)?))
                 }
+                None if header.network.is_some() && params.blend.is_empty() => Fit::NetworkAlone,
                 None => Fit::Penalised(Box::new(Penalised {
                     weights: Weights {
                         specific: container.take("own")?,
@@ -121,6 +159,11 @@ impl Model {
             rows: header.rows,
             fitted: header.fitted,
             exposure: header.exposure,
+            derivation: header.derivation,
+            network: header.network,
+            scales: header.scales,
+            signs: header.signs,
+            effects: header.effects,
             report: header.report,
         };
         if model.is_consistent() {
@@ -146,6 +189,19 @@ impl Model {
             && params.admits(params.model).is_ok()
             && self.rows.len() == tasks
             && (1..=tasks).contains(&self.fitted)
+            && self.scales.iter().all(|scales| {
+                scales.len() == self.task_index.targets.len()
+                    && scales.iter().all(ErrorScale::is_consistent)
+            })
+            && self.network.iter().all(|network| {
+                network.is_consistent(params.loss, &self.task_index.forecast_counts(params.loss))
+            })
+            && params.blend.len()
+                == if self.network.is_some() && !matches!(self.fit, Fit::NetworkAlone) {
+                    2
+                } else {
+                    0
+                }
             && match (
                 params.model.method().map(|method| method.fitter()),
                 &self.fit,
@@ -154,6 +210,7 @@ impl Model {
                 (Some(Fitter::Hierarchical(_)), Fit::Hierarchical(fit)) => {
                     self.holds_hierarchies(fit)
                 }
+                (Some(Fitter::Network), Fit::NetworkAlone) => true,
                 _ => false,
             }
     }

@@ -1,17 +1,22 @@
 //! A fitted multi-task model, and what it has learned.
 
+mod effects;
 mod estimates;
 mod predict;
 mod weights;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
+pub use self::effects::{Curve, Effect};
 pub use self::estimates::{Cluster, SharedWeight, Variance};
 pub use self::weights::{Direction, TaskWeights};
 use super::Report;
-use crate::data::{Loss, TaskIndex};
+use crate::data::{Derivation, Loss, TaskIndex};
 use crate::model::multitask::hierarchy::{Hierarchy, Labels, Reading};
-use crate::model::multitask::{FeatureMap, HeldOutErrors, MultiTaskParams, TaskMethod, Weights};
+use crate::model::multitask::network::Network;
+use crate::model::multitask::{
+    ErrorScale, FeatureMap, HeldOutErrors, MultiTaskParams, TaskMethod, Weights,
+};
 use crate::model::tucker::Tucker;
 
 /// A fitted multi-task model. It predicts on the CPU, in f64.
@@ -24,14 +29,25 @@ pub struct Model {
     /// The tasks that were fitted together. Those after them were adapted.
     pub(crate) fitted: usize,
     pub(crate) exposure: Option<String>,
+    /// How dates and blanks become the features.
+    pub(crate) derivation: Derivation,
     pub(crate) fit: Fit,
+    /// Its weight in a blend is in the report's settings.
+    pub(crate) network: Option<Box<Network>>,
+    /// For each target, if the model was validated.
+    pub(crate) scales: Option<Vec<ErrorScale>>,
+    /// For each target: 1 if it was never negative, -1 if never positive, and else 0. An old file has none.
+    pub(crate) signs: Vec<i8>,
+    pub(crate) effects: Vec<Effect>,
     pub(crate) report: Report<MultiTaskParams>,
 }
 
+/// The linear part.
 #[derive(Clone, Debug)]
 pub(crate) enum Fit {
     Penalised(Box<Penalised>),
     Hierarchical(Box<Hierarchies>),
+    NetworkAlone,
 }
 
 #[derive(Clone, Debug)]
@@ -78,7 +94,8 @@ impl Model {
         &self.report
     }
 
-    /// The names of the encoded features. An indicator is named `column=label`.
+    /// The names of the encoded features. An indicator is named `column=label`. A date counts in years, and
+    /// its seasons and the indicators of blanks are named as in `date (month)=Jan` and `age (blank)`.
     pub fn features(&self) -> Vec<String> {
         self.features.encoder.names()
     }
@@ -90,12 +107,22 @@ impl Model {
             .numeric
             .iter()
             .map(String::as_str)
+            .filter(|name| !self.derivation.makes(name))
+            .collect()
+    }
+
+    /// The columns of dates that a table must have.
+    pub fn date_columns(&self) -> Vec<&str> {
+        self.derivation
+            .calendars
+            .iter()
+            .map(|calendar| calendar.name.as_str())
             .collect()
     }
 
     /// The training mean of each numeric column, which can stand in for a blank.
     pub fn feature_means(&self) -> &[f64] {
-        &self.features.encoder.means
+        &self.features.encoder.means[..self.numeric_columns().len()]
     }
 
     /// The category columns that a table must have.
@@ -106,6 +133,7 @@ impl Model {
             .iter()
             .chain(self.label_columns().skip(self.task_index.columns.len()))
             .map(|(name, _)| name.as_str())
+            .filter(|name| !self.derivation.makes(name))
             .collect()
     }
 
@@ -166,6 +194,11 @@ impl Model {
             .model
             .method()
             .expect("a model was fitted by a named method")
+    }
+
+    /// Whether it has a weight for each feature, at least in a part.
+    pub(crate) fn has_weights(&self) -> bool {
+        self.features.kernel.is_none() && !matches!(self.fit, Fit::NetworkAlone)
     }
 
     pub(crate) fn loss(&self) -> Loss {

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use ndarray::{Array2, Axis, s};
 
 use super::{Fit, Hierarchies, Model, Penalised};
-use crate::api::predictions::VarianceSource;
+use crate::api::predictions::{VarianceSource, with_sign};
 use crate::api::{Device, Predictions};
 use crate::backend::{DeviceKind, Placer, Precision, Purpose, Workload};
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
-use crate::model::multitask::hierarchy::{Forecast, Place, Reading};
+use crate::model::multitask::hierarchy::{Forecast, Labels, Place, Reading};
 
 /// Rows that are encoded at a time, which bounds a prediction's memory.
 const BAND: usize = 1 << 16;
@@ -29,11 +29,59 @@ impl Model {
         self.report.params.check_exposure(table)
     }
 
-    /// A copy of the table without its codes for a missing value, if it has any, and warnings of them.
-    pub(crate) fn screened(&self, table: &Tasks) -> (Option<Tasks>, Vec<String>) {
+    /// The table as the model's features, unless it is that already, and warnings of its codes and blanks.
+    pub(crate) fn prepared(&self, table: &Tasks) -> Result<(Option<Tasks>, Vec<String>)> {
         let found = table.screened(Some(&self.features.encoder));
         let (copy, warnings) = found.filter(|_| !self.report.params.raw).unzip();
-        (copy, warnings.unwrap_or_default())
+        let mut warnings = warnings.unwrap_or_default();
+        let derived = self.derivation.apply(
+            copy.as_ref().unwrap_or(table),
+            &self.features.encoder,
+            &mut warnings,
+        )?;
+        Ok((derived.or(copy), warnings))
+    }
+
+    /// Blends the network into each target's `linear` forecasts of these `rows`, and scales their variances.
+    fn complete_band(
+        &self,
+        table: &Tasks,
+        rows: &[usize],
+        mut band: Vec<Array2<Forecast>>,
+    ) -> Result<Vec<Array2<Forecast>>> {
+        if let Some(network) = &self.network {
+            let curved =
+                network.forecasts(table, rows, &self.task_index.forecast_counts(self.loss()))?;
+            match self.report.params.blend.get(1) {
+                Some(part) => (band.iter_mut().zip(&curved)).for_each(|(linear, curved)| {
+                    linear.zip_mut_with(curved, |linear, &curved| {
+                        *linear = linear.blend(self.loss(), part.weight, curved)
+                    });
+                }),
+                None => band = curved,
+            }
+        }
+        let place = |(name, labels): &Labels| Ok(table.labelled(name)?.places_in(labels));
+        let places = self
+            .task_index
+            .columns
+            .iter()
+            .map(place)
+            .collect::<Result<Vec<_>>>()?;
+        for (forecasts, scale) in band.iter_mut().zip(self.scales.iter().flatten()) {
+            for (forecast, &row) in forecasts.iter_mut().zip(rows) {
+                scale.rescale(forecast, places.iter().map(|place_of| place_of(row)));
+            }
+        }
+        // A linear model alone stays linear, so that its weights give its predictions.
+        if self.network.is_some() && self.loss() == Loss::Squared {
+            for (forecasts, &sign) in band.iter_mut().zip(&self.signs) {
+                forecasts
+                    .iter_mut()
+                    .for_each(|forecast| forecast.score = with_sign(forecast.score, sign));
+            }
+        }
+        Ok(band)
     }
 
     /// The shared plus specific weights of these rows' tasks, and an index into them for each row and target.
@@ -153,7 +201,7 @@ impl Model {
     /// Predicts every target for each row. If the table has targets, they are scored.
     ///
     /// # Errors
-    /// If a column that the model needs is absent, or a value is not finite.
+    /// If a column that the model needs is absent, or a value is infinite.
     pub fn predict(&self, table: &Tasks) -> Result<Predictions> {
         self.predict_on(&Device::cpu(), table)
     }
@@ -166,7 +214,7 @@ impl Model {
     /// As for [`Model::predict`], and if a GPU that was asked for fails.
     pub fn predict_on(&self, device: &Device, table: &Tasks) -> Result<Predictions> {
         self.check(table)?;
-        let (screened, screening) = self.screened(table);
+        let (screened, screening) = self.prepared(table)?;
         let table = screened.as_ref().unwrap_or(table);
         let may_use_gpu =
             self.features.kernel.is_some() && self.report.device.kind == DeviceKind::Gpu;
@@ -183,7 +231,15 @@ impl Model {
                     self.penalised_band((fit, &placer), table, (rows, &tasks), &mut noted)?
                 }
                 Fit::Hierarchical(fit) => self.hierarchical_band(fit, table, rows, &mut noted)?,
+                Fit::NetworkAlone => (
+                    Vec::new(),
+                    rows.iter()
+                        .copied()
+                        .filter(|&row| tasks[[row, 0]].is_none())
+                        .collect(),
+                ),
             };
+            let band = self.complete_band(table, rows, band)?;
             for (all, part) in forecasts.iter_mut().zip(band) {
                 all.slice_mut(s![rows[0]..rows[0] + part.len_of(Axis(0)), ..])
                     .assign(&part);
@@ -210,17 +266,18 @@ impl Model {
             ));
         }
         warnings.extend(screening.into_iter().chain(placer.warning()));
-        let variance_source = match &self.fit {
-            Fit::Hierarchical(_) => VarianceSource::Posterior,
-            Fit::Penalised(fit) => fit
+        let variance_source = match (&self.fit, &self.scales) {
+            (_, Some(scales)) => VarianceSource::Scaled(scales.clone()),
+            (Fit::Penalised(fit), None) if self.network.is_none() => fit
                 .errors
                 .clone()
                 .map_or(VarianceSource::Unknown, VarianceSource::HeldOut),
+            _ => VarianceSource::Posterior,
         };
         let targets = self.task_index.read_targets(table, self.loss())?;
         Ok(Predictions::new(
             self.loss(),
-            (forecasts, variance_source),
+            (forecasts, variance_source, self.signs.clone()),
             &targets,
             &tasks,
             warnings,

@@ -7,14 +7,14 @@ use crate::backend::host;
 use crate::error::Result;
 use crate::model::multitask::hierarchy::Place;
 
-/// One task's linear model, in the original units.
+/// One task's linear model, in the original units. Of a blend, it is the linear part.
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct TaskWeights {
     /// Its label in each task column, then its target's name if there are several, then under the
     /// multinomial loss its class.
     pub labels: Vec<String>,
-    /// One for each of [`Model::features`]. Empty for a model with a non-linear kernel.
+    /// One for each of [`Model::features`]. Empty for a network, or a non-linear kernel.
     pub weights: Vec<f64>,
     /// The constant term.
     pub intercept: f64,
@@ -77,6 +77,7 @@ impl Model {
         let listed = self.listed();
         let fit = match &self.fit {
             Fit::Hierarchical(fit) => fit,
+            Fit::NetworkAlone => return self.network_intercepts(&listed),
             Fit::Penalised(fit) => {
                 let tasks: Vec<usize> = listed.iter().map(|&(task, _)| task).collect();
                 let specific = fit.weights.specific.select(Axis(0), &tasks);
@@ -105,6 +106,21 @@ impl Model {
             }
         }
         both
+    }
+
+    /// As [`Self::scaled_weights`] for a network, whose tasks have only intercepts.
+    fn network_intercepts(&self, listed: &[(usize, usize)]) -> [Array2<f64>; 2] {
+        let (index, mut intercepts) = (&self.task_index, Vec::new());
+        let counts = index.forecast_counts(self.loss());
+        for (network, &(task, target)) in self.network.iter().cycle().zip(listed) {
+            let labels = &index.members[task][..index.columns.len()];
+            intercepts.extend(
+                (0..counts[target]).map(|class| network.intercept(labels, [target, class])),
+            );
+        }
+        let column =
+            Array1::from(intercepts).insert_axis(Axis(1)) / self.features.constant().unwrap_or(1.0);
+        [column.clone(), column]
     }
 
     /// Every task's weights, in the order of their labels.
@@ -153,7 +169,7 @@ impl Model {
     }
 
     fn in_original_units(&self, scaled: ArrayView1<f64>) -> (Vec<f64>, f64) {
-        let (encoder, linear) = (&self.features.encoder, self.features.kernel.is_none());
+        let (encoder, linear) = (&self.features.encoder, self.has_weights());
         let weights: Vec<f64> = scaled
             .iter()
             .zip(&encoder.scales)
@@ -173,25 +189,25 @@ impl Model {
     }
 
     /// The root mean square over tasks of each scaled feature's weight. A feature that
-    /// `l21` dropped has 0. Empty for a model with a non-linear kernel.
+    /// `l21` dropped has 0. Empty for a network, or a non-linear kernel.
     pub fn importances(&self) -> Vec<f64> {
         let [_, whole] = self.scaled_weights();
         let squares = whole.pow2().sum_axis(Axis(0)) / whole.nrows() as f64;
         let linear = squares
             .iter()
             .take(self.features.encoder.width())
-            .filter(|_| self.features.kernel.is_none());
+            .filter(|_| self.has_weights());
         linear.map(|square| square.sqrt()).collect()
     }
 
     /// The learned features, strongest first: the right singular vectors of the tasks' own weights,
-    /// without the intercept. Empty for a model with a non-linear kernel.
+    /// without the intercept. Empty for a network, or a non-linear kernel.
     ///
     /// # Errors
     /// If the decomposition breaks down.
     pub fn directions(&self) -> Result<Vec<Direction>> {
         let width = self.features.encoder.width();
-        if self.features.kernel.is_some() || width == 0 {
+        if !self.has_weights() || width == 0 {
             return Ok(Vec::new());
         }
         let (strengths, vectors) =

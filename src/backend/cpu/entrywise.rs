@@ -113,6 +113,9 @@ pub(super) fn apply<T: CpuReal>(op: Entrywise, array: &mut [T], inputs: &[&[T]])
         Entrywise::LossProx { loss, threshold } => {
             each!(|x, target, _, _| (T::of(loss.prox(target.wide(), x.wide(), threshold)), none))
         }
+        Entrywise::LossCurvature(loss) => {
+            each!(|x, _, weight, _| (weight * T::of(loss.curvature_at(x.wide())), [zero; 2]))
+        }
         Entrywise::LossSlope(loss) => each!(|x, target, weight, _| {
             let (value, slope) = loss.value_and_slope(target.wide(), x.wide());
             (weight * T::of(slope), [weight * T::of(value), zero])

@@ -13,6 +13,7 @@ mod handle;
 mod hats;
 mod laplacian;
 mod magnitudes;
+mod network;
 mod normals;
 mod patches;
 mod pieces;
@@ -25,6 +26,7 @@ mod shrink;
 mod simd;
 mod skinny;
 mod sparse;
+mod sparse_rows;
 mod svd;
 pub(super) mod systems;
 mod taps;
@@ -33,12 +35,13 @@ mod unfold;
 pub(crate) use handle::Cpu;
 pub(crate) use simd::CpuReal;
 
+use super::network::{Activation, AdamState, AdamStep, InputGroups, Scoring};
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
     Hats, Laplacian, LinearSystem, Minors, ModeView, Outputs, Product, Ragged, Refinement,
-    RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, Storage, System, Systems, Taps, WideSvd,
-    host_clock,
+    RowCells, RowProduct, RowSums, Scaling, Slot, Sparse, SpectralMap, Storage, System, Systems,
+    Taps, WideSvd, host_clock,
 };
 use crate::error::Result;
 
@@ -54,6 +57,10 @@ impl<T: CpuReal> Storage for Cpu<T> {
     type SystemsPlan = Vec<systems::Band>;
 
     const READS_WAIT: bool = false;
+
+    fn split(self, most: usize) -> Vec<Self> {
+        (0..most).map(|_| Self::new()).collect()
+    }
 
     fn slab_len(&self) -> usize {
         1 << (usize::BITS - 1)
@@ -361,6 +368,52 @@ impl<T: CpuReal> Backend for Cpu<T> {
         let _kernel = host_clock::pause();
         steps.fill(T::of(0.0));
         rows::descend_nonnegative(width, rounds, inputs.map(Vec::as_slice), steps);
+    }
+
+    fn gather_rows(&self, product: &RowProduct<Self>, table: &Vec<T>, out: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
+        sparse_rows::gather(product, table, out);
+    }
+
+    fn scatter_rows(&self, product: &RowProduct<Self>, slopes: &Vec<T>, table: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
+        sparse_rows::scatter(product, slopes, table);
+    }
+
+    fn map_groups(
+        &self,
+        groups: &InputGroups<Self>,
+        shape: [usize; 2],
+        weights: Option<&Vec<T>>,
+        table: &mut Vec<T>,
+    ) {
+        let _kernel = host_clock::pause();
+        network::map_groups(groups, shape, weights, table);
+    }
+
+    fn activate(&self, activation: Activation, units: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
+        network::activate(activation, units);
+    }
+
+    fn deactivate(&self, activation: Activation, units: &Vec<T>, slopes: &mut Vec<T>) {
+        let _kernel = host_clock::pause();
+        network::deactivate(activation, units, slopes);
+    }
+
+    fn score(
+        &self,
+        scoring: &Scoring<Self>,
+        scores: &mut Vec<T>,
+        records: Option<&mut [Vec<T>; 2]>,
+    ) {
+        let _kernel = host_clock::pause();
+        network::score(scoring, scores, records);
+    }
+
+    fn adam(&self, step: AdamStep, gradient: &Vec<T>, state: &mut AdamState<Vec<T>>) {
+        let _kernel = host_clock::pause();
+        network::adam(step, gradient, state);
     }
 
     fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Vec<T>) {

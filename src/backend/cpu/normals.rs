@@ -4,13 +4,7 @@ use rayon::prelude::*;
 
 use super::pieces::GRAIN;
 use super::simd::CpuReal;
-
-/// The finaliser of MurmurHash3.
-fn scramble(seed: u32) -> u32 {
-    let bits = (seed ^ (seed >> 16)).wrapping_mul(0x85eb_ca6b);
-    let bits = (bits ^ (bits >> 13)).wrapping_mul(0xc2b2_ae35);
-    bits ^ (bits >> 16)
-}
+use crate::backend::scramble;
 
 pub(super) fn run<T: CpuReal>([first, second]: [u32; 2], size: f64, out: &mut [T]) {
     let uniform = |at: usize| {

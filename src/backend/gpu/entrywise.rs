@@ -5,7 +5,6 @@ use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::{Array, Gpu};
 use crate::backend::entrywise::LEAST_DIVISOR;
 use crate::backend::{Entrywise, Slot};
-use crate::data::Loss;
 
 static ENTRYWISE: Kernel = kernel!("entrywise", "sums", "cells", "losses");
 static TOTAL: Kernel = kernel!("total", "sums");
@@ -31,6 +30,7 @@ fn encode(op: Entrywise) -> (usize, [f64; 4]) {
         Entrywise::LossProx { threshold, .. } => (11, one(threshold)),
         Entrywise::SoftGain { threshold } => (12, one(threshold)),
         Entrywise::LossSlope(_) => (13, one(0.0)),
+        Entrywise::LossCurvature(_) => (20, one(0.0)),
         Entrywise::Log => (14, one(0.0)),
         Entrywise::Root => (15, one(0.0)),
         Entrywise::Observed => (19, one(0.0)),
@@ -49,13 +49,9 @@ pub(super) fn run(
 ) {
     let (operation, [k0, k1, k2, k3]) = encode(op);
     let loss: usize = match op {
-        Entrywise::LossProx { loss, .. } | Entrywise::LossSlope(loss) => match loss {
-            Loss::Squared => 0,
-            Loss::Logistic => 1,
-            Loss::Hinge => 2,
-            Loss::Poisson => 3,
-            Loss::Multinomial => unreachable!("it has no single score"),
-        },
+        Entrywise::LossProx { loss, .. }
+        | Entrywise::LossSlope(loss)
+        | Entrywise::LossCurvature(loss) => loss as usize,
         _ => 0,
     };
     let constants = scalars![

@@ -23,6 +23,7 @@ mod laplacian;
 mod link;
 mod lock;
 mod magnitudes;
+mod network;
 mod normals;
 mod patches;
 mod places;
@@ -36,6 +37,7 @@ mod scale;
 mod shrink;
 mod slabs;
 mod sparse;
+mod sparse_rows;
 mod speed;
 mod stream;
 mod svd;
@@ -54,11 +56,13 @@ pub(crate) use link::{Link, Traffic};
 pub(crate) use stream::Gpu;
 pub(crate) use tally::Receipt;
 
+use super::network::{Activation, AdamState, AdamStep, InputGroups, Scoring};
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
     Hats, Laplacian, LinearSystem, Minors, ModeView, Outputs, Product, Ragged, Refinement,
-    RowCells, RowSums, Scaling, Slot, Sparse, SpectralMap, Storage, System, Systems, Taps, WideSvd,
+    RowCells, RowProduct, RowSums, Scaling, Slot, Sparse, SpectralMap, Storage, System, Systems,
+    Taps, WideSvd,
 };
 use crate::error::Result;
 
@@ -70,6 +74,10 @@ impl Storage for Gpu {
     type SystemsPlan = systems::Plan;
 
     const READS_WAIT: bool = true;
+
+    fn split(self, _: usize) -> Vec<Self> {
+        vec![self]
+    }
 
     fn slab_len(&self) -> usize {
         self.link.context.slab_len
@@ -314,6 +322,40 @@ impl Backend for Gpu {
         steps: &mut Array,
     ) {
         rows::descend_nonnegative(self, width, rounds, inputs, steps);
+    }
+
+    fn gather_rows(&self, product: &RowProduct<Self>, table: &Array, out: &mut Array) {
+        sparse_rows::gather(self, product, table, out);
+    }
+
+    fn scatter_rows(&self, product: &RowProduct<Self>, slopes: &Array, table: &mut Array) {
+        sparse_rows::scatter(self, product, slopes, table);
+    }
+
+    fn map_groups(
+        &self,
+        groups: &InputGroups<Self>,
+        shape: [usize; 2],
+        weights: Option<&Array>,
+        table: &mut Array,
+    ) {
+        network::map_groups(self, groups, shape, weights, table);
+    }
+
+    fn activate(&self, activation: Activation, units: &mut Array) {
+        network::activate(self, activation, units);
+    }
+
+    fn deactivate(&self, activation: Activation, units: &Array, slopes: &mut Array) {
+        network::deactivate(self, activation, units, slopes);
+    }
+
+    fn score(&self, scoring: &Scoring<Self>, scores: &mut Array, records: Option<&mut [Array; 2]>) {
+        network::score(self, scoring, scores, records);
+    }
+
+    fn adam(&self, step: AdamStep, gradient: &Array, state: &mut AdamState<Array>) {
+        network::adam(self, step, gradient, state);
     }
 
     fn draw_normals(&self, key: [u32; 2], size: f64, out: &mut Array) {

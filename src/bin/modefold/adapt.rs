@@ -22,9 +22,9 @@ pub struct Arguments {
     /// A column of row weights
     #[arg(long, value_name = "COL")]
     weight: Option<String>,
-    /// What to do with a blank feature [default: stop]
-    #[arg(long)]
-    missing: Option<Missing>,
+    /// What to do with a blank feature
+    #[arg(long, value_enum, default_value_t)]
+    missing: Missing,
     /// The bound on both relative residuals
     #[arg(long)]
     tol: Option<f64>,

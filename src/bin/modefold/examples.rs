@@ -12,8 +12,11 @@ use crate::files::table::Table;
 /// A column, and the name that the model knows it by.
 pub type Named = (usize, String);
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Missing {
+    /// Take the blank as information
+    #[default]
+    Learn,
     /// Leave the row out
     Drop,
     /// Put in the column's mean
@@ -26,6 +29,7 @@ pub struct Columns {
     pub tasks: Vec<Named>,
     pub numeric: Vec<Named>,
     pub categories: Vec<Named>,
+    pub dates: Vec<Named>,
     pub targets: Vec<Named>,
     pub weight: Option<usize>,
     pub exposure: Option<Named>,
@@ -33,15 +37,24 @@ pub struct Columns {
     pub folds: Option<Vec<usize>>,
     /// The columns in which no number is a code for a missing value, or wild.
     pub real: Vec<Named>,
-    /// The names of the columns that are left out, since their labels seldom repeat.
-    pub identifiers: Vec<String>,
+    /// Why a column is left out, or is not read as it may seem to be.
+    pub warnings: Vec<String>,
 }
 
-/// The numeric features of a table, with blanks replaced by column means.
+/// The numeric features of a table, in which NaN is a blank.
 pub struct Features {
     columns: Vec<Vec<f64>>,
     /// The rows that `--missing drop` did not remove.
     pub rows: Vec<usize>,
+}
+
+/// A cell, or the empty text if it stands for a missing value.
+pub fn known(table: &Table, row: usize, column: usize) -> &str {
+    if table.is_missing(row, column) {
+        ""
+    } else {
+        table.cell(row, column)
+    }
 }
 
 impl Columns {
@@ -63,6 +76,7 @@ impl Columns {
             tasks: find(model.task_columns())?,
             numeric: find(model.numeric_columns())?,
             categories: find(model.category_columns())?,
+            dates: find(model.date_columns())?,
             exposure: find(model.exposure_column().into_iter().collect())?.pop(),
             targets: targets.collect::<Result<_>>()?,
             ..Self::default()
@@ -98,66 +112,58 @@ impl Columns {
         Ok(())
     }
 
-    /// Reads the features. A blank or a stray word is replaced from `means`, or else by the mean of its column.
+    /// Reads the features. Under `mean`, a blank or a stray word is replaced from `means`, or else by the mean of its column.
     pub fn features(
         &self,
         table: &Table,
-        missing: Option<Missing>,
+        missing: Missing,
         means: Option<&[f64]>,
     ) -> Result<Features> {
-        let (mut columns, mut is_kept) = (Vec::new(), vec![true; table.rows()]);
-        let mut blank = |row: usize, column: usize| match missing {
-            None => bail!(
-                "{}: a feature is blank; fill it in, or pass --missing drop or --missing mean",
-                table.place(row, column)
-            ),
-            Some(policy) => {
-                is_kept[row] &= policy == Missing::Mean;
-                Ok(())
-            }
-        };
+        let mut columns = Vec::new();
         for (at, &(column, _)) in self.numeric.iter().enumerate() {
             let mut values = table.measurements(column)?.0;
-            let is_real = self.real.iter().any(|real| real.0 == column);
-            let usable = if is_real || means.is_some() {
-                values.clone()
-            } else {
-                trusted(&values)
-            };
-            let known = || usable.iter().filter(|value| !value.is_nan());
-            let mean = means.map_or_else(
-                || known().sum::<f64>() / known().count().max(1) as f64,
-                |means| means[at],
-            );
-            for (row, value) in values
-                .iter_mut()
-                .enumerate()
-                .filter(|(_, value)| value.is_nan())
-            {
-                if table.is_missing(row, column) {
-                    blank(row, column)?;
-                }
-                *value = mean;
+            if missing == Missing::Mean {
+                let is_real = self.real.iter().any(|real| real.0 == column);
+                let mean = means.map_or_else(
+                    || {
+                        let usable = if is_real {
+                            values.clone()
+                        } else {
+                            trusted(&values)
+                        };
+                        let known = || usable.iter().filter(|value| !value.is_nan());
+                        known().sum::<f64>() / known().count().max(1) as f64
+                    },
+                    |means| means[at],
+                );
+                values
+                    .iter_mut()
+                    .filter(|value| value.is_nan())
+                    .for_each(|value| *value = mean);
             }
             columns.push(values);
         }
-        // Under `mean`, a blank category is a label of its own.
-        for &(column, _) in &self.categories {
-            (0..table.rows())
-                .filter(|&row| table.cell(row, column).is_empty())
-                .try_for_each(|row| blank(row, column))?;
-        }
+        let has_blank = |row: usize| {
+            self.numeric
+                .iter()
+                .chain(&self.dates)
+                .any(|column| table.is_missing(row, column.0))
+                || self
+                    .categories
+                    .iter()
+                    .any(|column| table.cell(row, column.0).is_empty())
+        };
         Ok(Features {
             columns,
-            rows: (0..table.rows()).filter(|&row| is_kept[row]).collect(),
+            rows: (0..table.rows())
+                .filter(|&row| missing != Missing::Drop || !has_blank(row))
+                .collect(),
         })
     }
 
     /// Warnings about task labels, categories and numbers that may be mistyped.
     pub fn label_warnings(&self, table: &Table) -> Result<Vec<String>> {
-        let mut warnings = Vec::from_iter(self.identifiers.iter().map(|name| {
-            format!("the column {name:?} looks like an identifier, so it is left out; --categorical keeps it")
-        }));
+        let mut warnings = self.warnings.clone();
         for (column, _) in self.tasks.iter().chain(&self.categories) {
             warnings.extend(table.label_column(*column, None)?.warning());
         }
@@ -206,6 +212,9 @@ impl Columns {
         for (column, name) in &self.categories {
             examples = examples.category(name, cells(*column));
         }
+        for (column, name) in &self.dates {
+            examples = examples.date(name, rows.iter().map(|&row| known(table, row, *column)));
+        }
         for &(column, ref name) in &self.targets {
             // Classes stay as typed, unless they are numbers of which one has two spellings.
             let respelled = || {
@@ -224,16 +233,7 @@ impl Columns {
                     examples.target(name, aview1(&counts))
                 }
                 true => examples.target(name, aview1(&picked(column)?)),
-                false => examples.classes(
-                    name,
-                    rows.iter().map(|&row| {
-                        if table.is_missing(row, column) {
-                            ""
-                        } else {
-                            table.cell(row, column)
-                        }
-                    }),
-                ),
+                false => examples.classes(name, rows.iter().map(|&row| known(table, row, column))),
             };
         }
         if let Some(column) = self.weight {

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use modefold::table::Column;
 use modefold::{
     Effort, Kernel, Kind, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks, Weighting,
 };
 use serde_json::{Value, json};
 
 use crate::common::{Common, Solver, draw, listed, note, one_of, parse_fraction};
-use crate::examples::{Columns, Missing, Named};
+use crate::examples::{Columns, Missing, Named, known};
 use crate::files::atomic::check_outputs;
 use crate::files::table::Table;
 use crate::kinds::Kinds;
@@ -52,9 +53,9 @@ pub struct Arguments {
     /// A table of source, target and weight, for graph
     #[arg(long, value_name = "EDGES.csv")]
     graph: Option<PathBuf>,
-    /// What to do with a blank feature [default: stop]
-    #[arg(long)]
-    missing: Option<Missing>,
+    /// What to do with a blank feature
+    #[arg(long, value_enum, default_value_t)]
+    missing: Missing,
     /// Keep this share of the rows out of fitting and validation, and score on them
     #[arg(long, value_name = "FRACTION", value_parser = parse_fraction)]
     holdout: Option<f64>,
@@ -121,6 +122,12 @@ struct Settings {
     /// For clustered: the number of clusters
     #[arg(long, value_name = "K")]
     clusters: Option<usize>,
+    /// For network: the units in each hidden layer [default: 128]
+    #[arg(long)]
+    width: Option<usize>,
+    /// For network: the networks that are averaged [default: 5]
+    #[arg(long)]
+    members: Option<usize>,
     /// What counts equally in a penalised model: tasks or rows [default: tasks; under auto, rows]
     #[arg(long)]
     weighting: Option<Weighting>,
@@ -153,6 +160,8 @@ impl Arguments {
         params.nu = given.nu.or(params.nu);
         params.diagonal = given.diagonal.or(params.diagonal);
         params.clusters = given.clusters.or(params.clusters);
+        params.width = given.width.or(params.width);
+        params.members = given.members.or(params.members);
         params.weighting = given.weighting.or(params.weighting);
         params.combined = given.combined.then_some(true).or(params.combined);
         params.overdispersed = given.overdispersed.then_some(true).or(params.overdispersed);
@@ -233,6 +242,10 @@ impl Arguments {
             let numeric = match kinds[column] {
                 _ if categorical.contains(&feature) => false,
                 Some(Kind::Identifier) => continue,
+                Some(Kind::Time) if !table.is_numeric(column) => {
+                    columns.dates.push(feature);
+                    continue;
+                }
                 Some(kind) => !matches!(kind, Kind::Category | Kind::Key),
                 None if table.is_numeric(column) => {
                     self.kinds.are_all_real() || !table.is_padded(column)
@@ -240,12 +253,29 @@ impl Arguments {
                 None if let Some(complaint) = table.about_amounts(column) => bail!(complaint),
                 None => table.with_stray_words(column).is_some(),
             };
-            let is_asked_for = !self.features.is_empty()
-                || categorical.contains(&feature)
-                || kinds[column].is_some();
-            if !numeric && !is_asked_for && table.label_column(column, None)?.is_identifier() {
-                columns.identifiers.push(feature.1);
-                continue;
+            let is_labelled = categorical.contains(&feature) || kinds[column].is_some();
+            let (name, cells) = (
+                &feature.1,
+                (0..table.rows()).map(|row| known(table, row, column)),
+            );
+            if !numeric && !is_labelled {
+                match Column::new(name, cells)
+                    .places(|row| table.place(row, column))
+                    .has_dates()
+                {
+                    Ok(true) => {
+                        columns.dates.push(feature);
+                        continue;
+                    }
+                    Ok(false) => {}
+                    Err(cause) => columns
+                        .warnings
+                        .push(format!("{cause}. The column counts as labels")),
+                }
+                if self.features.is_empty() && table.label_column(column, None)?.is_identifier() {
+                    columns.warnings.push(format!("the column {name:?} looks like an identifier, so it is left out; --categorical keeps it"));
+                    continue;
+                }
             }
             if numeric {
                 &mut columns.numeric

@@ -27,9 +27,9 @@ pub struct Arguments {
     /// The table again, with its predictions
     #[arg(short, long, value_name = "OUT.csv")]
     output: PathBuf,
-    /// What to do with a blank feature: drop leaves the prediction blank [default: stop]
-    #[arg(long)]
-    missing: Option<Missing>,
+    /// What to do with a blank feature: drop leaves the prediction blank
+    #[arg(long, value_enum, default_value_t)]
+    missing: Missing,
     /// Add lower and upper, which hold a new observation, or a class's probability, with this chance
     #[arg(long, value_name = "LEVEL", value_parser = parse_fraction)]
     interval: Option<f64>,

@@ -68,7 +68,11 @@ fn shares(blend: &Value) -> String {
     let mut shares: Vec<(String, f64)> = Vec::new();
     for part in blend.as_array().into_iter().flatten() {
         let (penalty, weight) = (
-            describe(&part["params"]["penalty"]),
+            describe(
+                part["params"]
+                    .get("penalty")
+                    .unwrap_or(&part["params"]["model"]),
+            ),
             part["weight"].as_f64().unwrap_or_default(),
         );
         match shares.iter_mut().find(|share| share.0 == penalty) {
@@ -106,6 +110,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("ranks", "/ranks"),
         ("components", "/soundness"),
         ("validated error", "/expected_error"),
+        ("latest rows", "/latest_error"),
         ("by kind of gap", "/expected_errors/gaps"),
         ("share wrong", "/expected_errors/wrong"),
         ("baselines", "/baselines"),
@@ -138,6 +143,13 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
                 parts.join(", ")
             }
             "/notes" => each(". "),
+            "/latest_error" => format!(
+                "{} {}, on the {} from {}",
+                describe(&value["error"]),
+                describe(&report["metric"]),
+                value["rows"],
+                describe(&value["since"])
+            ),
             "/expected_error" => format!(
                 "{} {}",
                 describe(value),

@@ -1,6 +1,6 @@
 //! Checks that settings are compatible, and the ranges of those that all methods share.
 
-use super::{Fitter, MultiTaskParams, Regularizer, Weighting, kernel};
+use super::{Fitter, MultiTaskParams, Regularizer, TaskPart, Weighting, kernel};
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result, require_non_negative};
 use crate::model::Family;
@@ -20,10 +20,10 @@ impl MultiTaskParams {
             Fitter::Penalised(_) if self.loss == Loss::Multinomial => Err(Error::argument(
                 "model",
                 model,
-                "mixed or auto for the multinomial loss",
+                "mixed, network or auto for the multinomial loss",
             )),
             Fitter::Penalised(_) => Ok(()),
-            Fitter::Hierarchical(_) => self.suit_a_likelihood(model),
+            Fitter::Hierarchical(_) | Fitter::Network => self.suit_a_likelihood(model),
         }
     }
 
@@ -65,6 +65,32 @@ impl MultiTaskParams {
         require_non_negative("lambda", self.lambda)?;
         Regularizer::methods().try_for_each(|(_, method)| method.check_ranges(self))?;
         kernel::check_ranges(self)?;
+        let is_network = |part: &TaskPart| {
+            matches!(
+                part.params.model.method().map(|method| method.fitter()),
+                Some(Fitter::Network)
+            )
+        };
+        match &self.blend[..] {
+            [] => {}
+            [linear, network]
+                if !is_network(linear)
+                    && is_network(network)
+                    && network.params.blend.is_empty()
+                    && network.params.loss == linear.params.loss
+                    && (0.0..=1.0).contains(&network.weight)
+                    && (linear.weight + network.weight - 1.0).abs() < 1e-9 =>
+            {
+                network.params.check(table)?
+            }
+            _ => {
+                return Err(Error::argument(
+                    "blend",
+                    "as given",
+                    "a linear model and then a network, of one loss, with weights that sum to 1",
+                ));
+            }
+        }
         self.model
             .method()
             .map_or(Ok(()), |method| method.check_table(table))

@@ -18,6 +18,8 @@ pub(crate) struct Cost {
 
 /// The iterations that a trial needs for a loss other than the squared one.
 const LOSS_ITERATIONS: f64 = 15.0;
+/// The steps of conjugate gradients in a Newton step on sparse features.
+const SPARSE_STEPS: f64 = 10.0;
 /// Most of these dispatches decompose the tasks' rows.
 const SET_UP_DISPATCHES: f64 = 150.0;
 
@@ -46,7 +48,31 @@ impl IndexedTable<'_> {
         ))
     }
 
+    /// An iteration is a Newton step, and a search is one path.
+    fn sparse_cost(&self) -> Cost {
+        let (rows, targets) = (self.table.rows() as f64, self.targets.ncols() as f64);
+        let entries = self.table.features.len() as f64
+            + rows * (self.table.categories.len() + self.table.tasks.len() + 1) as f64;
+        let weights = (self.task_index.members.len() * self.width()) as f64;
+        let step = entries * (30.0 + 3.0 * targets) + 60.0 * weights + 100.0 * rows * targets;
+        let (iteration, trial) = (
+            SPARSE_STEPS * step + 600.0 * rows * targets,
+            step + 200.0 * weights,
+        );
+        Cost {
+            set_up: 600.0 * entries + 20.0 * entries * targets,
+            trial,
+            iteration,
+            search: 12.0 * (trial + 3.0 * iteration),
+            workload: Workload::iterating(5.0, iteration, 25.0 * SPARSE_STEPS)
+                .transferring(4.0 * entries + 3.0 * weights),
+        }
+    }
+
     pub fn cost(&self, method: &dyn PenalisedMethod, recipe: &TaskRecipe) -> Cost {
+        if self.table.features.is_sparse() {
+            return self.sparse_cost();
+        }
         let (size, params) = (method.search_size(), &recipe.params);
         let (rows, targets) = (self.table.rows() as f64, self.targets.ncols() as f64);
         let (tasks, whole) = (self.task_index.members.len() as f64, self.width() as f64);

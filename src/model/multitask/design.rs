@@ -8,7 +8,7 @@ use super::Weighting;
 use super::resident::Resident;
 use super::span;
 use crate::backend::Segment;
-use crate::data::Loss;
+use crate::data::{Loss, SparseEncoding};
 
 /// Weights on the encoded features.
 #[derive(Clone, Debug)]
@@ -22,6 +22,8 @@ pub(crate) struct Weights {
 pub(crate) struct Design {
     /// A row that several tasks share is held once.
     pub rows: Array2<f64>,
+    /// Takes the place of `rows`, which then have no columns.
+    pub sparse: Option<SparseEncoding>,
     pub segments: Vec<Segment>,
     /// `(target - centre) / spread`. A blank target is 0, with weight 0.
     pub targets: Vec<f64>,
@@ -109,6 +111,7 @@ impl Design {
         }
         Self {
             rows,
+            sparse: None,
             segments,
             targets,
             weights,
@@ -153,6 +156,7 @@ impl Design {
     pub(super) fn with_rows(&self, rows: Array2<f64>) -> Self {
         Self {
             rows,
+            sparse: None,
             segments: self.segments.clone(),
             targets: self.targets.clone(),
             weights: self.weights.clone(),
@@ -190,7 +194,9 @@ impl Design {
     }
 
     pub fn width(&self) -> usize {
-        self.rows.ncols()
+        self.sparse
+            .as_ref()
+            .map_or(self.rows.ncols(), |sparse| sparse.common.len())
     }
 
     /// The task and the features of each output.

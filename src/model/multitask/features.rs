@@ -4,7 +4,7 @@ use ndarray::{Array2, s};
 
 use super::KernelMap;
 use crate::backend::{Engine, on_engine};
-use crate::data::{Encoder, Tasks};
+use crate::data::{Encoder, SparseEncoding, Tasks};
 use crate::error::Result;
 
 /// The value of the last feature, whose weight is a task's intercept. At 2 the intercept is
@@ -39,6 +39,12 @@ impl FeatureMap {
         picks: &Array2<usize>,
         warnings: &mut Vec<String>,
     ) -> Result<Array2<f64>> {
+        if let Some(sparse) = self.apply_sparsely(table, rows, warnings)? {
+            let product = sparse.times(weights);
+            return Ok(Array2::from_shape_fn(picks.dim(), |(row, target)| {
+                product([row, picks[[row, target]]])
+            }));
+        }
         let Some(kernel) = &self.kernel else {
             let features = self.apply(engine, table, rows, warnings)?;
             let score = |(row, target)| features.row(row).dot(&weights.row(picks[[row, target]]));
@@ -59,6 +65,39 @@ impl FeatureMap {
             });
         }
         Ok(scores)
+    }
+
+    /// `None` if the table is dense, or a kernel makes it so.
+    fn apply_sparsely(
+        &self,
+        table: &Tasks,
+        rows: &[usize],
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<SparseEncoding>> {
+        if !table.features.is_sparse() || self.kernel.is_some() {
+            return Ok(None);
+        }
+        let mut sparse =
+            self.encoder
+                .encode_sparsely(table, rows, usize::from(self.intercept), warnings)?;
+        if self.intercept {
+            sparse.common[self.width() - 1] = CONSTANT;
+        }
+        Ok(Some(sparse))
+    }
+
+    /// The dense features, or else rows of no columns and the sparse features.
+    pub fn apply_as_stored(
+        &self,
+        engine: &Engine,
+        table: &Tasks,
+        rows: &[usize],
+        warnings: &mut Vec<String>,
+    ) -> Result<(Array2<f64>, Option<SparseEncoding>)> {
+        Ok(match self.apply_sparsely(table, rows, warnings)? {
+            Some(sparse) => (Array2::zeros((rows.len(), 0)), Some(sparse)),
+            None => (self.apply(engine, table, rows, warnings)?, None),
+        })
     }
 
     pub fn apply(

@@ -5,19 +5,26 @@ use ndarray::Array2;
 use super::resident::Resident;
 use super::{Design, Weights};
 use crate::backend::{Backend, Ragged, Segment};
+use crate::data::SparseEncoding;
 use crate::error::Result;
 
 pub(crate) struct HeldOutRows {
     rows: Array2<f64>,
+    /// Takes the place of `rows`, as in a [`Design`].
+    sparse: Option<SparseEncoding>,
     /// The row and the task of each prediction.
     picks: Vec<[usize; 2]>,
     resident: Resident,
 }
 
 impl HeldOutRows {
-    pub fn new(rows: Array2<f64>, picks: Vec<[usize; 2]>) -> Self {
+    pub fn new(
+        (rows, sparse): (Array2<f64>, Option<SparseEncoding>),
+        picks: Vec<[usize; 2]>,
+    ) -> Self {
         Self {
             rows,
+            sparse,
             picks,
             resident: Resident::default(),
         }
@@ -25,11 +32,19 @@ impl HeldOutRows {
 
     /// A copy with the features multiplied by `basis'`.
     pub(super) fn along(&self, basis: &Array2<f64>) -> Self {
-        Self::new(self.rows.dot(&basis.t()), self.picks.clone())
+        Self::new((self.rows.dot(&basis.t()), None), self.picks.clone())
     }
 
     /// Predicts from weights on the host.
     pub(super) fn predict(&self, Weights { specific, shared }: &Weights) -> Vec<f64> {
+        if let Some(sparse) = &self.sparse {
+            return self
+                .picks
+                .iter()
+                .copied()
+                .map(sparse.times(&(specific + shared)))
+                .collect();
+        }
         let common = self.rows.dot(shared);
         let predict =
             |&[row, task]: &[usize; 2]| common[row] + self.rows.row(row).dot(&specific.row(task));

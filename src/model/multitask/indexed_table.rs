@@ -113,7 +113,7 @@ impl<'a> IndexedTable<'a> {
                 .iter()
                 .map(move |&row| (self.targets[[row, target]], table.weight(row)))
         });
-        let encoded = features.apply(engine, table, &rows, &mut warnings)?;
+        let (encoded, sparse) = features.apply_as_stored(engine, table, &rows, &mut warnings)?;
         let mut design = Design::new(
             encoded,
             segments.clone(),
@@ -122,6 +122,7 @@ impl<'a> IndexedTable<'a> {
             (params.loss, params.weighting.unwrap_or(Weighting::Tasks)),
             features.constant(),
         );
+        design.sparse = sparse;
         if params.loss == Loss::Poisson {
             let outputs = segments
                 .iter()

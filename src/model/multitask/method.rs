@@ -3,7 +3,7 @@
 use super::adapt::{Adapted, Learned, NewTasks};
 use super::hierarchy::HierarchicalMethod;
 use super::params::falling_lambda;
-use super::{IndexedTable, MultiTaskParams, TaskPath, TaskProblem, TaskRecipe};
+use super::{IndexedTable, Kernel, MultiTaskParams, TaskPath, TaskProblem, TaskRecipe};
 use crate::backend::Engine;
 use crate::data::{Loss, Tasks};
 use crate::error::{Error, Result};
@@ -94,14 +94,23 @@ pub(crate) trait TaskMethod {
         self.is_tensor() && !params.raw
     }
 
+    /// Whether it can fit sparse features without expanding them.
+    fn takes_sparse(&self, params: &MultiTaskParams) -> bool {
+        let is_plain = params.loss != Loss::Hinge
+            && params.kernel.is_none_or(|kernel| kernel == Kernel::Linear);
+        is_plain
+            && matches!(self.fitter(), Fitter::Penalised(method) if method.beta(params).is_some())
+    }
+
     fn fitter(&self) -> Fitter<'_>;
 }
 
-/// The two kinds of method.
+/// The kinds of method.
 #[derive(Clone, Copy)]
 pub(crate) enum Fitter<'a> {
     Penalised(&'a dyn PenalisedMethod),
     Hierarchical(&'a dyn HierarchicalMethod),
+    Network,
 }
 
 /// The typical size of a search for a method's settings, on one fold.
@@ -128,6 +137,11 @@ pub(crate) trait PenalisedMethod: Sync {
     /// Whether rotating the features leaves its penalty, and its settings' meaning, as they are.
     fn ignores_rotation(&self) -> bool {
         false
+    }
+
+    /// The `beta` at which `mean` has this penalty, if it does.
+    fn beta(&self, _params: &MultiTaskParams) -> Option<f64> {
+        None
     }
 
     /// The GPU dispatches of an iteration, apart from those that decompose its unfoldings.

@@ -6,7 +6,8 @@
 //! shared part is absent, free or under a ridge, by model. That covers the models that are written
 //! with the mean of the `w_t`, since the best shared part is that mean.
 //!
-//! Models in `hierarchy` have no penalty, and learn by likelihood how far their tasks differ.
+//! Models in `hierarchy` have no penalty, and learn by likelihood how far their tasks differ. The one in
+//! `network` is not linear.
 //!
 //! Each model has a file in `methods`. The other files are what several of them share.
 
@@ -16,7 +17,9 @@ mod choices;
 mod convex;
 mod cost;
 mod design;
+mod error_scale;
 mod features;
+mod fold;
 mod held_out_errors;
 mod held_out_rows;
 pub(crate) mod hierarchy;
@@ -25,6 +28,7 @@ pub(crate) mod kernel;
 mod least_squares;
 mod method;
 mod methods;
+pub(crate) mod network;
 mod outputs;
 mod params;
 mod path;
@@ -33,17 +37,21 @@ mod row_space;
 mod scales;
 mod span;
 mod spanned_path;
+mod sparse_map;
+mod sparse_ridge;
 
 pub use choices::{Kernel, Weighting};
 pub(crate) use cost::Cost;
 pub(crate) use design::{Design, Weights};
+pub(crate) use error_scale::{ErrorScale, HeldOutError};
 pub(crate) use features::FeatureMap;
+pub(crate) use fold::Fold;
 pub(crate) use held_out_errors::HeldOutErrors;
 pub(crate) use held_out_rows::HeldOutRows;
 pub(crate) use indexed_table::{IndexedTable, Prepared};
 pub(crate) use kernel::KernelMap;
 pub(crate) use method::{CONVEX, Fitter, PenalisedMethod, SearchSize, TaskMethod};
-pub use params::{MultiTaskParams, Regularizer};
+pub use params::{MultiTaskParams, Regularizer, TaskPart};
 pub(crate) use params::{TaskRecipe, TaskSurvey};
 pub(crate) use path::{Solution, TaskPath, TaskProblem};
 pub(crate) use spanned_path::Fitting;

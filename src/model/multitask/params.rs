@@ -10,7 +10,7 @@ choice! {
     /// How tasks share: the penalty `Omega` on their weights `w_t`, whose mean is `wbar`.
     #[derive(Default)]
     Regularizer as "model" {
-        /// The one with the least cross-validated error.
+        /// The linear one with the least cross-validated error, blended with `Network` where that gains.
         #[default]
         Auto = "auto",
         /// `1/T sum |w_t|^2`: independent tasks.
@@ -45,6 +45,8 @@ choice! {
         Mixed = "mixed",
         /// No penalty: tasks come from a mixture of Gaussians.
         Clustered = "clustered",
+        /// No penalty: hidden layers that all tasks share, which learn curves and interactions.
+        Network = "network",
     }
 }
 
@@ -120,15 +122,58 @@ pub struct MultiTaskParams {
     /// The Gaussians of `Clustered`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clusters: Option<usize>,
+    /// The units in each hidden layer of `Network`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width: Option<usize>,
+    /// The networks that `Network` averages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<usize>,
     /// One task for each label of the first task column, with the others as indicators.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub flat: bool,
     /// No intercepts, scaling or shared weights beyond the objective's own.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub raw: bool,
+    /// The parts of a blend: a linear model, and then a network. The other settings are the linear one's,
+    /// and if they are changed it is fitted alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub blend: Vec<TaskPart>,
+}
+
+/// One model in a multi-task blend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TaskPart {
+    /// Its share of a prediction, or of a probability.
+    pub weight: f64,
+    /// Its settings.
+    pub params: MultiTaskParams,
 }
 
 impl MultiTaskParams {
+    /// The settings without their blend; and its network, if they are still its linear part's.
+    pub(crate) fn unblended(&self) -> (Self, Option<&TaskPart>) {
+        let alone = Self {
+            blend: Vec::new(),
+            ..self.clone()
+        };
+        let network = self.blend.get(1).filter(|_| self.blend[0].params == alone);
+        (alone, network)
+    }
+
+    pub(crate) fn blended_with(self, network: TaskPart) -> Self {
+        // Weights are short decimals, and so is the rest of 1.
+        let linear = TaskPart {
+            weight: (100.0 - 100.0 * network.weight) / 100.0,
+            params: self.clone(),
+        };
+        Self {
+            blend: vec![linear, network],
+            ..self
+        }
+    }
+
     pub(crate) fn is_overdispersed(&self) -> bool {
         self.overdispersed.unwrap_or(self.varying.is_none())
     }

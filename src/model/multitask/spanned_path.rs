@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::design::Spanned;
 use super::{
     Design, HeldOutRows, IndexedTable, MultiTaskParams, PenalisedMethod, Solution, TaskPath,
-    TaskProblem, TaskRecipe, Weights,
+    TaskProblem, TaskRecipe, Weights, sparse_ridge,
 };
 use crate::backend::Engine;
 use crate::error::Result;
@@ -26,6 +26,12 @@ impl<'a> Fitting<'a, '_> {
         engine: &Engine,
         table: &IndexedTable,
     ) -> Result<Box<dyn TaskPath + 'a>> {
+        if self.design.sparse.is_some() {
+            let beta = method
+                .beta(&self.recipe.params)
+                .expect("only such a method gets sparse features");
+            return sparse_ridge::open(engine, self.design, beta);
+        }
         if let Some(spanned) = method
             .ignores_rotation()
             .then(|| self.design.spanned())

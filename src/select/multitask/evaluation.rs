@@ -4,7 +4,6 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use super::folds::Fold;
 use super::hierarchical::HierarchyValidator;
 use super::path::{Budget, Validator, best_on_path};
 use super::penalised::{Designs, PenalisedValidator, objection};
@@ -13,11 +12,11 @@ use crate::error::{Error, Result};
 use crate::model::Family;
 use crate::model::multitask::hierarchy::{Grouped, HierarchicalMethod};
 use crate::model::multitask::{
-    Fitter, IndexedTable, MultiTaskParams, PenalisedMethod, TaskRecipe, kernel,
+    Fitter, Fold, IndexedTable, MultiTaskParams, PenalisedMethod, TaskRecipe, kernel,
 };
 use crate::select::Job;
 use crate::select::choice::Trial;
-use crate::select::constants::{COST_UNCERTAINTY, TASK_BUDGET, TASK_BUDGET_PER_NUMBER};
+use crate::select::constants::COST_UNCERTAINTY;
 use crate::select::halving::{Contest, Step};
 use crate::select::search::Search;
 
@@ -108,12 +107,9 @@ impl<'a> Evaluator<'a> {
         folds: &'a [Fold],
         entrants: Vec<Entrant>,
     ) -> Self {
-        let table = indexed.table;
-        let columns = table.features.ncols() + table.categories.len() + table.tasks.len();
-        let numbers = (table.rows() * (columns + table.targets.len())) as f64;
         let budget = Budget {
             job,
-            per_round: job.effort.factor() * TASK_BUDGET.max(TASK_BUDGET_PER_NUMBER * numbers),
+            per_round: Budget::of_round(job, indexed.table, indexed.table.features.len()),
             spent: Cell::new(0.0),
             limit: f64::INFINITY,
         };
@@ -232,6 +228,7 @@ impl Contest for Evaluator<'_> {
         let result = match entrant.starter.method().fitter() {
             Fitter::Hierarchical(method) => self.step_hierarchy(candidate, method, most),
             Fitter::Penalised(method) => self.step_penalised(candidate, method, most),
+            Fitter::Network => unreachable!("a network validates itself, outside the race"),
         };
         let refusal = match result {
             Err(Error::TooLarge { .. }) if !is_required => Some("too large for the memory"),

@@ -2,54 +2,54 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ndarray::Array2;
 use rand::seq::SliceRandom;
 
 use crate::data::{Tasks, generator, number_folds};
 use crate::error::Result;
-use crate::model::multitask::IndexedTable;
+use crate::model::multitask::{Fold, IndexedTable};
 use crate::select::Job;
 use crate::select::constants::{ENOUGH_ROWS, FOLDS, SPARSE_SHARE};
 
-/// The rows that count, as those to fit and those to score.
-pub(super) struct Fold {
-    pub kept: Vec<usize>,
-    pub held_out: Vec<usize>,
-}
-
-impl Fold {
-    /// Each position in `held_out` and its row, with each target that the row has a value for.
-    pub fn outputs(&self, targets: &Array2<f64>) -> impl Iterator<Item = [usize; 3]> {
-        let of_row = |(at, &row)| (0..targets.ncols()).map(move |target| [at, row, target]);
-        let all = self.held_out.iter().enumerate().flat_map(of_row);
-        all.filter(|&[_, row, target]| !targets[[row, target]].is_nan())
-    }
-}
-
-/// Takes folds until enough rows are held out, unless their number was given. Those that hold out
-/// nothing, or leave nothing to fit, are dropped.
-pub(super) fn split(
-    job: &Job,
-    indexed: &IndexedTable,
-    is_named_penalty: bool,
-) -> Result<Vec<Fold>> {
+/// Each row's fold. A `named` penalised model or network is never judged on whole designs.
+pub(super) fn deal(job: &Job, indexed: &IndexedTable, named: bool) -> Result<Vec<u32>> {
     let table = indexed.table;
-    let fold_of = match &table.folds {
+    Ok(match &table.folds {
         Some(folds) => number_folds(folds.iter().copied(), folds.len(), table.rows())?,
-        None if is_named_penalty => by_row(job, indexed),
+        None if named => by_row(job, indexed),
         None => by_design(job, table).unwrap_or_else(|| by_row(job, indexed)),
-    };
-    let mut count = fold_of.iter().max().map_or(0, |&last| last as usize + 1);
-    if job.folds.is_none() && table.folds.is_none() {
-        count = count.min((ENOUGH_ROWS * count).div_ceil(table.rows()));
-    }
-    let fold = |fold: u32| {
-        let counted = (0..table.rows()).filter(|&row| indexed.counts(row));
-        let (held_out, kept) = counted.partition(|&row| fold_of[row] == fold);
+    })
+}
+
+/// The folds of these numbers, without those that hold out nothing or leave nothing to fit.
+fn usable(indexed: &IndexedTable, fold_of: impl Fn(usize) -> usize, count: usize) -> Vec<Fold> {
+    let fold = |fold: usize| {
+        let counted = (0..indexed.table.rows()).filter(|&row| indexed.counts(row));
+        let (held_out, kept) = counted.partition(|&row| fold_of(row) == fold);
         Fold { kept, held_out }
     };
     let is_usable = |fold: &Fold| !fold.kept.is_empty() && !fold.held_out.is_empty();
-    Ok((0..count as u32).map(fold).filter(is_usable).collect())
+    (0..count).map(fold).filter(is_usable).collect()
+}
+
+/// Takes folds until enough is held out, unless their number was given.
+pub(super) fn split(job: &Job, indexed: &IndexedTable, fold_of: &[u32]) -> Vec<Fold> {
+    let table = indexed.table;
+    let mut count = fold_of.iter().max().map_or(0, |&last| last as usize + 1);
+    if job.folds.is_none() && table.folds.is_none() {
+        // A sparse fit shares no work between its targets.
+        let held = if table.features.is_sparse() {
+            indexed.targets.len()
+        } else {
+            table.rows()
+        };
+        count = count.min((ENOUGH_ROWS * count).div_ceil(held));
+    }
+    usable(indexed, |row| fold_of[row] as usize, count)
+}
+
+/// All the folds, merged so that there are at `most` so many.
+pub(super) fn merged(indexed: &IndexedTable, fold_of: &[u32], most: usize) -> Vec<Fold> {
+    usable(indexed, |row| fold_of[row] as usize % most, most)
 }
 
 /// Each row's fold, stratified by task. A tensor with many empty combinations must predict both new
@@ -81,7 +81,7 @@ fn by_row(job: &Job, indexed: &IndexedTable) -> Vec<u32> {
 fn by_design(job: &Job, table: &Tasks) -> Option<Vec<u32>> {
     let columns = table.features.ncols() + table.categories.len();
     let (mut designs, mut design_of) = (HashMap::<Vec<u64>, usize>::new(), Vec::new());
-    for (row, features) in table.features.rows().into_iter().enumerate() {
+    for (row, features) in table.features.dense()?.rows().into_iter().enumerate() {
         let mut design: Vec<u64> = features.iter().map(|value| value.to_bits()).collect();
         let categories = table.categories.iter();
         design.extend(categories.map(|column| u64::from(column.code(row))));

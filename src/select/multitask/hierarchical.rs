@@ -4,14 +4,13 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::folds::Fold;
 use super::path::Validator;
 use super::scores::{self, Outcome, Score};
 use crate::backend::{Engine, Workload};
 use crate::data::Loss;
 use crate::error::Result;
 use crate::model::multitask::hierarchy::{Forecast, Grouped, HierarchicalMethod, Reading, Sample};
-use crate::model::multitask::{MultiTaskParams, TaskRecipe, TaskSurvey};
+use crate::model::multitask::{Fold, MultiTaskParams, TaskRecipe, TaskSurvey};
 use crate::select::choice::Trial;
 use crate::solver::Limits;
 
@@ -63,21 +62,22 @@ impl<'a> HierarchyValidator<'a> {
     /// Each held-out value's score, and the criterion. `forecasts` are in the order of the samples.
     fn score(&self, forecasts: &[Array2<Forecast>]) -> (Vec<Score>, f64) {
         let (targets, loss) = (self.grouped.targets, self.grouped.loss);
-        let (mut scores, mut variances) = (Vec::new(), Vec::new());
+        let mut scores: Vec<Score> = Vec::new();
         for (fold, forecasts) in self.folds.iter().zip(forecasts.chunks(targets.ncols())) {
             for [at, row, target] in fold.outputs(targets) {
-                let (forecast, value) = (forecasts[target].row(at), targets[[row, target]]);
-                scores.push(Score {
-                    target,
-                    weight: self.grouped.table.weight(row),
-                    loss: Forecast::loss(forecast, loss, value),
-                    residual: value - forecast[0].score,
-                });
-                variances.push(forecast[0].variance);
+                scores.push(Score::new(
+                    (self.grouped.table, targets),
+                    loss,
+                    [row, target],
+                    forecasts[target].row(at),
+                ));
             }
         }
         // A Gaussian's negative log density is exponentiated, so that it scales like an error.
-        let gaussian = |at: usize| (variances[at].ln() + scores[at].loss / variances[at]) / 2.0;
+        let gaussian = |at: usize| {
+            let variance: f64 = scores[at].forecast.variance;
+            (variance.ln() + scores[at].loss / variance) / 2.0
+        };
         let criterion = match loss {
             Loss::Squared => scores::mean(&scores, gaussian).exp().min(f64::INFINITY),
             _ => scores::error(&scores, loss),

@@ -1,93 +1,252 @@
-//! Chooses a multi-task model and its settings by cross-validation.
+//! Chooses a multi-task model and its settings by cross-validation: a linear model, and a network to
+//! blend with it.
 
 mod evaluation;
 mod folds;
 mod hierarchical;
+mod latest;
+mod linear;
+mod network;
 mod path;
 mod penalised;
 mod portfolio;
 mod scores;
 
-use self::evaluation::{Entrant, Evaluator};
-use super::{Choice, Job, halving};
-use crate::data::Tasks;
-use crate::error::Result;
-use crate::model::Family;
+pub use self::latest::LatestError;
+use self::linear::Validated;
+use self::network::{Fitted, Request};
+pub(crate) use self::portfolio::wants_sparse;
+use self::scores::Score;
+use super::constants::ROWS_FOR_A_NETWORK;
+use super::{Candidate, Choice, Job};
+use crate::backend::{Phase, Purpose};
+use crate::data::{Loss, Tasks};
+use crate::error::{Error, Result};
+use crate::model::multitask::hierarchy::Forecast;
 use crate::model::multitask::{
-    HeldOutErrors, IndexedTable, MultiTaskParams, Regularizer, TaskRecipe, kernel,
+    ErrorScale, Fold, HeldOutError, HeldOutErrors, IndexedTable, MultiTaskParams, TaskRecipe,
 };
+use crate::solver::{Limits, Stage};
 
 pub(crate) struct Selection {
     pub choice: Choice<MultiTaskParams>,
-    /// For each target, if all have some.
+    /// It has no other final fit, since its members leave out the folds.
+    pub network: Option<Fitted>,
+    /// These two have an entry for each target, if all have one.
     pub errors: Option<Vec<HeldOutErrors>>,
+    pub scales: Option<Vec<ErrorScale>>,
+    pub latest_error: Option<LatestError>,
 }
 
-pub(crate) fn choose(job: &Job, table: &Tasks, given: &MultiTaskParams) -> Result<Selection> {
-    let entrants = portfolio::entrants(table, given)?;
-    let (first, count) = (entrants[0].starter.clone(), entrants.len());
-    let (mut choice, errors) = (Choice::unvalidated(first.clone()), None);
-    if !is_open(given, &first) {
-        return Ok(Selection { choice, errors });
+/// The `limits` are a network's.
+pub(crate) fn choose(
+    job: &Job,
+    table: &Tasks,
+    given: &MultiTaskParams,
+    limits: Limits,
+) -> Result<Selection> {
+    let (given, replayed) = given.unblended();
+    let recipe = portfolio::network(replayed.map_or(&given, |part| &part.params));
+    if let Some(recipe) = recipe
+        .as_ref()
+        .filter(|_| replayed.is_none() && portfolio::is_network_alone(table, &given))
+    {
+        return network_alone(job, table, recipe, &limits);
     }
-    let indexed = IndexedTable::new(table, &first)?;
-    let is_named = given.model.method().is_some();
-    let is_named_penalty = is_named && !first.is_hierarchy();
-    let folds = folds::split(job, &indexed, is_named_penalty)?;
-    if folds.is_empty() {
-        return Ok(Selection { choice, errors });
-    }
-    let mut evaluator = Evaluator::new(job, &indexed, &folds, entrants);
-    halving::run(&mut evaluator, count)?;
-    let outcomes: Vec<_> = evaluator.outcomes().cloned().collect();
-    let Some(leader) = outcomes.iter().reduce(scores::winner) else {
-        return Ok(Selection { choice, errors });
+    let limits = Limits {
+        stage: Stage::Validating,
+        ..limits
     };
+    job.placer.time(Phase::Validate, || {
+        let (choice, validated) = linear::choose(job, table, &given)?;
+        let mut selection = Selection::of(choice);
+        let is_worth_trying = validated.is_some()
+            && table.has_features()
+            && table.rows() >= ROWS_FOR_A_NETWORK
+            && !job.watch.stopped();
+        let winner = validated.as_ref().map(|validated| &validated.outcomes[0]);
+        let mut whole = winner.map(|winner| (&winner.trial.params, winner.scores.clone()));
+        if let Some(recipe) = recipe.filter(|_| is_worth_trying || replayed.is_some()) {
+            let weight = replayed.map(|part| part.weight);
+            match selection.blend(job, table, (&recipe, weight), validated.as_ref(), &limits) {
+                Err(Error::TooLarge { .. } | Error::Numerical(_)) if weight.is_none() => {
+                    selection
+                        .choice
+                        .notes
+                        .push("not tried, as too large or unstable: network".into());
+                }
+                blended => whole = blended?.or(whole),
+            }
+        }
+        if let Some((linear, scores)) = whole {
+            let indexed = IndexedTable::new(table, &selection.choice.recipe)?;
+            selection.measure_errors(job, &indexed, Some(linear), scores, &limits)?;
+        }
+        Ok(selection)
+    })
+}
 
-    // From the simplest: all tasks as one, then the leader, then each task apart.
-    let mut finalists = vec![leader.clone()];
-    for (model, place) in [(Regularizer::APART, 1), (Regularizer::AS_ONE, 0)] {
-        let starter = portfolio::baseline(model, given, &leader.trial.recipe);
-        let outcome = if starter.params.admits(model).is_err() || job.watch.stopped() {
-            None
-        } else if model == given.model && given.lambda.is_none() {
-            Some(leader.clone())
-        } else {
-            // A report promises its baselines, so each may spend the budgets of several rounds.
-            let grant = if is_named_penalty { f64::INFINITY } else { 4.0 };
-            let entrant = Entrant::new(starter, &MultiTaskParams::default(), Some(grant));
-            evaluator.add_tuned(entrant)?
-        };
-        let Some(outcome) = outcome else { continue };
-        let error = outcome.trial.error;
-        choice.baselines.insert(model.to_string(), error);
-        if !is_named && given.lambda.is_none() && given.admits(model).is_ok() {
-            finalists.insert(place, outcome);
+fn train(
+    job: &Job,
+    indexed: &IndexedTable,
+    (recipe, purpose): (&TaskRecipe, Purpose),
+    fold_of: &[u32],
+    limits: &Limits,
+) -> Result<(Fitted, Vec<Fold>)> {
+    let folds = folds::merged(indexed, fold_of, recipe.params.members.unwrap_or(1));
+    let request = Request {
+        params: &recipe.params,
+        folds: &folds,
+        epochs: None,
+        purpose,
+    };
+    Ok((request.train(job, indexed, limits)?, folds))
+}
+
+fn network_alone(
+    job: &Job,
+    table: &Tasks,
+    recipe: &TaskRecipe,
+    limits: &Limits,
+) -> Result<Selection> {
+    let indexed = IndexedTable::new(table, recipe)?;
+    let fold_of = folds::deal(job, &indexed, true)?;
+    let (fitted, folds) = job.placer.time(Phase::Solve, || {
+        train(job, &indexed, (recipe, Purpose::Result), &fold_of, limits)
+    })?;
+    let (scores, mut selection) = (
+        fitted.scores(&indexed, &folds),
+        Selection::of(Choice::unvalidated(recipe.clone())),
+    );
+    selection.network = Some(fitted);
+    job.placer.time(Phase::Validate, || {
+        selection.measure_errors(job, &indexed, None, scores, limits)
+    })?;
+    Ok(selection)
+}
+
+impl Selection {
+    fn of(choice: Choice<MultiTaskParams>) -> Self {
+        Self {
+            choice,
+            network: None,
+            errors: None,
+            scales: None,
+            latest_error: None,
         }
     }
-    let winner = finalists.iter().reduce(scores::winner).unwrap_or(leader);
-    let mut ranked: Vec<_> = outcomes.iter().map(|outcome| &outcome.trial).collect();
-    ranked.retain(|trial| trial.recipe != winner.trial.recipe);
-    ranked.sort_by(|a, b| a.error.total_cmp(&b.error));
-    ranked.insert(0, &winner.trial);
-    ranked.retain(|trial| trial.error.is_finite());
-    choice.candidates = ranked.iter().map(|trial| trial.candidate(1)).collect();
-    choice.recipe = winner.trial.recipe.clone();
-    choice.expected_error = Some(winner.trial.error).filter(|error| error.is_finite());
-    choice.notes = evaluator.notes();
-    let errors_of = |target| {
-        let scores = winner.scores.iter().filter(|score| score.target == target);
-        HeldOutErrors::of(scores.map(|score| score.residual))
-    };
-    let errors = (0..table.targets.len()).map(errors_of).collect();
-    Ok(Selection { choice, errors })
-}
 
-/// Whether a setting is needed that was not given.
-fn is_open(given: &MultiTaskParams, first: &TaskRecipe) -> bool {
-    given.model.method().is_none_or(|method| {
-        (given.open(method.parameters()).next().is_some() && !method.is_settled(given))
-            || method.walk(given).is_some()
-            || kernel::ladder(first).is_some()
-    })
+    /// Trains the network, and keeps it if its `weight` is given or it gains. Returns the settings of the
+    /// blend's linear part, and the scores of the whole.
+    fn blend<'a>(
+        &mut self,
+        job: &Job,
+        table: &Tasks,
+        (recipe, weight): (&TaskRecipe, Option<f64>),
+        linear: Option<&'a Validated>,
+        limits: &Limits,
+    ) -> Result<Option<(&'a MultiTaskParams, Vec<Score>)>> {
+        let (indexed, loss) = (IndexedTable::new(table, recipe)?, recipe.params.loss);
+        let fold_of = linear.map_or_else(
+            || folds::deal(job, &indexed, false),
+            |linear| Ok(linear.fold_of.clone()),
+        )?;
+        let (fitted, _) = train(job, &indexed, (recipe, Purpose::Trial), &fold_of, limits)?;
+        let Some(Validated {
+            outcomes, folds, ..
+        }) = linear
+        else {
+            self.network = weight.map(|weight| Fitted { weight, ..fitted });
+            return Ok(None);
+        };
+        let scores = fitted.scores(&indexed, folds);
+        let (error, device) = (scores::error(&scores, loss), Some(fitted.engine.kind()));
+        let candidate = Candidate {
+            params: recipe.params.clone(),
+            error,
+            round: 1,
+            device,
+            soundness: None,
+        };
+        self.choice
+            .candidates
+            .extend(error.is_finite().then_some(candidate));
+        let given = weight.map(|weight| (&outcomes[0], weight));
+        let Some((outcome, weight)) =
+            given.or_else(|| network::best_blend(loss, outcomes, &scores))
+        else {
+            return Ok(None);
+        };
+        self.choice.recipe = outcome.trial.recipe.clone();
+        self.network = Some(Fitted { weight, ..fitted });
+        Ok(Some((
+            &outcome.trial.params,
+            network::blended(loss, &outcome.scores, &scores, weight),
+        )))
+    }
+
+    /// Records the errors to expect, from the held-out `scores` of the whole model.
+    fn measure_errors(
+        &mut self,
+        job: &Job,
+        indexed: &IndexedTable,
+        linear: Option<&MultiTaskParams>,
+        scores: Vec<Score>,
+        limits: &Limits,
+    ) -> Result<()> {
+        let (recipe, index) = (&self.choice.recipe, &indexed.task_index);
+        let loss = recipe.params.loss;
+        self.choice.expected_error =
+            Some(scores::error(&scores, loss)).filter(|error| error.is_finite());
+        let mut by_target = vec![Vec::new(); index.targets.len()];
+        scores
+            .iter()
+            .for_each(|score| by_target[score.target].push(score));
+        if self.network.is_none() {
+            let errors_of = |scores: &Vec<&Score>| {
+                HeldOutErrors::of(scores.iter().map(|score| score.residual(loss)))
+            };
+            self.errors = by_target.iter().map(errors_of).collect();
+        }
+        let labels = Vec::from_iter(index.columns.iter().map(|column| column.1.len()));
+        let scale = |(target, scores): (usize, &Vec<&Score>)| {
+            let error = |score: &&Score| {
+                // A penalised model has one variance for all rows.
+                let usual = self
+                    .errors
+                    .as_ref()
+                    .map_or(f64::NAN, |errors| errors[target].mean_square);
+                let variance = if score.forecast.variance.is_nan() {
+                    usual
+                } else {
+                    score.forecast.variance
+                };
+                let member = &index.members[indexed.tasks[[score.row, target]] as usize];
+                HeldOutError {
+                    forecast: Forecast {
+                        variance,
+                        ..score.forecast
+                    },
+                    value: score.value,
+                    labels: member[..labels.len()].to_vec(),
+                }
+            };
+            ErrorScale::fit(&Vec::from_iter(scores.iter().map(error)), &labels)
+        };
+        // A linear model of counts has a variance that follows its mean already.
+        if loss == Loss::Squared || (loss == Loss::Poisson && self.network.is_some()) {
+            self.scales = by_target.iter().enumerate().map(scale).collect();
+        }
+        let limits = Limits {
+            stage: Stage::Validating,
+            ..*limits
+        };
+        // The fit does not depend on this figure, and so must not fail for it.
+        self.latest_error =
+            match latest::error(job, indexed, linear, self.network.as_ref(), &limits) {
+                Err(Error::TooLarge { .. } | Error::Numerical(_)) => None,
+                found => found?,
+            };
+        Ok(())
+    }
 }

@@ -4,11 +4,12 @@ use std::cell::Cell;
 
 use super::scores::Outcome;
 use crate::backend::{Engine, Purpose, Workload};
+use crate::data::Tasks;
 use crate::error::Result;
 use crate::model::Step;
 use crate::model::multitask::{TaskRecipe, TaskSurvey};
 use crate::select::Job;
-use crate::select::constants::CLEAR_RISE;
+use crate::select::constants::{CLEAR_RISE, TASK_BUDGET, TASK_BUDGET_PER_NUMBER};
 use crate::solver::{Limits, Stage};
 
 /// It counts multiplications, so that a seed gives one answer on every machine.
@@ -21,6 +22,13 @@ pub(super) struct Budget<'a> {
 }
 
 impl Budget<'_> {
+    /// What a round may spend on a table whose numeric features have these `entries`.
+    pub fn of_round(job: &Job, table: &Tasks, entries: usize) -> f64 {
+        let numbers = entries
+            + table.rows() * (table.categories.len() + table.tasks.len() + table.targets.len());
+        job.effort.factor() * TASK_BUDGET.max(TASK_BUDGET_PER_NUMBER * numbers as f64)
+    }
+
     pub fn spend(&self, work: f64) {
         self.spent.set(self.spent.get() + work);
         self.job.watch.advance(self.spent.get() / self.per_round);
@@ -39,6 +47,10 @@ pub(super) trait Validator {
     /// Whether the strength of the regularisation changes the fit.
     fn has_path(&self) -> bool {
         true
+    }
+    /// A solver that gains little from its warm start takes so many of a path's steps at once.
+    fn stride(&self) -> usize {
+        1
     }
     /// A function that fits and scores every fold, each time from the last fit. It also returns its cost.
     fn open(
@@ -70,7 +82,8 @@ pub(super) fn best_on_path(
         let mut at = |multiple| solve(recipe.with(|recipe| (walk.vary)(recipe, multiple)));
         let (mut best, mut misses) = (at(walk.first)?.0, 0);
         let (mut previous, [shortest, longest]) = (best.trial.criterion, walk.decades);
-        for decades in (1..).map(|step| f64::from(step) / walk.density.abs()) {
+        let stride = validator.stride();
+        for decades in (1..).map(|step| (step * stride) as f64 / walk.density.abs()) {
             if decades > longest || budget.must_stop() {
                 break;
             }
@@ -82,7 +95,7 @@ pub(super) fn best_on_path(
             let rise = criterion / best.trial.criterion - 1.0;
             let change = (1.0 - previous / criterion).abs();
             let missed = rise > walk.setback || (walk.is_level)(Step { decades, change });
-            (previous, misses) = (criterion, if missed { misses + 1 } else { 0 });
+            (previous, misses) = (criterion, if missed { misses + stride } else { 0 });
             if misses >= walk.patience && (decades >= shortest || rise > CLEAR_RISE) {
                 break;
             }

@@ -1,18 +1,18 @@
 //! Fits a penalised model to each fold in parallel, and scores it on the rows that were held out.
 
+use ndarray::aview1;
 use rayon::prelude::*;
 
-use super::folds::Fold;
 use super::path::Validator;
 use super::scores::{self, Outcome, Score};
 use crate::backend::{Engine, Purpose, Workload};
 use crate::data::{Loss, Tasks};
 use crate::error::Result;
-use crate::model::multitask::hierarchy::MANY_LEVELS;
+use crate::model::multitask::hierarchy::{Forecast, MANY_LEVELS};
 use crate::model::multitask::kernel::TRIAL_LANDMARKS;
 use crate::model::multitask::{
-    Cost, Design, Fitting, HeldOutRows, IndexedTable, PenalisedMethod, Regularizer, TaskRecipe,
-    TaskSurvey,
+    Cost, Design, Fitting, Fold, HeldOutRows, IndexedTable, PenalisedMethod, Regularizer,
+    TaskRecipe, TaskSurvey,
 };
 use crate::select::Job;
 use crate::select::choice::Trial;
@@ -27,7 +27,9 @@ pub(super) fn objection(indexed: &IndexedTable, recipe: &TaskRecipe) -> Option<&
     let mut indicated = table.categories.iter().chain(flattened);
     if [Regularizer::APART, Regularizer::AS_ONE].contains(&recipe.params.model) {
         None
-    } else if indicated.any(|column| column.levels.len() > MANY_LEVELS) {
+    } else if !table.features.is_sparse()
+        && indicated.any(|column| column.levels.len() > MANY_LEVELS)
+    {
         Some("a column has too many levels for indicators")
     } else if recipe.method().is_tensor() {
         let grid = table.tasks.iter().map(|column| column.levels.len() as f64);
@@ -66,7 +68,7 @@ impl<'a> Designs<'a> {
             let prepare = |engine: &Engine| {
                 let prepared = indexed.prepare(engine, &rows.kept, recipe, TRIAL_LANDMARKS)?;
                 let (map, mut warnings) = (prepared.features, Vec::new());
-                let features = map.apply(engine, table, &rows.held_out, &mut warnings)?;
+                let features = map.apply_as_stored(engine, table, &rows.held_out, &mut warnings)?;
                 let asked = rows.outputs(&indexed.targets).map(with_task);
                 Ok(EncodedFold {
                     rows,
@@ -86,16 +88,20 @@ impl<'a> Designs<'a> {
     fn score(&self, fold: &EncodedFold, predictions: Vec<f64>) -> Vec<Score> {
         let (IndexedTable { table, targets, .. }, loss) = (&self.indexed, fold.design.loss);
         let score = |([_, row, target], prediction): ([usize; 3], f64)| {
-            let (value, prediction) = (targets[[row, target]], prediction + table.offset(row));
-            Score {
-                target,
-                weight: table.weight(row),
-                loss: loss.value_and_slope(value, prediction).0,
-                residual: match loss {
-                    Loss::Poisson => (value - prediction.exp()) / (prediction / 2.0).exp(),
-                    _ => value - prediction,
-                },
-            }
+            let score = if loss == Loss::Poisson {
+                (prediction + table.offset(row)).min(300.0).exp()
+            } else {
+                prediction
+            };
+            Score::new(
+                (table, targets),
+                loss,
+                [row, target],
+                aview1(&[Forecast {
+                    score,
+                    variance: f64::NAN,
+                }]),
+            )
         };
         let outputs = fold.rows.outputs(targets);
         outputs.zip(predictions).map(score).collect()
@@ -123,6 +129,14 @@ impl Validator for PenalisedValidator<'_> {
 
     fn workload(&self, _: &TaskRecipe) -> Workload {
         self.cost.workload.times(self.designs.folds.len() as f64)
+    }
+
+    fn stride(&self) -> usize {
+        if self.designs.indexed.table.features.is_sparse() {
+            2
+        } else {
+            1
+        }
     }
 
     fn open(

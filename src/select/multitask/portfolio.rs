@@ -1,11 +1,14 @@
 //! The models that a choice is among, from the simplest on.
 
 use super::evaluation::Entrant;
-use crate::data::{Loss, Tasks};
+use super::path::Budget;
+use crate::data::{Loss, Target, Tasks};
 use crate::error::{Error, Result};
+use crate::model::multitask::hierarchy::MANY_LEVELS;
 use crate::model::multitask::kernel::BANDWIDTH;
 use crate::model::multitask::{MultiTaskParams, Regularizer, TaskRecipe, Weighting};
-use crate::select::constants::TASKS_TO_CLUSTER;
+use crate::select::Job;
+use crate::select::constants::{COST_UNCERTAINTY, FOLDS, NEWTON_STEPS, TASKS_TO_CLUSTER};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -24,8 +27,14 @@ enum Form {
 /// Hierarchies go first, since they have few settings and say how sure they are.
 fn usual_models(table: &Tasks, given: &MultiTaskParams) -> Vec<(Regularizer, Form)> {
     use Regularizer::*;
-    let has_features = table.features.ncols() + table.categories.len() > 0;
-    let has_slopes = has_features && !table.tasks.is_empty() && given.varying.is_none();
+    if table.features.is_sparse() {
+        let has_tasks = !table.tasks.is_empty() || table.targets.len() > 1;
+        return [(Pooled, Form::Usual)]
+            .into_iter()
+            .chain(has_tasks.then_some((Mean, Form::Favoured)))
+            .collect();
+    }
+    let has_slopes = table.has_features() && !table.tasks.is_empty() && given.varying.is_none();
     let has_many_tasks =
         matches!(&table.tasks[..], [only] if only.levels.len() >= TASKS_TO_CLUSTER);
     let modes = table.tasks.len() + usize::from(table.targets.len() > 1);
@@ -46,6 +55,69 @@ fn usual_models(table: &Tasks, given: &MultiTaskParams) -> Vec<(Regularizer, For
     ];
     let holding = rows.into_iter().filter(|row| row.0);
     holding.map(|(_, model, form)| (model, form)).collect()
+}
+
+/// The network, if it takes the settings that were given.
+pub(super) fn network(given: &MultiTaskParams) -> Option<TaskRecipe> {
+    let model = Regularizer::Network;
+    let is_allowed =
+        [Regularizer::Auto, model].contains(&given.model) && given.admits(model).is_ok();
+    is_allowed.then(|| TaskRecipe::new(given, model))
+}
+
+/// Whether no linear model may run: the network is named, has a setting given, or alone takes sparse classes.
+pub(super) fn is_network_alone(table: &Tasks, given: &MultiTaskParams) -> bool {
+    given.model == Regularizer::Network
+        || given.width.or(given.members).is_some()
+        || (table.features.is_sparse() && given.loss == Loss::Multinomial)
+}
+
+/// Whether the features are to be stored without their zeros. A named model keeps them as they came, if it can.
+/// `auto` does so if one pass of `mixed` over the folds, which factors a matrix for each target, is past its budget.
+pub(crate) fn wants_sparse(job: &Job, table: &Tasks, given: &MultiTaskParams) -> bool {
+    let takes = |model: Regularizer| {
+        given.admits(model).is_ok()
+            && model
+                .method()
+                .is_some_and(|method| method.takes_sparse(given))
+    };
+    if given.model != Regularizer::Auto {
+        return table.features.is_sparse() && takes(given.model);
+    }
+    let indicators = table
+        .categories
+        .iter()
+        .map(|column| column.levels.len())
+        .filter(|&levels| levels <= MANY_LEVELS);
+    let (rows, width) = (
+        table.rows() as f64,
+        (table.features.ncols() + indicators.sum::<usize>()) as f64,
+    );
+    let factoring = |target: &Target| {
+        let contrasts = if given.loss == Loss::Multinomial {
+            target.classes().levels.len() as f64 - 1.0
+        } else {
+            1.0
+        };
+        let order = contrasts * width.min(rows);
+        order * (rows * contrasts * width + order * order)
+    };
+    let steps = if given.loss == Loss::Squared {
+        1.0
+    } else {
+        NEWTON_STEPS
+    };
+    let (cost, mut entries) = (
+        FOLDS as f64 * steps * table.targets.iter().map(factoring).sum::<f64>(),
+        0,
+    );
+    (0..table.rows()).for_each(|row| table.features.visit_row(row, |_, _| entries += 1));
+    cost > COST_UNCERTAINTY * Budget::of_round(job, table, entries)
+        && table.edges.is_empty()
+        && table.group.is_none()
+        && [Regularizer::Mean, Regularizer::Network]
+            .into_iter()
+            .any(takes)
 }
 
 /// There is at least one, and the first runs at any cost.

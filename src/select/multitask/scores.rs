@@ -1,6 +1,9 @@
 //! A trial's losses on the held-out rows.
 
-use crate::data::Loss;
+use ndarray::{Array2, ArrayView1, aview1};
+
+use crate::data::{Loss, Tasks};
+use crate::model::multitask::hierarchy::Forecast;
 use crate::model::multitask::{MultiTaskParams, Regularizer};
 use crate::select::choice::Trial;
 use crate::select::constants::WORTHWHILE_GAIN;
@@ -15,11 +18,57 @@ pub(super) struct Outcome {
 /// The score of one target in one held-out row.
 #[derive(Clone, Copy)]
 pub(super) struct Score {
+    pub row: usize,
     pub target: usize,
     pub weight: f64,
     pub loss: f64,
+    /// Under the multinomial loss the forecast is the right class's, and the value is 0.
+    pub forecast: Forecast,
+    pub value: f64,
+}
+
+impl Score {
+    /// `forecasts` are the target's, as [`Forecast::loss`] takes them.
+    pub fn new(
+        (table, targets): (&Tasks, &Array2<f64>),
+        loss: Loss,
+        [row, target]: [usize; 2],
+        forecasts: ArrayView1<Forecast>,
+    ) -> Self {
+        let value = targets[[row, target]];
+        let (forecast, value) = match loss {
+            Loss::Multinomial => (forecasts[value as usize], 0.0),
+            _ => (forecasts[0], value),
+        };
+        Self {
+            row,
+            target,
+            weight: table.weight(row),
+            loss: 0.0,
+            forecast,
+            value,
+        }
+        .with(loss, forecast)
+    }
+
+    /// The score of another forecast of the same value.
+    pub fn with(self, loss: Loss, forecast: Forecast) -> Self {
+        Self {
+            loss: Forecast::loss(aview1(&[forecast]), loss, self.value),
+            forecast,
+            ..self
+        }
+    }
+
     /// A number's error, or a count's over the root of its mean.
-    pub residual: f64,
+    pub fn residual(&self, loss: Loss) -> f64 {
+        let error = self.value - self.forecast.score;
+        if loss == Loss::Poisson {
+            error / self.forecast.score.sqrt()
+        } else {
+            error
+        }
+    }
 }
 
 /// The weighted mean of a value for each position in `scores`.
@@ -41,15 +90,26 @@ pub(super) fn error(scores: &[Score], loss: Loss) -> f64 {
     }
 }
 
-/// The later model must gain a standard error on the simpler one, and enough to be worthwhile. One that
-/// contains the simpler model risks little, so it need only do one of those.
-pub(super) fn winner<'a>(simpler: &'a Outcome, later: &'a Outcome) -> &'a Outcome {
-    let (scores, model) = (&simpler.scores, simpler.trial.params.model);
-    let difference = |at: usize| scores[at].loss - later.scores[at].loss;
+/// The mean loss that the `later` scores save, its standard error, and the least gain that is worthwhile.
+pub(super) fn gain(scores: &[Score], later: &[Score]) -> [f64; 3] {
+    let difference = |at: usize| scores[at].loss - later[at].loss;
     let gain = mean(scores, difference);
     let square = |at: usize| scores[at].weight * (difference(at) - gain).powi(2);
     let standard_error = (mean(scores, square) / total_weight(scores)).sqrt();
-    let worthwhile = WORTHWHILE_GAIN * mean(scores, |at| scores[at].loss);
+    [
+        gain,
+        standard_error,
+        WORTHWHILE_GAIN * mean(scores, |at| scores[at].loss),
+    ]
+}
+
+/// The later model must gain a standard error on the simpler one, and enough to be worthwhile. One that
+/// contains the simpler model risks little, so it need only do one of those.
+pub(super) fn winner<'a>(simpler: &'a Outcome, later: &'a Outcome) -> &'a Outcome {
+    let ([gain, standard_error, worthwhile], model) = (
+        gain(&simpler.scores, &later.scores),
+        simpler.trial.params.model,
+    );
     let margin = match model == later.trial.params.model || model == Regularizer::AS_ONE {
         true => standard_error.min(worthwhile),
         false => standard_error.max(worthwhile),

@@ -1,5 +1,6 @@
 //! `modefold show`.
 
+mod effects;
 mod estimates;
 mod features;
 mod likeness;
@@ -104,6 +105,7 @@ pub fn write_page(model: &Model, report: &Value, path: &Path) -> Result<()> {
         report,
     );
     let (names, directions, tasks) = (model.features(), model.directions()?, model.tasks());
+    effects::draw(&mut page, model, FEATURES_SHOWN)?;
     estimates::draw(&mut page, model, &tasks);
     if !model.importances().is_empty() {
         page.bars(&BarChart {
@@ -145,7 +147,7 @@ fn write_weights(model: &Model, path: &Path) -> Result<()> {
     let (names, tasks, mut header) = (model.features(), model.tasks(), model.task_columns());
     ensure!(
         tasks[0].weights.len() == names.len(),
-        "a model with a kernel has no weights on its features"
+        "a network, or a model with a kernel, has no weights on its features"
     );
     let is_by_class = model.report().params.loss == Loss::Multinomial;
     header.extend(
@@ -230,10 +232,16 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .iter()
         .try_for_each(|path| write_page(&model, &report, path))?;
     if !common.json {
-        return common.print(&report, &(summary::text(&report) + &explain(&model)?));
+        return common.print(
+            &report,
+            &(summary::text(&report) + &effects::text(&model, FEATURES_SHOWN) + &explain(&model)?),
+        );
     }
     report["features"] = model.features().into();
     report["importances"] = model.importances().into();
+    if !model.effects().is_empty() {
+        report["effects"] = json!(model.effects());
+    }
     report["directions"] = serde_json::to_value(model.directions()?)?;
     if let Some(atoms) = model.atoms() {
         report["atoms"] = atoms.rows().into_iter().map(|atom| atom.to_vec()).collect();

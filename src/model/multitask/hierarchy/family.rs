@@ -120,4 +120,26 @@ impl Forecast {
             _ => loss.value_and_slope(target, row[0].score).0,
         }
     }
+
+    /// Mixes in this `share` of another mean or probability. A variance that is unknown takes the other's.
+    pub fn blend(self, loss: Loss, share: f64, other: Self) -> Self {
+        let mix = |ours: f64, theirs: f64| (1.0 - share) * ours + share * theirs;
+        let chance = |sign: f64| {
+            let [ours, theirs] = [self, other]
+                .map(|forecast| 1.0 / (1.0 + (-sign * forecast.score).min(300.0).exp()));
+            mix(ours, theirs)
+        };
+        Self {
+            score: if loss.is_classifier() {
+                (chance(1.0) / chance(-1.0)).ln()
+            } else {
+                mix(self.score, other.score)
+            },
+            variance: if self.variance.is_nan() {
+                other.variance
+            } else {
+                mix(self.variance, other.variance)
+            },
+        }
+    }
 }

@@ -94,8 +94,12 @@ impl<'a> Grouped<'a> {
         }
         let (wide, indicated): (Vec<&Factor>, _) =
             (table.categories.iter()).partition(|column| column.levels.len() > MANY_LEVELS);
-        let labels = |column: &&Factor| (column.name.clone(), column.levels.clone());
-        let wide_categories: Vec<Labels> = wide.iter().map(labels).collect();
+        let labels = |column: &Factor| (column.name.clone(), column.levels.clone());
+        let wide_categories: Vec<Labels> = wide
+            .into_iter()
+            .chain(&table.groupings)
+            .map(labels)
+            .collect();
         let encoder = Encoder::fit(table, &rows, &indicated, false);
         let columns = task_index.columns.iter().chain(&wide_categories);
         Ok(Self {

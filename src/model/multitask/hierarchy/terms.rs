@@ -123,8 +123,14 @@ impl Grouped<'_> {
                 features: features.copied().collect(),
             }
         };
-        let wide =
-            (tasks..self.reading.codes.len()).filter(|&column| repeats(&self.levels(&[column])));
+        // Dates come last. Crossed with tasks in which every feature varies, they cost far more than they gain.
+        let dates = if varying.is_none() {
+            self.table.groupings.len()
+        } else {
+            0
+        };
+        let wide = (tasks..self.reading.codes.len() - dates)
+            .filter(|&column| repeats(&self.levels(&[column])));
         let intercept = |column| Grouping {
             columns: vec![column],
             features: vec![0],

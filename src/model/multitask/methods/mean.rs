@@ -68,6 +68,10 @@ impl PenalisedMethod for MeanTasks {
         true
     }
 
+    fn beta(&self, params: &MultiTaskParams) -> Option<f64> {
+        Some(beta(params))
+    }
+
     fn search_size(&self) -> SearchSize {
         SearchSize::direct(130.0)
     }

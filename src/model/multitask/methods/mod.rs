@@ -10,6 +10,7 @@ mod mean;
 mod mean_trace;
 mod mixed;
 mod multilinear;
+mod network;
 mod orthogonal;
 mod pooled;
 mod ridge;
@@ -40,6 +41,7 @@ impl Regularizer {
             Self::Dictionary => &dictionary::DictionaryTasks,
             Self::Mixed => &mixed::MixedTasks,
             Self::Clustered => &clustered::ClusteredTasks,
+            Self::Network => &network::NetworkTasks,
         })
     }
 

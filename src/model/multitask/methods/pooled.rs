@@ -43,6 +43,10 @@ impl PenalisedMethod for PooledTasks {
         true
     }
 
+    fn beta(&self, _: &MultiTaskParams) -> Option<f64> {
+        Some(0.0)
+    }
+
     fn search_size(&self) -> SearchSize {
         SearchSize::direct(25.0)
     }

@@ -39,6 +39,10 @@ impl PenalisedMethod for RidgeTasks {
         true
     }
 
+    fn beta(&self, _: &MultiTaskParams) -> Option<f64> {
+        Some(1.0)
+    }
+
     fn search_size(&self) -> SearchSize {
         SearchSize::direct(25.0)
     }

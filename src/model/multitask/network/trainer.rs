@@ -1,0 +1,463 @@
+//! Trains an ensemble until its held-out rows stop gaining, and then fits its intercepts to them.
+
+use ndarray::{Array2, Array3, Axis, s};
+use rand_distr::{Distribution, StandardNormal};
+use rayon::prelude::*;
+
+use super::Network;
+use super::group::{Group, Shared, Tally};
+use super::inputs::Inputs;
+use super::intercepts::{Codes, FIRST_VARIANCE, Intercepts, Refit};
+use super::layers::{Encoded, Layers, flattened};
+use super::offsets::Offsets;
+use super::responses::{Link, Responses};
+use super::schedule::Schedule;
+use crate::backend::{Backend, Engine, Workload, on_engine};
+use crate::data::{Loss, generator};
+use crate::error::{Error, Result};
+use crate::model::multitask::hierarchy::Forecast;
+use crate::model::multitask::{Fold, IndexedTable};
+use crate::solver::{Limits, Run};
+
+/// The last layer starts this small, so that the first predictions are near the mean.
+const LAST_LAYER_SIZE: f64 = 0.1;
+/// While the layers train, the intercepts' ridge is held under this, from which it can soon come back.
+const STIFFEST_RIDGE: f64 = 1e3;
+/// Training usually stops after about this share of its epochs.
+const USUAL_SHARE: f64 = 0.4;
+const DISPATCHES_A_STEP: f64 = 18.0;
+
+pub(crate) struct Plan<'a> {
+    /// The members leave these out in turn.
+    pub folds: &'a [Fold],
+    pub members: usize,
+    pub width: usize,
+    pub loss: Loss,
+    pub seed: u64,
+    /// A multiple of the usual budget.
+    pub effort: f64,
+    /// Trains for just so many, so that the held-out rows decide nothing.
+    pub epochs: Option<usize>,
+}
+
+pub(crate) struct Trained {
+    pub network: Network,
+    pub run: Run,
+    /// The epochs behind the weights that were kept.
+    pub epochs: usize,
+    /// The mean deviance of the held-out rows after them, for standardised targets.
+    pub deviance: f64,
+    /// The table's rows by outputs. A row's are from layers and intercepts that never saw it.
+    held_out: Array2<Forecast>,
+}
+
+impl Trained {
+    /// A held-out row's forecast of a target, or under the multinomial loss one for each class.
+    pub fn held_out(&self, row: usize, target: usize) -> ndarray::ArrayView1<'_, Forecast> {
+        let classes = self.network.link.classes;
+        self.held_out
+            .slice(s![row, target * classes..(target + 1) * classes])
+    }
+}
+
+pub(crate) struct Trainer<'a> {
+    indexed: &'a IndexedTable<'a>,
+    plan: Plan<'a>,
+    /// Every row of the folds, and those that some member trains on.
+    rows: Vec<usize>,
+    seen: Vec<usize>,
+    inputs: Inputs,
+    link: Link,
+    schedule: Schedule,
+    /// The mean count of inputs that a row has.
+    entries: f64,
+}
+
+/// What the epochs leave.
+struct Descent {
+    layers: [Array3<f64>; 3],
+    run: Run,
+    best: (f64, usize),
+    /// Each row's outputs, from members that left it out. The second are as if its task were new.
+    outputs: Array2<f64>,
+    as_new: Option<Array2<f64>>,
+}
+
+impl<'a> Trainer<'a> {
+    pub fn new(indexed: &'a IndexedTable, plan: Plan<'a>) -> Result<Self> {
+        let mut rows = [&plan.folds[0].kept[..], &plan.folds[0].held_out].concat();
+        rows.sort_unstable();
+        let seen = if plan.folds.len() == 1 {
+            &plan.folds[0].kept
+        } else {
+            &rows
+        };
+        let (inputs, link) = (
+            Inputs::fit(indexed.table, seen)?,
+            Link::fit(indexed, seen, plan.loss),
+        );
+        let most = plan
+            .folds
+            .iter()
+            .map(|fold| fold.kept.len())
+            .fold(1, usize::max);
+        let schedule = Schedule::new(most, inputs.count() - inputs.first_dropped(), plan.effort);
+        let some = Vec::from_iter(seen.iter().copied().step_by(seen.len().div_ceil(100)));
+        let entries = inputs
+            .encode::<f32>(indexed.table, &some, true)?
+            .values
+            .len() as f64
+            / some.len() as f64;
+        let seen = seen.clone();
+        Ok(Self {
+            indexed,
+            plan,
+            seen,
+            rows,
+            inputs,
+            link,
+            schedule,
+            entries,
+        })
+    }
+
+    fn weight_count(&self) -> f64 {
+        (self.plan.members
+            * self.plan.width
+            * (self.inputs.count() + self.plan.width + self.link.centres.len())) as f64
+    }
+
+    /// What training is likely to take.
+    pub fn workload(&self) -> Workload {
+        let Schedule {
+            batch,
+            steps,
+            epochs,
+            ..
+        } = self.schedule;
+        let (width, rows) = (self.plan.width as f64, (self.plan.members * batch) as f64);
+        // The products run at about twice the usual rate of a solver.
+        let step =
+            rows * width * (1.5 * (width + self.link.centres.len() as f64) + 2.0 * self.entries)
+                + 10.0 * self.weight_count();
+        let epoch = Workload::iterating(1.0, steps as f64 * step, steps as f64 * DISPATCHES_A_STEP);
+        let epochs = self
+            .plan
+            .epochs
+            .map_or(USUAL_SHARE * epochs as f64, |epochs| epochs as f64);
+        epoch
+            .transferring(steps as f64 * rows)
+            .times(epochs)
+            .transferring(2.0 * self.entries * self.rows.len() as f64)
+    }
+
+    pub fn train(&self, engine: &Engine, limits: &Limits) -> Result<Trained> {
+        let (table, outputs) = (self.indexed.table, self.link.centres.len());
+        let inputs = 2.0 * self.entries * table.rows() as f64;
+        let numbers = inputs
+            + 12.0 * self.weight_count()
+            + (table.rows() * outputs * (4 * self.plan.members + 20)) as f64;
+        engine.admit(
+            || {
+                format!(
+                    "a network of {:.0} weights, on {} rows",
+                    self.weight_count(),
+                    table.rows()
+                )
+            },
+            numbers,
+            numbers,
+        )?;
+        if inputs / 2.0 > f64::from(u32::MAX) / 2.0 {
+            return Err(Error::data(
+                "a network takes at most 2 billion inputs that are not zero",
+            ));
+        }
+        let responses = Responses::new(&self.link, table, &self.indexed.targets);
+        let mut intercepts = Intercepts::new(table, self.link.spreads.len(), outputs);
+        let codes = intercepts.codes(table)?;
+        let descent = on_engine!(engine, |backend| self.descend(
+            backend,
+            &responses,
+            (&intercepts, &codes),
+            limits
+        ))?;
+
+        let mut unknowing = intercepts.clone();
+        rayon::join(
+            || {
+                intercepts.refit(
+                    Refit::Everything,
+                    &responses,
+                    &descent.outputs,
+                    (&codes, &self.seen),
+                )
+            },
+            || {
+                descent.as_new.iter().for_each(|outputs| {
+                    unknowing.refit(Refit::Everything, &responses, outputs, (&codes, &self.seen))
+                })
+            },
+        );
+        if descent.as_new.is_some() {
+            intercepts.expect_new_labels_like(&unknowing);
+        }
+        let without = |fold: &Fold| {
+            let mut intercepts = intercepts.clone();
+            intercepts.refit(
+                Refit::Intercepts,
+                &responses,
+                &descent.outputs,
+                (&codes, &fold.kept),
+            );
+            intercepts
+        };
+        let mut held_out = Array2::default((table.rows(), outputs));
+        for (fold, intercepts) in self
+            .plan
+            .folds
+            .iter()
+            .zip(Vec::from_par_iter(self.plan.folds.par_iter().map(without)))
+        {
+            for &row in &fold.held_out {
+                let sums = intercepts.added(descent.outputs.row(row), &codes, row);
+                self.link.forecast(
+                    sums,
+                    table.offset(row),
+                    &intercepts.dispersions,
+                    held_out.row_mut(row),
+                );
+            }
+        }
+        let network = Network {
+            inputs: self.inputs.clone(),
+            link: self.link.clone(),
+            intercepts,
+            layers: descent.layers,
+        };
+        Ok(Trained {
+            network,
+            run: descent.run,
+            epochs: descent.best.1,
+            deviance: descent.best.0,
+            held_out,
+        })
+    }
+
+    fn fold_of(&self, member: usize) -> &'a Fold {
+        &self.plan.folds[member % self.plan.folds.len()]
+    }
+
+    /// Normal weights, of variance 1 over a layer's inputs. The biases are 0.
+    pub(super) fn first_weights(&self) -> [Array3<f64>; 3] {
+        let (
+            Plan {
+                members,
+                width,
+                seed,
+                ..
+            },
+            inputs,
+        ) = (&self.plan, self.inputs.count());
+        let mut random = generator(*seed, 1 << 32);
+        let mut draw = |rows: usize, size: f64| {
+            Array3::from_shape_simple_fn((*members, rows, *width), || {
+                size * Distribution::<f64>::sample(&StandardNormal, &mut random)
+            })
+        };
+        let hidden = (*width as f64).sqrt().recip();
+        let mut layers = [
+            draw(inputs, (inputs as f64).sqrt().recip()),
+            draw(*width, hidden),
+            draw(self.link.centres.len(), LAST_LAYER_SIZE * hidden),
+        ];
+        layers[0]
+            .index_axis_mut(Axis(1), self.inputs.constant())
+            .fill(0.0);
+        layers[1].index_axis_mut(Axis(1), width - 1).fill(0.0);
+        layers[2].index_axis_mut(Axis(2), width - 1).fill(0.0);
+        layers
+    }
+
+    fn descend<B: Backend>(
+        &self,
+        backend: B,
+        responses: &Responses,
+        labels: (&Intercepts, &Codes),
+        limits: &Limits,
+    ) -> Result<Descent> {
+        let (table, plan, sizes) = (
+            self.indexed.table,
+            &self.plan,
+            [self.plan.width, self.link.centres.len()],
+        );
+        let all = Vec::from_iter(0..table.rows());
+        let encode = |backend: &B, knows_tasks| {
+            Ok::<_, Error>(Encoded::new(
+                backend,
+                &self.inputs,
+                self.inputs.encode(table, &all, knows_tasks)?,
+            ))
+        };
+        let shared = Shared::new(
+            &backend,
+            encode(&backend, true)?,
+            responses,
+            &self.schedule,
+            plan.seed,
+        );
+        let (backends, first) = (backend.split(plan.members), self.first_weights());
+        let each = plan.members / backends.len();
+        let group = |(number, backend): (usize, B)| {
+            let members = number * each..(number + 1) * each;
+            let (weights, offsets) = (
+                flattened(&first, members.clone()),
+                Offsets::new(&backend, responses, labels, each),
+            );
+            let folds = members.clone().map(|member| self.fold_of(member)).collect();
+            Group::new(backend, &shared, (members, folds), sizes, weights, offsets)
+        };
+        let mut groups = Vec::from_iter(backends.into_iter().enumerate().map(group));
+        let (run, best) = self.run_epochs(&mut groups, responses, labels.0.terms.len(), limits)?;
+
+        let mut layers = Vec::new();
+        for group in &groups {
+            layers.push(
+                group
+                    .layers
+                    .unflattened(&group.backend.read_wide(&group.best)?),
+            );
+        }
+        let stacked = |layer: usize| {
+            ndarray::concatenate(
+                Axis(0),
+                &Vec::from_iter(layers.iter().map(|group| group[layer].view())),
+            )
+            .expect("the shapes agree")
+        };
+        let outputs = self.held_out_outputs(&mut groups, &shared.encoded)?;
+        let as_new = (self.inputs.has_tasks() && plan.epochs.is_none()).then(|| {
+            let encoded = encode(&groups[0].backend, false)?;
+            self.held_out_outputs(&mut groups, &encoded)
+        });
+        Ok(Descent {
+            layers: [0, 1, 2].map(stacked),
+            run,
+            best,
+            outputs,
+            as_new: as_new.transpose()?,
+        })
+    }
+
+    /// Returns the run, with its least mean deviance and the epochs until that.
+    fn run_epochs<B: Backend>(
+        &self,
+        groups: &mut [Group<B>],
+        responses: &Responses,
+        terms: usize,
+        limits: &Limits,
+    ) -> Result<(Run, (f64, usize))> {
+        let outputs = self.link.centres.len();
+        let held_out = (0..self.plan.members).flat_map(|member| &self.fold_of(member).held_out);
+        let total_weight: f64 = held_out.map(|&row| responses.weights.row(row).sum()).sum();
+        let mut ridges = vec![vec![FIRST_VARIANCE.recip(); outputs]; terms];
+        let (mut run, mut best, mut leasts) = (Run::new(), (f64::INFINITY, 0), Vec::new());
+        for epoch in 1.. {
+            let tallies = groups
+                .par_iter_mut()
+                .with_max_len(1)
+                .map(|group| group.epoch(epoch - 1, &ridges, limits));
+            let tallies: Vec<Tally> = tallies.collect::<Result<_>>()?;
+            let deviance = tallies.iter().map(|tally| tally.deviance).sum::<f64>() / total_weight;
+            if deviance < best.0 || (self.plan.epochs.is_some() && deviance.is_finite()) {
+                best = (deviance, epoch);
+                groups.iter_mut().for_each(Group::keep_as_best);
+            }
+            if best.0.is_infinite() {
+                return Err(Error::Numerical("the network's weights overflowed".into()));
+            }
+            let dispersion = match self.plan.loss {
+                Loss::Squared => best.0,
+                Loss::Poisson => best.0.max(1.0),
+                _ => 1.0,
+            };
+            for (term, output) in
+                (0..terms).flat_map(|term| (0..outputs).map(move |output| (term, output)))
+            {
+                let of_group = |tally: &Tally, which: usize| {
+                    let of_term = tally.moments[which]
+                        .chunks(tally.moments[which].len() / terms)
+                        .nth(term);
+                    of_term
+                        .into_iter()
+                        .flatten()
+                        .skip(output)
+                        .step_by(outputs)
+                        .sum::<f64>()
+                };
+                let [squares, freedom] = [0, 1].map(|which| {
+                    tallies
+                        .iter()
+                        .map(|tally| of_group(tally, which))
+                        .sum::<f64>()
+                });
+                ridges[term][output] = (dispersion * freedom / squares)
+                    .min(STIFFEST_RIDGE)
+                    .max(STIFFEST_RIDGE.recip());
+            }
+            // The residual is the share that the last few epochs have gained, or else the count of those left.
+            leasts.push(best.0);
+            let residual = match (
+                self.plan.epochs,
+                leasts.iter().nth_back(self.schedule.patience),
+            ) {
+                _ if epoch >= self.schedule.epochs => 0.0,
+                (Some(epochs), _) => (epochs - epoch) as f64,
+                (None, Some(earlier)) => (1.0 - best.0 / earlier).max(0.0),
+                (None, None) => 1.0,
+            };
+            if run.record(limits, residual, residual).is_break() {
+                break;
+            }
+        }
+        Ok((run, best))
+    }
+
+    /// Each row's mean outputs over the members that left it out. A lone fold's members give all the rows.
+    fn held_out_outputs<B: Backend>(
+        &self,
+        groups: &mut [Group<B>],
+        encoded: &Encoded<B>,
+    ) -> Result<Array2<f64>> {
+        let (rows, outputs) = (self.indexed.table.rows(), self.link.centres.len());
+        let list = |member: usize| {
+            if self.plan.folds.len() == 1 {
+                &self.rows[..]
+            } else {
+                &self.fold_of(member).held_out
+            }
+        };
+        let predict = |group: &mut Group<B>| {
+            let lists = Vec::from_iter(group.members.clone().map(list));
+            Layers::outputs(
+                &group.backend,
+                encoded,
+                [self.plan.width, outputs],
+                &group.best,
+                &lists,
+            )
+        };
+        let each: Vec<_> = groups.par_iter_mut().map(predict).collect::<Result<_>>()?;
+        let (mut sums, mut counts) = (
+            Array2::zeros((rows, outputs)),
+            Array2::<f64>::zeros((rows, 1)),
+        );
+        for (member, found) in each.iter().flatten().enumerate() {
+            for (&row, found) in list(member).iter().zip(found.rows()) {
+                sums.row_mut(row).scaled_add(1.0, &found);
+                counts[[row, 0]] += 1.0;
+            }
+        }
+        Ok(sums / counts.mapv(|count| count.max(1.0)))
+    }
+}
