@@ -1,13 +1,14 @@
 //! A fitted multi-task model, and what it has learned.
 
-mod effects;
+mod effect;
 mod estimates;
+mod importance;
 mod predict;
 mod weights;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
-pub use self::effects::{Curve, Effect};
+pub use self::effect::{Curve, Effect};
 pub use self::estimates::{Cluster, SharedWeight, Variance};
 pub use self::weights::{Direction, TaskWeights};
 use super::Report;

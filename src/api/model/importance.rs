@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use ndarray::{Array1, Array2, Axis};
 use rand::seq::IndexedRandom;
-use serde::{Deserialize, Serialize};
 
 use super::Model;
+use super::effect::{Curve, Effect};
 use crate::data::{Splice, Tasks, generator};
 use crate::error::Result;
 use crate::text::labels::spell_number;
@@ -25,32 +25,6 @@ const CURVES: usize = 6;
 const POINTS: usize = 10;
 const CURVE_ROWS: usize = 48;
 const CURVE_OUTPUTS: usize = 4;
-
-/// What one feature does to a model's predictions.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Effect {
-    /// The column's name.
-    pub feature: String,
-    /// The share of the predictions' variance that depends on it, interactions included (its total Sobol
-    /// index). Features that are alike can add up to more than 1.
-    pub importance: f64,
-    /// The strongest features have one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub curve: Option<Curve>,
-}
-
-/// The mean prediction when a feature is set to each of some values (its partial dependence).
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Curve {
-    /// Quantiles of a number or a date, or a category's commonest labels.
-    pub values: Vec<String>,
-    /// Those as numbers, with a date in years. Empty for a category.
-    pub positions: Vec<f64>,
-    /// The first few targets or classes, each with its mean or probability at each value.
-    pub means: Vec<(String, Vec<f64>)>,
-}
 
 /// The features in which two rows differ.
 fn differences(table: &Tasks, [row, donor]: [usize; 2]) -> impl Iterator<Item = usize> {
@@ -98,7 +72,16 @@ fn points(
         return Ok(firsts
             .iter()
             .take(POINTS)
-            .map(|&row| (row, category.label(row).into(), None))
+            .map(|&row| {
+                (
+                    row,
+                    Some(category.label(row))
+                        .filter(|label| !label.is_empty())
+                        .unwrap_or("(blank)")
+                        .into(),
+                    None,
+                )
+            })
             .collect());
     }
     let dates = column
