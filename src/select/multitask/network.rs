@@ -92,8 +92,7 @@ pub(super) fn blended(loss: Loss, linear: &[Score], network: &[Score], weight: f
 /// The linear model to blend with the `network`, and the network's weight in twentieths. The first of the
 /// `outcomes` is the best alone, and another must blend better by enough to be worthwhile.
 ///
-/// `None` on a tie with that one alone, which is easier to read. A blend's gain over it is about half as
-/// many standard errors as its weight is from 0, so half an error is asked.
+/// `None` on a tie, since a linear model alone is easier to read.
 pub(super) fn best_blend<'a>(
     loss: Loss,
     outcomes: &'a [Outcome],
@@ -120,7 +119,17 @@ pub(super) fn best_blend<'a>(
         let [gain, _, worthwhile] = scores::gain(&best.2, &other.2);
         if gain > worthwhile { other } else { best }
     };
-    let (outcome, weight, blend) = outcomes.iter().map(best_with).reduce(better)?;
-    let [gain, standard_error, worthwhile] = scores::gain(&outcomes[0].scores, &blend);
-    (gain > worthwhile.max(standard_error / 2.0)).then_some((outcome, weight))
+    // A blend must beat its own linear part too, or a trace of network would let that part skip the race's rule.
+    let gains = |(outcome, _, blend): &(&Outcome, f64, Vec<Score>)| {
+        [&outcomes[0], outcome].iter().all(|alone| {
+            let [gain, standard_error, worthwhile] = scores::gain(&alone.scores, blend);
+            gain > worthwhile.max(standard_error)
+        })
+    };
+    let (outcome, weight, _) = outcomes
+        .iter()
+        .map(best_with)
+        .filter(gains)
+        .reduce(better)?;
+    Some((outcome, weight))
 }
