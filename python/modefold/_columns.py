@@ -90,6 +90,12 @@ def _is_word(cell: Any) -> bool:
     return False
 
 
+def _is_mostly_zero_bytes(table: Any) -> bool:
+    """Large arrays of flags, such as fingerprints, would take eight times their size as doubles."""
+    is_bytes = isinstance(table, np.ndarray) and table.dtype.kind in "biu" and table.itemsize == 1
+    return bool(is_bytes and table.size > 2**22 and 10 * np.count_nonzero(table) < table.size)
+
+
 def _as_table(data: Any) -> Any:
     """A frame of pandas, one of narwhals for any other library's, or else an array."""
     if is_series(data):
@@ -126,7 +132,7 @@ class Columns:
                 f"X has 0 {what} (shape={table.shape}) while a minimum of 1 is required."
             )
         names = [f"x{place}" for place in range(table.shape[1])]
-        if issparse(table):
+        if issparse(table) or _is_mostly_zero_bytes(table):
             return SparseColumns(csr_array(table), names, named=False)
         return cls._of_table(table, names)
 
