@@ -10,6 +10,8 @@ mod header;
 mod kind;
 #[path = "../../src/bin/modefold/files/layout.rs"]
 mod layout;
+#[path = "../../src/bin/modefold/files/missing.rs"]
+mod missing;
 #[path = "../../src/bin/modefold/files/notices.rs"]
 mod notices;
 #[path = "../../src/bin/modefold/files/npy_header.rs"]

@@ -19,6 +19,7 @@ pub(crate) struct InputGroups<B: Storage> {
     /// Group `g` has the inputs `starts[g]..starts[g + 1]`.
     pub starts: B::Indices,
     pub means: B::Array,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     pub count: usize,
     /// The number of leading groups that take running sums.
     pub summed: usize,
