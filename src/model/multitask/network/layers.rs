@@ -22,6 +22,11 @@ pub(super) struct Encoded<B: Backend> {
     first_dropped: usize,
 }
 
+/// What follows each hidden layer. The first of the `dropouts` is for the inputs.
+fn activations(shape: [usize; 3], dropouts: [Dropout; 3]) -> [Activation; 2] {
+    [dropouts[1], dropouts[2]].map(|dropout| Activation { shape, dropout })
+}
+
 impl<B: Backend> Encoded<B> {
     pub fn new(backend: &B, inputs: &Inputs, rows: Csr<B::Real>) -> Self {
         let ((sizes, summed), mut starts) = (inputs.groups(), vec![0]);
@@ -146,24 +151,19 @@ impl<B: Backend> Layers<B> {
         weights: &B::Array,
         dropouts: [Dropout; 3],
     ) {
-        let ([units, scores], inputs) = (
-            self.views(batch),
-            self.first_layer(encoded, batch, dropouts[0]),
-        );
-        let activation = |layer: usize| Activation {
-            shape: units.shape,
-            dropout: dropouts[layer],
-        };
+        let [units, scores] = self.views(batch);
+        let inputs = self.first_layer(encoded, batch, dropouts[0]);
+        let activations = activations(units.shape, dropouts);
         let [first, second] = &mut self.hidden;
         backend.gather_rows(&inputs, &self.table, first);
-        backend.activate(activation(1), first);
+        backend.activate(activations[0], first);
         backend.product(
             &Product::new(units, self.weights[1], units),
             first,
             weights,
             second,
         );
-        backend.activate(activation(2), second);
+        backend.activate(activations[1], second);
         backend.product(
             &Product::new(units, self.weights[2].transposed(), scores),
             second,
@@ -181,14 +181,9 @@ impl<B: Backend> Layers<B> {
         dropouts: [Dropout; 3],
         gradient: &mut B::Array,
     ) {
-        let ([units, scores], inputs) = (
-            self.views(batch),
-            self.first_layer(encoded, batch, dropouts[0]),
-        );
-        let activation = |layer: usize| Activation {
-            shape: units.shape,
-            dropout: dropouts[layer],
-        };
+        let [units, scores] = self.views(batch);
+        let inputs = self.first_layer(encoded, batch, dropouts[0]);
+        let activations = activations(units.shape, dropouts);
         let (shape, [first, second], [in_first, in_second]) =
             (self.members_and_width(), &self.hidden, &mut self.slopes);
         backend.product(
@@ -203,7 +198,7 @@ impl<B: Backend> Layers<B> {
             weights,
             in_second,
         );
-        backend.deactivate(activation(2), second, in_second);
+        backend.deactivate(activations[1], second, in_second);
         backend.product(
             &Product::new(units.transposed(), units, self.weights[1]),
             first,
@@ -216,7 +211,7 @@ impl<B: Backend> Layers<B> {
             weights,
             in_first,
         );
-        backend.deactivate(activation(1), first, in_first);
+        backend.deactivate(activations[0], first, in_first);
         backend.scatter_rows(&inputs, in_first, gradient);
         backend.map_groups(&encoded.groups, shape, None, gradient);
     }
