@@ -27,7 +27,7 @@ JOBS = {
     "flights": ("carrier,dest", "arr_delay", 40.9),
 }
 TABLES = 60
-SEEDS = (281, 282)
+SEEDS = (291, 292)
 # It prints the mean AUC, and its whole process is measured.
 MOLECULES = """
 import sys, numpy as np, scipy.sparse, sklearn.metrics, modefold

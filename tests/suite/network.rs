@@ -195,6 +195,54 @@ fn auto_blends_where_that_gains_and_replays() {
 }
 
 #[test]
+fn a_target_that_a_curve_and_a_code_fix_is_not_blurred() {
+    let draw = |seed: u64| {
+        let mut x = Random::new(seed).normal((600, 8));
+        x.column_mut(0).mapv_inplace(f64::exp);
+        x.column_mut(1)
+            .assign(&Array1::from_shape_fn(600, |row| (row % 100) as f64));
+        let y = x.column(0).ln() + x.column(1).mapv(|code| (code * code).cos());
+        Tasks::new(x.view()).target("y", y.view())
+    };
+    let (model, test) = (on_cpu().fit(&draw(0)).unwrap(), draw(1));
+    assert!(error(&model, &test) < 0.08, "{}", error(&model, &test));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    model.save(&path).unwrap();
+    assert_eq!(
+        scores(&Model::load(&path).unwrap(), &test),
+        scores(&model, &test)
+    );
+}
+
+#[test]
+fn the_luck_of_weeks_that_no_column_names_is_not_learned() {
+    // Thirty shops sell four brands, in the same weeks and at the same prices.
+    let draw = |seed: u64| {
+        let mut random = Random::new(seed);
+        let (price, luck, noise) = (random.normal(80), random.normal(80), random.normal(2400));
+        let x = Array2::from_shape_fn((2400, 1), |(row, _)| price[row % 80]);
+        let y = Array1::from_shape_fn(2400, |row| {
+            luck[row % 80] - price[row % 80] + 0.3 * noise[row]
+        });
+        Tasks::new(x.view())
+            .task("shop", (0..2400).map(|row| (row / 80).to_string()))
+            .task("brand", (0..2400).map(|row| (row % 80 / 20).to_string()))
+            .target("y", y.view())
+    };
+    let (train, test) = (draw(0), draw(1));
+    let (model, pooled) = (
+        on_cpu().fit(&train).unwrap(),
+        on_cpu()
+            .regularizer(Regularizer::Pooled)
+            .fit(&train)
+            .unwrap(),
+    );
+    assert!(error(&model, &test) < 1.1 * error(&pooled, &test));
+    assert!(model.report().expected_error.unwrap() > 0.8);
+}
+
+#[test]
 fn auto_keeps_a_linear_truth_linear() {
     let mut random = Random::new(4);
     let weights = random.normal((1, 4)) + 0.3 * random.normal((30, 4));

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use rand::seq::SliceRandom;
 
+use super::occasions::by_occasion;
 use crate::data::{Tasks, generator, number_folds};
 use crate::error::Result;
 use crate::model::multitask::{Fold, IndexedTable};
@@ -15,8 +16,10 @@ pub(super) fn deal(job: &Job, indexed: &IndexedTable, named: bool) -> Result<Vec
     let table = indexed.table;
     Ok(match &table.folds {
         Some(folds) => number_folds(folds.iter().copied(), folds.len(), table.rows())?,
-        None if named => by_row(job, indexed),
-        None => by_design(job, table).unwrap_or_else(|| by_row(job, indexed)),
+        None if named => by_occasion(job, indexed).unwrap_or_else(|| by_row(job, indexed)),
+        None => by_design(job, table)
+            .or_else(|| by_occasion(job, indexed))
+            .unwrap_or_else(|| by_row(job, indexed)),
     })
 }
 

@@ -86,7 +86,7 @@ pub(super) fn error(
         let request = Request {
             params,
             folds: &folds,
-            epochs: Some(fitted.trained.epochs),
+            like: Some(&fitted.trained),
             purpose: Purpose::Trial,
         };
         let curved = request.train(job, indexed, limits)?.scores(indexed, &folds);

@@ -7,6 +7,7 @@ mod hierarchical;
 mod latest;
 mod linear;
 mod network;
+mod occasions;
 mod path;
 mod penalised;
 mod portfolio;
@@ -14,7 +15,7 @@ mod scores;
 
 pub use self::latest::LatestError;
 use self::linear::Validated;
-use self::network::{Fitted, Request};
+use self::network::{Blend, Fitted, Request};
 pub(crate) use self::portfolio::wants_sparse;
 use self::scores::Score;
 use super::constants::ROWS_FOR_A_NETWORK;
@@ -97,7 +98,7 @@ fn train(
     let request = Request {
         params: &recipe.params,
         folds: &folds,
-        epochs: None,
+        like: None,
         purpose,
     };
     Ok((request.train(job, indexed, limits)?, folds))
@@ -171,18 +172,18 @@ impl Selection {
         self.choice
             .candidates
             .extend(error.is_finite().then_some(candidate));
-        let given = weight.map(|weight| (&outcomes[0], weight));
-        let Some((outcome, weight)) =
-            given.or_else(|| network::best_blend(loss, outcomes, &scores))
+        let given = weight.map(|weight| Blend::new(loss, &outcomes[0], &scores, weight));
+        let Some(Blend {
+            linear,
+            weight,
+            scores,
+        }) = given.or_else(|| Blend::best(loss, outcomes, &scores, &fold_of))
         else {
             return Ok(None);
         };
-        self.choice.recipe = outcome.trial.recipe.clone();
+        self.choice.recipe = linear.trial.recipe.clone();
         self.network = Some(Fitted { weight, ..fitted });
-        Ok(Some((
-            &outcome.trial.params,
-            network::blended(loss, &outcome.scores, &scores, weight),
-        )))
+        Ok(Some((&linear.trial.params, scores)))
     }
 
     /// Records the errors to expect, from the held-out `scores` of the whole model.

@@ -21,7 +21,7 @@ pub(crate) struct Fitted {
 pub(super) struct Request<'a> {
     pub params: &'a MultiTaskParams,
     pub folds: &'a [Fold],
-    pub epochs: Option<usize>,
+    pub like: Option<&'a Trained>,
     pub purpose: Purpose,
 }
 
@@ -30,7 +30,7 @@ impl Request<'_> {
         let Self {
             params,
             folds,
-            epochs,
+            like,
             purpose,
         } = self;
         if folds.is_empty() {
@@ -47,7 +47,7 @@ impl Request<'_> {
             loss: params.loss,
             seed: job.seed,
             effort: job.effort.factor(),
-            epochs,
+            like,
         };
         let trainer = Trainer::new(indexed, plan)?;
         job.watch.begin_candidate(0.0);
@@ -89,47 +89,51 @@ pub(super) fn blended(loss: Loss, linear: &[Score], network: &[Score], weight: f
     linear.iter().zip(network).map(blend).collect()
 }
 
-/// The linear model to blend with the `network`, and the network's weight in twentieths. The first of the
-/// `outcomes` is the best alone, and another must blend better by enough to be worthwhile.
-///
-/// `None` on a tie, since a linear model alone is easier to read.
-pub(super) fn best_blend<'a>(
-    loss: Loss,
-    outcomes: &'a [Outcome],
-    network: &[Score],
-) -> Option<(&'a Outcome, f64)> {
-    let best_with = |outcome: &'a Outcome| {
-        let error = |step: u8| {
-            scores::error(
-                &blended(loss, &outcome.scores, network, f64::from(step) / 20.0),
-                loss,
-            )
-        };
-        // The loss is convex in the weight.
-        let steps = Vec::from_iter(1..20);
-        let weight =
-            (1 + steps.partition_point(|&step| error(step + 1) < error(step))) as f64 / 20.0;
-        (
-            outcome,
+/// A linear model with a network.
+pub(super) struct Blend<'a> {
+    pub linear: &'a Outcome,
+    /// The network's.
+    pub weight: f64,
+    pub scores: Vec<Score>,
+}
+
+impl<'a> Blend<'a> {
+    pub fn new(loss: Loss, linear: &'a Outcome, network: &[Score], weight: f64) -> Self {
+        Self {
+            linear,
             weight,
-            blended(loss, &outcome.scores, network, weight),
-        )
-    };
-    let better = |best: (&'a Outcome, f64, Vec<Score>), other: (&'a Outcome, f64, Vec<Score>)| {
-        let [gain, _, worthwhile] = scores::gain(&best.2, &other.2);
-        if gain > worthwhile { other } else { best }
-    };
-    // A blend must beat its own linear part too, or a trace of network would let that part skip the race's rule.
-    let gains = |(outcome, _, blend): &(&Outcome, f64, Vec<Score>)| {
-        [&outcomes[0], outcome].iter().all(|alone| {
-            let [gain, standard_error, worthwhile] = scores::gain(&alone.scores, blend);
-            gain > worthwhile.max(standard_error)
-        })
-    };
-    let (outcome, weight, _) = outcomes
-        .iter()
-        .map(best_with)
-        .filter(gains)
-        .reduce(better)?;
-    Some((outcome, weight))
+            scores: blended(loss, &linear.scores, network, weight),
+        }
+    }
+
+    /// The best of the `outcomes` to blend with the `network`, at a weight in twentieths. The first is the best
+    /// alone, and another must blend better by enough to be worthwhile.
+    ///
+    /// `None` on a tie, since a linear model alone is easier to read.
+    pub fn best(
+        loss: Loss,
+        outcomes: &'a [Outcome],
+        network: &[Score],
+        fold_of: &[u32],
+    ) -> Option<Self> {
+        let best_with = |outcome: &'a Outcome| {
+            let at = |step: usize| Self::new(loss, outcome, network, step as f64 / 20.0);
+            let error = |step: usize| scores::error(&at(step).scores, loss);
+            // The loss is convex in the weight.
+            at(1 + Vec::from_iter(1..20).partition_point(|&step| error(step + 1) < error(step)))
+        };
+        let better = |best: Self, other: Self| {
+            let [gain, _, worthwhile] = scores::gain(&best.scores, &other.scores);
+            if gain > worthwhile { other } else { best }
+        };
+        // A blend must beat its own linear part too, or a trace of network would let that part skip the race's rule.
+        let gains = |blend: &Self| {
+            [&outcomes[0], blend.linear].iter().all(|alone| {
+                let [gain, by_row, worthwhile] = scores::gain(&alone.scores, &blend.scores);
+                let by_fold = scores::standard_error_by_fold(&alone.scores, &blend.scores, fold_of);
+                gain > worthwhile.max(by_row).max(by_fold)
+            })
+        };
+        outcomes.iter().map(best_with).filter(gains).reduce(better)
+    }
 }

@@ -1,5 +1,7 @@
 //! A trial's losses on the held-out rows.
 
+use std::collections::BTreeMap;
+
 use ndarray::{Array2, ArrayView1, aview1};
 
 use crate::data::{Loss, Tasks};
@@ -101,6 +103,20 @@ pub(super) fn gain(scores: &[Score], later: &[Score]) -> [f64; 3] {
         standard_error,
         WORTHWHILE_GAIN * mean(scores, |at| scores[at].loss),
     ]
+}
+
+/// The standard error of that gain if only the folds are independent, as where each holds out whole designs.
+pub(super) fn standard_error_by_fold(scores: &[Score], later: &[Score], fold_of: &[u32]) -> f64 {
+    let ([gain, ..], mut sums) = (gain(scores, later), BTreeMap::new());
+    for (score, later) in scores.iter().zip(later) {
+        *sums.entry(fold_of[score.row]).or_insert(0.0) +=
+            score.weight * (score.loss - later.loss - gain);
+    }
+    let (folds, square) = (
+        sums.len() as f64,
+        sums.values().map(|sum| sum * sum).sum::<f64>(),
+    );
+    (square * folds / (folds - 1.0).max(1.0)).sqrt() / total_weight(scores)
 }
 
 /// The later model must gain a standard error on the simpler one, and enough to be worthwhile. One that

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::text::labels::Factor;
 
 /// Quantiles and means come from a sample of this many rows.
-const SAMPLE_ROWS: usize = 20_000;
+pub(super) const SAMPLE_ROWS: usize = 20_000;
 /// The most ramps of one number, and of all together.
 const MOST_RAMPS: usize = 40;
 const ALL_RAMPS: usize = 2048;
@@ -57,7 +57,7 @@ pub(super) struct Inputs {
 }
 
 /// Up to `ramps + 1` quantiles of the `sorted` values, where no one value counts for more than a ramp's share.
-fn knots(sorted: &[f64], ramps: usize) -> Vec<f64> {
+pub(super) fn knots(sorted: &[f64], ramps: usize) -> Vec<f64> {
     let ties = sorted.chunk_by(|a, b| a == b);
     let most = if ties.clone().count() <= ramps + 1 {
         1

@@ -4,6 +4,7 @@
 //! learns its variance by MacKay's update: the sum of squared intercepts, over their degrees of freedom.
 
 use ndarray::{Array1, Array2, ArrayView1};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::inputs::MOST_LABELS;
@@ -11,6 +12,7 @@ use super::responses::Responses;
 use crate::backend::network::deviance;
 use crate::data::{Loss, Tasks};
 use crate::error::Result;
+use crate::model::multitask::Fold;
 
 /// Variances start at the first, and are held above the second. A standardised target's is 1.
 pub(super) const FIRST_VARIANCE: f64 = 0.1;
@@ -30,7 +32,7 @@ pub(super) enum Refit {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Term {
-    name: String,
+    pub name: String,
     pub labels: Vec<String>,
     /// The labels of the fit. Those after them were added.
     trained: usize,
@@ -48,6 +50,13 @@ pub(super) struct Intercepts {
     pub terms: Vec<Term>,
     /// For each target: the noise's variance, or for counts its multiple of the mean, or else 1.
     pub dispersions: Vec<f64>,
+}
+
+/// Intercepts, and for each held-out row what [`Intercepts::added`] gives without its fold.
+pub(super) struct CrossFitted {
+    pub intercepts: Intercepts,
+    pub sums: Array2<f64>,
+    pub variances: Array2<f64>,
 }
 
 impl Term {
@@ -107,15 +116,49 @@ impl Intercepts {
         Ok(())
     }
 
-    /// Gives new labels the variances of a fit whose layers knew no task, where those are greater.
-    pub fn expect_new_labels_like(&mut self, unknowing: &Self) {
-        for (term, other) in self.terms.iter_mut().zip(&unknowing.terms) {
-            term.new_variances = term
-                .variances
-                .iter()
+    /// Fits the `seen` rows, given held-out `outputs` of the layers. Where those `as_new`, which know no task,
+    /// leave greater variances, new labels get them.
+    pub fn cross_fit(
+        &self,
+        responses: &Responses,
+        (outputs, as_new): (&Array2<f64>, Option<&Array2<f64>>),
+        codes: &Codes,
+        (folds, seen): (&[Fold], &[usize]),
+    ) -> CrossFitted {
+        let refitted = |start: &Self, refit, outputs, rows| {
+            let mut intercepts = start.clone();
+            intercepts.refit(refit, responses, outputs, (codes, rows));
+            intercepts
+        };
+        let whole = |outputs| refitted(self, Refit::Everything, outputs, seen);
+        let (mut intercepts, unknowing) = rayon::join(|| whole(outputs), || as_new.map(whole));
+        for (term, other) in intercepts
+            .terms
+            .iter_mut()
+            .zip(unknowing.iter().flat_map(|fit| &fit.terms))
+        {
+            term.new_variances
+                .iter_mut()
                 .zip(&other.variances)
-                .map(|(a, b)| a.max(*b))
-                .collect();
+                .for_each(|(new, other)| *new = new.max(*other));
+        }
+        let without = Vec::from_par_iter(
+            folds
+                .par_iter()
+                .map(|fold| refitted(&intercepts, Refit::Intercepts, outputs, &fold.kept)),
+        );
+        let [mut sums, mut variances] = [(); 2].map(|()| Array2::zeros(outputs.dim()));
+        for (fold, intercepts) in folds.iter().zip(without) {
+            for &row in &fold.held_out {
+                let [sum, variance] = intercepts.added(outputs.row(row), codes, row);
+                sums.row_mut(row).assign(&sum);
+                variances.row_mut(row).assign(&variance);
+            }
+        }
+        CrossFitted {
+            intercepts,
+            sums,
+            variances,
         }
     }
 

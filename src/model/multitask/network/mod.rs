@@ -4,6 +4,7 @@
 //! It is an ensemble whose members each leave out one fold. So every row has a prediction from a member
 //! that never saw it, and those stop the training, fit the intercepts and give the validated error.
 
+mod additive;
 mod group;
 mod inputs;
 mod intercepts;
@@ -11,6 +12,8 @@ mod layers;
 mod offsets;
 mod responses;
 mod schedule;
+mod smoother;
+mod stacking;
 #[cfg(test)]
 mod tests;
 mod trainer;
@@ -23,6 +26,7 @@ use self::inputs::Inputs;
 use self::intercepts::{Intercepts, Refit};
 use self::layers::{Encoded, Layers, flattened};
 use self::responses::{Link, Responses};
+use self::stacking::Stacked;
 pub(crate) use self::trainer::{Plan, Trained, Trainer};
 use super::hierarchy::Forecast;
 use crate::backend::cpu::Cpu;
@@ -39,6 +43,8 @@ pub(crate) struct Network {
     inputs: Inputs,
     link: Link,
     intercepts: Intercepts,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stacked: Vec<Stacked>,
     /// `[members, inputs, width]`, `[members, width, width]` and `[members, outputs, width]`.
     #[serde(skip)]
     pub layers: [Array3<f64>; 3],
@@ -70,10 +76,17 @@ impl Network {
             .collect::<Result<Vec<_>>>()?;
         let views = Vec::from_iter(each.iter().map(|outputs| outputs[0].view()));
         let stack = ndarray::stack(Axis(0), &views).expect("the shapes agree");
-        Ok([
-            stack.sum_axis(Axis(0)) / members as f64,
-            stack.var_axis(Axis(0), 0.0),
-        ])
+        let mut means = stack.sum_axis(Axis(0)) / members as f64;
+        for part in &self.stacked {
+            for (mean, additive) in means
+                .column_mut(part.output)
+                .iter_mut()
+                .zip(part.additive.predict(table, rows)?)
+            {
+                part.mix(mean, additive);
+            }
+        }
+        Ok([means, stack.var_axis(Axis(0), 0.0)])
     }
 
     /// For each target, these `rows` by its one forecast, or under the multinomial loss by its `classes`.
@@ -145,6 +158,10 @@ impl Network {
             && self.inputs.is_consistent()
             && self.layers[0].dim() == (members, self.inputs.count(), width)
             && self.layers[1].dim() == (members, width, width)
+            && self
+                .stacked
+                .iter()
+                .all(|part| part.output < outputs && part.additive.is_consistent())
             && self.intercepts.is_consistent(classes.len(), outputs)
     }
 }

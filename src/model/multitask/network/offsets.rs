@@ -6,6 +6,39 @@ use super::responses::Responses;
 use crate::backend::{Backend, Entrywise, SparseProduct};
 use crate::data::Csr;
 
+/// The ridges are held within this factor of 1, from which they can soon come back.
+const STIFFEST_RIDGE: f64 = 1e3;
+
+/// MacKay's update of the `ridges`, which are columns by outputs, from each group's [`Offsets::moments`].
+pub(super) fn update_ridges<'a>(
+    ridges: &mut [Vec<f64>],
+    moments: impl Iterator<Item = &'a [Vec<f64>; 2]> + Clone,
+    dispersion: f64,
+) {
+    let terms = ridges.len();
+    for (term, ridges) in ridges.iter_mut().enumerate() {
+        let outputs = ridges.len();
+        for (output, ridge) in ridges.iter_mut().enumerate() {
+            let of_members = |all: &Vec<f64>| {
+                let each = all.len() / terms;
+                all[term * each..][output..each]
+                    .iter()
+                    .step_by(outputs)
+                    .sum::<f64>()
+            };
+            let [squares, freedom] = [0, 1].map(|which| {
+                moments
+                    .clone()
+                    .map(|group| of_members(&group[which]))
+                    .sum::<f64>()
+            });
+            *ridge = (dispersion * freedom / squares)
+                .min(STIFFEST_RIDGE)
+                .max(STIFFEST_RIDGE.recip());
+        }
+    }
+}
+
 /// Every array has `members * outputs` columns.
 pub(super) struct Offsets<B: Backend> {
     /// By rows: the fixed part of a score, plus its intercepts.

@@ -2,8 +2,11 @@
 
 use crate::backend::network::{ADAM_SHARES, AdamStep};
 
+/// Twice Adam's usual rate, whose noise the running average removes.
 const RATE: f64 = 2e-3;
+/// A weight that no gradient supports halves in about 900 steps, so idle inputs fade within one training.
 const WEIGHT_DECAY: f64 = 0.4;
+/// It is light, since the decay and the early stop do most of the regularising.
 const DROPOUT: f64 = 0.1;
 /// The most epochs for up to `USUAL_ROWS`. More rows need fewer passes, by the root of their count.
 const EPOCHS: f64 = 60.0;

@@ -7,11 +7,12 @@ use rayon::prelude::*;
 use super::Network;
 use super::group::{Group, Shared, Tally};
 use super::inputs::Inputs;
-use super::intercepts::{Codes, FIRST_VARIANCE, Intercepts, Refit};
+use super::intercepts::{Codes, FIRST_VARIANCE, Intercepts};
 use super::layers::{Encoded, Layers, flattened};
-use super::offsets::Offsets;
+use super::offsets::{self, Offsets};
 use super::responses::{Link, Responses};
 use super::schedule::Schedule;
+use super::stacking::{self, Shares};
 use crate::backend::{Backend, Engine, Workload, on_engine};
 use crate::data::{Loss, generator};
 use crate::error::{Error, Result};
@@ -21,8 +22,6 @@ use crate::solver::{Limits, Run};
 
 /// The last layer starts this small, so that the first predictions are near the mean.
 const LAST_LAYER_SIZE: f64 = 0.1;
-/// While the layers train, the intercepts' ridge is held under this, from which it can soon come back.
-const STIFFEST_RIDGE: f64 = 1e3;
 /// Training usually stops after about this share of its epochs.
 const USUAL_SHARE: f64 = 0.4;
 const DISPATCHES_A_STEP: f64 = 18.0;
@@ -36,15 +35,21 @@ pub(crate) struct Plan<'a> {
     pub seed: u64,
     /// A multiple of the usual budget.
     pub effort: f64,
-    /// Trains for just so many, so that the held-out rows decide nothing.
-    pub epochs: Option<usize>,
+    /// A fit whose epochs and shares are kept, so that the held-out rows decide nothing.
+    pub like: Option<&'a Trained>,
+}
+
+impl Plan<'_> {
+    fn epochs(&self) -> Option<usize> {
+        self.like.map(|earlier| earlier.epochs)
+    }
 }
 
 pub(crate) struct Trained {
     pub network: Network,
     pub run: Run,
     /// The epochs behind the weights that were kept.
-    pub epochs: usize,
+    epochs: usize,
     /// The mean deviance of the held-out rows after them, for standardised targets.
     pub deviance: f64,
     /// The table's rows by outputs. A row's are from layers and intercepts that never saw it.
@@ -143,7 +148,7 @@ impl<'a> Trainer<'a> {
         let epoch = Workload::iterating(1.0, steps as f64 * step, steps as f64 * DISPATCHES_A_STEP);
         let epochs = self
             .plan
-            .epochs
+            .epochs()
             .map_or(USUAL_SHARE * epochs as f64, |epochs| epochs as f64);
         epoch
             .transferring(steps as f64 * rows)
@@ -174,72 +179,67 @@ impl<'a> Trainer<'a> {
             ));
         }
         let responses = Responses::new(&self.link, table, &self.indexed.targets);
-        let mut intercepts = Intercepts::new(table, self.link.spreads.len(), outputs);
+        let intercepts = Intercepts::new(table, self.link.spreads.len(), outputs);
         let codes = intercepts.codes(table)?;
-        let descent = on_engine!(engine, |backend| self.descend(
+        let Descent {
+            layers,
+            run,
+            best: (deviance, epochs),
+            mut outputs,
+            mut as_new,
+        } = on_engine!(engine, |backend| self.descend(
             backend,
             &responses,
             (&intercepts, &codes),
             limits
         ))?;
-
-        let mut unknowing = intercepts.clone();
-        rayon::join(
-            || {
-                intercepts.refit(
-                    Refit::Everything,
-                    &responses,
-                    &descent.outputs,
-                    (&codes, &self.seen),
-                )
-            },
-            || {
-                descent.as_new.iter().for_each(|outputs| {
-                    unknowing.refit(Refit::Everything, &responses, outputs, (&codes, &self.seen))
-                })
-            },
-        );
-        if descent.as_new.is_some() {
-            intercepts.expect_new_labels_like(&unknowing);
-        }
-        let without = |fold: &Fold| {
-            let mut intercepts = intercepts.clone();
-            intercepts.refit(
-                Refit::Intercepts,
-                &responses,
-                &descent.outputs,
-                (&codes, &fold.kept),
-            );
-            intercepts
-        };
-        let mut held_out = Array2::default((table.rows(), outputs));
-        for (fold, intercepts) in self
-            .plan
-            .folds
-            .iter()
-            .zip(Vec::from_par_iter(self.plan.folds.par_iter().map(without)))
-        {
-            for &row in &fold.held_out {
-                let sums = intercepts.added(descent.outputs.row(row), &codes, row);
-                self.link.forecast(
-                    sums,
-                    table.offset(row),
-                    &intercepts.dispersions,
-                    held_out.row_mut(row),
-                );
-            }
-        }
-        let network = Network {
+        let mut network = Network {
             inputs: self.inputs.clone(),
             link: self.link.clone(),
-            intercepts,
-            layers: descent.layers,
+            intercepts: intercepts.clone(),
+            stacked: Vec::new(),
+            layers,
         };
+        let rows = (self.plan.folds, &self.seen[..]);
+        let cross_fit = |outputs: &Array2<f64>, as_new: &Option<Array2<f64>>| {
+            intercepts.cross_fit(&responses, (outputs, as_new.as_ref()), &codes, rows)
+        };
+        let mut fitted = cross_fit(&outputs, &as_new);
+        let shares = self
+            .plan
+            .like
+            .map_or(Shares::Against(&fitted.sums), |earlier| {
+                Shares::Like(&earlier.network.stacked)
+            });
+        for (part, predictions) in stacking::stack(&network, (table, &responses), rows, shares)? {
+            for outputs in as_new.iter_mut().chain([&mut outputs]) {
+                outputs
+                    .column_mut(part.output)
+                    .iter_mut()
+                    .zip(&predictions)
+                    .for_each(|(output, &additive)| part.mix(output, additive));
+            }
+            network.stacked.push(part);
+        }
+        if !network.stacked.is_empty() {
+            fitted = cross_fit(&outputs, &as_new);
+        }
+        let mut held_out = Array2::default(outputs.dim());
+        for &row in self.plan.folds.iter().flat_map(|fold| &fold.held_out) {
+            let sums = [&fitted.sums, &fitted.variances].map(|all| all.row(row).to_owned());
+            self.link.forecast(
+                sums,
+                table.offset(row),
+                &fitted.intercepts.dispersions,
+                held_out.row_mut(row),
+            );
+        }
+        network.intercepts = fitted.intercepts;
         Ok(Trained {
             network,
-            run: descent.run,
-            epochs: descent.best.1,
-            deviance: descent.best.0,
+            run,
+            epochs,
+            deviance,
             held_out,
         })
     }
@@ -336,7 +336,7 @@ impl<'a> Trainer<'a> {
             .expect("the shapes agree")
         };
         let outputs = self.held_out_outputs(&mut groups, &shared.encoded)?;
-        let as_new = (self.inputs.has_tasks() && plan.epochs.is_none()).then(|| {
+        let as_new = (self.inputs.has_tasks() && plan.epochs().is_none()).then(|| {
             let encoded = encode(&groups[0].backend, false)?;
             self.held_out_outputs(&mut groups, &encoded)
         });
@@ -369,7 +369,7 @@ impl<'a> Trainer<'a> {
                 .map(|group| group.epoch(epoch - 1, &ridges, limits));
             let tallies: Vec<Tally> = tallies.collect::<Result<_>>()?;
             let deviance = tallies.iter().map(|tally| tally.deviance).sum::<f64>() / total_weight;
-            if deviance < best.0 || (self.plan.epochs.is_some() && deviance.is_finite()) {
+            if deviance < best.0 || (self.plan.epochs().is_some() && deviance.is_finite()) {
                 best = (deviance, epoch);
                 groups.iter_mut().for_each(Group::keep_as_best);
             }
@@ -381,34 +381,15 @@ impl<'a> Trainer<'a> {
                 Loss::Poisson => best.0.max(1.0),
                 _ => 1.0,
             };
-            for (term, output) in
-                (0..terms).flat_map(|term| (0..outputs).map(move |output| (term, output)))
-            {
-                let of_group = |tally: &Tally, which: usize| {
-                    let of_term = tally.moments[which]
-                        .chunks(tally.moments[which].len() / terms)
-                        .nth(term);
-                    of_term
-                        .into_iter()
-                        .flatten()
-                        .skip(output)
-                        .step_by(outputs)
-                        .sum::<f64>()
-                };
-                let [squares, freedom] = [0, 1].map(|which| {
-                    tallies
-                        .iter()
-                        .map(|tally| of_group(tally, which))
-                        .sum::<f64>()
-                });
-                ridges[term][output] = (dispersion * freedom / squares)
-                    .min(STIFFEST_RIDGE)
-                    .max(STIFFEST_RIDGE.recip());
-            }
+            offsets::update_ridges(
+                &mut ridges,
+                tallies.iter().map(|tally| &tally.moments),
+                dispersion,
+            );
             // The residual is the share that the last few epochs have gained, or else the count of those left.
             leasts.push(best.0);
             let residual = match (
-                self.plan.epochs,
+                self.plan.epochs(),
                 leasts.iter().nth_back(self.schedule.patience),
             ) {
                 _ if epoch >= self.schedule.epochs => 0.0,
