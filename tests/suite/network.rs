@@ -216,6 +216,25 @@ fn a_target_that_a_curve_and_a_code_fix_is_not_blurred() {
 }
 
 #[test]
+fn a_number_that_is_constant_within_each_task_does_no_harm() {
+    let draw = |seed: u64| {
+        let mut random = Random::new(seed);
+        let (mut x, noise) = (random.normal((900, 3)), random.normal(900));
+        x.column_mut(2)
+            .assign(&Array1::from_shape_fn(900, |row| (row % 45) as f64));
+        let y = (2.0 * &x.column(0)).sin()
+            + x.column(2).mapv(|size| 2.0 * (size * size).cos())
+            + 0.1 * noise;
+        Tasks::new(x.view())
+            .task("shop", (0..900).map(|row| (row % 45).to_string()))
+            .target("y", y.view())
+    };
+    for seed in 0..4 {
+        assert!(error(&network().fit(&draw(seed)).unwrap(), &draw(9)) < 0.15);
+    }
+}
+
+#[test]
 fn the_luck_of_weeks_that_no_column_names_is_not_learned() {
     // Thirty shops sell four brands, in the same weeks and at the same prices.
     let draw = |seed: u64| {

@@ -20,14 +20,14 @@ const OVER_CHANCE: f64 = 1.5;
 pub(super) fn by_occasion(job: &Job, indexed: &IndexedTable) -> Option<Vec<u32>> {
     let (table, count) = (indexed.table, job.folds.unwrap_or(FOLDS));
     let (features, task_of) = (table.features.dense()?, indexed.tasks.column(0));
-    let mut order = Vec::from_iter(0..table.rows());
+    let mut order = Vec::from_iter((0..table.rows()).filter(|&row| indexed.counts(row)));
     order.sort_by_key(|&row| task_of[row]);
     let tasks = Vec::from_iter(order.chunk_by(|&a, &b| task_of[a] == task_of[b]));
     if tasks.len() < FOLDS || order.len() < count * tasks.len() {
         return None;
     }
     let runs = |count: usize| {
-        let mut runs = vec![0; order.len()];
+        let mut runs = vec![0; table.rows()];
         for (task, (at, &row)) in tasks
             .iter()
             .flat_map(|task| task.iter().enumerate().map(move |row| (task, row)))
@@ -81,7 +81,7 @@ pub(super) fn by_occasion(job: &Job, indexed: &IndexedTable) -> Option<Vec<u32>>
     is_leaking.then(|| runs(count))
 }
 
-/// Whether nearly every change within a task is in one direction.
+/// Whether it changes within the usual task, and nearly always in one direction.
 fn is_sorted(tasks: &[&[usize]], column: ArrayView1<f64>) -> bool {
     let steps = tasks
         .iter()
@@ -89,10 +89,11 @@ fn is_sorted(tasks: &[&[usize]], column: ArrayView1<f64>) -> bool {
         .map(|pair| column[pair[1]] - column[pair[0]]);
     let [rises, falls] =
         [1.0, -1.0].map(|sign| steps.clone().filter(|step| sign * step > 0.0).count());
-    (rises.min(falls) as f64) < SPARSE_SHARE * (rises + falls) as f64
+    rises + falls >= tasks.len()
+        && (rises.min(falls) as f64) < SPARSE_SHARE * (rises + falls) as f64
 }
 
-/// Whether a task seldom comes back to a label that it has left.
+/// Whether the usual task changes its label, and seldom comes back to one that it has left.
 fn is_gathered(tasks: &[&[usize]], column: &Factor) -> bool {
     let (mut changes, mut new_labels) = (0, 0);
     for task in tasks {
@@ -102,5 +103,5 @@ fn is_gathered(tasks: &[&[usize]], column: &Factor) -> bool {
             - 1;
         new_labels += HashSet::<u32>::from_iter(task.iter().map(|&row| column.code(row))).len() - 1;
     }
-    ((changes - new_labels) as f64) < SPARSE_SHARE * changes as f64
+    changes >= tasks.len() && ((changes - new_labels) as f64) < SPARSE_SHARE * changes as f64
 }

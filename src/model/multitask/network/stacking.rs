@@ -59,14 +59,14 @@ fn best_share(rows: &[[f64; 3]]) -> Option<f64> {
     (sum(&gain) > squares.sum::<f64>().sqrt()).then_some(share)
 }
 
-/// The additive models that earn a share, each with its prediction for every row of the `folds`. A held-out
-/// row's is from a fit that never saw it. Labels that have intercepts are left to those.
+/// The additive models that earn a share, each with two predictions for every row: as it is, and as if its task
+/// were new. A held-out row's are from a fit that never saw it.
 pub(super) fn stack(
     network: &Network,
     (table, responses): (&Tasks, &Responses),
     (folds, seen): (&[Fold], &[usize]),
     shares: Shares,
-) -> Result<Vec<(Stacked, Vec<f64>)>> {
+) -> Result<Vec<(Stacked, [Vec<f64>; 2])>> {
     let targets = responses.weights.ncols();
     if network.link.loss != Loss::Squared || targets > MOST_TARGETS || table.features.is_sparse() {
         return Ok(Vec::new());
@@ -92,7 +92,7 @@ pub(super) fn stack(
             .iter()
             .map(|term| term.name.as_str()),
     );
-    let stack_one = |output: usize| -> Result<Option<(Stacked, Vec<f64>)>> {
+    let stack_one = |output: usize| -> Result<Option<(Stacked, [Vec<f64>; 2])>> {
         let (values, weights) = (
             responses.values.column(output),
             responses.weights.column(output),
@@ -131,16 +131,21 @@ pub(super) fn stack(
             }
         };
         let Some(share) = share else { return Ok(None) };
-        let additive = fit_without(&[]).without(&with_intercepts);
-        let mut predictions = additive.predict(table, &Vec::from_iter(0..table.rows()))?;
-        for (fold, fit) in folds.iter().zip(fits) {
-            let predicted = fit
-                .without(&with_intercepts)
-                .predict(table, &fold.held_out)?;
-            fold.held_out
-                .iter()
-                .zip(predicted)
-                .for_each(|(&row, value)| predictions[row] = value);
+        let (additive, all) = (fit_without(&[]), Vec::from_iter(0..table.rows()));
+        let both = |fit: &Additive, rows: &[usize]| -> Result<_> {
+            Ok([
+                fit.predict(table, rows)?,
+                fit.clone().without(&with_intercepts).predict(table, rows)?,
+            ])
+        };
+        let mut predictions = both(&additive, &all)?;
+        for (fold, fit) in folds.iter().zip(&fits) {
+            for (all, predicted) in predictions.iter_mut().zip(both(fit, &fold.held_out)?) {
+                fold.held_out
+                    .iter()
+                    .zip(predicted)
+                    .for_each(|(&row, value)| all[row] = value);
+            }
         }
         Ok(Some((
             Stacked {

@@ -212,7 +212,8 @@ impl<'a> Trainer<'a> {
                 Shares::Like(&earlier.network.stacked)
             });
         for (part, predictions) in stacking::stack(&network, (table, &responses), rows, shares)? {
-            for outputs in as_new.iter_mut().chain([&mut outputs]) {
+            let as_new = as_new.get_or_insert_with(|| outputs.clone());
+            for (outputs, predictions) in [&mut outputs, as_new].into_iter().zip(predictions) {
                 outputs
                     .column_mut(part.output)
                     .iter_mut()
