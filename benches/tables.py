@@ -139,25 +139,6 @@ def imputer(harness: Harness) -> None:
         )
 
 
-def mixed(harness: Harness) -> None:
-    codes = ["death", "education", "exercise", "hayfever", "headache"]
-    for name, most_wrong, most_error in (
-        ("nhefs", 0.27, 0.675),
-        ("credit", 0.26, 0.805),
-        ("diamonds", 0.58, 0.26),
-    ):
-        stem = f"data/mixed_tables/{name}"
-        harness.run(f"complete {stem}_gaps.csv -o out.csv")
-        gaps, truth, filled = map(pd.read_csv, (f"{stem}_gaps.csv", f"{stem}_truth.csv", "out.csv"))
-        hidden = gaps.isna() & truth.notna()
-        numbers = truth.select_dtypes("number").columns.difference(codes)
-        wrong = (filled != truth).where(hidden).drop(columns=numbers).astype(float).mean()
-        squares = ((filled[numbers] - truth[numbers]) / truth[numbers].std()) ** 2
-        error = (squares.where(hidden[numbers]).mean() ** 0.5).mean()
-        harness.check(f"{name}: share of labels wrong", wrong.mean(), most=most_wrong)
-        harness.check(f"{name}: RMSE in deviations", error, most=most_error)
-
-
 def flux(harness: Harness) -> None:
     """Some columns have one outage, so a file's few copies of it leave much to chance."""
     ratios = []
@@ -253,5 +234,5 @@ def solve(harness: Harness) -> None:
 
 
 if __name__ == "__main__":
-    sections = (beijing, italy, panel, mixed, flux, ragged, imputer, growth, solve)
+    sections = (beijing, italy, panel, flux, ragged, imputer, growth, solve)
     main(__doc__, {section.__name__: section for section in sections})

@@ -5,7 +5,8 @@ use std::io::Write;
 
 use lzma_rust2::{XzOptions, XzWriter};
 use modefold::ndarray::Array2;
-use modefold::{CpModel, Device, Factored, Imputer, Model};
+use modefold::table::Wide;
+use modefold::{ColumnSchema, Control, CpModel, Device, Factored, Imputer, Model, TableModel};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -80,6 +81,20 @@ fn open_and_use(format: &str, file: &[u8]) {
         let entry = |(row, column)| if row == column { f64::NAN } else { 1.0 };
         let rows = Array2::from_shape_fn((2, imputer.width()), entry);
         imputer.fill(&Device::cpu(), rows.view()).ok();
+    }
+    if let Ok(model) = TableModel::from_bytes(file) {
+        let add = |table: Wide<'static>, column: &ColumnSchema| {
+            table.numbers(&column.name, [1.0, f64::NAN, 3.0])
+        };
+        let mut control = Control::default();
+        control.device = Device::cpu();
+        model
+            .fill(
+                &control,
+                &model.schema().columns.iter().fold(Wide::new(), add),
+                None,
+            )
+            .ok();
     }
     if format.ends_with("completion") || format.ends_with("cp") {
         let mut saved = tempfile::NamedTempFile::new().unwrap();

@@ -9,20 +9,25 @@ from ._cells import complete_cells
 from ._classifier import MultiTaskClassifier
 from ._completion import TensorCompleter, complete
 from ._compression import compress, decompress
+from ._imputation import impute, pool
 from ._imputer import Imputer
 from ._job import devices
 from ._regressor import MultiTaskRegressor
+from ._table_model import TableModel
 
 __all__ = [
     "Imputer",
     "MultiTaskClassifier",
     "MultiTaskRegressor",
+    "TableModel",
     "TensorCompleter",
     "complete",
     "complete_cells",
     "compress",
     "decompress",
     "devices",
+    "impute",
     "ops",
+    "pool",
 ]
 __version__ = _native.VERSION

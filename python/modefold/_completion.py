@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _PLAIN_SETTINGS = (
     *("penalty", "lam", "alpha", "theta", "ranks", "robust", "mu", "center", "shrinkage"),
     *("mode_weights", "stiffness", "tension", "value_transform", "rank", "clusters", "lags"),
-    *("patch", "sweeps", "nonnegative", "draws"),
+    *("patch", "sweeps", "nonnegative", "draws", "width", "members"),
 )
 _MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by", "period", "time_mode", "subject_mode")
 _Solved: TypeAlias = tuple[list[Any], str, Native | None]
@@ -55,8 +55,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     ----------
     penalty : str
         ``Omega``: auto (the default), trace, envelope, latent, truncated, tubal, gradient,
-        tucker, cp, smooth, gaussian, autoregressive, patches or none. auto also chooses scaling and
-        bounds, and may blend several.
+        tucker, cp, smooth, gaussian, autoregressive, patches, network or none. auto also chooses
+        scaling and bounds, and may blend several.
     lam : float
         The penalty's weight. 0 matches the observations exactly.
     alpha, theta, ranks
@@ -86,6 +86,10 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         whose slices are independent.
     patch, sweeps
         For patches: a patch's usual size along each ordered mode, and the number of sweeps.
+    width, members
+        For network: the units in each hidden layer, and the networks that are averaged.
+    repair : bool
+        For a frame: replaces spikes and stuck readings too.
     time, index, value, categorical
         For a frame: its columns of time, those whose labels are modes, those to fill, and those
         whose numbers are labels. A named level of its index counts as a column. A time or an index
@@ -132,6 +136,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         The fitted tensor, filled in, with its labels.
     outliers_
         What a robust fit took out of each observation, and otherwise None.
+    repairs_
+        With `repair`, a frame of the readings that were replaced, and otherwise None.
     lower_, upper_
         With `interval`, bounds on a new observation of each filled entry, and otherwise None.
     factors_, weights_, core_
@@ -168,6 +174,9 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     lags: Sequence[int] | None = None
     patch: Sequence[int] | None = None
     sweeps: int | None = None
+    width: int | None = None
+    members: int | None = None
+    repair: bool = False
     time_mode: int | str | None = None
     subject_mode: int | str | None = None
     time: Name | Sequence[Name] | None = None
@@ -210,6 +219,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             "interval": interval,
             "open_bounds": open_bounds(self.bounds),
             "growth": growth,
+            "repair": bool(self.repair),
+            "imputations": None,
         }
 
     def _solve(
@@ -240,16 +251,17 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             native,
         )
 
-    def _solve_sheet(self, sheet: Sheet, growth: float = 1.0) -> _Solved:
-        """As `_solve`, with each result as a frame or series."""
+    def _sheet_params(self, sheet: Sheet) -> str:
         modes = ["index", "columns"] if sheet.is_matrix else _native.table_modes(sheet)
-        params, extras = json.dumps(self._given_params(modes)), self._extras(self.interval, growth)
+        return json.dumps(self._given_params(modes))
+
+    def _fill_sheet(self, sheet: Sheet, **extras: object) -> tuple[Result, str, Native | None]:
+        """As `_solve`, for a table."""
+        params, extras = self._sheet_params(sheet), self._extras(self.interval) | extras
         with self._job(self.folds) as job:
             found, report, native = _native.complete_table(job, sheet, params, extras)
         warn(json.loads(report)["warnings"])
-        result = Result(sheet, **found)
-        frames = [None if layer is None else result.rebuilt(layer) for layer in result.layers]
-        return frames, report, native
+        return Result(sheet, **found), report, native
 
     def fit(
         self,
@@ -264,8 +276,11 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         sheet = Sheet.of(X, self, _is_masked(mask, never))
         is_tensor = sheet is None or (sheet.is_matrix and is_frame(sheet.data))
         tensor = Tensor.of(X, mask, self.precision, never) if is_tensor else None
+        self.repairs_ = None
         if sheet is not None:
-            labelled, report, native = self._solve_sheet(sheet)
+            result, report, native = self._fill_sheet(sheet)
+            labelled = result.frames()
+            self.repairs_ = result.listed_repairs() if self.repair else None
         elif tensor is not None:
             labelled, report, native = self._solve_labelled(X, tensor)
         if tensor is not None:
@@ -323,8 +338,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         check_is_fitted(self)
         if self._observed is None:
             raise ValueError(
-                "a table has no new slices: complete the old and new rows together, with "
-                'params=report_["params"], or use Imputer'
+                "a table has no new slices: fill new rows with TableModel or Imputer"
             )
         if is_xarray(X) and is_xarray(self.completed_):
             self._check_coordinates(X)
@@ -359,7 +373,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         again = clone(self).set_params(params=params, interval=None)
         sheet = Sheet.of(pandas.DataFrame(values, index, old.columns), again, is_masked=False)
         assert sheet is not None
-        return np.asarray(again._solve_sheet(sheet, growth)[0][0])
+        return np.asarray(again._fill_sheet(sheet, growth=growth)[0].frames()[0])
 
     def _check_columns(self, X: Any, tensor: Tensor, reset: bool) -> None:
         named = X if hasattr(X, "columns") else tensor.values
@@ -401,6 +415,8 @@ class Settings(TypedDict, total=False):
     lags: Sequence[int] | None
     patch: Sequence[int] | None
     sweeps: int | None
+    width: int | None
+    members: int | None
     time_mode: int | str | None
     subject_mode: int | str | None
     kind: Kinds
@@ -417,13 +433,14 @@ class Settings(TypedDict, total=False):
     progress: Progress
 
 
-class _Settings(Settings, total=False):
+class TableSettings(Settings, total=False):
     time: Name | Sequence[Name] | None
     index: Name | Sequence[Name] | None
     value: Name | Sequence[Name] | None
     categorical: Name | Sequence[Name] | None
     every: str | float | None
     max_gap: str | int | None
+    repair: bool
 
 
 @overload
@@ -432,7 +449,7 @@ def complete(
     mask: ArrayLike | None = None,
     *,
     never: ArrayLike | None = None,
-    **settings: Unpack[_Settings],
+    **settings: Unpack[TableSettings],
 ) -> "xr.DataArray": ...
 @overload
 def complete(
@@ -440,7 +457,7 @@ def complete(
     mask: "xr.DataArray | None" = None,
     *,
     never: "xr.DataArray | bool | None" = None,
-    **settings: Unpack[_Settings],
+    **settings: Unpack[TableSettings],
 ) -> "xr.Dataset": ...
 @overload
 def complete(
@@ -448,24 +465,24 @@ def complete(
     mask: ArrayLike | None = None,
     *,
     never: ArrayLike | None = None,
-    **settings: Unpack[_Settings],
+    **settings: Unpack[TableSettings],
 ) -> "pd.DataFrame": ...
 @overload
-def complete(data: "pd.Series[Any]", **settings: Unpack[_Settings]) -> "pd.Series[Any]": ...
+def complete(data: "pd.Series[Any]", **settings: Unpack[TableSettings]) -> "pd.Series[Any]": ...
 @overload
 def complete(
     data: ArrayLike,
     mask: ArrayLike | None = None,
     *,
     never: ArrayLike | None = None,
-    **settings: Unpack[_Settings],
+    **settings: Unpack[TableSettings],
 ) -> Floats: ...
 def complete(
     data: Any,
     mask: ArrayLike | None = None,
     *,
     never: ArrayLike | None = None,
-    **settings: Unpack[_Settings],
+    **settings: Unpack[TableSettings],
 ) -> Any:
     """Fills in the missing entries of a tensor.
 
@@ -495,6 +512,6 @@ def complete(
     if is_dataset(data):
         return complete_dataset(data, complete, {"mask": mask, "never": never}, settings)
     if sheet := Sheet.of(data, completer, _is_masked(mask, never)):
-        return completer._solve_sheet(sheet)[0][0]
+        return completer._fill_sheet(sheet)[0].frames()[0]
     tensor = Tensor.of(data, mask, completer.precision, never)
     return completer._solve_labelled(data, tensor)[0][0]

@@ -148,6 +148,13 @@ class Sheet:
         return cls(given, frame, columns, fields, list(kinds.items()))
 
     @classmethod
+    def of_table(cls, data: Any, settings: Any) -> "Sheet":
+        """As `of`, for what is never read as a tensor."""
+        if not is_frame(as_pandas(data)) and not is_series(as_pandas(data)):
+            raise ValueError(f"a data frame or series is needed, and not {type(data).__name__}")
+        return cls.of(data, settings, is_masked=False) or cls.of_rows(data)
+
+    @classmethod
     def of(cls, data: Any, settings: Any, is_masked: bool) -> "Sheet | None":
         """None if the data is to be read as a tensor. `settings` has the keywords for tables."""
         keywords = ("time", "index", "value", "categorical", "every", "max_gap")

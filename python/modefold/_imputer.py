@@ -30,8 +30,9 @@ def _is_mixed(X: Any) -> bool:
 class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[misc]
     """Learns the distribution of a table's rows, and fills each new row from its own entries.
 
-    The model is a Gaussian, a mixture of them or a blend, on scales that suit each column, as
-    validation finds best. A row's fill depends on no other row, and `transform` fits nothing.
+    The model is a Gaussian, a mixture of them, a network or a blend, on scales that suit each
+    column, as validation finds best.
+    A row's fill depends on no other row, and `transform` fits nothing.
     NaN is missing, and so is a code such as -9999. The rows that it learns from need have no gaps.
 
     A frame's columns have kinds: a count is filled with a whole number, text with a label, and an
@@ -41,7 +42,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
     Parameters
     ----------
     penalty : str
-        auto (the default), or gaussian for one model with no transforms or bounds of its own.
+        auto (the default), or gaussian or network for one model with no transforms or bounds.
     lam : float
         The number of imagined rows, with independent columns, that the covariance is shrunk by.
     clusters : int
@@ -112,6 +113,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
         extras: dict[str, object] = {
             "denoise": False,
             "growth": 1.0,
+            "repair": False,
+            "imputations": None,
             "factors": False,
             "real": self.kind == "real",
             "effort": self.effort,
@@ -186,8 +189,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
     def sample(self, X: Any, count: int = 5, seed: int | None = None) -> Any:
         """`count` random completions of `X`, along a new first axis or as a list of frames.
 
-        They vary as a missing entry may under the fitted model. To take in the model's own
-        uncertainty too, fit it to a bootstrap sample for each. `seed` defaults to the imputer's.
+        They take in the model's own uncertainty too, and so serve for multiple imputation.
+        `seed` defaults to the imputer's.
         """
         (rows, restore), seed = self._prepared(X), (self.seed or 0) if seed is None else seed
         if count < 1 or not 0 <= seed < 2**64:

@@ -30,6 +30,10 @@ class Result:
     # The row that each added row follows, and its time and index cells.
     added: list[tuple[int, list[tuple[int, str | None]]]]
     times: Floats
+    # Each repair's row and column, the reading, its replacement and its fault.
+    repairs: list[tuple[int, int, float, float, str]]
+    # The other fields, for each random completion.
+    imputations: list[dict[str, Any]]
 
     def _spelled(self, at: int, column: Any, rows: Sequence[int], texts: Sequence[Any]) -> Any:
         """Cells that no row has, as the column would have them."""
@@ -88,3 +92,13 @@ class Result:
         series = assembled(given, columns[levels:], [0], index)[0].rename(data.name)
         series.attrs = data.attrs
         return series
+
+    def frames(self) -> list[Any]:
+        return [None if layer is None else self.rebuilt(layer) for layer in self.layers]
+
+    def listed_repairs(self) -> Any:
+        """A frame of the repairs, each under the label of its row."""
+        names = ["row", "column", "given", "replacement", "fault"]
+        listed = sys.modules["pandas"].DataFrame(self.repairs, columns=names)
+        listed["column"] = [self.sheet.fields[at][0] for at in listed["column"]]
+        return listed.set_index(self.sheet.data.index[listed.pop("row").astype(int)])

@@ -10,13 +10,13 @@ import pytest
 from samples import may_reach_the_cap
 
 ROOT = Path(__file__).parents[2]
-MANUAL = ROOT / "docs/python.md"
 FIXTURES = ROOT / "tests/fixtures"
 
 
 @may_reach_the_cap
-def test_examples_in_the_manual_run(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    blocks = re.findall(r"^```python\n(.*?)^```", MANUAL.read_text("utf-8"), re.S | re.M)
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/imputation.md"])
+def test_examples_in_the_manual_run(page, tmp_path, monkeypatch):
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
     assert blocks
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks), "the manual's examples", "exec"), {})
@@ -68,6 +68,8 @@ def write_the_manuals_files():
         "docs/mixed.md",
         "docs/cp.md",
         "docs/schema.md",
+        "docs/imputation.md",
+        "docs/repair.md",
     ],
 )
 def test_commands_in_the_manual_run(page, command, tmp_path, monkeypatch):

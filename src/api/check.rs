@@ -209,6 +209,10 @@ fn completions() -> Vec<(&'static str, Trial)> {
             "gaussian",
             fill(of(Penalty::Gaussian).rank(6).clusters(1), [60, 2, 3]),
         ),
+        (
+            "restoring network",
+            fill(of(Penalty::Network).width(8).members(2), [60, 2, 3]),
+        ),
         ("patches", fill(patches.robust(true).mu(1.0), [14, 14, 1])),
         ("patches, on a clip", fill(clip, [8, 14, 14])),
         ("tucker", fill(of(Penalty::Tucker).ranks(&[2, 2, 2]), small)),

@@ -3,9 +3,9 @@
 use ndarray::{Array2, ArrayView2};
 
 use super::Report;
-use crate::data::Schema;
+use crate::data::{Schema, choice};
 use crate::model::completion::CompletionParams;
-use crate::table::{AddedRow, FilledLabel, Fills};
+use crate::table::{AddedRow, Arranged, FilledLabel, Fills};
 
 /// A completed table. Its arrays have a column for each one of numbers that was filled, and the table's
 /// rows followed by those that were [added](Self::added). Text is filled in [`labels`](Self::labels).
@@ -20,9 +20,94 @@ pub struct FilledTable {
     /// For each row, a number that those of one series share.
     pub(super) series: Vec<usize>,
     pub(super) report: Report<CompletionParams>,
+    /// `None` unless repairs were asked for.
+    pub(super) repairs: Option<Vec<Repair>>,
+    pub(super) imputations: Vec<Self>,
+}
+
+choice! {
+    /// What was wrong with a reading.
+    Fault as "fault" {
+        /// It was far from what the readings around it predict.
+        Spike = "spike",
+        /// It repeated the one before, in a run that is too long for its column.
+        Stuck = "stuck",
+    }
+}
+
+/// A reading that was replaced.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Repair {
+    /// Its row.
+    pub row: usize,
+    /// Its column, counted as it was added.
+    pub column: usize,
+    /// What the table had.
+    pub given: f64,
+    /// What took its place.
+    pub fill: f64,
+    /// Why.
+    pub fault: Fault,
 }
 
 impl FilledTable {
+    pub(super) fn new(fills: Fills, arranged: &Arranged, report: Report<CompletionParams>) -> Self {
+        Self {
+            fills,
+            has_bounds: false,
+            outliers: None,
+            series: arranged.series(),
+            times: arranged.times(),
+            added: arranged.added.clone(),
+            report,
+            repairs: None,
+            imputations: Vec::new(),
+        }
+    }
+
+    /// Lists the `faults` that were filled. One that was not, as in too long a gap, stays as it was given.
+    pub(super) fn note_repairs(&mut self, faults: &[([usize; 2], Fault)]) {
+        let (fills, mut repairs) = (&mut self.fills, Vec::new());
+        for &([row, column], fault) in faults {
+            let Ok(at) = fills.columns.binary_search(&column) else {
+                continue;
+            };
+            let (given, fill) = (fills.given[[row, at]], fills.layers[0][[row, at]]);
+            fills.is_gap[[row, at]] = !fill.is_nan() && fill != given;
+            fills.counts[usize::from(fill.is_nan())] -= 1;
+            repairs.extend(fills.is_gap[[row, at]].then_some(Repair {
+                row,
+                column,
+                given,
+                fill,
+                fault,
+            }));
+        }
+        let is_left = |&&([row, column], _): &&([usize; 2], Fault)| {
+            fills
+                .columns
+                .binary_search(&column)
+                .is_ok_and(|at| fills.layers[0][[row, at]].is_nan())
+        };
+        if let left @ 1.. = faults.iter().filter(is_left).count() {
+            self.report.warnings.push(format!("{left} faulty readings stay as they were, since their gaps are too long to be filled"));
+        }
+        repairs.sort_by_key(|repair| (repair.row, repair.column));
+        self.repairs = Some(repairs);
+    }
+
+    /// The readings that [`Completion::repair`](crate::Completion::repair) replaced, row by row.
+    pub fn repairs(&self) -> &[Repair] {
+        self.repairs.as_deref().unwrap_or_default()
+    }
+
+    /// The random completions of [`Completion::imputations`](crate::Completion::imputations). Analyse each, and
+    /// [`pool`](crate::pool) the results.
+    pub fn imputations(&self) -> &[Self] {
+        &self.imputations
+    }
+
     /// How the table was read.
     pub fn schema(&self) -> &Schema {
         &self.fills.schema
@@ -43,7 +128,7 @@ impl FilledTable {
         self.fills.given.view()
     }
 
-    /// Whether each cell was blank, or had a code for a missing value.
+    /// Whether each cell was blank, had a code for a missing value, or was repaired.
     pub fn gaps(&self) -> ArrayView2<'_, bool> {
         self.fills.is_gap.view()
     }
@@ -67,7 +152,7 @@ impl FilledTable {
     pub fn summary(&self) -> serde_json::Value {
         let schema = self.schema();
         let column = |column: &crate::ColumnSchema| serde_json::json!({"name": column.name, "kind": column.kind});
-        serde_json::json!({
+        let mut summary = serde_json::json!({
             "modes": schema.modes,
             "filled": self.filled_count(),
             "left": self.left_count(),
@@ -78,7 +163,21 @@ impl FilledTable {
                 "index": schema.index,
                 "layout": schema.layout,
             },
-        })
+        });
+        if let Some(repairs) = &self.repairs {
+            let count = |&fault: &Fault| {
+                (
+                    fault.to_string(),
+                    repairs
+                        .iter()
+                        .filter(|repair| repair.fault == fault)
+                        .count()
+                        .into(),
+                )
+            };
+            summary["repaired"] = serde_json::Value::Object(Fault::ALL.iter().map(count).collect());
+        }
+        summary
     }
 
     /// As [`Completed::lower`](crate::Completed::lower).

@@ -2,15 +2,66 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, Array3, ArrayView2, Axis, s};
-use rand::RngExt;
+use ndarray::{Array2, Array3, ArrayView2, s};
 
+use super::completion::LearnedPart;
 use super::{Device, Report};
 use crate::backend::{Engine, Placer, Precision, Purpose, Workload};
-use crate::data::{GapKind, Indexer, Standardiser, generator};
+use crate::data::{Encoding, GapKind, Indexer, Standardiser, Variable, generator};
 use crate::error::{Error, Result, require_probability};
-use crate::model::completion::{CompletionParams, Gaussians, PartWeights};
+use crate::model::completion::imputation::{Calibration, Drawn, RowMethod};
+use crate::model::completion::{Asked, CompletionParams, CompletionRecipe, PartWeights, Penalty};
+use crate::solver::Watch;
 use crate::table::{Imputed, Wide};
+
+/// A model of more rows than this is about as sure as one of so many, which cost less to refit.
+const MOST_RESAMPLED_ROWS: usize = 50_000;
+
+/// Converts rows of variables to one part's units, and back.
+pub(super) struct RowScale<'a>(pub &'a Standardiser);
+
+impl RowScale<'_> {
+    fn mapped(
+        &self,
+        mut rows: Array2<f64>,
+        rule: fn(&Standardiser, &Indexer, usize, f64) -> f64,
+    ) -> Array2<f64> {
+        let indexer = Indexer::new(&[1, rows.ncols()]);
+        rows.indexed_iter_mut()
+            .for_each(|((_, at), value)| *value = rule(self.0, &indexer, at, *value));
+        rows
+    }
+
+    /// A value outside its transform's domain is moved into it.
+    pub fn forward(&self, rows: ArrayView2<f64>) -> Array2<f64> {
+        self.mapped(
+            rows.as_standard_layout().into_owned(),
+            Standardiser::forward_within_domain,
+        )
+    }
+
+    pub fn restore(&self, rows: Array2<f64>) -> Array2<f64> {
+        self.mapped(rows, Standardiser::restore)
+    }
+
+    /// How the variables of these `columns` are drawn. A number of two values is a label.
+    pub fn drawn(&self, columns: &[Imputed]) -> Vec<Drawn> {
+        let indexer = Indexer::new(&[1, self.0.shape[1]]);
+        let of_column = |column: &Imputed| {
+            let variables = column.first..column.first + column.encoding.width();
+            let ends = match &column.encoding {
+                Encoding::Indicators(_) if !variables.is_empty() => [0.0, 1.0],
+                Encoding::OneOf(values) if values.len() == 2 => [values[0], values[1]],
+                _ => return Vec::from_iter(variables.map(Drawn::Number)),
+            };
+            let levels = variables
+                .clone()
+                .map(|at| ends.map(|end| self.0.forward_within_domain(&indexer, at, end)));
+            vec![Drawn::Label(variables, levels.collect())]
+        };
+        columns.iter().flat_map(of_column).collect()
+    }
+}
 
 /// Fills in rows one by one, as [`Completion::fit_imputer`](crate::Completion::fit_imputer) has
 /// learned to. A row's fill depends on no other row. NaN is missing, and so is a code such as -9999.
@@ -28,17 +79,21 @@ use crate::table::{Imputed, Wide};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Imputer {
-    /// One for each part of the report's settings. One without a distribution fills in its offset.
-    pub(crate) parts: Vec<(Standardiser, Option<Gaussians>)>,
+    /// One for each part of the report's settings. One that has learned nothing fills in its offset.
+    pub(crate) parts: Vec<LearnedPart>,
     /// The sorted held-out values of `|error| / deviation`.
     pub(crate) scores: Vec<f64>,
+    /// Of the leading part's draws.
+    pub(crate) calibration: Calibration,
+    /// The share of each variable that was observed.
+    pub(crate) observed: Vec<f64>,
     /// How each column becomes the parts' variables.
     pub(crate) columns: Vec<Imputed>,
     pub(crate) report: Report<CompletionParams>,
 }
 
-/// The fills, and their deviations in the heaviest part's units.
-pub(super) struct Spread {
+/// The fills, and their deviations in the leading part's units.
+struct Spread {
     pub fills: Array2<f64>,
     pub deviations: Array2<f64>,
 }
@@ -127,7 +182,7 @@ impl Imputer {
         let Spread { fills, deviations } = self.run(device, rows, |engine, variables| {
             self.spread(engine, variables, true)
         })?;
-        let centres = self.forward(self.leader(), fills.view());
+        let centres = RowScale(&self.parts[self.leader()].0).forward(fills.view());
         let [lower, upper] =
             [(-reach, f64::min as fn(f64, f64) -> f64), (reach, f64::max)].map(|(reach, outer)| {
                 let mut bounds = self.restore(self.leader(), &centres + reach * &deviations);
@@ -148,8 +203,8 @@ impl Imputer {
         }))
     }
 
-    /// `[count, rows, columns]`: random completions, for multiple imputation. They vary as a missing
-    /// entry may under the fitted model, whose own uncertainty they leave out.
+    /// `[count, rows, columns]`: random completions, for multiple imputation. Each is drawn under a refit of the
+    /// model to rows that it has drawn itself, and so takes in the model's own uncertainty.
     ///
     /// # Errors
     /// As for [`Imputer::fill`].
@@ -164,36 +219,35 @@ impl Imputer {
             || format!("{count} imputations"),
             8.0 * count as f64 * rows.len() as f64,
         )?;
-        let parts = self.report.params.parts();
-        let weight = |at: usize| {
-            if self.parts[at].1.is_some() {
-                parts[at].weight.max(1e-9)
-            } else {
-                0.0
-            }
-        };
-        let total: f64 = (0..parts.len()).map(weight).sum();
+        let (standardiser, learned) = &self.parts[self.leader()];
+        let (scale, watch) = (RowScale(standardiser), Watch::default());
         self.run(device, rows, |engine, variables| {
+            let (method, variables) = (
+                self.leading_method(engine, &[], &watch),
+                scale.forward(variables),
+            );
             let (mut random, mut draws) = (
                 generator(seed, 6),
                 Array3::zeros((count, rows.nrows(), rows.ncols())),
             );
-            for mut draw in draws.outer_iter_mut().filter(|draw| !draw.is_empty()) {
-                let mut left = total * random.random::<f64>();
-                let passes = |&at: &usize| {
-                    left -= weight(at);
-                    left < 0.0
+            for (member, mut draw) in draws
+                .outer_iter_mut()
+                .filter(|draw| !draw.is_empty())
+                .enumerate()
+            {
+                let resampled = |learned| {
+                    method.resampled(
+                        learned,
+                        standardiser.shape[0].clamp(2, MOST_RESAMPLED_ROWS),
+                        &self.observed,
+                        &mut random,
+                    )
                 };
-                let at = (0..parts.len()).find(passes).unwrap_or(0);
-                let drawn = match &self.parts[at].1 {
-                    Some(gaussians) => gaussians
-                        .draw(engine, self.forward(at, variables).t(), &mut random)?
-                        .reversed_axes(),
-                    None => Array2::from_shape_simple_fn(variables.dim(), || {
-                        random.sample(rand_distr::StandardNormal)
-                    }),
-                };
-                draw.assign(&self.decoded(rows, self.restore(at, drawn).view()));
+                let refit = learned.as_ref().map(resampled).transpose()?.flatten();
+                let model = (refit.as_ref().or(learned.as_ref()), Some(member));
+                let drawn =
+                    method.draw(model, &self.calibration, variables.clone(), &mut random)?;
+                draw.assign(&self.decoded(rows, self.restore(self.leader(), drawn).view()));
             }
             Ok(draws)
         })
@@ -236,44 +290,39 @@ impl Imputer {
             .0)
     }
 
-    /// The heaviest part that has a distribution, if any has.
+    /// The heaviest part that is a distribution, or else the heaviest that has learned anything.
     pub(super) fn leader(&self) -> usize {
-        self.parts
-            .iter()
-            .position(|part| part.1.is_some())
-            .unwrap_or(0)
-    }
-
-    /// Converts rows to a part's standardised units. A value outside its transform's domain is moved into it.
-    pub(super) fn forward(&self, part: usize, rows: ArrayView2<f64>) -> Array2<f64> {
-        let (standardiser, indexer) = (
-            &self.parts[part].0,
-            Indexer::new(&[1, self.variable_count()]),
-        );
-        let forward = |((_, column), &value): ((usize, usize), &f64)| {
-            standardiser.forward_within_domain(&indexer, column, value)
+        let parts = self.report.params.parts();
+        let standing = |&at: &usize| {
+            (
+                parts[at].params.penalty != Penalty::OF_ROWS,
+                self.parts[at].1.is_none(),
+            )
         };
-        Array2::from_shape_vec(rows.dim(), rows.indexed_iter().map(forward).collect())
-            .expect("the shape is the array's")
+        (0..parts.len()).min_by_key(standing).unwrap_or(0)
     }
 
-    fn restore(&self, part: usize, mut rows: Array2<f64>) -> Array2<f64> {
-        let (indexer, [low, high]) = (
-            Indexer::new(&[1, self.variable_count()]),
-            self.report.params.range(),
-        );
-        for (column, mut values) in rows.axis_iter_mut(Axis(1)).enumerate() {
-            values.mapv_inplace(|value| {
-                self.parts[part]
-                    .0
-                    .restore(&indexer, column, value)
-                    .clamp(low, high)
-            });
+    pub(super) fn leading_method<'a>(
+        &self,
+        engine: &'a Engine,
+        variables: &'a [Variable],
+        watch: &'a Watch,
+    ) -> RowMethod<'a> {
+        RowMethod {
+            recipe: CompletionRecipe::given(&self.report.params.parts()[self.leader()].params),
+            drawn: RowScale(&self.parts[self.leader()].0).drawn(&self.columns),
+            engine,
+            variables,
+            watch,
         }
-        rows
     }
 
-    pub(super) fn spread(
+    fn restore(&self, part: usize, rows: Array2<f64>) -> Array2<f64> {
+        let [low, high] = self.report.params.range();
+        RowScale(&self.parts[part].0).restore(rows).clamp(low, high)
+    }
+
+    fn spread(
         &self,
         engine: &Engine,
         rows: ArrayView2<f64>,
@@ -290,10 +339,20 @@ impl Imputer {
             .filter(|_| !rows.is_empty())
         {
             let mut means = Array2::zeros(rows.dim());
-            if let Some(gaussians) = &self.parts[at].1 {
+            if let ((scaling, Some(learned)), Some(method)) =
+                (&self.parts[at], part.params.penalty.method())
+            {
                 let is_leader = with_deviations && at == self.leader();
-                let [conditional, spread] =
-                    gaussians.fill(engine, self.forward(at, rows).t(), is_leader)?;
+                let asked = Asked {
+                    deviations: is_leader,
+                    member: None,
+                };
+                let [conditional, spread] = method.fill_slices(
+                    engine,
+                    learned,
+                    RowScale(scaling).forward(rows).t(),
+                    asked,
+                )?;
                 means = conditional.reversed_axes();
                 if is_leader {
                     deviations = spread.reversed_axes();

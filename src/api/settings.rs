@@ -61,7 +61,11 @@ impl Completion {
         patch(sizes: &[usize]) => params.patch = Some(sizes.to_vec());
         /// The sweeps of [`Penalty::Patches`]. From 7 to 28, each also takes more groups.
         sweeps(sweeps: usize) => params.sweeps = Some(sweeps);
-        /// The mode of time for [`Penalty::Autoregressive`].
+        /// The units in each hidden layer of [`Penalty::Network`].
+        width(width: usize) => params.width = Some(width);
+        /// The networks that it averages.
+        members(members: usize) => params.members = Some(members);
+        /// The mode of time for [`Penalty::Autoregressive`] and [`Penalty::Network`].
         time_mode(mode: usize) => params.time_mode = Some(mode);
         /// A mode whose slices are independent, and follow one [`Penalty::Autoregressive`] model.
         subject_mode(mode: usize) => params.subject_mode = Some(mode);

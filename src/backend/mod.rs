@@ -74,7 +74,7 @@ pub(crate) use svd::{Normalised, thin_svd};
 pub(crate) use systems::{Inversion, Minors, Outputs, Systems};
 pub(crate) use taps::{Direction, Taps};
 
-use self::network::{Activation, AdamState, AdamStep, InputGroups, Scoring};
+use self::network::{Activation, AdamState, AdamStep, ColumnScoring, InputGroups, Scoring};
 use self::patches::{Diffusion, PatchArrays, PatchSweep};
 use crate::error::Result;
 
@@ -315,6 +315,8 @@ pub(crate) trait Backend: Storage {
         scores: &mut Self::Array,
         records: Option<&mut [Self::Array; 2]>,
     );
+    /// Replaces the `scores` by their weighted `slopes`, or else each column's first by its weighted deviance and any others by 0.
+    fn score_columns(&self, scoring: &ColumnScoring<Self>, scores: &mut Self::Array, slopes: bool);
     fn adam(&self, step: AdamStep, gradient: &Self::Array, state: &mut AdamState<Self::Array>);
 
     fn filled(&self, len: usize, value: f64) -> Self::Array {

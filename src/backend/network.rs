@@ -48,6 +48,23 @@ pub(crate) struct Scoring<'a, B: Storage> {
     pub offsets: &'a B::Array,
 }
 
+/// What a batch of scores, `[members, len, variables]`, is judged against when they restore a table's columns.
+///
+/// A number has Huber's loss. A label's indicators have a softmax, in which the label that lacks one scores 0.
+pub(crate) struct ColumnScoring<'a, B: Storage> {
+    pub batch: &'a Batch<'a, B>,
+    /// The numbers come first. Label `l` has the variables `starts[l]..starts[l + 1]`.
+    pub starts: &'a B::Indices,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
+    pub columns: usize,
+    pub variables: usize,
+    /// The error beyond which a number's loss grows linearly.
+    pub limit: f64,
+    /// `[rows, variables]`. A label weighs as its first indicator does.
+    pub values: &'a B::Array,
+    pub weights: &'a B::Array,
+}
+
 /// One step of AdamW, after which the average of the weights moves the share `follow` towards them.
 #[derive(Clone, Copy)]
 pub(crate) struct AdamStep {

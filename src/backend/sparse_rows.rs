@@ -8,6 +8,7 @@ pub(crate) struct SparseRows<B: Storage> {
     pub shape: [usize; 2],
     pub entries: usize,
     pub starts: B::Indices,
+    /// They rise within each row.
     pub columns: B::Indices,
     pub values: B::Array,
 }

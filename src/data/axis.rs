@@ -60,6 +60,11 @@ impl Axis {
         }
     }
 
+    /// Makes its `size` indices those of a longer axis, from the place `first` on.
+    pub fn begin_at(&mut self, first: usize, size: usize) {
+        self.places = Some((first..first + size).collect());
+    }
+
     pub fn sampled(&self, indices: &[usize]) -> Self {
         Self {
             role: self.role.clone(),

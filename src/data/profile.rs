@@ -44,6 +44,15 @@ impl Profile {
         profile
     }
 
+    /// Takes its phases from another tensor, if that has the mode.
+    pub fn align(&mut self, seen: &Observations) -> Option<()> {
+        let (axis, size) = (seen.axes.get(self.mode)?, seen.shape()[self.mode]);
+        self.phases = (0..size)
+            .map(|index| axis.place(index).checked_rem(self.period))
+            .collect::<Option<_>>()?;
+        Some(())
+    }
+
     #[inline]
     fn place(&self, indexer: &Indexer, cell: usize) -> usize {
         let (size, stride) = (indexer.shape[self.mode], indexer.strides[self.mode]);

@@ -117,6 +117,35 @@ impl Standardiser {
         standardiser
     }
 
+    /// One that changes nothing.
+    pub fn identity(shape: &[usize], count: usize) -> Self {
+        Self {
+            shape: shape.to_vec(),
+            transform: None,
+            slices: None,
+            rules: Vec::new(),
+            first_guesses: Vec::new(),
+            mean: 0.0,
+            profile: None,
+            effects: Vec::new(),
+            spread: 1.0,
+            count,
+            contrast: 0.0,
+        }
+    }
+
+    /// The same scales for another tensor, if they suit it. A profile follows the places of its indices.
+    pub fn carried_to(&self, seen: &Observations) -> Option<Self> {
+        let mut carried = Self {
+            shape: seen.shape().to_vec(),
+            ..self.clone()
+        };
+        if let Some(profile) = &mut carried.profile {
+            profile.align(seen)?;
+        }
+        carried.is_consistent().then_some(carried)
+    }
+
     /// Each slice's mean, and its deviation over its weight.
     fn measure_slices(&self, seen: &Observations, mode: usize, weights: &[f64]) -> Vec<(f64, f64)> {
         let indexer = Indexer::new(seen.shape());

@@ -62,6 +62,14 @@ impl Container {
             .ok_or_else(|| damaged(format!("it has no {name}")))
     }
 
+    /// The arrays whose names have this `ending`, by the rest of their names.
+    pub fn take_ending(&mut self, ending: &str) -> BTreeMap<String, ArrayD<f64>> {
+        let taken = self.arrays.extract_if(.., |name, _| name.ends_with(ending));
+        taken
+            .map(|(name, array)| (name[..name.len() - ending.len()].into(), array))
+            .collect()
+    }
+
     pub fn put_tucker(&mut self, model: &Tucker<f64>) {
         self.put("core", &model.core);
         model

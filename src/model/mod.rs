@@ -5,6 +5,7 @@ pub(crate) mod compression;
 pub(crate) mod cp;
 mod decomposition;
 pub(crate) mod multitask;
+mod network;
 mod recipe;
 mod rows;
 pub(crate) mod tucker;

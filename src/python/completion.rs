@@ -56,6 +56,8 @@ pub struct Extras {
     interval: Option<f64>,
     open_bounds: Option<[f64; 2]>,
     growth: f64,
+    repair: bool,
+    imputations: Option<usize>,
 }
 
 /// `range` is that of the data's type, if it is an integer one.
@@ -78,7 +80,11 @@ pub fn builder(
         .denoise(extras.denoise)
         .factors(extras.factors)
         .real(extras.real)
+        .repair(extras.repair)
         .effort(effort.unwrap_or_default());
+    if let Some(count) = extras.imputations {
+        completion = completion.imputations(count);
+    }
     if let Some(level) = extras.interval {
         completion = completion.interval(level);
     }

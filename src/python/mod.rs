@@ -17,7 +17,9 @@ mod labels;
 mod model;
 mod ops;
 mod pool;
+mod pooling;
 mod table;
+mod table_model;
 mod wide;
 
 #[pyo3::pymodule]
@@ -34,7 +36,9 @@ mod _native {
         labels::{spell_moment, spell_number},
         model::{Model, Predictions},
         ops::{cp, expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
+        pooling::pool_estimates,
         table::{has_codes, has_dates, is_identifier, numbers_among_words},
+        table_model::TableModel,
         wide::{complete_table, table_modes},
     };
 

@@ -10,6 +10,7 @@ use super::errors::to_python;
 use super::factors::{self, Components};
 use super::job::Job;
 use super::json;
+use crate::FilledTable;
 use crate::table::{Column, Wide};
 
 type Array<'py> = Bound<'py, PyAny>;
@@ -85,6 +86,56 @@ pub struct FilledSheet<'py> {
     /// Each added row's position and cells.
     added: Vec<(usize, AddedCells)>,
     times: Array<'py>,
+    /// Each repair's row and column, the reading, its replacement and its fault.
+    repairs: Vec<(usize, usize, f64, f64, String)>,
+    imputations: Vec<Self>,
+}
+
+impl<'py> FilledSheet<'py> {
+    pub fn of(py: Python<'py>, filled: &FilledTable) -> PyResult<Self> {
+        let layers = [
+            Some(filled.values()),
+            filled.outliers(),
+            filled.lower(),
+            filled.upper(),
+        ];
+        let layers = layers
+            .into_iter()
+            .map(|layer| layer.map(|values| give(py, values.to_owned())).transpose());
+        let labels = filled.labels().iter().cloned();
+        Ok(Self {
+            layers: layers.collect::<PyResult<_>>()?,
+            given: give(py, filled.given().to_owned())?,
+            columns: filled.columns().to_vec(),
+            labels: labels
+                .map(|label| (label.row, label.column, label.text, label.like))
+                .collect(),
+            added: (filled
+                .added()
+                .iter()
+                .map(|row| (row.after, row.cells.clone())))
+            .collect(),
+            times: give(py, aview1(filled.times().unwrap_or_default()).to_owned())?,
+            repairs: filled
+                .repairs()
+                .iter()
+                .map(|repair| {
+                    (
+                        repair.row,
+                        repair.column,
+                        repair.given,
+                        repair.fill,
+                        repair.fault.to_string(),
+                    )
+                })
+                .collect(),
+            imputations: filled
+                .imputations()
+                .iter()
+                .map(|filled| Self::of(py, filled))
+                .collect::<PyResult<_>>()?,
+        })
+    }
 }
 
 #[pyfunction]
@@ -102,31 +153,10 @@ pub fn complete_table<'py>(
     let filled = job.run(py, |device| {
         completion.control(job.control(device)).fit_table(&wide)
     })?;
-    let layers = [
-        Some(filled.values()),
-        filled.outliers(),
-        filled.lower(),
-        filled.upper(),
-    ];
-    let layers = layers
-        .into_iter()
-        .map(|layer| layer.map(|values| give(py, values.to_owned())).transpose());
-    let labels = filled.labels().iter().cloned();
-    let sheet = FilledSheet {
-        layers: layers.collect::<PyResult<_>>()?,
-        given: give(py, filled.given().to_owned())?,
-        columns: filled.columns().to_vec(),
-        labels: labels
-            .map(|label| (label.row, label.column, label.text, label.like))
-            .collect(),
-        added: (filled
-            .added()
-            .iter()
-            .map(|row| (row.after, row.cells.clone())))
-        .collect(),
-        times: give(py, aview1(filled.times().unwrap_or_default()).to_owned())?,
-    };
-    let mut report = serde_json::to_value(filled.report()).expect("a report is plain data");
+    let sheet = FilledSheet::of(py, &filled)?;
+    // Imputations come back without the usual fill, so its warnings would mislead.
+    let shown = filled.imputations().first().unwrap_or(&filled);
+    let mut report = serde_json::to_value(shown.report()).expect("a report is plain data");
     report["table"] = filled.summary();
     Ok((
         sheet,

@@ -12,4 +12,6 @@ pub(super) struct HeldOut {
     pub kind: GapKind,
     /// The number of the gap that hides it. Errors within a gap are correlated, so tests count gaps.
     pub gap: usize,
+    /// How many real cells it stands for, over the usual for its kind. Deep cells are rarer in copies.
+    pub weight: f64,
 }

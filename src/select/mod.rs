@@ -7,6 +7,7 @@ mod blend;
 mod choice;
 pub(crate) mod completion;
 mod constants;
+pub(crate) mod faults;
 mod halving;
 mod held_out;
 pub(crate) mod intervals;

@@ -1,6 +1,7 @@
 //! A column of labels, and the warnings and errors that point to a suspect label.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -23,12 +24,13 @@ pub(super) fn seldom_repeats(distinct: usize, count: usize) -> bool {
 }
 
 /// A named column of labels or timestamps, as text.
+#[derive(Clone)]
 #[must_use]
 pub struct Column<'a> {
     pub(super) name: String,
     pub(super) spellings: Spellings,
     pub(super) mark: DecimalMark,
-    place: Option<Box<dyn Fn(usize) -> String + Send + Sync + 'a>>,
+    place: Option<Arc<dyn Fn(usize) -> String + Send + Sync + 'a>>,
 }
 
 impl std::fmt::Debug for Column<'_> {
@@ -59,7 +61,7 @@ impl<'a> Column<'a> {
 
     /// Sets how messages name a row, given its number from 0: by its file and line, for example.
     pub fn places(mut self, place: impl Fn(usize) -> String + Send + Sync + 'a) -> Self {
-        self.place = Some(Box::new(place));
+        self.place = Some(Arc::new(place));
         self
     }
 

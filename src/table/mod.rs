@@ -36,4 +36,4 @@ pub use cells::Cells;
 pub use column::Column;
 pub use every::Every;
 pub use wide::{AddedRow, FilledLabel, Wide};
-pub(crate) use wide::{Arranged, Fills, Fitted, Imputed, Inference};
+pub(crate) use wide::{Arranged, Fills, Fitted, Imputed, Inference, Remembered};

@@ -29,6 +29,7 @@ mod patches;
 mod properties;
 mod real_data;
 mod reference;
+mod restoring;
 mod richer_models;
 mod sheets;
 mod smooth;

@@ -169,7 +169,8 @@ fn completions(penalty: Penalty) -> Vec<(Completion, ArrayD<f64>, Allowed)> {
             let references = side * side * coverage / (refits * patch);
             vec![(patches, gappy(&[side; 2], 0.5), once_with(references))]
         }
-        Penalty::Auto | Penalty::None => Vec::new(),
+        // A network sends fresh examples for each epoch, and `restoring` counts its reads.
+        Penalty::Auto | Penalty::None | Penalty::Network => Vec::new(),
         other => panic!("{other} has no case"),
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ndarray::ArrayD;
 
+use super::LearnedPart;
 use crate::api::Completed;
 use crate::api::control::{Control, control_setters, setters};
 use crate::data::Real;
@@ -43,6 +44,10 @@ pub struct Completion {
     pub(super) effort: Effort,
     pub(super) interval: Option<f64>,
     pub(super) start: Option<Arc<ArrayD<f64>>>,
+    pub(super) repairs: bool,
+    pub(super) imputations: Option<usize>,
+    /// For each part of `params`, what it has learned already. If there are any, nothing is fitted.
+    pub(in crate::api) learned: Arc<[LearnedPart]>,
 }
 
 impl Completion {
@@ -64,6 +69,11 @@ impl Completion {
         effort(effort: Effort) => effort = effort;
         /// Adds bounds that hold a new observation with this chance. They take a further fit or more.
         interval(level: f64) => interval = Some(level);
+        /// For [`Completion::fit_table`]: replaces spikes and stuck runs too, and lists them as
+        /// [`repairs`](crate::FilledTable::repairs).
+        repair(repair: bool) => repairs = repair;
+        /// For [`Completion::fit_table`]: adds so many [random completions](crate::FilledTable::imputations).
+        imputations(count: usize) => imputations = Some(count);
     }
 
     control_setters!();

@@ -11,9 +11,10 @@ use crate::data::{
     Floats, GapKind, GapMap, Indexer, Moments, Observations, Real, Standardiser, Summary,
 };
 use crate::error::Result;
+use crate::io::container::damaged;
 use crate::model::Decomposition;
 use crate::model::completion::{
-    Completing, CompletionParams, CompletionPath, CompletionRecipe, Estimate, Gaussians, Part,
+    Completing, CompletionParams, CompletionPath, CompletionRecipe, Estimate, Learned, Part,
     PartWeights, Units,
 };
 use crate::select::Job;
@@ -32,14 +33,20 @@ const USUAL_CONTRAST: f64 = 0.2;
 /// The fits that calibrate an interval use no tighter tolerance and no more iterations than this.
 const CALIBRATING: Stopping = Stopping::new(1e-3, 200);
 
+#[derive(Clone, Copy)]
 pub(super) struct Filler<'a> {
     pub completion: &'a Completion,
     pub job: &'a Job,
     pub plan: &'a Plan,
     pub stage: Stage,
-    /// Whether an imputer is to be made of the parts.
+    /// Whether what each part learns is wanted.
     pub keeps_parts: bool,
+    /// What the plan's parts have learned already, and are to fill by.
+    pub given: &'a [LearnedPart],
 }
+
+/// A part's scaling, and its parameters if its method has any.
+pub(crate) type LearnedPart = (Standardiser, Option<Learned>);
 
 /// The result of a fit or a blend, in the data's units.
 pub(super) struct Filled<T> {
@@ -50,8 +57,8 @@ pub(super) struct Filled<T> {
     variances: Vec<f32>,
     /// For intervals, each cell's deviation under the heaviest part that has any.
     deviations: Vec<f32>,
-    /// For an imputer, each part's scaling and distribution.
-    pub learned: Vec<(Standardiser, Option<Gaussians>)>,
+    /// They are empty unless they were wanted.
+    pub learned: Vec<LearnedPart>,
     /// For a robust fit, the cells that had something taken out, with how much.
     pub outliers: Option<Vec<(usize, f64)>>,
     pub factored: Option<(Arc<Decomposition>, Standardiser)>,
@@ -150,7 +157,7 @@ impl Filler<'_> {
         }
 
         // A fit that was asked for by name is the user's to judge.
-        let may_drop = parts.len() > 1 || self.plan.quick.is_some();
+        let may_drop = (parts.len() > 1 || self.plan.quick.is_some()) && self.given.is_empty();
         let (mut rest, mut heaviest, mut dropped) = (parts[1..].iter(), &parts[0].0, Vec::new());
         while may_drop && blend.has_diverged(seen, summary, cells) {
             let (part, recipe) = match (rest.next(), &self.plan.quick) {
@@ -178,7 +185,7 @@ impl Filler<'_> {
             let next = self.part::<T>(seen, summary, recipe, cells)?;
             if stopped_too_early(&next, recipe) {
                 break;
-            } else if next.has_diverged(seen, summary, cells) {
+            } else if may_drop && next.has_diverged(seen, summary, cells) {
                 dropped.push(recipe.params.penalty);
                 continue;
             }
@@ -258,7 +265,19 @@ impl Filler<'_> {
     ) -> Result<Filled<T>> {
         let (started, method, indexer) =
             (Instant::now(), recipe.method(), Indexer::new(seen.shape()));
-        let standardiser = Standardiser::fit(seen, &recipe.params.preparation());
+        let given = self
+            .plan
+            .parts
+            .iter()
+            .zip(self.given)
+            .find(|pair| std::ptr::eq(&pair.0.1, recipe))
+            .map(|pair| pair.1);
+        let standardiser = match given {
+            Some((scaling, _)) => scaling
+                .carried_to(seen)
+                .ok_or_else(|| damaged("its scales do not suit the table"))?,
+            None => Standardiser::fit(seen, &recipe.params.preparation()),
+        };
         // Calibration starts cold, since a warm start was fitted to the observations that it holds out.
         let start = self
             .completion
@@ -278,6 +297,7 @@ impl Filler<'_> {
             standardiser: &standardiser,
             recipe,
             start: start.as_ref(),
+            learned: given.and_then(|part| part.1.as_ref()),
             seed: self.job.seed,
             // Observers count the iterations of the stage `Fitting`, and a poll is not one.
             is_interrupted: &|| self.job.watch.poll(Stage::Validating),
@@ -313,7 +333,7 @@ impl Filler<'_> {
         } else {
             Purpose::Trial
         };
-        let ((mut run, deviations, gaussians, solved, model), engine) = self.job.placer.run(
+        let ((mut run, deviations, learned, solved, model), engine) = self.job.placer.run(
             purpose,
             recipe.workload(seen.shape(), summary.count, purpose),
             |engine| {
@@ -325,20 +345,14 @@ impl Filler<'_> {
                     .interval
                     .map(|_| path.deviations())
                     .transpose()?;
-                let gaussians = self
-                    .keeps_parts
-                    .then(|| path.gaussians())
-                    .flatten()
-                    .transpose()?;
+                let learned = if self.keeps_parts {
+                    path.learned()?
+                } else {
+                    None
+                };
                 let model = path.decomposition().transpose()?;
                 let solved = conclude(path, model.as_deref())?;
-                Ok((
-                    run,
-                    deviations.unwrap_or_default(),
-                    gaussians,
-                    solved,
-                    model,
-                ))
+                Ok((run, deviations.unwrap_or_default(), learned, solved, model))
             },
         )?;
         if self.job.watch.was_interrupted() {
@@ -409,7 +423,7 @@ impl Filler<'_> {
             deviations: spreads,
             learned: self
                 .keeps_parts
-                .then(|| (standardiser.clone(), gaussians))
+                .then(|| (standardiser.clone(), learned))
                 .into_iter()
                 .collect(),
             outliers: mu.map(|_| misfit.outliers),

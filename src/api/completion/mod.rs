@@ -3,7 +3,10 @@
 mod builder;
 mod factoring;
 mod filler;
+mod imputations;
 mod imputing;
+mod learning;
+mod repair;
 mod table;
 
 use std::time::Instant;
@@ -11,6 +14,7 @@ use std::time::Instant;
 use ndarray::{ArrayD, ArrayView, ArrayView2, Dimension};
 
 pub use self::builder::Completion;
+pub(crate) use self::filler::LearnedPart;
 use self::filler::{Filled, Filler};
 use super::{Completed, DeviceArray, DeviceCompleted, Predicted, Report};
 use crate::backend::{Engine, Phase, Precision};
@@ -164,6 +168,18 @@ impl Completion {
             ..self.control.job(Precision::F32)?
         };
         require_probability("interval", self.interval)?;
+        for (name, is_given) in [
+            ("repair", self.repairs),
+            ("imputations", self.imputations.is_some()),
+        ] {
+            if is_given {
+                return Err(Error::argument(
+                    name,
+                    "given",
+                    "left out, unless a table with a column for each variable is filled",
+                ));
+            }
+        }
         let summary = Summary::of(seen)?;
         let screened = match self.is_real {
             true => Screened::default(),
@@ -192,11 +208,15 @@ impl Completion {
             wanted: None,
             denoise: self.denoise,
             by_slice: false,
+            later: None,
         }
     }
 
     /// Checks the settings, and chooses what was left out.
     fn plan(&self, job: &Job, target: Target) -> Result<Plan> {
+        if !self.learned.is_empty() {
+            return Ok(Plan::given(&self.params));
+        }
         let (Target { seen, summary, .. }, mut given) = (target, self.settled()?);
         let bounded = given.bounds.is_some() || given.at_least.or(given.at_most).is_some();
         given.schema = None;
@@ -204,8 +224,12 @@ impl Completion {
         given.check(seen)?;
         let never = seen.never.iter().flatten().filter(|&&never| never).count();
         let is_whole = summary.count + never == seen.cell_count() && !seen.has_repeats();
-        let plain = select::for_whole_tensor(&given, seen.shape())
-            .filter(|_| is_whole && !target.by_slice && (given.robust || !self.denoise));
+        let plain = select::for_whole_tensor(&given, seen.shape()).filter(|_| {
+            is_whole
+                && !target.by_slice
+                && target.later.is_none()
+                && (given.robust || !self.denoise)
+        });
         let choose = || select::plan(job, target, &plain.unwrap_or(given), bounded);
         job.placer.time(Phase::Validate, choose)
     }
@@ -217,6 +241,7 @@ impl Completion {
             plan,
             stage,
             keeps_parts: false,
+            given: &self.learned,
         }
     }
 
@@ -237,9 +262,12 @@ impl Completion {
             || report.soundness.is_some()
             || (self.params.penalty.method().is_none() && target.seen.column_mode().is_some())
             || !plan.choice.baselines.is_empty();
-        report
-            .warnings
-            .splice(0..0, target.summary.warnings(target.seen, scaled));
+        // A saved model needs no observation of a column to fill it.
+        if self.learned.is_empty() {
+            report
+                .warnings
+                .splice(0..0, target.summary.warnings(target.seen, scaled));
+        }
         report
     }
 

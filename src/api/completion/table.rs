@@ -32,9 +32,52 @@ impl Completion {
     /// As for [`Completion::fit`], and if the table's times or labels cannot be read.
     pub fn fit_table(&self, table: &Wide) -> Result<FilledTable> {
         let started = Instant::now();
-        let mut arranged = table.arrange(self.inference(table)?)?;
-        let (builder, bounds) = self.for_table(table, &arranged)?;
-        let (layers, mut report) = builder.fill_variables(&mut arranged)?;
+        let plain = Self {
+            repairs: false,
+            imputations: None,
+            ..self.clone()
+        };
+        let inference = plain.inference(table)?;
+        if (self.repairs || self.imputations.is_some()) && inference.refits {
+            return Err(Error::data(
+                "repair and imputations keep the good readings as they are, and so rule out a robust fit or denoising",
+            ));
+        }
+        let mut arranged = table.arrange(inference)?;
+        let faults = if self.repairs {
+            plain.faults(table, &arranged)?
+        } else {
+            Vec::new()
+        };
+        let places = Vec::from_iter(faults.iter().map(|fault| fault.0));
+        let inference = Inference {
+            faults: &places,
+            ..inference
+        };
+        if !faults.is_empty() {
+            arranged = table.arrange(inference)?;
+        }
+        let mut filled = match self.imputations {
+            Some(count) => plain.impute(table, (&mut arranged, inference), count)?,
+            None => plain.fill_arranged(table, &mut arranged)?.0,
+        };
+        if self.repairs {
+            filled.note_repairs(&faults);
+        }
+        let report = &mut filled.report;
+        report.timings.prepare += started.elapsed().as_secs_f64() - report.seconds;
+        report.seconds = started.elapsed().as_secs_f64();
+        Ok(filled)
+    }
+
+    /// The result, and the layers of variables that it was made from.
+    pub(in crate::api) fn fill_arranged(
+        &self,
+        table: &Wide,
+        arranged: &mut Arranged,
+    ) -> Result<(FilledTable, [Option<Array2<f64>>; 3])> {
+        let (builder, bounds) = self.for_table(table, arranged)?;
+        let (layers, mut report) = builder.fill_variables(arranged)?;
         let [values, lower, upper, outliers] = layers.map(|layer| {
             layer.map(|values| {
                 Array2::from_shape_vec(arranged.shape(), values).expect("the shape is the array's")
@@ -49,24 +92,20 @@ impl Completion {
             bounds,
             wrong: errors.wrong,
             unpredictable: &errors.unpredictable,
+            seed: None,
         };
         let mut fills = arranged.fills(table, &fitted);
-        if !fills.wrong.is_empty() {
+        if !fills.wrong.is_empty() && self.learned.is_empty() {
             report.expected_errors.get_or_insert_default().wrong = std::mem::take(&mut fills.wrong);
         }
         report.warnings.splice(0..0, fills.warnings.drain(..));
-        self.record(table, &arranged, fills.schema.clone(), &mut report.params)?;
-        report.timings.prepare += started.elapsed().as_secs_f64() - report.seconds;
-        report.seconds = started.elapsed().as_secs_f64();
-        Ok(FilledTable {
-            fills,
+        self.record(table, arranged, fills.schema.clone(), &mut report.params)?;
+        let filled = FilledTable {
             has_bounds: lower.is_some(),
             outliers: outliers.map(|outliers| arranged.by_column(outliers.view())),
-            series: arranged.series(),
-            times: arranged.times(),
-            added: arranged.added,
-            report,
-        })
+            ..FilledTable::new(fills, arranged, report)
+        };
+        Ok((filled, [Some(values), lower, upper]))
     }
 
     /// What the settings leave for the data to decide.
@@ -92,6 +131,8 @@ impl Completion {
             as_given: self.is_real,
             refits: self.denoise || params.robust,
             by_row: false,
+            remembered: None,
+            faults: &[],
             has_transform: params.transform == Some(Transform::Log),
         })
     }

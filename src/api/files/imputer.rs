@@ -3,11 +3,13 @@
 use ndarray::{Array1, Array2};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Imputer, Report};
+use super::parts;
+use crate::api::{Device, Imputer, Report};
 use crate::data::Standardiser;
 use crate::error::Result;
-use crate::io::container::{Container, WITH_KINDS, damaged};
-use crate::model::completion::{CompletionParams, Form, Gaussians};
+use crate::io::container::{Container, WITH_NETWORKS, damaged};
+use crate::model::completion::CompletionParams;
+use crate::model::completion::imputation::Calibration;
 use crate::table::Imputed;
 
 const FORMAT: &str = "imputer";
@@ -19,66 +21,27 @@ struct Header {
     /// Before version 5, each column was one variable.
     #[serde(default)]
     columns: Option<Vec<Imputed>>,
-}
-
-fn take_gaussians(container: &mut Container, part: usize) -> Result<Option<Gaussians>> {
-    let name = |array: &str| format!("{array}_{part}");
-    let Some::<Array2<f64>>(moments) = container.take_optional(&name("moments"))? else {
-        return Ok(None);
-    };
-    let form = match container.take_optional(&name("loadings"))? {
-        Some(loadings) => Form::Factors {
-            loadings,
-            noise: container.take(&name("noise"))?,
-        },
-        None => Form::Mixtures {
-            weights: container.take(&name("weights"))?,
-            means: container.take(&name("means"))?,
-            covariances: container.take(&name("covariances"))?,
-        },
-    };
-    let moments = moments.into_raw_vec_and_offset().0.as_chunks().0.to_vec();
-    Ok(Some(Gaussians { moments, form }))
+    /// Before version 6, draws had no calibration, and nothing was known to be missing.
+    #[serde(default)]
+    calibration: Calibration,
+    #[serde(default)]
+    observed: Vec<f64>,
 }
 
 impl Imputer {
     /// The imputer as the bytes of a safetensors file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut container = Container::default();
-        container.least_version = WITH_KINDS;
+        container.least_version = WITH_NETWORKS;
         container.put("scores", &Array1::from(self.scores.clone()));
-        for (part, (_, gaussians)) in self.parts.iter().enumerate() {
-            let (Some(Gaussians { moments, form }), name) =
-                (gaussians, |array: &str| format!("{array}_{part}"))
-            else {
-                continue;
-            };
-            container.put(&name("moments"), &Array2::from(moments.clone()));
-            match form {
-                Form::Mixtures {
-                    weights,
-                    means,
-                    covariances,
-                } => {
-                    container.put(&name("weights"), weights);
-                    container.put(&name("means"), means);
-                    container.put(&name("covariances"), covariances);
-                }
-                Form::Factors { loadings, noise } => {
-                    container.put(&name("loadings"), loadings);
-                    container.put(&name("noise"), noise);
-                }
-            }
-        }
-        let scalings = self.parts.iter().map(|part| part.0.clone()).collect();
-        container.encode(
-            FORMAT,
-            &Header {
-                scalings,
-                report: self.report.clone(),
-                columns: Some(self.columns.clone()),
-            },
-        )
+        let header = Header {
+            scalings: parts::put(&mut container, &self.parts),
+            report: self.report.clone(),
+            columns: Some(self.columns.clone()),
+            calibration: self.calibration.clone(),
+            observed: self.observed.clone(),
+        };
+        container.encode(FORMAT, &header)
     }
 
     /// Reads an imputer that any release has written.
@@ -91,26 +54,15 @@ impl Imputer {
                 scalings,
                 report,
                 columns,
+                calibration,
+                mut observed,
             },
             mut container,
         ) = Container::decode(bytes, FORMAT)?;
-        let part = |(at, scaling)| Ok((scaling, take_gaussians(&mut container, at)?));
-        let parts: Vec<(Standardiser, _)> = scalings
-            .into_iter()
-            .enumerate()
-            .map(part)
-            .collect::<Result<_>>()?;
-        let agrees = |(scaling, gaussians): &(Standardiser, Option<Gaussians>)| {
-            matches!(scaling.shape[..], [_, width] if width > 0 && scaling.shape == parts[0].0.shape
-                && scaling.is_consistent()
-                && gaussians.as_ref().is_none_or(|fit| fit.is_consistent(width)))
-        };
-        let [low, high] = report.params.range();
-        if !(parts.len() == report.params.parts().len() && parts.iter().all(agrees) && low <= high)
-        {
+        let parts = parts::take(&mut container, scalings, &report.params)?;
+        let [_, width @ 1..=usize::MAX] = parts[0].0.shape[..] else {
             return Err(damaged("its parts disagree in shape"));
-        }
-        let width = parts[0].0.shape[1];
+        };
         let columns = columns.unwrap_or_else(|| (0..width).map(Imputed::real).collect());
         if columns
             .iter()
@@ -118,12 +70,21 @@ impl Imputer {
         {
             return Err(damaged("its columns and its parts disagree"));
         }
+        observed.resize(width, 1.0);
         let scores: Array1<f64> = container.take("scores")?;
-        Ok(Self {
+        let imputer = Self {
             parts,
             scores: scores.to_vec(),
+            calibration,
+            observed,
             columns,
             report,
-        })
+        };
+        // Each method checks its arrays as it uses them.
+        imputer.fill(
+            &Device::cpu(),
+            Array2::from_elem((1, imputer.width()), f64::NAN).view(),
+        )?;
+        Ok(imputer)
     }
 }

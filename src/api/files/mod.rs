@@ -5,3 +5,5 @@ mod factored;
 mod hierarchy;
 mod imputer;
 mod model;
+mod parts;
+mod table_model;

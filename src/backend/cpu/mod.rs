@@ -35,7 +35,7 @@ mod unfold;
 pub(crate) use handle::Cpu;
 pub(crate) use simd::CpuReal;
 
-use super::network::{Activation, AdamState, AdamStep, InputGroups, Scoring};
+use super::network::{Activation, AdamState, AdamStep, ColumnScoring, InputGroups, Scoring};
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
@@ -409,6 +409,11 @@ impl<T: CpuReal> Backend for Cpu<T> {
     ) {
         let _kernel = host_clock::pause();
         network::score(scoring, scores, records);
+    }
+
+    fn score_columns(&self, scoring: &ColumnScoring<Self>, scores: &mut Vec<T>, slopes: bool) {
+        let _kernel = host_clock::pause();
+        network::score_columns(scoring, scores, slopes);
     }
 
     fn adam(&self, step: AdamStep, gradient: &Vec<T>, state: &mut AdamState<Vec<T>>) {

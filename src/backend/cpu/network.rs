@@ -3,8 +3,8 @@
 use super::Cpu;
 use super::simd::{CpuReal, vectorised};
 use crate::backend::network::{
-    ADAM_EPSILON, ADAM_SHARES, Activation, AdamState, AdamStep, InputGroups, LEAST_GRADIENT,
-    Scoring, deviance,
+    ADAM_EPSILON, ADAM_SHARES, Activation, AdamState, AdamStep, ColumnScoring, InputGroups,
+    LEAST_GRADIENT, Scoring, deviance,
 };
 use crate::backend::scramble;
 
@@ -164,6 +164,71 @@ pub(super) fn score<T: CpuReal>(
                     (slopes[place + at], curvatures[place + at]) =
                         (scores[at], T::of(weight * curvature));
                 });
+            }
+        }
+    }
+}
+
+pub(super) fn score_columns<T: CpuReal>(
+    scoring: &ColumnScoring<Cpu<T>>,
+    scores: &mut [T],
+    slopes: bool,
+) {
+    let ColumnScoring {
+        batch,
+        starts,
+        variables,
+        ..
+    } = *scoring;
+    let (zero, two, limit) = (T::of(0.0), T::of(2.0), T::of(scoring.limit));
+    let rows = (0..batch.members)
+        .flat_map(|member| &batch.order[member * batch.stride + batch.first..][..batch.len]);
+    for (&row, scores) in rows.zip(scores.chunks_exact_mut(variables)) {
+        let [values, weights] = [scoring.values, scoring.weights]
+            .map(|all| &all[row as usize * variables..][..variables]);
+        for ((score, &value), &weight) in scores[..starts[0] as usize]
+            .iter_mut()
+            .zip(values)
+            .zip(weights)
+        {
+            let slope = num_traits::clamp(*score - value, -limit, limit);
+            *score = weight
+                * if slopes {
+                    slope
+                } else {
+                    slope * (two * (*score - value) - slope)
+                };
+        }
+        for label in starts
+            .windows(2)
+            .map(|ends| ends[0] as usize..ends[1] as usize)
+        {
+            let (weight, values, scores) = (
+                weights[label.start],
+                &values[label.clone()],
+                &mut scores[label],
+            );
+            if weight == zero {
+                scores.fill(zero);
+                continue;
+            }
+            let top = scores.iter().fold(zero, |top, &score| top.max(score));
+            let log_total = top
+                + scores
+                    .iter()
+                    .fold((-top).exp(), |total, &score| total + (score - top).exp())
+                    .ln();
+            let mut deviance = two * log_total;
+            for (score, &value) in scores.iter_mut().zip(values) {
+                deviance += -two * value * *score;
+                *score = if slopes {
+                    weight * ((*score - log_total).exp() - value)
+                } else {
+                    zero
+                };
+            }
+            if !slopes {
+                scores[0] = weight * deviance;
             }
         }
     }

@@ -4,11 +4,14 @@
 use rayon::prelude::*;
 
 use super::Cpu;
+use super::product;
 use super::simd::{CpuReal, vectorised};
-use crate::backend::{RowProduct, scramble};
+use crate::backend::{Matrices, Product, RowProduct, scramble};
 
 /// The multiplications that are worth handing to another thread.
 const WORK_GRAIN: usize = 1 << 22;
+/// A batch with this share of its entries is faster as a dense product, which reuses the table in registers.
+const DENSE: f64 = 0.2;
 
 /// Calls `$run::<T, N>(start, ..)` on runs of `N` columns that make up the `$width`.
 macro_rules! by_runs {
@@ -87,7 +90,31 @@ fn entries<'a, T: CpuReal>(
     (&kept.0, &kept.1)
 }
 
+/// The batch as dense matrices, if it is full enough, with the views of those, of the table and of their product.
+fn expanded<T: CpuReal>(product: &RowProduct<Cpu<T>>) -> Option<(Vec<T>, [Matrices; 3])> {
+    let ([members, len], [rows, depth]) = (product.extents(), product.matrix.shape);
+    product
+        .batch
+        .filter(|_| product.matrix.entries as f64 > DENSE * rows as f64 * depth as f64)?;
+    let (mut dense, mut kept) = (vec![T::of(0.0); members * len * depth], Default::default());
+    for (line, dense) in dense.chunks_exact_mut(depth).enumerate() {
+        let (columns, values) = entries(product, [line / len, line % len], &mut kept);
+        columns
+            .iter()
+            .zip(values)
+            .for_each(|(&column, &value)| dense[column as usize] = value);
+    }
+    Some((
+        dense,
+        [[len, depth], [depth, product.width], [len, product.width]]
+            .map(|[rows, cols]| Matrices::batch(members, rows, cols)),
+    ))
+}
+
 pub(super) fn gather<T: CpuReal>(product: &RowProduct<Cpu<T>>, table: &[T], out: &mut [T]) {
+    if let Some((dense, [inputs, weights, units])) = expanded(product) {
+        return product::run(&Product::new(inputs, weights, units), &dense, table, out);
+    }
     let ([members, len], width, [rows, depth]) =
         (product.extents(), product.width, product.matrix.shape);
     let band = WORK_GRAIN.div_ceil((1 + product.matrix.entries / rows.max(1)) * width.max(8));
@@ -117,6 +144,14 @@ pub(super) fn gather<T: CpuReal>(product: &RowProduct<Cpu<T>>, table: &[T], out:
 }
 
 pub(super) fn scatter<T: CpuReal>(product: &RowProduct<Cpu<T>>, slopes: &[T], table: &mut [T]) {
+    if let Some((dense, [inputs, weights, units])) = expanded(product) {
+        return product::run(
+            &Product::new(inputs.transposed(), units, weights),
+            &dense,
+            slopes,
+            table,
+        );
+    }
     let ([members, len], width, mut kept) = (product.extents(), product.width, Default::default());
     let tables = table
         .chunks_mut(product.matrix.shape[1] * width)

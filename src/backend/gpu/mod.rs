@@ -56,7 +56,7 @@ pub(crate) use link::{Link, Traffic};
 pub(crate) use stream::Gpu;
 pub(crate) use tally::Receipt;
 
-use super::network::{Activation, AdamState, AdamStep, InputGroups, Scoring};
+use super::network::{Activation, AdamState, AdamStep, ColumnScoring, InputGroups, Scoring};
 use super::patches::{Diffusion, PatchArrays, PatchSweep};
 use super::{
     Backend, Ball, Bend, BlockProduct, Consensus, Contraction, Direction, Eigen, Entrywise, Group,
@@ -352,6 +352,10 @@ impl Backend for Gpu {
 
     fn score(&self, scoring: &Scoring<Self>, scores: &mut Array, records: Option<&mut [Array; 2]>) {
         network::score(self, scoring, scores, records);
+    }
+
+    fn score_columns(&self, scoring: &ColumnScoring<Self>, scores: &mut Array, slopes: bool) {
+        network::score_columns(self, scoring, scores, slopes);
     }
 
     fn adam(&self, step: AdamStep, gradient: &Array, state: &mut AdamState<Array>) {

@@ -3,13 +3,14 @@
 use super::kernel::{Call, Kernel, THREADS, kernel, scalars};
 use super::{Array, Gpu};
 use crate::backend::network::{
-    ADAM_EPSILON, ADAM_SHARES, Activation, AdamState, AdamStep, InputGroups, LARGEST_LOG,
-    LEAST_GRADIENT, Scoring,
+    ADAM_EPSILON, ADAM_SHARES, Activation, AdamState, AdamStep, ColumnScoring, InputGroups,
+    LARGEST_LOG, LEAST_GRADIENT, Scoring,
 };
 
 static GROUPS: Kernel = kernel!("network_groups");
 static ACTIVATE: Kernel = kernel!("network_activate", "scramble", "dropout");
 static LOSS: Kernel = kernel!("network_loss");
+static COLUMNS: Kernel = kernel!("network_columns");
 static ADAM: Kernel = kernel!("network_adam");
 
 pub(super) fn map_groups(
@@ -116,6 +117,34 @@ pub(super) fn score(
         ]
         .map(|array| array.whole(gpu)),
         writes: &[scores.whole(gpu), slopes, curvatures],
+        workgroups: len.div_ceil(THREADS),
+    });
+}
+
+pub(super) fn score_columns(gpu: &Gpu, scoring: &ColumnScoring<Gpu>, scores: &Array, slopes: bool) {
+    let ColumnScoring {
+        batch,
+        columns,
+        variables,
+        limit,
+        ..
+    } = *scoring;
+    let len = batch.members * batch.len * columns;
+    gpu.dispatch(Call {
+        kernel: &COLUMNS,
+        constants: &scalars![slopes],
+        params: &scalars![
+            len,
+            columns,
+            variables,
+            limit,
+            batch = batch.len,
+            stride = batch.stride,
+            first = batch.first
+        ],
+        reads: &[batch.order, scoring.starts, scoring.values, scoring.weights]
+            .map(|array| array.whole(gpu)),
+        writes: &[scores.whole(gpu)],
         workgroups: len.div_ceil(THREADS),
     });
 }

@@ -11,6 +11,7 @@ use ndarray::{Array2, ArrayView1, aview1, s};
 use serde_json::{Value, json};
 
 use crate::common::{Common, parse_fraction};
+use crate::complete::wide;
 use crate::examples::{Columns, Missing};
 use crate::files::atomic::check_outputs;
 use crate::files::csv_writer::{Added, write_with_columns};
@@ -24,7 +25,7 @@ pub struct Arguments {
     model: PathBuf,
     /// A table with the model's columns, in any order
     table: PathBuf,
-    /// The table again, with its predictions
+    /// The table again, with its predictions or fills
     #[arg(short, long, value_name = "OUT.csv")]
     output: PathBuf,
     /// What to do with a blank feature: drop leaves the prediction blank
@@ -40,10 +41,21 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     check_outputs([&arguments.output], [&arguments.model, &arguments.table])?;
-    let (saved, table) = (load(&arguments.model)?, common.table(&arguments.table)?);
+    let saved = load(&arguments.model)?;
+    let (table, bytes) = match saved {
+        Saved::Table(_) => common.table_with_text(&arguments.table)?,
+        _ => (common.table(&arguments.table)?, Vec::new()),
+    };
     let mut report = match saved {
         Saved::Tasks(model) => predict_tasks(arguments, common, &model, &table)?,
         Saved::Cells(model) => predict_cells(arguments, &model, &table)?,
+        Saved::Table(model) => wide::predict::run(
+            &model,
+            common,
+            (&table, &bytes),
+            [&arguments.table, &arguments.output],
+            arguments.interval,
+        )?,
     };
     report["rows"] = table.rows().into();
     common.print(

@@ -5,12 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use modefold::{
     Completion, CompletionParams, CpModel, Factored, Model, Observations, Penalty, Report,
+    TableModel,
 };
 use ndarray::{Array1, ArrayView2};
 
 pub enum Saved {
     Tasks(Box<Model>),
     Cells(SavedCells),
+    Table(Box<TableModel>),
 }
 
 /// A saved completion model.
@@ -21,7 +23,7 @@ pub enum SavedCells {
 
 /// Tries each kind of model in turn. If the file is of one kind but damaged, that is the error.
 pub fn load(path: &Path) -> Result<Saved> {
-    let loaders: [fn(&Path) -> modefold::Result<Saved>; 3] = [
+    let loaders: [fn(&Path) -> modefold::Result<Saved>; 4] = [
         |path| Ok(Saved::Tasks(Model::load(path)?.into())),
         |path| {
             Ok(Saved::Cells(SavedCells::Tucker(
@@ -29,6 +31,7 @@ pub fn load(path: &Path) -> Result<Saved> {
             )))
         },
         |path| Ok(Saved::Cells(SavedCells::Cp(CpModel::load(path)?.into()))),
+        |path| Ok(Saved::Table(TableModel::load(path)?.into())),
     ];
     // The library tells a model of another kind from a damaged one only by its message.
     let is_other_kind = |error: &modefold::Error| error.to_string().ends_with("model is needed");

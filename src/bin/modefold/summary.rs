@@ -97,6 +97,8 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("status", "/status"),
         ("cells filled", "/table/filled"),
         ("cells left", "/table/left"),
+        ("spikes replaced", "/table/repaired/spike"),
+        ("stuck readings", "/table/repaired/stuck"),
         ("settings", "/params"),
         ("iterations", "/iterations"),
         ("objective", "/objective"),

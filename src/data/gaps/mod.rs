@@ -147,6 +147,11 @@ impl GapMap {
         Some(self.patterns[usize::from(self.states.get(cell)?.checked_sub(FIRST_PATTERN)?)])
     }
 
+    /// Whether a dense tensor's cell is.
+    pub fn is_observed(&self, cell: usize) -> bool {
+        self.states[cell] == OBSERVED
+    }
+
     /// Maps the cells of a dense tensor in parallel, in pieces that depend on the shape alone.
     fn map_pieces<A: Send>(&self, map: impl Fn(Range<usize>) -> A + Sync + Send) -> Vec<A> {
         let cells = self.states.len();

@@ -1,7 +1,7 @@
 //! What the methods that learn a covariance share: the tensor as standardised variables, and their path.
 
 use super::moment::{Moment, restored, standardised};
-use super::{Completing, CompletionPath, Estimate, Gaussians};
+use super::{Completing, CompletionPath, Estimate, Learned};
 use crate::data::{Floats, Indexer, Moments};
 use crate::error::Result;
 use crate::solver::{Limits, Run};
@@ -61,9 +61,15 @@ pub(super) trait Learner: Send {
     fn means(&mut self) -> Result<Vec<f64>>;
     /// Reads the means at these places only.
     fn means_at(&mut self, places: &[usize]) -> Result<Vec<f64>>;
-    fn variances(&mut self) -> Result<Vec<f64>>;
-    fn gaussians(&self, _moments: &[Moment]) -> Option<Result<Gaussians>> {
-        None
+    /// There are none if the model has no variances.
+    fn variances(&mut self) -> Result<Vec<f64>> {
+        Ok(Vec::new())
+    }
+    /// Puts its parameters in `learned`.
+    fn store(&mut self, learned: &mut Learned) -> Result<()>;
+    /// A random departure from the means, if the model has a posterior. Each `key` gives another.
+    fn departure(&mut self, _key: u64) -> Result<Option<Vec<f64>>> {
+        Ok(None)
     }
 }
 
@@ -78,41 +84,39 @@ struct LearnedPath {
 pub(super) fn open(
     input: &Completing,
     arrangement: Arrangement,
-    learner: impl FnOnce(Vec<f64>) -> Box<dyn Learner>,
-) -> Box<dyn CompletionPath> {
+    learner: impl FnOnce(Vec<f64>) -> Result<Box<dyn Learner>>,
+) -> Result<Box<dyn CompletionPath>> {
     let mut cells = input.standardiser.dense::<f64>(input.seen).0.into_iter();
     let mut values = vec![f64::NAN; arrangement.variables * arrangement.samples];
     arrangement.each_place(|place| values[place] = cells.next().unwrap_or(f64::NAN));
     drop(cells);
-    let standardise = |values: &mut [f64]| {
-        let mut moments = Moments::default();
-        values
-            .iter()
-            .filter(|value| !value.is_nan())
-            .for_each(|&value| moments.add(value));
+    let measure = |values: &[f64]| {
+        let moments = Moments::from_iter(values.iter().copied().filter(|value| !value.is_nan()));
         // Fewer than two observations cannot show that a variable is constant.
-        let moment = [
+        [
             moments.mean(),
             if moments.count() < 2.0 {
                 1.0
             } else {
                 moments.deviation()
             },
-        ];
+        ]
+    };
+    let moments = match input.learned {
+        Some(learned) => learned.moments(arrangement.variables)?,
+        None => values.chunks(arrangement.samples).map(measure).collect(),
+    };
+    for (values, &moment) in values.chunks_mut(arrangement.samples).zip(&moments) {
         values
             .iter_mut()
             .for_each(|value| *value = standardised(*value, moment));
-        moment
-    };
-    Box::new(LearnedPath {
-        moments: values
-            .chunks_mut(arrangement.samples)
-            .map(standardise)
-            .collect(),
-        learner: learner(values),
+    }
+    Ok(Box::new(LearnedPath {
+        moments,
+        learner: learner(values)?,
         arrangement,
         objective: 0.0,
-    })
+    }))
 }
 
 impl LearnedPath {
@@ -161,14 +165,26 @@ impl CompletionPath for LearnedPath {
 
     fn deviations(&mut self) -> Result<Vec<f64>> {
         let mut variances = self.learner.variances()?;
+        if variances.is_empty() {
+            return Ok(variances);
+        }
         self.rescale(&mut variances, |variance, [_, deviation]| {
             variance.max(0.0).sqrt() * deviation
         });
         Ok(self.by_cell(&variances))
     }
 
-    fn gaussians(&self) -> Option<Result<Gaussians>> {
-        self.learner.gaussians(&self.moments)
+    fn learned(&mut self) -> Result<Option<Learned>> {
+        let mut learned = Learned::of_moments(&self.moments);
+        self.learner.store(&mut learned)?;
+        Ok(Some(learned))
+    }
+
+    fn departure(&mut self, key: u64) -> Result<Option<Vec<f64>>> {
+        Ok(self.learner.departure(key)?.map(|mut values| {
+            self.rescale(&mut values, |value, [_, deviation]| value * deviation);
+            self.by_cell(&values)
+        }))
     }
 
     fn finish(mut self: Box<Self>) -> Result<Estimate> {

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use ndarray::{Array2, ArrayView2};
+use rand::rngs::ChaCha8Rng;
+
 use super::cost::{self, Cost};
 use super::extent::{Extent, Sensitivity};
-use super::{CompletionParams, Gaussians, Structure};
+use super::{CompletionParams, Learned, Structure};
 use crate::backend::Engine;
 use crate::data::{Center, Floats, Observations, Standardiser, format_shape};
 use crate::error::Result;
@@ -123,6 +126,32 @@ pub(crate) trait CompletionMethod: Sync {
         false
     }
 
+    /// For such a method: the means of `values`, which are `[variables, slices]`, and their deviations.
+    fn fill_slices(
+        &self,
+        _engine: &Engine,
+        _learned: &Learned,
+        values: ArrayView2<f64>,
+        _asked: Asked,
+    ) -> Result<[Array2<f64>; 2]> {
+        Ok([Array2::zeros(values.dim()), Array2::ones(values.dim())])
+    }
+
+    /// New slices in this shape of `[variables, slices]`, if it has learned their distribution.
+    fn simulate(
+        &self,
+        _learned: &Learned,
+        _shape: [usize; 2],
+        _random: &mut ChaCha8Rng,
+    ) -> Result<Option<Array2<f64>>> {
+        Ok(None)
+    }
+
+    /// Whether a fit to a tensor of this `order` can fill later times, with nothing but what it has learned.
+    fn fills_later_times(&self, _order: usize) -> bool {
+        false
+    }
+
     /// Refuses settings that no estimate can meet on these observations.
     fn check_feasible(&self, _input: &Completing) -> Result<()> {
         Ok(())
@@ -142,6 +171,14 @@ pub(crate) enum Preprocessing {
     Uncentred,
     /// Standardising each slice of a mode.
     Scaling,
+}
+
+/// What is wanted of [`CompletionMethod::fill_slices`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Asked {
+    pub deviations: bool,
+    /// One member of an ensemble, counted cyclically, in place of their mean.
+    pub member: Option<usize>,
 }
 
 /// What a ladder may know of one round of validation.
@@ -169,6 +206,8 @@ pub(crate) struct Completing<'a> {
     pub recipe: &'a CompletionRecipe,
     /// An earlier estimate, in the solver's units.
     pub start: Option<&'a Floats>,
+    /// An earlier fit's parameters, which are used as they are.
+    pub learned: Option<&'a Learned>,
     /// Of random starts and draws.
     pub seed: u64,
     /// Whether to cut a long set-up short.
@@ -191,9 +230,13 @@ pub(crate) trait CompletionPath: Send {
     fn decomposition(&self) -> Option<Result<Arc<Decomposition>>> {
         None
     }
-    /// The model, if it is a distribution of the slices of mode 0.
-    fn gaussians(&self) -> Option<Result<Gaussians>> {
-        None
+    /// The parameters, if the method can fill other observations with them.
+    fn learned(&mut self) -> Result<Option<Learned>> {
+        Ok(None)
+    }
+    /// Each cell's random departure from its fill, if the method has a posterior. Each `key` gives another.
+    fn departure(&mut self, _key: u64) -> Result<Option<Vec<f64>>> {
+        Ok(None)
     }
     /// Of each missing cell under the model, if the method has its own.
     fn deviations(&mut self) -> Result<Vec<f64>> {

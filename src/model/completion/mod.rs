@@ -13,11 +13,13 @@ mod cosine;
 mod cost;
 mod extent;
 mod guess;
+pub(crate) mod imputation;
 mod ladders;
 mod learned;
 mod method;
 pub(super) mod methods;
 mod moment;
+mod parameters;
 mod params;
 mod places;
 mod slices;
@@ -30,10 +32,10 @@ pub(crate) use cost::Cost;
 pub(crate) use extent::Extent;
 pub(crate) use ladders::{outlier_weights, shrinkages};
 pub(crate) use method::{
-    Completing, CompletionMethod, CompletionPath, CompletionRecipe, Estimate, Preprocessing,
+    Asked, Completing, CompletionMethod, CompletionPath, CompletionRecipe, Estimate, Preprocessing,
     TensorSurvey, admit_dense,
 };
-pub(crate) use methods::gaussian::{Form, Gaussians};
+pub(crate) use parameters::Learned;
 pub(crate) use params::Exception;
 pub use params::{CompletionParams, Part, Penalty};
 pub(crate) use structure::Structure;

@@ -41,6 +41,8 @@ choice! {
         Patches = "patches",
         /// A sum of `rank` outer products: one least-squares fit, or the mean of draws. Not convex.
         Cp = "cp",
+        /// A network that learns to restore hidden entries of rows or of series: curved relations.
+        Network = "network",
     }
 }
 
@@ -51,6 +53,11 @@ impl Penalty {
     pub(crate) const FACTORED: Self = Self::Tucker;
     /// The penalty of a [`CpModel`](crate::CpModel), which gives factors unless another is named.
     pub(crate) const COMPONENTS: Self = Self::Cp;
+    /// The distribution of independent rows, and that of series. They give draws, and predict a reading without it.
+    pub(crate) const OF_ROWS: Self = Self::Gaussian;
+    pub(crate) const OF_SERIES: Self = Self::Autoregressive;
+    /// The penalty that learns curves, at the cost of one long training.
+    pub(crate) const CURVED: Self = Self::Network;
     /// The penalty that adds nothing to its offset.
     pub(crate) const OFFSET_ALONE: Self = Self::None;
 }
@@ -157,12 +164,18 @@ pub struct CompletionParams {
     /// For `autoregressive`: the steps back that a series depends on, rising.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lags: Option<Vec<usize>>,
-    /// For `autoregressive`: the mode of time.
+    /// For `autoregressive` and `network`: the mode of time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_mode: Option<usize>,
-    /// For `autoregressive`: a mode whose slices are independent, and follow one model.
+    /// For those two: a mode whose slices are independent, and follow one model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject_mode: Option<usize>,
+    /// For `network`: the units in each hidden layer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width: Option<usize>,
+    /// For `network`: the networks that are averaged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<usize>,
     /// For `patches`: a patch's usual size along each of the ordered modes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<Vec<usize>>,

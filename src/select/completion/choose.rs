@@ -4,8 +4,9 @@
 use super::components;
 use super::evaluation::Evaluator;
 use super::folds::Splitter;
+use super::network;
 use super::plan::Plan;
-use super::portfolio::Portfolio;
+use super::portfolio::{Portfolio, is_after_the_race};
 use super::preprocessing::Preprocessor;
 use super::sample::{Aim, Sample};
 use super::standings::{Record, Standings};
@@ -33,11 +34,7 @@ pub(crate) fn plan(
 ) -> Result<Plan> {
     let plan_part = |given: &CompletionParams| match is_open(given, target.seen.shape().len()) {
         true => choose(job, target, given, bounded),
-        false => {
-            let structure = Structure::unknown(target.seen, target.summary, job.effort.factor());
-            let mut portfolio = Portfolio::of(job, target, given, &structure, false)?;
-            Ok(Plan::of(Choice::unvalidated(portfolio.starters.remove(0))))
-        }
+        false => unvalidated(job, target, given),
     };
     let parts = given.parts();
     if parts.len() == 1 {
@@ -51,6 +48,13 @@ pub(crate) fn plan(
         parts: parts.into_iter().zip(recipes).collect(),
         ..plans.swap_remove(0)
     })
+}
+
+/// A named method at the first values of the settings that were left out.
+pub(crate) fn unvalidated(job: &Job, target: Target, given: &CompletionParams) -> Result<Plan> {
+    let structure = Structure::unknown(target.seen, target.summary, job.effort.factor());
+    let mut portfolio = Portfolio::of(job, target, given, &structure, false)?;
+    Ok(Plan::of(Choice::unvalidated(portfolio.starters.remove(0))))
 }
 
 /// Whether a setting is needed that was not given.
@@ -118,6 +122,9 @@ fn choose(job: &Job, target: Target, given: &CompletionParams, bounded: bool) ->
     let mut tuner = Tuner::new(&mut evaluator, given, preprocessor, &portfolio.starters)?;
     halving::run(&mut tuner, portfolio.starters.len())?;
     portfolio.notes.extend(tuner.note());
+    if is_auto {
+        network::try_beside_gaussian(&mut evaluator, given)?;
+    }
     let is_at_noise = evaluator.standings.is_at_noise();
     let mut standings = evaluator.into_standings();
     let Some(leader) = standings.records.first() else {
@@ -173,6 +180,16 @@ fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool>
     // A few wide holes give so few errors that it takes several folds to tell any methods apart.
     let scarcity = MINOR_SHARE * enough / study.counts.independent_errors(&standings.cells);
     let mut left = study.effort * scarcity.clamp(1.0, FOLDS as f64) * BASE_BUDGET.max(fits);
+    // Trials of a network are long, so it gets more only while its worth is in doubt, and then about two.
+    match standings
+        .records
+        .iter()
+        .position(|record| is_after_the_race(record.trial.params.penalty))
+    {
+        Some(0) => return Ok(false),
+        Some(_) => left = 3.0 * study.effort * BASE_BUDGET.max(fits),
+        None => {}
+    }
     let mut is_updated = false;
     while standings.effective_errors() < enough
         && !study.job.watch.stopped()

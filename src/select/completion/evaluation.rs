@@ -174,7 +174,9 @@ impl<'a> Evaluator<'a> {
     /// Adds the recipe's record, unless it has one, costs too much, cannot be met or is interrupted.
     fn run(&mut self, engine: &Engine, recipe: &CompletionRecipe) -> Result<()> {
         let (watch, method) = (&self.standings.study.job.watch, recipe.method());
-        if self.standings.record_of(recipe).is_some() {
+        if self.standings.record_of(recipe).is_some()
+            || !self.standings.study.target.carries_over(&recipe.params)
+        {
             return Ok(());
         }
         let is_warm = self.latest.as_ref().is_some_and(|paths| {
@@ -296,6 +298,7 @@ fn predict(
         standardiser,
         recipe,
         start: None,
+        learned: None,
         seed: job.seed,
         is_interrupted: &|| job.watch.poll(Stage::Validating),
     };

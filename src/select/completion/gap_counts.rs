@@ -281,11 +281,12 @@ impl GapCounts {
         let mut held = Array2::<f64>::zeros(self.counts.dim());
         let mut sums = held.clone();
         let by_kind = self.kind_weights(cells);
-        let weight = |at: usize| by_kind[cells[at].kind as usize];
+        let weight = |at: usize| by_kind[cells[at].kind as usize] * cells[at].weight;
         let capped = self.cap_gaps(cells, weight, &[errors], GAP_SHARE_IN_EXPECTING);
         for ((cell, &error), factor) in cells.iter().zip(errors).zip(capped) {
-            held[[cell.column, cell.kind as usize]] += 1.0;
-            sums[[cell.column, cell.kind as usize]] += factor * self.scaled(cell, error).powi(2);
+            held[[cell.column, cell.kind as usize]] += cell.weight;
+            sums[[cell.column, cell.kind as usize]] +=
+                factor * cell.weight * self.scaled(cell, error).powi(2);
         }
         let pooled = Array1::from_shape_fn(KINDS, |kind| match held.column(kind).sum() {
             0.0 => sums.sum() / held.sum(),

@@ -131,6 +131,7 @@ mod tests {
     /// Whether constant errors of `size` beat the rival's errors of 1, in `gaps` gaps of `length` cells.
     fn beats(size: f64, gaps: usize, length: usize) -> bool {
         let cell = |row: usize| HeldOut {
+            weight: 1.0,
             cell: row,
             value: 0.0,
             column: 0,

@@ -4,10 +4,12 @@
 
 mod choose;
 mod components;
+mod depths;
 mod evaluation;
 pub(super) mod folds;
 mod gap_counts;
 mod guarantee;
+mod network;
 mod plan;
 mod portfolio;
 mod preprocessing;
@@ -18,7 +20,7 @@ pub(super) mod study;
 mod target;
 mod tuning;
 
-pub(crate) use self::choose::{for_whole_tensor, plan};
+pub(crate) use self::choose::{for_whole_tensor, plan, unvalidated};
 pub use self::gap_counts::ExpectedErrors;
 pub(crate) use self::plan::Plan;
 pub(super) use self::profile::DataProfile;

@@ -32,6 +32,17 @@ impl Plan {
         }
     }
 
+    /// The settings of an earlier fit, as they are.
+    pub fn given(params: &CompletionParams) -> Self {
+        let with_recipe = |part: Part| {
+            let recipe = CompletionRecipe::given(&part.params);
+            (part, recipe)
+        };
+        let parts = Vec::from_iter(params.parts().into_iter().map(with_recipe));
+        let alone = Self::of(Choice::unvalidated(parts[0].1.clone()));
+        Self { parts, ..alone }
+    }
+
     /// The leader, or under `auto` a blend. An interrupted `auto` takes the best that it can still fit.
     pub(super) fn blending(
         standings: &Standings,

@@ -40,12 +40,19 @@ fn usual_methods(data: &Structure) -> Vec<Penalty> {
 }
 
 /// Whether the method can do what was asked, beyond taking the settings.
-fn serves(job: &Job, target: Target, given: &CompletionParams, penalty: Penalty) -> bool {
+pub(super) fn serves(
+    job: &Job,
+    target: Target,
+    given: &CompletionParams,
+    penalty: Penalty,
+) -> bool {
     let method = penalty.method().expect("a portfolio names its penalties");
     let honours_lambda = match (given.lambda, penalty) {
         (None, _) => true,
         // Their lambdas are ridges, in other units.
-        (Some(_), Penalty::Gaussian | Penalty::Autoregressive | Penalty::Cp) => false,
+        (Some(_), Penalty::Gaussian | Penalty::Autoregressive | Penalty::Cp | Penalty::Network) => {
+            false
+        }
         // Neither can match the observations, but `tucker` may be all that fits in memory.
         (Some(0.0), Penalty::None) => false,
         (Some(0.0), Penalty::Tucker) => !given.fits_densely(&job.placer.cpu(), target.seen.shape()),
@@ -53,12 +60,18 @@ fn serves(job: &Job, target: Target, given: &CompletionParams, penalty: Penalty)
     };
     honours_lambda
         && (!target.by_slice || method.fills_slices_alone())
+        && (target.later.is_none() || method.fills_later_times(target.seen.shape().len()))
         && !(target.denoise && method.conditions_on_observations())
 }
 
 /// The simple fills that every other must beat: an offset alone, and interpolation.
 pub(super) fn is_baseline(penalty: Penalty) -> bool {
     matches!(penalty, Penalty::None | Penalty::Smooth)
+}
+
+/// Whether `auto` tries it after the race, and outside the budget.
+pub(super) fn is_after_the_race(penalty: Penalty) -> bool {
+    penalty == Penalty::Network
 }
 
 pub(super) struct Portfolio {

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2};
 
-use super::portfolio::is_baseline;
+use super::portfolio::{is_after_the_race, is_baseline};
 use super::study::Study;
 use crate::backend::{Purpose, Workload};
 use crate::data::{Center, KINDS, Preparation};
@@ -219,7 +219,15 @@ impl<'a> Standings<'a> {
         }
         let usual_cost = self.records[0].fit_cost.max(BASE_BUDGET);
         let price = |rank: usize| {
-            let for_cost = COST_PENALTY * self.records[rank].fit_cost / usual_cost;
+            // One that was tried outside the budget has been judged worth its cost already.
+            let Record {
+                trial, fit_cost, ..
+            } = &self.records[rank];
+            let for_cost = if is_after_the_race(trial.params.penalty) {
+                0.0
+            } else {
+                COST_PENALTY * fit_cost / usual_cost
+            };
             (LEAST_GAIN + for_cost.min(MINOR_SHARE / 2.0)) / self.study.job.effort.factor()
         };
         let everyone: Vec<usize> = (0..self.records.len()).collect();

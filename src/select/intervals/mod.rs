@@ -8,7 +8,7 @@ mod scale_model;
 mod score_scale;
 
 pub(crate) use self::features::Filling;
-use self::scale_model::ScaleModel;
+pub(super) use self::scale_model::ScaleModel;
 use self::score_scale::ScoreScale;
 use super::Job;
 use super::completion::folds::Splitter;
@@ -92,7 +92,10 @@ impl<'a> Calibration<'a> {
         let weights = counts.kind_weights(&held_out);
         let score = |at: usize| {
             let scale = models[group(at)].scale(held_out[at].cell, &features, at);
-            (residuals[at] / scale, weights[held_out[at].kind as usize])
+            (
+                residuals[at] / scale,
+                weights[held_out[at].kind as usize] * held_out[at].weight,
+            )
         };
         let independent = counts.independent_errors(&held_out);
         Ok(Some(Self {

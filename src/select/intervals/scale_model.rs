@@ -45,7 +45,7 @@ impl Term {
 }
 
 /// `scale = base * exp(slopes . terms) * product of the factors of the cell's slices`.
-pub(super) struct ScaleModel {
+pub(in crate::select) struct ScaleModel {
     indexer: Indexer,
     base: f64,
     terms: Vec<Term>,

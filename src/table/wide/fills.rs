@@ -10,7 +10,7 @@ use super::spelling::Spelling;
 use super::tensor::Arranged;
 use super::variables::label;
 use super::{cumulative, sources};
-use crate::data::{Encoding, GapMap, Kind, Schema};
+use crate::data::{Encoding, GapMap, Kind, Schema, generator};
 use crate::table::column::FEW_VALUES;
 use crate::text::strings::{listed, quoted};
 
@@ -62,6 +62,8 @@ pub(crate) struct Fitted<'a> {
     pub wrong: BTreeMap<String, f64>,
     /// The variables that a series which lacks them gains nothing in.
     pub unpredictable: &'a [usize],
+    /// If the layers are a random completion, the seed of the labels that go with it.
+    pub seed: Option<u64>,
 }
 
 impl Arranged {
@@ -105,7 +107,13 @@ impl Arranged {
     }
 
     /// Replaces the model's labels by a simple fill's, if there is no model of them or it is wrong more often.
-    fn vote(&self, at: usize, rows: &[usize], layers: &mut [Vec<f64>; 3], fills: &mut Fills) {
+    fn vote(
+        &self,
+        at: usize,
+        (rows, seed): (&[usize], Option<u64>),
+        layers: &mut [Vec<f64>; 3],
+        fills: &mut Fills,
+    ) {
         let (column, modelled) = (&self.reading.columns[at], &self.variables.columns[at]);
         let schema = &mut fills.schema.columns[at];
         let is_voted = modelled.is_voted || schema.voted;
@@ -113,18 +121,30 @@ impl Arranged {
         if rows.is_empty() || (by_model.is_none() && !is_voted) {
             return;
         }
-        let (votes, wrong) = sources::votes(&self.reading, &self.sources, at);
+        let (mut votes, wrong) = sources::votes(&self.reading, &self.sources, at);
+        if let Some(seed) = seed {
+            votes = sources::drawn_like(&column.numbers, &votes, &mut generator(seed, at as u64));
+        }
         // The vote must lead by a standard error of the model's share, which rests on few cells.
         let held_out = (column.known_count() / 4).clamp(1, USUAL_HELD_OUT) as f64;
         let leads = |by_model: &f64| wrong < by_model - (by_model / held_out).sqrt();
         let is_hopeless = modelled.encoding.width() == 0
+            && seed.is_none()
             && wrong > HOPELESS
             && column.distinct.len() > FEW_VALUES;
         if by_model.is_none_or(leads) && !is_hopeless {
             schema.voted |= by_model.is_some();
             fills.wrong.insert(schema.name.clone(), wrong);
             for &row in rows {
-                layers[0][row] = votes[row];
+                // A saved model knows a label, where a new table has none.
+                layers[0][row] = if votes[row].is_nan() {
+                    match modelled.encoding {
+                        Encoding::Omitted(Some(label)) => label,
+                        _ => f64::NAN,
+                    }
+                } else {
+                    votes[row]
+                };
                 layers[1][row] = votes[row].min(layers[1][row]);
                 layers[2][row] = votes[row].max(layers[2][row]);
             }
@@ -159,7 +179,7 @@ impl Arranged {
         let is_filled = kind.is_measure() || kind == Kind::Category;
         let rows = Vec::from_iter((0..is_wanted.len()).filter(|row| is_filled && is_open(row)));
         let mut layers = self.decoded(at, fitted, &rows);
-        self.vote(at, &rows, &mut layers, fills);
+        self.vote(at, (&rows, fitted.seed), &mut layers, fills);
 
         let schema = &mut fills.schema.columns[at];
         let variables = modelled.first..modelled.first + modelled.encoding.width();
@@ -282,7 +302,11 @@ impl Arranged {
             fills.counts[0] += gaps.clone().count() - left.len();
             fills.counts[1] += left.len();
             let in_file = gaps.filter(|&row| row < rows - self.added.len()).count();
-            if kind == Kind::Category && left.is_empty() && 2 * in_file > rows - self.added.len() {
+            if kind == Kind::Category
+                && !reading.is_remembered
+                && left.is_empty()
+                && 2 * in_file > rows - self.added.len()
+            {
                 let name = quoted(table.name(at));
                 fills.warnings.push(format!("column {name} is mostly blank, and was filled; if a blank means none, give it the kind identifier"));
             }

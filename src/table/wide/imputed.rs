@@ -34,6 +34,30 @@ impl Imputed {
         }
     }
 
+    /// With a blank for each label that is too rare to have an indicator.
+    pub fn without_rare_labels(mut self) -> Self {
+        if let (Encoding::Indicators(common), Some(labels)) = (&self.encoding, &mut self.labels) {
+            let rare = labels
+                .iter_mut()
+                .enumerate()
+                .filter(|label| !common.contains(&(label.0 as f64)));
+            rare.for_each(|(_, label)| label.clear());
+        }
+        self
+    }
+
+    /// Whether each fill is one of the labels. That of a damaged file may not be.
+    pub fn is_consistent(&self) -> bool {
+        let fills = match &self.encoding {
+            Encoding::Omitted(fill) => fill.as_slice(),
+            Encoding::Indicators(values) => values,
+            _ => return self.labels.is_none(),
+        };
+        self.labels
+            .as_ref()
+            .is_none_or(|labels| fills.iter().all(|&fill| (fill as usize) < labels.len()))
+    }
+
     pub fn is_gap(&self, value: f64) -> bool {
         value.is_nan()
             || self

@@ -21,7 +21,7 @@ use crate::text::labels::spell_number;
 /// assert!((filled.values()[[9, 0]] - 10.0).abs() < 0.1);
 /// # Ok::<(), modefold::Error>(())
 /// ```
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Wide<'a> {
     pub(super) fields: Vec<Field<'a>>,
@@ -35,7 +35,7 @@ pub struct Wide<'a> {
     pub(crate) is_matrix: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Field<'a> {
     Numbers(String, Vec<f64>),
     Moments(String, Vec<f64>),
@@ -55,6 +55,13 @@ impl Field<'_> {
             Self::Numbers(_, values) | Self::Moments(_, values) => values.len(),
             Self::Text(column) => column.spellings.rows.len(),
         }
+    }
+
+    pub fn named(mut self, name: &str) -> Self {
+        let (Self::Numbers(own, _) | Self::Moments(own, _) | Self::Text(Column { name: own, .. })) =
+            &mut self;
+        *own = name.into();
+        self
     }
 
     /// Calls `work` with the field as a column of labels.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::input::{AddedRow, Wide};
 use super::layout::MOST_CELLS_PER_ROW;
 use super::reading::Reading;
+use super::remembered::Remembered;
 use super::spelling::Spelling;
 use crate::data::{Indexer, Layout, Role};
 use crate::error::{Error, Result};
@@ -25,6 +26,8 @@ pub(super) struct Keys {
     pub along: Option<(usize, Vec<f64>, f64)>,
     /// Whether those times are seconds since 1970.
     pub are_moments: bool,
+    /// The step of a mode of time, if that is even.
+    pub even_step: Option<f64>,
 }
 
 impl Keys {
@@ -35,6 +38,7 @@ impl Keys {
             of_rows: vec![0; rows],
             along: None,
             are_moments: false,
+            even_step: None,
         }
     }
 
@@ -85,6 +89,7 @@ impl Wide<'_> {
         reading: &mut Reading,
         keys: &mut Keys,
         added: &mut Vec<AddedRow>,
+        model: Option<&Remembered>,
     ) -> Result<(Role, Option<Vec<f64>>)> {
         let times = reading
             .indexing
@@ -92,7 +97,9 @@ impl Wide<'_> {
             .as_ref()
             .expect("the caller has checked");
         let every: Option<Every> = self.every.as_deref().map(str::parse).transpose()?;
-        let grid = TimeMode::of(&times.values, times.are_moments, every)?;
+        let step = every.or(model.and_then(|model| model.step(times.are_moments)));
+        let grid = TimeMode::of(&times.values, times.are_moments, step)?;
+        keys.even_step = grid.is_even.then_some(grid.step);
         let mut spans = BTreeMap::<usize, [usize; 2]>::new();
         for (&label, &step) in keys.of_rows.iter().zip(&grid.indices) {
             let span = spans.entry(label).or_insert([step; 2]);
@@ -103,7 +110,9 @@ impl Wide<'_> {
             .map(|[first, last]| last - first + 1)
             .max()
             .unwrap_or(1);
-        let are_apart = grid.is_even && (longest as f64) < APART * grid.times.len() as f64;
+        let are_apart = grid.is_even
+            && !model.is_some_and(Remembered::keeps_labels)
+            && (longest as f64) < APART * grid.times.len() as f64;
         let origin = |label: &usize| if are_apart { spans[label][0] } else { 0 };
         let mut steps: Vec<usize> = keys
             .of_rows

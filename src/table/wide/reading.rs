@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::evident::Indexing;
 use super::input::{Field, Wide};
 use super::layout::Search;
+use super::remembered::Remembered;
 use super::times::Times;
 use super::values::{Screening, Values};
 use super::{deduce, kinds};
@@ -20,6 +21,10 @@ pub(crate) struct Inference<'a> {
     pub validates: bool,
     /// The schema of an earlier fit.
     pub recorded: Option<&'a Schema>,
+    /// What a saved model has kept of its table. It goes with the schema.
+    pub remembered: Option<&'a Remembered>,
+    /// The row and the column of each reading that counts as a gap.
+    pub faults: &'a [[usize; 2]],
     /// Whether every column of numbers is real, unless its kind is given.
     pub is_real: bool,
     /// Whether no number counts as a code or as wild.
@@ -46,6 +51,8 @@ pub(super) struct Reading {
     /// Whether the order of the rows may inform their fills.
     pub is_ordered: bool,
     pub is_recorded: bool,
+    /// Whether it is read for a saved model.
+    pub is_remembered: bool,
     pub warnings: Vec<String>,
 }
 
@@ -208,12 +215,15 @@ impl Wide<'_> {
                 false => Screening::CodesAndWild,
             };
             let kind = recorded.map(|schema| schema.columns[at].kind);
-            Values::of(&self.fields[at], kind.or(named.kinds[at]), screening)
+            match inference.remembered {
+                Some(model) => Values::like(&self.fields[at], kind, &model.columns[at]),
+                None => Values::of(&self.fields[at], kind.or(named.kinds[at]), screening),
+            }
         };
         let mut columns = Vec::from_par_iter(all.clone().into_par_iter().map(read))
             .into_iter()
             .collect::<Result<Vec<_>>>()?;
-        for at in all.clone() {
+        for at in all.clone().filter(|_| inference.remembered.is_none()) {
             if let Field::Numbers(_, given) = &self.fields[at]
                 && columns
                     .iter()
@@ -221,6 +231,9 @@ impl Wide<'_> {
             {
                 columns[at] = Values::of(&self.fields[at], None, Screening::Nothing)?;
             }
+        }
+        for faults in inference.faults.chunk_by(|a, b| a[1] == b[1]) {
+            columns[faults[0][1]].blank(faults.iter().map(|fault| fault[0]));
         }
         let validates = recorded.map_or(inference.validates, |schema| schema.is_validated);
         let is_independent = named.is_independent || inference.by_row;
@@ -295,6 +308,11 @@ impl Wide<'_> {
         if validates && !has_numbers && indexing.layout == Layout::Tensor && self.every.is_none() {
             indexing.layout = Layout::Ragged;
         }
+        let is_modelled = |at: usize| {
+            inference
+                .remembered
+                .is_some_and(|model| model.columns[at].encoding.width() > 0)
+        };
         // A column that only validation makes a key stays among the numbers, unless rows are added.
         let is_numeric = |&at: &usize| {
             is_wanted[at]
@@ -302,7 +320,7 @@ impl Wide<'_> {
                 && !(self.every.is_some() && indexing.uses(at))
                 && columns[at].labels.is_none()
                 && !matches!(self.fields[at], Field::Moments(..))
-                && (self.is_matrix || columns[at].known_count() > 0)
+                && (self.is_matrix || columns[at].known_count() > 0 || is_modelled(at))
         };
         let numeric = all.clone().filter(is_numeric).collect();
         let names = |fields: &[usize]| fields.iter().map(|&at| self.name(at).to_owned()).collect();
@@ -328,13 +346,19 @@ impl Wide<'_> {
             numeric,
             is_ordered,
             is_recorded: recorded.is_some(),
+            is_remembered: inference.remembered.is_some(),
             warnings: Vec::new(),
         };
-        reading.warnings = self.warnings(&reading, is_independent);
+        reading.warnings = self.warnings(&reading, is_independent, is_modelled);
         Ok(reading)
     }
 
-    fn warnings(&self, reading: &Reading, is_independent: bool) -> Vec<String> {
+    fn warnings(
+        &self,
+        reading: &Reading,
+        is_independent: bool,
+        is_modelled: impl Fn(usize) -> bool,
+    ) -> Vec<String> {
         let (indexing, columns) = (&reading.indexing, &reading.columns);
         let mut warnings = indexing.warnings.clone();
         let repeated =
@@ -366,6 +390,7 @@ impl Wide<'_> {
                 && kind.is_measure()
                 && reading.is_wanted[at]
                 && !self.is_matrix
+                && !is_modelled(at)
             {
                 warnings.push(format!("column {name} has no values, and stays blank"));
             }

@@ -1,6 +1,10 @@
 //! The groups and orders of rows within which a table's simple fills are tried.
 
 use rand::RngExt;
+use std::collections::BTreeMap;
+
+use rand::rngs::ChaCha8Rng;
+use rand::seq::IndexedRandom;
 use rayon::prelude::*;
 
 use super::groups::{Groups, Smoothed};
@@ -194,4 +198,25 @@ pub(super) fn votes(reading: &Reading, sources: &[Source], at: usize) -> (Vec<f6
         .min_by(|a, b| a.1.total_cmp(&b.1));
     best.filter(|best| best.1 < plain.1 - least_lead)
         .unwrap_or(plain)
+}
+
+/// For each row, the label of a random known row that has the same vote (an approximate Bayesian bootstrap).
+pub(super) fn drawn_like(labels: &[f64], votes: &[f64], random: &mut ChaCha8Rng) -> Vec<f64> {
+    let mut donors = BTreeMap::<u64, Vec<f64>>::new();
+    for (&label, vote) in labels.iter().zip(votes).filter(|pair| !pair.0.is_nan()) {
+        donors.entry(vote.to_bits()).or_default().push(label);
+    }
+    for labels in donors.values_mut() {
+        *labels = labels
+            .iter()
+            .filter_map(|_| labels.choose(random).copied())
+            .collect();
+    }
+    let draw = |vote: &f64| {
+        *donors
+            .get(&vote.to_bits())
+            .and_then(|labels| labels.choose(random))
+            .unwrap_or(vote)
+    };
+    votes.iter().map(draw).collect()
 }

@@ -10,6 +10,7 @@ use super::groups::Groups;
 use super::input::{AddedRow, Wide};
 use super::keys::{Keys, leave_long_gaps};
 use super::reading::{Inference, Reading};
+use super::remembered::Remembered;
 use super::sources::{self, Source};
 use super::times::Times;
 use super::values::Values;
@@ -35,15 +36,20 @@ pub(crate) struct Arranged {
     pub(super) series: Groups,
     pub(super) sources: Vec<Source>,
     /// Whether the places in the series are seconds since 1970.
-    are_moments: bool,
+    pub(super) are_moments: bool,
+    /// The step of time, if that is even.
+    pub(super) step: Option<f64>,
 }
 
 impl Wide<'_> {
     /// The modes of the index. Without a column of time, the last index of numbers or dates is time.
-    fn index_keys(&self, reading: &Reading) -> Result<Keys> {
+    fn index_keys(&self, reading: &Reading, model: Option<&Remembered>) -> Result<Keys> {
         let mut keys = Keys::new(reading.columns[0].numbers.len());
         for &field in &reading.indexing.index {
-            let (labels, of_rows) = self.labelled(field, &reading.columns[field])?;
+            let (labels, of_rows) = match (self.labelled(field, &reading.columns[field])?, model) {
+                (own, Some(model)) => model.labelled(keys.shape.len(), self.name(field), own)?,
+                (own, None) => own,
+            };
             let times = coordinates(&labels).and_then(|_| Times::of(&self.fields, field).ok());
             keys.push(self.name(field), labels.len(), labels, &of_rows)?;
             if let Some(times) = times.filter(Times::is_complete) {
@@ -57,10 +63,11 @@ impl Wide<'_> {
 
     pub(crate) fn arrange(&self, inference: Inference) -> Result<Arranged> {
         let mut reading = self.read(inference)?;
-        let (mut keys, mut added) = (self.index_keys(&reading)?, Vec::new());
+        let (mut keys, mut added) = (self.index_keys(&reading, inference.remembered)?, Vec::new());
         let mut time_axis = None;
         if reading.indexing.times.is_some() {
-            time_axis = Some(self.add_time(&mut reading, &mut keys, &mut added)?);
+            time_axis =
+                Some(self.add_time(&mut reading, &mut keys, &mut added, inference.remembered)?);
         } else if self.every.is_some() {
             let allowed = "named, for a step to apply";
             return Err(Error::argument("time", "left out", allowed));
@@ -83,7 +90,10 @@ impl Wide<'_> {
             ));
         }
 
-        let are_moments = keys.are_moments;
+        let (are_moments, step) = (
+            keys.are_moments,
+            keys.even_step.filter(|_| !reading.is_in_rows()),
+        );
         if reading.is_in_rows() || keys.shape.is_empty() {
             // The rows go in the order of their keys, so that their order in the file changes nothing.
             let mut order = Vec::from_iter(0..rows);
@@ -104,6 +114,13 @@ impl Wide<'_> {
         let mut seen = observations(&keys, &firsts, &mut variables);
         if let Some((role, coordinates)) = time_axis {
             let axis = &mut seen.axes[keys.shape.len() - 1];
+            let first = inference
+                .remembered
+                .zip(coordinates.as_ref())
+                .and_then(|(model, times)| model.place(times[0]));
+            first
+                .into_iter()
+                .for_each(|first| axis.begin_at(first, keys.shape[keys.shape.len() - 1]));
             (axis.role, axis.coordinates) = (role, coordinates);
         }
         if let Some(times) = self
@@ -128,6 +145,7 @@ impl Wide<'_> {
             series,
             sources,
             are_moments,
+            step,
         })
     }
 
@@ -342,6 +360,36 @@ impl Arranged {
             .fields
             .iter()
             .all(|&field| self.is_plain(field))
+    }
+
+    /// The mode of time, if the table is of series.
+    pub fn time_mode(&self) -> Option<usize> {
+        let schema = self.schema();
+        let is_timed = schema.layout == Layout::RowOrder || !schema.time.is_empty();
+        (is_timed && !self.reading.is_in_rows()).then_some(schema.index.len())
+    }
+
+    /// The rows of each series, in the order of time.
+    pub fn rows_in_series(&self) -> &[Vec<usize>] {
+        &self.series.members
+    }
+
+    /// The columns of measurements that are to be filled, each with its variable and the numbers that it was given.
+    pub fn measurements(&self) -> impl Iterator<Item = (usize, usize, &[f64])> {
+        let is_measured = |&at: &usize| {
+            matches!(self.schema().columns[at].kind, Kind::Real | Kind::Integer)
+                && self.reading.is_wanted[at]
+                && self.is_plain(at)
+        };
+        (0..self.reading.columns.len())
+            .filter(is_measured)
+            .map(|at| {
+                (
+                    at,
+                    self.variables.columns[at].first,
+                    &self.reading.columns[at].given[..],
+                )
+            })
     }
 
     pub fn is_text(&self, field: usize) -> bool {

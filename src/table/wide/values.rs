@@ -1,5 +1,6 @@
 //! A column as numbers: its own, or the index of each label.
 
+use super::imputed::Imputed;
 use super::input::Field;
 use crate::data::{Kind, Screen};
 use crate::error::{Error, Result};
@@ -57,10 +58,60 @@ impl Values {
         values.given = values.numbers.clone();
         let are_measures = values.labels.is_none() && !matches!(field, Field::Moments(..));
         if are_measures && screening != Screening::Nothing {
-            values.screen(&subject, screening);
+            values.screen(
+                Screen::of_column(values.numbers.iter().copied()),
+                &subject,
+                screening,
+            );
         }
         values.count();
         Ok(values)
+    }
+
+    /// As a `fitted` column was read. A label that it lacked is unknown.
+    pub fn like(field: &Field, kind: Option<Kind>, fitted: &Imputed) -> Result<Self> {
+        let mut values = match fitted.labels.as_ref().filter(|labels| !labels.is_empty()) {
+            Some(labels) if fitted.encoding.width() > 0 || kind == Some(Kind::Category) => field
+                .with_labels(|column| {
+                    let (spellings, places) =
+                        (&column.spellings, column.spellings.places_in(labels));
+                    let numbers = Vec::from_iter(spellings.rows.iter().map(|&at| {
+                        places[at as usize]
+                            .filter(|&place| !labels[place].is_empty())
+                            .map_or(f64::NAN, |place| place as f64)
+                    }));
+                    let is_gap = spellings
+                        .rows
+                        .iter()
+                        .map(|&at| spellings.texts[at as usize].is_empty())
+                        .collect();
+                    Self {
+                        is_gap,
+                        given: numbers.clone(),
+                        labels: Some(labels.clone()),
+                        ..Self::of_numbers(&numbers)
+                    }
+                }),
+            _ if fitted.encoding.width() > 0 || kind == Some(Kind::Category) => {
+                Self::of(field, Some(Kind::Real), Screening::Nothing)?
+            }
+            _ => Self::of(field, kind, Screening::Nothing)?,
+        };
+        if let Some(screen) = fitted.screen.clone().filter(|_| values.labels.is_none()) {
+            values.screen(
+                screen,
+                &format!("column {}", quoted(field.name())),
+                Screening::CodesAndWild,
+            );
+        }
+        values.count();
+        Ok(values)
+    }
+
+    /// Makes gaps of these `rows`. What they had stays in `given`.
+    pub fn blank(&mut self, rows: impl Iterator<Item = usize>) {
+        rows.for_each(|row| (self.numbers[row], self.is_gap[row]) = (f64::NAN, true));
+        self.count();
     }
 
     fn of_numbers(numbers: &[f64]) -> Self {
@@ -107,8 +158,7 @@ impl Values {
         })
     }
 
-    fn screen(&mut self, subject: &str, screening: Screening) {
-        let screen = Screen::of_column(self.numbers.iter().copied());
+    fn screen(&mut self, screen: Screen, subject: &str, screening: Screening) {
         let is_out = |value| {
             screen.is_code(value) || (screening == Screening::CodesAndWild && screen.is_wild(value))
         };

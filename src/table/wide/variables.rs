@@ -15,7 +15,7 @@ use crate::text::labels::spell_number;
 /// A table gets at most this many indicators. Beside first guesses, which bring in the means of any
 /// groups more cheaply, it gets half as many, and a column the second number.
 const MOST_INDICATORS: usize = 200;
-const MOST_LABELS: usize = 32;
+pub(super) const MOST_LABELS: usize = 32;
 /// A label needs this many rows to get an indicator.
 const FEWEST_ROWS: usize = 3;
 /// Whole numbers keep to those seen if under this share were seen once, which is the chance of a new one (Good 1953).
@@ -239,7 +239,14 @@ impl Wide<'_> {
         series: &Groups,
         sources: &[Source],
     ) -> Variables {
-        let encodings = reading.encodings(inference, self.is_matrix || inference.by_row);
+        let encodings = match inference.remembered {
+            Some(model) => model
+                .columns
+                .iter()
+                .map(|column| column.encoding.clone())
+                .collect(),
+            None => reading.encodings(inference, self.is_matrix || inference.by_row),
+        };
         let encode = |(at, encoding): (usize, &Encoding)| -> Vec<Vec<f64>> {
             let numbers = &reading.columns[at].numbers;
             let variable = |variable| {

@@ -35,7 +35,7 @@ pub struct Arguments {
     /// Write the fitted value in observed cells too
     #[arg(long)]
     pub denoise: bool,
-    /// Write the sparse errors of a robust fit here; implies --robust
+    /// Write the sparse errors of a robust fit here, which it implies; with --repair, list what was replaced
     #[arg(long, value_name = "FILE")]
     pub outliers: Option<PathBuf>,
     /// Bound each fill at this level, such as 0.9: as the columns lower and upper of a table of
@@ -85,8 +85,14 @@ pub struct Arguments {
     /// Write only these rows, with their prediction; scored if they have the value column
     #[arg(long, value_name = "CELLS.csv", conflicts_with_all = ["outliers", "keep"], help_heading = "Tables")]
     pub at: Option<PathBuf>,
-    /// Fit a Tucker model, or a CP model under cp, and save it for `predict`
-    #[arg(long, value_name = "MODEL", requires = "at", help_heading = "Tables")]
+    /// Replace spikes and stuck readings too, and leave all others as they were typed
+    #[arg(long, conflicts_with_all = ["at", "denoise", "robust"], help_heading = "Tables")]
+    pub repair: bool,
+    /// Also write this many random completions, for multiple imputation, as NAME.1.EXT and on
+    #[arg(long, value_name = "M", value_parser = clap::value_parser!(u16).range(1..=1000), conflicts_with_all = ["at", "denoise", "robust"], help_heading = "Tables")]
+    pub imputations: Option<u16>,
+    /// Save a model for `predict`: one that fills other tables of these columns, or with --at, a Tucker or CP model
+    #[arg(long, value_name = "MODEL", help_heading = "Tables")]
     pub save: Option<PathBuf>,
 
     /// The frames to read, counted from 0, without B
@@ -118,7 +124,7 @@ fn split_names<'a>(names: Option<&'a str>, table: &Table) -> Result<Vec<&'a str>
 
 impl Arguments {
     /// Each flag that suits only some inputs: its name, whether it was given, and those inputs.
-    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 15] {
+    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 18] {
         let (table, video) = (&[Kind::Table][..], &[Kind::Video][..]);
         let tensors = &[Kind::Npy, Kind::Image, Kind::Video][..];
         [
@@ -127,6 +133,13 @@ impl Arguments {
             ("--time", self.time.is_some(), table),
             ("--every", self.every.is_some(), table),
             ("--max-gap", self.max_gap.is_some(), table),
+            ("--repair", self.repair, table),
+            ("--imputations", self.imputations.is_some(), table),
+            (
+                "--save without --at",
+                self.save.is_some() && self.at.is_none(),
+                table,
+            ),
             ("--categorical", !self.categorical.is_empty(), table),
             (
                 "--kind with a column",
@@ -189,13 +202,15 @@ impl Arguments {
             .kinds
             .named()
             .any(|named| named.1 != modefold::Kind::Real);
-        Ok(!has_cells || has_kind || self.values(table)?.len() != 1)
+        let needs_columns =
+            self.repair || self.imputations.is_some() || (self.save.is_some() && self.at.is_none());
+        Ok(!has_cells || has_kind || needs_columns || self.values(table)?.len() != 1)
     }
 
     /// `modes` are the mode names that flags may use. `range` is the range of an integer input type.
     pub fn params(&self, modes: &[&str], range: Option<[f64; 2]>) -> Result<CompletionParams> {
         let mut params = self.model.over(self.solver.earlier_params()?, modes)?;
-        params.robust |= self.outliers.is_some();
+        params.robust |= self.outliers.is_some() && !self.repair;
         params.bounds = params
             .bounds
             .or(range.filter(|_| params.at_least.or(params.at_most).is_none()));
@@ -211,11 +226,15 @@ impl Arguments {
         let mut completion = Completion::new()
             .params(params)
             .denoise(self.denoise)
+            .repair(self.repair)
             .real(
                 self.kinds.are_all_real()
                     || self.kinds.named().any(|(name, _)| self.is_only_value(name)),
             )
             .factors(self.factors.is_some());
+        if let Some(count) = self.imputations {
+            completion = completion.imputations(count.into());
+        }
         if let Some(level) = self.interval {
             completion = completion.interval(level);
         }
@@ -266,12 +285,24 @@ impl Arguments {
     pub fn interval_paths(&self, is_wide: bool) -> Vec<PathBuf> {
         let apart = self.interval.is_some()
             && (is_wide || !matches!(Kind::of(&self.output), Ok(Kind::Table)));
-        let extension = self.output.extension().unwrap_or_default().display();
-        let path = |end| self.output.with_extension(format!("{end}.{extension}"));
         ["lower", "upper"]
             .into_iter()
             .filter(|_| apart)
-            .map(path)
+            .map(|end| beside(&self.output, end))
             .collect()
     }
+
+    pub fn imputation_paths(&self) -> Vec<PathBuf> {
+        (1..=self.imputations.unwrap_or(0))
+            .map(|number| beside(&self.output, number))
+            .collect()
+    }
+}
+
+/// `NAME.infix.EXT`, for the `path` `NAME.EXT`.
+pub fn beside(path: &Path, infix: impl std::fmt::Display) -> PathBuf {
+    path.with_extension(format!(
+        "{infix}.{}",
+        path.extension().unwrap_or_default().display()
+    ))
 }

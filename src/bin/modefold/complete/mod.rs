@@ -12,7 +12,7 @@ mod pictures;
 pub mod score;
 mod settings;
 mod video;
-mod wide;
+pub mod wide;
 
 use anyhow::{Result, bail};
 use modefold::internal::Draft;
@@ -44,11 +44,12 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let is_wide = table
         .as_ref()
         .map_or(Ok(false), |(table, _)| arguments.is_wide(table))?;
-    let interval_paths = arguments.interval_paths(is_wide);
-    check_outputs(
-        arguments.outputs().chain(&interval_paths),
-        arguments.inputs(),
-    )?;
+    let side_paths = [
+        arguments.interval_paths(is_wide),
+        arguments.imputation_paths(),
+    ]
+    .concat();
+    check_outputs(arguments.outputs().chain(&side_paths), arguments.inputs())?;
     arguments
         .factors
         .iter()
@@ -78,7 +79,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             }
         }
     };
-    // An interrupted fit has no bounds, and those of an earlier run must not pass for them.
-    Draft::publish_held(&interval_paths)?;
+    // An interrupted fit has no bounds or imputations, and those of an earlier run must not pass for them.
+    Draft::publish_held(&side_paths)?;
     common.print(&report, &summary::text(&report))
 }

@@ -78,10 +78,16 @@ pub struct Model {
     /// The sweeps of patches [default: by --effort]
     #[arg(long)]
     sweeps: Option<usize>,
-    /// The mode of time, for autoregressive
+    /// The units in each hidden layer of network
+    #[arg(long)]
+    width: Option<usize>,
+    /// The networks that are averaged
+    #[arg(long)]
+    members: Option<usize>,
+    /// The mode of time, for autoregressive and network
     #[arg(long, value_name = "MODE")]
     time_mode: Option<String>,
-    /// A mode whose slices are independent and follow one model, for autoregressive
+    /// A mode whose slices are independent and follow one model, for those two
     #[arg(long, value_name = "MODE")]
     subject_mode: Option<String>,
     /// Clip the result, or one column's fills; an end may be inf or -inf. It may be repeated [default:
@@ -155,6 +161,8 @@ impl Model {
         params.lags = self.lags.clone().or(params.lags);
         params.patch = self.patch.clone().or(params.patch);
         params.sweeps = self.sweeps.or(params.sweeps);
+        params.width = self.width.or(params.width);
+        params.members = self.members.or(params.members);
         params.time_mode = one(&self.time_mode)?.or(params.time_mode);
         params.subject_mode = one(&self.subject_mode)?.or(params.subject_mode);
         self.set_bounds(&mut params)?;

@@ -33,6 +33,8 @@ pub struct Point {
     pub value: f64,
     pub is_gap: bool,
     pub band: Option<[f64; 2]>,
+    /// The faulty reading that the value took the place of.
+    pub replaced: Option<f64>,
 }
 
 /// Points are in the order of time.
@@ -190,6 +192,20 @@ impl Timeline<'_> {
                 }
             }
         }
+        // A reading beyond the axis is marked at its edge.
+        let mut crosses = String::new();
+        for (time, given) in points
+            .iter()
+            .filter_map(|point| Some((point.time, point.replaced?)))
+        {
+            let [x, y] = [
+                time_axis.place(time),
+                height(axis.position(given).unwrap_or(0.0).clamp(0.0, 1.0)),
+            ];
+            if drawn.insert((3, x as i32, y as i32 / 2)) {
+                let _ = write!(crosses, "M{x} {y}m-3-3l6 6m0-6l-6 6");
+            }
+        }
         html! {
             svg viewBox={ "0 0 " (width) " " (HEIGHT) } style={ "flex: " (width) } .dense[points.len() as f64 > width] .apart[!is_joined] {
                 (time_axis.render(bottom))
@@ -201,6 +217,7 @@ impl Timeline<'_> {
                 path.observed d=(observed) {}
                 path.fill d=(fills) {}
                 path.fill.dots d=(dots) {}
+                @if !crosses.is_empty() { path.replaced d=(crosses) {} }
             }
         }
     }
@@ -222,6 +239,7 @@ impl Timeline<'_> {
                 ul.legend {
                     li { i.observed {} "observed" }
                     li { i.fill {} "filled" }
+                    @if points.iter().any(|point| point.replaced.is_some()) { li { i.replaced {} "replaced" } }
                     @if points.iter().any(|point| point.band.is_some()) { li { i.band {} ((1e4 * self.level).round() / 100.0) "% interval" } }
                     @if close.is_some() { li { "On the right: the longest gap" } }
                 }

@@ -211,16 +211,18 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         arguments.output.iter().chain(&arguments.report),
         [&arguments.model],
     )?;
+    let describe = |report| {
+        ensure!(
+            arguments.output.is_none() && arguments.report.is_none(),
+            "a completion has no weights to write"
+        );
+        let report = serde_json::to_value(report)?;
+        common.print(&report, &summary::text(&report))
+    };
     let model = match load(&arguments.model)? {
         Saved::Tasks(model) => model,
-        Saved::Cells(model) => {
-            ensure!(
-                arguments.output.is_none() && arguments.report.is_none(),
-                "a completion has no weights to write"
-            );
-            let report = serde_json::to_value(model.report())?;
-            return common.print(&report, &summary::text(&report));
-        }
+        Saved::Cells(model) => return describe(model.report().clone()),
+        Saved::Table(model) => return describe(model.report().clone()),
     };
     let mut report = serde_json::to_value(model.report())?;
     arguments

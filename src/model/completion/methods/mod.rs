@@ -3,9 +3,10 @@
 mod autoregressive;
 mod cp;
 mod envelope;
-pub(super) mod gaussian;
+mod gaussian;
 mod gradient;
 mod latent;
+mod network;
 mod none;
 mod patches;
 mod smooth;
@@ -39,6 +40,7 @@ impl Penalty {
             Self::Gaussian => &gaussian::GaussianCompletion,
             Self::Autoregressive => &autoregressive::AutoregressiveCompletion,
             Self::Patches => &patches::PatchCompletion,
+            Self::Network => &network::NetworkCompletion,
             Self::Cp => &cp::CpCompletion,
         })
     }
@@ -63,6 +65,11 @@ impl CompletionRecipe {
             ..given.clone()
         };
         Self::of(params, Amount::or(given.lambda, 0.0))
+    }
+
+    /// The recipe of settings that are all given.
+    pub fn given(params: &CompletionParams) -> Self {
+        Self::new(params, params.penalty)
     }
 
     pub fn method(&self) -> &'static dyn CompletionMethod {

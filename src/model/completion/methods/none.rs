@@ -56,6 +56,10 @@ impl CompletionMethod for NoCompletion {
         true
     }
 
+    fn fills_later_times(&self, _: usize) -> bool {
+        true
+    }
+
     fn open(&self, _: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
         Ok(Box::new(Zeros {
             cells: input.seen.cell_count(),

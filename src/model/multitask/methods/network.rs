@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::model::multitask::method::Stoppings;
 use crate::model::multitask::network::STOPPING;
 use crate::model::multitask::{Fitter, MultiTaskParams, TaskMethod, TaskRecipe};
+use crate::model::network::check_sizes;
 use crate::model::{Parameter, Walk};
 
 const WIDTH: usize = 128;
@@ -18,15 +19,7 @@ impl TaskMethod for NetworkTasks {
     }
 
     fn check_ranges(&self, given: &MultiTaskParams) -> Result<()> {
-        for (name, value, most) in [
-            ("width", given.width, 4096),
-            ("members", given.members, 100),
-        ] {
-            if let Some(value) = value.filter(|value| !(2..=most).contains(value)) {
-                return Err(Error::argument(name, value, format!("from 2 to {most}")));
-            }
-        }
-        Ok(())
+        check_sizes(given.width, given.members)
     }
 
     fn admits(&self, given: &MultiTaskParams) -> Result<()> {

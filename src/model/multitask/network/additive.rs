@@ -5,10 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::inputs::knots;
 use super::smoother::{Place, Prior, Smoother, value_at};
 use crate::data::Tasks;
 use crate::error::Result;
+use crate::model::network::knots;
 use crate::text::labels::Factor;
 
 /// The most ramps of a curve. The ridge smooths it, so more would only cost time.

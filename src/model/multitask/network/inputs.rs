@@ -1,9 +1,6 @@
 //! A table's rows as a network's inputs.
 //!
-//! A number becomes a softly clipped score, and ramps that each rise from 0 to 1 between two of its
-//! quantiles (Gorishniy et al. 2022). A ramp is a sum of hat functions, of which a row has only two. So a
-//! row holds hats, and the first layer sums its weights along them. A label becomes an indicator.
-//!
+//! A number becomes a score and ramps, and a label an indicator.
 //! In order, the inputs are the hats, a constant, the scores that are seldom 0, the indicators, and the
 //! other scores.
 
@@ -12,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{Csr, Real, Tasks, generator};
 use crate::error::Result;
+use crate::model::network::{InputLayout, knots, push_hats, softly_clipped};
 use crate::text::labels::Factor;
 
 /// Quantiles and means come from a sample of this many rows.
@@ -27,8 +25,6 @@ const MOST_NUMBERS: usize = 8192;
 pub(super) const MOST_LABELS: usize = 128;
 /// A task needs this many rows to be an input, since the layers would learn fewer by heart.
 const ROWS_OF_A_TASK: usize = 30;
-/// A score stays within this many spreads of the median.
-const SCORE_LIMIT: f64 = 4.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Number {
@@ -54,20 +50,6 @@ pub(super) struct Inputs {
     indicators: Vec<Indicators>,
     /// The mean of each hat and each indicator, by which it is centred. Other inputs have 0.
     pub means: Vec<f64>,
-}
-
-/// Up to `ramps + 1` quantiles of the `sorted` values, where no one value counts for more than a ramp's share.
-pub(super) fn knots(sorted: &[f64], ramps: usize) -> Vec<f64> {
-    let ties = sorted.chunk_by(|a, b| a == b);
-    let most = if ties.clone().count() <= ramps + 1 {
-        1
-    } else {
-        sorted.len().div_ceil(ramps)
-    };
-    let thinned = Vec::from_iter(ties.flat_map(|tie| tie.iter().take(most).copied()));
-    let mut knots = Vec::from_iter((0..=ramps).map(|at| thinned[at * (thinned.len() - 1) / ramps]));
-    knots.dedup();
-    if knots.len() < 3 { Vec::new() } else { knots }
 }
 
 impl Number {
@@ -104,13 +86,7 @@ impl Number {
     }
 
     fn score(&self, value: f64) -> f64 {
-        let score = ((value - self.median) / self.spread).clamp(-1e9, 1e9);
-        score / (1.0 + (score / SCORE_LIMIT).powi(2)).sqrt()
-    }
-
-    /// The height of a hat, which gives all the ramps together a variance near 1.
-    fn height(&self) -> f64 {
-        2.0 / (self.knots.len() as f64).sqrt()
+        softly_clipped((value - self.median) / self.spread)
     }
 }
 
@@ -185,12 +161,13 @@ impl Inputs {
         for (&input, value) in encoded.columns.iter().zip(&encoded.values) {
             sums[input as usize] += value / sample.len() as f64;
         }
-        let heights = inputs
-            .numbers
-            .iter()
-            .flat_map(|number| number.knots.iter().map(|_| number.height()));
         let indicators = inputs.first_dropped()..inputs.first_dropped() + inputs.indicator_count();
-        let mut means = Vec::from_iter(sums.iter().zip(heights).map(|(sum, height)| sum / height));
+        // A number's hats sum to their height in every row.
+        let mut means = Vec::new();
+        for number in &inputs.numbers {
+            let hats = &sums[means.len()..][..number.knots.len()];
+            means.extend(hats.iter().map(|sum| sum / hats.iter().sum::<f64>()));
+        }
         means.resize(sums.len(), 0.0);
         means[indicators.clone()].copy_from_slice(&sums[indicators]);
         inputs.means = means;
@@ -236,8 +213,7 @@ impl Inputs {
         self.indicators.iter().any(|column| column.is_task)
     }
 
-    /// The sizes of the groups of inputs, and the number of leading ones that are hats.
-    pub fn groups(&self) -> (Vec<usize>, usize) {
+    pub fn layout(&self) -> InputLayout {
         let mut sizes = Vec::from_iter(
             self.numbers
                 .iter()
@@ -248,7 +224,12 @@ impl Inputs {
         sizes.extend((self.constant()..first).map(|_| 1));
         sizes.extend(self.indicators.iter().map(|column| column.labels.len()));
         sizes.extend((first + self.indicator_count()..self.count()).map(|_| 1));
-        (sizes, ramped)
+        InputLayout {
+            sizes,
+            ramped,
+            means: self.means.clone(),
+            first_dropped: first,
+        }
     }
 
     /// The `rows`, and then an empty one that pads a batch. Unless it `knows_tasks`, each is as a new one.
@@ -278,7 +259,6 @@ impl Inputs {
                 .partition_point(|number| !number.ignores_zero()),
             self.constant(),
         );
-        let heights = Vec::from_iter(self.numbers[..dense].iter().map(Number::height));
         let mut encoded = Csr::from_bands([rows.len(), self.count()], |band, out| {
             let (mut values, mut sparse) = (vec![0.0; dense], Vec::new());
             for &row in &rows[band] {
@@ -291,19 +271,8 @@ impl Inputs {
                         None => {}
                     });
                 let mut first = 0;
-                for ((Number { knots, .. }, &value), height) in
-                    self.numbers.iter().zip(&values).zip(&heights)
-                {
-                    if !knots.is_empty() {
-                        let above = knots
-                            .partition_point(|&knot| knot < value)
-                            .clamp(1, knots.len() - 1);
-                        let share = ((value - knots[above - 1])
-                            / (knots[above] - knots[above - 1]))
-                            .clamp(0.0, 1.0);
-                        out.push(first + above - 1, height * (1.0 - share));
-                        out.push(first + above, height * share);
-                    }
+                for (Number { knots, .. }, &value) in self.numbers.iter().zip(&values) {
+                    push_hats(knots, value, first, out);
                     first += knots.len();
                 }
                 out.push(constant, 1.0);

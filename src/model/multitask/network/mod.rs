@@ -8,10 +8,8 @@ mod additive;
 mod group;
 mod inputs;
 mod intercepts;
-mod layers;
 mod offsets;
 mod responses;
-mod schedule;
 mod smoother;
 mod stacking;
 #[cfg(test)]
@@ -24,7 +22,6 @@ use serde::{Deserialize, Serialize};
 
 use self::inputs::Inputs;
 use self::intercepts::{Intercepts, Refit};
-use self::layers::{Encoded, Layers, flattened};
 use self::responses::{Link, Responses};
 use self::stacking::Stacked;
 pub(crate) use self::trainer::{Plan, Trained, Trainer};
@@ -32,6 +29,7 @@ use super::hierarchy::Forecast;
 use crate::backend::cpu::Cpu;
 use crate::data::{Loss, TaskIndex, Tasks};
 use crate::error::Result;
+use crate::model::network::{Encoded, Layers, flattened};
 use crate::solver::Stopping;
 
 /// The tolerance is on the share of the held-out deviance that the last few epochs gained. The schedule ends
@@ -55,7 +53,7 @@ impl Network {
     fn outputs(&self, table: &Tasks, rows: &[usize]) -> Result<[Array2<f64>; 2]> {
         let encoded = Encoded::new(
             &Cpu::<f64>::new(),
-            &self.inputs,
+            &self.inputs.layout(),
             self.inputs.encode(table, rows, true)?,
         );
         let (all, (members, outputs, width)) =

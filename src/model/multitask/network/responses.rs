@@ -3,10 +3,12 @@
 use ndarray::{Array1, Array2, ArrayViewMut1, s};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::network::LARGEST_LOG;
+use crate::backend::network::{LARGEST_LOG, Scoring};
+use crate::backend::{Backend, Batch};
 use crate::data::{Loss, Tasks};
 use crate::model::multitask::IndexedTable;
 use crate::model::multitask::hierarchy::Forecast;
+use crate::model::network::Encoded;
 
 /// The score of a class that only another target has.
 const NEVER: f64 = -30.0;
@@ -164,6 +166,41 @@ impl<'a> Responses<'a> {
             link,
             values,
             weights,
+            offsets,
+        }
+    }
+
+    pub fn examples<B: Backend>(&self, backend: &B, encoded: Encoded<B>) -> Examples<B> {
+        Examples {
+            encoded,
+            values: backend.upload_view(self.values.view()),
+            weights: backend.upload_view(self.weights.view()),
+            loss: self.link.loss,
+            targets: self.link.spreads.len(),
+            classes: self.link.classes,
+        }
+    }
+}
+
+/// A table's rows on a backend. The arrays are as [`Scoring`] has them.
+pub(super) struct Examples<B: Backend> {
+    pub encoded: Encoded<B>,
+    pub values: B::Array,
+    pub weights: B::Array,
+    pub loss: Loss,
+    pub targets: usize,
+    pub classes: usize,
+}
+
+impl<B: Backend> Examples<B> {
+    pub fn scoring<'a>(&'a self, batch: &'a Batch<B>, offsets: &'a B::Array) -> Scoring<'a, B> {
+        Scoring {
+            loss: self.loss,
+            batch,
+            targets: self.targets,
+            classes: self.classes,
+            values: &self.values,
+            weights: &self.weights,
             offsets,
         }
     }

@@ -68,7 +68,7 @@ pub(super) fn stack(
     shares: Shares,
 ) -> Result<Vec<(Stacked, [Vec<f64>; 2])>> {
     let targets = responses.weights.ncols();
-    if network.link.loss != Loss::Squared || targets > MOST_TARGETS || table.features.is_sparse() {
+    if network.link.loss != Loss::Squared || targets > MOST_TARGETS {
         return Ok(Vec::new());
     }
     let sample = Vec::from_iter(seen.sample(&mut generator(0, 0), SAMPLE_ROWS).copied());

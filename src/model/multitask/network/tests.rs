@@ -3,15 +3,13 @@
 use ndarray::{Array1, Array2};
 use rand_distr::{Distribution, StandardNormal};
 
-use super::group::Shared;
 use super::inputs::Inputs;
-use super::layers::{Encoded, Layers};
 use super::responses::{Link, Responses};
-use super::schedule::Schedule;
 use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, Batch, Dropout};
 use crate::data::{Loss, Tasks, generator};
 use crate::model::multitask::{IndexedTable, MultiTaskParams};
+use crate::model::network::{Encoded, Layers};
 
 const ROWS: usize = 40;
 
@@ -72,16 +70,16 @@ fn gradients_match_finite_differences() {
             Inputs::fit(&table, &rows).unwrap(),
             Link::fit(&indexed, &rows, loss),
         );
-        let (responses, schedule) = (
-            Responses::new(&link, &table, &indexed.targets),
-            Schedule::new(ROWS, 0, 1.0),
+        let responses = Responses::new(&link, &table, &indexed.targets);
+        let encoded = Encoded::new(
+            &cpu,
+            &inputs.layout(),
+            inputs.encode(&table, &rows, true).unwrap(),
         );
-        let encoded = Encoded::new(&cpu, &inputs, inputs.encode(&table, &rows, true).unwrap());
-        let (shared, outputs) = (
-            Shared::new(&cpu, encoded, &responses, &schedule, 0),
-            link.centres.len(),
-        );
-        let order = shared.encoded.order(&cpu, &[&rows[..25], &rows[12..]], 28);
+        let (examples, outputs) = (responses.examples(&cpu, encoded), link.centres.len());
+        let order = examples
+            .encoded
+            .order(&cpu, &[&rows[..25], &rows[12..]], 28);
         let batch = Batch {
             order: &order,
             stride: 28,
@@ -89,19 +87,19 @@ fn gradients_match_finite_differences() {
             members: 2,
             len: 28,
         };
-        let mut layers = Layers::new(&cpu, &shared.encoded, [2, 28, 7, outputs]);
+        let mut layers = Layers::new(&cpu, inputs.count(), [2, 28, 7, outputs]);
         let weights = Vec::from_iter(
             (0..layers.weights.iter().map(|layer| layer.len()).sum())
                 .map(|_: usize| 0.3 * normal()),
         );
         let offsets = Vec::from_iter((0..(ROWS + 1) * 2 * outputs).map(|_| 0.3 * normal()));
         let (scoring, dropouts) = (
-            shared.scoring(&batch, &offsets),
+            examples.scoring(&batch, &offsets),
             [1, 2, 3].map(|key| Dropout { share: 0.2, key }),
         );
         let forward = |layers: &mut Layers<Cpu<f64>>, weights: &Vec<f64>| {
-            layers.load(&cpu, &shared.encoded, weights);
-            layers.forward(&cpu, (&shared.encoded, &batch), weights, dropouts);
+            layers.load(&cpu, &examples.encoded, weights);
+            layers.forward(&cpu, (&examples.encoded, &batch), weights, dropouts);
         };
 
         let (mut gradient, mut records) = (weights.clone(), [offsets.clone(), offsets.clone()]);
@@ -109,7 +107,7 @@ fn gradients_match_finite_differences() {
         cpu.score(&scoring, &mut layers.scores, Some(&mut records));
         layers.backward(
             &cpu,
-            (&shared.encoded, &batch),
+            (&examples.encoded, &batch),
             &weights,
             dropouts,
             &mut gradient,

@@ -1,27 +1,23 @@
 //! Trains an ensemble until its held-out rows stop gaining, and then fits its intercepts to them.
 
-use ndarray::{Array2, Array3, Axis, s};
-use rand_distr::{Distribution, StandardNormal};
+use ndarray::{Array2, Array3, s};
 use rayon::prelude::*;
 
 use super::Network;
-use super::group::{Group, Shared, Tally};
+use super::group::{Group, Tally};
 use super::inputs::Inputs;
 use super::intercepts::{Codes, FIRST_VARIANCE, Intercepts};
-use super::layers::{Encoded, Layers, flattened};
 use super::offsets::{self, Offsets};
 use super::responses::{Link, Responses};
-use super::schedule::Schedule;
 use super::stacking::{self, Shares};
 use crate::backend::{Backend, Engine, Workload, on_engine};
-use crate::data::{Loss, generator};
+use crate::data::Loss;
 use crate::error::{Error, Result};
 use crate::model::multitask::hierarchy::Forecast;
 use crate::model::multitask::{Fold, IndexedTable};
+use crate::model::network::{Encoded, Layers, Members, Schedule, first_weights, stacked};
 use crate::solver::{Limits, Run};
 
-/// The last layer starts this small, so that the first predictions are near the mean.
-const LAST_LAYER_SIZE: f64 = 0.1;
 /// Training usually stops after about this share of its epochs.
 const USUAL_SHARE: f64 = 0.4;
 const DISPATCHES_A_STEP: f64 = 18.0;
@@ -249,37 +245,6 @@ impl<'a> Trainer<'a> {
         &self.plan.folds[member % self.plan.folds.len()]
     }
 
-    /// Normal weights, of variance 1 over a layer's inputs. The biases are 0.
-    pub(super) fn first_weights(&self) -> [Array3<f64>; 3] {
-        let (
-            Plan {
-                members,
-                width,
-                seed,
-                ..
-            },
-            inputs,
-        ) = (&self.plan, self.inputs.count());
-        let mut random = generator(*seed, 1 << 32);
-        let mut draw = |rows: usize, size: f64| {
-            Array3::from_shape_simple_fn((*members, rows, *width), || {
-                size * Distribution::<f64>::sample(&StandardNormal, &mut random)
-            })
-        };
-        let hidden = (*width as f64).sqrt().recip();
-        let mut layers = [
-            draw(inputs, (inputs as f64).sqrt().recip()),
-            draw(*width, hidden),
-            draw(self.link.centres.len(), LAST_LAYER_SIZE * hidden),
-        ];
-        layers[0]
-            .index_axis_mut(Axis(1), self.inputs.constant())
-            .fill(0.0);
-        layers[1].index_axis_mut(Axis(1), width - 1).fill(0.0);
-        layers[2].index_axis_mut(Axis(2), width - 1).fill(0.0);
-        layers
-    }
-
     fn descend<B: Backend>(
         &self,
         backend: B,
@@ -287,62 +252,45 @@ impl<'a> Trainer<'a> {
         labels: (&Intercepts, &Codes),
         limits: &Limits,
     ) -> Result<Descent> {
-        let (table, plan, sizes) = (
-            self.indexed.table,
-            &self.plan,
-            [self.plan.width, self.link.centres.len()],
-        );
+        let (table, plan) = (self.indexed.table, &self.plan);
         let all = Vec::from_iter(0..table.rows());
         let encode = |backend: &B, knows_tasks| {
             Ok::<_, Error>(Encoded::new(
                 backend,
-                &self.inputs,
+                &self.inputs.layout(),
                 self.inputs.encode(table, &all, knows_tasks)?,
             ))
         };
-        let shared = Shared::new(
-            &backend,
-            encode(&backend, true)?,
-            responses,
-            &self.schedule,
-            plan.seed,
+        let examples = responses.examples(&backend, encode(&backend, true)?);
+        let sizes = [
+            plan.members,
+            self.inputs.count(),
+            plan.width,
+            self.link.centres.len(),
+        ];
+        let first = first_weights(sizes, self.inputs.constant(), plan.seed);
+        let group = |members: Members<B>| {
+            let offsets = Offsets::new(&members.backend, responses, labels, members.numbers.len());
+            let folds = members
+                .numbers
+                .clone()
+                .map(|member| self.fold_of(member))
+                .collect();
+            Group::new(members, &examples, folds, offsets)
+        };
+        let mut groups = Vec::from_iter(
+            Members::split(backend, &first, self.schedule.batch)
+                .into_iter()
+                .map(group),
         );
-        let (backends, first) = (backend.split(plan.members), self.first_weights());
-        let each = plan.members / backends.len();
-        let group = |(number, backend): (usize, B)| {
-            let members = number * each..(number + 1) * each;
-            let (weights, offsets) = (
-                flattened(&first, members.clone()),
-                Offsets::new(&backend, responses, labels, each),
-            );
-            let folds = members.clone().map(|member| self.fold_of(member)).collect();
-            Group::new(backend, &shared, (members, folds), sizes, weights, offsets)
-        };
-        let mut groups = Vec::from_iter(backends.into_iter().enumerate().map(group));
         let (run, best) = self.run_epochs(&mut groups, responses, labels.0.terms.len(), limits)?;
-
-        let mut layers = Vec::new();
-        for group in &groups {
-            layers.push(
-                group
-                    .layers
-                    .unflattened(&group.backend.read_wide(&group.best)?),
-            );
-        }
-        let stacked = |layer: usize| {
-            ndarray::concatenate(
-                Axis(0),
-                &Vec::from_iter(layers.iter().map(|group| group[layer].view())),
-            )
-            .expect("the shapes agree")
-        };
-        let outputs = self.held_out_outputs(&mut groups, &shared.encoded)?;
+        let outputs = self.held_out_outputs(&mut groups, &examples.encoded)?;
         let as_new = (self.inputs.has_tasks() && plan.epochs().is_none()).then(|| {
-            let encoded = encode(&groups[0].backend, false)?;
+            let encoded = encode(&groups[0].members.backend, false)?;
             self.held_out_outputs(&mut groups, &encoded)
         });
         Ok(Descent {
-            layers: [0, 1, 2].map(stacked),
+            layers: stacked(groups.iter().map(|group| &group.members))?,
             run,
             best,
             outputs,
@@ -364,15 +312,16 @@ impl<'a> Trainer<'a> {
         let mut ridges = vec![vec![FIRST_VARIANCE.recip(); outputs]; terms];
         let (mut run, mut best, mut leasts) = (Run::new(), (f64::INFINITY, 0), Vec::new());
         for epoch in 1.. {
-            let tallies = groups
-                .par_iter_mut()
-                .with_max_len(1)
-                .map(|group| group.epoch(epoch - 1, &ridges, limits));
+            let tallies = groups.par_iter_mut().with_max_len(1).map(|group| {
+                group.epoch((&self.schedule, self.plan.seed, epoch - 1), &ridges, limits)
+            });
             let tallies: Vec<Tally> = tallies.collect::<Result<_>>()?;
             let deviance = tallies.iter().map(|tally| tally.deviance).sum::<f64>() / total_weight;
             if deviance < best.0 || (self.plan.epochs().is_some() && deviance.is_finite()) {
                 best = (deviance, epoch);
-                groups.iter_mut().for_each(Group::keep_as_best);
+                groups
+                    .iter_mut()
+                    .for_each(|group| group.members.keep_as_best());
             }
             if best.0.is_infinite() {
                 return Err(Error::Numerical("the network's weights overflowed".into()));
@@ -387,17 +336,13 @@ impl<'a> Trainer<'a> {
                 tallies.iter().map(|tally| &tally.moments),
                 dispersion,
             );
-            // The residual is the share that the last few epochs have gained, or else the count of those left.
             leasts.push(best.0);
-            let residual = match (
-                self.plan.epochs(),
-                leasts.iter().nth_back(self.schedule.patience),
-            ) {
-                _ if epoch >= self.schedule.epochs => 0.0,
-                (Some(epochs), _) => (epochs - epoch) as f64,
-                (None, Some(earlier)) => (1.0 - best.0 / earlier).max(0.0),
-                (None, None) => 1.0,
-            };
+            let residual = self
+                .plan
+                .epochs()
+                .map_or(self.schedule.residual(&leasts), |epochs| {
+                    (epochs.min(self.schedule.epochs) - epoch) as f64
+                });
             if run.record(limits, residual, residual).is_break() {
                 break;
             }
@@ -420,12 +365,12 @@ impl<'a> Trainer<'a> {
             }
         };
         let predict = |group: &mut Group<B>| {
-            let lists = Vec::from_iter(group.members.clone().map(list));
+            let lists = Vec::from_iter(group.members.numbers.clone().map(list));
             Layers::outputs(
-                &group.backend,
+                &group.members.backend,
                 encoded,
                 [self.plan.width, outputs],
-                &group.best,
+                &group.members.best,
                 &lists,
             )
         };

@@ -12,7 +12,9 @@ use super::marks::Marks;
 use crate::data::{GapKind, Indexer, KINDS, Pattern};
 use crate::select::completion::sample::Sample;
 use crate::select::completion::study::Study;
-use crate::select::constants::{FEWEST_GAPS, HELD_OUT_SHARE, MOST_HELD_OUT_SHARE, PLACEMENT_TRIES};
+use crate::select::constants::{
+    FEWEST_GAPS, HELD_OUT_SHARE, MINOR_SHARE, MOST_HELD_OUT_SHARE, PLACEMENT_TRIES,
+};
 
 pub(super) struct Copier<'a> {
     study: &'a Study<'a>,
@@ -39,7 +41,8 @@ impl<'a> Copier<'a> {
     pub fn new(study: &'a Study, sample: &'a Sample, share: f64, mut random: ChaCha8Rng) -> Self {
         let mut gaps: [Vec<_>; KINDS] = Default::default();
         for (pattern, cells) in sample.gaps.gaps() {
-            gaps[pattern.kind as usize].push((pattern, cells));
+            let pieces = tiled(&Indexer::new(sample.frame.shape()), pattern, cells);
+            gaps[pattern.kind as usize].extend(pieces.into_iter().map(|cells| (pattern, cells)));
         }
         gaps.iter_mut().for_each(|gaps| gaps.shuffle(&mut random));
         Self {
@@ -173,7 +176,14 @@ impl<'a> Copier<'a> {
         let (long, mut kept) = (long.unwrap_or(along), bounds.clone());
         let most = (share_that_fits * bounds[long].len() as f64) as usize;
         kept[long] = shortened(&kept[long], most, shape[long]);
-        kept[along] = shortened(&kept[along], places(&along) / 2, shape[along]);
+        // A copy must be able to move clear of its gap. A block is mostly rim if it is cut, and so only has to move.
+        let is_block = (0..shape.len()).filter(|&mode| pattern.joins(mode)).count() > 1
+            && std::env::var("NT").is_ok();
+        kept[along] = shortened(
+            &kept[along],
+            places(&along) / if is_block { 1 } else { 2 },
+            shape[along],
+        );
         let is_kept = |cell, mode: usize| kept[mode].contains(&self.indexer.index(cell, mode));
         let is_copied = |&&cell: &&usize| is_kept(cell, long) && is_kept(cell, along);
         let offset = |cell: &usize| cell - kept[along].start * strides[along];
@@ -232,6 +242,33 @@ impl<'a> Copier<'a> {
         }
         best
     }
+}
+
+/// Clouds that touch make one gap, which is too large to be moved. So a block of a minor share of the tensor or more is
+/// cut at the middle of each mode that it covers most of.
+fn tiled(indexer: &Indexer, pattern: Pattern, cells: Vec<usize>) -> Vec<Vec<usize>> {
+    let joined = Vec::from_iter((0..indexer.shape.len()).filter(|&mode| pattern.joins(mode)));
+    if joined.len() < 2
+        || (cells.len() as f64) < MINOR_SHARE * indexer.shape.iter().product::<usize>() as f64
+    {
+        return vec![cells];
+    }
+    let middle = |&mode: &usize| {
+        let indices = cells.iter().map(|&cell| indexer.index(cell, mode));
+        let (first, last) = (indices.clone().min()?, indices.max()?);
+        (2 * (last - first) > indexer.shape[mode]).then_some((mode, (first + last) / 2))
+    };
+    let (middles, mut tiles) = (
+        Vec::from_iter(joined.iter().filter_map(middle)),
+        BTreeMap::<usize, Vec<usize>>::new(),
+    );
+    for cell in cells {
+        let tile = middles.iter().fold(0, |tile, &(mode, middle)| {
+            2 * tile + usize::from(indexer.index(cell, mode) > middle)
+        });
+        tiles.entry(tile).or_default().push(cell);
+    }
+    tiles.into_values().collect()
 }
 
 /// Cuts a gap to a length of at least 1 and at most `most`. One at the far end of its mode keeps that end.

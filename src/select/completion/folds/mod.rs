@@ -7,9 +7,10 @@ mod scattered;
 use self::copies::Copier;
 use self::marks::Marks;
 use self::scattered::Scatter;
+use super::depths::{depth, matching_weights};
 use super::sample::Sample;
 use super::study::Study;
-use crate::data::{GapKind, KINDS, Listed, Observations, generator};
+use crate::data::{GapKind, Indexer, KINDS, Listed, Observations, generator};
 use crate::select::constants::{ENOUGH_ERRORS, FRESH_SHARE, HELD_OUT_SHARE, MINOR_SHARE};
 use crate::select::held_out::HeldOut;
 
@@ -134,6 +135,7 @@ impl<'a> Splitter<'a> {
                 column: column_of(cell),
                 kind,
                 gap,
+                weight: 1.0,
             };
             held_out.extend(hidden.map(labelled));
             if hidden.is_none() {
@@ -144,11 +146,30 @@ impl<'a> Splitter<'a> {
                 training.extend((phase < chance).then(|| labelled((GapKind::Scattered, 0))));
             }
         }
+        self.match_depths(&kept, &mut held_out);
         Fold {
             count: kept.cells.len(),
             kept: frame.replaced(kept),
             held_out,
             training,
+        }
+    }
+
+    fn match_depths(&self, kept: &Listed, held_out: &mut [HeldOut]) {
+        let (frame, modes) = (&self.sample.frame, &self.study.profile.structure.ordered);
+        for &(kind, real) in &self.study.depths {
+            let (indexer, mut is_kept) =
+                (Indexer::new(frame.shape()), vec![false; frame.cell_count()]);
+            kept.cells.iter().for_each(|&cell| is_kept[cell] = true);
+            let mut cells = Vec::from_iter(held_out.iter_mut().filter(|seen| seen.kind == kind));
+            let depths = cells
+                .iter()
+                .map(|seen| depth(&indexer, modes, seen.cell, |cell| is_kept[cell]));
+            let weights = matching_weights(depths.collect(), real);
+            cells
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(seen, weight)| seen.weight = weight);
         }
     }
 }

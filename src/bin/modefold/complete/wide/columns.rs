@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use modefold::Kind;
 use modefold::internal::trusted;
 use modefold::table::Wide;
+use modefold::{Kind, Schema};
 
 use crate::common::draw;
 use crate::complete::arguments::Arguments;
@@ -53,19 +53,69 @@ fn gap_warnings(table: &Table) -> Vec<String> {
     unnamed.chain(skipped).collect()
 }
 
-pub fn read<'a>(arguments: &Arguments, table: &'a Table, seed: u64) -> Result<Columns<'a>> {
-    let (values, times) = (arguments.values(table)?, arguments.times(table)?);
+/// What is known of the columns before they are read.
+#[derive(Default)]
+pub struct Request<'a> {
+    index: &'a [String],
+    times: Vec<&'a str>,
+    values: Vec<&'a str>,
+    kinds: Vec<Option<Kind>>,
+    are_all_real: bool,
+    /// The share of the numbers to keep, and the seed that picks them.
+    keep: Option<(f64, u64)>,
+    every: Option<&'a str>,
+    max_gap: Option<&'a str>,
+}
+
+impl<'a> Request<'a> {
+    pub fn of(arguments: &'a Arguments, table: &Table, seed: u64) -> Result<Self> {
+        let mut kinds = arguments.kinds.by_column(table)?;
+        for name in &arguments.categorical {
+            kinds[table.column(name)?] = Some(Kind::Category);
+        }
+        Ok(Self {
+            index: &arguments.index,
+            times: arguments.times(table)?,
+            values: arguments.values(table)?,
+            kinds,
+            are_all_real: arguments.kinds.are_all_real(),
+            keep: arguments.keep.map(|share| (share, seed)),
+            every: arguments.every.as_deref(),
+            max_gap: arguments.max_gap.as_deref(),
+        })
+    }
+
+    /// For the columns of a saved model's `schema`.
+    pub fn like(schema: &Schema, table: &Table) -> Result<Self> {
+        let mut kinds = vec![None; table.width()];
+        for column in schema
+            .columns
+            .iter()
+            .filter(|column| !column.name.is_empty())
+        {
+            kinds[table.column(&column.name)?] = Some(column.kind);
+        }
+        Ok(Self {
+            kinds,
+            ..Self::default()
+        })
+    }
+}
+
+pub fn read<'a>(request: &Request, table: &'a Table) -> Result<Columns<'a>> {
+    let Request {
+        values,
+        times,
+        kinds,
+        ..
+    } = request;
     let wanted = values
         .iter()
         .map(|name| table.column(name))
         .collect::<Result<Vec<_>>>()?;
-    let mut kinds = arguments.kinds.by_column(table)?;
-    for name in &arguments.categorical {
-        kinds[table.column(name)?] = Some(Kind::Category);
-    }
     // A label comes back as it was typed, so these columns are passed on as text.
     let mut keys = Vec::new();
-    for name in arguments
+    for name in request
         .index
         .iter()
         .map(String::as_str)
@@ -81,7 +131,7 @@ pub fn read<'a>(arguments: &Arguments, table: &'a Table, seed: u64) -> Result<Co
         None => {
             table.name(column).is_empty()
                 || ((table.is_padded(column) || has_gap_among_long_digits(table, column))
-                    && !arguments.kinds.are_all_real())
+                    && !request.are_all_real)
         }
     };
     let is_numeric = Vec::from_iter((0..table.width()).map(|column| table.is_numeric(column)));
@@ -95,7 +145,7 @@ pub fn read<'a>(arguments: &Arguments, table: &'a Table, seed: u64) -> Result<Co
 
     let mut found = Columns {
         wide: Wide::new()
-            .index(&arguments.index)
+            .index(request.index)
             .time_across(times.iter().copied()),
         hidden: Vec::new(),
         warnings: gap_warnings(table),
@@ -109,7 +159,7 @@ pub fn read<'a>(arguments: &Arguments, table: &'a Table, seed: u64) -> Result<Co
             wide.text(table.label_column(column, None)?)
         } else if is_numeric[column] && !is_label(column) {
             let mut numbers = table.numbers(column)?;
-            if let Some(share) = arguments
+            if let Some((share, seed)) = request
                 .keep
                 .filter(|_| wanted.is_empty() || wanted.contains(&column))
             {
@@ -146,12 +196,12 @@ pub fn read<'a>(arguments: &Arguments, table: &'a Table, seed: u64) -> Result<Co
         };
     }
     if !values.is_empty() {
-        found.wide = found.wide.only(values);
+        found.wide = found.wide.only(values.iter().copied());
     }
-    if let Some(step) = &arguments.every {
+    if let Some(step) = request.every {
         found.wide = found.wide.every(step);
     }
-    if let Some(length) = &arguments.max_gap {
+    if let Some(length) = request.max_gap {
         found.wide = found.wide.max_gap(length);
     }
     Ok(found)

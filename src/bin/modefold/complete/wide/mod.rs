@@ -2,13 +2,15 @@
 
 mod columns;
 mod page;
+pub mod predict;
+mod repairs;
 mod sheet;
 
 use anyhow::{Result, bail};
 use modefold::Scorer;
 use serde_json::Value;
 
-use self::columns::Columns;
+use self::columns::{Columns, Request};
 use self::sheet::Sheet;
 use super::arguments::Arguments;
 use super::factors;
@@ -33,6 +35,14 @@ fn check_flags(arguments: &Arguments) -> Result<()> {
             "{flag} needs a table of cells, with --index COLS and one --value COL; any --every must divide a day"
         )));
     }
+    if let Some(path) = arguments.outliers.as_ref().filter(|_| arguments.repair)
+        && Kind::of(path)? != Kind::Table
+    {
+        bail!(Usage(format!(
+            "{} cannot hold a list of repairs; name a .csv file",
+            path.display()
+        )));
+    }
     for path in arguments.tensor_paths() {
         if ![Kind::Table, Kind::Npy].contains(&Kind::of(path)?) {
             bail!(Usage(format!(
@@ -51,18 +61,20 @@ pub fn run(arguments: &Arguments, common: &Common, table: &Table, bytes: &[u8]) 
         wide,
         hidden,
         warnings,
-    } = columns::read(arguments, table, common.seed)?;
+    } = columns::read(&Request::of(arguments, table, common.seed)?, table)?;
     let modes = wide.modes()?;
     let params = arguments.params(&modes.iter().map(String::as_str).collect::<Vec<_>>(), None)?;
-    let filled = {
-        let (completion, _progress) = arguments.completion(common, params)?;
-        let for_page = arguments.solver.report.is_some() && arguments.interval.is_none();
-        // A table that is too small for intervals can still be filled without them.
-        let banded = for_page.then(|| completion.clone().interval(PAGE_LEVEL).fit_table(&wide));
-        banded
-            .and_then(Result::ok)
-            .map_or_else(|| completion.fit_table(&wide), Ok)?
-    };
+    let (completion, progress) = arguments.completion(common, params)?;
+    let for_page = arguments.solver.report.is_some() && arguments.interval.is_none();
+    // A table that is too small for intervals can still be filled without them.
+    let banded = for_page.then(|| completion.clone().interval(PAGE_LEVEL).fit_table(&wide));
+    let filled = banded
+        .and_then(Result::ok)
+        .map_or_else(|| completion.fit_table(&wide), Ok)?;
+    if let Some(path) = &arguments.save {
+        completion.fit_table_model(&wide)?.save(path)?;
+    }
+    drop(progress);
     drop(wide);
     factors::write(arguments, filled.report())?;
 
@@ -93,6 +105,16 @@ pub fn run(arguments: &Arguments, common: &Common, table: &Table, bytes: &[u8]) 
     }
     if let Some((path, outliers)) = arguments.outliers.as_ref().zip(filled.outliers()) {
         sheet.write(path, outliers, true)?;
+    }
+    if let Some(path) = arguments.outliers.as_ref().filter(|_| arguments.repair) {
+        repairs::write(&sheet, path)?;
+    }
+    for (path, filled) in arguments
+        .imputation_paths()
+        .iter()
+        .zip(filled.imputations())
+    {
+        Sheet { filled, ..sheet }.write(path, filled.values(), false)?;
     }
     if let Some(path) = &arguments.solver.report {
         page::write(

@@ -67,6 +67,8 @@ fn traces(sheet: &Sheet) -> Vec<Trace> {
                 given[row]
             },
             is_gap: is_gap(row),
+            replaced: Some(filled.given()[[row, at]])
+                .filter(|given| is_gap(row) && !given.is_nan()),
             band: filled
                 .lower()
                 .zip(filled.upper())

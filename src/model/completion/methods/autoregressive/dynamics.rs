@@ -97,6 +97,28 @@ impl<B: Backend> Dynamics<B> {
         }
     }
 
+    /// The arrays that make up the model, each with its name and its length.
+    pub fn parameters(&mut self) -> Vec<(&'static str, &mut B::Array, usize)> {
+        let (p, rank) = (self.series(), self.rank);
+        let mut all = vec![
+            ("taps", &mut self.taps.values, self.lags.len() * p),
+            ("loadings", &mut self.loadings, p * self.shared_lags * rank),
+            (
+                "reversed_loadings",
+                &mut self.reversed_loadings,
+                p * self.shared_lags * rank,
+            ),
+            ("whitener", &mut self.whitener, p * p),
+            ("precision", &mut self.precision, p * p),
+        ];
+        all.extend(
+            self.components
+                .as_mut()
+                .map(|pca| ("directions", &mut pca.directions, rank * p)),
+        );
+        all
+    }
+
     fn series(&self) -> usize {
         self.matrix.shape[1]
     }

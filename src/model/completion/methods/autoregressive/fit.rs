@@ -4,6 +4,7 @@
 //! averaging an antithetic pair of draws, which cancels most of the sampling error. Every sweep uses the
 //! same noise, so the sweeps converge. Only its variance matters, so the noise is random signs.
 
+use ndarray::{Array1, Ix1};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
@@ -14,6 +15,7 @@ use super::timeline::Timeline;
 use crate::backend::{Backend, Entrywise, LinearSystem, Matrices, Product, Scaling, Slot, Sparse};
 use crate::data::{Sealed, convert, generator};
 use crate::error::{Error, Result};
+use crate::model::completion::Learned;
 use crate::model::completion::learned::Learner;
 use crate::model::completion::places::read_in_parts;
 use crate::solver::{Limits, Operator, Run};
@@ -266,8 +268,8 @@ impl<B: Backend> Group<B> {
         multilevel.weigh(backend, weights);
     }
 
-    /// Leaves the sum of the squares of the gaps' changes as the second of the slot's sums.
-    fn sweep(&mut self, backend: &B, lambda: f64, is_first: bool, change: Slot<B>) {
+    /// Fits the model to the times, each of which counts as often as `counts` says.
+    fn learn(&mut self, backend: &B, lambda: f64, parts: usize, counts: Option<&B::Array>) {
         let gaps = &mut self.gaps;
         let mut gains = backend.zeros(gaps.dynamics.matrix.shape[2]);
         backend.combine(
@@ -275,13 +277,43 @@ impl<B: Backend> Group<B> {
             0.0,
             &[(1.0 / self.training_count, &self.is_training)],
         );
-        backend.entrywise(Entrywise::Multiply, &mut gains, &[&gaps.weights], None);
+        for factor in counts.into_iter().chain([&gaps.weights]) {
+            backend.entrywise(Entrywise::Multiply, &mut gains, &[factor], None);
+        }
         backend.entrywise(Entrywise::Root, &mut gains, &[], None);
-        let parts = &self.parts[..if is_first { 1 } else { 2 }];
-        gaps.dynamics
-            .learn(backend, parts, &gains, lambda, &mut gaps.wholes);
+        gaps.dynamics.learn(
+            backend,
+            &self.parts[..parts],
+            &gains,
+            lambda,
+            &mut gaps.wholes,
+        );
         gaps.multilevel.follow(backend, &gaps.dynamics);
+    }
 
+    /// A posterior draw less the mean, under a model that is refitted to a Bayesian bootstrap of the times.
+    fn departure(&mut self, backend: &B, lambda: f64, random: &mut ChaCha8Rng) -> Result<Vec<f64>> {
+        let (matrix, mut noise) = (
+            self.gaps.dynamics.matrix,
+            backend.zeros(self.gaps.dynamics.matrix.len()),
+        );
+        let counts = Vec::from_iter((0..matrix.shape[2]).map(|_| random.sample(rand_distr::Exp1)));
+        self.learn(backend, lambda, 2, Some(&backend.upload_wide(counts)));
+        backend.draw_normals(random.random(), 1.0, &mut noise);
+        let gaps = &mut self.gaps;
+        gaps.dynamics
+            .innovations(backend, &self.parts[MEAN], &mut gaps.wholes[1]);
+        gaps.slope(backend, Some(&noise), &mut self.system.residual);
+        self.system.start(backend, gaps);
+        self.take_steps(backend, 2 * STEPS_A_DRAW);
+        let (gaps, mut departure) = (&self.gaps, noise);
+        backend.sparse_product(&gaps.scatter, 0.0, &self.system.solution, &mut departure);
+        backend.combine(&mut departure, -1.0, &[]);
+        backend.read_wide(&departure)
+    }
+
+    /// Solves for the gaps and reweights the times. The second of the slot's sums is that of the squared changes.
+    fn sweep(&mut self, backend: &B, change: Slot<B>) {
         for part in [DEPARTURE, MEAN] {
             self.begin_solve(backend, part);
             self.take_steps(backend, STEPS_A_SWEEP);
@@ -349,6 +381,7 @@ pub(super) struct Smoother<B: Backend> {
     gaps: f64,
     lambda: f64,
     random: ChaCha8Rng,
+    is_given: bool,
 }
 
 impl<B: Backend> Smoother<B> {
@@ -366,7 +399,29 @@ impl<B: Backend> Smoother<B> {
             gaps: gaps.iter().sum(),
             lambda,
             random,
+            is_given: false,
         }
+    }
+
+    /// Takes an earlier fit's model, if there is one, and will not change it.
+    pub fn given(mut self, learned: Option<&Learned>) -> Result<Self> {
+        let Some(learned) = learned else {
+            return Ok(self);
+        };
+        for (at, Group { gaps, .. }) in self.groups.iter_mut().enumerate() {
+            for (name, array, len) in gaps.dynamics.parameters() {
+                let values = learned.get::<Ix1>(&format!("{name}_{at}"))?;
+                if values.len() != len {
+                    return Err(Learned::mismatch());
+                }
+                *array = self.backend.upload_wide(values.to_vec());
+            }
+            gaps.multilevel.follow(&self.backend, &gaps.dynamics);
+        }
+        Ok(Self {
+            is_given: true,
+            ..self
+        })
     }
 }
 
@@ -378,10 +433,16 @@ impl<B: Backend> Learner for Smoother<B> {
         let mut sums = backend.zeros(2 * self.groups.len());
         loop {
             for (index, group) in self.groups.iter_mut().enumerate() {
+                if !self.is_given {
+                    group.learn(
+                        backend,
+                        self.lambda,
+                        if run.history.is_empty() { 1 } else { 2 },
+                        None,
+                    );
+                }
                 group.sweep(
                     backend,
-                    self.lambda,
-                    run.history.is_empty(),
                     Slot {
                         array: &mut sums,
                         index,
@@ -443,5 +504,26 @@ impl<B: Backend> Learner for Smoother<B> {
             .iter_mut()
             .map(|group| group.variances(&self.backend, &mut self.random));
         Ok(variances.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn store(&mut self, learned: &mut Learned) -> Result<()> {
+        for (at, group) in self.groups.iter_mut().enumerate() {
+            for (name, array, _) in group.gaps.dynamics.parameters() {
+                learned.put(
+                    &format!("{name}_{at}"),
+                    Array1::from(self.backend.read_wide(array)?),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn departure(&mut self, key: u64) -> Result<Option<Vec<f64>>> {
+        let mut random = generator(key, 5);
+        let each = self
+            .groups
+            .iter_mut()
+            .map(|group| group.departure(&self.backend, self.lambda, &mut random));
+        Ok(Some(each.collect::<Result<Vec<_>>>()?.concat()))
     }
 }

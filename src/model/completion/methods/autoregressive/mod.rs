@@ -11,6 +11,7 @@ mod settings;
 mod timeline;
 
 use self::fit::Smoother;
+pub(super) use self::settings::time_mode;
 use self::settings::{LAGS, Size};
 use self::timeline::Timeline;
 use crate::backend::{Engine, on_engine};
@@ -116,10 +117,6 @@ impl CompletionMethod for AutoregressiveCompletion {
                 "given, as another than subject-mode",
             ));
         }
-        if size.reach() >= size.steps.max(2) {
-            let allowed = format!("below the {} steps of time", size.steps);
-            return Err(Error::argument("lags", format!("{:?}", size.lags), allowed));
-        }
         if size.group() as f64 * 3.0 * size.times() as f64 >= f64::from(u32::MAX) {
             return Err(Error::data(
                 "the penalty autoregressive takes fewer than 2^30 cells",
@@ -127,6 +124,16 @@ impl CompletionMethod for AutoregressiveCompletion {
         }
         let filters = (2 * size.lags.len() + 8) * size.group();
         admit_dense(engine, shape, 24, filters as f64 * size.series as f64)
+    }
+
+    /// Lags that were learned elsewhere may reach past the start.
+    fn check_feasible(&self, input: &Completing) -> Result<()> {
+        let size = Size::of(&input.recipe.params, input.seen.shape());
+        if input.learned.is_none() && size.reach() >= size.steps.max(2) {
+            let allowed = format!("below the {} steps of time", size.steps);
+            return Err(Error::argument("lags", format!("{:?}", size.lags), allowed));
+        }
+        Ok(())
     }
 
     fn stopping(&self, _: &CompletionRecipe, _: usize) -> Stopping {
@@ -149,6 +156,10 @@ impl CompletionMethod for AutoregressiveCompletion {
         true
     }
 
+    fn fills_later_times(&self, _: usize) -> bool {
+        true
+    }
+
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
         let (shape, lambda) = (
             input.seen.shape(),
@@ -156,14 +167,15 @@ impl CompletionMethod for AutoregressiveCompletion {
         );
         let size = Size::of(&input.recipe.params, shape);
         let timeline = Timeline::of(&size);
-        Ok(learned::open(
+        learned::open(
             input,
             timeline.arrange(&input.recipe.params, shape),
             |values| {
-                on_engine!(engine, |backend| Box::new(Smoother::new(
-                    backend, values, &size, timeline, lambda
-                )))
+                on_engine!(engine, |backend| {
+                    let smoother = Smoother::new(backend, values, &size, timeline, lambda);
+                    Ok(Box::new(smoother.given(input.learned)?))
+                })
             },
-        ))
+        )
     }
 }

@@ -88,7 +88,7 @@ impl Size {
 }
 
 /// The mode that was named, or else the longest of those that seem most like time.
-pub(super) fn time_mode(given: &CompletionParams, data: &Structure) -> usize {
+pub fn time_mode(given: &CompletionParams, data: &Structure) -> usize {
     let standing = |&mode: &usize| {
         let is_named = matches!(data.axes[mode].role, Role::Time { .. });
         (

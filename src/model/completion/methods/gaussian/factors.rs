@@ -216,12 +216,8 @@ impl<B: Backend> RowModel<B> for FactorModel<B> {
         backend.entrywise(Entrywise::Multiply, &mut scratch, &[&chunk.mask], None);
         backend.combine(&mut means, 1.0, &[(-1.0, &scratch), (1.0, &chunk.values)]);
         if !in_full {
-            let [variances, memberships] = [(); 2].map(|()| backend.zeros(0));
-            return Inferred {
-                means,
-                variances,
-                memberships,
-            };
+            let variances = backend.zeros(0);
+            return Inferred { means, variances };
         }
         // `information` is divided by the noise variance, so this sum is the variance divided by it too.
         backend.fill(&mut scratch, 1.0);
@@ -238,11 +234,7 @@ impl<B: Backend> RowModel<B> for FactorModel<B> {
             &scratch,
             &mut variances,
         );
-        Inferred {
-            means,
-            variances,
-            memberships: backend.filled(n, 1.0),
-        }
+        Inferred { means, variances }
     }
 
     fn read(&self, backend: &B) -> Result<Form> {

@@ -325,23 +325,14 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
     }
 
     fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Inferred<B::Array> {
-        let (matrix, n, share) = (
-            self.matrix,
-            self.matrix.shape[2],
-            1.0 / self.firsts().count() as f64,
-        );
+        let (matrix, share) = (self.matrix, 1.0 / self.firsts().count() as f64);
         let diagonals = chunk
             .holes
             .as_ref()
             .filter(|_| in_full)
             .map(|holes| holes.diagonals(backend));
         let wanted = usize::from(in_full);
-        let [mut means, mut squares, mut memberships] = [
-            matrix.len(),
-            wanted * matrix.len(),
-            wanted * self.components.len() * n,
-        ]
-        .map(|len| backend.zeros(len));
+        let [mut means, mut squares] = [1, wanted].map(|count| backend.zeros(count * matrix.len()));
         let averaging = Scaling::by_column(matrix, 0).adding(share);
         let each_row = Matrices {
             strides: [0, 0, 1],
@@ -350,7 +341,7 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
         for first in self.firsts() {
             self.condition(backend, chunk, first, in_full);
             let pairs = self.conditionals.iter_mut().zip(&self.components[first..]);
-            for (at, (cond, component)) in (first..).zip(pairs) {
+            for (cond, component) in pairs {
                 let uncentring = Scaling::by_row(matrix, 0).reading(each_row).adding(1.0);
                 backend.scale(
                     &uncentring,
@@ -366,11 +357,6 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
                 backend.entrywise(Entrywise::Power(2), &mut cond.deviations, &[], None);
                 backend.combine(&mut cond.deviations, 1.0, &[(1.0, &self.wholes[0])]);
                 backend.scale(&averaging, &cond.shares, &cond.deviations, &mut squares);
-                let line = Matrices::one(1, n);
-                let listing = Scaling::by_column(line.at(at * n), 0)
-                    .reading(line)
-                    .adding(share);
-                backend.scale(&listing, &cond.shares, &self.ones, &mut memberships);
             }
         }
         if in_full {
@@ -381,7 +367,6 @@ impl<B: Backend> RowModel<B> for Mixtures<B> {
         Inferred {
             means,
             variances: squares,
-            memberships,
         }
     }
 

@@ -10,21 +10,23 @@ mod mixture;
 mod model;
 mod rows;
 
+use ndarray::{Array2, ArrayView2};
+use rand::rngs::ChaCha8Rng;
+
 use self::factors::FactorModel;
-pub(crate) use self::form::Form;
+use self::form::Form;
 use self::mixture::Mixtures;
-pub(crate) use self::model::Gaussians;
+use self::model::Gaussians;
 use self::rows::{Chunks, RowModel};
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::Observations;
 use crate::error::{Error, Result};
 use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::learned::{self, Arrangement, Learner};
-use crate::model::completion::moment::Moment;
 use crate::model::completion::structure::MOST_VARIABLES;
 use crate::model::completion::{
-    Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost, Extent,
-    Preprocessing, Structure, TensorSurvey, Units, admit_dense,
+    Asked, Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
+    Extent, Learned, Preprocessing, Structure, TensorSurvey, Units, admit_dense,
 };
 use crate::model::{Amount, Climb, Ladder, Parameter};
 use crate::solver::{Limits, Run, Stopping};
@@ -210,6 +212,32 @@ impl CompletionMethod for GaussianCompletion {
         true
     }
 
+    fn fill_slices(
+        &self,
+        engine: &Engine,
+        learned: &Learned,
+        values: ArrayView2<f64>,
+        asked: Asked,
+    ) -> Result<[Array2<f64>; 2]> {
+        Gaussians::of(learned, values.nrows())?.fill(engine, values, asked.deviations)
+    }
+
+    fn simulate(
+        &self,
+        learned: &Learned,
+        [variables, slices]: [usize; 2],
+        random: &mut ChaCha8Rng,
+    ) -> Result<Option<Array2<f64>>> {
+        Gaussians::of(learned, variables)?
+            .draw(slices, random)
+            .map(Some)
+    }
+
+    /// With a third mode, the times are among a slice's variables.
+    fn fills_later_times(&self, order: usize) -> bool {
+        order == 2
+    }
+
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
         let (shape, lambda) = (
             input.seen.shape(),
@@ -217,11 +245,19 @@ impl CompletionMethod for GaussianCompletion {
         );
         let size = Size::of(input.recipe, shape);
         let arrangement = Arrangement::new(shape, &[(0, 1)], 0, size.slices);
-        Ok(learned::open(input, arrangement, |values| {
-            on_engine!(engine, |backend| Box::new(Em::new(
-                backend, &values, size, lambda
-            )))
-        }))
+        let form = input
+            .learned
+            .map(|learned| Form::of(learned, size.variables))
+            .transpose()?;
+        learned::open(input, arrangement, |values| {
+            Ok(on_engine!(engine, |backend| Box::new(Em::new(
+                backend,
+                &values,
+                size,
+                lambda,
+                form.as_ref()
+            ))))
+        })
     }
 }
 
@@ -232,14 +268,21 @@ struct Em<B: Backend> {
     lambda: f64,
     /// Clusters begin near a saddle, where the likelihood hardly moves.
     fewest_sweeps: usize,
+    is_given: bool,
 }
 
 impl<B: Backend> Em<B> {
-    fn new(backend: B, values: &[f64], size: Size, lambda: f64) -> Self {
-        let chunks = Chunks::new(&backend, values, size.variables, size.rank);
-        let model: Box<dyn RowModel<B>> = match size.rank {
-            Some(rank) => Box::new(FactorModel::first(&backend, &chunks, rank)),
-            None => Box::new(Mixtures::first(
+    fn new(backend: B, values: &[f64], size: Size, lambda: f64, given: Option<&Form>) -> Self {
+        let chunks = Chunks::new(
+            &backend,
+            values,
+            size.variables,
+            given.map_or(size.rank, Form::rank),
+        );
+        let model: Box<dyn RowModel<B>> = match (given, size.rank) {
+            (Some(form), _) => form.on(&backend, &chunks),
+            (_, Some(rank)) => Box::new(FactorModel::first(&backend, &chunks, rank)),
+            (_, None) => Box::new(Mixtures::first(
                 &backend,
                 &chunks,
                 [size.starts, size.clusters],
@@ -256,6 +299,7 @@ impl<B: Backend> Em<B> {
             model,
             lambda,
             fewest_sweeps,
+            is_given: given.is_some(),
         }
     }
 }
@@ -264,6 +308,9 @@ impl<B: Backend> Learner for Em<B> {
     /// The residual is the root of the change in the objective.
     fn learn(&mut self, limits: &Limits) -> Result<(Run, f64)> {
         let (mut run, mut previous) = (Run::new(), f64::INFINITY);
+        if self.is_given {
+            return Ok((run, 0.0));
+        }
         loop {
             let objective = self.model.sweep(&self.backend, &self.chunks, self.lambda)?;
             if !objective.is_finite() {
@@ -304,11 +351,9 @@ impl<B: Backend> Learner for Em<B> {
             .variances)
     }
 
-    fn gaussians(&self, moments: &[Moment]) -> Option<Result<Gaussians>> {
-        let gaussians = |form| Gaussians {
-            moments: moments.to_vec(),
-            form,
-        };
-        Some(self.model.read(&self.backend).map(gaussians))
+    fn store(&mut self, learned: &mut Learned) -> Result<()> {
+        self.model
+            .read(&self.backend)
+            .map(|form| form.store(learned))
     }
 }

@@ -79,19 +79,18 @@ pub(super) struct Chunks<B: Backend> {
     pub squares: Vec<f64>,
 }
 
-/// `[variables, rows]`, but for the memberships, which are `[components, rows]`.
+/// `[variables, rows]`.
 #[derive(Default)]
 pub(crate) struct Inferred<A = Vec<f64>> {
     pub means: A,
-    /// These two are empty unless they were asked for.
+    /// They are empty unless they were asked for.
     pub variances: A,
-    pub memberships: A,
 }
 
 pub(super) trait RowModel<B: Backend>: Send {
     /// Takes one step of EM. Returns the negative log-likelihood per observation before the step.
     fn sweep(&mut self, backend: &B, chunks: &Chunks<B>, lambda: f64) -> Result<f64>;
-    /// One chunk's means, and if `in_full` its variances and each component's memberships.
+    /// One chunk's means, and if `in_full` its variances.
     fn infer(&mut self, backend: &B, chunk: &Chunk<B>, in_full: bool) -> Inferred<B::Array>;
     fn read(&self, backend: &B) -> Result<Form>;
 }
@@ -198,13 +197,8 @@ impl<B: Backend> Chunks<B> {
                 model.infer(backend, chunk, in_full),
                 self.len.min(self.rows - first),
             );
-            let [means, variances, memberships] =
-                backend.read_all([&inferred.means, &inferred.variances, &inferred.memberships])?;
-            for (whole, part) in [
-                (&mut whole.means, means),
-                (&mut whole.variances, variances),
-                (&mut whole.memberships, memberships),
-            ] {
+            let [means, variances] = backend.read_all([&inferred.means, &inferred.variances])?;
+            for (whole, part) in [(&mut whole.means, means), (&mut whole.variances, variances)] {
                 whole.resize(part.len() / self.len * self.rows, 0.0);
                 for (whole, part) in whole.chunks_mut(self.rows).zip(part.chunks(self.len)) {
                     whole[first..][..len].copy_from_slice(&part[..len]);

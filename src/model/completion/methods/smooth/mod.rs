@@ -187,6 +187,10 @@ impl CompletionMethod for SmoothCompletion {
         false
     }
 
+    fn fills_later_times(&self, _: usize) -> bool {
+        true
+    }
+
     fn open(&self, engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> {
         on_engine!(engine, |backend| open_on(backend, input))
     }

@@ -20,7 +20,7 @@ const PATIENT_STEPS: usize = 150;
 const REMEMBERED_EPOCHS: usize = 2;
 const REMEMBERED_STEPS: usize = 40;
 
-pub(super) struct Schedule {
+pub(in crate::model) struct Schedule {
     pub batch: usize,
     /// The steps of an epoch, which is one pass over a member's rows.
     pub steps: usize,
@@ -29,6 +29,8 @@ pub(super) struct Schedule {
     pub patience: usize,
     /// The shares dropped of the sparse inputs, and of each hidden layer.
     pub dropouts: [f64; 3],
+    rate: f64,
+    decay: f64,
 }
 
 impl Schedule {
@@ -47,18 +49,43 @@ impl Schedule {
             epochs: (epochs * effort.sqrt()) as usize,
             patience: PATIENT_EPOCHS.max(PATIENT_STEPS / steps),
             dropouts: [of_inputs, DROPOUT, DROPOUT],
+            rate: RATE,
+            decay: WEIGHT_DECAY,
+        }
+    }
+
+    /// For examples that are drawn afresh for each epoch. They are harder to learn by heart, and so bear a higher rate.
+    pub fn drawn([batch, steps, epochs]: [usize; 3], decay: f64) -> Self {
+        Self {
+            batch,
+            steps,
+            epochs,
+            patience: PATIENT_EPOCHS,
+            dropouts: [0.0, DROPOUT, DROPOUT],
+            rate: 1.5 * RATE,
+            decay,
+        }
+    }
+
+    /// What ends training once it is under the tolerance: the share that the last few epochs have taken
+    /// off the held-out loss. `leasts` has the least loss so far after each epoch.
+    pub fn residual(&self, leasts: &[f64]) -> f64 {
+        match leasts.iter().nth_back(self.patience) {
+            _ if leasts.len() >= self.epochs => 0.0,
+            Some(earlier) => (1.0 - leasts[leasts.len() - 1] / earlier).max(0.0),
+            None => 1.0,
         }
     }
 
     /// The step with this `number`, from 1. The rate falls to nothing over the last half of the epochs.
     pub fn step(&self, number: usize) -> AdamStep {
         let left = 1.0 - number as f64 / (self.epochs * self.steps + 1) as f64;
-        let rate = RATE * (2.0 * left).min(1.0);
+        let rate = self.rate * (2.0 * left).min(1.0);
         let [of_mean, of_square] = ADAM_SHARES.map(|share| 1.0 - (1.0 - share).powf(number as f64));
         let memory = REMEMBERED_STEPS.max(REMEMBERED_EPOCHS * self.steps) as f64;
         AdamStep {
             rate: rate * of_square.sqrt() / of_mean,
-            keep: 1.0 - rate * WEIGHT_DECAY,
+            keep: 1.0 - rate * self.decay,
             // The average soon forgets the random start.
             follow: memory.recip().max(4.0 / (number + 3) as f64),
         }

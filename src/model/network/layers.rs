@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use ndarray::{Array2, Array3, Array4, Axis, s};
 
-use super::inputs::Inputs;
 use crate::backend::network::{Activation, InputGroups};
 use crate::backend::{Backend, Batch, Dropout, Matrices, Product, RowProduct, Scaling, SparseRows};
 use crate::data::Csr;
@@ -15,8 +14,19 @@ use crate::error::Result;
 /// The rows that are predicted at a time.
 const BAND: usize = 256;
 
+/// What a network's inputs are, in groups that each encode one feature.
+pub(in crate::model) struct InputLayout {
+    pub sizes: Vec<usize>,
+    /// The number of leading groups that are hats.
+    pub ramped: usize,
+    /// For each input, its share of its group's centre.
+    pub means: Vec<f64>,
+    /// The inputs from this one on may be dropped in training.
+    pub first_dropped: usize,
+}
+
 /// Some rows' inputs on a backend. The last row is empty.
-pub(super) struct Encoded<B: Backend> {
+pub(in crate::model) struct Encoded<B: Backend> {
     rows: SparseRows<B>,
     groups: InputGroups<B>,
     first_dropped: usize,
@@ -28,22 +38,23 @@ fn activations(shape: [usize; 3], dropouts: [Dropout; 3]) -> [Activation; 2] {
 }
 
 impl<B: Backend> Encoded<B> {
-    pub fn new(backend: &B, inputs: &Inputs, rows: Csr<B::Real>) -> Self {
-        let ((sizes, summed), mut starts) = (inputs.groups(), vec![0]);
-        sizes
+    pub fn new(backend: &B, layout: &InputLayout, rows: Csr<B::Real>) -> Self {
+        let mut starts = vec![0];
+        layout
+            .sizes
             .iter()
             .for_each(|&size| starts.push(starts[starts.len() - 1] + size as u32));
         let groups = InputGroups {
             starts: backend.upload_indices(starts),
-            means: backend.upload_wide(inputs.means.clone()),
-            count: sizes.len(),
-            summed,
-            inputs: inputs.count(),
+            means: backend.upload_wide(layout.means.clone()),
+            count: layout.sizes.len(),
+            summed: layout.ramped,
+            inputs: layout.means.len(),
         };
         Self {
             rows: SparseRows::new(backend, rows),
             groups,
-            first_dropped: inputs.first_dropped(),
+            first_dropped: layout.first_dropped,
         }
     }
 
@@ -58,7 +69,7 @@ impl<B: Backend> Encoded<B> {
 }
 
 /// The weights of some members, as one array.
-pub(super) fn flattened(layers: &[Array3<f64>; 3], members: Range<usize>) -> Vec<f64> {
+pub(in crate::model) fn flattened(layers: &[Array3<f64>; 3], members: Range<usize>) -> Vec<f64> {
     layers
         .iter()
         .flat_map(|layer| layer.slice(s![members.clone(), .., ..]))
@@ -66,7 +77,7 @@ pub(super) fn flattened(layers: &[Array3<f64>; 3], members: Range<usize>) -> Vec
         .collect()
 }
 
-pub(super) struct Layers<B: Backend> {
+pub(in crate::model) struct Layers<B: Backend> {
     /// Where each layer's weights lie.
     pub weights: [Matrices; 3],
     /// The first layer, as rows to gather.
@@ -79,12 +90,8 @@ pub(super) struct Layers<B: Backend> {
 }
 
 impl<B: Backend> Layers<B> {
-    pub fn new(
-        backend: &B,
-        encoded: &Encoded<B>,
-        [members, rows, width, outputs]: [usize; 4],
-    ) -> Self {
-        let first = Matrices::batch(members, encoded.groups.inputs, width);
+    pub fn new(backend: &B, inputs: usize, [members, rows, width, outputs]: [usize; 4]) -> Self {
+        let first = Matrices::batch(members, inputs, width);
         let second = Matrices::batch(members, width, width).at(first.len());
         let units = || [(); 2].map(|()| backend.zeros(members * rows * width));
         Self {
@@ -234,7 +241,11 @@ impl<B: Backend> Layers<B> {
             backend.filled(1, 1.0),
         );
         let (mut layers, each) = (
-            Self::new(backend, encoded, [members, len, width, outputs]),
+            Self::new(
+                backend,
+                encoded.groups.inputs,
+                [members, len, width, outputs],
+            ),
             Matrices::one(members, len * outputs),
         );
         let mut all = backend.zeros(bands * each.len());
