@@ -21,7 +21,7 @@ SEED = int(os.environ.get("MODEFOLD_SEED", "0"))
 FLUXES = {"NEE": 3.28, "LE": 32.7, "H": 36.3}
 # The greatest RMSE of the numbers, in deviations, and the greatest share of labels wrong.
 MIXED = {"nhefs": (0.662, 0.26), "credit": (0.785, 0.24), "diamonds": (0.26, 0.54)}
-CODES = ("death", "education", "exercise", "hayfever", "headache")
+CODES = ["death", "education", "exercise", "hayfever", "headache"]
 SURVEYS = int(os.environ.get("SURVEYS", "500"))
 
 
@@ -80,11 +80,12 @@ WEIGHTS = np.array([1.0, 0.5, 0.8, 0.8, -0.8])
 
 
 def design(table: pd.DataFrame) -> Array:
-    return np.c_[np.ones(len(table)), table.age, table.dose, table.group == "b", table.group == "c"]
+    groups = [table.group == label for label in "bc"]
+    return np.column_stack([np.ones(len(table)), table.age, table.dose, *groups])
 
 
 def survey(random: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """300 rows, whole and with 30% of the doses and of the groups missing, as the outcome decides."""
+    """300 rows, whole and without 30% of the doses and of the groups, as the outcome decides."""
     age, group = random.normal(size=300), random.choice(list("abc"), 300, p=[0.4, 0.3, 0.3])
     dose = 0.3 * age + 0.4 * (group == "b") + random.normal(size=300)
     whole = pd.DataFrame({"age": age, "dose": dose, "group": group})
@@ -107,7 +108,9 @@ def surveys(harness: Harness) -> None:
 
     ways: dict[str, Callable[[pd.DataFrame, int], Any]] = {
         "impute": lambda table, seed: modefold.impute(table, 20, seed=seed),
-        "Imputer.sample": lambda table, seed: modefold.Imputer(seed=seed).fit(table).sample(table, 20),
+        "Imputer.sample": lambda table, seed: (
+            modefold.Imputer(seed=seed).fit(table).sample(table, 20)
+        ),
     }
     for name, way in ways.items():
         random, covered, biases, seconds = np.random.default_rng(SEED), [], [], np.zeros(2)
@@ -117,7 +120,8 @@ def surveys(harness: Harness) -> None:
             if seed < SURVEYS / 10:
                 modefold.complete(holed, seed=seed)
                 seconds += [middle - start, time.process_time() - middle]
-            pooled = modefold.pool(*zip(*map(regression, tables), strict=True), freedom=295)
+            estimates, variances = zip(*map(regression, tables), strict=True)
+            pooled = modefold.pool(estimates, variances, freedom=295)
             covered.append((pooled.lower <= WEIGHTS) & (pooled.upper >= WEIGHTS))
             # The whole table's estimate is unbiased, and takes out much of the luck.
             biases.append((pooled.estimate - regression(whole)[0]) / WEIGHTS)
@@ -150,7 +154,7 @@ def repair(harness: Harness) -> None:
         table.to_csv("in.csv")
         report = harness.run_measured("complete in.csv -o out.csv --repair --outliers list.csv")
         listed, replaced = pd.read_csv("list.csv"), np.zeros_like(spikes)
-        replaced[listed.row - 1, table.columns.get_indexer(listed.column)] = True
+        replaced[listed.row - 1, table.columns.get_indexer(pd.Index(listed.column))] = True
         good = table.notna().to_numpy() & ~spikes & ~stuck
         alarms, found, rivals = (replaced & good).sum(), (replaced & spikes).sum(), []
         for window in (3, 5, 9, 25):
@@ -158,7 +162,9 @@ def repair(harness: Harness) -> None:
             for scores in (np.asarray(far / far.mean()), np.asarray(far / table.std())):
                 rivals.append((scores[spikes] > np.sort(scores[good])[-alarms - 1]).sum())
         note = f"{found} against {max(rivals)}, at {alarms} false alarms in {good.sum()}"
-        harness.check(f"{name}: spikes past a rolling median's", found - max(rivals), least=1, note=note)
+        harness.check(
+            f"{name}: spikes past a rolling median's", found - max(rivals), least=1, note=note
+        )
         note = f"{report['cpu']:.1f} CPU s"
         harness.check(f"{name}: stuck readings found", replaced[stuck].mean(), least=0.9, note=note)
         before, after = (pd.read_csv(it, dtype=str).iloc[:, 1:] for it in ("in.csv", "out.csv"))
@@ -176,7 +182,10 @@ def saved(harness: Harness) -> None:
         seconds = harness.run_measured(f"{line} -o out.csv")["cpu"]
         errors = (read("out.csv") - truth).loc[new.index][new.isna()] / gaps.std()
         figures.append((rmse(np.asarray(errors), np.zeros(1)), seconds))
-    ratios, note = np.divide(*figures), f"{Path('model').stat().st_size} bytes; {np.round(figures, 3).tolist()}"
+    ratios, note = (
+        np.divide(figures[0], figures[1]),
+        f"{Path('model').stat().st_size} bytes; {np.round(figures, 3).tolist()}",
+    )
     harness.check("a saved model: error over a refit's", ratios[0], most=1.1, note=note)
     harness.check("a saved model: time over a refit's", ratios[1], most=0.1)
 
@@ -192,7 +201,8 @@ def clouds(harness: Harness) -> None:
     fields = {
         "eddies": noise(2, 5, 5) + 0.3 * noise(1, 2, 2),
         "weather": noise(0.4, 6, 6) + 0.2 * noise(0, 2, 2),
-        "a front": np.tanh((north - 32 + 6 * np.sin(east / 9 + day / 5)) / 6) + 0.3 * noise(3, 4, 4),
+        "a front": np.tanh((north - 32 + 6 * np.sin(east / 9 + day / 5)) / 6)
+        + 0.3 * noise(3, 4, 4),
     }
     for name, field in fields.items():
         for cover, size in ((0.35, 4), (0.6, 7)):

@@ -337,9 +337,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         """
         check_is_fitted(self)
         if self._observed is None:
-            raise ValueError(
-                "a table has no new slices: fill new rows with TableModel or Imputer"
-            )
+            raise ValueError("a table has no new slices: fill new rows with TableModel or Imputer")
         if is_xarray(X) and is_xarray(self.completed_):
             self._check_coordinates(X)
         old, new = self._observed, Tensor.of(X, mask, self.precision, False).with_nans()

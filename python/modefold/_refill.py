@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +14,21 @@ from ._foreign import NEW
 from ._frames import Sheet
 from ._tensors import with_labels_of
 from ._times import from_seconds
+
+
+def _with_new_labels(column: Edited, texts: Sequence[str]) -> tuple[Edited, Any]:
+    """The column in a type that can hold these labels, and the labels in that type."""
+    pandas, cells = sys.modules["pandas"], column.cells
+    labels = pandas.Series(texts, dtype=object)
+    known = pandas.Series(cells.dropna().tolist() or getattr(cells.dtype, "categories", []))
+    if "b" in (cells.dtype.kind, known.dtype.kind):
+        return column, labels.str.lower() == "true"
+    if len(known) and known.dtype.kind in "iuf":
+        return column, pandas.to_numeric(labels)
+    # A column of blanks alone has no type of its own.
+    return replace(
+        column, cells=cells.astype(object)
+    ) if cells.dtype.kind == "f" else column, labels
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,8 @@ class Result:
     repairs: list[tuple[int, int, float, float, str]]
     # The other fields, for each random completion.
     imputations: list[dict[str, Any]]
+    # The columns that a saved model may give a label which no row has.
+    categories: Sequence[str] = ()
 
     def _spelled(self, at: int, column: Any, rows: Sequence[int], texts: Sequence[Any]) -> Any:
         """Cells that no row has, as the column would have them."""
@@ -63,7 +80,9 @@ class Result:
             columns[at] = columns[at].with_cells(rows, new[rows])
         for at, labels in groupby(self.labels, lambda label: label[1]):
             places, _, texts, likes = map(list, zip(*labels, strict=True))
-            if None in likes:
+            if None in likes and self.sheet.fields[at][0] in self.categories:
+                columns[at], cells = _with_new_labels(columns[at], texts)
+            elif None in likes:
                 cells = self._spelled(at, columns[at].cells, places, texts)
             else:
                 cells = columns[at].cells.iloc[likes]

@@ -46,11 +46,14 @@ class TableModel:
         """`data` with its gaps filled. It has the fitted columns, in any order."""
         schema, index = self.report_["params"]["schema"], as_pandas(data).index
         levels = {"index" if name is None else str(name) for name in index.names}
-        in_index = {key: [it for it in schema[key] if it in levels] for key in ("time", "index")}
-        sheet = Sheet.of_table(data, TensorCompleter(**in_index))
+        time, keys = ([it for it in schema[key] if it in levels] for key in ("time", "index"))
+        sheet = Sheet.of_table(data, TensorCompleter(time=time, index=keys))
         found, warnings = self._model.fill(job(device, threads), sheet)
         warn(warnings)
-        return Result(sheet, **found).frames()[0]
+        categories = [
+            column["name"] for column in schema["columns"] if column["kind"] == "category"
+        ]
+        return Result(sheet, **found, categories=categories).frames()[0]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for `load`, and for ``modefold predict``."""

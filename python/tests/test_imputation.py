@@ -91,7 +91,9 @@ def test_pooling_follows_rubins_rules():
     freedom = 2 / share**2
     reach = stats.t.ppf(0.975, freedom) * total**0.5
     missing = (4 / 3 + 2 / (freedom + 3)) / (4 / 3 + 1)
-    np.testing.assert_allclose(pooled.loc["a"], [2, total**0.5, 2 - reach, 2 + reach, missing], 1e-6)
+    np.testing.assert_allclose(
+        pooled.loc["a"], [2, total**0.5, 2 - reach, 2 + reach, missing], 1e-6
+    )
     np.testing.assert_allclose(pooled.loc["b"], [2, 2, 2 - 3.919928, 2 + 3.919928, 0], 1e-6)
     small = modefold.pool([2.0, 2.0], [4.0, 4.0], freedom=9)
     assert small.upper[0] == pytest.approx(2 + 2 * stats.t.ppf(0.975, 7.5))

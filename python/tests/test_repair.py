@@ -47,7 +47,9 @@ def test_spikes_and_stuck_runs_are_replaced(station, faulty):
     fitted = modefold.TensorCompleter(repair=True).fit(faulty)
     repairs = fitted.repairs_
     spikes = repairs[repairs.fault == "spike"]
-    assert set(zip(station.index.get_indexer(spikes.index), spikes.column, strict=True)) == set(SPIKES)
+    assert set(zip(station.index.get_indexer(spikes.index), spikes.column, strict=True)) == set(
+        SPIKES
+    )
     assert ((repairs.fault == "stuck") & (repairs.column == "air")).sum() == 29
     errors = (fitted.completed_ - station).abs().max()
     assert (errors < pd.Series({"air": 3, "soil": 0.6, "sun": 200, "rain": 1e-9})).all(), errors
@@ -75,6 +77,19 @@ def test_a_slip_among_independent_rows_is_blamed_on_its_own_cell():
     table.loc[7, "c"] += 2
     repairs = modefold.TensorCompleter(repair=True).fit(table).repairs_
     assert list(repairs.column.items()) == [(7, "c")]
+
+
+def test_a_column_that_is_nearly_always_dry_is_not_stuck(station):
+    table = station[:480].assign(rain=0.0)
+    table.iloc[200:224, 3] = np.random.default_rng(0).uniform(1, 4, 24).round(2)
+    assert "stuck" not in set(modefold.TensorCompleter(repair=True).fit(table).repairs_.fault)
+
+
+def test_a_far_value_that_many_rows_share_is_no_spike():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(500, 3)).round(2), columns=list("abc"))
+    table.loc[random.choice(500, 25, replace=False), "b"] = 9.6
+    assert modefold.TensorCompleter(repair=True).fit(table).repairs_.empty
 
 
 def test_repair_needs_a_table(here, refusal):

@@ -47,7 +47,7 @@ def test_one_row_a_dead_sensor_and_other_columns_will_do(model):
     assert filled.drop(columns="air").equals(dead.drop(columns="air"))
     assert np.abs(filled.air - truth.air).mean() < 0.6
     assert model.fill(dead[:1]).air.notna().all()
-    with pytest.raises(ValueError, match="no column .air"):
+    with pytest.raises(ValueError, match='no column "air'):
         model.fill(truth[["load"]])
     with pytest.raises(ValueError, match="step"):
         model.fill(truth.set_axis(pd.date_range("2024-06-01", periods=24, freq="min", name="time")))
@@ -70,7 +70,10 @@ def test_files_and_pickles_fill_alike_and_hold_no_row(model, here, command):
 def test_a_model_of_stations_keeps_to_its_own(here, command, refusal):
     def panel(seed, hours, start):
         first = readings(seed, hours, start)
-        parts = {name: first + at + 0.05 * readings(seed + at + 1, hours, start) for at, name in enumerate("abc")}
+        parts = {
+            name: first + at + 0.05 * readings(seed + at + 1, hours, start)
+            for at, name in enumerate("abc")
+        }
         return pd.concat(parts, names=["station"])
 
     holed(panel(0, 600, "2024-01-01")).to_csv("old.csv")
@@ -87,7 +90,9 @@ def test_independent_rows_get_labels_that_they_lack(here, command):
     age = np.random.default_rng(0).uniform(20, 90, 300).round()
     stage = np.where(age > 60, "retired", "working")
     people = pd.DataFrame({"age": age, "stage": stage, "senior": pd.array(age > 70, "boolean")})
-    new = pd.DataFrame({"age": [25.0, 85.0], "stage": [None, None], "senior": pd.array([None] * 2, "boolean")})
+    new = pd.DataFrame(
+        {"age": [25.0, 85.0], "stage": [None, None], "senior": pd.array([None] * 2, "boolean")}
+    )
     filled = modefold.TableModel.fit(people).fill(new)
     assert filled.stage.tolist() == ["working", "retired"]
     assert filled.senior.tolist() == [False, True]
@@ -110,7 +115,9 @@ def test_months_keep_their_phase():
 def test_names_of_many_groups_and_rare_labels_stay_out_of_the_file(here):
     random, patient = np.random.default_rng(0), np.arange(300) // 6
     visits = pd.DataFrame({"patient": [f"name{at}" for at in patient], "ward": ["a", "b"] * 150})
-    visits["weight"] = holed(pd.Series(random.normal(80, 15, 50)[patient] + random.normal(size=300)))
+    visits["weight"] = holed(
+        pd.Series(random.normal(80, 15, 50)[patient] + random.normal(size=300))
+    )
     visits.loc[7, "ward"] = "seclusion"
     modefold.TableModel.fit(visits.sample(frac=1, random_state=0)).save("model")
     assert b"name7" not in Path("model").read_bytes()

@@ -60,9 +60,9 @@ pub const WORTHWHILE_GAIN: f64 = 0.004;
 /// A component that makes a CP model unsound must gain this share, which no artefact does.
 pub const UNSOUND_GAIN: f64 = 0.3;
 /// A network is tried if `gaussian` has at most this share more error than the leader, which is about what curves
-/// can gain, and there are so many rows. On fewer it seldom beats a mixture.
+/// can gain, and there are so many rows. On fewer its gain seldom pays for its time.
 pub const NEAR_THE_LEADER: f64 = 0.15;
-pub const SLICES_FOR_A_NETWORK: usize = 500;
+pub const SLICES_FOR_A_NETWORK: usize = 1000;
 
 // Weighing errors.
 

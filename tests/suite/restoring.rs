@@ -197,11 +197,15 @@ fn the_expected_error_holds_under_clouds_that_touch() {
             waves.rows().into_iter().map(wave).sum::<f64>() / 30_f64.sqrt()
         })
     };
-    let (truth, cloud) = (field(1.5, 4.0), field(1.0, 5.0));
-    let seen = &truth + cloud.mapv(|cloud| if cloud < -0.3 { f64::NAN } else { 0.0 });
-    let filled = on_cpu().penalty(Penalty::Smooth).fit(seen.view()).unwrap();
-    let gaps = seen.iter().filter(|value| value.is_nan()).count() as f64;
-    let error = ((&filled.array() - &truth).pow2().sum() / gaps).sqrt();
-    let ratio = filled.report().expected_error.unwrap() / error;
-    assert!((0.8..1.25).contains(&ratio), "{ratio}");
+    let mut ratio = || {
+        let (truth, cloud) = (field(1.5, 4.0) + 0.1 * field(9.0, 0.2), field(1.0, 5.0));
+        let seen = &truth + cloud.mapv(|cloud| if cloud < -0.3 { f64::NAN } else { 0.0 });
+        let filled = on_cpu().penalty(Penalty::Smooth).fit(seen.view()).unwrap();
+        let gaps = seen.iter().filter(|value| value.is_nan()).count() as f64;
+        filled.report().expected_error.unwrap()
+            / ((&filled.array() - &truth).pow2().sum() / gaps).sqrt()
+    };
+    // A cube so small has few deep gaps, so one draw says little.
+    let ratios = Array1::from_shape_simple_fn(4, &mut ratio);
+    assert!((0.8..1.25).contains(&ratios.mean().unwrap()), "{ratios}");
 }

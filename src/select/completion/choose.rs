@@ -21,6 +21,7 @@ use crate::model::completion::{
 };
 use crate::select::constants::{
     BASE_BUDGET, ENOUGH_ERRORS, FOLDS, HELD_OUT_SHARE, MINOR_SHARE, SAMPLE_CELLS, SAMPLE_GROWTH,
+    TRIALS_PER_ROUND,
 };
 use crate::select::{Choice, Job, halving};
 use crate::solver::Stage;
@@ -180,14 +181,14 @@ fn add_folds(standings: &mut Standings, splitter: &mut Splitter) -> Result<bool>
     // A few wide holes give so few errors that it takes several folds to tell any methods apart.
     let scarcity = MINOR_SHARE * enough / study.counts.independent_errors(&standings.cells);
     let mut left = study.effort * scarcity.clamp(1.0, FOLDS as f64) * BASE_BUDGET.max(fits);
-    // Trials of a network are long, so it gets more only while its worth is in doubt, and then about two.
+    // Trials of a network are long, so it gets more only while its worth is in doubt, and on a small table.
     match standings
         .records
         .iter()
         .position(|record| is_after_the_race(record.trial.params.penalty))
     {
         Some(0) => return Ok(false),
-        Some(_) => left = 3.0 * study.effort * BASE_BUDGET.max(fits),
+        Some(_) => left = study.effort * TRIALS_PER_ROUND * BASE_BUDGET,
         None => {}
     }
     let mut is_updated = false;

@@ -13,8 +13,7 @@ const MOST_MODES: usize = 3;
 const FARTHEST: usize = 512;
 /// No cell counts for more than so many, lest a few errors decide.
 const HEAVIEST: f64 = 30.0;
-static RIDGE: std::sync::LazyLock<f64> =
-    std::sync::LazyLock::new(|| std::env::var("RI").map_or(0.01, |v| v.parse().unwrap()));
+const RIDGE: f64 = 0.01;
 const NEWTON_STEPS: usize = 12;
 
 /// The logarithms of a cell's distances to an observation: along each mode, along any, and the square of that.
@@ -63,15 +62,14 @@ pub(super) fn matching_weights(depths: Vec<Depth>, real: Depth) -> Array1<f64> {
         let shares = &weights / weights.sum();
         let excess = shares.dot(&depths);
         let centred = &depths - &excess;
-        let covariance = (&centred.t() * &shares).dot(&centred) + *RIDGE * Array2::eye(real.len());
+        let covariance = (&centred.t() * &shares).dot(&centred) + RIDGE * Array2::eye(real.len());
         let (values, basis) = host::eigenvectors(covariance);
-        let step = (basis.dot(&(excess + *RIDGE * &tilt)) / Array1::from(values)).dot(&basis);
+        let step = (basis.dot(&(excess + RIDGE * &tilt)) / Array1::from(values)).dot(&basis);
         // A step moves no coefficient by more than 1, since the weights are exponential in it.
         tilt -= &(&step / step.abs().fold(1.0, |most: f64, &size| most.max(size)));
         let scores = depths.dot(&tilt);
         weights = (&scores - scores.fold(f64::MIN, |most, &score| most.max(score))).exp();
     }
-    let weights = (&weights / weights.mean().unwrap_or(1.0))
-        .mapv(|weight| weight.min(std::env::var("HV").map_or(HEAVIEST, |v| v.parse().unwrap())));
+    let weights = (&weights / weights.mean().unwrap_or(1.0)).mapv(|weight| weight.min(HEAVIEST));
     &weights / weights.mean().unwrap_or(1.0)
 }

@@ -5,19 +5,20 @@ mod stuck;
 
 pub(crate) use self::spikes::{Column, spikes};
 pub(crate) use self::stuck::long_runs;
+use crate::data::quantile;
 
-/// A value that a column rests on, as radiation does at night: its least or its greatest, if this share has it.
-const RESTING: f64 = 0.02;
+/// A common value has this share of its column's readings.
+const COMMON: f64 = 0.02;
 
+fn is_common(known: &[f64], value: f64) -> bool {
+    known.iter().filter(|&&other| other == value).count() as f64
+        > (COMMON * known.len() as f64).max(2.0)
+}
+
+/// The values that a column rests on, as radiation does at night: common ones at an end of the readings, though a
+/// few faults may lie beyond.
 fn resting_values(values: &[f64]) -> Vec<f64> {
-    let known = || values.iter().copied().filter(|value| !value.is_nan());
-    let is_common = |end: &f64| {
-        known().filter(|value| value == end).count() as f64
-            > (RESTING * known().count() as f64).max(2.0)
-    };
-    [f64::min, f64::max]
-        .into_iter()
-        .filter_map(|pick| known().reduce(pick))
-        .filter(is_common)
-        .collect()
+    let known = Vec::from_iter(values.iter().copied().filter(|value| !value.is_nan()));
+    let ends = [COMMON / 2.0, 1.0 - COMMON / 2.0].map(|share| quantile(known.clone(), share));
+    Vec::from_iter(ends.into_iter().filter(|&end| is_common(&known, end)))
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::resting_values;
+use super::{is_common, resting_values};
 use crate::data::{GapKind, Moments, quantile};
 use crate::select::held_out::HeldOut;
 use crate::select::intervals::ScaleModel;
@@ -14,6 +14,8 @@ const FALSE_ALARMS: f64 = 1e-5;
 /// Errors have heavy tails, about as Student's with 4 degrees of freedom, and a fault may have any size. The odds of a
 /// fault then grow with the error over this power of its scale.
 const TEMPERING: f64 = 0.8;
+/// The limit is as stated for a column whose mean error is this share of its deviation.
+const USUAL_ERROR: f64 = 0.12;
 /// Fewer readings do not show what is usual.
 const FEWEST_READINGS: usize = 50;
 /// A reading's scale follows the errors within so many steps, and those of so many bins of the prediction.
@@ -157,6 +159,15 @@ pub(crate) fn spikes(
         let [near, far] =
             TAIL.map(|share| quantile(usual.iter().map(|&row| score(row)).collect(), 1.0 - share));
         let limit = far + (far - near) * (TAIL[1] / FALSE_ALARMS).ln() / (TAIL[0] / TAIL[1]).ln();
+        // By the same odds, a column that is well predicted needs a rarer error to show a fault.
+        let spread =
+            |all: &[f64]| Moments::from_iter(usual.iter().map(|&row| all[row])).deviation();
+        let mean_error =
+            usual.iter().map(|&row| errors[row].abs()).sum::<f64>() / usual.len() as f64;
+        let limit = limit
+            * (USUAL_ERROR * spread(&column.values) / mean_error)
+                .powf(1.0 - TEMPERING)
+                .clamp(0.5, 2.0);
         // An error of a few of the column's own steps may be rounding.
         let mut distinct = Vec::from_iter(usual.iter().map(|&row| column.values[row]));
         distinct.sort_by(f64::total_cmp);
@@ -167,6 +178,15 @@ pub(crate) fn spikes(
         );
         for row in (0..rows).filter(|&row| errors[row].abs() > 3.0 * resolution) {
             scores[row] = score(row) / limit;
+        }
+        // With no neighbours to stand out from, a value that many rows share is no accident.
+        if series.is_empty() {
+            let known = Vec::from_iter(usual.iter().map(|&row| column.values[row]));
+            for (score, &value) in scores.iter_mut().zip(&column.values) {
+                if *score > 1.0 && (resting.contains(&value) || is_common(&known, value)) {
+                    *score = 0.0;
+                }
+            }
         }
         for (rows, place) in series
             .iter()

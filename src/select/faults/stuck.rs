@@ -11,6 +11,8 @@ const USUAL_SHARE: f64 = 0.99;
 const BEYOND_CHANCE: f64 = 3.0;
 /// So many of the longest runs never count as usual, so that a few faults cannot vouch for each other.
 const SUSPECTS: usize = 3;
+/// A rest with this share of the readings is the column's usual state, as no rain is, so even its longest runs count.
+const USUAL_STATE: f64 = 2.0 / 3.0;
 /// A rest is a fault only if it is mispredicted by this share of the column's deviation. A dry month is not, since
 /// nothing predicts rain; a dark week is.
 const MISPREDICTED_REST: f64 = 0.5;
@@ -33,11 +35,11 @@ impl Run {
     }
 }
 
-/// The length that is long for these runs.
-fn limit<'a>(runs: impl Iterator<Item = &'a Vec<usize>>) -> f64 {
+/// The length that is long for these runs, of which the longest `suspects` do not count.
+fn limit<'a>(runs: impl Iterator<Item = &'a Vec<usize>>, suspects: usize) -> f64 {
     let mut lengths = Vec::from_iter(runs.map(|run| run.len() as f64));
     lengths.sort_by(f64::total_cmp);
-    lengths.truncate(lengths.len().saturating_sub(SUSPECTS));
+    lengths.truncate(lengths.len().saturating_sub(suspects));
     1.0 + BEYOND_CHANCE * quantile(lengths, USUAL_SHARE).max(1.0)
 }
 
@@ -59,11 +61,13 @@ pub(crate) fn long_runs(values: &[f64], series: &[Vec<usize>]) -> Vec<Run> {
         Moments::from_iter(values.iter().copied().filter(|value| !value.is_nan())).deviation(),
     );
     let rest_of = |run: &Vec<usize>| resting.iter().position(|&rest| rest == values[run[0]]);
-    let moving = limit(runs.iter().filter(|run| rest_of(run).is_none()));
-    let at_rest = Vec::from_iter(
-        (0..resting.len())
-            .map(|rest| limit(runs.iter().filter(|run| rest_of(run) == Some(rest))).max(moving)),
-    );
+    let moving = limit(runs.iter().filter(|run| rest_of(run).is_none()), SUSPECTS);
+    let readings = runs.iter().map(Vec::len).sum::<usize>() as f64;
+    let at_rest = Vec::from_iter((0..resting.len()).map(|rest| {
+        let own = runs.iter().filter(|run| rest_of(run) == Some(rest));
+        let is_usual = own.clone().map(Vec::len).sum::<usize>() as f64 > USUAL_STATE * readings;
+        limit(own, if is_usual { 0 } else { SUSPECTS }).max(moving)
+    }));
     let steps = runs
         .windows(2)
         .map(|pair| (values[pair[1][0]] - values[pair[0][0]]).abs());

@@ -176,14 +176,7 @@ impl<'a> Copier<'a> {
         let (long, mut kept) = (long.unwrap_or(along), bounds.clone());
         let most = (share_that_fits * bounds[long].len() as f64) as usize;
         kept[long] = shortened(&kept[long], most, shape[long]);
-        // A copy must be able to move clear of its gap. A block is mostly rim if it is cut, and so only has to move.
-        let is_block = (0..shape.len()).filter(|&mode| pattern.joins(mode)).count() > 1
-            && std::env::var("NT").is_ok();
-        kept[along] = shortened(
-            &kept[along],
-            places(&along) / if is_block { 1 } else { 2 },
-            shape[along],
-        );
+        kept[along] = shortened(&kept[along], places(&along) / 2, shape[along]);
         let is_kept = |cell, mode: usize| kept[mode].contains(&self.indexer.index(cell, mode));
         let is_copied = |&&cell: &&usize| is_kept(cell, long) && is_kept(cell, along);
         let offset = |cell: &usize| cell - kept[along].start * strides[along];
