@@ -159,7 +159,9 @@ pub(crate) fn spikes(
         let [near, far] =
             TAIL.map(|share| quantile(usual.iter().map(|&row| score(row)).collect(), 1.0 - share));
         let limit = far + (far - near) * (TAIL[1] / FALSE_ALARMS).ln() / (TAIL[0] / TAIL[1]).ln();
-        // By the same odds, a column that is well predicted needs a rarer error to show a fault.
+        // By the same odds, a column that is well predicted needs a rarer error to show a fault. One that is badly
+        // predicted needs a less rare one only in a series, where its neighbours must agree.
+        let least = if series.is_empty() { 1.0 } else { 0.5 };
         let spread =
             |all: &[f64]| Moments::from_iter(usual.iter().map(|&row| all[row])).deviation();
         let mean_error =
@@ -167,7 +169,7 @@ pub(crate) fn spikes(
         let limit = limit
             * (USUAL_ERROR * spread(&column.values) / mean_error)
                 .powf(1.0 - TEMPERING)
-                .clamp(0.5, 2.0);
+                .clamp(least, 2.0);
         // An error of a few of the column's own steps may be rounding.
         let mut distinct = Vec::from_iter(usual.iter().map(|&row| column.values[row]));
         distinct.sort_by(f64::total_cmp);
