@@ -31,7 +31,7 @@ use crate::solver::Stopping;
 
 /// The usual width and members. A series trains for longer than rows do, so its ensemble is smaller.
 const FOR_ROWS: [usize; 2] = [128, 4];
-const FOR_SERIES: [usize; 2] = [96, 3];
+const FOR_SERIES: [usize; 2] = [64, 3];
 /// Fresh masks regularise already, so the decay is lighter than for tasks.
 const WEIGHT_DECAY: f64 = 0.1;
 /// More series than this, over all subjects, are too many inputs, so the subjects share one model.
@@ -87,10 +87,10 @@ impl Size {
         )
     }
 
-    /// A series has no early stop, so its trial takes a third of the `epochs`.
+    /// A series has no early stop, so its trial takes half of the `epochs`.
     fn epochs_on_trial(&self, epochs: usize) -> usize {
         if self.steps.is_some() {
-            epochs.div_ceil(3)
+            epochs.div_ceil(2)
         } else {
             epochs
         }
