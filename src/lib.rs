@@ -53,7 +53,9 @@ pub use crate::error::{Error, Result};
 pub use crate::model::Factors;
 pub use crate::model::completion::{CompletionParams, Part, Penalty};
 pub use crate::model::cp::{Cp, Soundness};
-pub use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer, TaskPart, Weighting};
+pub use crate::model::multitask::{
+    Kernel, Likelihood, MultiTaskParams, Regularizer, TaskPart, Weighting,
+};
 pub use crate::model::tucker::Tucker;
 pub use crate::select::completion::ExpectedErrors;
 pub use crate::select::multitask::LatestError;
@@ -66,7 +68,7 @@ pub use crate::solver::{Iteration, Stage, Status};
 pub mod internal {
     pub use crate::api::device::compiled_shaders;
     pub use crate::api::long_integers::LongIntegers;
-    pub use crate::data::{is_named, trusted};
+    pub use crate::data::{Term, is_named, trusted};
     pub use crate::io::Draft;
     pub use crate::text::dates::{as_date, may_be_moment};
     pub use crate::text::number::has_leading_zero;

@@ -9,6 +9,7 @@ from ._cells import complete_cells
 from ._classifier import MultiTaskClassifier
 from ._completion import TensorCompleter, complete
 from ._compression import compress, decompress
+from ._cp_model import CpModel
 from ._imputation import impute, pool
 from ._imputer import Imputer
 from ._job import devices
@@ -16,6 +17,7 @@ from ._regressor import MultiTaskRegressor
 from ._table_model import TableModel
 
 __all__ = [
+    "CpModel",
     "Imputer",
     "MultiTaskClassifier",
     "MultiTaskRegressor",

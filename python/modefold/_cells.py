@@ -9,13 +9,13 @@ import numpy as np
 from typing_extensions import Unpack
 
 from . import _native
-from ._arrays import as_numbers, has_long_integers, is_frame
+from ._arrays import as_numbers, has_long_integers
 from ._completion import Settings, TensorCompleter
 from ._edits import Edited
 from ._factors import as_plain_data
-from ._foreign import NEW, Origin, as_pandas, in_library_of
-from ._frames import labels
+from ._foreign import NEW, Origin, in_library_of
 from ._job import warn
+from ._long_table import LongTable, Sides, checked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,12 +64,23 @@ def _every_cell(
     return columns, [is_new, *(bound[places] for bound in bounds)]
 
 
+def insert_columns(
+    frame: Any, origins: list[Origin | None], first: int, columns: dict[str, Any]
+) -> None:
+    """Inserts them from the `first` place on. A name that is taken gains ``_2``."""
+    for place, (name, column) in enumerate(columns.items(), first):
+        titles = [name, *(f"{name}_{number}" for number in range(2, frame.shape[1] + 2))]
+        frame.insert(place, next(title for title in titles if title not in frame), column)
+        origins.insert(place, None)
+
+
 def complete_cells(
     cells: "pd.DataFrame",
     index: str | Sequence[str],
     value: str,
     *,
     at: "pd.DataFrame | None" = None,
+    side: Sides = None,
     interval: float | None = None,
     **settings: Unpack[Settings],
 ) -> "pd.DataFrame":
@@ -83,6 +94,9 @@ def complete_cells(
         The columns whose labels are the modes, and the column of values.
     at
         The cells to predict. The dense tensor is then formed only if a method that needs it wins.
+    side
+        For cp, by index column: a frame of features for its labels, or a list of such. Columns of
+        `cells` that are constant within a label count too.
     interval
         The level of two more columns, ``lower`` and ``upper``.
     **settings
@@ -95,29 +109,16 @@ def complete_cells(
     pandas, ``attrs["report"]`` has the report. With ``factors=True``,
     ``attrs["factors"][mode][label]`` has loadings, beside ``"weights"`` and any ``"core"``.
     """
-    given, cells, at = cells if at is None else at, as_pandas(cells), as_pandas(at)
-    modes = [index] if isinstance(index, str) else list(index)
-    tables = [("cells", cells, [*modes, value])] + ([] if at is None else [("at", at, modes)])
-    for name, table, needed in tables:
-        if not is_frame(table) or len(table) == 0:
-            raise ValueError(f"{name} must be a data frame with a row or more")
-        if absent := [column for column in needed if column not in table.columns]:
-            raise ValueError(f"{name} has no column {absent[0]!r}")
-        if not table.columns.is_unique:
-            raise ValueError(f"{name} has two columns of one name; rename one")
-    if len({*modes, value}) <= len(modes):
-        raise ValueError("a column is named twice among index and value")
-
+    given, modes = cells if at is None else at, [index] if isinstance(index, str) else list(index)
+    cells = checked("cells", cells, [*modes, value])
+    at = None if at is None else checked("at", at, modes)
+    table = LongTable.of([cells] if at is None else [cells, at], modes, value, side)
     completer = TensorCompleter(**settings)
-    columns = [
-        (str(mode), [label for _, table, _ in tables for label in labels(table[mode])])
-        for mode in modes
-    ]
     values = as_numbers(cells[value]).astype(np.float64)
     params = json.dumps(completer._given_params([str(mode) for mode in modes]))
     exact, extras = _long_integers(cells[value]), completer._extras(interval)
     with completer._job(completer.folds) as job:
-        found = _native.complete_cells(job, columns, values, exact, params, extras)
+        found = _native.complete_cells(job, table, values, exact, params, extras)
     report = json.loads(found["report"])
     warn(report["warnings"])
 
@@ -134,10 +135,7 @@ def complete_cells(
     else:
         result, first, added = at.copy(), at.shape[1], ["prediction", "lower", "upper"]
         origins += [(place, np.arange(len(at))) for place in range(first)]
-    for place, (name, layer) in enumerate(zip(added, layers, strict=False), first):
-        titles = [name, *(f"{name}_{number}" for number in range(2, result.shape[1] + 2))]
-        result.insert(place, next(title for title in titles if title not in result), layer)
-        origins.insert(place, None)
+    insert_columns(result, origins, first, dict(zip(added, layers, strict=False)))
     result.attrs["report"] = report
     if found["components"] and completer.factors:
         result.attrs |= as_plain_data(found["components"])

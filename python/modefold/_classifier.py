@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from typing_extensions import Self
 
 from ._arrays import Floats
-from ._columns import Column, Columns
-from ._examples import Examples
+from ._columns import Column, ColumnKey, Columns
+from ._examples import Examples, as_weights
 from ._labels import spell, spell_all, unspell
 from ._multitask import MultiTask, lone_column, mean_over_targets
 
@@ -63,12 +63,16 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
     loss : str
         logistic, hinge or multinomial. The default is logistic for two classes, and multinomial
         for more. hinge has no `predict_proba`.
+    trials : column
+        For logistic: `y` counts the successes out of these, and the classes are 0 and 1.
 
     Attributes
     ----------
     classes_
         The labels, sorted. With several targets, a list of such arrays.
     """
+
+    trials: ColumnKey | None = None
 
     _losses = ("logistic", "hinge", "multinomial")
 
@@ -81,8 +85,14 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
         )
         return tags
 
+    def _sizes(self, X: Columns) -> dict[str, str]:
+        return X.find_one("trials", self.trials)
+
     def _add_targets(self, examples: Examples, y: Columns) -> None:
-        examples.classes = [(name, spell_all(y[name].values)) for name in y.names]
+        if examples.trials:
+            examples.targets = [(name, y[name].numbers()) for name in y.names]
+        else:
+            examples.classes = [(name, spell_all(y[name].values)) for name in y.names]
 
     def _keep_classes(self, classes: list[NDArray[Any]]) -> None:
         # Pickles hold these attribute names, so they must not change.
@@ -108,12 +118,15 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fits one target or several, each of any labels.
 
-        A NaN or None in `y` drops the row for that target only. Only the ratios of
-        `sample_weight` count.
+        A NaN or None in `y` drops the row for that target only. Under mixed, `sample_weight`
+        counts like rows. Under other models only its ratios matter.
         """
         columns = Columns.of_features(X)
         targets = Columns.of_targets(y, columns.names)
-        classes = [_classes(targets[name]) for name in targets.names]
+        classes = [
+            _classes(targets[name]) if self.trials is None else np.arange(2)
+            for name in targets.names
+        ]
         most = max(map(len, classes))
         if most > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
             raise ValueError(
@@ -198,8 +211,18 @@ class MultiTaskClassifier(ClassifierMixin, MultiTask):  # type: ignore[misc]
         )
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The mean over targets of the accuracy, on the rows where each is not blank."""
+        """The mean over targets of the accuracy, on the rows where each is not blank.
+
+        With `trials`, each of those counts.
+        """
         targets = self._targets(y)
+        if counted := self._examples(X).trials:
+            trials, weights = counted[1], as_weights(sample_weight)
+            weights = np.ones(len(trials)) if weights is None else weights
+            successes = np.array([targets[name].numbers() for name in targets.names])
+            right = np.where(self._predicted_places(X), successes, trials - successes)
+            totals = np.nansum(weights * trials * ~np.isnan(successes), axis=1)
+            return float(np.mean(np.nansum(weights * right, axis=1) / totals))
         pairs = zip(targets.names, self._pairs, strict=True)
         truths = [_places(targets[name], pair) for name, pair in pairs]
         known = [truth >= 0 for truth in truths]

@@ -204,6 +204,21 @@ class Columns:
             return [keys]
         raise ValueError(f"{setting} names the column {keys!r}, and X has {self.names}")
 
+    def find_one(self, setting: str, key: ColumnKey | None) -> dict[str, str]:
+        """The setting with the name of its column, or nothing."""
+        names = self.find(setting, key)
+        if len(names) > 1:
+            raise ValueError(f"{setting} names {len(names)} columns, but must name one")
+        return {setting: names[0]} if names else {}
+
+    def terms(self, setting: str, keys: ColumnKey | Iterable[ColumnKey]) -> list[str]:
+        """As `find`, but a product or a power stays as it was written."""
+        if isinstance(keys, str) and set(keys) & set(":*^"):
+            return [keys]
+        if isinstance(keys, Iterable) and not isinstance(keys, str):
+            return [term for key in keys for term in self.terms(setting, key)]
+        return self.find(setting, keys)
+
 
 class SparseColumns(Columns):
     """A sparse matrix. Only a column that is asked for by name is expanded."""

@@ -16,7 +16,7 @@ from . import _native
 from ._arrays import Floats, is_dataset, is_frame, is_xarray
 from ._bounds import Bounds, bound_params, open_bounds
 from ._datasets import complete_dataset
-from ._factors import Components, Native
+from ._factors import Components, Native, labelled
 from ._foreign import as_pandas
 from ._frames import Kinds, Name, Sheet
 from ._job import Progress, Solver, warn
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _PLAIN_SETTINGS = (
     *("penalty", "lam", "alpha", "theta", "ranks", "robust", "mu", "center", "shrinkage"),
     *("mode_weights", "stiffness", "tension", "value_transform", "rank", "clusters", "lags"),
-    *("patch", "sweeps", "nonnegative", "draws", "width", "members"),
+    *("patch", "sweeps", "nonnegative", "draws", "pattern", "width", "members"),
 )
 _MODE_SETTINGS = ("slice_modes", "ordered_modes", "scale_by", "period", "time_mode", "subject_mode")
 _Solved: TypeAlias = tuple[list[Any], str, Native | None]
@@ -79,6 +79,8 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     nonnegative, draws
         For cp: whether no loading may be negative, and the draws that are averaged. 0 draws, or
         non-negative loadings, mean one least-squares fit.
+    pattern : bool
+        Whether those draws follow which cells each index was observed in.
     factors : bool
         Makes the fill that of `factors_`: one least-squares cp, unless the penalty is tucker.
     lags, time_mode, subject_mode
@@ -169,6 +171,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
     rank: int | None = None
     nonnegative: bool | None = None
     draws: int | None = None
+    pattern: bool | None = None
     factors: bool = False
     clusters: int | None = None
     lags: Sequence[int] | None = None
@@ -220,7 +223,6 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             "open_bounds": open_bounds(self.bounds),
             "growth": growth,
             "repair": bool(self.repair),
-            "imputations": None,
         }
 
     def _solve(
@@ -279,10 +281,10 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
         self.repairs_ = None
         if sheet is not None:
             result, report, native = self._fill_sheet(sheet)
-            labelled = result.frames()
+            results = result.frames()
             self.repairs_ = result.listed_repairs() if self.repair else None
         elif tensor is not None:
-            labelled, report, native = self._solve_labelled(X, tensor)
+            results, report, native = self._solve_labelled(X, tensor)
         if tensor is not None:
             self._check_columns(X, tensor, reset=True)
         self._keep_report(report)
@@ -290,7 +292,7 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             native, X
         )
         self._observed = tensor and tensor.with_nans()
-        self.completed_, self.outliers_, self.lower_, self.upper_ = labelled
+        self.completed_, self.outliers_, self.lower_, self.upper_ = results
         return self
 
     def _fitted_components(self) -> Components:
@@ -355,6 +357,22 @@ class TensorCompleter(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: 
             [filled, *_], *_ = self._solve(both, self.report_["params"], growth=growth)
         return with_labels_of(X, filled[len(old.values) :].astype(new.values.dtype))
 
+    def project(self, X: Any, mask: ArrayLike | None = None) -> Any:
+        """The least-squares scores of new slices of mode 0 on the other modes' `factors_`.
+
+        They have a row for each slice, on the scale of ``factors_[0]``, and are non-negative if
+        that is. A slice may have gaps.
+        """
+        if (native := self._fitted_components().native) is None:
+            raise ValueError("an earlier release fitted these factors; fit them again")
+        if is_xarray(X) and is_xarray(self.completed_):
+            self._check_coordinates(X)
+        new = Tensor.of(X, mask, self.precision, False).with_nans()
+        if self._observed is not None:
+            self._check_columns(X, new, reset=False)
+        with self._job() as job:
+            return labelled(_native.project(job, native, new.values), X, 0, "", [])
+
     def _refill_table(self, values: Floats, growth: float, new: Any) -> Floats:
         """Completes the fitted rows and the `new` ones after them, as the fitted table was read."""
         pandas, old, params = (
@@ -408,6 +426,7 @@ class Settings(TypedDict, total=False):
     rank: int | None
     nonnegative: bool | None
     draws: int | None
+    pattern: bool | None
     factors: bool
     clusters: int | None
     lags: Sequence[int] | None

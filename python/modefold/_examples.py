@@ -29,6 +29,8 @@ class Examples:
     classes: list[Labels] = field(default_factory=list)
     weights: NDArray[np.float64] | None = None
     exposure: tuple[str, NDArray[np.float64]] | None = None
+    trials: tuple[str, NDArray[np.float64]] | None = None
+    terms: list[str] | None = None
     folds: list[int] | None = None
     group: Labels | None = None
     edges: list[tuple[str, str, float]] = field(default_factory=list)

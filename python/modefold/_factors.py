@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from ._arrays import Floats, is_frame, is_xarray
 
-# For each mode its name, labels, weights and loadings; and any core.
-Native: TypeAlias = tuple[list[tuple[str, list[str], Floats, Floats]], Floats | None]
+# For each mode its name, labels, weights and loadings; any core; and how the data was prepared.
+Native: TypeAlias = tuple[list[tuple[str, list[str], Floats, Floats]], Floats | None, str]
 
 
 @dataclass(frozen=True)
@@ -15,16 +15,18 @@ class Components:
     factors: list[Any]
     weights: Any
     core: Floats | None
+    # A pickle from an earlier release lacks this.
+    native: Native | None = None
 
     @classmethod
     def of(cls, native: Native, data: Any) -> "Components":
-        modes, core = native
+        modes, core, _ = native
         weights = [norms for _, _, norms, _ in modes]
         factors = [
-            _labelled(loadings, data, mode, name, labels)
+            labelled(loadings, data, mode, name, labels)
             for mode, (name, labels, _, loadings) in enumerate(modes)
         ]
-        return cls(factors, weights[0] if core is None else weights, core)
+        return cls(factors, weights[0] if core is None else weights, core, native)
 
     @classmethod
     def of_table(cls, native: Native, data: Any) -> "Components":
@@ -38,7 +40,7 @@ class Components:
 _NATIVE_LABELS = object()
 
 
-def _labelled(loadings: Floats, data: Any, mode: int, name: str, labels: list[str]) -> Any:
+def labelled(loadings: Floats, data: Any, mode: int, name: str, labels: list[str]) -> Any:
     numbers = range(1, loadings.shape[1] + 1)
     if is_xarray(data):
         along = data.dims[mode]
@@ -55,7 +57,7 @@ def _labelled(loadings: Floats, data: Any, mode: int, name: str, labels: list[st
 
 def as_plain_data(native: Native) -> dict[str, Any]:
     """For a frame's ``attrs``, which pandas compares with ``==``."""
-    modes, core = native
+    modes, core, _ = native
     weights = {name: norms.tolist() for name, _, norms, _ in modes}
     factors = {
         name: dict(zip(labels, loadings.tolist(), strict=True))

@@ -111,14 +111,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Solver):  # type: ignore[m
         }
         params = bound_params(self._params(plain), self._named_bounds(list(map(str, titles))))
         extras: dict[str, object] = {
-            "denoise": False,
-            "growth": 1.0,
-            "repair": False,
-            "imputations": None,
-            "factors": False,
             "real": self.kind == "real",
             "effort": self.effort,
-            "interval": None,
             "open_bounds": open_bounds(self.bounds),
         }
         with self._job(self.folds) as job:

@@ -26,7 +26,7 @@ _SETTINGS = (
     *("model", "lam", "beta", "gamma", "alpha", "rho", "ranks", "atoms"),
     *("kernel", "bandwidth", "degree", "flat", "raw"),
     *("weighting", "combined", "overdispersed", "nu", "diagonal", "clusters"),
-    *("width", "members"),
+    *("likelihood", "width", "members"),
 )
 _KINDS = ("real", "category", "identifier")
 
@@ -34,6 +34,7 @@ _KINDS = ("real", "category", "identifier")
 @dataclass(eq=False, repr=False, kw_only=True)
 class MultiTask(Solver, ABC):
     task: ColumnKey | Sequence[ColumnKey] | None = None
+    features: ColumnKey | Sequence[ColumnKey] | None = None
     categorical: ColumnKey | Sequence[ColumnKey] | None = None
     kind: Kinds = None
     group: ColumnKey | None = None
@@ -57,6 +58,7 @@ class MultiTask(Solver, ABC):
     varying: ColumnKey | Sequence[ColumnKey] | None = None
     combined: bool | None = None
     overdispersed: bool | None = None
+    likelihood: str | None = None
     nu: float | None = None
     diagonal: bool | None = None
     clusters: int | None = None
@@ -73,14 +75,14 @@ class MultiTask(Solver, ABC):
     def _given_loss(self) -> str | None:
         return self.loss or self._params({}).get("loss")
 
-    def _exposure(self, X: Columns) -> list[str]:
-        """The column of exposures, if there is one."""
-        return []
+    def _sizes(self, X: Columns) -> dict[str, str]:
+        """The column of exposures or of trials, if there is one, by the name of its setting."""
+        return {}
 
     def _varying(self, X: Columns) -> list[str] | None:
         if isinstance(self.varying, str) and self.varying == "none" and "none" not in X.names:
             return []
-        return None if self.varying is None else X.find("varying", self.varying)
+        return None if self.varying is None else X.terms("varying", self.varying)
 
     def _check_loss(self, loss: str) -> str:
         if loss not in self._losses:
@@ -127,14 +129,16 @@ class MultiTask(Solver, ABC):
         return named + X.find("kind", [key for key in keys if key not in named])
 
     def _training_examples(self, X: Columns) -> Examples:
-        tasks, group = X.find("task", self.task), X.find("group", self.group)
+        tasks, group = X.find("task", self.task), X.find_one("group", self.group)
         folds = X.find("folds", self.folds) if isinstance(self.folds, str) else []
         categorical = X.find("categorical", self.categorical) + self._of_kind(X, "category")
-        if len(group) > 1:
-            raise ValueError(f"group names {len(group)} columns, but must name one")
-        exposure = self._exposure(X)
-        taken = {*tasks, *group, *folds, *exposure, *self._of_kind(X, "identifier")}
-        features = [name for name in X.names if name not in taken]
+        sizes = self._sizes(X)
+        taken = {*tasks, *group.values(), *folds, *sizes.values(), *self._of_kind(X, "identifier")}
+        features, terms = [name for name in X.names if name not in taken], None
+        if self.features is not None:
+            terms = X.terms("features", self.features)
+            used = {name for term in terms for name in _native.term_columns(term, features)}
+            features = [name for name in features if name in used]
         numeric = [name for name in features if name not in categorical and X.is_numeric(name)]
         categories, dates, numbers = [], [], set(numeric)
         for name in (name for name in features if name not in numbers):
@@ -142,16 +146,17 @@ class MultiTask(Solver, ABC):
                 categories.append(name)
             elif X[name].has_dates():
                 dates.append(name)
-            elif _native.is_identifier(spell_all(X[name].values)):
+            elif terms is None and _native.is_identifier(spell_all(X[name].values)):
                 message = f"the column {name!r} looks like an identifier, so it is left out"
                 warn([f"{message}; categorical= keeps it"])
             else:
                 categories.append(name)
         examples = Examples.of(X, numeric, categories, dates, tasks)
-        if group:
-            examples.group = (group[0], X[group[0]].labels())
-        if exposure:
-            examples.exposure = (exposure[0], X[exposure[0]].numbers())
+        examples.terms = terms
+        for name in group.values():
+            examples.group = (name, X[name].labels())
+        for setting, name in sizes.items():
+            setattr(examples, setting, (name, X[name].numbers()))
         if folds:
             examples.folds = np.unique(X[folds[0]].labels(), return_inverse=True)[1].tolist()
         if self.graph is not None:
@@ -186,6 +191,8 @@ class MultiTask(Solver, ABC):
         )
         if (exposure := model.exposure_column()) is not None:
             examples.exposure = (exposure, columns[exposure].numbers())
+        if (trials := model.trials_column()) is not None and trials in columns.names:
+            examples.trials = (trials, columns[trials].numbers())
         return examples
 
     def _targets(self, y: Any) -> Columns:
@@ -278,7 +285,7 @@ class MultiTask(Solver, ABC):
         by_column = {it["feature"]: it["importance"] for it in json.loads(model.effects())}
         if not by_column:
             sums = dict(zip(self.features_, np.abs(self.coef_).sum(axis=0), strict=True))
-            by_column = {name: sums[name] for name in model.numeric_columns()}
+            by_column = {name: sums.get(name, 0) for name in model.numeric_columns()}
             for name in [*model.category_columns(), *model.date_columns()]:
                 parts = (
                     it for key, it in sums.items() if key.startswith((f"{name}=", f"{name} ("))
@@ -305,12 +312,16 @@ class MultiTask(Solver, ABC):
 
     @property
     def shared_(self) -> list[dict[str, Any]]:
-        """Under mixed and clustered: each shared ``feature``, with its ``weight`` and ``error``."""
+        """Under mixed and clustered: each shared ``feature``, with its ``weight``, ``error``, and
+        the ``lower`` and ``upper`` ends of a 95% interval.
+        """
         return list(self._estimate("shared_", json.loads(self._fitted().shared())))
 
     @property
     def variances_(self) -> list[dict[str, Any]]:
-        """Under mixed and clustered: the ``covariance`` of the ``features`` for each ``task``."""
+        """Under mixed and clustered: the ``covariance`` and the ``correlation`` of the
+        ``features`` for each ``task``.
+        """
         self._estimate("variances_", self._fitted().shared() != "[]")
         return list(json.loads(self._fitted().variances()))
 

@@ -26,9 +26,9 @@ def _with_new_labels(column: Edited, texts: Sequence[str]) -> tuple[Edited, Any]
     if len(known) and known.dtype.kind in "iuf":
         return column, pandas.to_numeric(labels)
     # A column of blanks alone has no type of its own.
-    return replace(
-        column, cells=cells.astype(object)
-    ) if cells.dtype.kind == "f" else column, labels
+    if cells.dtype.kind == "f":
+        column = replace(column, cells=cells.astype(object))
+    return column, labels
 
 
 @dataclass(frozen=True)

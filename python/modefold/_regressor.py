@@ -30,6 +30,9 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
     task : column or list of columns
         The columns that name a row's task. Several index a tensor of tasks. Several targets are
         tasks too, which share their rows.
+    features : list of columns
+        These alone, which may be products ``"a:b"``, powers ``"a^2"``, or ``"a*b"`` for a, b and
+        a:b.
     categorical : column or list of columns
         Features to read as categories, as text columns always are.
     kind : dict or "real"
@@ -44,6 +47,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
         For poisson: the time, area or population that each count was taken over.
     varying : column or list of columns
         For mixed: the features whose weights vary by task, or ``"none"``. Intercepts always do.
+    likelihood : str
+        For mixed: reml (a regression's default), or ml to compare models whose features differ.
     lam, beta, gamma, alpha, rho, ranks, atoms, weighting, nu, diagonal, clusters
         The model's settings, as for ``modefold fit``. `lam` is its lambda.
     width, members : int
@@ -70,7 +75,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
     Attributes
     ----------
     report_ : dict
-        The status, the settings used and the validation behind them.
+        The status, the settings used and the validation behind them. Under mixed, also
+        ``log_likelihood``, ``parameters``, ``aic`` and ``bic``.
     tasks_, features_, coef_, intercept_
         Each task's linear model.
     effects_
@@ -83,11 +89,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
 
     _losses = ("squared", "poisson")
 
-    def _exposure(self, X: Columns) -> list[str]:
-        columns = X.find("exposure", self.exposure)
-        if len(columns) > 1:
-            raise ValueError(f"exposure names {len(columns)} columns, but must name one")
-        return columns
+    def _sizes(self, X: Columns) -> dict[str, str]:
+        return X.find_one("exposure", self.exposure)
 
     def _add_targets(self, examples: Examples, y: Columns) -> None:
         examples.targets = [(name, y[name].numbers()) for name in y.names]
@@ -95,7 +98,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fits one target or several. A NaN in `y` drops the row for that target only.
 
-        Only the ratios of `sample_weight` count.
+        Under mixed and clustered, `sample_weight` is a number's precision, or a count of like
+        rows under poisson. Under other models only its ratios matter.
         """
         columns = Columns.of_features(X)
         self._fit(columns, Columns.of_targets(y, columns.names), sample_weight, "squared")

@@ -127,7 +127,7 @@ def cp(
         raise ValueError("nonnegative must be one boolean, or list modes by number")
     listed = [_count("nonnegative", mode) for mode in np.ravel(nonnegative).tolist()]
     fitting = job(device, None, precision=f"f{8 * values.itemsize}", seed=seed)
-    (modes, _), warnings = _native.cp(fitting, values, _count("rank", rank), listed)
+    (modes, *_), warnings = _native.cp(fitting, values, _count("rank", rank), listed)
     warn(warnings)
     return modes[0][2].astype(values.dtype), [mode[3].astype(values.dtype) for mode in modes]
 

@@ -42,7 +42,7 @@ enum Work<'a> {
     Cholesky(usize, usize),
     /// A cube of CP rank 5 with a tenth observed.
     Cube(usize),
-    Given(Observations<'a>),
+    Given(Box<Observations<'a>>),
     /// Tasks along each of two modes, and features.
     Multilinear([usize; 3]),
 }
@@ -98,7 +98,7 @@ impl<'a> Case<'a> {
 
     /// The exact `trace` completion of these observations.
     pub fn solve(seen: Observations<'a>) -> Self {
-        Self(Work::Given(seen))
+        Self(Work::Given(Box::new(seen)))
     }
 
     /// The kind of work.

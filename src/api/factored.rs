@@ -14,6 +14,7 @@ pub struct Factored {
     pub(crate) model: Tucker<f64>,
     pub(crate) standardiser: Standardiser,
     pub(crate) labels: Vec<(String, Vec<String>)>,
+    pub(crate) value_name: Option<String>,
     pub(crate) report: Report<CompletionParams>,
 }
 
@@ -51,6 +52,11 @@ impl Factored {
     /// Each mode's name and labels, if the observations had them.
     pub fn labels(&self) -> &[(String, Vec<String>)] {
         &self.labels
+    }
+
+    /// The name of the values, if the observations had one.
+    pub fn value_name(&self) -> Option<&str> {
+        self.value_name.as_deref()
     }
 
     /// The status, the settings used and the validation behind them.

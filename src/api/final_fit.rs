@@ -7,10 +7,10 @@ use ndarray::Array2;
 use super::model::{Fit, Hierarchies, Penalised};
 use super::{Model, Report};
 use crate::backend::{Engine, Phase, Purpose};
-use crate::data::{Derivation, Encoder};
+use crate::data::{Derivation, Encoder, TrialTotals};
 use crate::error::{Error, Result};
 use crate::model::Amount;
-use crate::model::multitask::hierarchy::{Grouped, HierarchicalMethod};
+use crate::model::multitask::hierarchy::{Grouped, HierarchicalMethod, LogLikelihood};
 use crate::model::multitask::kernel::LANDMARKS;
 use crate::model::multitask::{
     FeatureMap, Fitting, IndexedTable, MultiTaskParams, PenalisedMethod, Prepared, TaskPart,
@@ -24,6 +24,7 @@ pub(super) struct FinalFit<'a> {
     pub job: &'a Job,
     pub indexed: IndexedTable<'a>,
     pub derivation: Derivation,
+    pub trials: Option<TrialTotals>,
     pub selection: &'a Selection,
     pub limits: Limits<'a>,
     pub warnings: Vec<String>,
@@ -62,9 +63,12 @@ impl FinalFit<'_> {
         report.warnings.extend(indexed.table.identifier_warnings());
         let mut rows = vec![0; indexed.task_index.members.len()];
         for ((row, target), &task) in indexed.tasks.indexed_iter() {
-            rows[task as usize] += usize::from(
-                indexed.table.weight(row) > 0.0 && !indexed.targets[[row, target]].is_nan(),
-            );
+            let counts = |row: usize| {
+                indexed.table.weight(row) > 0.0 && !indexed.targets[[row, target]].is_nan()
+            };
+            // A row of trials has become two: its failures, and then its successes.
+            let is_repeat = self.trials.is_some() && row % 2 == 1 && counts(row - 1);
+            rows[task as usize] += usize::from(counts(row) && !is_repeat);
         }
         let exposure = indexed.table.exposure.as_ref();
         Model {
@@ -73,6 +77,7 @@ impl FinalFit<'_> {
             fitted: rows.len(),
             rows,
             exposure: exposure.map(|(name, _)| name.clone()),
+            trials: self.trials.as_ref().map(|trials| trials.name.clone()),
             fit,
             network: network.map(|network| Box::new(network.trained.network.clone())),
             derivation: self.derivation.clone(),
@@ -186,33 +191,33 @@ impl FinalFit<'_> {
     /// Each target has a hierarchy of its own.
     pub fn hierarchical(&self, method: &dyn HierarchicalMethod) -> Result<Model> {
         let params = method.params(&self.selection.choice.recipe);
-        let grouped = Grouped::new(&self.indexed, params.loss)?;
+        let grouped = Grouped::new(&self.indexed, &params)?;
         let (groupings, rows) = (
             method.terms(&grouped, &params)?,
             (0..grouped.rows.len()).collect::<Vec<_>>(),
         );
         let (mut fits, mut run, mut engine) = (Vec::new(), Run::new(), self.job.placer.cpu());
+        let (mut likelihoods, mut notes) = (Vec::new(), Vec::new());
         for target in 0..grouped.targets.ncols() {
             let sample = grouped.sample(target, &rows, &groupings)?;
             let fit = |engine: &Engine| {
                 let mut path = method.open(engine, &sample, &params, self.job.seed)?;
-                let run = self
-                    .job
+                self.job
                     .placer
-                    .time(Phase::Solve, || path.solve(&params, &self.limits))?;
-                Ok((run, path.finish()?))
+                    .time(Phase::Solve, || path.conclude(&params, &self.limits))
             };
-            let ((target_run, fit), used) =
+            let (found, used) =
                 self.job
                     .placer
                     .run(Purpose::Result, method.workload(&sample, &params), fit)?;
-            run.join(target_run);
-            fits.push(fit);
+            run.join(found.run);
+            fits.push(found.model);
+            likelihoods.push(found.likelihood);
+            notes.extend(found.notes);
             engine = used;
         }
-        let objective =
-            fits.iter().map(|fit| fit.spreads.deviance).sum::<f64>() / fits.len() as f64;
-        let is_shrunk = fits.iter().any(|fit| fit.span.is_some());
+        let parts = fits.iter().flat_map(|fit| &fit.parts);
+        let objective = parts.map(|part| part.spreads.deviance).sum::<f64>() / fits.len() as f64;
         let features = FeatureMap {
             encoder: grouped.encoder,
             kernel: None,
@@ -231,11 +236,32 @@ impl FinalFit<'_> {
             Fit::Hierarchical(Box::new(fit)),
         );
         model.report.objective = objective;
-        model.report.notes.extend(
-            is_shrunk.then(|| {
-                "the shared weights are shrunk, since the rows are few for so many".into()
-            }),
-        );
+        for note in notes {
+            if !model.report.notes.contains(&note) {
+                model.report.notes.push(note);
+            }
+        }
+        // A blend's predictions are not those of its linear part, so that part's likelihood would mislead.
+        if let Some(all) =
+            Option::<Vec<_>>::from_iter(likelihoods).filter(|_| model.network.is_none())
+        {
+            self.report_likelihood(&all, &mut model.report);
+        }
         Ok(model)
+    }
+
+    fn report_likelihood(&self, targets: &[LogLikelihood], report: &mut Report<MultiTaskParams>) {
+        let parameters = targets
+            .iter()
+            .map(|target| target.parameters)
+            .sum::<usize>();
+        let (constant, rows) = match &self.trials {
+            Some(trials) => (trials.log_orders, trials.rows),
+            None => (0.0, targets.iter().map(|target| target.rows).sum()),
+        };
+        let value = constant + targets.iter().map(|target| target.value).sum::<f64>();
+        let criterion = |price: f64| Some(price * parameters as f64 - 2.0 * value);
+        (report.log_likelihood, report.parameters) = (Some(value), Some(parameters));
+        (report.aic, report.bic) = (criterion(2.0), criterion((rows as f64).ln()));
     }
 }

@@ -117,6 +117,11 @@ impl MultiTask {
         if table.targets.is_empty() || table.rows() == 0 {
             return Err(Error::data("a fit needs a target and at least one row"));
         }
+        let (outcomes, trials) = table.by_outcome()?.unzip();
+        let table = outcomes.as_ref().unwrap_or(table);
+        if table.rows() == 0 {
+            return Err(Error::data("there is no row with a target and its trials"));
+        }
         let (source, (derivation, derived)) = (table, Derivation::fit(table)?);
         let table = derived.as_ref().unwrap_or(table);
         let stored = table.stored(wants_sparse(&job, table, &given(lambdas[0])))?;
@@ -133,6 +138,7 @@ impl MultiTask {
             limits: self.control.limits(&job, recipe.method().stoppings().last),
             job: &job,
             derivation,
+            trials,
             selection: &selection,
             warnings: warnings.unwrap_or_default(),
             started,

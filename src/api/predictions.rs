@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 use statrs::distribution::{ContinuousCDF, DiscreteCDF, NegativeBinomial, Normal};
 
 use super::Score;
-use crate::data::Loss;
+use crate::data::{Loss, Outcome};
 use crate::error::{Error, Result, require};
 use crate::model::multitask::hierarchy::Forecast;
 use crate::model::multitask::{ErrorScale, HeldOutErrors};
@@ -74,7 +74,7 @@ impl Predictions {
     pub(super) fn new(
         loss: Loss,
         (forecasts, variance_source, signs): (Vec<Array2<Forecast>>, VarianceSource, Vec<i8>),
-        targets: &Array2<f64>,
+        known: &[Outcome],
         tasks: &Array2<Option<u32>>,
         warnings: Vec<String>,
     ) -> Self {
@@ -83,7 +83,7 @@ impl Predictions {
                 .rev()
                 .max_by(|&a, &b| row[a].score.total_cmp(&row[b].score))
         };
-        let scores = Array2::from_shape_fn(targets.dim(), |(row, target)| match loss {
+        let scores = Array2::from_shape_fn(tasks.dim(), |(row, target)| match loss {
             Loss::Multinomial => likeliest(forecasts[target].row(row)).unwrap_or(0) as f64,
             _ => forecasts[target][[row, 0]].score,
         });
@@ -96,27 +96,23 @@ impl Predictions {
             score: None,
             warnings,
         };
-        predictions.score = predictions.against(targets, tasks);
+        predictions.score = predictions.against(known, tasks);
         predictions
     }
 
-    fn against(&self, targets: &Array2<f64>, tasks: &Array2<Option<u32>>) -> Option<Score> {
-        let (loss, known) = (self.loss, || {
-            targets.indexed_iter().filter(|(_, value)| !value.is_nan())
-        });
-        let entries = known().count();
-        let mean = |of: &dyn Fn(f64, f64) -> f64| {
-            Some(
-                known()
-                    .map(|(at, &target)| of(self.scores[at], target))
-                    .sum::<f64>()
-                    / entries as f64,
-            )
+    fn against(&self, known: &[Outcome], tasks: &Array2<Option<u32>>) -> Option<Score> {
+        let (loss, total) = (self.loss, known.iter().map(|it| it.count).sum::<f64>());
+        let average = |of: &dyn Fn(&Outcome) -> f64| {
+            known.iter().map(|it| it.count * of(it)).sum::<f64>() / total
         };
-        let losses = known().map(|((row, target), &value)| {
-            Forecast::loss(self.forecasts[target].row(row), loss, value)
-        });
-        let mean_loss = losses.sum::<f64>() / entries as f64;
+        let mean = |of: &dyn Fn(f64, f64) -> f64| {
+            Some(average(&|it| {
+                of(self.scores[[it.row, it.target]], it.value)
+            }))
+        };
+        let mean_loss =
+            average(&|it| Forecast::loss(self.forecasts[it.target].row(it.row), loss, it.value));
+        let entries = total as usize;
         let mut score = Score {
             entries,
             log_loss: matches!(loss, Loss::Logistic | Loss::Multinomial).then_some(mean_loss),
@@ -131,8 +127,15 @@ impl Predictions {
             Loss::Multinomial => score.accuracy = mean(&|class, target| f64::from(class == target)),
             _ => {
                 score.accuracy = mean(&|score, target| f64::from((score > 0.0) == (target > 0.0)));
-                let mut ranked: Vec<_> = known()
-                    .map(|(at, &target)| (tasks[at], self.scores[at], target))
+                let mut ranked: Vec<_> = known
+                    .iter()
+                    .map(|it| {
+                        (
+                            tasks[[it.row, it.target]],
+                            self.scores[[it.row, it.target]],
+                            it.value * it.count,
+                        )
+                    })
                     .collect();
                 ranked.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
                 let areas: Vec<f64> = ranked
@@ -273,12 +276,16 @@ impl Predictions {
     }
 }
 
-/// The chance that a positive outscores a negative, with ties as half. Entries ascend in score.
+/// The chance that a positive outscores a negative, with ties as half. Entries ascend in score, and each
+/// has a count with the sign of its class.
 fn area_under_curve(entries: &[(Option<u32>, f64, f64)]) -> Option<f64> {
     let (mut positives, mut negatives, mut wins) = (0.0, 0.0, 0.0);
     for tied in entries.chunk_by(|a, b| a.1 == b.1) {
-        let up = tied.iter().filter(|entry| entry.2 > 0.0).count() as f64;
-        let down = tied.len() as f64 - up;
+        let [up, down] = [1.0, -1.0].map(|sign| {
+            tied.iter()
+                .map(|entry| (sign * entry.2).max(0.0))
+                .sum::<f64>()
+        });
         wins += up * (negatives + down / 2.0);
         (positives, negatives) = (positives + up, negatives + down);
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{DeviceKind, Engine, Timings};
-use crate::data::{Metric, Observations};
+use crate::data::{Metric, Observations, Standardiser};
 use crate::error::Result;
 use crate::model::cp::Soundness;
 use crate::model::{Decomposition, Factors};
@@ -72,6 +72,19 @@ pub struct Report<P> {
     /// A bound on how far the objective is above its optimum, for models that have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duality_gap: Option<f64>,
+    /// For `mixed`: the log likelihood at the estimates, summed over the targets. It is the restricted one
+    /// under REML, and Laplace's under any loss but the squared one. Where there is none, a note says why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_likelihood: Option<f64>,
+    /// The number of shared weights, variances and covariances behind it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<usize>,
+    /// Akaike's criterion, `2 parameters - 2 log_likelihood`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aic: Option<f64>,
+    /// Schwarz's criterion, `log(rows) parameters - 2 log_likelihood`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bic: Option<f64>,
     /// From arrays in memory to result in memory, validation and transfers included.
     pub seconds: f64,
     /// Those seconds by part. They are zero if a model file lacks them.
@@ -173,6 +186,10 @@ impl<P> Report<P> {
             iterations: run.history.len(),
             objective: 0.0,
             duality_gap: None,
+            log_likelihood: None,
+            parameters: None,
+            aic: None,
+            bic: None,
             seconds: 0.0,
             timings: Timings::default(),
             host_seconds: 0.0,
@@ -219,14 +236,14 @@ impl<P> Report<P> {
 }
 
 impl<P: Clone> Report<P> {
-    /// Adds a model's factors, and any warnings about them. `spread` is the size of the solver's unit.
+    /// Adds a model's factors, and any warnings about them.
     pub(crate) fn describe(
         &mut self,
         model: &Decomposition,
         seen: &Observations,
-        spread: f64,
+        preparation: (&Standardiser, bool),
     ) -> Result<()> {
-        self.factors = model.factors(&seen.labels, spread)?;
+        self.factors = model.factors(&seen.labels, preparation)?;
         self.soundness = model.cp().and_then(|fit| fit.soundness.clone());
         let flaws: Vec<String> = self.soundness.iter().flat_map(Soundness::flaws).collect();
         if !flaws.is_empty() {

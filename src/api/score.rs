@@ -6,6 +6,7 @@ use crate::data::{Real, format_shape};
 use crate::error::{Error, Result};
 
 /// Errors against known values. Every entry, or row and target, counts once, whatever its weight.
+/// So does every trial.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Score {

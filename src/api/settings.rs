@@ -4,7 +4,7 @@ use super::control::setters;
 use super::{Completion, MultiTask};
 use crate::data::{Center, Loss, Transform};
 use crate::model::completion::{CompletionParams, Penalty};
-use crate::model::multitask::{Kernel, MultiTaskParams, Regularizer, Weighting};
+use crate::model::multitask::{Kernel, Likelihood, MultiTaskParams, Regularizer, Weighting};
 
 impl Completion {
     setters! {
@@ -53,6 +53,8 @@ impl Completion {
         nonnegative_modes(modes: &[usize]) => params.nonnegative_modes = Some(modes.to_vec());
         /// The draws that `cp` averages, or 0 for one least-squares fit.
         draws(draws: usize) => params.draws = Some(draws);
+        /// Whether the draws of `cp` follow which cells each label was observed in.
+        pattern(pattern: bool) => params.pattern = Some(pattern);
         /// The Gaussians in the mixture of [`Penalty::Gaussian`].
         clusters(clusters: usize) => params.clusters = Some(clusters);
         /// The steps back that a series depends on under [`Penalty::Autoregressive`], rising.
@@ -118,6 +120,8 @@ impl MultiTask {
         combined(combined: bool) => params.combined = Some(combined);
         /// Whether counts may vary by more than their mean under [`Regularizer::Mixed`].
         overdispersed(overdispersed: bool) => params.overdispersed = Some(overdispersed);
+        /// What the variances of [`Regularizer::Mixed`] maximise.
+        likelihood(likelihood: Likelihood) => params.likelihood = Some(likelihood);
         /// Draws the covariances of `Mixed` and `Clustered` to spherical ones, as if by so many more tasks.
         nu(nu: f64) => params.nu = Some(nu);
         /// Whether `nu` draws the covariances of `Mixed` to diagonal ones instead.

@@ -68,7 +68,6 @@ pub(crate) enum Entrywise {
     },
     /// Changes nothing. Sums `(held - a)^2` where `a` is not NaN. `held` is `x` within `range`, at
     /// the nearest multiple of `grain` unless that is 0.
-    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     Miss {
         grain: f64,
         range: [f64; 2],

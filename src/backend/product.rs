@@ -34,7 +34,6 @@ impl Matrices {
         self
     }
 
-    #[cfg(feature = "gpu")]
     pub fn rows(self, range: std::ops::Range<usize>) -> Self {
         self.transposed().columns(range).transposed()
     }

@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use ndarray::Array2;
+
+use super::PlacedSide;
+
 /// Steps are clamped to within this factor of the median step.
 const STEP_RANGE: f64 = 100.0;
 
@@ -36,6 +40,7 @@ pub(crate) struct Axis {
     pub role: Role,
     /// The coordinates increase. Without them, the indices of the whole tensor are evenly spaced.
     pub coordinates: Option<Vec<f64>>,
+    pub sides: Vec<Arc<PlacedSide>>,
     /// In a sample, each index's place in the whole tensor.
     places: Option<Vec<usize>>,
 }
@@ -50,6 +55,15 @@ impl Axis {
             Role::Columns(variables) => Some(&variables[self.place(index)]),
             _ => None,
         }
+    }
+
+    /// For each table of side features, a row for each of its `size` indices.
+    pub fn side_features(&self, size: usize) -> Vec<Array2<f64>> {
+        let of_table = |side: &Arc<PlacedSide>| {
+            side.features
+                .at((0..size).map(|index| side.rows[self.place(index)]))
+        };
+        self.sides.iter().map(of_table).collect()
     }
 
     /// Whether neighbours are alike, if the role settles that.
@@ -68,6 +82,7 @@ impl Axis {
     pub fn sampled(&self, indices: &[usize]) -> Self {
         Self {
             role: self.role.clone(),
+            sides: self.sides.clone(),
             coordinates: self
                 .coordinates
                 .as_ref()

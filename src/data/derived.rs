@@ -1,12 +1,14 @@
 //! Turns a table with dates and blanks into one of finite numbers and labels, which every model can fit.
 //!
 //! A date becomes a number and some categories. A blank becomes its column's mean, and an indicator.
+//! Any products come last.
 
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::calendar::Calendar;
+use super::products::Products;
 use super::{Encoder, Features, Tasks};
 use crate::error::{Error, Result};
 
@@ -23,6 +25,8 @@ struct Blanks {
 pub(crate) struct Derivation {
     pub calendars: Vec<Calendar>,
     blanks: Vec<Blanks>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub products: Option<Products>,
 }
 
 impl Derivation {
@@ -35,7 +39,7 @@ impl Derivation {
             .collect::<Result<_>>()?;
         let mut derivation = Self {
             calendars,
-            blanks: Vec::new(),
+            ..Self::default()
         };
         let dated = derivation.with_calendars(table)?;
         let table = dated.as_ref().unwrap_or(table);
@@ -60,11 +64,21 @@ impl Derivation {
         let filled =
             (!derivation.is_empty()).then(|| derivation.without_blanks(table, &HashMap::new()));
         filled.iter().try_for_each(Tasks::check_names)?;
-        Ok((derivation, filled))
+        let Some(terms) = &table.terms else {
+            return Ok((derivation, filled));
+        };
+        let table = filled.as_ref().unwrap_or(table);
+        let is_date = |name: &str| table.dates.iter().any(|dates| dates.name == name);
+        let products = Products::fit(table, terms, |name| {
+            derivation.makes(name) && !is_date(name)
+        })?;
+        let multiplied = products.apply(table)?;
+        derivation.products = Some(products);
+        Ok((derivation, Some(multiplied)))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.calendars.is_empty() && self.blanks.is_empty()
+        self.calendars.is_empty() && self.blanks.is_empty() && self.products.is_none()
     }
 
     /// Whether it makes a column of this name, which a user's table then need not have.
@@ -103,7 +117,11 @@ impl Derivation {
                 warnings.push(format!("{name:?} is blank in {count} of the rows, and never was in training; it counts as its mean there"));
             }
         }
-        Ok(Some(self.without_blanks(table, &means)))
+        let filled = self.without_blanks(table, &means);
+        match &self.products {
+            Some(products) => products.apply(&filled).map(Some),
+            None => Ok(Some(filled)),
+        }
     }
 
     fn with_calendars(&self, table: &Tasks) -> Result<Option<Tasks>> {

@@ -101,7 +101,7 @@ impl Encoder {
     }
 
     /// Each category's indicators.
-    fn indicators(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+    pub(super) fn indicators(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
         self.categories
             .iter()
             .scan(self.numeric.len(), |next, (name, levels)| {

@@ -4,6 +4,7 @@ mod axis;
 mod calendar;
 mod choice;
 mod columns;
+mod counted;
 mod csr;
 mod derived;
 mod effects;
@@ -19,11 +20,13 @@ mod missing;
 mod observations;
 mod pages;
 mod preparation;
+mod products;
 mod profile;
 mod real;
 mod schema;
 mod screen;
 mod screened;
+mod side;
 mod slice_scale;
 mod sparse_encoding;
 mod splice;
@@ -32,9 +35,11 @@ mod summary;
 mod task_index;
 mod tasks;
 mod tasks_check;
+mod term;
 
 pub(crate) use axis::{Axis, Role, Variable};
 pub(crate) use choice::choice;
+pub(crate) use counted::{Outcome, TrialTotals};
 pub(crate) use csr::Csr;
 pub(crate) use derived::Derivation;
 pub use element::Element;
@@ -61,6 +66,7 @@ pub(crate) use screen::Screen;
 #[cfg(feature = "cli")]
 pub use screen::trusted;
 pub(crate) use screened::Screened;
+pub(crate) use side::{PlacedSide, SideFeatures};
 pub(crate) use sparse_encoding::SparseEncoding;
 pub(crate) use splice::Splice;
 pub(crate) use standardise::Standardiser;
@@ -68,6 +74,8 @@ pub(crate) use summary::{Moments, Summary};
 pub(crate) use task_index::TaskIndex;
 pub(crate) use tasks::Target;
 pub use tasks::Tasks;
+#[cfg(any(feature = "cli", feature = "python"))]
+pub use term::Term;
 
 /// More columns than this are unlikely to be variables, so they share one unit, transform and weight.
 pub(crate) const MOST_COLUMNS: usize = 256;

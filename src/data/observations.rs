@@ -37,6 +37,8 @@ pub struct Observations<'a> {
     pub(crate) axes: Vec<Axis>,
     /// The name of each mode, with the labels of its indices.
     pub(crate) labels: Vec<(String, Vec<String>)>,
+    /// The name of the column that the values came from.
+    pub(crate) value_name: Option<String>,
     /// The validation fold of each listed observation, numbered without gaps.
     pub(crate) folds: Option<Vec<u32>>,
     /// Each cell's first guess, or NaN, if any has one. Only the departure from it is modelled.
@@ -121,6 +123,7 @@ impl<'a> Observations<'a> {
             mask: None,
             never: None,
             labels: Vec::new(),
+            value_name: None,
             folds: None,
             first_guesses: None,
         }
@@ -208,6 +211,13 @@ impl<'a> Observations<'a> {
             axis.coordinates = axis.coordinates.take().or_else(read);
         }
         self.labels = modes;
+        self
+    }
+
+    /// Names the values, so that a saved model can find their column in other tables.
+    #[must_use]
+    pub fn with_value_name(mut self, name: &str) -> Self {
+        self.value_name = Some(name.into());
         self
     }
 
@@ -338,6 +348,10 @@ impl<'a> Observations<'a> {
             Some(Role::Columns(variables)) => variables,
             _ => &[],
         }
+    }
+
+    pub(crate) fn has_sides(&self) -> bool {
+        self.axes.iter().any(|axis| !axis.sides.is_empty())
     }
 
     pub(crate) fn is_never(&self, cell: usize) -> bool {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::summary::Moments;
 use super::{Indexer, Listed, Observations};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Profile {
     mode: usize,
     period: usize,

@@ -130,7 +130,7 @@ impl Tasks {
             };
             let screen = Screen::of_column(values.iter().copied());
             let is_out = |value| screen.is_code(value) || screen.is_wild(value);
-            if is_screened(name) && values.iter().copied().any(is_out) {
+            if is_screened(name) && self.trials.is_none() && values.iter().copied().any(is_out) {
                 warnings.extend(screen.warnings(&subject(name), values.iter().copied()));
                 let blanked = values
                     .iter()

@@ -55,7 +55,7 @@ impl Span {
 }
 
 /// The transform and the bounds of one slice, or of the whole tensor.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Rule {
     pub transform: Option<Transform>,
     /// Both ends are finite, since JSON has no infinity.

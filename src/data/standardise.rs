@@ -3,6 +3,8 @@
 //! A value is transformed, loses any first guess and is scaled by its slice, which gives the *fitting scale* of the
 //! objective. Subtracting the offset and dividing by the spread then gives the solver's units.
 
+mod new_indices;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +21,7 @@ const OUT_OF_DOMAIN: f64 = -4.0;
 /// The residuals of new values are clamped to this size.
 const LARGEST_RESIDUAL: f64 = 1e3;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Standardiser {
     pub shape: Vec<usize>,
     transform: Option<Transform>,
@@ -55,17 +57,9 @@ impl Standardiser {
         } = *preparation;
         let (indexer, apart) = (Indexer::new(seen.shape()), preparation.apart(seen));
         let mut standardiser = Self {
-            shape: seen.shape().to_vec(),
             transform,
             slices: apart.map(|mode| (mode, vec![(0.0, 1.0); seen.shape()[mode]])),
-            rules: Vec::new(),
-            first_guesses: Vec::new(),
-            mean: 0.0,
-            profile: None,
-            effects: Vec::new(),
-            spread: 1.0,
-            count: 0,
-            contrast: 0.0,
+            ..Self::identity(seen.shape(), 0)
         };
         if natural_bounds
             || !preparation.transforms.is_empty()
@@ -144,6 +138,26 @@ impl Standardiser {
             profile.align(seen)?;
         }
         carried.is_consistent().then_some(carried)
+    }
+
+    /// Whether [`Self::gain_and_shift`] at one index of a mode puts the cells of every other in their order.
+    pub fn orders_alike(&self, mode: usize) -> bool {
+        let is_alike = |rule: &Rule| rule.transform == self.rules[0].transform;
+        let is_scaled_across = |(apart, slices): &(usize, Vec<(f64, f64)>)| {
+            let has_gains = slices.iter().any(|slice| slice.1 != slices[0].1);
+            *apart != mode
+                && ((has_gains && !self.effects.is_empty()) || !self.rules.iter().all(is_alike))
+        };
+        self.profile.is_none() && !self.slices.as_ref().is_some_and(is_scaled_across)
+    }
+
+    /// The line that takes a cell's residual to its value, before the transform is undone and the value clipped.
+    pub fn gain_and_shift(&self, indexer: &Indexer, cell: usize) -> [f64; 2] {
+        let (_, mean, deviation) = self.slice(indexer, cell);
+        [
+            self.spread * deviation,
+            self.offset(indexer, cell) * deviation + mean,
+        ]
     }
 
     /// Each slice's mean, and its deviation over its weight.

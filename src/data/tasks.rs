@@ -74,6 +74,10 @@ pub struct Tasks {
     pub(crate) targets: Vec<Target>,
     pub(crate) weights: Option<Vec<f64>>,
     pub(crate) exposure: Option<(String, Vec<f64>)>,
+    pub(crate) trials: Option<(String, Vec<f64>)>,
+    /// If the weights count rows: each row's cell, within which rows differ only in their outcome.
+    pub(crate) cells: Option<Vec<u32>>,
+    pub(crate) terms: Option<Vec<String>>,
     pub(crate) folds: Option<Vec<usize>>,
     pub(crate) group: Option<Factor>,
     pub(crate) edges: Vec<(String, String, f64)>,
@@ -144,6 +148,9 @@ impl Tasks {
             targets: Vec::new(),
             weights: None,
             exposure: None,
+            trials: None,
+            cells: None,
+            terms: None,
             folds: None,
             group: None,
             edges: Vec::new(),
@@ -202,7 +209,8 @@ impl Tasks {
         self
     }
 
-    /// Weighs the rows. Only the ratios of the weights count.
+    /// Weighs the rows. Under `Mixed` and `Clustered` a weight is a number's precision, and under other losses it
+    /// counts like rows. Under other models only the ratios matter.
     pub fn weights<T: Real>(mut self, weights: ArrayView1<T>) -> Self {
         self.weights = Some(weights.iter().map(|weight| weight.wide()).collect());
         self
@@ -214,6 +222,22 @@ impl Tasks {
             name.into(),
             values.iter().map(|value| value.wide()).collect(),
         ));
+        self
+    }
+
+    /// Makes each target count the successes out of so many trials, for the logistic loss. Its classes are 0 and 1.
+    pub fn trials<T: Real>(mut self, name: &str, counts: ArrayView1<T>) -> Self {
+        self.trials = Some((
+            name.into(),
+            counts.iter().map(|count| count.wide()).collect(),
+        ));
+        self
+    }
+
+    /// Fits these features alone. Each is a column, a product `a:b`, a power `a^2`, or `a*b` for `a`, `b` and
+    /// `a:b`. A column's own name matches first. A model makes the products of new rows itself.
+    pub fn terms(mut self, terms: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.terms = Some(terms.into_iter().map(Into::into).collect());
         self
     }
 
@@ -264,6 +288,9 @@ impl Tasks {
             targets: self.targets.clone(),
             weights: self.weights.clone(),
             exposure: self.exposure.clone(),
+            trials: self.trials.clone(),
+            cells: self.cells.clone(),
+            terms: self.terms.clone(),
             folds: self.folds.clone(),
             group: self.group.clone(),
             edges: self.edges.clone(),

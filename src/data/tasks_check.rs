@@ -42,6 +42,7 @@ impl Tasks {
             .chain(
                 self.exposure
                     .iter()
+                    .chain(&self.trials)
                     .map(|(name, values)| (name.as_str(), values.len())),
             );
         if let Some((name, len)) = lengths.find(|&(_, len)| len != self.rows()) {
@@ -58,6 +59,10 @@ impl Tasks {
             )));
         }
         self.check_names()?;
+        self.check_sizes()
+    }
+
+    pub(super) fn check_sizes(&self) -> Result<()> {
         let wrong = |row: usize, name: &str, value: f64, rule: &str| {
             Err(Error::data(format!(
                 "row {row} of {name:?} is {value:e}, and must be {rule}"

@@ -1,6 +1,7 @@
 //! A model file: safetensors of f64 arrays, whose metadata has a format name, a version, a JSON
 //! header and a checksum. `docs/formats.md` describes it.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use ndarray::{Array, Array2, ArrayD, Dimension};
@@ -28,6 +29,8 @@ const FORMAT_PREFIX: &str = "modefold-";
 #[derive(Default)]
 pub(crate) struct Container {
     arrays: BTreeMap<String, ArrayD<f64>>,
+    /// The shape and the bytes of each array that is to be written as f32.
+    narrow: BTreeMap<String, (Vec<usize>, Vec<u8>)>,
     pub least_version: u32,
 }
 
@@ -46,6 +49,19 @@ fn checksum<'a>(header: &[u8], arrays: impl Iterator<Item = &'a [u8]>) -> String
 impl Container {
     pub fn put<D: Dimension>(&mut self, name: &str, array: &Array<f64, D>) {
         self.arrays.insert(name.into(), array.clone().into_dyn());
+    }
+
+    /// As [`Self::put`], in f32 if that loses nothing.
+    pub fn put_narrow<D: Dimension>(&mut self, name: &str, array: &Array<f64, D>) {
+        if array.iter().any(|&value| f64::from(value as f32) != value) {
+            return self.put(name, array);
+        }
+        let bytes = Vec::from_iter(array.iter().map(|&value| (value as f32).to_le_bytes()));
+        self.narrow.insert(
+            name.into(),
+            (array.shape().to_vec(), bytes.into_flattened()),
+        );
+        self.least_version = self.least_version.max(WITH_NETWORKS);
     }
 
     pub fn take_optional<D: Dimension>(&mut self, name: &str) -> Result<Option<Array<f64, D>>> {
@@ -99,11 +115,21 @@ impl Container {
 
     pub fn encode(&self, format: &str, header: &impl Serialize) -> Vec<u8> {
         let header = serde_json::to_string(header).expect("a header is plain data");
-        let bytes: Vec<Vec<u8>> = self
-            .arrays
-            .values()
-            .map(|array| array.iter().flat_map(|value| value.to_le_bytes()).collect())
-            .collect();
+        let wide = self.arrays.iter().map(|(name, array)| {
+            let bytes = Vec::from_iter(array.iter().map(|value| value.to_le_bytes()));
+            (
+                name,
+                (
+                    Dtype::F64,
+                    array.shape(),
+                    Cow::Owned(bytes.into_flattened()),
+                ),
+            )
+        });
+        let narrow = self.narrow.iter().map(|(name, (shape, bytes))| {
+            (name, (Dtype::F32, &shape[..], Cow::Borrowed(&bytes[..])))
+        });
+        let arrays = BTreeMap::from_iter(wide.chain(narrow));
         let is_long = header.len() > LONGEST_IN_METADATA;
         let metadata = [
             ("format", format!("{FORMAT_PREFIX}{format}")),
@@ -115,22 +141,15 @@ impl Container {
             ),
             (
                 "checksum",
-                checksum(header.as_bytes(), bytes.iter().map(Vec::as_slice)),
+                checksum(header.as_bytes(), arrays.values().map(|array| &array.2[..])),
             ),
         ];
         let metadata = metadata
             .into_iter()
             .chain((!is_long).then(|| (HEADER, header.clone())));
-        let arrays = self.arrays.iter().zip(&bytes);
         let views = arrays
-            .map(|((name, array), bytes)| {
-                (
-                    name.as_str(),
-                    Dtype::F64,
-                    array.shape().to_vec(),
-                    &bytes[..],
-                )
-            })
+            .iter()
+            .map(|(name, (kind, shape, bytes))| (name.as_str(), *kind, shape.to_vec(), &bytes[..]))
             .chain(is_long.then(|| (HEADER, Dtype::U8, vec![header.len()], header.as_bytes())))
             .map(|(name, kind, shape, bytes)| {
                 (
@@ -191,21 +210,26 @@ impl Container {
             return Err(damaged("its checksum does not match"));
         }
         let array = |(name, view): (String, TensorView)| {
-            let values: Vec<f64> = view
-                .data()
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| f64::from_le_bytes(bytes))
-                .collect();
+            let values = match view.dtype() {
+                Dtype::F64 => Vec::from_iter(
+                    view.data()
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|&bytes| f64::from_le_bytes(bytes)),
+                ),
+                Dtype::F32 => Vec::from_iter(
+                    view.data()
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|&bytes| f64::from(f32::from_le_bytes(bytes))),
+                ),
+                _ => vec![f64::NAN],
+            };
             match ArrayD::from_shape_vec(view.shape(), values) {
-                Ok(array)
-                    if view.dtype() == Dtype::F64
-                        && array.iter().all(|value| value.is_finite()) =>
-                {
-                    Ok((name, array))
-                }
-                _ => Err(damaged(format!("{name} is not an array of finite f64"))),
+                Ok(array) if array.iter().all(|value| value.is_finite()) => Ok((name, array)),
+                _ => Err(damaged(format!("{name} is not an array of finite floats"))),
             }
         };
         let arrays = tensors.into_iter().map(array).collect::<Result<_>>()?;
@@ -217,7 +241,7 @@ impl Container {
             })?,
             Self {
                 arrays,
-                least_version: 0,
+                ..Self::default()
             },
         ))
     }

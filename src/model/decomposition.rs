@@ -5,6 +5,7 @@ use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, ArrayViewD, Axis};
 use super::cp::CpFit;
 use super::tucker::Tucker;
 use crate::backend::host;
+use crate::data::Standardiser;
 use crate::error::Result;
 
 /// A factored model, in the solver's units.
@@ -36,12 +37,15 @@ impl Decomposition {
         }
     }
 
-    /// Returns `None` for a mean of draws, which has no unique factors. `spread` is the solver's unit.
+    /// Returns `None` for a mean of draws, which has no unique factors. `is_nonnegative` is of mode 0.
     pub fn factors(
         &self,
         labels: &[(String, Vec<String>)],
-        spread: f64,
+        (standardiser, is_nonnegative): (&Standardiser, bool),
     ) -> Result<Option<Factors>> {
+        let (spread, mut scaling) = (standardiser.spread, standardiser.clone());
+        // A file does not keep this, and factors must equal those that are read back.
+        scaling.contrast = 0.0;
         let (loadings, weights, core) = match self {
             Self::Cp(fit) if fit.draws > 0 => return Ok(None),
             Self::Cp(CpFit { model, .. }) => {
@@ -74,6 +78,8 @@ impl Decomposition {
             loadings,
             weights,
             core,
+            scaling,
+            is_nonnegative,
         }))
     }
 }
@@ -126,10 +132,13 @@ fn principal_axes(
 /// unless it was scaled or transformed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Factors {
-    modes: Vec<(String, Vec<String>)>,
-    loadings: Vec<Array2<f64>>,
-    weights: Vec<Array1<f64>>,
-    core: Option<ArrayD<f64>>,
+    pub(crate) modes: Vec<(String, Vec<String>)>,
+    pub(crate) loadings: Vec<Array2<f64>>,
+    pub(crate) weights: Vec<Array1<f64>>,
+    pub(crate) core: Option<ArrayD<f64>>,
+    /// How the data was prepared, and whether mode 0 was constrained.
+    pub(crate) scaling: Standardiser,
+    pub(crate) is_nonnegative: bool,
 }
 
 impl Factors {

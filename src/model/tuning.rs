@@ -120,8 +120,9 @@ pub(crate) enum Climb {
     Every,
     /// Moves up from `first`, and down if that gains little, until `patience` rungs in a row bring no gain.
     Outwards { first: usize, patience: usize },
-    /// Moves up from `first` through ever costlier rungs, while the expected gain is worth the cost.
-    Upwards { first: usize },
+    /// Moves up from `first` through ever costlier rungs, while the expected gain is worth the cost, until two rungs
+    /// in a row bring no gain, or above the lowest two, `patience` rungs do.
+    Upwards { first: usize, patience: usize },
 }
 
 impl<P: Clone> Ladder<P> {

@@ -9,6 +9,7 @@ use super::completion::{Extras, builder};
 use super::factors::{self, Components};
 use super::job::Job;
 use super::json;
+use super::long_table::LongTable;
 use crate::api::long_integers::LongIntegers;
 use crate::data::Indexer;
 use crate::table::{Cells, Column};
@@ -38,7 +39,12 @@ struct Found {
     report: Report<CompletionParams>,
 }
 
-fn fill(completion: &Completion, index: &[Column], values: &[f64]) -> Result<Found> {
+fn fill(
+    completion: &Completion,
+    table: &LongTable,
+    index: &[Column],
+    values: &[f64],
+) -> Result<Found> {
     let cells = Cells::new(index)?;
     let (shape, (known, asked)) = (
         cells.shape(),
@@ -46,6 +52,7 @@ fn fill(completion: &Completion, index: &[Column], values: &[f64]) -> Result<Fou
     );
     let seen = Observations::from_cells(&shape, known, aview1(values))?
         .with_labels(cells.modes().to_vec());
+    let seen = table.describe(seen, index)?;
     if !asked.is_empty() {
         let predicted = completion.predict(&seen, asked)?;
         let layers = [
@@ -96,21 +103,21 @@ fn fill(completion: &Completion, index: &[Column], values: &[f64]) -> Result<Fou
     })
 }
 
-/// Rows of `index` past the end of `values` are the cells to predict. If there are none, every cell
+/// Rows of the `table` past the end of `values` are the cells to predict. If there are none, every cell
 /// is returned, and a second layer has 1 for each cell that was filled. `exact` has the values if they
 /// are integers that a float may round.
 #[pyfunction]
 pub fn complete_cells<'py>(
     py: Python<'py>,
     job: &Job,
-    index: Vec<(String, Vec<String>)>,
+    table: LongTable,
     values: PyReadonlyArray1<f64>,
     exact: Option<Vec<Option<i128>>>,
     params: &str,
     extras: Extras,
 ) -> PyResult<FilledCells<'py>> {
     let (params, mut values) = (json::read(params)?, values.as_array().to_vec());
-    let wants_model = extras.factors || index.iter().any(|mode| mode.1.len() > values.len());
+    let wants_model = extras.factors || table.index.iter().any(|mode| mode.1.len() > values.len());
     let long =
         exact.map(|exact| LongIntegers::new(Array1::from(exact).into_dyn(), &params, wants_model));
     if let Some(long) = &long {
@@ -118,9 +125,14 @@ pub fn complete_cells<'py>(
         values = long.given.iter().map(offset).collect();
     }
     let completion = builder(params, extras, None)?;
-    let index = Vec::from_iter(index.iter().map(|(name, labels)| Column::new(name, labels)));
+    let index = table.columns();
     let mut found = job.run(py, |device| {
-        fill(&completion.control(job.control(device)), &index, &values)
+        fill(
+            &completion.control(job.control(device)),
+            &table,
+            &index,
+            &values,
+        )
     })?;
     found
         .report

@@ -49,14 +49,20 @@ impl Tensor<'_> {
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Extras {
+    #[pyo3(default)]
     denoise: bool,
+    #[pyo3(default)]
     pub factors: bool,
     real: bool,
     effort: Option<String>,
+    #[pyo3(default)]
     interval: Option<f64>,
     open_bounds: Option<[f64; 2]>,
+    #[pyo3(default = 1.0)]
     growth: f64,
+    #[pyo3(default)]
     repair: bool,
+    #[pyo3(default)]
     imputations: Option<usize>,
 }
 

@@ -7,6 +7,7 @@ mod arrays;
 mod cells;
 mod completion;
 mod compression;
+mod cp_model;
 mod devices;
 mod errors;
 mod factors;
@@ -14,6 +15,7 @@ mod imputer;
 mod job;
 mod json;
 mod labels;
+mod long_table;
 mod model;
 mod ops;
 mod pool;
@@ -29,15 +31,17 @@ mod _native {
         cells::complete_cells,
         completion::complete,
         compression::{compress, decompress},
+        cp_model::CpModel,
         devices::adapters,
         errors::in_keywords,
+        factors::project,
         imputer::Imputer,
         job::Job,
         labels::{spell_moment, spell_number},
         model::{Model, Predictions},
         ops::{cp, expand, fold, matmul, mode_product, prox, solve, svd, tucker, unfold},
         pooling::pool_estimates,
-        table::{has_codes, has_dates, is_identifier, numbers_among_words},
+        table::{has_codes, has_dates, is_identifier, numbers_among_words, term_columns},
         table_model::TableModel,
         wide::{complete_table, table_modes},
     };

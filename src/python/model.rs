@@ -100,6 +100,10 @@ impl Model {
         self.0.targets()
     }
 
+    fn trials_column(&self) -> Option<&str> {
+        self.0.trials_column()
+    }
+
     fn exposure_column(&self) -> Option<&str> {
         self.0.exposure_column()
     }

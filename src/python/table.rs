@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::errors::to_python;
 use crate::Tasks;
-use crate::data::Screen;
+use crate::data::{Screen, Term};
 use crate::table::Column;
 
 /// A column's name, and each row's label.
@@ -35,6 +35,8 @@ pub struct Examples<'py> {
     classes: Vec<Labels>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
     exposure: Option<(String, PyReadonlyArray1<'py, f64>)>,
+    trials: Option<(String, PyReadonlyArray1<'py, f64>)>,
+    terms: Option<Vec<String>>,
     folds: Option<Vec<usize>>,
     group: Option<Labels>,
     edges: Vec<(String, String, f64)>,
@@ -83,6 +85,12 @@ impl TryFrom<Examples<'_>> for Tasks {
         if let Some((name, values)) = examples.exposure {
             table = table.exposure(&name, values.as_array());
         }
+        if let Some((name, counts)) = examples.trials {
+            table = table.trials(&name, counts.as_array());
+        }
+        if let Some(terms) = examples.terms {
+            table = table.terms(terms);
+        }
         if let Some(folds) = examples.folds {
             table = table.folds(&folds);
         }
@@ -96,6 +104,15 @@ impl TryFrom<Examples<'_>> for Tasks {
 #[pyfunction]
 pub fn is_identifier(labels: Vec<String>) -> bool {
     Column::new("", labels).is_identifier()
+}
+
+/// The columns among `names` that a term of a list of features needs.
+#[pyfunction]
+pub fn term_columns(term: &str, names: Vec<String>) -> PyResult<Vec<String>> {
+    let term = Term::parse(term, |name| {
+        names.iter().find(|known| *known == name).cloned()
+    });
+    Ok(term.map_err(to_python)?.columns().cloned().collect())
 }
 
 #[pyfunction]

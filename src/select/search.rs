@@ -60,7 +60,7 @@ impl<P: Family, F: FnMut(&Recipe<P>) -> Result<Trial<P>>> Search<P, F> {
         match ladder.climb {
             Climb::Every => rungs.iter().try_for_each(|rung| self.step(rung).map(drop)),
             Climb::Outwards { first, patience } => self.climb_outwards(rungs, first, patience),
-            Climb::Upwards { first } => self.climb_upwards(rungs, first),
+            Climb::Upwards { first, patience } => self.climb_upwards(rungs, first, patience),
         }?;
         let edges = [rungs.first(), rungs.last()];
         for (edge, further) in edges.into_iter().flatten().zip(&ladder.beyond) {
@@ -123,8 +123,8 @@ impl<P: Family, F: FnMut(&Recipe<P>) -> Result<Trial<P>>> Search<P, F> {
         Ok(())
     }
 
-    /// Stops after two rungs in a row that gain nothing, or when the gains are too small to reach the rival.
-    fn climb_upwards(&mut self, rungs: &[Recipe<P>], first: usize) -> Result<()> {
+    /// Also stops when the gains are too small to reach the rival.
+    fn climb_upwards(&mut self, rungs: &[Recipe<P>], first: usize, patience: usize) -> Result<()> {
         let reached = rungs.iter().position(|rung| *rung == self.rung);
         let mut misses = 0;
         for (height, rung) in rungs.iter().enumerate().skip(reached.unwrap_or(first)) {
@@ -137,7 +137,8 @@ impl<P: Family, F: FnMut(&Recipe<P>) -> Result<Trial<P>>> Search<P, F> {
             misses = if gains { 0 } else { misses + 1 };
             // The lowest rungs gain too unevenly to show a trend.
             let forecast = criterion * (criterion / before).min(1.0).powi(TREND_RUNGS);
-            if misses == 2 || (height >= 2 && forecast > self.rival) || criterion < self.floor {
+            let is_spent = misses == patience || forecast > self.rival;
+            if misses == 2 || (height >= 2 && is_spent) || criterion < self.floor {
                 break;
             }
         }
@@ -186,9 +187,13 @@ mod tests {
 
     #[test]
     fn an_upward_climb_ends_when_it_cannot_reach_the_rival() {
-        let (climb, slow) = (Climb::Upwards { first: 0 }, |theta: f64| {
-            2.0 - theta / 100.0
-        });
+        let (climb, slow) = (
+            Climb::Upwards {
+                first: 0,
+                patience: 2,
+            },
+            |theta: f64| 2.0 - theta / 100.0,
+        );
         assert_eq!(tried(climb, 1.0, slow), [1.0, 2.0, 4.0]);
         assert!(tried(climb, 2.0, slow).contains(&8.0));
     }

@@ -85,6 +85,20 @@ impl<'a> Column<'a> {
         self.spellings.rows.iter().map(index).collect()
     }
 
+    /// As [`Self::indices_in`], but a label that is not among the `labels` is appended to them.
+    pub(crate) fn enrol(&self, labels: &mut Vec<String>) -> Result<Vec<usize>> {
+        self.check_filled()?;
+        let (mut places, firsts) = (self.spellings.places_in(labels), self.spellings.firsts());
+        for at in 0..places.len() {
+            places[at] = places[at].or(places[firsts[at]]).or_else(|| {
+                labels.push(self.spellings.texts[at].clone());
+                Some(labels.len() - 1)
+            });
+        }
+        let rows = self.spellings.rows.iter();
+        Ok(rows.filter_map(|&at| places[at as usize]).collect())
+    }
+
     /// A warning about the first label that may be a typing error. Such labels are not merged,
     /// since `hid` and `hId` can be two things.
     pub fn warning(&self) -> Option<String> {

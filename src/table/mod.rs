@@ -28,6 +28,7 @@ mod column;
 mod every;
 mod grid;
 mod offsets;
+mod side;
 mod slots;
 mod wide;
 
@@ -35,5 +36,7 @@ pub use crate::text::number::{DecimalMark, parse_number};
 pub use cells::Cells;
 pub use column::Column;
 pub use every::Every;
+pub use side::Side;
+pub(crate) use side::places;
 pub use wide::{AddedRow, FilledLabel, Wide};
 pub(crate) use wide::{Arranged, Fills, Fitted, Imputed, Inference, Remembered};

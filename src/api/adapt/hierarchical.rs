@@ -74,13 +74,11 @@ impl Adapting<'_> {
     ) -> Result<(Run, Engine)> {
         let mut fit = old.clone();
         let reading = self.enrol_labels(&mut fit)?;
-        fit.fits
-            .iter_mut()
-            .for_each(|hierarchy| hierarchy.forget_adapted());
+        fit.fits.iter_mut().for_each(|model| model.forget_adapted());
         let places: Vec<_> = fit
             .fits
             .iter()
-            .map(|hierarchy| hierarchy.places(&reading.codes, self.table.rows()))
+            .map(|model| model.first().places(&reading.codes, self.table.rows()))
             .collect();
         let is_date = Vec::from_iter(
             self.model
@@ -88,12 +86,20 @@ impl Adapting<'_> {
                 .map(|column| self.model.derivation.makes(&column.0)),
         );
         let has_new_level = |row: usize, target: usize| {
-            let mut terms = old.fits[target].terms.iter().zip(places[target].row(row));
+            let mut terms = old.fits[target]
+                .first()
+                .terms
+                .iter()
+                .zip(places[target].row(row));
             terms.any(|(term, &place)| place == Place::Unseen && !is_date[term.grouping.columns[0]])
         };
         let trained = self.model.fitted;
-        let outputs =
+        let mut outputs =
             self.outputs(|row, target, task| task >= trained || has_new_level(row, target))?;
+        // Rows that have no weights are like the average one of the fit.
+        for output in outputs.iter_mut().filter(|_| self.table.weights.is_none()) {
+            output.weight = old.fits[0].first().spreads.mean_weight;
+        }
         let idle = outputs
             .iter()
             .filter(|output| !has_new_level(output.row, output.target))
@@ -106,17 +112,15 @@ impl Adapting<'_> {
             .chunk_by(|a, b| a.row == b.row)
             .for_each(|row| adapted.push(&reading, row));
 
-        let weights = &aview1(&adapted.weights)
-            * (adapted.weights.len() as f64 / adapted.weights.iter().sum::<f64>());
         let grow = |engine: &Engine| {
             let (mut fits, mut run) = (fit.fits.clone(), Run::new());
-            for (hierarchy, values) in fits.iter_mut().zip(&adapted.targets) {
+            for (model, values) in fits.iter_mut().zip(&adapted.targets) {
                 let values: Array1<f64> = values
                     .iter()
                     .map(|value| value.unwrap_or(f64::NAN))
                     .collect();
-                let columns = [values.view(), weights.view()];
-                run.join(hierarchy.grow(
+                let columns = [values.view(), aview1(&adapted.weights)];
+                run.join(model.grow(
                     (method, self.model.loss()),
                     (engine, &self.limits),
                     &adapted.reading,

@@ -32,6 +32,8 @@ impl MultiTask {
         model.check(table)?;
         let (screened, warnings) = model.prepared(table)?;
         let table = screened.as_ref().unwrap_or(table);
+        let outcomes = table.by_outcome()?;
+        let table = outcomes.as_ref().map_or(table, |(table, _)| table);
         let mut adapting = Adapting {
             limits: self.control.limits(&job, CONVEX.last),
             job: &job,

@@ -27,6 +27,7 @@ impl Completion {
             model,
             standardiser,
             labels: seen.labels.clone(),
+            value_name: seen.value_name.clone(),
             report,
         })
     }
@@ -50,10 +51,17 @@ impl Completion {
     pub fn fit_cp(&self, seen: &Observations) -> Result<CpModel> {
         let (fitted, standardiser, report) =
             self.decompose(seen, Penalty::COMPONENTS, "a CP model")?;
+        let sides = |axis: &crate::data::Axis| {
+            let followed = axis.sides.iter().filter(|_| report.params.follows_sides());
+            followed.map(|side| side.features.clone()).collect()
+        };
         Ok(CpModel {
+            sides: seen.axes.iter().map(sides).collect(),
+            adapted: Default::default(),
             fitted,
             standardiser,
             labels: seen.labels.clone(),
+            value_name: seen.value_name.clone(),
             report,
         })
     }

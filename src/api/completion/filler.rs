@@ -414,7 +414,7 @@ impl Filler<'_> {
             .as_deref()
             .filter(|_| self.stage == Stage::Fitting && self.plan.parts.len() == 1)
         {
-            report.describe(model, seen, standardiser.spread)?;
+            report.describe(model, seen, (&standardiser, recipe.params.constrains(0)))?;
         }
         Ok(Filled {
             values,

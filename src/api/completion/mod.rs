@@ -1,5 +1,6 @@
 //! Tensor completion.
 
+mod adapting;
 mod builder;
 mod factoring;
 mod filler;
@@ -262,6 +263,7 @@ impl Completion {
             || report.soundness.is_some()
             || (self.params.penalty.method().is_none() && target.seen.column_mode().is_some())
             || !plan.choice.baselines.is_empty();
+        report_sides(target.seen, &mut report);
         // A saved model needs no observation of a column to fill it.
         if self.learned.is_empty() {
             report
@@ -313,5 +315,32 @@ impl Completion {
             }
         }
         Ok(calibration)
+    }
+}
+
+/// Says which side features the fit followed, and warns if it could not follow those that were named.
+fn report_sides(seen: &Observations, report: &mut Report<CompletionParams>) {
+    let is_followed = report
+        .params
+        .parts()
+        .iter()
+        .any(|part| part.params.follows_sides());
+    for (mode, axis) in seen.axes.iter().enumerate() {
+        for side in &axis.sides {
+            let (name, count) = (seen.mode_name(mode), side.features.rows.ncols());
+            if is_followed {
+                let source = if side.is_named {
+                    ""
+                } else {
+                    ", from the columns that are constant within its labels"
+                };
+                report
+                    .notes
+                    .push(format!("side features of {name}: {count}{source}"));
+                report.warnings.extend_from_slice(&side.warnings);
+            } else if side.is_named {
+                report.warnings.push(format!("the side features of {name} were not used: only the draws of cp follow them, and only where that validates"));
+            }
+        }
     }
 }

@@ -17,6 +17,8 @@ const FORMAT: &str = "completion";
 pub(super) struct Header {
     pub scaling: Standardiser,
     pub modes: Vec<(String, Vec<String>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
     pub report: Report<CompletionParams>,
 }
 
@@ -43,6 +45,7 @@ impl Factored {
         let header = Header {
             scaling: self.standardiser.clone(),
             modes: self.labels.clone(),
+            value: self.value_name.clone(),
             report: self.report.clone(),
         };
         write_model(path.as_ref(), &container.encode(FORMAT, &header))
@@ -53,7 +56,15 @@ impl Factored {
     /// # Errors
     /// If the file cannot be read, or is damaged or of another kind.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (header, mut container) = Container::decode::<Header>(&std::fs::read(path)?, FORMAT)?;
+        Self::from_bytes(&std::fs::read(path)?)
+    }
+
+    /// As [`Factored::load`], from a file's bytes.
+    ///
+    /// # Errors
+    /// If they are damaged or of another kind.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let (header, mut container) = Container::decode::<Header>(bytes, FORMAT)?;
         let model = container
             .take_tucker()?
             .ok_or_else(|| damaged("it has no core"))?;
@@ -62,6 +73,7 @@ impl Factored {
             model,
             standardiser: header.scaling,
             labels: header.modes,
+            value_name: header.value,
             report: header.report,
         })
     }

@@ -6,7 +6,7 @@ use crate::api::model::{AdaptedRows, Hierarchies};
 use crate::error::Result;
 use crate::io::container::Container;
 use crate::model::multitask::hierarchy::{
-    Clusters, Effects, Grouping, Hierarchy, Labels, Spreads, Term,
+    Clusters, Effects, Grouping, Hierarchy, Labels, Spreads, TargetModel, Term,
 };
 
 const ADAPTED: &str = "adapted_rows";
@@ -14,8 +14,17 @@ const ADAPTED: &str = "adapted_rows";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
     categories: Vec<Labels>,
+    /// Each hierarchy in turn, and how many each target has. Without those counts, each has one.
     targets: Vec<TargetHeader>,
+    #[serde(default)]
+    parts: Option<Vec<usize>>,
     adapted: Option<AdaptedRows>,
+}
+
+impl Header {
+    pub fn is_by_class(&self) -> bool {
+        self.parts.iter().flatten().any(|&count| count > 1)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,7 +107,14 @@ pub(super) fn put(container: &mut Container, model: &Hierarchies) -> Header {
         }
     };
     Header {
-        targets: model.fits.iter().enumerate().map(target).collect(),
+        targets: model
+            .fits
+            .iter()
+            .flat_map(|fit| &fit.parts)
+            .enumerate()
+            .map(target)
+            .collect(),
+        parts: Some(model.fits.iter().map(|fit| fit.parts.len()).collect()),
         categories: model.categories.clone(),
         adapted: model.adapted.clone(),
     }
@@ -109,6 +125,7 @@ pub(super) fn take(
     Header {
         categories,
         targets,
+        parts,
         mut adapted,
     }: Header,
 ) -> Result<Hierarchies> {
@@ -145,12 +162,14 @@ pub(super) fn take(
             spreads,
         })
     };
+    let counts = parts.unwrap_or_else(|| vec![1; targets.len()]);
+    let mut all = targets.into_iter().enumerate().map(target);
+    let model = |count: usize| {
+        let parts = all.by_ref().take(count).collect::<Result<_>>()?;
+        Ok(TargetModel { parts })
+    };
     Ok(Hierarchies {
-        fits: targets
-            .into_iter()
-            .enumerate()
-            .map(target)
-            .collect::<Result<_>>()?,
+        fits: counts.into_iter().map(model).collect::<Result<_>>()?,
         categories,
         adapted,
     })

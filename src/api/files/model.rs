@@ -29,6 +29,8 @@ struct Header {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     exposure: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    trials: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     errors: Option<Vec<HeldOutErrors>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     adapted: Vec<AdaptedTask>,
@@ -57,6 +59,7 @@ impl Model {
             fitted: self.fitted,
             report: self.report.clone(),
             exposure: self.exposure.clone(),
+            trials: self.trials.clone(),
             errors: None,
             adapted: Vec::new(),
             hierarchy: None,
@@ -103,7 +106,15 @@ impl Model {
         if !encoder.codes.is_empty() || !encoder.as_given.is_empty() {
             container.least_version = WITH_KINDS;
         }
-        if self.network.is_some() || !self.derivation.is_empty() {
+        let is_by_class = header
+            .hierarchy
+            .as_ref()
+            .is_some_and(hierarchy::Header::is_by_class);
+        if self.network.is_some()
+            || !self.derivation.is_empty()
+            || self.report.params.likelihood.is_some()
+            || is_by_class
+        {
             container.least_version = WITH_NETWORKS;
         }
         container.encode(FORMAT, &header)
@@ -159,6 +170,7 @@ impl Model {
             rows: header.rows,
             fitted: header.fitted,
             exposure: header.exposure,
+            trials: header.trials,
             derivation: header.derivation,
             network: header.network,
             scales: header.scales,
@@ -184,6 +196,11 @@ impl Model {
                 }
             };
         self.features.encoder.is_consistent()
+            && self
+                .derivation
+                .products
+                .iter()
+                .all(|products| products.is_consistent())
             && self.task_index.is_consistent()
             && self.task_index.targets.iter().all(has_its_classes)
             && params.admits(params.model).is_ok()
@@ -252,16 +269,14 @@ impl Model {
     fn holds_hierarchies(&self, fit: &Hierarchies) -> bool {
         let (targets, width) = (&self.task_index.targets, self.features.width());
         let labels: Vec<usize> = self.label_columns().map(|column| column.1.len()).collect();
-        let contrasts = targets
-            .iter()
-            .map(|target| target.1.as_ref().map_or(1, |labels| labels.len() - 1));
+        let classes = targets.iter().map(|target| target.1.as_ref().map(Vec::len));
         self.features.kernel.is_none()
             && fit.fits.len() == targets.len()
             && fit
                 .fits
                 .iter()
-                .zip(contrasts)
-                .all(|(hierarchy, contrasts)| hierarchy.is_consistent([width, contrasts], &labels))
+                .zip(classes)
+                .all(|(model, classes)| model.is_consistent(width, classes, &labels))
             && fit
                 .adapted
                 .iter()

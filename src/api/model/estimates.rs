@@ -4,9 +4,13 @@ use ndarray::{Array1, Array2, ArrayView1, Axis, array};
 
 use super::Model;
 use crate::data::Loss;
-use crate::model::multitask::hierarchy::{Hierarchy, Place, Term, WeightPosterior, contrasts};
+use crate::model::multitask::hierarchy::{
+    Hierarchy, Place, TargetModel, Term, WeightPosterior, contrasts,
+};
 
 const INTERCEPT: &str = "intercept";
+/// A 95% interval extends this many standard errors to each side.
+const Z_95: f64 = 1.959964;
 
 /// A weight that all tasks have, before their own effects.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -18,6 +22,10 @@ pub struct SharedWeight {
     pub weight: f64,
     /// Its standard error.
     pub error: f64,
+    /// The lower end of Wald's 95% interval.
+    pub lower: f64,
+    /// Its upper end.
+    pub upper: f64,
     /// The target, if there are several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
@@ -36,6 +44,8 @@ pub struct Variance {
     pub features: Vec<String>,
     /// Between those features' effects.
     pub covariance: Vec<Vec<f64>>,
+    /// The same as correlations.
+    pub correlation: Vec<Vec<f64>>,
     /// Its part in what the shared weights leave unexplained. The rest is other columns, and noise.
     pub share: f64,
     /// The target, if there are several.
@@ -57,6 +67,9 @@ pub struct Cluster {
     /// Its mean constant term.
     pub intercept: f64,
 }
+
+/// What a hierarchy has weights for: its target or a class, as a combination of its contrasts.
+pub(super) type Output = (Option<String>, Array1<f64>);
 
 /// The intercept and each weight in the original units, as functions of a hierarchy's weights.
 pub(super) struct Readout<'a> {
@@ -89,18 +102,26 @@ impl Readout<'_> {
 }
 
 impl Model {
-    /// What a target has weights for: itself, or each class. Each is a combination of the contrasts.
-    pub(super) fn outputs(&self, target: usize) -> Vec<(Option<String>, Array1<f64>)> {
+    /// Each hierarchy of a target, with its outputs.
+    pub(super) fn parts<'a>(
+        &self,
+        target: usize,
+        model: &'a TargetModel,
+    ) -> Vec<(&'a Hierarchy, Vec<Output>)> {
         match &self.task_index.targets[target].1 {
+            Some(labels) if model.parts.len() > 1 => {
+                let alone = |label: &String| vec![(Some(label.clone()), array![1.0])];
+                model.parts.iter().zip(labels.iter().map(alone)).collect()
+            }
             Some(labels) if self.loss() == Loss::Multinomial => {
                 let contrasts = contrasts(labels.len());
-                labels
+                let outputs = labels
                     .iter()
                     .zip(contrasts.rows())
-                    .map(|(label, row)| (Some(label.clone()), row.to_owned()))
-                    .collect()
+                    .map(|(label, row)| (Some(label.clone()), row.to_owned()));
+                vec![(model.first(), outputs.collect())]
             }
-            _ => vec![(None, array![1.0])],
+            _ => vec![(model.first(), vec![(None, array![1.0])])],
         }
     }
 
@@ -134,14 +155,22 @@ impl Model {
         readout
     }
 
-    /// Each target's hierarchy, with the target's name if there are several.
-    fn named_hierarchies(&self) -> impl Iterator<Item = (usize, &Hierarchy, Option<String>)> {
+    /// Each hierarchy with its outputs, and its target's name if there are several.
+    fn named_hierarchies(&self) -> impl Iterator<Item = (&Hierarchy, Vec<Output>, Option<String>)> {
         let (targets, fits) = (
             &self.task_index.targets,
             self.hierarchies().into_iter().flat_map(|fit| &fit.fits),
         );
-        fits.enumerate()
-            .map(|(at, fit)| (at, fit, (targets.len() > 1).then(|| targets[at].0.clone())))
+        fits.enumerate().flat_map(move |(at, model)| {
+            let named = move |(part, outputs)| {
+                (
+                    part,
+                    outputs,
+                    (targets.len() > 1).then(|| targets[at].0.clone()),
+                )
+            };
+            self.parts(at, model).into_iter().map(named)
+        })
     }
 
     fn names_with_intercept(&self) -> Vec<String> {
@@ -159,7 +188,7 @@ impl Model {
             self.features.encoder.references(),
             Vec::new(),
         );
-        for (at, fit, target) in self.named_hierarchies() {
+        for (fit, outputs, target) in self.named_hierarchies() {
             let readout = self.readout(fit);
             let listed = (0..names.len())
                 .filter(|&feature| feature == 0 || !references.contains(&(feature - 1)));
@@ -167,15 +196,19 @@ impl Model {
             let posteriors: Vec<_> = listed
                 .map(|feature| (feature, readout.posterior(feature, outside.view())))
                 .collect();
-            for (class, contrast) in self.outputs(at) {
+            for (class, contrast) in outputs {
                 all.extend(posteriors.iter().map(|(feature, posterior)| {
+                    let weight = posterior.mean.dot(&contrast);
+                    let error = contrast
+                        .dot(&posterior.covariance.dot(&contrast))
+                        .max(0.0)
+                        .sqrt();
                     SharedWeight {
                         feature: names[*feature].clone(),
-                        weight: posterior.mean.dot(&contrast),
-                        error: contrast
-                            .dot(&posterior.covariance.dot(&contrast))
-                            .max(0.0)
-                            .sqrt(),
+                        weight,
+                        error,
+                        lower: weight - Z_95 * error,
+                        upper: weight + Z_95 * error,
                         target: target.clone(),
                         class: class.clone(),
                     }
@@ -189,10 +222,10 @@ impl Model {
     pub fn variances(&self) -> Vec<Variance> {
         let (names, unscaling) = (self.names_with_intercept(), self.unscaling());
         let (columns, mut all): (Vec<_>, _) = (self.label_columns().collect(), Vec::new());
-        for (at, fit, target) in self.named_hierarchies() {
+        for (fit, outputs, target) in self.named_hierarchies() {
             let total =
                 fit.spreads.latent_noise + fit.terms.iter().map(|term| term.explained).sum::<f64>();
-            for (class, contrast) in self.outputs(at) {
+            for (class, contrast) in outputs {
                 all.extend(fit.terms.iter().map(
                     |Term {
                          grouping,
@@ -206,6 +239,13 @@ impl Model {
                                 unscaling[[features[row], features[col / count]]]
                                     * contrast[col % count]
                             });
+                        let covariance = map.dot(prior).dot(&map.t());
+                        let deviations = covariance.diag().sqrt();
+                        let correlation =
+                            &covariance / &deviations / deviations.view().insert_axis(Axis(1));
+                        let listed = |matrix: Array2<f64>| {
+                            matrix.outer_iter().map(|row| row.to_vec()).collect()
+                        };
                         Variance {
                             task: grouping
                                 .columns
@@ -216,13 +256,8 @@ impl Model {
                                 .iter()
                                 .map(|&feature| names[feature].clone())
                                 .collect(),
-                            covariance: map
-                                .dot(prior)
-                                .dot(&map.t())
-                                .rows()
-                                .into_iter()
-                                .map(|row| row.to_vec())
-                                .collect(),
+                            covariance: listed(covariance),
+                            correlation: listed(correlation.clamp(-1.0, 1.0)),
                             share: explained / total,
                             target: target.clone(),
                             class: class.clone(),
@@ -234,16 +269,18 @@ impl Model {
         all
     }
 
-    /// Under `mixed` or `clustered`: the deviation of a target's noise, or for counts that deviation
-    /// over the root of their mean. A classifier has none.
+    /// Under `mixed` or `clustered`: the deviation of a target's noise in a row of weight 1, or for counts
+    /// that deviation over the root of their mean. A classifier has none.
     pub fn noise(&self, target: usize) -> Option<f64> {
-        let fit = self.hierarchies()?.fits.get(target)?;
-        (!self.loss().is_classifier()).then(|| fit.spreads.dispersion.sqrt())
+        let spreads = &self.hierarchies()?.fits.get(target)?.first().spreads;
+        (!self.loss().is_classifier()).then(|| (spreads.dispersion * spreads.mean_weight).sqrt())
     }
 
     /// One target's clusters under `clustered`, the largest first. Otherwise empty.
     pub fn clusters(&self, target: usize) -> Vec<Cluster> {
-        let fit = self.hierarchies().and_then(|fit| fit.fits.get(target));
+        let fit = self
+            .hierarchies()
+            .and_then(|fit| Some(fit.fits.get(target)?.first()));
         let Some((fit, clusters)) = fit.and_then(|fit| Some((fit, fit.clusters.as_ref()?))) else {
             return Vec::new();
         };

@@ -12,8 +12,8 @@ pub use self::effect::{Curve, Effect};
 pub use self::estimates::{Cluster, SharedWeight, Variance};
 pub use self::weights::{Direction, TaskWeights};
 use super::Report;
-use crate::data::{Derivation, Loss, TaskIndex};
-use crate::model::multitask::hierarchy::{Hierarchy, Labels, Reading};
+use crate::data::{Derivation, Encoder, Loss, TaskIndex};
+use crate::model::multitask::hierarchy::{Labels, Reading, TargetModel};
 use crate::model::multitask::network::Network;
 use crate::model::multitask::{
     ErrorScale, FeatureMap, HeldOutErrors, MultiTaskParams, TaskMethod, Weights,
@@ -30,6 +30,7 @@ pub struct Model {
     /// The tasks that were fitted together. Those after them were adapted.
     pub(crate) fitted: usize,
     pub(crate) exposure: Option<String>,
+    pub(crate) trials: Option<String>,
     /// How dates and blanks become the features.
     pub(crate) derivation: Derivation,
     pub(crate) fit: Fit,
@@ -75,8 +76,8 @@ pub(crate) struct AdaptedTask {
 pub(crate) struct Hierarchies {
     /// The categories of many levels, which group rows after the task columns.
     pub categories: Vec<Labels>,
-    /// One hierarchy for each target.
-    pub fits: Vec<Hierarchy>,
+    /// One for each target.
+    pub fits: Vec<TargetModel>,
     pub adapted: Option<AdaptedRows>,
 }
 
@@ -96,15 +97,21 @@ impl Model {
     }
 
     /// The names of the encoded features. An indicator is named `column=label`. A date counts in years, and
-    /// its seasons and the indicators of blanks are named as in `date (month)=Jan` and `age (blank)`.
+    /// its seasons and the indicators of blanks are named as in `date (month)=Jan` and `age (blank)`. Products
+    /// are named as in `dose^2` and `dose:sex=male`.
     pub fn features(&self) -> Vec<String> {
         self.features.encoder.names()
     }
 
+    /// What is known of the columns before any products are made.
+    fn inputs(&self) -> &Encoder {
+        let products = self.derivation.products.as_ref();
+        products.map_or(&self.features.encoder, |products| &products.inputs)
+    }
+
     /// The numeric columns that a table must have.
     pub fn numeric_columns(&self) -> Vec<&str> {
-        self.features
-            .encoder
+        self.inputs()
             .numeric
             .iter()
             .map(String::as_str)
@@ -123,17 +130,20 @@ impl Model {
 
     /// The training mean of each numeric column, which can stand in for a blank.
     pub fn feature_means(&self) -> &[f64] {
-        &self.features.encoder.means[..self.numeric_columns().len()]
+        &self.inputs().means[..self.numeric_columns().len()]
     }
 
     /// The category columns that a table must have.
     pub fn category_columns(&self) -> Vec<&str> {
+        let mut seen = std::collections::HashSet::new();
         self.features
             .encoder
             .categories
             .iter()
             .chain(self.label_columns().skip(self.task_index.columns.len()))
+            .chain(&self.inputs().categories)
             .map(|(name, _)| name.as_str())
+            .filter(|name| seen.insert(*name))
             .filter(|name| !self.derivation.makes(name))
             .collect()
     }
@@ -175,6 +185,11 @@ impl Model {
     /// The column of exposures that a table must have, if counts were fitted with one.
     pub fn exposure_column(&self) -> Option<&str> {
         self.exposure.as_deref()
+    }
+
+    /// The column of trials, if the targets counted successes. Only a table with such targets needs it.
+    pub fn trials_column(&self) -> Option<&str> {
+        self.trials.as_deref()
     }
 
     /// The atoms of a `dictionary` model, one to a row, over the scaled [`Model::features`].

@@ -8,7 +8,7 @@ use super::{Fit, Hierarchies, Model, Penalised};
 use crate::api::predictions::{VarianceSource, with_sign};
 use crate::api::{Device, Predictions};
 use crate::backend::{DeviceKind, Placer, Precision, Purpose, Workload};
-use crate::data::{Loss, Tasks};
+use crate::data::{Loss, Outcome, Tasks};
 use crate::error::{Error, Result};
 use crate::model::multitask::hierarchy::{Forecast, Labels, Place, Reading};
 
@@ -26,19 +26,17 @@ impl Model {
                 "the model needs the exposure {name:?}"
             )));
         }
-        self.report.params.check_exposure(table)
+        self.report.params.check_columns(table)
     }
 
     /// The table as the model's features, unless it is that already, and warnings of its codes and blanks.
     pub(crate) fn prepared(&self, table: &Tasks) -> Result<(Option<Tasks>, Vec<String>)> {
-        let found = table.screened(Some(&self.features.encoder));
+        let found = table.screened(Some(self.inputs()));
         let (copy, warnings) = found.filter(|_| !self.report.params.raw).unzip();
         let mut warnings = warnings.unwrap_or_default();
-        let derived = self.derivation.apply(
-            copy.as_ref().unwrap_or(table),
-            &self.features.encoder,
-            &mut warnings,
-        )?;
+        let derived =
+            self.derivation
+                .apply(copy.as_ref().unwrap_or(table), self.inputs(), &mut warnings)?;
         Ok((derived.or(copy), warnings))
     }
 
@@ -172,23 +170,23 @@ impl Model {
         let places: Vec<_> = fit
             .fits
             .iter()
-            .map(|hierarchy| hierarchy.places(&reading.codes, rows.len()))
+            .map(|model| model.first().places(&reading.codes, rows.len()))
             .collect();
         let tasks = self.task_index.columns.len();
         // A new combination of known labels does not count as unseen, since each label has its effects.
         let is_unseen = |at: &usize| {
-            let mut terms = fit.fits[0].terms.iter().zip(places[0].row(*at));
+            let mut terms = fit.fits[0].first().terms.iter().zip(places[0].row(*at));
             reading.codes[..tasks]
                 .iter()
                 .any(|codes| codes[*at].is_none())
-                || (fit.fits[0].clusters.is_some()
+                || (fit.fits[0].first().clusters.is_some()
                     && terms.any(|(_, &place)| place == Place::Unseen))
         };
         let forecasts = fit
             .fits
             .iter()
             .zip(&places)
-            .map(|(hierarchy, places)| hierarchy.forecasts(self.loss(), &reading, places));
+            .map(|(model, places)| model.forecasts(self.loss(), &reading, places));
         Ok((
             forecasts.collect(),
             (0..rows.len())
@@ -196,6 +194,30 @@ impl Model {
                 .map(|at| rows[at])
                 .collect(),
         ))
+    }
+
+    /// The values of the model's targets that the table has.
+    fn outcomes(&self, table: &Tasks) -> Result<Vec<Outcome>> {
+        let Some(outcomes) = table.trial_outcomes()? else {
+            let values = self.task_index.read_targets(table, self.loss())?;
+            let known = values.indexed_iter().filter(|entry| !entry.1.is_nan());
+            return Ok(Vec::from_iter(known.map(|((row, target), &value)| {
+                Outcome {
+                    row,
+                    target,
+                    value,
+                    count: 1.0,
+                }
+            })));
+        };
+        let names = self.targets();
+        let of_model = |outcome: Outcome| {
+            let target = names
+                .iter()
+                .position(|&name| name == table.targets[outcome.target].name())?;
+            (outcome.count > 0.0).then_some(Outcome { target, ..outcome })
+        };
+        Ok(outcomes.into_iter().filter_map(of_model).collect())
     }
 
     /// Predicts every target for each row. If the table has targets, they are scored.
@@ -222,8 +244,13 @@ impl Model {
         let placer = Placer::new(&device.0, None, Precision::F64)?;
         let (tasks, mut warnings, mut unseen) =
             (self.task_index.locate(table)?, Vec::new(), Vec::new());
-        let blank = |target| Array2::default((table.rows(), self.outputs(target).len()));
-        let mut forecasts: Vec<Array2<Forecast>> = (0..tasks.ncols()).map(blank).collect();
+        let blank = |count| Array2::<Forecast>::default((table.rows(), count));
+        let mut forecasts = Vec::from_iter(
+            self.task_index
+                .forecast_counts(self.loss())
+                .into_iter()
+                .map(blank),
+        );
         for rows in (0..table.rows()).collect::<Vec<_>>().chunks(BAND) {
             let mut noted = Vec::new();
             let (band, unseen_in_band) = match &self.fit {
@@ -257,7 +284,7 @@ impl Model {
             let labels = labels.collect::<Result<Vec<_>>>()?;
             let has_others = self
                 .hierarchies()
-                .is_some_and(|fit| fit.fits[0].terms.len() > 1);
+                .is_some_and(|fit| fit.fits[0].first().terms.len() > 1);
             warnings.push(format!(
                 "{} rows belong to a task that was not seen in training, such as {:?}; they get the shared part of the model{}",
                 unseen.len(),
@@ -274,11 +301,10 @@ impl Model {
                 .map_or(VarianceSource::Unknown, VarianceSource::HeldOut),
             _ => VarianceSource::Posterior,
         };
-        let targets = self.task_index.read_targets(table, self.loss())?;
         Ok(Predictions::new(
             self.loss(),
             (forecasts, variance_source, self.signs.clone()),
-            &targets,
+            &self.outcomes(table)?,
             &tasks,
             warnings,
         ))

@@ -67,7 +67,7 @@ impl Model {
         let codes: Vec<Vec<Option<u32>>> = (0..self.task_index.columns.len()).map(column).collect();
         fit.fits
             .iter()
-            .map(|hierarchy| hierarchy.places(&codes, self.rows.len()))
+            .map(|model| model.first().places(&codes, self.rows.len()))
             .collect()
     }
 
@@ -86,22 +86,27 @@ impl Model {
             }
         };
         let (places, width) = (self.task_places(fit), self.features.width());
-        let outputs: Vec<_> = (0..fit.fits.len())
-            .map(|target| self.outputs(target))
-            .collect();
+        let parts = Vec::from_iter(
+            fit.fits
+                .iter()
+                .enumerate()
+                .map(|(at, model)| self.parts(at, model)),
+        );
         let mut both = [(); 2].map(|()| Array2::zeros((0, width)));
         for (task, target) in listed {
-            let specific = fit.fits[target].departure(places[target].row(task));
-            for (all, weights) in both
-                .iter_mut()
-                .zip([specific.clone(), specific + &fit.fits[target].shared])
-            {
-                for (_, contrast) in &outputs[target] {
-                    let weights = weights.dot(contrast);
-                    let intercept = weights[0] / self.features.constant().unwrap_or(1.0);
-                    let row: Array1<f64> =
-                        weights.iter().skip(1).copied().chain([intercept]).collect();
-                    all.push_row(row.view()).expect("the widths agree");
+            for (part, outputs) in &parts[target] {
+                let specific = part.departure(places[target].row(task));
+                for (all, weights) in both
+                    .iter_mut()
+                    .zip([specific.clone(), specific + &part.shared])
+                {
+                    for (_, contrast) in outputs {
+                        let weights = weights.dot(contrast);
+                        let intercept = weights[0] / self.features.constant().unwrap_or(1.0);
+                        let row: Array1<f64> =
+                            weights.iter().skip(1).copied().chain([intercept]).collect();
+                        all.push_row(row.view()).expect("the widths agree");
+                    }
                 }
             }
         }
@@ -125,47 +130,66 @@ impl Model {
 
     /// Every task's weights, in the order of their labels.
     pub fn tasks(&self) -> Vec<TaskWeights> {
-        let ([_, whole], fit) = (self.scaled_weights(), self.hierarchies());
-        let (mut rows, mut tasks) = (whole.rows().into_iter(), Vec::new());
-        let places = fit.map(|fit| self.task_places(fit)).unwrap_or_default();
-        let readouts: Vec<_> = fit
-            .iter()
-            .flat_map(|fit| &fit.fits)
-            .map(|hierarchy| self.readout(hierarchy))
-            .collect();
-        for (task, target) in self.listed() {
-            let task_readout = readouts
-                .get(target)
-                .map(|readout| (readout, places[target].row(task)));
-            let covariances = task_readout.map(|(readout, places)| readout.covariances(places));
-            let memberships =
-                task_readout.and_then(|(readout, places)| readout.fit.memberships(places));
-            for ((class, contrast), scaled) in self.outputs(target).into_iter().zip(&mut rows) {
-                let (weights, intercept) = self.in_original_units(scaled);
-                let error = |covariance: &Array2<f64>| {
-                    contrast.dot(&covariance.dot(&contrast)).max(0.0).sqrt()
-                };
-                tasks.push(TaskWeights {
-                    labels: self
-                        .task_index
-                        .labels(&self.task_index.members[task])
-                        .into_iter()
-                        .chain(class)
-                        .collect(),
-                    weights,
-                    intercept,
-                    rows: self.rows[task],
-                    errors: covariances
-                        .as_ref()
-                        .map(|covariances| covariances.iter().map(error).collect()),
-                    cluster: memberships.as_ref().and_then(|chances| {
-                        (0..chances.len()).max_by(|&a, &b| chances[a].total_cmp(&chances[b]))
-                    }),
-                    memberships: memberships.clone(),
-                });
+        let ([_, whole], index) = (self.scaled_weights(), &self.task_index);
+        let (listed, counts) = (self.listed(), index.forecast_counts(self.loss()));
+        let outputs = listed.iter().flat_map(|&(task, target)| {
+            (0..counts[target]).map(move |class| (task, target, class))
+        });
+        let plain = |((task, target, class), scaled): ((usize, usize, usize), _)| {
+            let (weights, intercept) = self.in_original_units(scaled);
+            let classes = index.targets[target]
+                .1
+                .as_ref()
+                .filter(|_| counts[target] > 1);
+            let mut labels = index.labels(&index.members[task]);
+            labels.extend(classes.map(|classes| classes[class].clone()));
+            TaskWeights {
+                labels,
+                weights,
+                intercept,
+                rows: self.rows[task],
+                errors: None,
+                cluster: None,
+                memberships: None,
             }
+        };
+        let mut tasks = Vec::from_iter(outputs.zip(whole.rows()).map(plain));
+        if let Some(fit) = self.hierarchies() {
+            self.add_posteriors(fit, &listed, &mut tasks);
         }
         tasks
+    }
+
+    /// Gives the `tasks` their errors and clusters.
+    fn add_posteriors(
+        &self,
+        fit: &Hierarchies,
+        listed: &[(usize, usize)],
+        tasks: &mut [TaskWeights],
+    ) {
+        let readouts = |(target, model)| {
+            let parts = self.parts(target, model).into_iter();
+            Vec::from_iter(parts.map(|(part, outputs)| (self.readout(part), outputs)))
+        };
+        let readouts = Vec::from_iter(fit.fits.iter().enumerate().map(readouts));
+        let (places, mut tasks) = (self.task_places(fit), tasks.iter_mut());
+        for &(task, target) in listed {
+            for (readout, outputs) in &readouts[target] {
+                let places = places[target].row(task);
+                let (covariances, memberships) =
+                    (readout.covariances(places), readout.fit.memberships(places));
+                for ((_, contrast), task) in outputs.iter().zip(&mut tasks) {
+                    let error = |covariance: &Array2<f64>| {
+                        contrast.dot(&covariance.dot(contrast)).max(0.0).sqrt()
+                    };
+                    task.errors = Some(covariances.iter().map(error).collect());
+                    task.cluster = memberships.as_ref().and_then(|chances| {
+                        (0..chances.len()).max_by(|&a, &b| chances[a].total_cmp(&chances[b]))
+                    });
+                    task.memberships.clone_from(&memberships);
+                }
+            }
+        }
     }
 
     fn in_original_units(&self, scaled: ArrayView1<f64>) -> (Vec<f64>, f64) {

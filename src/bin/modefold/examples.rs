@@ -33,6 +33,9 @@ pub struct Columns {
     pub targets: Vec<Named>,
     pub weight: Option<usize>,
     pub exposure: Option<Named>,
+    pub trials: Option<Named>,
+    /// The features, if some are products.
+    pub terms: Option<Vec<String>>,
     pub group: Option<Named>,
     pub folds: Option<Vec<usize>>,
     /// The columns in which no number is a code for a missing value, or wild.
@@ -66,18 +69,27 @@ impl Columns {
                 .map(|name| Ok((table.column(name)?, name.to_owned())))
                 .collect::<Result<Vec<_>>>()
         };
-        let targets = model.targets().into_iter().filter_map(|name| {
+        let present = |name: &str| {
             table
                 .find(name)
                 .map(|column| Some((column?, name.to_owned())))
                 .transpose()
-        });
+        };
+        let trials = model.trials_column().and_then(present).transpose()?;
+        // Successes mean nothing without their trials.
+        let is_readable = trials.is_some() || model.trials_column().is_none();
+        let targets = model
+            .targets()
+            .into_iter()
+            .filter(|_| is_readable)
+            .filter_map(present);
         Ok(Self {
             tasks: find(model.task_columns())?,
             numeric: find(model.numeric_columns())?,
             categories: find(model.category_columns())?,
             dates: find(model.date_columns())?,
             exposure: find(model.exposure_column().into_iter().collect())?.pop(),
+            trials,
             targets: targets.collect::<Result<_>>()?,
             ..Self::default()
         })
@@ -225,7 +237,7 @@ impl Columns {
                     .collect();
                 typed.len() > 2 && table.is_numeric(column)
             };
-            examples = match !loss.is_classifier() || respelled() {
+            examples = match !loss.is_classifier() || self.trials.is_some() || respelled() {
                 true if loss == Loss::Poisson => {
                     let counts = checked(column, "a count must be 0 or more", |count| {
                         count >= 0.0 || count.is_nan()
@@ -249,6 +261,26 @@ impl Columns {
                 |exposure| exposure > 0.0,
             )?;
             examples = examples.exposure(name, aview1(&exposures));
+        }
+        if let Some((column, name)) = &self.trials {
+            let trials = picked(*column)?;
+            for (target, _) in &self.targets {
+                for ((&row, &trials), successes) in rows.iter().zip(&trials).zip(picked(*target)?) {
+                    let is_count = |count: f64| count >= 0.0 && count.fract() == 0.0;
+                    if !(successes.is_nan()
+                        || (is_count(successes) && is_count(trials - successes)))
+                    {
+                        let (place, trials) = (table.place(row, *target), table.cell(row, *column));
+                        bail!(
+                            "{place}: successes must be a whole number from 0 to the row's {name:?}, which is {trials:?}"
+                        );
+                    }
+                }
+            }
+            examples = examples.trials(name, aview1(&trials));
+        }
+        if let Some(terms) = &self.terms {
+            examples = examples.terms(terms);
         }
         if let Some((column, name)) = &self.group {
             examples = examples.group(name, cells(*column));

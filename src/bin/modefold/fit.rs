@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use modefold::internal::Term;
 use modefold::table::Column;
 use modefold::{
-    Effort, Kernel, Kind, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks, Weighting,
+    Effort, Kernel, Kind, Likelihood, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks,
+    Weighting,
 };
 use serde_json::{Value, json};
 
@@ -31,7 +33,7 @@ pub struct Arguments {
     /// The columns to predict; several are tasks that share their rows
     #[arg(long, value_name = "COLS", value_delimiter = ',', required = true)]
     target: Vec<String>,
-    /// The features [default: all other columns]
+    /// The features: columns, products a:b, powers a^2, or a*b for a, b and a:b [default: all other columns]
     #[arg(long, value_name = "COLS", value_delimiter = ',')]
     features: Vec<String>,
     /// Features to read as categories, as text columns always are
@@ -39,12 +41,15 @@ pub struct Arguments {
     categorical: Vec<String>,
     #[command(flatten)]
     kinds: Kinds,
-    /// A column of row weights
+    /// A column of row weights: under mixed, a number's precision, or else a count of like rows
     #[arg(long, value_name = "COL")]
     weight: Option<String>,
     /// For poisson: a column of the time, area or population that each count was taken over
     #[arg(long, value_name = "COL")]
     exposure: Option<String>,
+    /// For logistic: a column of the trials out of which the target counts successes
+    #[arg(long, value_name = "COL")]
+    trials: Option<String>,
     #[arg(long, help = format!("How much auto may spend on choosing: {} [default: normal]", listed(Effort::ALL)))]
     effort: Option<Effort>,
     /// A two-valued column, constant within a task, for orthogonal
@@ -113,6 +118,9 @@ struct Settings {
     /// For mixed: let counts vary by more than their mean [default: if --varying is left out]
     #[arg(long)]
     overdispersed: bool,
+    /// For mixed: reml, or ml to compare models whose features differ [default: reml for a regression]
+    #[arg(long, value_name = "reml|ml")]
+    likelihood: Option<Likelihood>,
     /// For mixed and clustered: draw covariances to spherical ones, as if by this many more tasks
     #[arg(long)]
     nu: Option<f64>,
@@ -139,6 +147,15 @@ struct Settings {
     raw: bool,
 }
 
+/// A feature as it was typed, with the table's spelling of each column.
+fn term(table: &Table, text: &str) -> Result<Term> {
+    if !text.contains([':', '*', '^']) {
+        table.column(text)?;
+    }
+    let find = |name: &str| Some(table.name(table.find(name).ok()??).to_owned());
+    Ok(Term::parse(text, find)?)
+}
+
 impl Arguments {
     fn params(&self, table: &Table) -> Result<MultiTaskParams> {
         let (given, mut params) = (
@@ -157,6 +174,7 @@ impl Arguments {
         params.kernel = given.kernel.or(params.kernel);
         params.bandwidth = given.bandwidth.or(params.bandwidth);
         params.degree = given.degree.or(params.degree);
+        params.likelihood = given.likelihood.or(params.likelihood);
         params.nu = given.nu.or(params.nu);
         params.diagonal = given.diagonal.or(params.diagonal);
         params.clusters = given.clusters.or(params.clusters);
@@ -173,7 +191,7 @@ impl Arguments {
             Some(names) => Some(
                 names
                     .iter()
-                    .map(|name| Ok(table.name(table.column(name)?).to_owned()))
+                    .map(|name| Ok(term(table, name)?.to_string()))
                     .collect::<Result<_>>()?,
             ),
         };
@@ -196,6 +214,7 @@ impl Arguments {
             targets: find(&self.target)?,
             weight: find(self.weight.as_slice())?.pop().map(|column| column.0),
             exposure: find(self.exposure.as_slice())?.pop(),
+            trials: find(self.trials.as_slice())?.pop(),
             group: find(self.group.as_slice())?.pop(),
             folds,
             ..Columns::default()
@@ -206,6 +225,7 @@ impl Arguments {
             .chain(&columns.targets)
             .chain(&columns.group)
             .chain(&columns.exposure)
+            .chain(&columns.trials)
             .map(|column| column.0)
             .chain(columns.weight)
             .chain(fold_column)
@@ -215,22 +235,26 @@ impl Arguments {
             kinds[column].map_or(self.kinds.are_all_real(), |kind| kind == Kind::Real)
         };
         columns.real = table.columns().filter(is_real).map(named).collect();
-        let mut features = if self.features.is_empty() {
-            table
-                .columns()
-                .filter(|column| !taken.contains(column))
-                .map(named)
-                .collect()
-        } else {
-            find(&self.features)?
+        let terms = self.features.iter().map(|text| term(table, text));
+        let terms = terms.collect::<Result<Vec<_>>>()?;
+        let mut features: Vec<Named> = table
+            .columns()
+            .filter(|column| terms.is_empty() && !taken.contains(column))
+            .map(named)
+            .collect();
+        let mut add = |column: Named| {
+            let is_new = !features.contains(&column);
+            features.extend(is_new.then_some(column));
+            is_new
         };
-        features.extend(
-            categorical
-                .iter()
-                .filter(|column| !features.contains(column))
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
+        for name in terms.iter().flat_map(Term::columns) {
+            add(named(table.column(name)?));
+        }
+        let unlisted = Vec::from_iter(categorical.iter().filter(|&column| add(column.clone())));
+        if terms.iter().any(|term| term.columns().count() > 1) {
+            let unlisted = unlisted.into_iter().map(|column| column.1.clone());
+            columns.terms = Some(terms.iter().map(Term::to_string).chain(unlisted).collect());
+        }
         for feature in features {
             if columns.tasks.contains(&feature) || columns.targets.contains(&feature) {
                 bail!(Usage(format!(
@@ -247,6 +271,16 @@ impl Arguments {
                     continue;
                 }
                 Some(kind) => !matches!(kind, Kind::Category | Kind::Key),
+                // Nothing shows whether a later table will have numbers there, or text.
+                None if terms.is_empty()
+                    && (0..table.rows()).all(|row| known(table, row, column).is_empty()) =>
+                {
+                    columns.warnings.push(format!(
+                        "the column {:?} is blank, so it is left out",
+                        feature.1
+                    ));
+                    continue;
+                }
                 None if table.is_numeric(column) => {
                     self.kinds.are_all_real() || !table.is_padded(column)
                 }

@@ -12,11 +12,13 @@ mod examples;
 mod files;
 mod fit;
 mod kinds;
+mod located;
 mod page;
 mod predict;
 mod progress;
 mod saved;
 mod show;
+mod sides;
 mod signals;
 mod summary;
 mod usage;
@@ -50,7 +52,7 @@ enum Command {
     Fit(Box<fit::Arguments>),
     /// Add predictions to a table, and score them if it has the target
     Predict(predict::Arguments),
-    /// Add new tasks to a model from a few rows, reusing what it learned
+    /// Add new tasks or labels to a model from a few rows, reusing what it learned
     Adapt(adapt::Arguments),
     /// Explain a model
     Show(show::Arguments),

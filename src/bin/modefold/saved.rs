@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use modefold::table::Column;
 use modefold::{
-    Completion, CompletionParams, CpModel, Factored, Model, Observations, Penalty, Report,
-    TableModel,
+    Completion, CompletionParams, CpModel, Enrolled, Factored, Model, Observations, Penalty,
+    Report, TableModel,
 };
 use ndarray::{Array1, ArrayView2};
 
@@ -23,19 +24,26 @@ pub enum SavedCells {
 
 /// Tries each kind of model in turn. If the file is of one kind but damaged, that is the error.
 pub fn load(path: &Path) -> Result<Saved> {
-    let loaders: [fn(&Path) -> modefold::Result<Saved>; 4] = [
-        |path| Ok(Saved::Tasks(Model::load(path)?.into())),
-        |path| {
+    type Loader = fn(&[u8]) -> modefold::Result<Saved>;
+    let loaders: [Loader; 4] = [
+        |bytes| Ok(Saved::Tasks(Model::from_bytes(bytes)?.into())),
+        |bytes| {
             Ok(Saved::Cells(SavedCells::Tucker(
-                Factored::load(path)?.into(),
+                Factored::from_bytes(bytes)?.into(),
             )))
         },
-        |path| Ok(Saved::Cells(SavedCells::Cp(CpModel::load(path)?.into()))),
-        |path| Ok(Saved::Table(TableModel::load(path)?.into())),
+        |bytes| {
+            Ok(Saved::Cells(SavedCells::Cp(
+                CpModel::from_bytes(bytes)?.into(),
+            )))
+        },
+        |bytes| Ok(Saved::Table(TableModel::from_bytes(bytes)?.into())),
     ];
+    let failed = || format!("cannot read {}", path.display());
+    let bytes = std::fs::read(path).with_context(failed)?;
     // The library tells a model of another kind from a damaged one only by its message.
     let is_other_kind = |error: &modefold::Error| error.to_string().ends_with("model is needed");
-    let mut attempts = loaders.into_iter().map(|loader| loader(path));
+    let mut attempts = loaders.into_iter().map(|loader| loader(&bytes));
     let first = attempts.next().expect("there are loaders");
     let outcome = match &first {
         Err(error) if is_other_kind(error) => attempts
@@ -43,7 +51,7 @@ pub fn load(path: &Path) -> Result<Saved> {
             .unwrap_or(first),
         _ => first,
     };
-    outcome.with_context(|| format!("cannot read {}", path.display()))
+    outcome.with_context(failed)
 }
 
 /// Evaluates `$body` with `$model` bound to the model of either kind.
@@ -122,6 +130,24 @@ impl SavedCells {
 
     pub fn labels(&self) -> &[(String, Vec<String>)] {
         either!(self, |model| model.labels())
+    }
+
+    pub fn value_name(&self) -> Option<&str> {
+        either!(self, |model| model.value_name())
+    }
+
+    pub fn enrol(&mut self, mode: usize, labels: &Column) -> Result<Enrolled> {
+        Ok(either!(self, |model| model.enrol(mode, labels))?)
+    }
+
+    /// `what` needs a CP model.
+    pub fn cp(&mut self, what: &str) -> Result<&mut CpModel> {
+        match self {
+            Self::Tucker(_) => anyhow::bail!(
+                "{what} needs a CP model, and this is Tucker's; save one with --penalty cp"
+            ),
+            Self::Cp(model) => Ok(model),
+        }
     }
 
     pub fn report(&self) -> &Report<CompletionParams> {

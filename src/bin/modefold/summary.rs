@@ -103,6 +103,7 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
         ("iterations", "/iterations"),
         ("objective", "/objective"),
         ("duality gap", "/duality_gap"),
+        ("log likelihood", "/log_likelihood"),
         ("new tasks", "/new_tasks"),
         ("bytes", "/bytes"),
         ("ratio", "/ratio"),
@@ -143,6 +144,18 @@ pub fn facts(report: &Value) -> Vec<(&'static str, String)> {
                     .map(|(name, seconds)| format!("{name} {}", describe(seconds)))
                     .collect();
                 parts.join(", ")
+            }
+            // Models are compared by differences, so these keep their decimals at any size.
+            "/log_likelihood" => {
+                let [value, aic, bic] = [value, &report["aic"], &report["bic"]]
+                    .map(|it| it.as_f64().unwrap_or_default());
+                let is_restricted =
+                    report["params"]["loss"] == "squared" && report["params"]["likelihood"] != "ml";
+                let kind = if is_restricted { " (REML)" } else { "" };
+                format!(
+                    "{value:.2}{kind}, with {} parameters; AIC {aic:.1}, BIC {bic:.1}",
+                    report["parameters"]
+                )
             }
             "/notes" => each(". "),
             "/latest_error" => format!(

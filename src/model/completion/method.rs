@@ -189,6 +189,7 @@ pub(crate) struct TensorSurvey {
     pub count: usize,
     pub used: Vec<usize>,
     pub first_round: bool,
+    pub has_sides: bool,
     /// Pairs of a mode and a lag at which values recur.
     pub periods: Vec<[usize; 2]>,
     /// What the final fit must be able to run on.

@@ -158,6 +158,13 @@ pub struct CompletionParams {
     /// For `cp`: the draws that are averaged, or 0 for one least-squares fit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub draws: Option<usize>,
+    /// For the draws of `cp`: whether each label's loadings follow its side features, if it has any. They do
+    /// unless validation finds better.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub side: Option<bool>,
+    /// Whether they follow which cells the label was observed in. They do only if validation finds that better.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<bool>,
     /// The Gaussians in the mixture of `gaussian`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clusters: Option<usize>,

@@ -5,6 +5,9 @@ use rand::RngExt;
 
 use crate::data::{Indexer, Observations, Standardiser, generator};
 
+/// Suits effects that hold about a tenth of the variance. Only a start depends on it.
+const ROWS_OF_AN_EFFECTS_PRIOR: f64 = 10.0;
+
 pub(crate) struct Cells {
     /// `[count, order]`, in C order of the cells.
     pub(super) indices: Vec<u32>,
@@ -25,6 +28,14 @@ impl Places {
             row.assign(&place.map_or(unused.view(), |place| rows.row(place as usize)));
         }
         all
+    }
+
+    /// The indices of a mode that are in use.
+    pub fn used(&self, mode: usize) -> Vec<usize> {
+        let places = self.0[mode].iter().enumerate();
+        places
+            .filter_map(|(index, place)| place.map(|_| index))
+            .collect()
     }
 
     pub fn of_mode(&self, mode: usize) -> &[Option<u32>] {
@@ -55,8 +66,14 @@ impl Cells {
             values.extend(piece.1);
         }
 
+        Self::listed(seen.shape(), indices, values)
+    }
+
+    /// `indices` has those of each value in turn.
+    pub(super) fn listed(shape: &[usize], mut indices: Vec<u32>, values: Vec<f64>) -> Self {
+        let order = shape.len();
         let mut places: Vec<Vec<Option<u32>>> =
-            seen.shape().iter().map(|&size| vec![None; size]).collect();
+            shape.iter().map(|&size| vec![None; size]).collect();
         let mut sizes = vec![0; order];
         for (mode, (places, size)) in places.iter_mut().zip(&mut sizes).enumerate() {
             let column = indices[mode..].iter().step_by(order);
@@ -87,6 +104,22 @@ impl Cells {
         let mut counts = vec![0; self.sizes[mode]];
         self.rows().for_each(|row| counts[row[mode] as usize] += 1);
         counts
+    }
+
+    /// The values, less the shrunken mean of each of their indices in turn.
+    pub(super) fn without_effects(&self) -> Vec<f64> {
+        let mut values = self.values.clone();
+        for (mode, &size) in self.sizes.iter().enumerate() {
+            let (mut sums, counts) = (vec![0.0; size], self.counts(mode));
+            let indices = || self.rows().map(|row| row[mode] as usize);
+            indices()
+                .zip(&values)
+                .for_each(|(index, value)| sums[index] += value);
+            for (index, value) in indices().zip(&mut values) {
+                *value -= sums[index] / (f64::from(counts[index]) + ROWS_OF_AN_EFFECTS_PRIOR);
+            }
+        }
+        values
     }
 
     /// About the fewest observations in which a model of this rank can be found.

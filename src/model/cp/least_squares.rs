@@ -89,9 +89,11 @@ impl<B: Backend> LeastSquares<B> {
             self.cells.sizes.len(),
             &self.nonnegative[..],
         );
-        let starts = nonnegative
-            .contains(&false)
-            .then(|| Starts::new(&self.cells, rank, &|| limits.watch.poll(Stage::Validating)));
+        let starts = nonnegative.contains(&false).then(|| {
+            Starts::new((&self.cells, false), rank, &|| {
+                limits.watch.poll(Stage::Validating)
+            })
+        });
         let (starts, least) = (
             starts.transpose()?,
             SAMPLED_IN_ALL * self.cells.threshold(rank),
@@ -149,6 +151,7 @@ impl<B: Backend> LeastSquares<B> {
             squares: end.noise * count,
             penalty: end.noise * end.squares / 2.0,
             soundness: Some(soundness),
+            priors: Vec::new(),
         };
         Ok((fit, end.run))
     }

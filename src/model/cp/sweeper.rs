@@ -1,9 +1,9 @@
 //! One sweep over a CP model's factors, which least squares and sampling share.
 //!
 //! Each row `w` in turn steps towards the minimiser of `|residuals|^2 / 2 + w' P w / 2 - w' p`, where
-//! `P` and `p` are its mode's prior.
+//! `P` and `p` are its mode's prior. If the mode has features, `p` is linear in them.
 
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 use super::Cells;
@@ -33,7 +33,7 @@ pub(super) enum Step {
 pub(super) struct Swept {
     /// The sum of the squared residuals, just before the last mode's step.
     pub squares: f64,
-    /// For each mode `[width + 1, width]`: the Gram matrix of its rows, and then their sum.
+    /// For each mode: the Gram matrix of its rows, then their sum, and then their products with any features.
     pub moments: Vec<Array2<f64>>,
 }
 
@@ -47,6 +47,15 @@ struct Band<B: Backend> {
     squares: B::Array,
 }
 
+/// The features of one mode's rows.
+struct Linked<B: Backend> {
+    layout: Matrices,
+    features: B::Array,
+    /// Both are features by a row's entries: what each adds to `p`, and its product with the rows.
+    pulls: B::Array,
+    products: B::Array,
+}
+
 pub(super) struct Sweeper<B: Backend> {
     pub sizes: Vec<usize>,
     pub rank: usize,
@@ -56,6 +65,7 @@ pub(super) struct Sweeper<B: Backend> {
     pub stack: B::Array,
     spare: B::Array,
     bands: Vec<Vec<Band<B>>>,
+    linked: Vec<Option<Linked<B>>>,
     curvatures: B::Array,
     priors: B::Array,
     moments: B::Array,
@@ -145,6 +155,7 @@ impl<B: Backend> Sweeper<B> {
             moments: backend.zeros(order * (width + 1) * width),
             sums: backend.zeros(2 * bands[order - 1].len()),
             ones: backend.filled(longest, 1.0),
+            linked: (0..order).map(|_| None).collect(),
             bands,
         }
     }
@@ -176,6 +187,36 @@ impl<B: Backend> Sweeper<B> {
         (0..self.sizes.len())
             .map(|mode| view(mode).expect("the shape is the array's"))
             .collect()
+    }
+
+    pub fn copy_factor(&self, backend: &B, mode: usize) -> B::Array {
+        let (factor, mut copy) = (self.factor(mode), backend.zeros(self.factor(mode).len()));
+        let scaling = Scaling::new(Matrices::one(self.sizes[mode], self.width), 0, [0; 3]);
+        backend.scale(&scaling.reading(factor), &self.ones, &self.stack, &mut copy);
+        copy
+    }
+
+    pub fn set_features(&mut self, backend: &B, mode: usize, features: &Array2<f64>) {
+        let len = features.ncols() * self.width;
+        self.linked[mode] = (len > 0).then(|| Linked {
+            layout: Matrices::one(features.nrows(), features.ncols()),
+            features: backend.upload_view(features.view()),
+            pulls: backend.zeros(len),
+            products: backend.zeros(len),
+        });
+    }
+
+    /// Sets what each of a mode's features adds to `p`.
+    pub fn link(&mut self, backend: &B, mode: usize, pulls: &Array2<f64>) {
+        if let Some(linked) = &mut self.linked[mode] {
+            backend.write(&mut linked.pulls, &Vec::from_iter(pulls.iter().copied()));
+        }
+    }
+
+    /// Steps one mode alone. Its `prior` is as in [`Self::sweep`].
+    pub fn step_mode(&mut self, backend: &B, mode: usize, prior: &[f64], step: Step) {
+        backend.write(&mut self.priors, &prior.repeat(mode + 1));
+        (0..self.bands[mode].len()).for_each(|at| self.update(backend, [mode, at], 1.0, step));
     }
 
     /// Multiplies each column of each factor by its gain.
@@ -217,18 +258,35 @@ impl<B: Backend> Sweeper<B> {
             );
             let total = Product::new(Matrices::one(1, self.sizes[mode]), factor, sum);
             backend.product(&total, &self.ones, stack, &mut self.moments);
+            if let Some(linked) = &mut self.linked[mode] {
+                let product = Product::packed(linked.layout.transposed(), factor);
+                backend.product(&product, &linked.features, stack, &mut linked.products);
+            }
         }
-        let [sums, moments] = backend.read_all([&self.sums, &self.moments])?;
-        let moments = ArrayView2::from_shape((order * (width + 1), width), &moments)
-            .expect("the shape is the array's");
-        let of_mode = |mode: usize| {
-            moments
-                .slice(s![mode * (width + 1)..(mode + 1) * (width + 1), ..])
-                .to_owned()
+        let products = self.linked.iter().flatten().map(|linked| &linked.products);
+        let wanted = Vec::from_iter([&self.sums, &self.moments].into_iter().chain(products));
+        let mut read = backend.read(&wanted)?.into_iter().map(convert::<_, f64>);
+        let [sums, moments] = [(); 2].map(|()| read.next().unwrap_or_default());
+        let of_mode = |(linked, moments): (&Option<Linked<B>>, &[f64])| {
+            let all = [
+                moments,
+                &linked
+                    .as_ref()
+                    .and_then(|_| read.next())
+                    .unwrap_or_default(),
+            ]
+            .concat();
+            Array2::from_shape_vec((all.len() / width, width), all)
+                .expect("the shape is the array's")
         };
         Ok(Swept {
             squares: sums.iter().step_by(2).sum(),
-            moments: (0..order).map(of_mode).collect(),
+            moments: self
+                .linked
+                .iter()
+                .zip(moments.chunks(block))
+                .map(of_mode)
+                .collect(),
         })
     }
 
@@ -277,6 +335,17 @@ impl<B: Backend> Sweeper<B> {
         };
         add_to_each(Matrices::one(cells.rows, width * width), prior, curvatures);
         add_to_each(tall, prior + width * width, pulls);
+        if let Some(linked) = &self.linked[mode] {
+            let first = cells.first_row - self.sizes[..mode].iter().sum::<usize>();
+            let features = linked.layout.rows(first..first + cells.rows);
+            let product = Product::packed(features, Matrices::one(features.shape[2], width));
+            backend.product(
+                &product.keeping(1.0),
+                &linked.features,
+                &linked.pulls,
+                pulls,
+            );
+        }
         let pull_back = Product::packed(tall, Matrices::one(width, width).at(prior));
         backend.product(&pull_back.times(-1.0).keeping(1.0), rows, priors, pulls);
 

@@ -48,20 +48,26 @@ impl MultiTaskParams {
         }
     }
 
-    pub(crate) fn check_exposure(&self, table: &Tasks) -> Result<()> {
-        match table.exposure.is_some() && self.loss != Loss::Poisson {
-            true => Err(Error::argument(
-                "loss",
-                self.loss,
-                "poisson to use an exposure",
-            )),
-            false => Ok(()),
+    /// Refuses a column that only another loss can use.
+    pub(crate) fn check_columns(&self, table: &Tasks) -> Result<()> {
+        for (column, loss, name) in [
+            (&table.exposure, Loss::Poisson, "an exposure"),
+            (&table.trials, Loss::Logistic, "trials"),
+        ] {
+            if column.is_some() && self.loss != loss {
+                return Err(Error::argument(
+                    "loss",
+                    self.loss,
+                    format!("{loss} to use {name}"),
+                ));
+            }
         }
+        Ok(())
     }
 
     pub(crate) fn check(&self, table: &Tasks) -> Result<()> {
         self.admits(self.model)?;
-        self.check_exposure(table)?;
+        self.check_columns(table)?;
         require_non_negative("lambda", self.lambda)?;
         Regularizer::methods().try_for_each(|(_, method)| method.check_ranges(self))?;
         kernel::check_ranges(self)?;

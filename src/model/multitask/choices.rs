@@ -23,3 +23,13 @@ choice! {
         Rows = "rows",
     }
 }
+
+choice! {
+    /// What the variances of a mixed model maximise.
+    Likelihood as "likelihood" {
+        /// The restricted likelihood of a regression, which integrates over the shared weights.
+        Reml = "reml",
+        /// The likelihood itself, which can compare models whose features differ.
+        Ml = "ml",
+    }
+}

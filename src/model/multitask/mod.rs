@@ -40,7 +40,7 @@ mod spanned_path;
 mod sparse_map;
 mod sparse_ridge;
 
-pub use choices::{Kernel, Weighting};
+pub use choices::{Kernel, Likelihood, Weighting};
 pub(crate) use cost::Cost;
 pub(crate) use design::{Design, Weights};
 pub(crate) use error_scale::{ErrorScale, HeldOutError};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kernel, Weighting};
+use super::{Kernel, Likelihood, Weighting};
 use crate::data::{Loss, choice};
 use crate::model::{Family, Recipe, Walk};
 
@@ -111,6 +111,9 @@ pub struct MultiTaskParams {
     /// For `Mixed`: whether counts may vary by more than their mean. Left out, they may if `varying` is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overdispersed: Option<bool>,
+    /// For `Mixed`: what the variances maximise. Left out, it is `Reml` for a regression, and otherwise `Ml`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub likelihood: Option<Likelihood>,
     /// For `Mixed` and `Clustered`: a covariance is drawn to a spherical one as if by this many more
     /// tasks. It is 0 if only `varying` is given.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -4,6 +4,7 @@ mod als;
 mod balance;
 mod chunks;
 pub(crate) mod hooi;
+mod imputing;
 pub(crate) mod start;
 
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD};
@@ -11,6 +12,7 @@ use rayon::prelude::*;
 
 pub(crate) use als::Als;
 pub(crate) use chunks::Examples;
+pub(crate) use imputing::Imputing;
 
 use crate::backend::{Backend, Dense, Matrices};
 use crate::data::{Indexer, Real, convert};

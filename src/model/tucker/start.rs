@@ -4,7 +4,7 @@
 //! the leading eigenvectors of `A A'` without its diagonal, which holds only squared noise. Random
 //! and unclipped starts fail on large, sparse shapes.
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array2, ArrayView1, Axis};
 use rand_distr::{Distribution, StandardNormal};
 
 use crate::backend::cpu::Cpu;
@@ -30,6 +30,35 @@ fn off_diagonal_gram(columns: &[&[Entry]], size: usize) -> Array2<f64> {
         }
     }
     &half + &half.t()
+}
+
+/// Multiplies by that matrix without forming it. It takes a few `vectors` at a time, whose sums stay in registers.
+fn times_off_diagonal_gram(columns: &[&[Entry]], vectors: &Array2<f64>) -> Array2<f64> {
+    const LANES: usize = 8;
+    let mut products = Array2::zeros(vectors.dim());
+    let blocks = vectors.axis_chunks_iter(Axis(1), LANES);
+    for (block, mut product) in blocks.zip(products.axis_chunks_iter_mut(Axis(1), LANES)) {
+        let padded = |row: ArrayView1<f64>| {
+            std::array::from_fn(|lane| row.get(lane).map_or(0.0, |&entry| entry as f32))
+        };
+        let rows: Vec<[f32; LANES]> = block.outer_iter().map(padded).collect();
+        let mut out = vec![[0.0; LANES]; rows.len()];
+        for column in columns {
+            let sum = column.iter().fold([0.0; LANES], |sum, &(_, index, value)| {
+                let row = rows[index as usize];
+                std::array::from_fn(|lane| sum[lane] + value * row[lane])
+            });
+            for &(_, index, value) in *column {
+                let (row, out) = (rows[index as usize], &mut out[index as usize]);
+                *out =
+                    std::array::from_fn(|lane| out[lane] + value * (sum[lane] - value * row[lane]));
+            }
+        }
+        product
+            .indexed_iter_mut()
+            .for_each(|((row, lane), entry)| *entry = f64::from(out[row][lane]));
+    }
+    products
 }
 
 /// A factor whose entries have unit mean square.
@@ -68,30 +97,9 @@ pub(crate) fn factor(
     let is_formed =
         size.saturating_pow(2) <= 2 * entries.len() && pairs <= steps * width * entries.len();
     let formed = is_formed.then(|| off_diagonal_gram(&columns, size));
-    let multiply = |vectors: &Array2<f64>| {
-        if let Some(gram) = &formed {
-            return gram.dot(vectors);
-        }
-        let vectors = vectors.as_standard_layout();
-        let rows = vectors.as_slice().expect("the layout is standard");
-        let mut out = vec![0.0; size * width];
-        let mut sum = vec![0.0; width];
-        for column in &columns {
-            sum.fill(0.0);
-            for &(_, index, value) in *column {
-                sum.iter_mut()
-                    .zip(&rows[index as usize * width..])
-                    .for_each(|(sum, entry)| *sum += f64::from(value) * entry);
-            }
-            for &(_, index, value) in *column {
-                let (start, value) = (index as usize * width, f64::from(value));
-                out[start..]
-                    .iter_mut()
-                    .zip(sum.iter().zip(&rows[start..]))
-                    .for_each(|(out, (sum, entry))| *out += value * (sum - value * entry));
-            }
-        }
-        Array2::from_shape_vec((size, width), out).expect("the shape is the array's")
+    let multiply = |vectors: &Array2<f64>| match &formed {
+        Some(gram) => gram.dot(vectors),
+        None => times_off_diagonal_gram(&columns, vectors),
     };
     let cpu = Cpu::<f64>::new();
     let orthonormal = |vectors: Array2<f64>| -> Result<Array2<f64>> {

@@ -106,6 +106,7 @@ impl<'a> Evaluator<'a> {
             count: fold.count,
             used: (0..shape.len()).map(used).collect(),
             first_round,
+            has_sides: study.target.seen.has_sides(),
             periods: study.profile.periods.clone(),
             cpu: study.job.placer.cpu(),
         }

@@ -11,9 +11,11 @@ fn usual_methods(data: &Structure) -> Vec<Penalty> {
     let is_ordered = !data.ordered.is_empty();
     let (is_matrix, is_tensor) = (data.long_modes() >= 2, data.long_modes() >= 3);
     let is_unordered = is_matrix && (!is_ordered || data.is_like_ratings());
+    let has_sides = data.axes.iter().any(|axis| !axis.sides.is_empty());
     let rows: &[(bool, &[Penalty])] = &[
         (true, &[None]),
         (is_ordered, &[Smooth]),
+        (has_sides || data.is_like_ratings(), &[Cp]),
         (data.is_picture(), &[Patches]),
         (data.has_time_axis(), &[Autoregressive]),
         (is_matrix && data.is_table(), &[Gaussian]),

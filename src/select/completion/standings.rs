@@ -13,7 +13,7 @@ use crate::select::blend::Stack;
 use crate::select::choice::Trial;
 use crate::select::constants::{
     BASE_BUDGET, COST_PENALTY, LEAST_GAIN, MINOR_SHARE, NEARLY_EXACT, NOISE_OVER_OFFSET,
-    NOISE_TRAINING_SHARE,
+    NOISE_TRAINING_SHARE, WORTHWHILE_GAIN,
 };
 use crate::select::held_out::HeldOut;
 
@@ -173,6 +173,21 @@ impl<'a> Standings<'a> {
                     && criterion < NOISE_OVER_OFFSET * leader.offset_error
                     && leader.training_error > NOISE_TRAINING_SHARE * criterion)
         })
+    }
+
+    /// Ratings are mostly noise, so the test above never passes on them. Draws of an ample rank that beat the
+    /// baselines have found the rest, and one fit of the same factors does not beat their mean.
+    pub fn is_at_the_noise_of_ratings(&self) -> bool {
+        let baseline = self
+            .best(|params| is_baseline(params.penalty))
+            .map_or(0.0, Record::criterion);
+        let is_done = |leader: &Record| {
+            leader.recipe().params.penalty == Penalty::COMPONENTS
+                && leader.criterion() < (1.0 - WORTHWHILE_GAIN) * baseline
+        };
+        self.study.profile.structure.is_like_ratings()
+            && self.study.effort <= 1.0
+            && self.records.first().is_some_and(is_done)
     }
 
     /// How many independent normal errors the leader's are worth. Heavy tails make them worth fewer.

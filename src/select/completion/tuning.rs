@@ -266,7 +266,7 @@ impl Contest for Tuner<'_, '_> {
         // A rank that the budget cut short looks like noise too.
         self.best(candidate).is_some_and(leads)
             && !self.evaluator.has_refused
-            && standings.is_at_noise()
+            && (standings.is_at_noise() || standings.is_at_the_noise_of_ratings())
     }
 }
 

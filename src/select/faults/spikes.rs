@@ -14,7 +14,8 @@ const FALSE_ALARMS: f64 = 1e-5;
 /// Errors have heavy tails, about as Student's with 4 degrees of freedom, and a fault may have any size. The odds of a
 /// fault then grow with the error over this power of its scale.
 const TEMPERING: f64 = 0.8;
-/// The limit is as stated for a column whose mean error is this share of its deviation.
+/// The limit is as stated for a column whose mean error is this share of its deviation, as in hourly readings of
+/// weather or air. It enters by its fifth root, so doubling it would move a limit by 15%.
 const USUAL_ERROR: f64 = 0.12;
 /// Fewer readings do not show what is usual.
 const FEWEST_READINGS: usize = 50;

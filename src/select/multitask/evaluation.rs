@@ -162,7 +162,7 @@ impl<'a> Evaluator<'a> {
     ) -> Result<Refusal> {
         let (entrant, seed) = (&mut self.entrants[candidate], self.budget.job.seed);
         let starter = entrant.starter.clone();
-        let grouped = Grouped::new(self.indexed, starter.params.loss)?;
+        let grouped = Grouped::new(self.indexed, &starter.params)?;
         match HierarchyValidator::new(&grouped, method, self.folds, &starter.params, seed)? {
             None => return Ok(Some("a target has too few values")),
             Some(validator) if validator.price(&starter.params) > most => return Ok(TOO_COSTLY),

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use rand::seq::SliceRandom;
 
+use super::counted::keep_cells_whole;
 use super::occasions::by_occasion;
 use crate::data::{Tasks, generator, number_folds};
 use crate::error::Result;
@@ -14,13 +15,15 @@ use crate::select::constants::{ENOUGH_ROWS, FOLDS, SPARSE_SHARE};
 /// Each row's fold. A `named` penalised model or network is never judged on whole designs.
 pub(super) fn deal(job: &Job, indexed: &IndexedTable, named: bool) -> Result<Vec<u32>> {
     let table = indexed.table;
-    Ok(match &table.folds {
-        Some(folds) => number_folds(folds.iter().copied(), folds.len(), table.rows())?,
+    let mut fold_of = match &table.folds {
+        Some(folds) => return number_folds(folds.iter().copied(), folds.len(), table.rows()),
         None if named => by_occasion(job, indexed).unwrap_or_else(|| by_row(job, indexed)),
         None => by_design(job, table)
             .or_else(|| by_occasion(job, indexed))
             .unwrap_or_else(|| by_row(job, indexed)),
-    })
+    };
+    keep_cells_whole(table, &mut fold_of);
+    Ok(fold_of)
 }
 
 /// The folds of these numbers, without those that hold out nothing or leave nothing to fit.

@@ -9,7 +9,9 @@ use super::scores::{self, Outcome, Score};
 use crate::backend::{Engine, Workload};
 use crate::data::Loss;
 use crate::error::Result;
-use crate::model::multitask::hierarchy::{Forecast, Grouped, HierarchicalMethod, Reading, Sample};
+use crate::model::multitask::hierarchy::{
+    Forecast, Grouped, HierarchicalMethod, Reading, Sample, Spreads,
+};
 use crate::model::multitask::{Fold, MultiTaskParams, TaskRecipe, TaskSurvey};
 use crate::select::choice::Trial;
 use crate::solver::Limits;
@@ -59,27 +61,29 @@ impl<'a> HierarchyValidator<'a> {
         self.samples.iter().map(cost).sum()
     }
 
-    /// Each held-out value's score, and the criterion. `forecasts` are in the order of the samples.
-    fn score(&self, forecasts: &[Array2<Forecast>]) -> (Vec<Score>, f64) {
+    /// Each held-out value's score, and the criterion. `fits` are in the order of the samples.
+    fn score(&self, fits: &[(Array2<Forecast>, Spreads)]) -> (Vec<Score>, f64) {
         let (targets, loss) = (self.grouped.targets, self.grouped.loss);
-        let mut scores: Vec<Score> = Vec::new();
-        for (fold, forecasts) in self.folds.iter().zip(forecasts.chunks(targets.ncols())) {
+        let (mut scores, mut gaussian) = (Vec::<Score>::new(), 0.0);
+        for (fold, fits) in self.folds.iter().zip(fits.chunks(targets.ncols())) {
             for [at, row, target] in fold.outputs(targets) {
-                scores.push(Score::new(
+                let (forecasts, spreads) = &fits[target];
+                let score = Score::new(
                     (self.grouped.table, targets),
                     loss,
                     [row, target],
-                    forecasts[target].row(at),
-                ));
+                    forecasts.row(at),
+                );
+                // A forecast has the noise of the mean weight, and this row has that of its own.
+                let variance = score.forecast.variance
+                    + spreads.dispersion * (spreads.mean_weight / score.weight - 1.0);
+                gaussian += (variance.ln() + score.loss / variance) / 2.0;
+                scores.push(score);
             }
         }
         // A Gaussian's negative log density is exponentiated, so that it scales like an error.
-        let gaussian = |at: usize| {
-            let variance: f64 = scores[at].forecast.variance;
-            (variance.ln() + scores[at].loss / variance) / 2.0
-        };
         let criterion = match loss {
-            Loss::Squared => scores::mean(&scores, gaussian).exp().min(f64::INFINITY),
+            Loss::Squared => (gaussian / scores.len() as f64).exp().min(f64::INFINITY),
             _ => scores::error(&scores, loss),
         };
         (scores, criterion)
@@ -123,8 +127,14 @@ impl Validator for HierarchyValidator<'_> {
                 let work = method.cost(&self.samples[at], &params, iterations as f64);
                 let reading = &self.readings[at / self.grouped.targets.ncols()];
                 let fit = path.finish()?;
-                let places = fit.places(&reading.codes, reading.offsets.len());
-                Ok((work, fit.forecasts(loss, reading, &places)))
+                let places = fit.first().places(&reading.codes, reading.offsets.len());
+                Ok((
+                    work,
+                    (
+                        fit.forecasts(loss, reading, &places),
+                        fit.first().spreads.clone(),
+                    ),
+                ))
             });
             let (work, forecasts): (Vec<f64>, Vec<_>) = fits.collect::<Result<_>>()?;
             let (scores, criterion) = self.score(&forecasts);

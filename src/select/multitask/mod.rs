@@ -1,6 +1,7 @@
 //! Chooses a multi-task model and its settings by cross-validation: a linear model, and a network to
 //! blend with it.
 
+mod counted;
 mod evaluation;
 mod folds;
 mod hierarchical;
@@ -47,6 +48,8 @@ pub(crate) fn choose(
     limits: Limits,
 ) -> Result<Selection> {
     let (given, replayed) = given.unblended();
+    let counted = counted::prepared(job, table, given.loss);
+    let table = counted.as_ref().unwrap_or(table);
     let recipe = portfolio::network(replayed.map_or(&given, |part| &part.params));
     if let Some(recipe) = recipe
         .as_ref()

@@ -4,7 +4,7 @@ use super::evaluation::Entrant;
 use super::path::Budget;
 use crate::data::{Loss, Target, Tasks};
 use crate::error::{Error, Result};
-use crate::model::multitask::hierarchy::MANY_LEVELS;
+use crate::model::multitask::hierarchy::{MANY_LEVELS, parts_and_contrasts};
 use crate::model::multitask::kernel::BANDWIDTH;
 use crate::model::multitask::{MultiTaskParams, Regularizer, TaskRecipe, Weighting};
 use crate::select::Job;
@@ -94,13 +94,11 @@ pub(crate) fn wants_sparse(job: &Job, table: &Tasks, given: &MultiTaskParams) ->
         (table.features.ncols() + indicators.sum::<usize>()) as f64,
     );
     let factoring = |target: &Target| {
-        let contrasts = if given.loss == Loss::Multinomial {
-            target.classes().levels.len() as f64 - 1.0
-        } else {
-            1.0
-        };
+        let classes = (given.loss == Loss::Multinomial).then(|| target.classes().levels.len());
+        let [parts, contrasts] = parts_and_contrasts(classes, width as usize, given.likelihood)
+            .map(|count| count as f64);
         let order = contrasts * width.min(rows);
-        order * (rows * contrasts * width + order * order)
+        parts * order * (rows * contrasts * width + order * order)
     };
     let steps = if given.loss == Loss::Squared {
         1.0

@@ -23,6 +23,8 @@ pub(super) struct Score {
     pub row: usize,
     pub target: usize,
     pub weight: f64,
+    /// The independent rows that it stands for.
+    pub copies: f64,
     pub loss: f64,
     /// Under the multinomial loss the forecast is the right class's, and the value is 0.
     pub forecast: Forecast,
@@ -46,6 +48,7 @@ impl Score {
             row,
             target,
             weight: table.weight(row),
+            copies: table.cells.as_ref().map_or(1.0, |_| table.weight(row)),
             loss: 0.0,
             forecast,
             value,
@@ -96,7 +99,8 @@ pub(super) fn error(scores: &[Score], loss: Loss) -> f64 {
 pub(super) fn gain(scores: &[Score], later: &[Score]) -> [f64; 3] {
     let difference = |at: usize| scores[at].loss - later[at].loss;
     let gain = mean(scores, difference);
-    let square = |at: usize| scores[at].weight * (difference(at) - gain).powi(2);
+    let square =
+        |at: usize| scores[at].weight / scores[at].copies * (difference(at) - gain).powi(2);
     let standard_error = (mean(scores, square) / total_weight(scores)).sqrt();
     [
         gain,

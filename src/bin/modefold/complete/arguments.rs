@@ -14,6 +14,7 @@ use crate::files::kind::Kind;
 use crate::files::table::Table;
 use crate::kinds::Kinds;
 use crate::progress::Progress;
+use crate::sides::Sides;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -82,6 +83,8 @@ pub struct Arguments {
     pub categorical: Vec<String>,
     #[command(flatten)]
     pub kinds: Kinds,
+    #[command(flatten)]
+    pub sides: Sides,
     /// Write only these rows, with their prediction; scored if they have the value column
     #[arg(long, value_name = "CELLS.csv", conflicts_with_all = ["outliers", "keep"], help_heading = "Tables")]
     pub at: Option<PathBuf>,
@@ -124,7 +127,7 @@ fn split_names<'a>(names: Option<&'a str>, table: &Table) -> Result<Vec<&'a str>
 
 impl Arguments {
     /// Each flag that suits only some inputs: its name, whether it was given, and those inputs.
-    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 18] {
+    pub fn input_flags(&self) -> [(&'static str, bool, &'static [Kind]); 19] {
         let (table, video) = (&[Kind::Table][..], &[Kind::Video][..]);
         let tensors = &[Kind::Npy, Kind::Image, Kind::Video][..];
         [
@@ -133,6 +136,7 @@ impl Arguments {
             ("--time", self.time.is_some(), table),
             ("--every", self.every.is_some(), table),
             ("--max-gap", self.max_gap.is_some(), table),
+            ("--side", !self.sides.is_empty(), table),
             ("--repair", self.repair, table),
             ("--imputations", self.imputations.is_some(), table),
             (
@@ -258,6 +262,7 @@ impl Arguments {
         [&self.input]
             .into_iter()
             .chain(others.into_iter().flatten())
+            .chain(self.sides.paths())
     }
 
     /// The paths of the output files that flags name.

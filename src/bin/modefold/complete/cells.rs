@@ -19,8 +19,8 @@ use crate::files::kind::Kind;
 use crate::files::levels::Levels;
 use crate::files::table::Table;
 use crate::saved::SavedCells;
-use crate::summary;
 use crate::usage::Usage;
+use crate::{sides, summary};
 
 /// The scores and warnings about the input, which are added to the fit's report.
 #[derive(Default)]
@@ -110,13 +110,26 @@ pub fn run(arguments: &Arguments, common: &Common, table: Table) -> Result<Value
     }
     given.iter().for_each(|&value| input.scorer.observe(value));
     let shape = read.cells.shape();
+    let is_free = |&column: &usize| folds.as_ref().is_none_or(|folds| folds.0 != column);
+    let others = Vec::from_iter(read.others(&table).filter(is_free));
     let seen = match folds {
         Some((_, folds)) => {
             Observations::from_cells_in_folds(&shape, read.indices(), aview1(&given), &folds)?
         }
         None => Observations::from_cells(&shape, read.indices(), aview1(&given))?,
     };
-    let mut seen = seen.with_labels(modes.to_vec());
+    let seen = seen
+        .with_labels(modes.to_vec())
+        .with_value_name(&read.value_name);
+    let seen = sides::among(
+        seen,
+        (&table, at.as_ref().filter(|_| never_rows.is_none())),
+        &arguments.index,
+        &others,
+    )?;
+    let mut seen = arguments
+        .sides
+        .read(common, &names, seen, Observations::with_side)?;
     let never = match read.queries.take_if(|_| never_rows.is_some()) {
         Some(rows) => Some(mask::of_cells(&shape, rows.indices.view())?),
         None => mask::read(&arguments.never, &shape)?,

@@ -66,6 +66,9 @@ pub struct Model {
     /// The draws that cp averages, or 0 for one least-squares fit [default: 200, or down to 50 if they are dear]
     #[arg(long, conflicts_with_all = ["nonnegative", "factors"])]
     draws: Option<usize>,
+    /// Whether the draws of cp follow which cells each label was observed in
+    #[arg(long, value_name = "BOOL")]
+    pattern: Option<bool>,
     /// The Gaussians in the mixture of gaussian
     #[arg(long)]
     clusters: Option<usize>,
@@ -157,6 +160,7 @@ impl Model {
         params.rank = self.rank.or(params.rank);
         params.nonnegative = self.nonnegative.then_some(true).or(params.nonnegative);
         params.draws = self.draws.or(params.draws);
+        params.pattern = self.pattern.or(params.pattern);
         params.clusters = self.clusters.or(params.clusters);
         params.lags = self.lags.clone().or(params.lags);
         params.patch = self.patch.clone().or(params.patch);

@@ -20,7 +20,7 @@ pub struct CellTable {
     pub cells: Cells,
     /// The value in each of the table's rows, with NaN where it is missing.
     pub values: Vec<f64>,
-    value_name: String,
+    pub value_name: String,
     /// The table's column of values, and then those of the modes.
     used: Vec<usize>,
     pub queries: Option<Queries>,
@@ -84,6 +84,11 @@ impl CellTable {
             values,
             used,
         })
+    }
+
+    /// The table's named columns that are neither a mode nor the values.
+    pub fn others(&self, table: &Table) -> impl Iterator<Item = usize> {
+        table.columns().filter(|column| !self.used.contains(column))
     }
 
     /// The tensor index of each of `values`.

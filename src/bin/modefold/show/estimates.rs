@@ -45,7 +45,7 @@ fn shared(model: &Model) -> Listing {
     weights.truncate(SHARED_SHOWN);
     weights.sort_by_key(|&(at, _)| at);
     let row = |(_, shared): (usize, modefold::SharedWeight)| {
-        let [low, high] = [-Z_95, Z_95].map(|z| number(shared.weight + z * shared.error));
+        let [low, high] = [shared.lower, shared.upper].map(number);
         vec![
             qualified(&shared.feature, [&shared.target, &shared.class]),
             number(shared.weight),
@@ -102,7 +102,11 @@ fn varying(model: &Model, variances: &[Variance]) -> Listing {
         order.sort_by(|&a, &b| {
             strength(&variance.features[b]).total_cmp(&strength(&variance.features[a]))
         });
-        let row = |at: usize| {
+        order.truncate(VARYING_SHOWN);
+        let row = |(rank, &at): (usize, &usize)| {
+            let correlations = order[..rank]
+                .iter()
+                .map(|&other| format!("{:5.2}", variance.correlation[at][other]));
             let column = qualified(
                 &variance.task.join(" x "),
                 [&variance.target, &variance.class],
@@ -111,18 +115,32 @@ fn varying(model: &Model, variances: &[Variance]) -> Listing {
                 column,
                 variance.features[at].clone(),
                 number(variance.covariance[at][at].sqrt()),
+                Vec::from_iter(correlations).join(" "),
             ]
         };
-        order
-            .into_iter()
-            .take(VARYING_SHOWN)
-            .map(row)
-            .collect::<Vec<_>>()
+        order.iter().enumerate().map(row).collect::<Vec<_>>()
     };
+    let has_slopes = variances.iter().any(|variance| variance.features.len() > 1);
+    let header = &["by", "feature", "deviation", "correlation with those above"]
+        [..3 + usize::from(has_slopes)];
+    // Classes that are fitted in turn share their covariances, so the first stands for all.
+    let is_repeat = |variance: &Variance| {
+        let first = variances
+            .iter()
+            .find(|first| (&first.target, &first.task) == (&variance.target, &variance.task));
+        first.is_some_and(|first| {
+            first.class != variance.class && first.covariance == variance.covariance
+        })
+    };
+    let rows = variances
+        .iter()
+        .filter(|variance| !is_repeat(variance))
+        .flat_map(of_column)
+        .map(|row| row[..header.len()].to_vec());
     Listing {
         title: "What varies",
-        header: &["by", "feature", "deviation"],
-        rows: variances.iter().flat_map(of_column).collect(),
+        header,
+        rows: rows.collect(),
     }
 }
 

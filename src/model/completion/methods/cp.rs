@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::backend::{Backend, Engine, on_engine};
-use crate::data::{Center, Floats, Observations, format_shape};
+use crate::data::{Axis, Center, Floats, Observations, format_shape};
 use crate::error::{Error, Result};
 use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::method::USUAL;
@@ -14,7 +14,7 @@ use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
     Estimate, Extent, Penalty, Preprocessing, Structure, TensorSurvey,
 };
-use crate::model::cp::{Cells, CpFit, LeastSquares, Sampler, kept_draws};
+use crate::model::cp::{Cells, CpFit, Features, LeastSquares, Sampler, kept_draws};
 use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter};
 use crate::solver::{Limits, Run, Stopping};
 
@@ -30,6 +30,8 @@ const COUNTED_RANKS: [usize; 20] = [
     1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 16, 18, 20, 24, 28, 32, 40,
 ];
 const AMPLE_RANKS: [usize; 5] = [2, 5, 10, 20, 40];
+/// Where more of the cells are observed, they are seldom a choice that tells anything.
+const MOST_SHARE_FOR_A_PATTERN: f64 = 0.25;
 
 fn is_least_squares(params: &CompletionParams) -> bool {
     params.nonnegative == Some(true)
@@ -42,6 +44,17 @@ impl CompletionParams {
     /// Whether the fit's components are to be read, so that their number matters beyond the error.
     pub(crate) fn counts_components(&self) -> bool {
         self.penalty == Penalty::COMPONENTS && is_least_squares(self)
+    }
+
+    /// Whether the fit follows any side features that the data has.
+    pub(crate) fn follows_sides(&self) -> bool {
+        self.penalty == Penalty::COMPONENTS && !is_least_squares(self) && self.side != Some(false)
+    }
+
+    /// Whether a least-squares `cp` keeps this mode's loadings from being negative.
+    pub(crate) fn constrains(&self, mode: usize) -> bool {
+        let only = self.nonnegative_modes.as_ref();
+        self.nonnegative == Some(true) && only.is_none_or(|only| only.contains(&mode))
     }
 }
 
@@ -100,8 +113,42 @@ fn rising_ranks(
     let first = ranks
         .partition_point(|&other| other < rank(recipe))
         .saturating_sub(1);
-    Ladder::of(recipe, Climb::Upwards { first }, ranks, |recipe, rank| {
-        recipe.params.rank = Some(rank)
+    // Once a rank is large enough for the draws, a larger one only costs more.
+    let patience = if is_least_squares(&recipe.params) {
+        2
+    } else {
+        1
+    };
+    Ladder::of(
+        recipe,
+        Climb::Upwards { first, patience },
+        ranks,
+        |recipe, rank| recipe.params.rank = Some(rank),
+    )
+}
+
+/// Side features are followed until a trial without them gains.
+fn without_sides(
+    recipe: &CompletionRecipe,
+    survey: &TensorSurvey,
+) -> Option<Ladder<CompletionParams>> {
+    let ladder = Ladder::of(recipe, Climb::Every, [Some(false)], |recipe, side| {
+        recipe.params.side = side
+    });
+    ladder.filter(|_| survey.has_sides && !is_least_squares(&recipe.params))
+}
+
+fn with_pattern(
+    recipe: &CompletionRecipe,
+    survey: &TensorSurvey,
+) -> Option<Ladder<CompletionParams>> {
+    let cells: f64 = survey.used.iter().map(|&size| size as f64).product();
+    let ladder = Ladder::of(recipe, Climb::Every, [Some(true)], |recipe, pattern| {
+        recipe.params.pattern = pattern
+    });
+    ladder.filter(|_| {
+        (survey.count as f64) < MOST_SHARE_FOR_A_PATTERN * cells
+            && !is_least_squares(&recipe.params)
     })
 }
 
@@ -115,8 +162,15 @@ impl CompletionMethod for CpCompletion {
                 Parameter::new("nonnegative", &[]),
                 Parameter::new("nonnegative-modes", &[]),
                 Parameter::new("draws", &[]),
+                Parameter::new("pattern", &[with_pattern]),
+                Parameter::new("side", &[without_sides]),
             ]
         }
+    }
+
+    /// A rank that is given leaves nothing that is worth a validation of its own.
+    fn is_open(&self, given: &CompletionParams, _: usize) -> bool {
+        given.rank.is_none()
     }
 
     fn check_ranges(&self, given: &CompletionParams, seen: &Observations) -> Result<()> {
@@ -137,6 +191,13 @@ impl CompletionMethod for CpCompletion {
                 "lambda",
                 lambda,
                 "left out unless draws is 0",
+            ));
+        }
+        if given.pattern == Some(true) && is_least_squares(given) {
+            return Err(Error::argument(
+                "pattern",
+                true,
+                "left out of a least-squares fit",
             ));
         }
         match given.scale_by.filter(|_| given.nonnegative == Some(true)) {
@@ -190,7 +251,11 @@ impl CompletionMethod for CpCompletion {
 
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         Cost {
-            set_up: 400.0 * (shape.len() * observations) as f64,
+            set_up: if recipe.params.pattern == Some(true) {
+                1200.0
+            } else {
+                400.0
+            } * (shape.len() * observations) as f64,
             // A sweep's small systems run slower than the large product that costs are counted in.
             iteration: 1.6 * sweep_cost(recipe, shape, observations),
             dispatches: 20.0 * shape.len() as f64,
@@ -247,23 +312,28 @@ impl CompletionMethod for CpCompletion {
         let what = || format!("a CP model of {} with rank {rank}", format_shape(shape));
         engine.admit(what, numbers, numbers)?;
         let cells = Cells::of(input.seen, input.standardiser);
-        let is_nonnegative = |mode| {
-            let only = params.nonnegative_modes.as_ref();
-            params.nonnegative == Some(true) && only.is_none_or(|only| only.contains(&mode))
+        let nonnegative = Vec::from_iter((0..order).map(|mode| params.constrains(mode)));
+        let features = |(axis, &size): (&Axis, &usize)| Features {
+            sides: if params.follows_sides() {
+                axis.side_features(size)
+            } else {
+                Vec::new()
+            },
+            has_pattern: params.pattern == Some(true),
         };
-        let nonnegative = Vec::from_iter((0..order).map(is_nonnegative));
+        let features = Vec::from_iter(input.seen.axes.iter().zip(shape).map(features));
         Ok(on_engine!(engine, |backend| Box::new(CpPath {
             solver: Some(match draws {
-                0 => Solver::LeastSquares(LeastSquares::new(
+                0 => Solver::LeastSquares(Box::new(LeastSquares::new(
                     &backend,
                     cells,
                     rank,
                     nonnegative,
                     input.seed
-                )),
+                ))),
                 _ => Solver::Sampler(Box::new(Sampler::new(
                     &backend,
-                    cells,
+                    (cells, &features),
                     [rank, draws],
                     input.seed,
                     input.is_interrupted
@@ -276,7 +346,7 @@ impl CompletionMethod for CpCompletion {
 }
 
 enum Solver<B: Backend> {
-    LeastSquares(LeastSquares<B>),
+    LeastSquares(Box<LeastSquares<B>>),
     Sampler(Box<Sampler<B>>),
 }
 

@@ -1,7 +1,7 @@
 //! `tucker`: `W` is a core times a factor for each mode, under `1/2 (|core|^2 + sum |factor|^2)`.
 //! Romera-Paredes, Aung, Bianchi-Berthouze and Pontil 2013.
 //!
-//! It is not convex, and never forms the dense tensor unless that is asked for.
+//! It is not convex, and forms the dense tensor only if that is asked for or mostly observed.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use crate::backend::{Backend, Engine, on_engine};
-use crate::data::{Floats, Indexer, Loss, Observations, format_shape};
+use crate::data::{Floats, Indexer, Loss, Observations, Real, convert, format_shape};
 use crate::error::Result;
 use crate::model::completion::extent::Sensitivity;
 use crate::model::completion::method::USUAL;
@@ -17,9 +17,46 @@ use crate::model::completion::{
     Completing, CompletionMethod, CompletionParams, CompletionPath, CompletionRecipe, Cost,
     Estimate, Extent, Structure, TensorSurvey,
 };
-use crate::model::tucker::{Als, Examples, Tucker, check_ranks, rank_ladder, start};
+use crate::model::tucker::{Als, Examples, Imputing, Tucker, check_ranks, rank_ladder, start};
 use crate::model::{Amount, Climb, Decomposition, Ladder, Parameter, Scale};
 use crate::solver::{Limits, Run, Stopping};
+
+/// Imputing the gaps converges at about the share that is missing. So it needs this share of the cells observed, and
+/// this share of each index's. On fewer cells than these, exact steps cost little.
+const MOSTLY_OBSERVED: f64 = 0.5;
+const LEAST_OF_AN_INDEX: f64 = 0.2;
+/// A fibre with no observation converges far slower still, so at most this share of a mode's may be such.
+const MOST_EMPTY_FIBRES: f64 = 0.1;
+const FEWEST_CELLS_TO_IMPUTE: f64 = 50_000.0;
+
+fn is_mostly_observed(shape: &[usize], observations: usize) -> bool {
+    let cells: f64 = shape.iter().map(|&size| size as f64).product();
+    cells >= FEWEST_CELLS_TO_IMPUTE
+        && (MOSTLY_OBSERVED * cells..=cells).contains(&(observations as f64))
+}
+
+/// Whether no index of any mode is mostly gaps, and few fibres are wholly.
+fn is_evenly_observed<T: Real>(values: &[T], shape: &[usize]) -> bool {
+    let is_even = |(&size, &stride): (&usize, &usize)| {
+        let (mut counts, mut empty, mut is_seen) = (vec![0; size], 0, vec![false; stride]);
+        for slab in values.chunks(size * stride) {
+            is_seen.fill(false);
+            for (count, run) in counts.iter_mut().zip(slab.chunks(stride)) {
+                for (value, is_seen) in run.iter().zip(&mut is_seen) {
+                    *count += usize::from(!value.is_nan());
+                    *is_seen |= !value.is_nan();
+                }
+            }
+            empty += is_seen.iter().filter(|&&is_seen| !is_seen).count();
+        }
+        let share = |count: usize| (count * size) as f64 / values.len() as f64;
+        counts
+            .into_iter()
+            .all(|count| share(count) >= LEAST_OF_AN_INDEX)
+            && (size == 1 || share(empty) <= MOST_EMPTY_FIBRES)
+    };
+    shape.iter().zip(&Indexer::new(shape).strides).all(is_even)
+}
 
 fn ranks(recipe: &CompletionRecipe) -> &[usize] {
     recipe
@@ -47,9 +84,12 @@ fn rising_ranks(
     let ladder = rank_ladder(&survey.used, survey.count);
     let reached = ladder.iter().position(|rung| &rung[..] >= ranks(recipe));
     let first = reached.unwrap_or(0).saturating_sub(1);
-    Ladder::of(recipe, Climb::Upwards { first }, ladder, |recipe, ranks| {
-        recipe.params.ranks = Some(ranks)
-    })
+    Ladder::of(
+        recipe,
+        Climb::Upwards { first, patience: 2 },
+        ladder,
+        |recipe, ranks| recipe.params.ranks = Some(ranks),
+    )
 }
 
 pub(super) struct TuckerCompletion;
@@ -82,6 +122,7 @@ impl CompletionMethod for TuckerCompletion {
         }
     }
 
+    /// That of exact steps. Imputing costs less, but only the gaps' places show whether it can run.
     fn cost(&self, recipe: &CompletionRecipe, shape: &[usize], observations: usize) -> Cost {
         let (order, count) = (shape.len() as f64, observations as f64);
         let core: f64 = ranks(recipe).iter().map(|&rank| rank as f64).product();
@@ -149,6 +190,13 @@ fn open(engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> 
         numbers,
     )?;
 
+    if is_mostly_observed(shape, standardiser.count) && !seen.has_repeats() {
+        let path = on_engine!(engine, |backend| TuckerPath::imputing(backend, input))?;
+        if let Some(path) = path {
+            return Ok(path);
+        }
+    }
+
     let mut listed = seen.list(Some);
     listed
         .values
@@ -194,26 +242,61 @@ fn open(engine: &Engine, input: &Completing) -> Result<Box<dyn CompletionPath>> 
             weights: vec![0.5],
             features: None,
         };
-        Ok(Box::new(CellsPath {
-            als: Als::new(&backend, &examples, &factors, Loss::Squared, false),
-            backend,
+        let solver = Solver::Cells {
+            als: Box::new(Als::new(
+                &backend,
+                &examples,
+                &factors,
+                Loss::Squared,
+                false,
+            )),
             used,
             shape: indexer.shape,
-        }))
+        };
+        Ok(Box::new(TuckerPath { backend, solver }))
     })
 }
 
-struct CellsPath<B: Backend> {
-    backend: B,
-    als: Als<B>,
-    used: Vec<Vec<usize>>,
-    shape: Vec<usize>,
+enum Solver<B: Backend> {
+    Dense(Imputing<B>),
+    /// It has rows only for the indices that are `used`.
+    Cells {
+        als: Box<Als<B>>,
+        used: Vec<Vec<usize>>,
+        shape: Vec<usize>,
+    },
 }
 
-impl<B: Backend> CellsPath<B> {
+struct TuckerPath<B: Backend> {
+    backend: B,
+    solver: Solver<B>,
+}
+
+impl<B: Backend> TuckerPath<B> {
+    /// `None` unless every index has enough observations.
+    fn imputing(backend: B, input: &Completing) -> Result<Option<Box<dyn CompletionPath>>> {
+        let (shape, (values, _)) = (
+            input.seen.shape(),
+            input.standardiser.dense::<B::Real>(input.seen),
+        );
+        if !is_evenly_observed(&values, shape) {
+            return Ok(None);
+        }
+        let solver = Solver::Dense(Imputing::new(
+            &backend,
+            (values, input.standardiser.count),
+            shape,
+            ranks(input.recipe),
+        )?);
+        Ok(Some(Box::new(Self { backend, solver })))
+    }
+
     fn model(&self) -> Result<Tucker<f64>> {
-        let mut model = self.als.model(&self.backend)?;
-        for ((factor, used), &size) in model.factors.iter_mut().zip(&self.used).zip(&self.shape) {
+        let (mut model, used, shape) = match &self.solver {
+            Solver::Dense(solver) => return solver.model(&self.backend),
+            Solver::Cells { als, used, shape } => (als.model(&self.backend)?, used, shape),
+        };
+        for ((factor, used), &size) in model.factors.iter_mut().zip(used).zip(shape) {
             let compact = std::mem::replace(factor, Array2::zeros((size, factor.ncols())));
             used.iter()
                 .zip(compact.rows())
@@ -223,13 +306,32 @@ impl<B: Backend> CellsPath<B> {
     }
 }
 
-impl<B: Backend> CompletionPath for CellsPath<B> {
+impl<B: Backend> CompletionPath for TuckerPath<B> {
     fn solve(&mut self, lambda: f64, limits: &Limits) -> Result<Run> {
-        self.als.run(&self.backend, lambda, limits)
+        match &mut self.solver {
+            Solver::Dense(solver) => solver.run(&self.backend, lambda, limits),
+            Solver::Cells { als, .. } => als.run(&self.backend, lambda, limits),
+        }
     }
 
     fn values_at(&mut self, cells: &[usize]) -> Result<Vec<f64>> {
-        Ok(self.model()?.values_at(cells))
+        let model = self.model()?;
+        let (len, core) = (
+            model
+                .shape()
+                .iter()
+                .map(|&size| size as f64)
+                .product::<f64>(),
+            model.core.len(),
+        );
+        // Each cell takes a pass over the core, and the whole tensor about 20 products a cell.
+        if matches!(self.solver, Solver::Dense(_)) && (cells.len() * core) as f64 > 20.0 * len {
+            return self
+                .backend
+                .read_at(&model.expand_on(&self.backend), cells)
+                .map(convert);
+        }
+        Ok(model.values_at(cells))
     }
 
     fn decomposition(&self) -> Option<Result<Arc<Decomposition>>> {

@@ -3,16 +3,16 @@
 use ndarray::{Array2, ArrayView1, Axis, concatenate, s};
 
 use super::terms::Levels;
-use super::{Effects, HierarchicalMethod, Hierarchy, Place, Reading, Sample};
+use super::{Effects, HierarchicalMethod, Place, Reading, Sample, TargetModel};
 use crate::backend::Engine;
 use crate::data::Loss;
 use crate::error::Result;
 use crate::solver::{Limits, Run};
 
-impl Hierarchy {
+impl TargetModel {
     /// Drops the levels that were adapted.
     pub fn forget_adapted(&mut self) {
-        for term in &mut self.terms {
+        for term in self.parts.iter_mut().flat_map(|part| &mut part.terms) {
             let (trained, effects) = (term.trained(), &mut term.effects);
             term.levels.truncate(trained * term.grouping.columns.len());
             effects.means.slice_collapse(s![..trained, ..]);
@@ -29,22 +29,12 @@ impl Hierarchy {
         reading: &Reading,
         [targets, weights]: [ArrayView1<f64>; 2],
     ) -> Result<Run> {
-        let (places, contrasts) = (self.places(&reading.codes, targets.len()), self.contrasts());
+        let first = self.first();
+        let places = first.places(&reading.codes, targets.len());
         let rows: Vec<usize> = (0..targets.len())
             .filter(|&row| !targets[row].is_nan())
             .collect();
-        let mut offsets = vec![0.0; targets.len() * contrasts];
-        self.for_each_posterior(
-            reading,
-            &places,
-            (&mut offsets, contrasts),
-            |posterior, out| {
-                out.iter_mut()
-                    .zip(posterior.mean)
-                    .for_each(|(out, mean)| *out = mean)
-            },
-        );
-        let offset = |at: usize, contrast: usize| offsets[rows[at] * contrasts + contrast];
+        let offsets = self.means(reading, &places).select(Axis(0), &rows);
         let new_levels = |(at, term): (usize, &super::Term)| {
             let is_new = |row: usize| places[[row, at]] == Place::Unseen;
             let levels = Levels::of(
@@ -55,49 +45,67 @@ impl Hierarchy {
             );
             (levels.count > 0).then(|| (at, (term.grouping.clone(), levels)))
         };
-        let (grown, terms): (Vec<usize>, Vec<_>) =
-            self.terms.iter().enumerate().filter_map(new_levels).unzip();
+        let (grown, terms): (Vec<usize>, Vec<_>) = first
+            .terms
+            .iter()
+            .enumerate()
+            .filter_map(new_levels)
+            .unzip();
         if grown.is_empty() {
             return Ok(Run::new());
         }
         let is_regression = loss == Loss::Squared;
         let spread = if is_regression {
-            self.spreads.dispersion.sqrt()
+            first.spreads.dispersion.sqrt()
         } else {
             1.0
         };
         let target = |(at, &row): (usize, &usize)| match is_regression {
-            true => (targets[row] - offset(at, 0)) / spread,
+            true => (targets[row] - offsets[[at, 0]]) / spread,
             false => targets[row],
         };
         let sample = Sample {
             rows: reading.rows.select(Axis(0), &rows),
+            scales: Vec::new(),
             shared: Vec::new(),
             terms,
             loss,
-            contrasts,
+            likelihood: None,
+            parts: self.parts.len(),
+            contrasts: first.contrasts(),
             targets: rows.iter().enumerate().map(target).collect(),
-            weights: rows.iter().map(|&row| weights[row]).collect(),
-            offsets: Array2::from_shape_fn((rows.len(), contrasts), |(at, contrast)| {
-                if is_regression {
-                    0.0
-                } else {
-                    offset(at, contrast)
-                }
-            }),
+            weights: rows
+                .iter()
+                .map(|&row| weights[row] / first.spreads.mean_weight)
+                .collect(),
+            mean_weight: first.spreads.mean_weight,
+            offsets: match is_regression {
+                true => Array2::zeros(offsets.dim()),
+                false => offsets.clone(),
+            },
             centre: 0.0,
             spread,
         };
-        let (found, run) = method.adapt(engine, self, &sample, limits)?;
-        for ((at, mut effects), (_, levels)) in grown.into_iter().zip(found).zip(&sample.terms) {
-            let term = &mut self.terms[at];
-            effects.rescale(spread);
-            term.levels.extend_from_slice(&levels.codes);
-            term.effects = Effects {
-                means: concatenate![Axis(0), term.effects.means, effects.means],
-                covariances: concatenate![Axis(0), term.effects.covariances, effects.covariances],
-                memberships: concatenate![Axis(0), term.effects.memberships, effects.memberships],
-            };
+        let (found, run) = method.adapt(engine, first, &sample, limits)?;
+        for (part, found) in self.parts.iter_mut().zip(found) {
+            for ((&at, mut effects), (_, levels)) in grown.iter().zip(found).zip(&sample.terms) {
+                let term = &mut part.terms[at];
+                effects.rescale(spread);
+                term.levels.extend_from_slice(&levels.codes);
+                term.effects = Effects {
+                    means: concatenate![Axis(0), term.effects.means, effects.means],
+                    covariances: concatenate![
+                        Axis(0),
+                        term.effects.covariances,
+                        effects.covariances
+                    ],
+                    memberships: concatenate![
+                        Axis(0),
+                        term.effects.memberships,
+                        effects.memberships
+                    ],
+                };
+            }
         }
         Ok(run)
     }

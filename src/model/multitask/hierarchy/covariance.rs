@@ -13,6 +13,8 @@ use crate::backend::host;
 
 /// The most that one step multiplies a variance by, or divides it by.
 const LONGEST_STEP: f64 = 100.0;
+/// Where the data determines fewer effects than this, a variance is as good as 0.
+const FEWEST_DETERMINED: f64 = 0.1;
 const ANCHORING_ROWS: f64 = 5.0;
 
 /// A symmetric matrix by its eigenvectors, for taking functions of it.
@@ -136,6 +138,31 @@ impl Prior {
     /// `G`, whose trace counts the effects that the data determines.
     pub fn determined(&self, scatter: &Scatter) -> Array2<f64> {
         Array2::eye(self.root.nrows()) * scatter.levels - self.whitened(&scatter.covariances)
+    }
+
+    /// The log likelihood's gradient in the covariance.
+    pub fn gradient(&self, scatter: &Scatter) -> Array2<f64> {
+        let excess = self.whitened(&scatter.means) - self.determined(scatter);
+        self.whitened(&excess) / 2.0
+    }
+
+    /// Relative changes in the covariance that the data determines. One that is not free changes only in size.
+    pub fn directions(&self, scatter: &Scatter, shape: &Shape) -> Vec<Array2<f64>> {
+        let seen = Spectrum::of(&self.determined(scatter));
+        let axes = seen.vectors.dot(&self.root);
+        let kept =
+            Vec::from_iter((0..axes.nrows()).filter(|&at| seen.values[at] > FEWEST_DETERMINED));
+        if !matches!(shape, Shape::Shrunk { nu, .. } if *nu == 0.0) {
+            return Vec::from_iter((!kept.is_empty()).then(|| self.covariance.clone()));
+        }
+        let pair = |[first, second]: [usize; 2]| {
+            let product = &axes.row(first).insert_axis(Axis(1)) * &axes.row(second);
+            (&product + &product.t()) / 2.0
+        };
+        let pairs = (0..kept.len()).flat_map(|at| (0..=at).map(move |other| [at, other]));
+        pairs
+            .map(|places| pair(places.map(|at| kept[at])))
+            .collect()
     }
 
     /// The next covariance, and its relative change in the directions that the data determines.

@@ -1,5 +1,4 @@
 //! Turns the posterior of a row's linear predictor into a forecast of its target, on the host.
-//! `mixed/link.rs` does the same on the backend, during a fit.
 
 use std::f64::consts::PI;
 
@@ -38,7 +37,7 @@ pub(crate) struct Forecast {
 
 impl Hierarchy {
     /// Each row gets one forecast, or under the multinomial loss one for each class.
-    pub fn forecasts(
+    pub(super) fn forecasts(
         &self,
         loss: Loss,
         reading: &Reading,

@@ -30,10 +30,17 @@ pub(crate) struct Spreads {
     pub random_sources: usize,
     /// The mean deviance of the training rows.
     pub deviance: f64,
+    /// A regression's dispersion is that of a row of this weight. It is 1 under other losses.
+    #[serde(default = "unit_weight")]
+    pub mean_weight: f64,
+}
+
+fn unit_weight() -> f64 {
+    1.0
 }
 
 /// Some label columns, and the features that vary by their combinations.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Grouping {
     pub columns: Vec<usize>,
     pub features: Vec<usize>,
@@ -117,7 +124,7 @@ impl Hierarchy {
         self.shared.dim() == (width, contrasts)
             && self.loadings.nrows() == width * contrasts
             && self.spreads.random_sources <= factor_cols
-            && self.spreads.dispersion > 0.0
+            && self.spreads.dispersion.min(self.spreads.mean_weight) > 0.0
             && self.span.iter().all(|span| span.ncols() == width)
             && self.terms.iter().all(is_sound)
             && self.clusters.iter().all(mixes)
@@ -130,9 +137,9 @@ impl Term {
     }
 }
 
-pub(super) fn shaped<D: ndarray::ShapeBuilder>(
+pub(super) fn shaped<T, D: ndarray::ShapeBuilder>(
     shape: D,
-    values: Vec<f64>,
-) -> ndarray::Array<f64, D::Dim> {
+    values: Vec<T>,
+) -> ndarray::Array<T, D::Dim> {
     ndarray::Array::from_shape_vec(shape, values).expect("the shape is the array's")
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::Engine;
 use crate::data::{Encoder, Loss, TaskIndex, Tasks};
 use crate::error::{Error, Result};
-use crate::model::multitask::IndexedTable;
+use crate::model::multitask::{IndexedTable, Likelihood, MultiTaskParams};
 use crate::text::labels::Factor;
 
 /// A category with more levels groups the rows, as a task column does, and has no indicators.
@@ -72,6 +72,7 @@ pub(crate) struct Grouped<'a> {
     pub table: &'a Tasks,
     pub task_index: &'a TaskIndex,
     pub loss: Loss,
+    pub likelihood: Option<Likelihood>,
     pub encoder: Encoder,
     pub wide_categories: Vec<Labels>,
     /// The table's row behind each of the reading's.
@@ -82,7 +83,7 @@ pub(crate) struct Grouped<'a> {
 }
 
 impl<'a> Grouped<'a> {
-    pub fn new(indexed: &'a IndexedTable, loss: Loss) -> Result<Self> {
+    pub fn new(indexed: &'a IndexedTable, params: &MultiTaskParams) -> Result<Self> {
         let (table, task_index) = (indexed.table, &indexed.task_index);
         let rows: Vec<usize> = (0..table.rows())
             .filter(|&row| indexed.counts(row))
@@ -106,7 +107,8 @@ impl<'a> Grouped<'a> {
             reading: Reading::of(table, &rows, &encoder, columns, &mut Vec::new())?,
             table,
             task_index,
-            loss,
+            loss: params.loss,
+            likelihood: params.likelihood,
             encoder,
             wide_categories,
             rows,

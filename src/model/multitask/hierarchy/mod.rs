@@ -4,7 +4,8 @@
 //! every estimate has a variance.
 //!
 //! A row has the intercept first, then the encoded features. Under a softmax each feature has a
-//! weight for every contrast between the classes, and those of one feature are neighbours.
+//! weight for every contrast between the classes, and those of one feature are neighbours. Many classes
+//! each have a hierarchy of their own instead.
 
 mod adapt;
 pub(super) mod clustered;
@@ -15,6 +16,7 @@ mod fitted;
 mod grouped;
 pub(super) mod mixed;
 mod sample;
+mod target_model;
 mod terms;
 mod weight_posterior;
 
@@ -22,7 +24,8 @@ pub(crate) use self::family::{Forecast, contrasts};
 use self::fitted::shaped;
 pub(crate) use self::fitted::{Clusters, Effects, Grouping, Hierarchy, Spreads, Term};
 pub(crate) use self::grouped::{Grouped, Labels, MANY_LEVELS, Reading};
-pub(crate) use self::sample::Sample;
+pub(crate) use self::sample::{Sample, parts_and_contrasts};
+pub(crate) use self::target_model::TargetModel;
 pub(crate) use self::weight_posterior::{Place, WeightPosterior};
 use super::{MultiTaskParams, TaskRecipe};
 use crate::backend::{Engine, Workload};
@@ -62,7 +65,7 @@ pub(crate) trait HierarchicalMethod: Sync {
             .map(|term| sample.size(term) + 4)
             .sum();
         Workload::iterating(self.iterations(sample), work, dispatches)
-            .transferring((sample.len() * sizes) as f64)
+            .transferring((sample.parts * sample.len() * sizes) as f64)
     }
 
     fn open<'a>(
@@ -73,19 +76,43 @@ pub(crate) trait HierarchicalMethod: Sync {
         seed: u64,
     ) -> Result<Box<dyn HierarchyPath + 'a>>;
 
-    /// The effects of each of the sample's terms, under the priors of `learned` and with no shared weights.
+    /// For each part, the effects of each of the sample's terms, under the priors of `learned` and with no shared weights.
     fn adapt(
         &self,
         engine: &Engine,
         learned: &Hierarchy,
         sample: &Sample,
         limits: &Limits,
-    ) -> Result<(Vec<Effects>, Run)>;
+    ) -> Result<(Vec<Vec<Effects>>, Run)>;
 }
 
 /// A fit that stays on its backend while `nu` changes.
 pub(crate) trait HierarchyPath: Send {
     /// Continues from the last solution.
     fn solve(&mut self, params: &MultiTaskParams, limits: &Limits) -> Result<Run>;
-    fn finish(&mut self) -> Result<Hierarchy>;
+    fn finish(&mut self) -> Result<TargetModel>;
+
+    /// Solves for the last time, with whatever a trial can do without.
+    fn conclude(&mut self, params: &MultiTaskParams, limits: &Limits) -> Result<Conclusion> {
+        Ok(Conclusion {
+            run: self.solve(params, limits)?,
+            model: self.finish()?,
+            likelihood: None,
+            notes: Vec::new(),
+        })
+    }
+}
+
+pub(crate) struct Conclusion {
+    pub run: Run,
+    pub model: TargetModel,
+    pub likelihood: Option<LogLikelihood>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct LogLikelihood {
+    pub value: f64,
+    pub parameters: usize,
+    pub rows: usize,
 }

@@ -158,7 +158,10 @@ impl HierarchicalMethod for ClusteredTasks {
         learned: &Hierarchy,
         sample: &Sample,
         _: &Limits,
-    ) -> Result<(Vec<Effects>, Run)> {
-        clustered::adapt(engine, learned, sample)
+    ) -> Result<(Vec<Vec<Effects>>, Run)> {
+        Ok((
+            vec![vec![clustered::adapt(engine, learned, sample)?]],
+            Run::new(),
+        ))
     }
 }

@@ -7,7 +7,9 @@ use crate::model::multitask::hierarchy::{
     Effects, Grouped, Grouping, HierarchicalMethod, Hierarchy, HierarchyPath, Sample, mixed,
 };
 use crate::model::multitask::method::{BY_LIKELIHOOD, Stoppings};
-use crate::model::multitask::{Fitter, MultiTaskParams, TaskMethod, TaskRecipe, TaskSurvey};
+use crate::model::multitask::{
+    Fitter, Likelihood, MultiTaskParams, TaskMethod, TaskRecipe, TaskSurvey,
+};
 use crate::model::{Climb, Ladder, Parameter, Scaled, Walk};
 use crate::solver::{Limits, Run};
 
@@ -47,6 +49,7 @@ impl TaskMethod for MixedTasks {
                 Parameter::new("varying", &[]),
                 Parameter::new("combined", &[]),
                 Parameter::new("overdispersed", &[]),
+                Parameter::new("likelihood", &[]),
                 Parameter::new("diagonal", &[targets]),
                 Parameter::scaled(&NU, &[]),
             ]
@@ -59,6 +62,13 @@ impl TaskMethod for MixedTasks {
                 "loss",
                 given.loss,
                 "poisson to be overdispersed",
+            ));
+        }
+        if given.likelihood == Some(Likelihood::Reml) && given.loss != Loss::Squared {
+            return Err(Error::argument(
+                "likelihood",
+                Likelihood::Reml,
+                format!("ml under the {} loss", given.loss),
             ));
         }
         require_non_negative("nu", given.nu)
@@ -113,7 +123,7 @@ impl HierarchicalMethod for MixedTasks {
 
     /// Several terms may be crossed, and take conjugate gradients.
     fn dispatches(&self, sample: &Sample, _: &MultiTaskParams) -> f64 {
-        if sample.terms.len() > 1 { 300.0 } else { 50.0 }
+        sample.parts as f64 * if sample.terms.len() > 1 { 300.0 } else { 50.0 }
     }
 
     fn iterations(&self, sample: &Sample) -> f64 {
@@ -136,7 +146,7 @@ impl HierarchicalMethod for MixedTasks {
         learned: &Hierarchy,
         sample: &Sample,
         limits: &Limits,
-    ) -> Result<(Vec<Effects>, Run)> {
+    ) -> Result<(Vec<Vec<Effects>>, Run)> {
         mixed::adapt(engine, learned, sample, limits)
     }
 }

@@ -59,6 +59,17 @@ pub(super) struct CrossFitted {
     pub variances: Array2<f64>,
 }
 
+impl CrossFitted {
+    /// Keeps its own intercepts and sums.
+    pub fn take_variances(&mut self, other: Self) {
+        let earlier = std::mem::replace(&mut self.intercepts, other.intercepts);
+        for (term, earlier) in self.intercepts.terms.iter_mut().zip(earlier.terms) {
+            term.effects = earlier.effects;
+        }
+        self.variances = other.variances;
+    }
+}
+
 impl Term {
     fn prior(&self, label: Option<usize>, output: usize) -> f64 {
         match label {
@@ -159,6 +170,16 @@ impl Intercepts {
             intercepts,
             sums,
             variances,
+        }
+    }
+
+    /// Multiplies the intercepts of one output.
+    pub fn scale(&mut self, output: usize, factor: f64) {
+        for term in &mut self.terms {
+            let effects = term.effects.iter_mut().skip(output);
+            effects
+                .step_by(term.variances.len())
+                .for_each(|effect| *effect *= factor);
         }
     }
 

@@ -76,13 +76,7 @@ impl Network {
         let stack = ndarray::stack(Axis(0), &views).expect("the shapes agree");
         let mut means = stack.sum_axis(Axis(0)) / members as f64;
         for part in &self.stacked {
-            for (mean, additive) in means
-                .column_mut(part.output)
-                .iter_mut()
-                .zip(part.additive.predict(table, rows)?)
-            {
-                part.mix(mean, additive);
-            }
+            part.mix_all(&mut means, &part.additive.predict(table, rows)?);
         }
         Ok([means, stack.var_axis(Axis(0), 0.0)])
     }

@@ -27,8 +27,15 @@ pub(super) struct Stacked {
 }
 
 impl Stacked {
-    pub fn mix(&self, output: &mut f64, additive: f64) {
+    fn mix(&self, output: &mut f64, additive: f64) {
         *output += self.share * (additive - *output);
+    }
+
+    /// Mixes a prediction for each row into its column of the `outputs`.
+    pub fn mix_all(&self, outputs: &mut Array2<f64>, additive: &[f64]) {
+        for (output, &additive) in outputs.column_mut(self.output).iter_mut().zip(additive) {
+            self.mix(output, additive);
+        }
     }
 }
 

@@ -182,7 +182,7 @@ impl<'a> Trainer<'a> {
             run,
             best: (deviance, epochs),
             mut outputs,
-            mut as_new,
+            as_new,
         } = on_engine!(engine, |backend| self.descend(
             backend,
             &responses,
@@ -207,20 +207,19 @@ impl<'a> Trainer<'a> {
             .map_or(Shares::Against(&fitted.sums), |earlier| {
                 Shares::Like(&earlier.network.stacked)
             });
-        for (part, predictions) in stacking::stack(&network, (table, &responses), rows, shares)? {
-            let as_new = as_new.get_or_insert_with(|| outputs.clone());
-            for (outputs, predictions) in [&mut outputs, as_new].into_iter().zip(predictions) {
-                outputs
-                    .column_mut(part.output)
-                    .iter_mut()
-                    .zip(&predictions)
-                    .for_each(|(output, &additive)| part.mix(output, additive));
+        let parts = stacking::stack(&network, (table, &responses), rows, shares)?;
+        if !parts.is_empty() {
+            let mut as_new = as_new.unwrap_or_else(|| outputs.clone());
+            for (part, [additive, unlabelled]) in &parts {
+                part.mix_all(&mut outputs, additive);
+                part.mix_all(&mut as_new, unlabelled);
+                part.mix_all(&mut fitted.sums, additive);
+                fitted.intercepts.scale(part.output, 1.0 - part.share);
             }
-            network.stacked.push(part);
+            // The additive model has effects for the labels already, so a second fit gives only variances.
+            fitted.take_variances(cross_fit(&outputs, &Some(as_new)));
         }
-        if !network.stacked.is_empty() {
-            fitted = cross_fit(&outputs, &as_new);
-        }
+        network.stacked = parts.into_iter().map(|(part, _)| part).collect();
         let mut held_out = Array2::default(outputs.dim());
         for &row in self.plan.folds.iter().flat_map(|fold| &fold.held_out) {
             let sums = [&fitted.sums, &fitted.variances].map(|all| all.row(row).to_owned());

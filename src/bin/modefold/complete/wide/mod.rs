@@ -27,6 +27,7 @@ fn check_flags(arguments: &Arguments) -> Result<()> {
     let by_column = arguments.solver.folds.is_some() && arguments.solver.fold_count().is_none();
     let flags = [
         ("--at", arguments.at.is_some()),
+        ("--side", !arguments.sides.is_empty()),
         ("--never", arguments.never.is_some()),
         ("--folds with a column", by_column),
     ];

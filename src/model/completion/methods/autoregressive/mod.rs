@@ -6,6 +6,7 @@
 
 mod dynamics;
 mod fit;
+mod group;
 mod multilevel;
 mod settings;
 mod timeline;
@@ -99,7 +100,7 @@ impl CompletionMethod for AutoregressiveCompletion {
         let learning = cells * (0.4 * shared + 30.0) * (lags + 3.0)
             + 2.0 * lags * size.series as f64 * width * width;
         let iteration =
-            (2 * fit::STEPS_A_SWEEP + 4) as f64 * step + 1.5 * learning + 1500.0 * missing;
+            (2 * group::STEPS_A_SWEEP + 4) as f64 * step + 1.5 * learning + 1500.0 * missing;
         Cost {
             set_up: 300.0 * cells + 6.0 * step,
             iteration,

@@ -101,7 +101,10 @@ fn clusters(recipe: &CompletionRecipe, survey: &TensorSurvey) -> Option<Ladder<C
     let counts = CLUSTERS.map(|count| count as f64).into_iter();
     Ladder::extending(
         recipe,
-        Climb::Upwards { first: 0 },
+        Climb::Upwards {
+            first: 0,
+            patience: 2,
+        },
         counts.filter(|count| size.rank.is_none() && has_room.contains(count)),
         has_room.clone(),
         |recipe, count| recipe.params.clusters = Some(count as usize),

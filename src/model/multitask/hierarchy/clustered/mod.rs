@@ -13,7 +13,7 @@ use rand::prelude::Distribution;
 use self::fit::{ClusteredFit, State};
 use self::tasks::{Gaussian, outer};
 use super::covariance::{Prior, Shape};
-use super::{Effects, Hierarchy, HierarchyPath, Sample};
+use super::{Effects, Hierarchy, HierarchyPath, Sample, TargetModel};
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::generator;
 use crate::error::{Error, Result};
@@ -61,7 +61,7 @@ pub(in crate::model::multitask) fn adapt(
     engine: &Engine,
     learned: &Hierarchy,
     sample: &Sample,
-) -> Result<(Vec<Effects>, Run)> {
+) -> Result<Effects> {
     let clusters = learned
         .clusters
         .as_ref()
@@ -82,10 +82,7 @@ pub(in crate::model::multitask) fn adapt(
             noise: 1.0,
             likelihood: 0.0,
         };
-        Ok((
-            vec![fit.effects(&Array1::zeros(sample.size(0)))?],
-            Run::new(),
-        ))
+        fit.effects(&Array1::zeros(sample.size(0)))
     })
 }
 
@@ -172,7 +169,8 @@ impl<B: Backend> HierarchyPath for ClusteredFit<'_, B> {
         self.converge(&shape, limits)
     }
 
-    fn finish(&mut self) -> Result<Hierarchy> {
-        self.sample.restore(self.posterior()?)
+    fn finish(&mut self) -> Result<TargetModel> {
+        let parts = vec![self.posterior()?];
+        self.sample.restore(TargetModel { parts })
     }
 }

@@ -115,6 +115,7 @@ impl<B: Backend> ClusteredFit<'_, B> {
                 shared_prior: None,
                 random_sources: 0,
                 deviance: self.deviance,
+                mean_weight: sample.mean_weight,
             },
         })
     }

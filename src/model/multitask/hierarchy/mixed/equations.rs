@@ -5,11 +5,10 @@
 //! the dense unknowns and `-Y R'` for the sparse ones. Shared weights come last, so the earlier
 //! columns give the covariance conditional on the shared weights.
 
+use super::laplace::Skew;
 use super::link::Link;
 use super::sparse::SparseTier;
-use crate::backend::{
-    Backend, BlockProduct, Entrywise, Inversion, Matrices, Outputs, Product, Scaling, Slot, Systems,
-};
+use crate::backend::{Backend, Entrywise, Inversion, Matrices, Outputs, Product, Slot, Systems};
 use crate::error::Result;
 use crate::model::multitask::hierarchy::Sample;
 use crate::solver::Allowance;
@@ -27,9 +26,19 @@ pub(super) struct Sparse<B: Backend> {
     border: B::Array,
     eliminated: B::Array,
     pub loadings: B::Array,
-    /// The step limits of conjugate gradients, in the solves for `Y` and for a Newton direction.
+    /// The step limits of conjugate gradients, in the solves for `Y` and for one right side.
     allowances: [Allowance<B>; 2],
 }
+
+/// A value for each dense unknown, and for each sparse one.
+pub(super) struct Unknowns<B: Backend> {
+    pub dense: B::Array,
+    pub sparse: Option<B::Array>,
+}
+
+/// A solve after its forward half. The dense part is `R` times the reduced right side, so its last entries
+/// belong to the shared weights alone. The sparse part is the solution if the dense one is 0.
+pub(super) struct Halfway<B: Backend>(pub Unknowns<B>);
 
 pub(super) struct Equations<B: Backend> {
     pub link: Link<B>,
@@ -39,18 +48,23 @@ pub(super) struct Equations<B: Backend> {
     width: usize,
     pub order: usize,
     curvature: B::Array,
-    system: Systems<B>,
+    pub system: Systems<B>,
     pub root: B::Array,
     pub effects: B::Array,
+    /// The number of leading dense unknowns that the likelihood integrates over.
+    pub integrated: usize,
+    /// The squared loss has none.
+    pub skew: Option<Skew<B>>,
     is_assembled: bool,
 }
 
 impl<B: Backend> Equations<B> {
     pub fn new(
         backend: &B,
-        sample: &Sample,
+        (sample, part): (&Sample, usize),
         sparse: &[usize],
-        columns: ndarray::Array2<f64>,
+        columns: &ndarray::Array2<f64>,
+        integrated: usize,
     ) -> Self {
         let (width, order) = (columns.ncols(), columns.ncols() * sample.contrasts);
         let sparse = (!sparse.is_empty()).then(|| {
@@ -65,18 +79,20 @@ impl<B: Backend> Equations<B> {
                 allowances: [(); 2].map(|()| Allowance::new(backend)),
             }
         });
-        let mut link = Link::new(backend, sample);
+        let mut link = Link::new(backend, sample, part);
         link.refresh(backend);
         Self {
             link,
             sparse,
-            columns: backend.upload_wide(columns.into_raw_vec_and_offset().0),
+            columns: backend.upload_view(columns.view()),
             width,
             order,
             curvature: backend.zeros(order * order),
             system: Systems::uniform(backend, 1, order),
             root: backend.zeros(order * order),
             effects: backend.zeros(order),
+            integrated,
+            skew: None,
             is_assembled: false,
         }
     }
@@ -149,7 +165,7 @@ impl<B: Backend> Equations<B> {
     }
 
     /// Predicts `[rows, contrasts, cols]` from `cols` columns of dense and of sparse unknowns.
-    fn predict(
+    pub fn predict(
         &self,
         backend: &B,
         dense: &B::Array,
@@ -173,28 +189,28 @@ impl<B: Backend> Equations<B> {
         out
     }
 
-    /// The Newton direction of the dense unknowns, and of the sparse ones.
-    fn direction(
+    /// The right side is the gradient in the unknowns, given those in the rows' predictions and any `penalties`.
+    pub fn solve_forward(
         &mut self,
         backend: &B,
-        penalties: &Penalties<B>,
-    ) -> Result<(B::Array, Option<B::Array>)> {
-        let link = &self.link;
+        slopes: Option<&B::Array>,
+        penalties: Option<&Penalties<B>>,
+    ) -> Result<Halfway<B>> {
+        let (link, table) = (&self.link, self.table());
+        let (by_row, row) = (
+            slopes.unwrap_or(&link.residuals),
+            Matrices::one(1, self.order),
+        );
         let square = Matrices::one(self.order, self.order);
-        let row = Matrices::one(1, self.order);
-        let [mut slope, mut halfway] = [(); 2].map(|()| backend.zeros(self.order));
-        let product = Product::packed(
-            self.table().transposed(),
-            Matrices::one(link.rows, link.contrasts),
-        );
-        backend.product(&product, &self.columns, &link.residuals, &mut slope);
-        backend.product(
-            &Product::packed(row, square).times(-1.0).keeping(1.0),
-            &self.effects,
-            &penalties.dense,
-            &mut slope,
-        );
-        let mut moves = None;
+        let [mut slope, mut dense] = [(); 2].map(|()| backend.zeros(self.order));
+        let product = Product::packed(table.transposed(), Matrices::one(link.rows, link.contrasts));
+        backend.product(&product, &self.columns, by_row, &mut slope);
+        let subtracted = |product: Product| product.times(-1.0).keeping(1.0);
+        if let Some(penalties) = penalties {
+            let product = subtracted(Product::packed(row, square));
+            backend.product(&product, &self.effects, &penalties.dense, &mut slope);
+        }
+        let mut sparse = None;
         if let Some(Sparse {
             tier,
             effects,
@@ -204,74 +220,86 @@ impl<B: Backend> Equations<B> {
         }) = &mut self.sparse
         {
             let mut slopes = backend.zeros(tier.len);
-            for (term, penalty) in tier.terms.iter().zip(&penalties.sparse) {
-                let size = term.factor.size;
-                let layout = Matrices::one(term.factor.levels, term.factor.size).at(term.first);
-                term.factor.gather(
-                    backend,
-                    &link.residuals,
-                    link.contrasts,
-                    (&mut slopes, term.first),
-                );
-                backend.product(
-                    &Product::new(layout, Matrices::one(size, size), layout)
-                        .times(-1.0)
-                        .keeping(1.0),
-                    effects,
-                    penalty,
-                    &mut slopes,
-                );
+            for (at, term) in tier.terms.iter().enumerate() {
+                let (factor, size) = (&term.factor, term.factor.size);
+                factor.gather(backend, by_row, link.contrasts, (&mut slopes, term.first));
+                if let Some(penalties) = penalties {
+                    let layout = Matrices::one(factor.levels, size).at(term.first);
+                    let product =
+                        subtracted(Product::new(layout, Matrices::one(size, size), layout));
+                    backend.product(&product, effects, &penalties.sparse[at], &mut slopes);
+                }
             }
             let product = Product::packed(
                 Matrices::one(1, tier.len),
                 Matrices::one(tier.len, self.order),
             );
-            backend.product(
-                &product.times(-1.0).keeping(1.0),
-                &slopes,
-                eliminated,
-                &mut slope,
-            );
-            tier.solve(
-                backend,
-                &slopes,
-                1,
-                moves.insert(backend.zeros(tier.len)),
-                &mut allowances[1],
-            )?;
+            backend.product(&subtracted(product), &slopes, eliminated, &mut slope);
+            let moves = sparse.insert(backend.zeros(tier.len));
+            tier.solve(backend, &slopes, 1, moves, &mut allowances[1])?;
         }
-        backend.product(
-            &Product::packed(row, square.transposed()),
-            &slope,
-            &self.root,
-            &mut halfway,
+        let product = Product::packed(row, square.transposed());
+        backend.product(&product, &slope, &self.root, &mut dense);
+        Ok(Halfway(Unknowns { dense, sparse }))
+    }
+
+    pub fn solve_backward(&self, backend: &B, Halfway(halfway): Halfway<B>) -> Unknowns<B> {
+        let (mut dense, mut sparse) = (backend.zeros(self.order), halfway.sparse);
+        let product = Product::packed(
+            Matrices::one(1, self.order),
+            Matrices::one(self.order, self.order),
         );
-        backend.product(
-            &Product::packed(row, square),
-            &halfway,
-            &self.root,
-            &mut slope,
-        );
-        if let Some((part, moves)) = self.sparse.as_ref().zip(moves.as_mut()) {
+        backend.product(&product, &halfway.dense, &self.root, &mut dense);
+        if let Some((part, moves)) = self.sparse.as_ref().zip(sparse.as_mut()) {
             let product = Product::packed(
                 Matrices::one(part.tier.len, self.order),
                 Matrices::one(self.order, 1),
             );
-            backend.product(&product.keeping(1.0), &part.loadings, &halfway, moves);
+            backend.product(&product.keeping(1.0), &part.loadings, &halfway.dense, moves);
         }
-        Ok((slope, moves))
+        Unknowns { dense, sparse }
+    }
+
+    /// Takes out the entries of the free shared weights, which then stay as they are.
+    pub fn split_off_free(&self, backend: &B, Halfway(halfway): &mut Halfway<B>) -> B::Array {
+        let is_free = (0..self.order).map(|at| f64::from(at >= self.integrated));
+        let mut free = backend.upload_wide(is_free.collect());
+        backend.entrywise(Entrywise::Multiply, &mut free, &[&halfway.dense], None);
+        backend.combine(&mut halfway.dense, 1.0, &[(-1.0, &free)]);
+        free
+    }
+
+    /// A copy of the [`Self::state`].
+    pub fn snapshot(&self, backend: &B) -> Vec<B::Array> {
+        let sparse = self.sparse.as_ref();
+        [
+            (&self.effects, self.order),
+            (&self.link.predictions, self.link.rows * self.link.contrasts),
+        ]
+        .into_iter()
+        .chain(sparse.map(|part| (&part.effects, part.tier.len)))
+        .map(|(array, len)| backend.duplicate(array, len))
+        .collect()
+    }
+
+    /// The effects and their predictions, to be changed in step.
+    pub fn state(&mut self) -> impl Iterator<Item = &mut B::Array> {
+        let sparse = self.sparse.as_mut().map(|part| &mut part.effects);
+        [&mut self.effects, &mut self.link.predictions]
+            .into_iter()
+            .chain(sparse)
+    }
+
+    pub fn restore(&mut self, backend: &B, snapshot: &[B::Array]) {
+        (self.state().zip(snapshot)).for_each(|(out, source)| backend.copy(source, out));
+        self.link.refresh(backend);
     }
 
     /// Takes a Newton step of at most `radius`. Returns the full step's length, in an 8-norm
     /// that is near the largest change in a prediction, or 0 where the quadratic is the loss; and whether
     /// the equations were solved too roughly.
-    pub fn step(
-        &mut self,
-        backend: &B,
-        penalties: &Penalties<B>,
-        radius: f64,
-    ) -> Result<(f64, bool)> {
-        let (dense, sparse) = self.direction(backend, penalties)?;
+    pub fn step(&mut self, backend: &B, halfway: Halfway<B>, radius: f64) -> Result<(f64, bool)> {
+        let Unknowns { dense, sparse } = self.solve_backward(backend, halfway);
         let change = self.predict(backend, &dense, sparse.as_ref(), 1);
         let mut sums = backend.zeros(2);
         if !self.link.is_quadratic() {
@@ -308,83 +336,9 @@ impl<B: Backend> Equations<B> {
         }
         let distance = 100.0 * distance.powf(0.125);
         let length = (radius / distance).min(1.0);
-        backend.combine(&mut self.effects, 1.0, &[(length, &dense)]);
-        backend.combine(&mut self.link.predictions, 1.0, &[(length, &change)]);
-        if let Some((part, moves)) = self.sparse.as_mut().zip(sparse) {
-            backend.combine(&mut part.effects, 1.0, &[(length, &moves)]);
+        for (values, moves) in self.state().zip([dense, change].into_iter().chain(sparse)) {
+            backend.combine(values, 1.0, &[(length, &moves)]);
         }
         Ok((distance, is_rough))
-    }
-
-    /// Sets each row's prediction variance, from the first `factor_cols` loadings and from the row's levels.
-    pub fn measure_variances(&mut self, backend: &B, dispersion: f64, factor_cols: usize) {
-        let (rows, contrasts, order) = (self.link.rows, self.link.contrasts, self.order);
-        let mut variances = backend.zeros(rows);
-        let mut add = |left: &B::Array, right: &B::Array, len: usize| {
-            let product = BlockProduct::new(1, len, 1).adding(dispersion / contrasts as f64);
-            backend.contract(&self.link.selves, &product, [left, right], &mut variances);
-        };
-        if factor_cols > 0 {
-            let transposed = backend.permute(
-                backend.duplicate(&self.root, order * order),
-                &[order, order],
-                &[1, 0],
-            );
-            let moved = self.predict(
-                backend,
-                &transposed,
-                self.sparse.as_ref().map(|part| &part.loadings),
-                order,
-            );
-            let mut counted = backend.zeros(rows * contrasts * order);
-            let layout = Matrices::one(rows * contrasts, order);
-            backend.scale(
-                &Scaling::new(layout.columns(0..factor_cols), 0, [0; 3]),
-                &backend.filled(1, 1.0),
-                &moved,
-                &mut counted,
-            );
-            add(&counted, &counted, contrasts * order);
-        }
-        if let Some(Sparse { tier, .. }) = &self.sparse {
-            for (at, term) in tier.terms.iter().enumerate() {
-                let (factor, len) = (&term.factor, contrasts * term.factor.size);
-                let mut halves = backend.zeros(rows * len);
-                factor.spread(
-                    backend,
-                    (&tier.covariances(backend, at), 0),
-                    len,
-                    &mut halves,
-                );
-                // This adds twice the cross-covariance with the largest term, which is `-carried`.
-                for transfer in tier
-                    .transfers
-                    .iter()
-                    .filter(|transfer| transfer.coupling.ends[1] == at)
-                {
-                    let largest = &tier.largest().factor;
-                    let by_row = transfer.by_row.as_ref().expect("the loss is not squared");
-                    let product = BlockProduct::new(1, largest.width, len).adding(-2.0);
-                    backend.contract(
-                        by_row,
-                        &product,
-                        [&largest.rows, &transfer.carried],
-                        &mut halves,
-                    );
-                }
-                add(
-                    &halves,
-                    &self.link.lift(backend, &factor.rows, factor.width),
-                    len,
-                );
-            }
-        }
-        backend.entrywise(
-            Entrywise::Larger,
-            &mut variances,
-            &[&backend.zeros(rows)],
-            None,
-        );
-        self.link.variances = variances;
     }
 }

@@ -1,11 +1,16 @@
 //! The linear and generalised mixed model: `u_k ~ N(0, D_k)` for each term.
 //!
 //! An iteration solves for the effects, and steps each `D_k` and the dispersion. A regression's
-//! variances maximise the restricted likelihood, and those of other losses Laplace's.
+//! variances maximise its likelihood or the restricted one, and those of other losses Laplace's.
 
+mod classes;
+mod conclusion;
 mod coupling;
 mod equations;
+mod errors;
 mod fit;
+mod laplace;
+mod likelihood;
 mod link;
 mod posterior;
 mod sparse;
@@ -16,11 +21,11 @@ use self::fit::MixedFit;
 use self::tiers::Tiers;
 use self::variances::{Squarem, Variances};
 use super::covariance::{Prior, Shape, noise};
-use super::{Effects, Hierarchy, HierarchyPath, Sample};
+use super::{Conclusion, Effects, Hierarchy, HierarchyPath, Sample, TargetModel};
 use crate::backend::{Backend, Engine, on_engine};
 use crate::data::Loss;
 use crate::error::Result;
-use crate::model::multitask::MultiTaskParams;
+use crate::model::multitask::{Likelihood, MultiTaskParams};
 use crate::solver::{Limits, Run, Status};
 
 /// The fit that finds the shrinkage target needs no tighter tolerance than this.
@@ -48,9 +53,10 @@ fn admit(engine: &Engine, sample: &Sample) -> Result<Tiers> {
     } else {
         0.0
     };
-    let numbers = blocks
+    let each_part = blocks
         + rows as f64 * (3.0 * contrasts as f64 * (order as f64 + effects) + crossed)
         + 8.0 * (order as f64).powi(2);
+    let numbers = sample.parts as f64 * each_part;
     engine.admit(
         || format!("a mixed model of {rows} rows with {effects} varying weights"),
         numbers,
@@ -80,7 +86,7 @@ pub(in crate::model::multitask) fn adapt(
     learned: &Hierarchy,
     sample: &Sample,
     limits: &Limits,
-) -> Result<(Vec<Effects>, Run)> {
+) -> Result<(Vec<Vec<Effects>>, Run)> {
     let (tiers, square) = (admit(engine, sample)?, sample.spread.powi(2));
     on_engine!(engine, |backend| {
         let mut fit = MixedFit::new(backend, sample, tiers, false);
@@ -104,12 +110,9 @@ pub(in crate::model::multitask) fn adapt(
                 break;
             }
         }
+        let effects = |part: Hierarchy| part.terms.into_iter().map(|term| term.effects).collect();
         Ok((
-            fit.posterior()?
-                .terms
-                .into_iter()
-                .map(|term| term.effects)
-                .collect(),
+            fit.posterior()?.parts.into_iter().map(effects).collect(),
             run,
         ))
     })
@@ -117,10 +120,10 @@ pub(in crate::model::multitask) fn adapt(
 
 impl<B: Backend> MixedFit<'_, B> {
     /// One plain step of the variances, and its relative change.
-    fn step(&self, shapes: &[Shape]) -> Result<(Variances, f64)> {
+    fn step(&self) -> Result<(Variances, f64)> {
         let (Variances { priors, dispersion }, bounds) = (&self.variances, self.bounds());
         let (scatters, squares) = self.scatters()?;
-        let shapes = shapes.iter().chain([&Shape::Spherical(1)]);
+        let shapes = self.shapes.iter().chain([&Shape::Spherical(1)]);
         let steps = priors
             .iter()
             .zip(&scatters)
@@ -131,24 +134,20 @@ impl<B: Backend> MixedFit<'_, B> {
             priors: stepped,
             dispersion: *dispersion,
         };
-        let free = if self.basis.is_shrunk {
-            1
-        } else {
-            self.basis.rows.nrows()
+        let free = match self.sample.likelihood {
+            _ if self.basis.is_shrunk => 1.0,
+            Some(Likelihood::Ml) if self.sample.loss == Loss::Squared => 0.0,
+            _ => self.basis.rows.nrows() as f64,
         };
         // With no row to spare, the noise stays at its first guess.
-        if self.is_dispersed && self.sample.len() > free {
+        if self.is_dispersed && self.sample.count() > free {
             let random: f64 = priors
                 .iter()
                 .zip(&scatters)
                 .map(|(prior, scatter)| prior.determined(scatter).diag().sum())
                 .sum();
-            next.dispersion = noise(
-                squares,
-                (self.sample.len() - free) as f64 - random,
-                self.anchor,
-            )
-            .max(self.least_dispersion());
+            next.dispersion = noise(squares, self.sample.count() - free - random, self.anchor)
+                .max(self.least_dispersion());
         }
         let change = changes
             .into_iter()
@@ -157,11 +156,11 @@ impl<B: Backend> MixedFit<'_, B> {
     }
 
     /// Ends with the effects solved at the variances that it keeps.
-    fn converge(&mut self, shapes: &[Shape], limits: &Limits) -> Result<Run> {
+    fn converge(&mut self, limits: &Limits) -> Result<Run> {
         let (mut run, mut squarem) = (Run::new(), Squarem::new());
         loop {
             let distance = self.settle(limits)?;
-            let (next, change) = self.step(shapes)?;
+            let (next, change) = self.step()?;
             if run.record(limits, change, distance / 10.0).is_break() {
                 return Ok(run);
             }
@@ -174,6 +173,14 @@ impl<B: Backend> MixedFit<'_, B> {
             );
         }
     }
+
+    /// Converges again, within the iterations that the `run` has left.
+    fn resume(&mut self, run: &mut Run, limits: &Limits) -> Result<()> {
+        let mut rest = *limits;
+        rest.stopping.max_iterations -= run.history.len();
+        run.extend(self.converge(&rest)?);
+        Ok(())
+    }
 }
 
 impl<B: Backend> HierarchyPath for MixedFit<'_, B> {
@@ -184,15 +191,16 @@ impl<B: Backend> HierarchyPath for MixedFit<'_, B> {
         } else {
             Shape::Spherical
         };
-        let simple = vec![shape(sample.contrasts); sample.terms.len()];
+        self.shapes = vec![shape(sample.contrasts); sample.terms.len()];
         if (0..sample.terms.len()).all(|term| sample.size(term) == 1) {
-            return self.converge(&simple, limits);
+            return self.converge(limits);
         }
+        self.is_shrunken = nu > 0.0;
         if self.targets.is_none() && nu > 0.0 {
             let mut rough = *limits;
             rough.stopping.tolerance = limits.stopping.tolerance.max(TARGET_TOLERANCE);
             rough.stopping.max_iterations = limits.stopping.max_iterations.div_ceil(2);
-            run = self.converge(&simple, &rough)?;
+            run = self.converge(&rough)?;
             self.targets = Some(
                 self.variances
                     .priors
@@ -217,14 +225,17 @@ impl<B: Backend> HierarchyPath for MixedFit<'_, B> {
                 target: target.clone(),
             }
         };
-        let shapes: Vec<Shape> = (0..sample.terms.len()).map(shape).collect();
-        let mut rest = *limits;
-        rest.stopping.max_iterations -= run.history.len();
-        run.extend(self.converge(&shapes, &rest)?);
+        self.shapes = (0..sample.terms.len()).map(shape).collect();
+        self.resume(&mut run, limits)?;
         Ok(run)
     }
 
-    fn finish(&mut self) -> Result<Hierarchy> {
+    fn finish(&mut self) -> Result<TargetModel> {
         self.sample.restore(self.posterior()?)
+    }
+
+    fn conclude(&mut self, params: &MultiTaskParams, limits: &Limits) -> Result<Conclusion> {
+        let run = self.solve(params, limits)?;
+        self.conclusion(run, limits)
     }
 }

@@ -2,31 +2,34 @@
 
 use std::f64::consts::PI;
 
-use ndarray::{Array1, Array2, Array3, Axis, s};
+use ndarray::{Array1, Array2, Array3, Axis, aview1, s};
 
 use super::super::covariance::Scatter;
-use super::super::{Effects, Hierarchy, Spreads, Term, shaped};
+use super::super::{Effects, Hierarchy, Spreads, TargetModel, Term, shaped};
+use super::equations::Equations;
 use super::fit::MixedFit;
 use crate::backend::{Backend, Matrices, Product};
 use crate::data::{Loss, convert};
 use crate::error::{Error, Result};
 
 /// One read of the dense part.
-struct Dense {
-    sums: Vec<f64>,
+pub(super) struct Dense {
+    pub sums: Vec<f64>,
     effects: Array1<f64>,
+    /// The skew's shift of the effects, or zeros.
+    shift: Array1<f64>,
     /// The covariance factor, divided by the noise's standard deviation.
-    loadings: Array2<f64>,
+    pub loadings: Array2<f64>,
     /// The arrays that were read with it.
-    others: std::vec::IntoIter<Vec<f64>>,
+    pub others: std::vec::IntoIter<Vec<f64>>,
 }
 
 impl<B: Backend> MixedFit<'_, B> {
-    fn read_with(&self, others: &[B::Array]) -> Result<Dense> {
-        let equations = &self.equations;
+    pub(super) fn read_with(&self, equations: &Equations<B>, others: &[B::Array]) -> Result<Dense> {
         let wanted: Vec<&B::Array> = [&equations.link.sums, &equations.effects, &equations.root]
             .into_iter()
             .chain(others)
+            .chain(equations.skew.iter().map(|skew| &skew.shift.dense))
             .collect();
         let mut read: Vec<Vec<f64>> = self
             .backend
@@ -39,11 +42,13 @@ impl<B: Backend> MixedFit<'_, B> {
                 "the variances overflowed; check the features' scale".into(),
             ));
         }
+        let shift = read.pop_if(|_| equations.skew.is_some());
         let others = read.split_off(3).into_iter();
         let [sums, effects, root] = read.try_into().expect("three were kept");
         Ok(Dense {
             sums,
             effects: effects.into(),
+            shift: shift.map_or(Array1::zeros(equations.order), Array1::from),
             loadings: shaped((equations.order, equations.order), root).reversed_axes(),
             others,
         })
@@ -51,9 +56,21 @@ impl<B: Backend> MixedFit<'_, B> {
 
     /// Returns the scatter for each prior, and Pearson's sum of squares.
     pub(super) fn scatters(&self) -> Result<(Vec<Scatter>, f64)> {
-        let (backend, sample, factor_cols) = (&self.backend, self.sample, self.integrated());
+        let (mut totals, squares) = self.scatters_of(&self.parts[0])?;
+        for equations in &self.parts[1..] {
+            for (total, scatter) in totals.iter_mut().zip(self.scatters_of(equations)?.0) {
+                total.levels += scatter.levels;
+                total.means += &scatter.means;
+                total.covariances += &scatter.covariances;
+            }
+        }
+        Ok((totals, squares))
+    }
+
+    fn scatters_of(&self, equations: &Equations<B>) -> Result<(Vec<Scatter>, f64)> {
+        let (backend, sample, factor_cols) = (&self.backend, self.sample, equations.integrated);
         let mut sums = Vec::new();
-        if let Some(sparse) = &self.equations.sparse {
+        if let Some(sparse) = &equations.sparse {
             for (at, term) in sparse.tier.terms.iter().enumerate() {
                 let (levels, size) = (term.factor.levels, term.factor.size);
                 let ([mut means, mut covariances], square) = (
@@ -67,6 +84,11 @@ impl<B: Backend> MixedFit<'_, B> {
                     &sparse.effects,
                     &mut means,
                 );
+                if let Some(shift) = equations.sparse_shift() {
+                    let product = Product::new(effects, effects.transposed(), square).keeping(1.0);
+                    backend.product(&product, &sparse.effects, shift, &mut means);
+                    backend.product(&product, shift, &sparse.effects, &mut means);
+                }
                 let total =
                     Product::packed(Matrices::one(1, levels), Matrices::one(levels, size * size));
                 backend.product(
@@ -76,7 +98,7 @@ impl<B: Backend> MixedFit<'_, B> {
                     &mut covariances,
                 );
                 if factor_cols > 0 {
-                    let loadings = term.part(self.equations.order).columns(0..factor_cols);
+                    let loadings = term.part(equations.order).columns(0..factor_cols);
                     backend.product(
                         &Product::gram(loadings, square).keeping(1.0),
                         &sparse.loadings,
@@ -90,9 +112,10 @@ impl<B: Backend> MixedFit<'_, B> {
         let Dense {
             sums: squares,
             effects,
+            shift,
             loadings,
             others: mut sums,
-        } = self.read_with(&sums)?;
+        } = self.read_with(equations, &sums)?;
         let (dispersion, mut scatters) = (self.variances.dispersion, Vec::new());
         for &term in &self.tiers.sparse {
             let size = sample.size(term);
@@ -119,12 +142,14 @@ impl<B: Backend> MixedFit<'_, B> {
         let shared = self
             .basis
             .is_shrunk
-            .then(|| (sample.terms.len(), slopes, self.equations.order - slopes, 1));
+            .then(|| (sample.terms.len(), slopes, equations.order - slopes, 1));
         for (term, first, levels, size) in dense.chain(shared) {
-            let means = shaped(
-                (levels, size),
-                effects.slice(s![first..first + levels * size]).to_vec(),
-            );
+            let [modes, shifts] = [&effects, &shift].map(|all| {
+                shaped(
+                    (levels, size),
+                    all.slice(s![first..first + levels * size]).to_vec(),
+                )
+            });
             let mut covariances = Array2::zeros((size, size));
             for block in loadings
                 .slice(s![first..first + levels * size, ..factor_cols])
@@ -136,7 +161,7 @@ impl<B: Backend> MixedFit<'_, B> {
                 term,
                 Scatter {
                     levels: levels as f64,
-                    means: means.t().dot(&means),
+                    means: modes.t().dot(&(&modes + &shifts)) + shifts.t().dot(&modes),
                     covariances,
                 },
             ));
@@ -148,20 +173,14 @@ impl<B: Backend> MixedFit<'_, B> {
         ))
     }
 
-    /// `means` and `loadings` are the term's rows. The latter are divided by the noise's deviation.
-    fn term(
-        &self,
-        at: usize,
-        means: &[f64],
-        covariances: Option<Vec<f64>>,
-        loadings: Vec<f64>,
-    ) -> Term {
+    /// A term whose means are 0. The `loadings` are its rows, divided by the noise's deviation.
+    fn term(&self, at: usize, covariances: Option<Vec<f64>>, loadings: Vec<f64>) -> Term {
         let levels = self.sample.terms[at].1.count;
         let size = self.sample.size(at);
-        let factor_cols = self.equations.order;
+        let factor_cols = self.parts[0].order;
         let dispersion = self.variances.dispersion;
         let effects = Effects {
-            means: shaped((levels, size), means.to_vec()),
+            means: Array2::zeros((levels, size)),
             covariances: covariances.map_or(Array3::zeros((levels, size, size)), |blocks| {
                 shaped((levels, size, size), blocks) * dispersion
             }),
@@ -175,28 +194,17 @@ impl<B: Backend> MixedFit<'_, B> {
         }
     }
 
-    fn sparse_terms(&self) -> Result<Vec<(usize, Term)>> {
-        let (Some(sparse), backend) = (&self.equations.sparse, &self.backend) else {
+    fn sparse_terms(&self, equations: &Equations<B>) -> Result<Vec<(usize, Term)>> {
+        let (Some(sparse), backend) = (&equations.sparse, &self.backend) else {
             return Ok(Vec::new());
         };
-        let ([effects, loadings], factor_cols) = (
-            backend.read_all([&sparse.effects, &sparse.loadings])?,
-            self.equations.order,
-        );
+        let (loadings, factor_cols) = (backend.read_wide(&sparse.loadings)?, equations.order);
         let mut terms = Vec::new();
         for (at, (term, &number)) in sparse.tier.terms.iter().zip(&self.tiers.sparse).enumerate() {
             let (first, len) = (term.first, term.factor.levels * term.factor.size);
             let covariances = backend.read_wide(&sparse.tier.covariances(backend, at))?;
             let loadings = loadings[first * factor_cols..][..len * factor_cols].to_vec();
-            terms.push((
-                number,
-                self.term(
-                    number,
-                    &effects[first..][..len],
-                    Some(covariances),
-                    loadings,
-                ),
-            ));
+            terms.push((number, self.term(number, Some(covariances), loadings)));
         }
         // Pairs and levels are both numbered as they first appear, so a nested term's agree.
         let (levels, (_, largest)) = (
@@ -222,34 +230,71 @@ impl<B: Backend> MixedFit<'_, B> {
         Ok(terms)
     }
 
-    /// The result is in the solver's units.
-    pub(super) fn posterior(&self) -> Result<Hierarchy> {
+    /// The result is in the solver's units. The effects stay at their mode, and are no longer factored.
+    pub(super) fn posterior(&mut self) -> Result<TargetModel> {
+        if self.parts.len() > 1 {
+            (self.parts.iter_mut()).for_each(|class| class.link.sum_own_deviance(&self.backend));
+        }
+        let parts = self.parts.iter().map(|part| self.without_means(part));
+        let mut parts = parts.collect::<Result<Vec<_>>>()?;
+        // Among many classes, the softmax of the modes is close to the mean of the softmax.
+        let is_averaged = self.sample.loss != Loss::Squared && parts.len() == 1;
+        let modes = is_averaged.then(|| self.parts[0].snapshot(&self.backend));
+        if is_averaged {
+            self.average_effects()?;
+        }
+        for (part, equations) in parts.iter_mut().zip(&self.parts) {
+            self.read_means(equations, part)?;
+        }
+        if let Some(modes) = modes {
+            self.parts[0].restore(&self.backend, &modes);
+        }
+        Ok(TargetModel { parts })
+    }
+
+    fn read_means(&self, equations: &Equations<B>, fit: &mut Hierarchy) -> Result<()> {
+        let (basis, contrasts) = (&self.basis.rows, self.sample.contrasts);
+        let mut set = |term: usize, effects: &[f64]| {
+            let means = fit.terms[term].effects.means.iter_mut();
+            means
+                .zip(effects)
+                .for_each(|(mean, &effect)| *mean = effect);
+        };
+        if let Some(sparse) = &equations.sparse {
+            let effects = self.backend.read_wide(&sparse.effects)?;
+            for (term, &number) in sparse.tier.terms.iter().zip(&self.tiers.sparse) {
+                set(number, &effects[term.first..]);
+            }
+        }
+        let mut effects = self.backend.read_wide(&equations.effects)?;
+        for &(term, first) in &self.tiers.dense {
+            set(term, &effects[first * contrasts..]);
+        }
+        let shared = shaped(
+            (basis.nrows(), contrasts),
+            effects.split_off(self.first_shared()),
+        );
+        fit.shared = basis.t().dot(&shared);
+        Ok(())
+    }
+
+    fn without_means(&self, equations: &Equations<B>) -> Result<Hierarchy> {
         let (sample, dispersion, basis) =
             (self.sample, self.variances.dispersion, &self.basis.rows);
-        let Dense {
-            sums,
-            effects,
-            loadings,
-            ..
-        } = self.read_with(&[])?;
-        let (mut terms, contrasts, factor_cols) =
-            (self.sparse_terms()?, sample.contrasts, self.equations.order);
+        let Dense { sums, loadings, .. } = self.read_with(equations, &[])?;
+        let (mut terms, contrasts, factor_cols) = (
+            self.sparse_terms(equations)?,
+            sample.contrasts,
+            equations.order,
+        );
         for &(term, first) in &self.tiers.dense {
             let unknowns = first * contrasts
                 ..first * contrasts + sample.terms[term].1.count * sample.size(term);
-            let loadings = loadings
-                .slice(s![unknowns.clone(), ..])
-                .iter()
-                .copied()
-                .collect();
-            terms.push((
-                term,
-                self.term(term, &effects.slice(s![unknowns]).to_vec(), None, loadings),
-            ));
+            let loadings = loadings.slice(s![unknowns, ..]).iter().copied().collect();
+            terms.push((term, self.term(term, None, loadings)));
         }
         terms.sort_by_key(|&(term, _)| term);
         let (first, rank) = (self.first_shared(), basis.nrows());
-        let shared = shaped((rank, contrasts), effects.slice(s![first..]).to_vec());
         let loadings = shaped(
             (rank, contrasts * factor_cols),
             loadings.slice(s![first.., ..]).iter().copied().collect(),
@@ -265,9 +310,12 @@ impl<B: Backend> MixedFit<'_, B> {
             .priors
             .get(sample.terms.len())
             .map(|prior| prior.covariance[[0, 0]]);
-        let count = sample.targets.iter().sum::<f64>().max(0.5) / sample.len() as f64;
+        let count = aview1(&sample.targets)
+            .dot(&aview1(&sample.weights))
+            .max(0.5)
+            / sample.count();
         Ok(Hierarchy {
-            shared: basis.t().dot(&shared),
+            shared: Array2::zeros((basis.ncols(), contrasts)),
             loadings: shaped((basis.ncols() * contrasts, factor_cols), loadings),
             span: self.basis.is_shrunk.then(|| {
                 // The first levels of categories have no weights, so they are outside no span.
@@ -290,8 +338,9 @@ impl<B: Backend> MixedFit<'_, B> {
                     _ => PI * PI / 3.0,
                 },
                 shared_prior,
-                random_sources: self.integrated(),
-                deviance: sums[2] / sample.len() as f64,
+                random_sources: equations.integrated,
+                deviance: sums[2] / sample.count(),
+                mean_weight: sample.mean_weight,
             },
         })
     }

@@ -9,11 +9,15 @@ use super::coupling::Coupling;
 use super::link::Link;
 use crate::backend::{
     Backend, BlockProduct, Contraction, Inversion, LinearSystem, Matrices, Outputs, Scaling,
+    Systems,
 };
 use crate::data::Loss;
 use crate::error::Result;
 use crate::model::multitask::hierarchy::Sample;
 use crate::solver::{Allowance, Operator};
+
+/// The most numbers that writing out the reduced equations may take: under a second's work, in 80 MB.
+const MOST_FACTORED: usize = 10_000_000;
 
 pub(super) struct SparseTerm<B: Backend> {
     pub factor: Factor<B>,
@@ -239,6 +243,52 @@ impl<B: Backend> SparseTier<B> {
         blocks
     }
 
+    /// The log determinant of the whole tier, and whether it is exact. If the reduced equations are too large
+    /// to factor, their diagonal blocks stand for them.
+    pub fn log_determinant(&self, backend: &B) -> Result<(f64, bool)> {
+        let of = |systems: &Systems<B>, matrices: &B::Array| -> Result<f64> {
+            let [mut roots, mut logarithms] =
+                [systems.entries, systems.list.len()].map(|len| backend.zeros(len));
+            let outputs = Outputs::inverses(&mut roots, Inversion::Root);
+            backend.solve(
+                systems,
+                matrices,
+                outputs.with_log_determinants(&mut logarithms),
+            );
+            Ok(backend.read_wide(&logarithms)?.iter().sum())
+        };
+        let (largest, others) = self.terms.split_last().expect("a tier has a term");
+        let (mut sum, order) = (
+            of(&largest.factor.systems, &largest.diagonal)?,
+            largest.first,
+        );
+        let is_nested =
+            |transfer: &Transfer<B>| transfer.coupling.pairs.len() == largest.factor.levels;
+        let is_block_diagonal = others.len() <= 1 && self.transfers.iter().all(is_nested);
+        if is_block_diagonal || order * self.len > MOST_FACTORED {
+            for other in others {
+                sum -= of(&other.factor.systems, &other.inverses)?;
+            }
+            return Ok((sum, is_block_diagonal));
+        }
+        let [mut identity, mut matrix] = [(); 2].map(|()| backend.zeros(order * order));
+        backend.add_to_diagonals(&mut identity, [1, order], 1.0);
+        self.reduced(backend, order)
+            .multiply(backend, &identity, &mut matrix);
+        Ok((
+            sum + of(&Systems::uniform(backend, 1, order), &matrix)?,
+            true,
+        ))
+    }
+
+    fn reduced(&self, backend: &B, cols: usize) -> Reduced<'_, B> {
+        Reduced {
+            tier: self,
+            cols,
+            carried: backend.zeros((self.len - self.largest().first) * cols),
+        }
+    }
+
     /// Solves for `cols` right sides, starting from what `out` holds.
     pub fn solve(
         &self,
@@ -254,11 +304,7 @@ impl<B: Backend> SparseTier<B> {
         if len == 0 {
             return Ok(());
         }
-        let mut reduced = Reduced {
-            tier: self,
-            cols,
-            carried: backend.zeros((self.len - largest.first) * cols),
-        };
+        let mut reduced = self.reduced(backend, cols);
         let (mut system, mut guess) =
             (LinearSystem::new(backend, len), backend.duplicate(out, len));
         let mut wanted = backend.duplicate(sides, len);

@@ -35,7 +35,7 @@ impl Tiers {
         // Adapted levels have no loadings, so none may be dense.
         while sparse.len() > 1 && !sample.shared.is_empty() {
             let width = ((first + columns(sparse[0]) + shared) * sample.contrasts) as f64;
-            if (sample.len() as f64).max(width) * width * width > DENSE_WORK {
+            if sample.parts as f64 * (sample.len() as f64).max(width) * width * width > DENSE_WORK {
                 break;
             }
             dense.push((sparse[0], first));
@@ -74,12 +74,12 @@ impl Tiers {
         let variances: f64 = (0..sample.terms.len())
             .map(|term| 100.0 * (sample.size(term) as f64).powi(3))
             .sum();
-        blocks
+        let each_part = blocks
             + 40.0 * crossed.sum::<f64>()
             + rows * features * (15.0 + reweighing)
             + 2.0 * dense.powi(3)
-            + variances
-            + 5e5
+            + 5e5;
+        sample.parts as f64 * each_part + variances
     }
 }
 
@@ -107,8 +107,11 @@ impl SharedBasis {
         } else {
             FEW_SHARED
         };
-        let weights = rank * sample.contrasts;
-        let is_shrunk = weights > (sample.len() / 10).max(few) || 2 * weights > sample.len();
+        let (weights, count) = (rank * sample.contrasts, sample.count() as usize);
+        // A likelihood that was asked for needs free weights. Classes that are fitted apart each have few rows.
+        let is_shrunk = 2 * weights > count
+            || (sample.likelihood.is_none() && weights > (count / 10).max(few))
+            || sample.parts > 1;
         Self { rows, is_shrunk }
     }
 

@@ -9,6 +9,9 @@ const FIRST_REACH: f64 = 4.0;
 const MOST_REACH: f64 = 64.0;
 /// An extrapolation is undone if it leaves the change this many times larger.
 const SETBACK: f64 = 5.0;
+/// Steps can cycle. So the bound is quartered after this many with no new least change, down to a half, which
+/// averages two plain steps.
+const PATIENCE: usize = 15;
 
 #[derive(Clone)]
 pub(super) struct Variances {
@@ -35,6 +38,9 @@ pub(super) struct Squarem {
     /// The iterate before the last extrapolation, and its change.
     before: Option<(Variances, f64)>,
     reach: f64,
+    most_reach: f64,
+    /// The least change so far, and the steps since.
+    least: (f64, usize),
 }
 
 impl Squarem {
@@ -43,6 +49,8 @@ impl Squarem {
             iterates: Vec::new(),
             before: None,
             reach: FIRST_REACH,
+            most_reach: MOST_REACH,
+            least: (f64::INFINITY, 0),
         }
     }
 
@@ -55,9 +63,18 @@ impl Squarem {
         bounds: Bounds,
         least_noise: f64,
     ) -> Variances {
+        if change < self.least.0 {
+            (self.least, self.most_reach) = ((change, 0), MOST_REACH.min(1.1 * self.most_reach));
+        } else if self.least.1 == PATIENCE {
+            (self.least.1, self.most_reach) = (0, (self.most_reach / 4.0).max(0.5));
+        } else {
+            self.least.1 += 1;
+        }
         if let Some((before, earlier)) = self.before.take() {
             let failed = change > SETBACK * earlier;
-            self.reach = (self.reach * if failed { 0.25 } else { 2.0 }).clamp(1.5, MOST_REACH);
+            self.reach = (self.reach * if failed { 0.25 } else { 2.0 })
+                .max(1.5)
+                .min(self.most_reach);
             return if failed { before } else { next };
         }
         self.iterates.push(current.clone());
@@ -73,7 +90,7 @@ impl Squarem {
         let (speed, bend) = paths.iter().fold((0.0, 0.0), |sums, (_, speed, bend)| {
             (sums.0 + speed.pow2().sum(), sums.1 + bend.pow2().sum())
         });
-        let length = (speed / bend).sqrt().min(self.reach).max(1.0);
+        let length = (speed / bend).sqrt().max(1.0).min(self.reach);
         let mut squares: Vec<Array2<f64>> = paths
             .into_iter()
             .map(|(first, speed, bend)| first + speed * (2.0 * length) + bend * (length * length))
