@@ -26,6 +26,8 @@ const MARGIN: f64 = 1.03;
 struct Allowed {
     /// Of the short run and the long one. A direct solve has none.
     iterations: [usize; 2],
+    /// Newton steps after the iterations, by which the two runs may differ.
+    closing_steps: usize,
     reads: usize,
     /// The numbers each way in an iteration, besides the sums: singular values, or small covariances.
     exchanged: usize,
@@ -36,6 +38,7 @@ struct Allowed {
 fn once_with(exchanged: usize) -> Allowed {
     Allowed {
         iterations: [SHORT, LONG],
+        closing_steps: 0,
         reads: 1,
         exchanged,
         set_up: None,
@@ -67,7 +70,8 @@ fn check_iterations(
     if many == 0 {
         return [long.bytes_up, long.bytes_down];
     }
-    let (more, reads) = ((many - few) as u64, long.reads - short.reads);
+    let more = (many - few + allowed.closing_steps) as u64;
+    let reads = long.reads - short.reads;
     let (up, down) = (
         long.bytes_up - short.bytes_up,
         long.bytes_down - short.bytes_down,
@@ -195,6 +199,7 @@ fn models(model: Regularizer, loss: Loss) -> Option<(MultiTask, Allowed)> {
     // Under any other loss, a second read brings the length of a Newton step.
     let hierarchy = |exchanged| Allowed {
         reads: if loss == Loss::Squared { 1 } else { 2 },
+        closing_steps: usize::from(loss != Loss::Squared),
         ..once_with(exchanged)
     };
     let closed_form = Allowed {
@@ -351,6 +356,7 @@ fn crossed_terms_read_twice_an_iteration() {
     let (dense, size) = (2, 1);
     let terms = term_set_up(rows, left, size) + term_set_up(rows, right, size);
     let allowed = Allowed {
+        closing_steps: 0,
         // It converges before LONG.
         iterations: [SHORT, 6],
         reads: 2,
