@@ -66,3 +66,11 @@ def test_compressed_files_are_the_same(command: Command) -> None:
     file = Path("packed").read_bytes()
     assert compress(array, error=1e-4) == file
     np.testing.assert_array_equal(decompress(file), array, strict=True)
+
+
+def test_a_column_that_was_blank_in_the_fit_may_have_text_later(command, tmp_path):
+    train, later, model = (tmp_path / name for name in ("train.csv", "later.csv", "model"))
+    train.write_text("x,remark,y\n" + "".join(f"{at},,{2 * at + at % 3}\n" for at in range(30)))
+    later.write_text("x,remark,y\n10,late,21\n")
+    assert "is blank" in str(command("fit", train, "--target", "y", "-o", model)["warnings"])
+    assert command("predict", model, later, "-o", tmp_path / "out.csv")["score"]["rmse"] < 1

@@ -47,6 +47,10 @@ def write_the_manuals_files():
         + "".join(f"{'abc'[at % 3]},{at // 3},{at % 7 or ''},{at}\n" for at in range(30)),
         "patients.csv": "ward,age,dose\n"
         + "".join(f"{at % 3},{at},{at % 7 or ''}\n" for at in range(30)),
+        "ratings.csv": "user,film,stars\n"
+        + "".join(f"u{at % 7},f{at % 11},{at % 5}\n" for at in range(50)),
+        "new_users.csv": "user,film,stars\nnew,f1,4\nnew,f2,1\n",
+        "films.csv": "film,year\n" + "".join(f"f{at},{1990 + at}\n" for at in range(11)),
         "meters.csv": "meter,when,load\n" + "".join(readings),
     }
     for name, text in files.items():
@@ -67,6 +71,7 @@ def write_the_manuals_files():
         ),
         "docs/mixed.md",
         "docs/cp.md",
+        "docs/serving.md",
         "docs/schema.md",
         "docs/imputation.md",
         "docs/repair.md",

@@ -63,3 +63,34 @@ def test_classes_are_in_sorted_order(study, labels):
     assert ((lower < chances) & (chances < upper)).all()
     assert (model.classes_[chances.argmax(axis=1)] == model.predict(X)).all()
     assert model.score(X, y) > 1 / len(labels) + 0.2
+
+
+def test_trials_and_weights_count_rows(study):
+    random, X, signal = study
+    X = X.assign(size=random.integers(1, 6, len(X)))
+    sick = random.binomial(X["size"], 1 / (1 + np.exp(-signal)))
+    settings = {"task": "site", "model": "mixed", "varying": "dose"}
+    model = MultiTaskClassifier(trials="size", **settings).fit(X, sick)
+    both, y = pd.concat([X, X]).drop(columns="size"), np.repeat([1, 0], len(X))
+    counts = np.append(sick, X["size"] - sick)
+    weighted = MultiTaskClassifier(**settings).fit(both, y, sample_weight=counts)
+    assert list(model.classes_) == [0, 1]
+    np.testing.assert_allclose(model.predict_proba(both), weighted.predict_proba(both), atol=1e-4)
+    assert model.shared_[1]["lower"] == pytest.approx(weighted.shared_[1]["lower"], abs=1e-4)
+    assert model.score(X, sick) == pytest.approx(weighted.score(both, y, counts))
+
+
+def test_likelihoods_find_an_interaction(study):
+    random, X, _ = study
+    X = X.assign(arm=random.choice(["a", "b"], len(X)), unused=0.0)
+    y = random.normal(size=40)[X.site] + 0.3 * X.dose * (X.arm == "b") + random.normal(size=len(X))
+    settings = {"task": "site", "model": "mixed", "varying": "none", "likelihood": "ml"}
+    plain, crossed = (
+        MultiTaskRegressor(features=features, **settings).fit(X, y)
+        for features in (["dose", "arm"], "dose*arm")
+    )
+    assert crossed.features_ == ["dose", "dose:arm=b", "arm=a", "arm=b"]
+    assert (plain.report_["parameters"], crossed.report_["parameters"]) == (5, 6)
+    assert crossed.report_["bic"] < plain.report_["bic"] - 5
+    assert crossed.predict(X.drop(columns="unused")).shape == y.shape
+    assert crossed.feature_importances_.shape == (X.shape[1],)

@@ -11,6 +11,9 @@ fn models_of_each_version_predict_as_they_did() {
     let folder = Folder::new();
     for (version, model, table) in [
         (6, "blend", "dated"),
+        (6, "classes", "counted"),
+        (6, "cp", "rated"),
+        (6, "trials", "counted"),
         (5, "codes", "examples"),
         (4, "cp", "cells"),
         (3, "mixed", "examples"),
