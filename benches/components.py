@@ -153,6 +153,7 @@ def growth(harness: Harness) -> None:
     )
     ratio = reports[1]["wall"] / reports[0]["wall"]
     harness.check("10 million cells over 1 million: time", ratio, most=12, note=note)
+    harness.check("10 million cells: RMSE", reports[1]["score"]["rmse"], most=0.15)
     harness.check("10 million cells: peak MB", reports[1]["megabytes"], most=1500)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import svds
 
 from harness import Array
 
@@ -23,8 +24,36 @@ def draw_prior(rows: Array, random: np.random.Generator) -> tuple[Array, Array]:
     return rows.mean(0) + shake, precision
 
 
+def pattern(cells: Sequence[Array], shape: Sequence[int], mode: int) -> Array:
+    """For a matrix: 30 directions of where each index of a mode was observed, and how often."""
+    ends = (cells[mode], cells[1 - mode])
+    counts = np.bincount(ends[0], minlength=shape[mode])
+    seen = sparse.csr_array((counts[ends[0]] ** -0.5, ends), (shape[mode], shape[1 - mode]))
+    vectors, values, _ = svds(seen, 30, rng=0)
+    features = np.column_stack([vectors * values, np.log1p(counts) / 10])
+    return np.where(counts[:, None] > 0, features, np.average(features, 0, counts))
+
+
+def draw_means(
+    rows: Array, features: Array, precision: Array, ridge: float, random: np.random.Generator
+) -> tuple[Array, float]:
+    """What centred features predict of the rows, and the next ridge on their weights."""
+    count, width = features.shape
+    noise = random.normal(size=(count + width, len(precision)))
+    noise = noise @ np.linalg.inv(np.linalg.cholesky(precision))
+    right = features.T @ (rows + noise[:count]) + np.sqrt(ridge) * noise[count:]
+    weights = np.linalg.solve(features.T @ features + ridge * np.eye(width), right)
+    size = np.sum(weights @ precision * weights)
+    return features @ weights, random.gamma((weights.size + 1) / 2, 2 / (1 + size))
+
+
 def complete(
-    cells: Sequence[Array], values: Array, shape: Sequence[int], wanted: Sequence[Array], rank: int
+    cells: Sequence[Array],
+    values: Array,
+    shape: Sequence[int],
+    wanted: Sequence[Array],
+    rank: int,
+    sides: Sequence[Array] | None = None,
 ) -> Array:
     """The mean at `wanted`. Like `cells`, that has an array of indices for each mode."""
     random, y = np.random.default_rng(0), (values - values.mean()) / values.std()
@@ -41,16 +70,25 @@ def complete(
         return taken[..., :-1].prod(0), taken[..., -1].sum(0)
 
     sharpness, draws = 1.0, []
+    means, ridges = [np.zeros_like(own) for own in rows], [1.0] * len(shape)
     for sweep in range(SWEEPS):
         for mode in modes:
             products, effects = parts(cells, [other for other in modes if other != mode])
             design, target = np.c_[products, np.ones(count)], y - effects
-            mean, precision = draw_prior(rows[mode], random)
+            mean, precision = draw_prior(rows[mode] - means[mode], random)
+            if sides:
+                features = sides[mode] - sides[mode].mean(0)
+                means[mode], ridges[mode] = draw_means(
+                    rows[mode] - mean, features, precision, ridges[mode], random
+                )
             grams = np.empty((shape[mode], rank + 1, rank + 1))
             pairs = sums[mode] @ (design[:, upper[0]] * design[:, upper[1]])
             grams[:, upper[0], upper[1]] = grams[:, upper[1], upper[0]] = pairs
             posterior = precision + sharpness * grams
-            pull = sharpness * (sums[mode] @ (design * target[:, None])) + precision @ mean
+            pull = (
+                sharpness * (sums[mode] @ (design * target[:, None]))
+                + (mean + means[mode]) @ precision
+            )
             shake = np.linalg.cholesky(posterior) @ random.normal(size=(shape[mode], rank + 1, 1))
             rows[mode] = np.linalg.solve(posterior, pull[..., None] + shake)[..., 0]
         errors = target - (design * rows[mode][cells[mode]]).sum(1)
