@@ -1,22 +1,22 @@
 //! `modefold fit`.
 
+mod columns;
+mod graph;
+
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use modefold::internal::Term;
-use modefold::table::Column;
 use modefold::{
-    Effort, Kernel, Kind, Likelihood, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Tasks,
-    Weighting,
+    Effort, Kernel, Likelihood, Loss, Model, MultiTask, MultiTaskParams, Regularizer, Weighting,
 };
 use serde_json::{Value, json};
 
 use crate::common::{Common, Solver, draw, listed, note, one_of, parse_fraction};
-use crate::examples::{Columns, Missing, Named, known};
+use crate::examples::Missing;
 use crate::files::atomic::check_outputs;
 use crate::files::table::Table;
 use crate::kinds::Kinds;
-use crate::usage::Usage;
 use crate::{show, summary};
 
 #[derive(clap::Args)]
@@ -199,172 +199,6 @@ impl Arguments {
         params.raw |= given.raw;
         Ok(params)
     }
-
-    fn columns(&self, table: &Table) -> Result<Columns> {
-        let named = |column: usize| (column, table.name(column).to_owned());
-        let find = |names: &[String]| {
-            names
-                .iter()
-                .map(|name| table.column(name).map(named))
-                .collect::<Result<Vec<Named>>>()
-        };
-        let (fold_column, folds) = self.solver.fold_column(table)?.unzip();
-        let mut columns = Columns {
-            tasks: find(&self.task)?,
-            targets: find(&self.target)?,
-            weight: find(self.weight.as_slice())?.pop().map(|column| column.0),
-            exposure: find(self.exposure.as_slice())?.pop(),
-            trials: find(self.trials.as_slice())?.pop(),
-            group: find(self.group.as_slice())?.pop(),
-            folds,
-            ..Columns::default()
-        };
-        let taken: Vec<usize> = columns
-            .tasks
-            .iter()
-            .chain(&columns.targets)
-            .chain(&columns.group)
-            .chain(&columns.exposure)
-            .chain(&columns.trials)
-            .map(|column| column.0)
-            .chain(columns.weight)
-            .chain(fold_column)
-            .collect();
-        let (categorical, kinds) = (find(&self.categorical)?, self.kinds.by_column(table)?);
-        let is_real = |&column: &usize| {
-            kinds[column].map_or(self.kinds.are_all_real(), |kind| kind == Kind::Real)
-        };
-        columns.real = table.columns().filter(is_real).map(named).collect();
-        let terms = self.features.iter().map(|text| term(table, text));
-        let terms = terms.collect::<Result<Vec<_>>>()?;
-        let mut features: Vec<Named> = table
-            .columns()
-            .filter(|column| terms.is_empty() && !taken.contains(column))
-            .map(named)
-            .collect();
-        let mut add = |column: Named| {
-            let is_new = !features.contains(&column);
-            features.extend(is_new.then_some(column));
-            is_new
-        };
-        for name in terms.iter().flat_map(Term::columns) {
-            add(named(table.column(name)?));
-        }
-        let unlisted = Vec::from_iter(categorical.iter().filter(|&column| add(column.clone())));
-        if terms.iter().any(|term| term.columns().count() > 1) {
-            let unlisted = unlisted.into_iter().map(|column| column.1.clone());
-            columns.terms = Some(terms.iter().map(Term::to_string).chain(unlisted).collect());
-        }
-        for feature in features {
-            if columns.tasks.contains(&feature) || columns.targets.contains(&feature) {
-                bail!(Usage(format!(
-                    "the column {:?} cannot be both a feature and a task or target",
-                    feature.1
-                )));
-            }
-            let column = feature.0;
-            let numeric = match kinds[column] {
-                _ if categorical.contains(&feature) => false,
-                Some(Kind::Identifier) => continue,
-                Some(Kind::Time) if !table.is_numeric(column) => {
-                    columns.dates.push(feature);
-                    continue;
-                }
-                Some(kind) => !matches!(kind, Kind::Category | Kind::Key),
-                // Nothing shows whether a later table will have numbers there, or text.
-                None if terms.is_empty()
-                    && (0..table.rows()).all(|row| known(table, row, column).is_empty()) =>
-                {
-                    columns.warnings.push(format!(
-                        "the column {:?} is blank, so it is left out",
-                        feature.1
-                    ));
-                    continue;
-                }
-                None if table.is_numeric(column) => {
-                    self.kinds.are_all_real() || !table.is_padded(column)
-                }
-                None if let Some(complaint) = table.about_amounts(column) => bail!(complaint),
-                None => table.with_stray_words(column).is_some(),
-            };
-            let is_labelled = categorical.contains(&feature) || kinds[column].is_some();
-            let (name, cells) = (
-                &feature.1,
-                (0..table.rows()).map(|row| known(table, row, column)),
-            );
-            if !numeric && !is_labelled {
-                match Column::new(name, cells)
-                    .places(|row| table.place(row, column))
-                    .has_dates()
-                {
-                    Ok(true) => {
-                        columns.dates.push(feature);
-                        continue;
-                    }
-                    Ok(false) => {}
-                    Err(cause) => columns
-                        .warnings
-                        .push(format!("{cause}. The column counts as labels")),
-                }
-                if self.features.is_empty() && table.label_column(column, None)?.is_identifier() {
-                    columns.warnings.push(format!("the column {name:?} looks like an identifier, so it is left out; --categorical keeps it"));
-                    continue;
-                }
-            }
-            if numeric {
-                &mut columns.numeric
-            } else {
-                &mut columns.categories
-            }
-            .push(feature);
-        }
-        Ok(columns)
-    }
-}
-
-/// Adds the graph's edges, from the columns `source`, `target` and `weight`, or the first three.
-fn add_edges(mut examples: Tasks, graph: &Table) -> Result<Tasks> {
-    let positional: Vec<usize> = graph.columns().collect();
-    ensure!(
-        positional.len() >= 2,
-        "{}: a graph needs the columns source and target",
-        graph.place(0, positional[0])
-    );
-    let (ends, weight) = match (
-        graph.find("source")?,
-        graph.find("target")?,
-        graph.find("weight")?,
-    ) {
-        (Some(source), Some(target), Some(weight)) => ([source, target], Some(weight)),
-        (Some(source), Some(target), None) => (
-            [source, target],
-            positional
-                .iter()
-                .copied()
-                .find(|column| ![source, target].contains(column)),
-        ),
-        // If `weight` is one of the first two columns, an endpoint's is absent, and this fails.
-        (.., Some(weight)) if positional[..2].contains(&weight) => (
-            [graph.column("source")?, graph.column("target")?],
-            Some(weight),
-        ),
-        _ => ([positional[0], positional[1]], positional.get(2).copied()),
-    };
-    let weights = weight.map(|column| graph.numbers(column)).transpose()?;
-    for (row, (source, target)) in graph
-        .labels(ends[0])?
-        .zip(graph.labels(ends[1])?)
-        .enumerate()
-    {
-        let strength = weights.as_ref().map_or(1.0, |weights| weights[row]);
-        ensure!(
-            strength >= 0.0,
-            "{}: an edge's weight must be a number, 0 or more",
-            graph.place(row, weight.unwrap_or(ends[0]))
-        );
-        examples = examples.edge(source, target, strength);
-    }
-    Ok(examples)
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
@@ -397,7 +231,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .partition(|_| held.next() == Some(true));
     let mut examples = columns.examples(&table, &features, &kept, params.loss)?;
     if let Some(path) = &arguments.graph {
-        examples = add_edges(examples, &common.table(path)?)?;
+        examples = graph::add_edges(examples, &common.table(path)?)?;
     }
     let held_out = (!held_out.is_empty())
         .then(|| columns.examples(&table, &features, &held_out, params.loss))
