@@ -7,7 +7,8 @@ library's default, or is chosen by validation.
 from . import _native, ops
 from ._cells import complete_cells
 from ._classifier import MultiTaskClassifier
-from ._completion import TensorCompleter, complete
+from ._complete import complete
+from ._completion import TensorCompleter
 from ._compression import compress, decompress
 from ._cp_model import CpModel
 from ._imputation import impute, pool

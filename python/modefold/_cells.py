@@ -10,7 +10,8 @@ from typing_extensions import Unpack
 
 from . import _native
 from ._arrays import as_numbers, has_long_integers
-from ._completion import Settings, TensorCompleter
+from ._complete import Settings
+from ._completion import TensorCompleter
 from ._edits import Edited
 from ._factors import as_plain_data
 from ._foreign import NEW, Origin, in_library_of

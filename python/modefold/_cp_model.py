@@ -13,7 +13,8 @@ from typing_extensions import Self, Unpack
 from . import _native
 from ._arrays import as_numbers
 from ._cells import insert_columns
-from ._completion import Settings, TensorCompleter
+from ._complete import Settings
+from ._completion import TensorCompleter
 from ._foreign import Origin, in_library_of
 from ._job import job, warn
 from ._labels import unspell

@@ -6,7 +6,8 @@ import numpy as np
 from typing_extensions import Unpack
 
 from . import _native
-from ._completion import TableSettings, TensorCompleter
+from ._complete import TableSettings
+from ._completion import TensorCompleter
 from ._frames import Sheet
 from ._refill import Result
 

@@ -8,7 +8,8 @@ from typing import Any
 from typing_extensions import Self, Unpack
 
 from . import _native
-from ._completion import TableSettings, TensorCompleter
+from ._complete import TableSettings
+from ._completion import TensorCompleter
 from ._foreign import as_pandas
 from ._frames import Sheet
 from ._job import job, warn
