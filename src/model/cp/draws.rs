@@ -66,6 +66,8 @@ impl<B: Backend> Sampler<B> {
         seed: u64,
         is_interrupted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Self> {
+        // Each of these two copies the cells, so the start's copies are freed first.
+        let starts = Starts::new((&cells, true), rank, is_interrupted)?;
         let (mut sweeper, mut regressions) =
             (Sweeper::new(backend, &cells, [rank, rank + 1]), Vec::new());
         for (mode, features) in features.iter().enumerate() {
@@ -73,7 +75,7 @@ impl<B: Backend> Sampler<B> {
             sweeper.set_features(backend, mode, &regressions[mode].centred);
         }
         Ok(Self {
-            starts: Starts::new((&cells, true), rank, is_interrupted)?,
+            starts,
             sweeper,
             regressions,
             places: cells.places,
