@@ -8,8 +8,9 @@ use ndarray::{Array2, ArrayView1, ArrayView2};
 use super::builder::Completion;
 use crate::api::{CpModel, Report};
 use crate::backend::{Engine, Phase, Precision, Purpose, Workload, on_engine};
-use crate::data::{Indexer, Observations, Screened, Summary};
+use crate::data::{Indexer, Listed, Observations};
 use crate::error::{Error, Result};
+use crate::select::Job;
 use crate::solver::Run;
 
 impl Completion {
@@ -29,58 +30,13 @@ impl Completion {
         values: ArrayView1<f64>,
     ) -> Result<CpModel> {
         let (started, job) = (Instant::now(), self.control.job(Precision::F32)?);
-        let (seen, indexer) = (
-            Observations::from_cells(model.shape(), indices, values)?,
-            Indexer::new(model.shape()),
-        );
-        let summary = Summary::of(&seen)?;
-        let screened = match self.is_real {
-            true => Screened::default(),
-            false => Screened::of(&seen, &summary, false),
-        };
-        let given = screened.seen.as_ref().unwrap_or(&seen).list(Some);
+        let seen = Observations::from_cells(model.shape(), indices, values)?;
+        let (_, screened) = self.screen(&seen, false)?;
         model.fit_mut().complete_priors();
-        let (mut touched, mut old, mut new) = (BTreeSet::new(), 0, Vec::new());
-        for (&cell, &value) in given.cells.iter().zip(&given.values) {
-            if !model
-                .standardiser
-                .forward(&indexer, cell, value)
-                .is_finite()
-            {
-                return Err(Error::data(format!(
-                    "{value} is outside the range of the model's transform; fit again with these values"
-                )));
-            }
-            let cell = Vec::from_iter(indexer.indices(cell));
-            let is_new = |label @ &[mode, index]: &[usize; 2]| {
-                !model.fit().priors[mode].is_observed[index] || model.adapted.labels.contains(label)
-            };
-            let labels = Vec::from_iter(
-                cell.iter()
-                    .enumerate()
-                    .map(|(mode, &index)| [mode, index])
-                    .filter(is_new),
-            );
-            match labels.is_empty() {
-                true => old += 1,
-                false => new.push((cell, value)),
-            }
-            touched.extend(labels);
-        }
-        if new.is_empty() {
-            return Err(Error::data(
-                "the table has no value for a label that is new to the model",
-            ));
-        }
-        let replaced = BTreeSet::from_iter(new.iter().map(|cell| &cell.0));
-        model
-            .adapted
-            .cells
-            .retain(|cell| !replaced.contains(&cell.0));
-        model.adapted.cells.extend(new);
+        let given = screened.seen.as_ref().unwrap_or(&seen).list(Some);
+        let (touched, old) = model.keep_new_cells(&given)?;
         // A cell with two such labels informs each in turn. The one that is least known goes first, or the other
         // would take its effect.
-        let (order, mut engine) = (model.shape().len(), job.placer.cpu());
         let mut modes = Vec::from_iter(BTreeSet::from_iter(touched.iter().map(|label| label[0])));
         modes.sort_by_key(|&mode| {
             touched
@@ -88,51 +44,10 @@ impl Completion {
                 .all(|label| label[0] != mode || model.adapted.labels.contains(label))
         });
         model.adapted.labels.extend(&touched);
+        let mut engine = job.placer.cpu();
         for mode in modes {
-            let cells = model
-                .adapted
-                .cells
-                .iter()
-                .filter(|cell| touched.contains(&[mode, cell.0[mode]]));
-            let (cells, values): (Vec<&Vec<usize>>, Vec<f64>) =
-                cells.map(|(cell, value)| (cell, *value)).unzip();
-            let indices =
-                Array2::from_shape_fn((cells.len(), order), |(row, mode)| cells[row][mode]);
-            let cells = indexer.cells(indices.view())?;
-            model.standardiser.fit_indices(mode, &cells, &values);
-            let residual = |(cell, value)| {
-                model
-                    .standardiser
-                    .forward_within_domain(&indexer, cell, value)
-            };
-            let residuals = Vec::from_iter(cells.into_iter().zip(values).map(residual));
-            let labels = Vec::from_iter(
-                touched
-                    .iter()
-                    .filter(|label| label[0] == mode)
-                    .map(|label| label[1]),
-            );
-            let (side, constrained) = (
-                model.side_features(mode, &labels),
-                model.report.params.constrains(mode),
-            );
-            let numbers = (residuals.len() * model.fit().model.weights.len()) as f64;
-            let workload =
-                Workload::iterating(model.fit().draws as f64, numbers, 12.0).transferring(numbers);
-            let fit = model.fit();
-            let solve = |engine: &Engine| {
-                on_engine!(engine, |backend| fit.fold_in(
-                    &backend,
-                    (mode, constrained),
-                    (indices.view(), &residuals),
-                    &side
-                ))
-            };
-            let rows;
-            (rows, engine) = job.placer.time(Phase::Solve, || {
-                job.placer.run(Purpose::Result, workload, solve)
-            })?;
-            model.fit_mut().take_rows(mode, &labels, &rows);
+            let labels = touched.iter().filter(|label| label[0] == mode);
+            engine = model.fit_labels(&job, mode, &Vec::from_iter(labels.map(|label| label[1])))?;
         }
         let earlier = &model.report;
         model.report = Report {
@@ -149,5 +64,82 @@ impl Completion {
             touched.len()
         ));
         Ok(model)
+    }
+}
+
+impl CpModel {
+    /// Keeps the cells that have a new or adapted label, in place of any earlier values there. Returns each such mode
+    /// and index, and the number of other cells.
+    fn keep_new_cells(&mut self, given: &Listed) -> Result<(BTreeSet<[usize; 2]>, usize)> {
+        let (indexer, mut touched, mut new) =
+            (Indexer::new(self.shape()), BTreeSet::new(), Vec::new());
+        let is_new = |label @ &[mode, index]: &[usize; 2]| {
+            !self.fit().priors[mode].is_observed[index] || self.adapted.labels.contains(label)
+        };
+        for (&cell, &value) in given.cells.iter().zip(&given.values) {
+            if !self.standardiser.forward(&indexer, cell, value).is_finite() {
+                return Err(Error::data(format!(
+                    "{value} is outside the range of the model's transform; fit again with these values"
+                )));
+            }
+            let labels = indexer.indices(cell).enumerate().map(<[usize; 2]>::from);
+            let labels = Vec::from_iter(labels.filter(is_new));
+            if !labels.is_empty() {
+                new.push((Vec::from_iter(indexer.indices(cell)), value));
+                touched.extend(labels);
+            }
+        }
+        if new.is_empty() {
+            return Err(Error::data(
+                "the table has no value for a label that is new to the model",
+            ));
+        }
+        let (old, replaced) = (
+            given.cells.len() - new.len(),
+            BTreeSet::from_iter(new.iter().map(|cell| &cell.0)),
+        );
+        self.adapted
+            .cells
+            .retain(|cell| !replaced.contains(&cell.0));
+        self.adapted.cells.extend(new);
+        Ok((touched, old))
+    }
+
+    /// Fits some rising indices of a mode to their kept cells. Returns the engine that did.
+    fn fit_labels(&mut self, job: &Job, mode: usize, labels: &[usize]) -> Result<Engine> {
+        let kept = self.adapted.cells.iter();
+        let kept = Vec::from_iter(kept.filter(|cell| labels.binary_search(&cell.0[mode]).is_ok()));
+        let indexer = Indexer::new(self.shape());
+        let indices = Array2::from_shape_fn((kept.len(), indexer.shape.len()), |(row, mode)| {
+            kept[row].0[mode]
+        });
+        let (cells, values) = (
+            indexer.cells(indices.view())?,
+            Vec::from_iter(kept.iter().map(|cell| cell.1)),
+        );
+        self.standardiser.fit_indices(mode, &cells, &values);
+        let residual = |(cell, value)| {
+            self.standardiser
+                .forward_within_domain(&indexer, cell, value)
+        };
+        let residuals = Vec::from_iter(cells.into_iter().zip(values).map(residual));
+
+        let (fit, side) = (self.fit(), self.side_features(mode, labels));
+        let constrained = self.report.params.constrains(mode);
+        let numbers = (residuals.len() * fit.model.weights.len()) as f64;
+        let workload = Workload::iterating(fit.draws as f64, numbers, 12.0).transferring(numbers);
+        let solve = |engine: &Engine| {
+            on_engine!(engine, |backend| fit.fold_in(
+                &backend,
+                (mode, constrained),
+                (indices.view(), &residuals),
+                &side
+            ))
+        };
+        let (rows, engine) = job.placer.time(Phase::Solve, || {
+            job.placer.run(Purpose::Result, workload, solve)
+        })?;
+        self.fit_mut().take_rows(mode, labels, &rows);
+        Ok(engine)
     }
 }

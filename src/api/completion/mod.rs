@@ -181,12 +181,7 @@ impl Completion {
                 ));
             }
         }
-        let summary = Summary::of(seen)?;
-        let screened = match self.is_real {
-            true => Screened::default(),
-            false => Screened::of(seen, &summary, self.denoise || self.params.robust),
-        };
-        let summary = screened.seen.as_ref().map_or(Ok(summary), Summary::of)?;
+        let (summary, screened) = self.screen(seen, self.denoise || self.params.robust)?;
         if let Some(start) = self
             .start
             .as_ref()
@@ -199,6 +194,21 @@ impl Completion {
             ));
         }
         Ok((job, summary, screened))
+    }
+
+    /// Takes out codes and wild values, and sums up the rest.
+    fn screen<'a>(
+        &self,
+        seen: &Observations<'a>,
+        keeps_wild: bool,
+    ) -> Result<(Summary, Screened<'a>)> {
+        let summary = Summary::of(seen)?;
+        let screened = match self.is_real {
+            true => Screened::default(),
+            false => Screened::of(seen, &summary, keeps_wild),
+        };
+        let summary = screened.seen.as_ref().map_or(Ok(summary), Summary::of)?;
+        Ok((summary, screened))
     }
 
     /// The default target, which is every missing cell.

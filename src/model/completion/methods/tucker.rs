@@ -273,7 +273,7 @@ struct TuckerPath<B: Backend> {
 }
 
 impl<B: Backend> TuckerPath<B> {
-    /// `None` unless every index has enough observations.
+    /// `None` unless the tensor [is evenly observed](is_evenly_observed).
     fn imputing(backend: B, input: &Completing) -> Result<Option<Box<dyn CompletionPath>>> {
         let (shape, (values, _)) = (
             input.seen.shape(),
