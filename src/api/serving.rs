@@ -164,7 +164,8 @@ impl CpModel {
     }
 
     /// Learns the side features of labels that have none yet from the columns beside them, if the model follows such
-    /// columns. `cells_of` finds one by name. The column of values is never one.
+    /// columns. `cells_of` finds one by name. The column of values is never one. Returns a warning if only some of
+    /// a side table's columns are there, since those are then not used.
     ///
     /// # Errors
     /// If a label has two rows that disagree.
@@ -173,31 +174,35 @@ impl CpModel {
         mode: usize,
         labels: &Column,
         cells_of: impl Fn(&str) -> Option<C>,
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         let is_known = |known: &(String, Vec<String>)| labels.indices_in(&known.1).is_ok();
         if self.sides.get(mode).is_none_or(Vec::is_empty)
             || self.labels.get(mode).is_none_or(is_known)
         {
-            return Ok(());
+            return Ok(None);
         }
-        let value = self.value_name.as_deref().map(folded);
+        let (value, mut warning) = (self.value_name.as_deref().map(folded), None);
         for known in &mut self.sides[mode] {
-            let column = |name| {
-                Some((
-                    name,
-                    cells_of(name).filter(|_| Some(folded(name)) != value)?,
-                ))
-            };
-            if let Some(columns) = known
-                .columns()
-                .into_iter()
-                .map(column)
-                .collect::<Option<Vec<_>>>()
-            {
-                Side::new(labels, columns)?.extend(known, false)?;
+            let (mut columns, mut absent) = (Vec::new(), None);
+            for name in known.columns() {
+                match cells_of(name).filter(|_| Some(folded(name)) != value) {
+                    Some(cells) => columns.push((name, cells)),
+                    None => absent = absent.or(Some(name)),
+                }
+            }
+            match (columns.first(), absent) {
+                (None, _) => {}
+                (Some((present, _)), Some(absent)) => {
+                    warning = Some(format!(
+                        "the column {} does not describe the new labels, since the model needs {} with it",
+                        quoted(present),
+                        quoted(absent)
+                    ));
+                }
+                (Some(_), None) => _ = Side::new(labels, columns)?.extend(known, false)?,
             }
         }
-        Ok(())
+        Ok(warning)
     }
 
     /// For each of the `wanted` indices of a mode, its `count` greatest cells that are not rows of `listed`. They are

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use ndarray::{Array1, Array2, ArrayView2, aview1};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use super::arrays::give;
 use super::completion::{Extras, builder};
@@ -13,6 +12,7 @@ use super::errors::to_python;
 use super::job::Job;
 use super::json;
 use super::long_table::LongTable;
+use super::pickling::{Reduced, reduced};
 use crate::table::Cells;
 use crate::{Completion, Observations, Result};
 
@@ -55,7 +55,7 @@ impl Grown {
         ));
         for ((mode, labels), mut out) in modes.zip(&columns).zip(indices.columns_mut()) {
             let cells_of = |name: &str| Some(&table.others.iter().find(|other| other.0 == name)?.1);
-            model.add_side_among(mode, labels, cells_of)?;
+            warnings.extend(model.add_side_among(mode, labels, cells_of)?);
             let enrolled = model.enrol(mode, labels)?;
             out.assign(&aview1(&enrolled.indices));
             warnings.extend(enrolled.warning);
@@ -96,11 +96,8 @@ impl CpModel {
             .map_err(to_python)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyAny>, (Bound<'py, PyBytes>,)) {
-        (
-            py.get_type::<Self>().into_any(),
-            (PyBytes::new(py, &self.0.to_bytes()),),
-        )
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py> {
+        reduced::<Self>(py, &self.0.to_bytes())
     }
 
     #[staticmethod]

@@ -2,13 +2,13 @@
 
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use super::arrays::{give, view};
 use super::completion::{Extras, builder};
 use super::errors::to_python;
 use super::job::Job;
 use super::json;
+use super::pickling::{Reduced, reduced};
 use super::wide::Sheet;
 use crate::table::Wide;
 
@@ -26,11 +26,8 @@ impl Imputer {
             .map_err(to_python)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Array<'py>, (Bound<'py, PyBytes>,)) {
-        (
-            py.get_type::<Self>().into_any(),
-            (PyBytes::new(py, &self.0.to_bytes()),),
-        )
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py> {
+        reduced::<Self>(py, &self.0.to_bytes())
     }
 
     #[staticmethod]

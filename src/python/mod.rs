@@ -18,6 +18,7 @@ mod labels;
 mod long_table;
 mod model;
 mod ops;
+mod pickling;
 mod pool;
 mod pooling;
 mod table;

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use ndarray::{Array1, Array2};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use super::arrays::give;
 use super::errors::to_python;
 use super::job::Job;
 use super::json;
+use super::pickling::{Reduced, reduced};
 use super::table::Examples;
 use crate::{MultiTask, Tasks};
 
@@ -24,9 +24,8 @@ impl Model {
         crate::Model::from_bytes(file).map(Self).map_err(to_python)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyAny>, (Bound<'py, PyBytes>,)) {
-        let file = PyBytes::new(py, &self.0.to_bytes());
-        (py.get_type::<Self>().into_any(), (file,))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py> {
+        reduced::<Self>(py, &self.0.to_bytes())
     }
 
     #[staticmethod]

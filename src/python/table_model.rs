@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use super::completion::{Extras, builder};
 use super::errors::to_python;
 use super::job::Job;
 use super::json;
+use super::pickling::{Reduced, reduced};
 use super::wide::{FilledSheet, Sheet};
 use crate::table::Wide;
 
@@ -24,11 +24,8 @@ impl TableModel {
             .map_err(to_python)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyAny>, (Bound<'py, PyBytes>,)) {
-        (
-            py.get_type::<Self>().into_any(),
-            (PyBytes::new(py, &self.0.to_bytes()),),
-        )
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py> {
+        reduced::<Self>(py, &self.0.to_bytes())
     }
 
     #[staticmethod]

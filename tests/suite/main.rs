@@ -27,6 +27,7 @@ mod multitask_inputs;
 mod network;
 mod ops;
 mod patches;
+mod projection;
 mod properties;
 mod real_data;
 mod reference;

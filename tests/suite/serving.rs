@@ -1,6 +1,6 @@
-//! CP models at work: side features, new labels, top lists and projections.
+//! CP models at work: side features, new labels and top lists.
 
-use modefold::ndarray::{Array1, Array2, ArrayD, Axis, Slice, s};
+use modefold::ndarray::{Array2, ArrayD, s};
 use modefold::table::{Column, Side};
 use modefold::{Center, Completion, Control, CpModel, Device, Observations, Penalty};
 
@@ -162,6 +162,7 @@ fn side_tables_that_cannot_be_used_are_refused() {
     let folder = Ratings::new(3).folder(false);
     folder.write("twice.csv", "film,pace\nf1,1\nf2,2\nf1,3\n");
     folder.write("other.csv", "film,pace\ng1,1\ng2,2\n");
+    folder.write("priced.csv", "film,price\nf1,$12\nf2,$9\n");
     let refused = |side: &str, code, parts| {
         folder.fails(&format!("{FIT} --at new.csv --side {side}"), code, parts)
     };
@@ -169,6 +170,7 @@ fn side_tables_that_cannot_be_used_are_refused() {
     refused("actor=films.csv", 2, &["actor", "user, film"]);
     refused("film=twice.csv", 1, &["line 4", "twice"]);
     refused("film=other.csv", 1, &["other.csv", "no label of"]);
+    refused("film=priced.csv", 1, &["line 2", "not a plain number"]);
     let unused = folder.run(&format!(
         "{FIT} --at new.csv --side film=films.csv --penalty none"
     ));
@@ -330,6 +332,11 @@ fn the_columns_beside_a_new_label_replace_no_features_and_leak_no_value() {
         ));
         assert_eq!(predicted(beside), predicted(bare), "{side}");
     }
+    folder.write("asked.csv", "user,film,mood\nu1,f110,1\n");
+    assert_warns(
+        &folder.run("predict model asked.csv -o out.csv"),
+        "does not describe",
+    );
 }
 
 /// The greatest cells of one index of a mode, other than those `listed`.
@@ -358,9 +365,10 @@ fn sorted(
 #[test]
 fn top_lists_are_those_of_a_full_sort() {
     let mut random = Random::new(6);
-    // The first is large enough for the draws to be compressed.
+    // The first is large enough for the draws to be compressed, and the second has too many coordinates for buckets.
     for (shape, mode, draws, count) in [
         (&[700, 900][..], 0, 4, 5),
+        (&[40, 300], 0, 20, 3),
         (&[9, 40, 7], 1, 0, 10),
         (&[30, 6], 0, 20, 8),
     ] {
@@ -433,68 +441,6 @@ fn a_label_that_is_listed_alike_twice_is_one() {
         Side::new(&films, [("year", ["1990", "1991", "1995"])]),
         &["twice", "year"],
     );
-}
-
-#[test]
-fn fitted_slices_project_to_their_own_scores() {
-    let mut random = Random::new(8);
-    let tensor = random.low_rank(&[8, 12, 10], 3);
-    let slices = random.thin(
-        &tensor.slice_axis(Axis(0), Slice::from(..3)).to_owned(),
-        0.6,
-    );
-    for device in devices() {
-        let tucker = Completion::new()
-            .ranks(&[3, 3, 3])
-            .lambda(1e-6)
-            .center(Center::None);
-        for builder in [Completion::new().rank(3), tucker] {
-            let done = builder.factors(true).fit(tensor.view()).unwrap();
-            let factors = done.report().factors.as_ref().unwrap();
-            let scores = factors
-                .project(&device, &Observations::from_array(slices.view()))
-                .unwrap();
-            assert_close(
-                distance(&scores, factors.loadings()[0].slice(s![..3, ..])),
-                0.0,
-                1e-2,
-                &device,
-            );
-            let turned = Observations::from_array(tensor.t());
-            assert_fails(factors.project(&device, &turned), &["n x 12 x 10"]);
-        }
-    }
-}
-
-#[test]
-fn scores_on_non_negative_loadings_are_not_negative() {
-    let mut random = Random::new(9);
-    let [samples, left, right] =
-        [6, 9, 8].map(|size| random.normal((size, 2)).mapv(|value| value.max(0.0)));
-    let slice = |scores: Array1<f64>| (&left * &scores).dot(&right.t());
-    let tensor = ArrayD::from_shape_fn(vec![6, 9, 8], |at| {
-        slice(samples.row(at[0]).to_owned())[[at[1], at[2]]]
-    });
-    let done = Completion::new()
-        .rank(2)
-        .nonnegative(true)
-        .factors(true)
-        .fit(tensor.view())
-        .unwrap();
-    let new = slice(Array1::from(vec![1.0, -0.5])).insert_axis(Axis(0));
-    for device in devices() {
-        let factors = done.report().factors.as_ref().unwrap();
-        let scores = factors
-            .project(&device, &Observations::from_array(new.view()))
-            .unwrap();
-        assert!(scores.iter().any(|&score| score > 0.0), "{scores}");
-        assert_close(
-            scores.fold(1.0, |least: f64, &score| least.min(score)),
-            0.0,
-            1e-6,
-            &device,
-        );
-    }
 }
 
 #[test]

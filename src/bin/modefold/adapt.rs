@@ -48,8 +48,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         [&arguments.table].into_iter().chain(sides.paths()),
     )?;
     let (saved, table) = (load(&arguments.model)?, common.table(&arguments.table)?);
+    arguments.locating.check(&saved)?;
     let report = match saved {
-        Saved::Tasks(_) if !sides.is_empty() => bail!(Usage("--side needs a CP model".into())),
         Saved::Tasks(model) => adapt_tasks(arguments, common, &model, &table)?,
         Saved::Cells(_) if arguments.weight.is_some() => {
             bail!(Usage("--weight needs a model from fit".into()))
@@ -89,7 +89,7 @@ fn adapt_cells(
         .with_context(|| format!("cannot write {}", arguments.output.display()))?;
     let mut report = serde_json::to_value(grown.report())?;
     // New labels are the point here, so they bring no warning.
-    warn(&mut report, warnings.about_values);
+    warn(&mut report, warnings.about_columns);
     Ok(report)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::civil::Time;
 use modefold::internal::may_be_moment;
 use modefold::table::{Cells, Every};
@@ -11,8 +11,9 @@ use ndarray::{Array2, aview1, s};
 use crate::common::Common;
 use crate::files::cells::Queries;
 use crate::files::table::Table;
-use crate::saved::SavedCells;
+use crate::saved::{Saved, SavedCells};
 use crate::sides::{self, Sides};
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 pub struct Locating {
@@ -29,12 +30,12 @@ pub struct Locating {
 #[derive(Default)]
 pub struct Warnings {
     about_labels: Vec<String>,
-    pub about_values: Vec<String>,
+    pub about_columns: Vec<String>,
 }
 
 impl Warnings {
     pub fn all(self) -> Vec<String> {
-        [self.about_labels, self.about_values].concat()
+        [self.about_labels, self.about_columns].concat()
     }
 }
 
@@ -47,9 +48,10 @@ pub fn enrol(
 ) -> Result<Vec<usize>> {
     let labels = table.label_column(table.column(&model.labels()[mode].0)?, None)?;
     if let SavedCells::Cp(model) = model {
-        model.add_side_among(mode, &labels, |name| {
-            Some(sides::cells(table, table.find(name).ok()??))
-        })?;
+        let cells_of = |name: &str| Some(sides::cells(table, table.find(name).ok()??));
+        warnings
+            .about_columns
+            .extend(model.add_side_among(mode, &labels, cells_of)?);
     }
     let enrolled = model.enrol(mode, &labels)?;
     warnings.about_labels.extend(enrolled.warning);
@@ -57,6 +59,24 @@ pub fn enrol(
 }
 
 impl Locating {
+    /// Refuses these flags for any model but one of cells.
+    pub fn check(&self, saved: &Saved) -> Result<()> {
+        let flags = [
+            ("--time", self.time.is_some()),
+            ("--value", self.value.is_some()),
+            ("--side", !self.sides.is_empty()),
+        ];
+        match flags
+            .iter()
+            .find(|flag| flag.1 && !matches!(saved, Saved::Cells(_)))
+        {
+            Some((flag, _)) => bail!(Usage(format!(
+                "{flag} needs a model of cells, from complete --at --save"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn add_sides(&self, common: &Common, model: &mut SavedCells) -> Result<()> {
         if !self.sides.is_empty() {
             let names = Vec::from_iter(model.labels().iter().map(|mode| mode.0.clone()));
@@ -103,7 +123,7 @@ impl Locating {
             .map(|column| table.measurements(column))
             .transpose()?
             .unzip();
-        warnings.about_values.extend(about_words.flatten());
+        warnings.about_columns.extend(about_words.flatten());
         Ok(Queries { indices, values })
     }
 }

@@ -71,6 +71,9 @@ impl Sides {
                 "{} has labels, and no column of features",
                 path.display()
             );
+            if let Some(complaint) = others.iter().find_map(|&column| table.about_signs(column)) {
+                bail!(complaint);
+            }
             let columns = others
                 .iter()
                 .map(|&column| (table.name(column), cells(&table, column)));

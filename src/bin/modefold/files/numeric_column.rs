@@ -55,12 +55,24 @@ impl Table {
     }
 
     /// A complaint if most of the column's cells are amounts such as `5%` or `$12`, which are no plain numbers.
-    pub fn about_amounts(&self, column: usize) -> Option<String> {
+    pub fn about_signs(&self, column: usize) -> Option<String> {
         let is_amount =
             |cell: &&str| parse_number(cell).is_none() && parse_number(bare(cell)).is_some();
         let first = (0..self.rows()).find(|&row| is_amount(&self.cell(row, column)))?;
-        (2 * self.present(column).filter(is_amount).count() > self.present(column).count())
-            .then(|| format!("{}: {} is not a plain number; save the column without such signs, or name it in --categorical", self.place(first, column), quoted(self.cell(first, column))))
+        (2 * self.present(column).filter(is_amount).count() > self.present(column).count()).then(
+            || {
+                format!(
+                    "{}: {} is not a plain number; save the column without such signs",
+                    self.place(first, column),
+                    quoted(self.cell(first, column))
+                )
+            },
+        )
+    }
+
+    /// The same, for a column that a flag can make labels.
+    pub fn about_amounts(&self, column: usize) -> Option<String> {
+        Some(self.about_signs(column)? + ", or name it in --categorical")
     }
 
     /// The column as text, with a blank in each row that `is_missing`.

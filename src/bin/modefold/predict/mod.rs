@@ -50,9 +50,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             .chain(sides.paths()),
     )?;
     let saved = load(&arguments.model)?;
-    if (arguments.top.is_some() || !sides.is_empty()) && !matches!(saved, Saved::Cells(_)) {
+    arguments.locating.check(&saved)?;
+    if arguments.top.is_some() && !matches!(saved, Saved::Cells(_)) {
         bail!(Usage(
-            "--top and --side need a CP model, from complete --at --save".into()
+            "--top needs a CP model, from complete --at --save".into()
         ));
     }
     let (table, bytes) = match saved {
