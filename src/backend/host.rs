@@ -21,6 +21,19 @@ pub(crate) fn matmul(
     })
 }
 
+/// A large product on the CPU, whose kernels use wider vectors than ndarray's.
+pub(crate) fn product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
+    let [left, right] = [a, b].map(|side| Matrices::one(side.nrows(), side.ncols()));
+    let (cpu, mut out) = (Cpu::<f64>::new(), vec![0.0; a.nrows() * b.ncols()]);
+    cpu.product(
+        &Product::packed(left, right),
+        &cpu.upload_view(a),
+        &cpu.upload_view(b),
+        &mut out,
+    );
+    Array2::from_shape_vec((a.nrows(), b.ncols()), out).expect("the shape is the array's")
+}
+
 /// Returns `u`, `s` and `vt` of one matrix, computed on the CPU.
 pub(crate) fn thin_svd(matrix: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<f64>, Array2<f64>)> {
     let (rows, cols) = matrix.dim();

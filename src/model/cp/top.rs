@@ -2,8 +2,8 @@
 //!
 //! Call the mode's indices users, and the combinations of the others' items. The backend multiplies a block of users
 //! by a slab of items at a time, and keeps the running maximum of each bucket: the items at one place in their slabs.
-//! Those products are upper bounds. The host opens only the buckets that could enter a list, and scores their
-//! items exactly. So the lists are those of a full sort.
+//! Those products are upper bounds. The host scores items exactly, from the greatest bound down, until no other could
+//! enter the list. So the lists are those of a full sort.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
@@ -13,11 +13,17 @@ use rayon::prelude::*;
 
 use super::Cp;
 use crate::backend::{Backend, Entrywise, Matrices, Product, host};
-use crate::data::{Indexer, Sealed};
+use crate::data::{Indexer, Real, Sealed};
 use crate::error::Result;
 
-/// The slabs, and so the items in a bucket. More read less from the backend, and leave more to score.
+/// The slabs, and so the items in a bucket. More read less from the backend, and leave the host more bounds to recompute.
 const SLABS: usize = 8;
+/// From this many coordinates, recomputing costs more than a CPU's scan of every product, so a bucket is one item.
+const DEEP: usize = 48;
+/// The products that all threads hold then. Each block packs the items anew, so it should have hundreds of users.
+const DEEP_ENTRIES: usize = 1 << 24;
+/// So many bounds are compared with a bar at once.
+const LANES: usize = 32;
 /// The most entries of the items' components at a time; and of a block's maxima, which fit a cache or fill a GPU.
 const ITEM_ENTRIES: usize = 1 << 23;
 const CPU_BLOCK_ENTRIES: usize = 1 << 18;
@@ -61,6 +67,29 @@ impl PartialOrd for Scored {
 /// The least is on top.
 type List = BinaryHeap<Reverse<Scored>>;
 
+/// Visits the place of each of the `bounds` that reaches the `bar`.
+fn scan<T: Real>(bounds: &[T], bar: T, mut visit: impl FnMut(usize)) {
+    for (first, lanes) in (0..).step_by(LANES).zip(bounds.chunks(LANES)) {
+        // With no early exit, this is vectorised.
+        if lanes.iter().fold(false, |any, &bound| any | (bound >= bar)) {
+            let places = (first..).zip(lanes).filter(|place| *place.1 >= bar);
+            places.for_each(|(at, _)| visit(at));
+        }
+    }
+}
+
+/// The place of the greatest of some bounds.
+fn greatest<T: Real>(bounds: &[T]) -> usize {
+    let larger = |a: T, b: T| if b > a { b } else { a };
+    let (whole, rest) = bounds.as_chunks::<LANES>();
+    let lanes = whole.iter().fold([bounds[0]; LANES], |most, lanes| {
+        std::array::from_fn(|lane| larger(most[lane], lanes[lane]))
+    });
+    let (most, mut place) = (lanes.iter().chain(rest).copied().fold(bounds[0], larger), 0);
+    scan(bounds, most, |at| place = at);
+    place
+}
+
 /// Maps users' and items' vectors to coordinates with the same inner products, of which the first `kept` hold nearly all.
 /// The draws of a posterior differ little, so they need about as few as one draw does.
 struct Basis {
@@ -99,7 +128,10 @@ impl Basis {
 
     /// Each row's leading coordinates, and the norm of the rest. By Cauchy and Schwarz, their products are upper bounds.
     fn bounding<T: Sealed>(&self, side: usize, rows: ArrayView2<f64>) -> Vec<T> {
-        let mapped = self.maps.as_ref().map(|maps| rows.dot(&maps[side]));
+        let mapped = self
+            .maps
+            .as_ref()
+            .map(|maps| host::product(rows, maps[side].view()));
         let mut out = Vec::with_capacity(rows.nrows() * (self.kept + 1));
         for row in mapped
             .as_ref()
@@ -122,7 +154,9 @@ struct Items<B: Backend> {
     centre: Array1<f64>,
     unit: f64,
     basis: Basis,
+    slabs: usize,
     bounds: Vec<B::Real>,
+    /// The `bounds`, with an item in each column, which a product reads fastest.
     on_backend: B::Array,
 }
 
@@ -191,17 +225,24 @@ impl Ranking<'_> {
         let pieces = vectors.axis_chunks_iter(Axis(0), 1024).into_par_iter();
         let mut bounds =
             Vec::from_par_iter(pieces.map(|rows| basis.bounding::<B::Real>(1, rows))).concat();
+        let slabs = if B::READS_WAIT || basis.kept < DEEP {
+            SLABS
+        } else {
+            1
+        };
         bounds.resize(
-            count.next_multiple_of(SLABS) * (basis.kept + 1),
+            count.next_multiple_of(slabs) * (basis.kept + 1),
             Sealed::of(0.0),
         );
+        let shape = [count.next_multiple_of(slabs), basis.kept + 1];
         Items {
             first: range.start,
-            on_backend: backend.upload(bounds.clone()),
+            on_backend: backend.permute(backend.upload(bounds.clone()), &shape, &[1, 0]),
             vectors,
             centre,
             unit,
             basis,
+            slabs,
             bounds,
         }
     }
@@ -214,14 +255,20 @@ impl Ranking<'_> {
         users: &[(usize, Vec<usize>)],
         lists: &mut [List],
     ) -> Result<()> {
-        let (buckets, depth) = (items.vectors.nrows().div_ceil(SLABS), items.basis.kept + 1);
+        let (buckets, depth) = (
+            items.vectors.nrows().div_ceil(items.slabs),
+            items.basis.kept + 1,
+        );
         let vectors = self.user_vectors(users.iter());
         let bounds = items.basis.bounding::<B::Real>(0, vectors.view());
         let left = backend.upload(bounds.clone());
-        let [mut maxima, mut block] = [(); 2].map(|()| backend.zeros(users.len() * buckets));
-        for slab in 0..SLABS {
-            let right = Matrices::one(buckets, depth).at(slab * buckets * depth);
-            let product = Product::packed(Matrices::one(users.len(), depth), right.transposed());
+        let len = users.len() * buckets;
+        let [mut maxima, mut block] =
+            [len, if items.slabs > 1 { len } else { 1 }].map(|len| backend.zeros(len));
+        for slab in 0..items.slabs {
+            let right = Matrices::one(depth, items.slabs * buckets)
+                .columns(slab * buckets..(slab + 1) * buckets);
+            let product = Product::packed(Matrices::one(users.len(), depth), right);
             backend.product(
                 &product,
                 &left,
@@ -258,37 +305,44 @@ impl Ranking<'_> {
             }
             _ => f64::NEG_INFINITY,
         };
-        let mut least = bar(list);
-        let mut open = |bucket: usize, maximum: B::Real| {
-            if maximum.wide() < least {
-                return;
-            }
-            for at in (bucket..items.vectors.nrows()).step_by(buckets) {
-                let theirs = &items.bounds[at * bound.len()..][..bound.len()];
-                let most = aview1(bound).dot(&aview1(theirs)).wide();
-                if most >= least && listed.binary_search(&(items.first + at)).is_err() {
-                    let score = base + items.unit * vector.dot(&items.vectors.row(at));
-                    list.push(Reverse(Scored(score, items.first + at)));
-                    if list.len() > self.count {
-                        list.pop();
-                    }
-                    least = bar(list);
+        // A candidate is an item, or from `count` on a bucket, with its bound.
+        let (count, mut candidates) = (items.vectors.nrows(), BinaryHeap::new());
+        let first_bucket = if items.slabs > 1 { count } else { 0 };
+        let candidate = |bucket: usize| Scored(maxima[bucket].wide(), first_bucket + bucket);
+        let try_best = |candidates: &mut BinaryHeap<Scored>, list: &mut List| {
+            let least = bar(list);
+            let Some(Scored(_, at)) = candidates.pop().filter(|best| best.0 >= least) else {
+                return false;
+            };
+            if let Some(bucket) = at.checked_sub(count) {
+                let bounded = (bucket..count).step_by(buckets).map(|at| {
+                    let theirs = &items.bounds[at * bound.len()..][..bound.len()];
+                    Scored(aview1(bound).dot(&aview1(theirs)).wide(), at)
+                });
+                candidates.extend(bounded.filter(|item| item.0 >= least));
+            } else if listed.binary_search(&(items.first + at)).is_err() {
+                let score = base + items.unit * vector.dot(&items.vectors.row(at));
+                list.push(Reverse(Scored(score, items.first + at)));
+                if list.len() > self.count {
+                    list.pop();
                 }
             }
+            true
         };
-        // The best of each of a few runs raise the bar early, so that few others pass it.
-        let run = buckets.div_ceil(2 * self.count);
-        let mut opened = Vec::new();
-        for (first, part) in (0..).step_by(run).zip(maxima.chunks(run)) {
-            let greater = |best: usize, at: usize| if part[at] > part[best] { at } else { best };
-            let best = (1..part.len()).fold(0, greater);
-            open(first + best, part[best]);
-            opened.push(first + best);
+        // The best of each of a few runs fill the list, so that few others pass its bar.
+        let (run, mut bests) = (buckets.div_ceil(2 * self.count), Vec::new());
+        if list.len() < self.count {
+            let runs = (0..).step_by(run).zip(maxima.chunks(run));
+            bests.extend(runs.map(|(first, part)| first + greatest(part)));
+            candidates.extend(bests.iter().copied().map(candidate));
+            while list.len() < self.count && try_best(&mut candidates, list) {}
         }
-        for ((first, part), best) in (0..).step_by(run).zip(maxima.chunks(run)).zip(opened) {
-            let others = (first..).zip(part).filter(|other| other.0 != best);
-            others.for_each(|(bucket, &maximum)| open(bucket, maximum));
-        }
+        scan(maxima, Sealed::of(bar(list)), |bucket| {
+            if bests.get(bucket / run) != Some(&bucket) {
+                candidates.push(candidate(bucket));
+            }
+        });
+        while try_best(&mut candidates, list) {}
     }
 
     /// Each user's items, the best first.
@@ -303,15 +357,15 @@ impl Ranking<'_> {
         let at_once = (ITEM_ENTRIES / (self.model.weights.len() + 1)).max(SLABS);
         let mut lists = Vec::from_iter(self.users.iter().map(|_| List::new()));
         let mut backends = backend.split(rayon::current_num_threads());
-        let entries = if B::READS_WAIT {
-            GPU_BLOCK_ENTRIES
-        } else {
-            CPU_BLOCK_ENTRIES
-        };
         let share = self.users.len().div_ceil(backends.len()).max(1);
         for first in (0..total).step_by(at_once) {
             let items = self.items(&backends[0], &indexer, first..total.min(first + at_once));
-            let block = (entries * SLABS / items.vectors.nrows()).clamp(16, 4096);
+            let block = match (items.slabs, B::READS_WAIT) {
+                (1, _) => DEEP_ENTRIES / backends.len(),
+                (_, true) => GPU_BLOCK_ENTRIES * SLABS,
+                (_, false) => CPU_BLOCK_ENTRIES * SLABS,
+            };
+            let block = (block / items.vectors.nrows()).clamp(16, 4096);
             let shares = backends.par_iter_mut().zip(
                 self.users
                     .par_chunks(share)
