@@ -134,8 +134,9 @@ class CpModel:
             raise ValueError("name the column of values with value")
         frame, table = self._table(cells, [*self._modes, value], side)
         values = as_numbers(frame.rename(columns=str)[value]).astype(np.float64)
-        grown = type(self)(self._model.adapt(job(device, threads), table, values))
-        warn(grown.report_["warnings"])
+        model, about_columns = self._model.adapt(job(device, threads), table, values)
+        grown = type(self)(model)
+        warn(grown.report_["warnings"] + about_columns)
         return grown
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -70,6 +70,13 @@ def test_adapt_improves_new_films_and_leaves_old_ones(ratings, model):
         assert error(grown.predict(later)) < 0.9 * error(model.predict(later))
 
 
+@pytest.mark.filterwarnings("ignore:.*counts as its mean")
+def test_adapt_names_a_side_feature_that_is_no_number(ratings, model):
+    typed = pd.DataFrame({"film": [110], "pace": ["fast"], "mood": [1.0]})
+    with pytest.warns(UserWarning, match='"fast" is not a number'):
+        model.adapt(ratings[1], side={"film": typed})
+
+
 def test_top_lists_are_the_best_unlisted_cells(ratings, model):
     old = ratings[0]
     top = model.top(old, 4, per="user")

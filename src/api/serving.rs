@@ -140,16 +140,16 @@ impl CpModel {
     }
 
     /// Learns the side features of more labels of a mode, for when they are [enrolled](Self::enrol). Labels that
-    /// have observations keep their predictions.
+    /// have observations keep their predictions. Returns warnings about the table's cells, such as an unknown category.
     ///
     /// # Errors
     /// Unless the table has the columns of one that the model follows.
-    pub fn add_side(&mut self, mode: usize, side: &Side) -> Result<()> {
+    pub fn add_side(&mut self, mode: usize, side: &Side) -> Result<Vec<String>> {
         let tables = self.sides.get_mut(mode).into_iter().flatten();
         let extended = tables
             .map(|known| side.extend(known, true))
             .collect::<Result<Vec<_>>>()?;
-        if !extended.contains(&true) {
+        if extended.iter().all(Option::is_none) {
             return Err(Error::data(match extended.is_empty() {
                 true => "the model follows no side features of that column",
                 false => "the side features lack a column that the model follows",
@@ -160,12 +160,12 @@ impl CpModel {
             mode,
             &Vec::from_iter((0..is_observed.len()).filter(|&index| !is_observed[index])),
         );
-        Ok(())
+        Ok(extended.into_iter().flatten().flatten().collect())
     }
 
     /// Learns the side features of labels that have none yet from the columns beside them, if the model follows such
-    /// columns. `cells_of` finds one by name. The column of values is never one. Returns a warning if only some of
-    /// a side table's columns are there, since those are then not used.
+    /// columns. `cells_of` finds one by name. The column of values is never one. Returns warnings about those cells,
+    /// and one if only some of a side table's columns are there, since those are then not used.
     ///
     /// # Errors
     /// If a label has two rows that disagree.
@@ -174,14 +174,14 @@ impl CpModel {
         mode: usize,
         labels: &Column,
         cells_of: impl Fn(&str) -> Option<C>,
-    ) -> Result<Option<String>> {
+    ) -> Result<Vec<String>> {
         let is_known = |known: &(String, Vec<String>)| labels.indices_in(&known.1).is_ok();
         if self.sides.get(mode).is_none_or(Vec::is_empty)
             || self.labels.get(mode).is_none_or(is_known)
         {
-            return Ok(None);
+            return Ok(Vec::new());
         }
-        let (value, mut warning) = (self.value_name.as_deref().map(folded), None);
+        let (value, mut warnings) = (self.value_name.as_deref().map(folded), Vec::new());
         for known in &mut self.sides[mode] {
             let (mut columns, mut absent) = (Vec::new(), None);
             for name in known.columns() {
@@ -193,16 +193,19 @@ impl CpModel {
             match (columns.first(), absent) {
                 (None, _) => {}
                 (Some((present, _)), Some(absent)) => {
-                    warning = Some(format!(
+                    warnings.push(format!(
                         "the column {} does not describe the new labels, since the model needs {} with it",
                         quoted(present),
                         quoted(absent)
                     ));
                 }
-                (Some(_), None) => _ = Side::new(labels, columns)?.extend(known, false)?,
+                (Some(_), None) => {
+                    let side = Side::new(labels, columns)?;
+                    warnings.extend(side.extend(known, false)?.into_iter().flatten());
+                }
             }
         }
-        Ok(warning)
+        Ok(warnings)
     }
 
     /// For each of the `wanted` indices of a mode, its `count` greatest cells that are not rows of `listed`. They are

@@ -57,16 +57,15 @@ impl SideFeatures {
     }
 
     /// Encodes another table of the same columns as the first was.
-    pub fn encode(&self, table: &Tasks) -> Result<Array2<f64>> {
+    pub fn encode(&self, table: &Tasks, warnings: &mut Vec<String>) -> Result<Array2<f64>> {
         table.check()?;
-        let screened = table.screened(Some(&self.encoder));
-        let table = screened.as_ref().map_or(table, |screened| &screened.0);
-        let derived = self
-            .derivation
-            .apply(table, &self.encoder, &mut Vec::new())?;
+        let (screened, about_codes) = table.screened(Some(&self.encoder)).unzip();
+        warnings.extend(about_codes.into_iter().flatten());
+        let table = screened.as_ref().unwrap_or(table);
+        let derived = self.derivation.apply(table, &self.encoder, warnings)?;
         let table = derived.as_ref().unwrap_or(table);
         self.encoder
-            .encode(table, &Vec::from_iter(0..table.rows()), 0, &mut Vec::new())
+            .encode(table, &Vec::from_iter(0..table.rows()), 0, warnings)
     }
 
     /// The names of the columns that it needs.

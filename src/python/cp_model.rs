@@ -35,7 +35,8 @@ struct Grown {
     model: crate::CpModel,
     /// A column for each of the table's index columns.
     indices: Array2<usize>,
-    warnings: Vec<String>,
+    about_labels: Vec<String>,
+    about_columns: Vec<String>,
 }
 
 impl Grown {
@@ -45,26 +46,33 @@ impl Grown {
         table: &LongTable,
         modes: impl Iterator<Item = usize>,
     ) -> Result<Self> {
-        let (mut model, mut warnings, columns) = (model.clone(), Vec::new(), table.columns());
-        table
-            .sides()
-            .try_for_each(|side| side.and_then(|(mode, side)| model.add_side(mode, &side)))?;
+        let (mut model, columns) = (model.clone(), table.columns());
+        let (mut about_labels, mut about_columns) = (Vec::new(), Vec::new());
+        for side in table.sides() {
+            let (mode, side) = side?;
+            about_columns.extend(model.add_side(mode, &side)?);
+        }
         let mut indices = Array2::zeros((
             table.index.first().map_or(0, |first| first.1.len()),
             columns.len(),
         ));
         for ((mode, labels), mut out) in modes.zip(&columns).zip(indices.columns_mut()) {
             let cells_of = |name: &str| Some(&table.others.iter().find(|other| other.0 == name)?.1);
-            warnings.extend(model.add_side_among(mode, labels, cells_of)?);
+            about_columns.extend(model.add_side_among(mode, labels, cells_of)?);
             let enrolled = model.enrol(mode, labels)?;
             out.assign(&aview1(&enrolled.indices));
-            warnings.extend(enrolled.warning);
+            about_labels.extend(enrolled.warning);
         }
         Ok(Self {
             model,
             indices,
-            warnings,
+            about_labels,
+            about_columns,
         })
+    }
+
+    fn warnings(self) -> Vec<String> {
+        [self.about_labels, self.about_columns].concat()
     }
 
     fn with_bounds(
@@ -142,7 +150,7 @@ impl CpModel {
             let indices = grown.indices.view();
             Ok((
                 grown.with_bounds(indices, grown.model.predict(indices)?, level)?,
-                grown.warnings,
+                grown.warnings(),
             ))
         })?;
         Ok(Predicted {
@@ -194,24 +202,25 @@ impl CpModel {
         Ok(Predicted {
             layers: give_all(py, layers)?,
             lists: Some((labels, give(py, top.indices)?, top.ranks)),
-            warnings: grown.warnings,
+            warnings: grown.warnings(),
         })
     }
 
+    /// The new model, and warnings about side features. New labels are the point here, so they bring none.
     fn adapt(
         &self,
         py: Python,
         job: &Job,
         table: LongTable,
         values: PyReadonlyArray1<f64>,
-    ) -> PyResult<Self> {
+    ) -> PyResult<(Self, Vec<String>)> {
         let values = values.as_array();
         job.run(py, |device| {
-            let Grown { model, indices, .. } = Grown::new(&self.0, &table, 0..)?;
+            let grown = Grown::new(&self.0, &table, 0..)?;
             Completion::new()
                 .control(job.control(device))
-                .adapt(model, indices.view(), values)
-                .map(Self)
+                .adapt(grown.model, grown.indices.view(), values)
+                .map(|model| (Self(model), grown.about_columns))
         })
     }
 

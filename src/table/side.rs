@@ -197,7 +197,8 @@ impl Side {
                     quoted(&column.name)
                 )),
                 Role::Number => column.word_warning(),
-                _ => None,
+                Role::Category => column.warning(),
+                Role::Date => None,
             });
         }
         let features = SideFeatures::fit(
@@ -214,8 +215,12 @@ impl Side {
     }
 
     /// Adds its labels to the `known` features. One that they have changes only if it `replaces`.
-    /// Returns false if it lacks one of their columns.
-    pub(crate) fn extend(&self, known: &mut SideFeatures, replaces: bool) -> Result<bool> {
+    /// Returns warnings about its cells, or `None` if it lacks one of their columns.
+    pub(crate) fn extend(
+        &self,
+        known: &mut SideFeatures,
+        replaces: bool,
+    ) -> Result<Option<Vec<String>>> {
         let spelled = |column: &Column<'static>| {
             let name = known
                 .columns()
@@ -234,7 +239,11 @@ impl Side {
         .extend_as_spelled(known, replaces)
     }
 
-    fn extend_as_spelled(&self, known: &mut SideFeatures, replaces: bool) -> Result<bool> {
+    fn extend_as_spelled(
+        &self,
+        known: &mut SideFeatures,
+        replaces: bool,
+    ) -> Result<Option<Vec<String>>> {
         let (encoder, derivation) = (&known.encoder, &known.derivation);
         let role = |column: &Column| match &column.name {
             name if derivation
@@ -259,17 +268,21 @@ impl Side {
             .iter()
             .all(|name| self.columns().contains(name))
         {
-            return Ok(false);
+            return Ok(None);
         }
         let roles = Vec::from_iter(self.columns.iter().map(role));
-        let rows =
-            known.encode(&self.table(&roles, |column| vec![true; column.spellings.texts.len()]))?;
-        for ((label, place), row) in self
-            .labels
+        let places = places(&self.labels, &known.labels);
+        if !replaces && places.iter().all(Option::is_some) {
+            return Ok(Some(Vec::new()));
+        }
+        let numeric = self
+            .columns
             .iter()
-            .zip(places(&self.labels, &known.labels))
-            .zip(rows.rows())
-        {
+            .filter(|column| role(column) == Role::Number);
+        let mut warnings = Vec::from_iter(numeric.filter_map(Column::word_warning));
+        let table = self.table(&roles, |column| vec![true; column.spellings.texts.len()]);
+        let rows = known.encode(&table, &mut warnings)?;
+        for ((label, place), row) in self.labels.iter().zip(places).zip(rows.rows()) {
             match place {
                 Some(place) if replaces => known.rows.row_mut(place).assign(&row),
                 Some(_) => {}
@@ -279,7 +292,7 @@ impl Side {
                 }
             }
         }
-        Ok(true)
+        Ok(Some(warnings))
     }
 }
 

@@ -178,6 +178,35 @@ fn side_tables_that_cannot_be_used_are_refused() {
 }
 
 #[test]
+fn mistyped_side_features_are_named_when_fitting_and_when_serving() {
+    let folder = Ratings::new(3).folder(false);
+    let genre = |film: usize| ["crime", "drama"][film % 2];
+    let rows = (0..FILMS - 20).map(|film| format!("f{film},{},{film}\n", genre(film)));
+    let genres = format!("film,genre,length\n{}", String::from_iter(rows));
+    let fit = format!("{FIT} {CP} --at old.csv --side film=genres.csv --save model");
+    folder.write("genres.csv", genres.replace("f4,crime", "f4,Crime"));
+    assert_warns(&folder.run(&fit), "\"Crime\" and \"crime\" count as two");
+
+    folder.write("genres.csv", genres);
+    folder.run(&fit);
+    folder.write("more.csv", "film,genre,length\nf110,Crime,long\n");
+    folder.write(
+        "beside.csv",
+        "user,film,stars,genre,length\nu1,f110,1,Crime,long\n",
+    );
+    for line in [
+        "predict model new.csv --side film=more.csv -o out.csv",
+        "predict model new.csv --side film=more.csv --top 2 --per user -o out.csv",
+        "adapt model new.csv --side film=more.csv -o grown",
+        "predict model beside.csv -o out.csv",
+    ] {
+        let report = folder.run(line);
+        assert_warns(&report, "not seen in training, such as \"Crime\"");
+        assert_warns(&report, "\"long\" is not a number");
+    }
+}
+
+#[test]
 fn the_pattern_is_followed_only_where_it_tells_something() {
     let mut random = Random::new(4);
     let truth = random.low_rank(&[300, 400], 2);

@@ -11,7 +11,7 @@ use crate::common::{Common, Solver, note, warn};
 use crate::examples::{Columns, Missing};
 use crate::files::atomic::check_outputs;
 use crate::files::table::Table;
-use crate::located::{Locating, Warnings};
+use crate::located::Locating;
 use crate::saved::{Saved, SavedCells, load};
 use crate::summary;
 use crate::usage::Usage;
@@ -69,8 +69,7 @@ fn adapt_cells(
     table: &Table,
 ) -> Result<Value> {
     saved.cp("adapt")?;
-    arguments.locating.add_sides(common, &mut saved)?;
-    let mut warnings = Warnings::default();
+    let mut warnings = arguments.locating.add_sides(common, &mut saved)?;
     let cells = arguments.locating.cells(&mut saved, table, &mut warnings)?;
     let values = cells
         .values

@@ -77,16 +77,19 @@ impl Locating {
         }
     }
 
-    pub fn add_sides(&self, common: &Common, model: &mut SavedCells) -> Result<()> {
+    /// Gives the model the tables of `--side`. The warnings start with theirs.
+    pub fn add_sides(&self, common: &Common, model: &mut SavedCells) -> Result<Warnings> {
+        let mut warnings = Warnings::default();
         if !self.sides.is_empty() {
             let names = Vec::from_iter(model.labels().iter().map(|mode| mode.0.clone()));
             let names = Vec::from_iter(names.iter().map(String::as_str));
             self.sides
                 .read(common, &names, model.cp("--side")?, |model, mode, side| {
-                    model.add_side(mode, side).map(|()| model)
+                    warnings.about_columns.extend(model.add_side(mode, side)?);
+                    Ok(model)
                 })?;
         }
-        Ok(())
+        Ok(warnings)
     }
 
     /// Each row's cell, and any values.

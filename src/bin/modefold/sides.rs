@@ -51,7 +51,7 @@ impl Sides {
         common: &Common,
         modes: &[&str],
         first: T,
-        take: impl Fn(T, usize, &Side) -> modefold::Result<T>,
+        mut take: impl FnMut(T, usize, &Side) -> modefold::Result<T>,
     ) -> Result<T> {
         self.named.iter().try_fold(first, |taker, (name, path)| {
             let exact = modes.iter().position(|mode| mode == name);

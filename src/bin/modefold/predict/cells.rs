@@ -10,7 +10,7 @@ use super::Arguments;
 use crate::common::{Common, Solver};
 use crate::files::csv_writer::{self, Added, unused_name, write_with_columns};
 use crate::files::table::Table;
-use crate::located::{Warnings, enrol};
+use crate::located::enrol;
 use crate::saved::SavedCells;
 use crate::usage::Usage;
 
@@ -40,11 +40,10 @@ pub fn run(
     mut model: SavedCells,
     table: &Table,
 ) -> Result<Value> {
-    arguments.locating.add_sides(common, &mut model)?;
     if let Some((count, per)) = arguments.top.zip(arguments.per.as_deref()) {
         return top(arguments, common, model, table, (count as usize, per));
     }
-    let (mut warnings, mut scorer) = (Warnings::default(), Scorer::default());
+    let mut warnings = arguments.locating.add_sides(common, &mut model)?;
     let cells = arguments.locating.cells(&mut model, table, &mut warnings)?;
     let columns = columns(
         arguments,
@@ -58,6 +57,7 @@ pub fn run(
             .map(|(name, values)| (*name, Added::Numbers(values))),
     );
     write_with_columns(&arguments.output, table, &added)?;
+    let mut scorer = Scorer::default();
     for (&truth, &prediction) in cells.values.iter().flatten().zip(&columns[0].1) {
         scorer.compare(truth, prediction);
     }
@@ -82,7 +82,7 @@ fn top(
             names.join(", ")
         )));
     };
-    let mut warnings = Warnings::default();
+    let mut warnings = arguments.locating.add_sides(common, &mut model)?;
     // A table of those labels alone lists no cell.
     let (wanted, listed) = if table.columns().count() == 1 {
         (
