@@ -5,13 +5,13 @@ use std::sync::Arc;
 use ndarray::Array2;
 
 use super::Column;
-use crate::data::{Observations, PlacedSide, SideFeatures, Tasks};
+use crate::data::{Encoder, Observations, PlacedSide, SideFeatures, Tasks};
 use crate::error::{Error, Result};
 use crate::text::labels::Spellings;
 use crate::text::number::{DecimalMark, has_leading_zero};
 use crate::text::strings::{folded, quoted};
 
-/// A category has an indicator for this many of its commonest labels.
+/// A category has an indicator for this many of its commonest labels. The rest count as blank.
 const MOST_LEVELS: usize = 100;
 /// Their weights are drawn jointly in every sweep, at a cost that is the cube of their number.
 const MOST_FEATURES: usize = 500;
@@ -280,7 +280,7 @@ impl Side {
             .iter()
             .filter(|column| role(column) == Role::Number);
         let mut warnings = Vec::from_iter(numeric.filter_map(Column::word_warning));
-        let table = self.table(&roles, |column| vec![true; column.spellings.texts.len()]);
+        let table = self.table(&roles, |column| as_in_training(column, encoder));
         let rows = known.encode(&table, &mut warnings)?;
         for ((label, place), row) in self.labels.iter().zip(places).zip(rows.rows()) {
             match place {
@@ -323,6 +323,20 @@ fn commonest(column: &Column) -> Vec<bool> {
         .take(MOST_LEVELS)
         .for_each(|&at| admitted[at] = true);
     admitted
+}
+
+/// Whether each of a column's texts stays. Where training made rare labels blank, unknown ones are blank too.
+fn as_in_training(column: &Column, encoder: &Encoder) -> Vec<bool> {
+    let spellings = &column.spellings;
+    let is_cut = |(name, levels): &&(String, Vec<String>)| {
+        *name == column.name && levels.len() >= MOST_LEVELS && levels.contains(&String::new())
+    };
+    match encoder.categories.iter().find(is_cut) {
+        Some((_, levels)) => {
+            Vec::from_iter(spellings.places_in(levels).iter().map(Option::is_some))
+        }
+        None => vec![true; spellings.texts.len()],
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -405,5 +419,22 @@ impl Observations<'_> {
             warnings,
         }));
         Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rare_labels_of_a_category_are_served_as_they_were_fitted() {
+        let films = Column::new("film", (0..1200).map(|film| format!("f{film}")));
+        let studios = (0..1200).map(|film| format!("s{}", film % (MOST_LEVELS + 20)));
+        let side = Side::new(&films, [("studio", studios)]).unwrap();
+        let mut features = side.fit(&mut Vec::new()).unwrap();
+        let fitted = features.rows.clone();
+        assert_eq!(fitted.ncols(), MOST_LEVELS + 1);
+        assert_eq!(side.extend(&mut features, true).unwrap(), Some(Vec::new()));
+        assert_eq!(features.rows, fitted);
     }
 }
