@@ -185,7 +185,7 @@ fn mistyped_side_features_are_named_when_fitting_and_when_serving() {
     let genres = format!("film,genre,length\n{}", String::from_iter(rows));
     let fit = format!("{FIT} {CP} --at old.csv --side film=genres.csv --save model");
     folder.write("genres.csv", genres.replace("f4,crime", "f4,Crime"));
-    assert_warns(&folder.run(&fit), "\"Crime\" and \"crime\" count as two");
+    assert_warns(&folder.run(&fit), r#"\"Crime\" and \"crime\" count as two"#);
 
     folder.write("genres.csv", genres);
     folder.run(&fit);
@@ -201,8 +201,8 @@ fn mistyped_side_features_are_named_when_fitting_and_when_serving() {
         "predict model beside.csv -o out.csv",
     ] {
         let report = folder.run(line);
-        assert_warns(&report, "not seen in training, such as \"Crime\"");
-        assert_warns(&report, "\"long\" is not a number");
+        assert_warns(&report, r#"not seen in training, such as \"Crime\""#);
+        assert_warns(&report, r#"\"long\" is not a number"#);
     }
 }
 
